@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: test check demo bench lock
+
+test: check
+	$(BIN)/pytest -n 2 --dist loadfile
+
+check: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: .venv/installed
+	@$(BIN)/python -m lab.demo
+
+bench: .venv/installed
+	@$(BIN)/python -m lab.bench
+
+# Needs uv. Run it after changing the dependencies in pyproject.toml.
+lock:
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.lock
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev \
+		-c requirements.lock -o requirements-dev.lock
+
+.venv/installed: pyproject.toml requirements-dev.lock
+	@echo "Installing Python dependencies into .venv"
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install -q --no-compile --no-deps -r requirements-dev.lock
+	@$(BIN)/pip install -q --no-deps --no-build-isolation -e .
+	@touch $@

@@ -1,0 +1,1 @@
+"""Answers to admission reviews: the pure rules, confirmed against the live API."""

@@ -1,0 +1,1 @@
+"""Slim objects, the links between them, and their indexes."""

@@ -1,0 +1,1 @@
+"""Hardening and preflight of Helm and Argo CD hooks."""

@@ -1,0 +1,1 @@
+"""What pruneguard knows of each ecosystem, and how an object becomes a node."""

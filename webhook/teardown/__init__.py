@@ -1,0 +1,1 @@
+"""Cascades, needs, verdicts and the safe order."""
