@@ -1,0 +1,138 @@
+"""A temporary folder, and child processes that see none of the user's settings and never outlive the lab."""
+
+import contextlib
+import itertools
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from lab import reaper
+
+_INHERITED = ("PATH", "LANG", "LC_ALL", "TZ")
+
+
+def free_port() -> int:
+    # Below the ephemeral range, so that no outgoing connection takes the port before its server does.
+    while True:
+        port = random.SystemRandom().randrange(15000, 30000)
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+
+
+class Child:
+    """A process group, whose output goes to files."""
+
+    def __init__(self, sandbox: "Sandbox", process: "subprocess.Popen[bytes]", out: Path, err: Path) -> None:
+        self._sandbox = sandbox
+        self._process = process
+        self._out = out
+        self._err = err
+        self.pid = process.pid
+
+    @property
+    def returncode(self) -> int | None:
+        return self._process.poll()
+
+    @property
+    def stdout(self) -> str:
+        return self._out.read_text(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self._err.read_text(errors="replace")
+
+    def wait(self, timeout: float) -> "subprocess.CompletedProcess[str]":
+        """Wait for the end. A process that takes longer is killed, and is an error."""
+        try:
+            code = self._process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise TimeoutError(f"{self._process.args!r} ran over {timeout:g} s:\n{self.stderr}") from None
+        finally:
+            self.kill()
+        return subprocess.CompletedProcess(self._process.args, code, self.stdout, self.stderr)
+
+    def stop(self, grace: float = 15) -> int:
+        self._process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(grace)
+        return self.kill()
+
+    def kill(self) -> int:
+        if self._sandbox.forget(self):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+        return self._process.wait()
+
+
+class Sandbox:
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="pruneguard-lab-"))
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", reaper.__file__, str(self.folder)],
+            stdin=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        self._children: set[Child] = set()
+        self._lock = threading.Lock()
+        self._numbers = itertools.count(1)
+        home = self.folder / "home"
+        home.mkdir()
+        self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
+            "HOME": str(home),
+            "TMPDIR": str(self.folder),
+            "KUBECONFIG": str(self.folder / "kubeconfig"),
+            "HELM_CACHE_HOME": str(home / "helm-cache"),
+            "HELM_CONFIG_HOME": str(home / "helm-config"),
+            "HELM_DATA_HOME": str(home / "helm-data"),
+        }
+
+    def path(self, name: str) -> Path:
+        """A path that nothing uses yet."""
+        return self.folder / f"{next(self._numbers):04}-{name}"
+
+    def start(
+        self, command: Sequence[str | Path], *, env: Mapping[str, str] | None = None, stdin: str | None = None
+    ) -> Child:
+        base = self.path(Path(command[0]).name)
+        source, out, err = (Path(f"{base}.{suffix}") for suffix in ("in", "out", "err"))
+        source.write_text(stdin or "")
+        with source.open("rb") as reader, out.open("wb") as out_file, err.open("wb") as err_file, self._lock:
+            process = subprocess.Popen(
+                [str(word) for word in command],
+                stdin=reader,
+                stdout=out_file,
+                stderr=err_file,
+                env=self.env | dict(env or {}),
+                start_new_session=True,
+            )
+            child = Child(self, process, out, err)
+            self._children.add(child)
+            self._tell_reaper(f"+{child.pid}")
+        return child
+
+    def forget(self, child: Child) -> bool:
+        """Stop tracking a child, whose id may soon be reused. False if that has happened already."""
+        with self._lock:
+            if child not in self._children:
+                return False
+            self._children.remove(child)
+            self._tell_reaper(f"-{child.pid}")
+            return True
+
+    def close(self) -> None:
+        for child in list(self._children):
+            child.kill()
+        self._reaper.communicate()
+
+    def _tell_reaper(self, line: str) -> None:
+        assert self._reaper.stdin
+        self._reaper.stdin.write(f"{line}\n".encode())

@@ -1,0 +1,1 @@
+"""Small controllers that behave as their upstream originals do during teardown."""
