@@ -1,0 +1,51 @@
+"""Tolerant reads of decoded JSON: a field of the wrong type counts as absent."""
+
+from datetime import datetime
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def dig(value: Any, *path: str) -> Any:
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return None
+    return value
+
+
+def text(value: Any, *path: str) -> str:
+    found = dig(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def mapping(value: Any, *path: str) -> Json:
+    found = dig(value, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def items(value: Any, *path: str) -> list[Any]:
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def texts(value: Any, *path: str) -> tuple[str, ...]:
+    return tuple(item for item in items(value, *path) if isinstance(item, str))
+
+
+def timestamp(value: Any, *path: str) -> float:
+    """Seconds since the epoch, or 0."""
+    found = text(value, *path)
+    try:
+        return datetime.fromisoformat(found).timestamp() if found else 0.0
+    except ValueError:
+        return 0.0
+
+
+def resource_version(body: Json) -> int:
+    """The API server's versions are numbers that grow, within one kind."""
+    found = text(body, "metadata", "resourceVersion")
+    return int(found) if found.isdecimal() and len(found) < 40 else 0

@@ -1,0 +1,42 @@
+"""The rights that a ServiceAccount has, read from the graph."""
+
+from typing import NamedTuple
+
+from webhook.graph.graph import Graph
+from webhook.graph.node import Node, Rules, Tie
+from webhook.graph.rbac import Rule, allows
+from webhook.graph.refs import ApiKind, Ref
+
+GROUP = "Group.rbac.authorization.k8s.io"
+
+
+class Grant(NamedTuple):
+    binding: Node
+    role: Node | None
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return self.role.facts.rules if self.role and isinstance(self.role.facts, Rules) else ()
+
+    def applies_in(self, namespace: str) -> bool:
+        return self.binding.ref.namespace in ("", namespace)
+
+
+def grant_of(graph: Graph, binding: Node) -> Grant:
+    return Grant(binding, next(iter(graph.find(binding.targets(Tie.USES))), None))
+
+
+def grants(graph: Graph, account: Ref) -> list[Grant]:
+    """Through bindings that name the account, or a group that it is in."""
+    groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}")
+    subjects = (account, *(Ref(GROUP, "", group) for group in groups))
+    return [grant_of(graph, binding) for subject in subjects for binding in graph.linked(Tie.BINDS, subject)]
+
+
+def rules_in(held: list[Grant], namespace: str) -> list[Rule]:
+    """The rules that count in a namespace, or for cluster-scoped objects if it is empty."""
+    return [rule for grant in held if grant.applies_in(namespace) for rule in grant.rules]
+
+
+def may_finalize(rules: list[Rule] | tuple[Rule, ...], kind: ApiKind) -> bool:
+    return any(allows(rules, verb, kind.group, kind.plural) for verb in ("update", "patch"))

@@ -1,0 +1,141 @@
+"""The nodes of a cluster, and the indexes that find them by what they point to."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from webhook.graph.index import Index
+from webhook.graph.node import Node, Owner, Revision, Tie
+from webhook.graph.records import Manifest, Records
+from webhook.graph.refs import RELEASE, ApiKind, Ref
+
+_NOTHING: dict[str, Any] = {}
+_HELD_BY = frozenset({Tie.NEEDS, Tie.USES, Tie.RUNS_AS, Tie.MOUNTS, Tie.CONVERTS})
+_UNINDEXED = frozenset({Tie.TRACKED_BY, Tie.BELONGS_TO})
+
+
+class Graph:
+    """One writer fills it. Every read returns a copy, so a verdict may run in another thread meanwhile."""
+
+    def __init__(self, kinds: Iterable[ApiKind] = ()) -> None:
+        self.kinds: dict[str, ApiKind] = {kind.kind: kind for kind in kinds}
+        self.unread: dict[str, str] = {}  # served kinds whose objects are not in the graph, and why
+        self.records = Records()
+        self.manifests: dict[Ref, Manifest] = {}
+        self.referrers = Index[Ref]()  # every link by which a target can come to be needed
+        self.children = Index[str]()
+        self.members = Index[Ref]()
+        self.holders = Index[Ref]()
+        self.finalized = Index[tuple[str, str]]()
+        self._linked = {tie: self.referrers if tie in _HELD_BY else Index[Ref]() for tie in Tie}
+        self._nodes: dict[str, dict[str, dict[str, Node]]] = {}
+
+    def __len__(self) -> int:
+        return sum(len(names) for spaces in self._nodes.values() for names in spaces.values())
+
+    def get(self, ref: Ref) -> Node | None:
+        node: Node | None = self._nodes.get(ref[0], _NOTHING).get(ref[1], _NOTHING).get(ref[2])
+        return node
+
+    def find(self, refs: Iterable[Ref]) -> list[Node]:
+        return [node for ref in refs if (node := self.get(ref)) is not None]
+
+    def of_kind(self, kind: str, namespace: str | None = None) -> list[Node]:
+        spaces = self._nodes.get(kind, _NOTHING)
+        if namespace is not None:
+            return list(spaces.get(namespace, _NOTHING).values())
+        return [node for names in tuple(spaces.values()) for node in tuple(names.values())]
+
+    def in_namespace(self, namespace: str) -> list[Node]:
+        found: list[Node] = []
+        for kind, spaces in tuple(self._nodes.items()):
+            if kind != RELEASE and (names := spaces.get(namespace)):
+                found += names.values()
+        return found
+
+    def everything(self) -> Iterator[Node]:
+        for kind in tuple(self._nodes):
+            yield from self.of_kind(kind)
+
+    def linked(self, tie: Tie, target: Ref) -> list[Node]:
+        """The sources of the links of that type to `target`."""
+        return [node for node in self.find(self._linked[tie].get(target)) if target in node.targets(tie)]
+
+    def owner(self, node: Node, owner: Owner) -> Node | None:
+        found = self.get(Ref(owner.kind, node.ref.namespace, owner.name)) or self.get(
+            Ref(owner.kind, "", owner.name)
+        )
+        return found if found is not None and found.uid == owner.uid else None
+
+    def owners(self, node: Node) -> list[Node]:
+        return [found for owner in node.owners if (found := self.owner(node, owner))]
+
+    def knows(self, kind: str) -> bool:
+        """Whether an object of that kind which is not in the graph does not exist."""
+        return kind in self.kinds and kind not in self.unread
+
+    def put(self, node: Node) -> None:
+        kind, namespace, name = node.ref
+        names = self._nodes.setdefault(kind, {}).setdefault(namespace, {})
+        old = names.get(name)
+        keys = self._keys(node)
+        if old is not None:
+            node.ref = old.ref  # the indexes hold that tuple already
+        names[name] = node
+        stale = set(self._keys(old)).difference(keys) if old is not None else ()
+        self._index(node, keys, Index.add)
+        self._index(node, stale, Index.discard)
+        self._derive_releases(node, old)
+
+    def remove(self, ref: Ref) -> None:
+        spaces = self._nodes.get(ref.kind, _NOTHING)
+        old = spaces.get(ref.namespace, _NOTHING).pop(ref.name, None)
+        if old is None:
+            return
+        if not spaces[ref.namespace]:
+            del spaces[ref.namespace]
+        self._index(old, self._keys(old), Index.discard)
+        self._derive_releases(old)
+
+    @staticmethod
+    def _index(
+        node: Node, keys: Iterable[tuple[Index[Any], Any]], change: Callable[[Index[Any], Any, Ref], None]
+    ) -> None:
+        for index, key in keys:
+            change(index, key, node.ref)
+
+    def _keys(self, node: Node) -> list[tuple[Index[Any], Any]]:
+        keys: list[tuple[Index[Any], Any]] = [
+            (self._linked[link.relation.tie], link.target)
+            for link in node.links
+            if link.relation.tie not in _UNINDEXED
+        ]
+        keys += [(self.children, owner.uid) for owner in node.owners]
+        keys += [(self.finalized, (node.ref.kind, finalizer)) for finalizer in node.finalizers]
+        keys += [(self.holders, ref) for inventory in node.inventories for ref in inventory.refs]
+        if node.release is not None:
+            keys.append((self.members, node.release))
+        return keys
+
+    def _derive_releases(self, *changed: Node | None) -> None:
+        for release in {ref for node in changed if node and node.links for ref in node.targets(Tie.RECORDS)}:
+            revisions = [
+                (secret.facts, secret)
+                for secret in self.linked(Tie.RECORDS, release)
+                if isinstance(secret.facts, Revision)
+            ]
+            newest = max(revisions, key=lambda pair: pair[0], default=None)
+            if newest is None or newest[0].status == "uninstalled":
+                self.remove(release)
+                self.manifests.pop(release, None)
+                continue
+            revision, secret = newest
+            self.put(
+                Node(
+                    release,
+                    secret.uid,
+                    secret.version,
+                    deleted_at=float(revision.status == "uninstalling"),
+                    override=secret.override,
+                    facts=revision,
+                )
+            )

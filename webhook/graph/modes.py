@@ -1,0 +1,27 @@
+"""Which mode an object is in."""
+
+from webhook.graph.graph import Graph
+from webhook.graph.names import Mode
+from webhook.graph.node import Node
+from webhook.graph.refs import namespace_ref
+from webhook.graph.releases import release_ref
+
+
+def mode_of(graph: Graph, node: Node) -> Mode | None:
+    """None if nothing sets one, which for most purposes is the same as off."""
+    if node.ref.namespace:
+        return namespace_mode(graph, node.ref.namespace)
+    if node.mode is not None:
+        return node.mode
+    release = release_ref(graph, node)
+    home = graph.get(namespace_ref(release.namespace)) if release else None
+    return home.mode if home else None
+
+
+def namespace_mode(graph: Graph, name: str) -> Mode | None:
+    namespace = graph.get(namespace_ref(name))
+    return mode_of(graph, namespace) if namespace else None
+
+
+def opted_in(mode: Mode | None) -> bool:
+    return mode is Mode.ENFORCE or mode is Mode.AUDIT

@@ -1,0 +1,23 @@
+"""The labels and annotations that pruneguard reads and writes."""
+
+from enum import StrEnum
+
+MODE = "pruneguard.io/mode"
+ALLOW_DELETE = "pruneguard.io/allow-delete"
+TEARDOWN = "pruneguard.io/teardown"
+ORDERED = "ordered"
+# `<namespace>/<name>`, stamped on a hook as it is created: Helm leaves no such link itself.
+RELEASE_STAMP = "pruneguard.io/release"
+
+HELM_HOOK = "helm.sh/hook"
+ARGO_HOOK = "argocd.argoproj.io/hook"
+HELM_RELEASE_NAME = "meta.helm.sh/release-name"
+HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+HELM_RESOURCE_POLICY = "helm.sh/resource-policy"
+HELM_RECORD_PREFIX = "sh.helm.release.v1."
+
+
+class Mode(StrEnum):
+    ENFORCE = "enforce"
+    AUDIT = "audit"
+    OFF = "off"

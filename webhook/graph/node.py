@@ -1,0 +1,141 @@
+"""The slim record that stands for an object in the graph."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from webhook.graph.names import Mode
+from webhook.graph.rbac import Rule
+from webhook.graph.refs import ApiKind, Ref
+
+PAUSED = "paused"
+MOVED = "moved"
+# In a link's target: the namespace is not in the object, but follows from where a controller runs.
+ANY_NAMESPACE = "*"
+
+
+class Tie(Enum):
+    """What a link says of its source and its target."""
+
+    NEEDS = auto()  # the source cannot finish being deleted without the target
+    USES = auto()  # whoever needs the source needs the target too
+    RUNS_AS = auto()  # a Pod or a workload, and its ServiceAccount
+    MOUNTS = auto()  # a Pod or a workload, and a Secret or ConfigMap
+    BINDS = auto()  # a binding, and a subject
+    CALLS = auto()  # a fail-open webhook registration, and its Service
+    CONVERTS = auto()  # a CRD, and the Service of its conversion webhook
+    PART_OF = auto()  # the source is one of the parts that the target's teardown works through
+    BELONGS_TO = auto()  # the source names that whole, but is no such part
+    TRACKED_BY = auto()  # the source carries the labels of a GitOps object
+    CONTROLS = auto()  # a workload, and the finalizer rule that describes it
+    RECORDS = auto()  # a Secret, and the Helm release that it is a revision of
+    INSTALLS = auto()  # an object that runs Helm, and the release as its members name it
+
+    # Enum hashes its name in Python code, which shows in a large cascade.
+    __hash__ = object.__hash__
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Relation:
+    """What all the links that come from one rule have in common."""
+
+    tie: Tie
+    reason: str = ""
+    replaceable: bool = False  # the target can be put back, so it is held only in a teardown
+    until_parts_gone: bool = False
+    yields: bool = False  # never outlasts the whole that the target belongs to
+    transient: bool = False  # ends by itself, with nothing deleted
+    chains: bool = True  # extends to what the target uses
+    guessed: bool = False
+    beside: str = ""  # the controller whose namespace holds the target
+    default_namespace: str = ""
+
+
+class Link(NamedTuple):
+    relation: Relation
+    target: Ref
+    foreign: bool = False  # the source's author chose another namespace
+    regenerator: Ref | None = None
+
+
+class Owner(NamedTuple):
+    kind: str
+    name: str
+    uid: str
+    blocks: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pruning:
+    """How a controller deletes the objects that one of its resources lists."""
+
+    verb: str
+    tracked: bool = False  # only those that carry its labels
+    skip_tag: str = ""
+    skip_kinds: frozenset[str] = frozenset()
+    waits_until_gone: bool = False  # else it finishes once every delete has been admitted
+    orderable: bool = False  # it retries a denied delete, so `teardown: ordered` works
+
+
+class Inventory(NamedTuple):
+    pruning: Pruning
+    refs: tuple[Ref, ...]
+    takes: bool  # deleting the holder deletes them
+    recreates: bool  # while the holder lives, it puts them back
+
+
+class Workload(NamedTuple):
+    """Of a Pod or a Pod template."""
+
+    labels: tuple[tuple[str, str], ...]
+    program: str  # image without its tag, and command: this survives a rename and an upgrade
+    finished: bool
+
+
+class Selector(NamedTuple):
+    labels: tuple[tuple[str, str], ...]
+
+
+class Rules(NamedTuple):
+    rules: tuple[Rule, ...]
+
+
+class Revision(NamedTuple):
+    """Of a Helm release."""
+
+    number: int
+    status: str
+    secret: str
+
+
+class Node(Struct, eq=False, gc=False):
+    """Never changed once it is in the graph: a newer version of the object replaces it."""
+
+    ref: Ref
+    uid: str = ""
+    version: int = 0
+    deleted_at: float = 0.0
+    finalizers: tuple[str, ...] = ()
+    owners: tuple[Owner, ...] = ()
+    mode: Mode | None = None
+    override: str = ""
+    ordered: bool = False
+    release: Ref | None = None
+    hook: bool = False
+    keep: bool = False
+    tags: tuple[str, ...] = ()
+    links: tuple[Link, ...] = ()
+    inventories: tuple[Inventory, ...] = ()
+    facts: Workload | Selector | Rules | Revision | ApiKind | None = None
+
+    @property
+    def deleting(self) -> bool:
+        return self.deleted_at > 0
+
+    def targets(self, tie: Tie) -> list[Ref]:
+        return [link.target for link in self.links if link.relation.tie is tie]
+
+    def __repr__(self) -> str:
+        return f"<{self.ref}>"

@@ -1,0 +1,132 @@
+"""What pruneguard stores in the cluster, and its copy in memory."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from webhook.graph.refs import Ref
+
+FORMAT_VERSION = 1
+
+
+class Stored(Struct, frozen=True, kw_only=True, rename="camel", tag_field="type", tag=str.lower):
+    version: int = FORMAT_VERSION
+
+    @property
+    def key(self) -> str:
+        """Unique among the records of this type."""
+        raise NotImplementedError
+
+
+class Controller(Struct, frozen=True, rename="camel"):
+    workload: Ref
+    account: str
+    program: str
+    namespaces: tuple[str, ...]  # where it was seen at work
+
+
+class Observation(Stored, frozen=True):
+    """Who was seen to add a finalizer to objects of a kind."""
+
+    kind: str
+    finalizer: str
+    controllers: tuple[Controller, ...]
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.finalizer}"
+
+
+class Passage(Stored, frozen=True):
+    """A root's `allow-delete` or `teardown: ordered`, kept for the deletes that follow once it has gone."""
+
+    root: Ref
+    uid: str
+    user: str
+    reason: str  # empty for an ordered teardown
+    covers: frozenset[str]  # UIDs
+    at: float
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+
+class Uninstall(Stored, frozen=True):
+    """A `helm uninstall` that has begun, and what to clear once it has ended."""
+
+    release: Ref
+    uid: str  # of the release's newest Secret
+    revision: int
+    user: str
+    at: float
+    pods: tuple[Ref, ...] = ()
+    hooks: tuple[Ref, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+
+class Deferral(Stored, frozen=True):
+    """A delete that Helm was told is done, to be carried out once nothing needs the object."""
+
+    target: Ref
+    uid: str
+    release: Ref
+    release_uid: str
+    user: str
+    at: float
+    blockers: tuple[Ref, ...]
+    propagation: str = "Background"
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+
+class Refusal(Stored, frozen=True):
+    """A denied delete whose sender may not try again: a Flux prune, or an attempt to uninstall."""
+
+    target: Ref
+    uid: str
+    source: Ref
+    attempt: int  # for a release, the resource version of its Secret, which each attempt rewrites
+    at: float
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+
+Record = Observation | Passage | Uninstall | Deferral | Refusal
+R = TypeVar("R", bound=Stored)
+
+
+class Manifest(NamedTuple):
+    """What a release's record says. It is read only when a verdict turns on it."""
+
+    uid: str
+    members: frozenset[Ref]
+    hook_needs: frozenset[Ref]  # what the pre-delete hooks cannot run without
+
+
+class Records:
+    def __init__(self) -> None:
+        self._by_type: dict[type[Stored], dict[str, Stored]] = {}
+
+    def put(self, record: Stored) -> None:
+        self._by_type.setdefault(type(record), {})[record.key] = record
+
+    def remove(self, record: Stored) -> None:
+        self._by_type.get(type(record), {}).pop(record.key, None)
+
+    def get(self, of_type: type[R], key: str) -> R | None:
+        record = self._by_type.get(of_type, {}).get(key)
+        return record if isinstance(record, of_type) else None
+
+    def all(self, of_type: type[R]) -> Iterator[R]:
+        for record in tuple(self._by_type.get(of_type, {}).values()):
+            if isinstance(record, of_type):
+                yield record

@@ -1,0 +1,78 @@
+"""How an object and a kind are named."""
+
+import sys
+from typing import NamedTuple
+
+NAMESPACE = "Namespace"
+SECRET = "Secret"
+CONFIG_MAP = "ConfigMap"
+SERVICE = "Service"
+ACCOUNT = "ServiceAccount"
+POD = "Pod"
+JOB = "Job.batch"
+REPLICA_SET = "ReplicaSet.apps"
+LEASE = "Lease.coordination.k8s.io"
+ROLE = "Role.rbac.authorization.k8s.io"
+CLUSTER_ROLE = "ClusterRole.rbac.authorization.k8s.io"
+ROLE_BINDING = "RoleBinding.rbac.authorization.k8s.io"
+CLUSTER_ROLE_BINDING = "ClusterRoleBinding.rbac.authorization.k8s.io"
+CRD = "CustomResourceDefinition.apiextensions.k8s.io"
+API_SERVICE = "APIService.apiregistration.k8s.io"
+VALIDATING_WEBHOOKS = "ValidatingWebhookConfiguration.admissionregistration.k8s.io"
+MUTATING_WEBHOOKS = "MutatingWebhookConfiguration.admissionregistration.k8s.io"
+# Not an API kind: the graph derives one such node from the Secrets that record a Helm release.
+RELEASE = "Release.helm.sh"
+
+WORKLOADS = frozenset({"Deployment.apps", "StatefulSet.apps", "DaemonSet.apps"})
+ROLES = frozenset({ROLE, CLUSTER_ROLE})
+BINDINGS = frozenset({ROLE_BINDING, CLUSTER_ROLE_BINDING})
+
+
+class Ref(NamedTuple):
+    """One object. `kind` is `Kind.group`, and `namespace` is empty if it is cluster-scoped."""
+
+    kind: str
+    namespace: str
+    name: str
+
+    @property
+    def short_kind(self) -> str:
+        return self.kind.partition(".")[0]
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    def __str__(self) -> str:
+        return f"{'Helm release' if self.kind == RELEASE else self.short_kind} {self.path}"
+
+
+class ApiKind(NamedTuple):
+    """A kind as the API server serves it."""
+
+    kind: str
+    version: str
+    plural: str
+    namespaced: bool
+    short_names: tuple[str, ...] = ()
+
+    @property
+    def group(self) -> str:
+        return self.kind.partition(".")[2]
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+
+def group_kind(group: str, kind: str) -> str:
+    return sys.intern(f"{kind}.{group}" if group else kind)
+
+
+def kind_of(api_version: str, kind: str) -> str:
+    """`("apps/v1", "Deployment")` is `Deployment.apps`."""
+    return group_kind(api_version.rpartition("/")[0], kind)
+
+
+def namespace_ref(name: str) -> Ref:
+    return Ref(NAMESPACE, "", name)

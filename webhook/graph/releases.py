@@ -1,0 +1,48 @@
+"""Which objects belong to a Helm release."""
+
+from webhook.graph.graph import Graph
+from webhook.graph.node import Node, Revision, Tie
+from webhook.graph.refs import RELEASE, Ref
+
+
+def release_ref(graph: Graph, node: Node) -> Ref | None:
+    """The release that an object's own metadata names, under the namespace that holds its record.
+
+    Flux keeps the record beside the HelmRelease, while the objects name the target namespace.
+    """
+    if node.release is None or graph.get(node.release):
+        return node.release
+    for installer in graph.linked(Tie.INSTALLS, node.release):
+        for inventory in installer.inventories:
+            for ref in inventory.refs:
+                if ref.kind == RELEASE:
+                    return ref
+    return node.release
+
+
+def release_of(graph: Graph, node: Node) -> Node | None:
+    ref = release_ref(graph, node)
+    return graph.get(ref) if ref else None
+
+
+def annotated(graph: Graph, release: Ref) -> list[Node]:
+    """Every object that names the release, its hooks and kept objects included."""
+    names = [release]
+    for installer in graph.find(graph.holders.get(release)):
+        names += [name for name in installer.targets(Tie.INSTALLS) if name not in names]
+    return [node for name in names for node in graph.find(graph.members.get(name))]
+
+
+def uninstalls(graph: Graph, release: Node, node: Node) -> bool:
+    """Whether an uninstall deletes an object that names the release."""
+    if node.keep or node.hook:
+        return False
+    manifest = graph.manifests.get(release.ref)
+    if manifest is not None and manifest.uid == release.uid:
+        return node.ref in manifest.members
+    # Controllers copy annotations to what they create, as a Deployment does to its ReplicaSets.
+    return not any(owner.release == node.release for owner in graph.owners(node))
+
+
+def status_of(release: Node) -> str:
+    return release.facts.status if isinstance(release.facts, Revision) else ""

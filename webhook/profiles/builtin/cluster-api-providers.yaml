@@ -1,0 +1,107 @@
+version: 1
+name: cluster-api-aws
+needs:
+  - kind:
+      - AWSCluster.infrastructure.cluster.x-k8s.io
+      - AWSManagedControlPlane.controlplane.cluster.x-k8s.io
+      - ROSAControlPlane.controlplane.cluster.x-k8s.io
+    provider:
+      kind: "{spec.identityRef.kind}"
+      group: infrastructure.cluster.x-k8s.io
+      name: "{spec.identityRef.name}"
+      clusterScoped: true
+    reason: Cluster API needs to delete the cluster's AWS resources
+uses:
+  - kind: AWSClusterRoleIdentity.infrastructure.cluster.x-k8s.io
+    provider:
+      kind: "{spec.sourceIdentityRef.kind}"
+      group: infrastructure.cluster.x-k8s.io
+      name: "{spec.sourceIdentityRef.name}"
+      clusterScoped: true
+  - kind: AWSClusterStaticIdentity.infrastructure.cluster.x-k8s.io
+    provider: {kind: Secret, name: "{spec.secretRef}", besideController: cluster-api-aws, namespace: capa-system}
+controllers:
+  - name: cluster-api-aws
+    finalizers: [aws*.cluster.x-k8s.io*, rosa*.cluster.x-k8s.io*]
+    workload: [{labels: {cluster.x-k8s.io/provider: infrastructure-aws}}, {name: capa-controller-manager}]
+---
+version: 1
+name: cluster-api-azure
+needs:
+  - kind:
+      - AzureCluster.infrastructure.cluster.x-k8s.io
+      - AzureManagedControlPlane.infrastructure.cluster.x-k8s.io
+    provider:
+      kind: AzureClusterIdentity.infrastructure.cluster.x-k8s.io
+      name: "{spec.identityRef.name}"
+      namespace: "{spec.identityRef.namespace}"
+    reason: Cluster API needs to delete the cluster's Azure resources
+uses:
+  - kind: AzureClusterIdentity.infrastructure.cluster.x-k8s.io
+    provider: {kind: Secret, name: "{spec.clientSecret.name}", namespace: "{spec.clientSecret.namespace}"}
+controllers:
+  - name: cluster-api-azure
+    finalizers: azure*.cluster.x-k8s.io*
+    workload:
+      - {name: "*capz*", labels: {cluster.x-k8s.io/provider: infrastructure-azure}}
+      - name: capz-controller-manager
+---
+version: 1
+name: cluster-api-vsphere
+needs:
+  # The provider deletes this Secret itself, before it drops its finalizer.
+  - kind: VSphereCluster.infrastructure.cluster.x-k8s.io
+    when: {spec.identityRef.kind: Secret}
+    provider: {kind: Secret, name: "{spec.identityRef.name}"}
+    reason: Cluster API needs to delete the cluster's virtual machines
+    until: partsGone
+  - kind: VSphereCluster.infrastructure.cluster.x-k8s.io
+    when: {spec.identityRef.kind: VSphereClusterIdentity}
+    provider:
+      kind: VSphereClusterIdentity.infrastructure.cluster.x-k8s.io
+      name: "{spec.identityRef.name}"
+      clusterScoped: true
+    reason: Cluster API needs to delete the cluster's virtual machines
+uses:
+  - kind: VSphereClusterIdentity.infrastructure.cluster.x-k8s.io
+    provider: {kind: Secret, name: "{spec.secretName}", besideController: cluster-api-vsphere, namespace: capv-system}
+controllers:
+  - name: cluster-api-vsphere
+    finalizers: vsphere*.cluster.x-k8s.io*
+    workload: [{labels: {cluster.x-k8s.io/provider: infrastructure-vsphere}}, {name: capv-controller-manager}]
+---
+version: 1
+name: cluster-api-openstack
+needs:
+  - kind: &openstack
+      - OpenStackCluster.infrastructure.cluster.x-k8s.io
+      - OpenStackMachine.infrastructure.cluster.x-k8s.io
+    unless: {spec.identityRef.type: ClusterIdentity}
+    provider: {kind: Secret, name: "{spec.identityRef.name}"}
+    reason: Cluster API needs to delete the cluster's OpenStack resources
+  - kind: *openstack
+    when: {spec.identityRef.type: ClusterIdentity}
+    provider:
+      kind: OpenStackClusterIdentity.infrastructure.cluster.x-k8s.io
+      name: "{spec.identityRef.name}"
+      clusterScoped: true
+    reason: Cluster API needs to delete the cluster's OpenStack resources
+uses:
+  - kind: OpenStackClusterIdentity.infrastructure.cluster.x-k8s.io
+    provider: {kind: Secret, name: "{spec.secretRef.name}", namespace: "{spec.secretRef.namespace}"}
+controllers:
+  - name: cluster-api-openstack
+    finalizers: openstack*.cluster.x-k8s.io*
+    workload: [{labels: {cluster.x-k8s.io/provider: infrastructure-openstack}}, {name: capo-controller-manager}]
+---
+version: 1
+name: cluster-api-hetzner
+needs:
+  - kind: HetznerCluster.infrastructure.cluster.x-k8s.io
+    provider: {kind: Secret, name: "{spec.hetznerSecretRef.name}"}
+    reason: Cluster API needs to delete the cluster's Hetzner resources
+controllers:
+  - name: cluster-api-hetzner
+    finalizers: "*cluster.x-k8s.io*"
+    kinds: [Hetzner*.infrastructure.cluster.x-k8s.io, HCloud*.infrastructure.cluster.x-k8s.io]
+    workload: [{labels: {cluster.x-k8s.io/provider: infrastructure-hetzner}}, {name: caph-controller-manager}]

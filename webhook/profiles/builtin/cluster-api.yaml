@@ -1,0 +1,53 @@
+version: 1
+name: cluster-api
+
+parts:
+  - whole: Cluster.cluster.x-k8s.io
+    label: cluster.x-k8s.io/cluster-name
+    kinds: [Machine.cluster.x-k8s.io, MachinePool.cluster.x-k8s.io]
+
+# The garbage collector removes these Secrets while the Cluster still exists, and in a foreground
+# deletion the Cluster waits for that. So they are released with the last Machine, not with the Cluster.
+# They are matched by exact name, because bootstrap Secrets have the same type and label.
+needs:
+  - kind: Cluster.cluster.x-k8s.io
+    provider: {kind: Secret, name: "{metadata.name}-kubeconfig"}
+    reason: Cluster API needs to drain the cluster's nodes
+    until: partsGone
+    regeneratedBy:
+      kind: "{spec.controlPlaneRef.kind}"
+      group: ["{spec.controlPlaneRef.apiGroup}", "{spec.controlPlaneRef.apiVersion}"]
+      name: "{spec.controlPlaneRef.name}"
+  - &certificate
+    kind: Cluster.cluster.x-k8s.io
+    provider: {kind: Secret, name: "{metadata.name}-ca"}
+    reason: Cluster API needs to manage the control plane, and never regenerates
+    until: partsGone
+  - {<<: *certificate, provider: {kind: Secret, name: "{metadata.name}-etcd"}}
+  - {<<: *certificate, provider: {kind: Secret, name: "{metadata.name}-sa"}}
+  - {<<: *certificate, provider: {kind: Secret, name: "{metadata.name}-proxy"}}
+  - kind: Cluster.cluster.x-k8s.io
+    provider:
+      kind: ClusterClass.cluster.x-k8s.io
+      name: ["{spec.topology.classRef.name}", "{spec.topology.class}"]
+      namespace: ["{spec.topology.classRef.namespace}", "{spec.topology.classNamespace}"]
+    reason: Cluster API needs to reconcile the cluster's topology to the end
+
+states:
+  - {state: moved, annotation: clusterctl.cluster.x-k8s.io/delete-for-move}
+  - {state: paused, annotation: cluster.x-k8s.io/paused}
+  - {state: paused, kind: Cluster.cluster.x-k8s.io, when: {spec.paused: true}}
+
+controllers:
+  - name: cluster-api
+    finalizers: "*cluster.x-k8s.io*"
+    kinds:
+      - Cluster.cluster.x-k8s.io
+      - Machine*.cluster.x-k8s.io
+      - ClusterResourceSet.addons.cluster.x-k8s.io
+    workload: [{labels: {cluster.x-k8s.io/provider: cluster-api}}, {name: capi-controller-manager}]
+  - name: cluster-api-kubeadm-control-plane
+    finalizers: kubeadm.controlplane.cluster.x-k8s.io
+    workload:
+      - labels: {cluster.x-k8s.io/provider: control-plane-kubeadm}
+      - name: capi-kubeadm-control-plane-controller-manager

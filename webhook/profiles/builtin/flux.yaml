@@ -1,0 +1,69 @@
+version: 1
+name: flux
+
+cascades:
+  - kind: Kustomization.kustomize.toolkit.fluxcd.io
+    unless: {spec.kubeConfig: {exists: true}}  # its inventory is in another cluster
+    each: status.inventory.entries
+    takes: fluxInventoryEntry
+    verb: prunes
+    onDelete:
+      when: &prunes
+        - {spec.suspend: false, spec.deletionPolicy: [Delete, WaitForTermination]}
+        - {spec.suspend: false, spec.deletionPolicy: [MirrorPrune, null], spec.prune: true}
+    recreates:
+      unless: {spec.suspend: true}
+    tracking:
+      nameLabel: kustomize.toolkit.fluxcd.io/name
+      namespaceLabel: kustomize.toolkit.fluxcd.io/namespace
+    skip:
+      marks:
+        kustomize.toolkit.fluxcd.io/prune: disabled
+        kustomize.toolkit.fluxcd.io/reconcile: disabled
+        kustomize.toolkit.fluxcd.io/ssa: ignore
+    retries: true
+  # The history has the name as Flux shortened it.
+  - kind: HelmRelease.helm.toolkit.fluxcd.io
+    unless: {spec.kubeConfig: {exists: true}}
+    takes:
+      kind: Release.helm.sh
+      name: ["{status.history.0.name}", "{spec.releaseName}", "{spec.targetNamespace}-{metadata.name}", "{metadata.name}"]
+      namespace: ["{status.storageNamespace}", "{spec.storageNamespace}"]
+      installsIn: ["{status.history.0.namespace}", "{spec.targetNamespace}", "{metadata.namespace}"]
+    verb: uninstalls
+    onDelete:
+      unless: {spec.suspend: true}
+
+# A HelmRelease copes with a missing kubeconfig, so it holds none.
+needs:
+  - kind: Kustomization.kustomize.toolkit.fluxcd.io
+    when: *prunes
+    unless: &empty {status.inventory.entries.0: null}
+    provider: {kind: Secret, name: "{spec.kubeConfig.secretRef.name}"}
+    reason: Flux needs to prune the remote cluster
+    yieldsToWhole: true
+  - kind: Kustomization.kustomize.toolkit.fluxcd.io
+    when: *prunes
+    unless: *empty
+    provider: {kind: ServiceAccount, name: "{spec.serviceAccountName}"}
+    reason: Flux impersonates to prune; without it the inventory is orphaned
+
+controllers:
+  - name: flux-kustomize
+    finalizers: finalizers.fluxcd.io
+    kinds: "*.kustomize.toolkit.fluxcd.io"
+    workload: {name: kustomize-controller}
+  - name: flux-helm
+    finalizers: finalizers.fluxcd.io
+    kinds: "*.helm.toolkit.fluxcd.io"
+    workload: {name: helm-controller}
+  - name: flux-source
+    finalizers: finalizers.fluxcd.io
+    kinds: "*.source.toolkit.fluxcd.io"
+    workload: {name: source-controller}
+  - name: flux-notification
+    finalizers: finalizers.fluxcd.io
+    kinds: "*.notification.toolkit.fluxcd.io"
+    workload: {name: notification-controller}
+
+appliers: [kustomize-controller, helm-controller]

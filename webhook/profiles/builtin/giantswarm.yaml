@@ -1,0 +1,21 @@
+version: 1
+name: giantswarm
+
+cascades:
+  - kind: Organization.security.giantswarm.io
+    takes: {kind: Namespace, name: "{status.namespace}", clusterScoped: true}
+    waitsUntilGone: true
+  - kind: App.application.giantswarm.io
+    when: {spec.kubeConfig.inCluster: true}
+    takes: {kind: Release.helm.sh, name: "{metadata.name}", namespace: "{spec.namespace}"}
+    verb: uninstalls
+
+needs:
+  - kind: App.application.giantswarm.io
+    unless: {spec.kubeConfig.inCluster: true}
+    provider:
+      kind: Secret
+      name: "{spec.kubeConfig.secret.name}"
+      namespace: "{spec.kubeConfig.secret.namespace}"
+    reason: app-operator needs to uninstall the app from its cluster
+    yieldsToWhole: true

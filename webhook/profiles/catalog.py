@@ -1,0 +1,148 @@
+"""A set of profiles, arranged to turn objects into nodes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from webhook.graph.fields import Json, mapping, text
+from webhook.graph.node import Link, Node, Relation, Tie
+from webhook.graph.refs import CRD, NAMESPACE, RELEASE, WORKLOADS, Ref
+from webhook.profiles import core
+from webhook.profiles.expressions import Test, Value, matches
+from webhook.profiles.loading import built_in
+from webhook.profiles.metadata import bare_node
+from webhook.profiles.references import Kinds, Listing, Reference
+from webhook.profiles.schema import (
+    AnnotationState,
+    ControllerRule,
+    FieldState,
+    KindRule,
+    PartsRule,
+    Profile,
+    Tracking,
+    WorkloadMatch,
+)
+
+PART_OF = Relation(Tie.PART_OF)
+BELONGS_TO = Relation(Tie.BELONGS_TO)
+TRACKED_BY = Relation(Tie.TRACKED_BY)
+CONTROLS = Relation(Tie.CONTROLS)
+
+
+def controller_ref(name: str) -> Ref:
+    """What the workloads that match a controller rule are linked to."""
+    return Ref("Controller", "", name)
+
+
+@lru_cache(maxsize=4096)
+def _shared_link(relation: Relation, kind: str, namespace: str, name: str) -> Link:
+    return Link(relation, Ref(kind, namespace, name))
+
+
+class Catalog:
+    """The built-in profiles and the user's. One of the user's replaces a built-in one of the same name."""
+
+    def __init__(self, own: Iterable[Profile] = ()) -> None:
+        added = tuple(own)
+        replaced = {profile.name for profile in added}
+        self.profiles = (*(profile for profile in built_in() if profile.name not in replaced), *added)
+        self.controllers = [rule for profile in self.profiles for rule in profile.controllers]
+        self.appliers = [pattern for profile in self.profiles for pattern in profile.appliers]
+        self.parts: list[PartsRule] = [rule for profile in self.profiles for rule in profile.parts]
+        self.root_kinds = {NAMESPACE, CRD, RELEASE}  # whose deletion takes more than what they own
+        self.dependent_kinds: set[str] = set()
+        self.kinds_beside_controllers: set[str] = set()
+        self._whole_kinds = set(core.READERS)
+        self._readers: dict[str, list[Reference | Listing]] = defaultdict(list)
+        self._field_states: dict[str, list[FieldState]] = defaultdict(list)
+        self._marks: dict[str, list[tuple[str, tuple[Value, ...]]]] = defaultdict(list)
+        self._tracking: list[tuple[str, Tracking]] = []
+        for profile in self.profiles:
+            self._add(profile)
+
+    def _add(self, profile: Profile) -> None:
+        for use in (*profile.needs, *profile.uses):
+            self._add_reader(Reference(use))
+            self.dependent_kinds.update(use.kind)
+            if use.provider.beside_controller:
+                self.kinds_beside_controllers.update(use.provider.kind)
+        for number, cascade in enumerate(profile.cascades):
+            tag = f"{profile.name}/skip-{number}"
+            self._add_reader(Listing(cascade, tag))
+            self.root_kinds.update(cascade.kind)
+            for key, expected in cascade.skip.marks.items():
+                self._marks[key].append((tag, expected))
+            if cascade.tracking:
+                self._tracking += [(kind, cascade.tracking) for kind in cascade.kind]
+        for state in profile.states:
+            if isinstance(state, AnnotationState):
+                self._marks[state.annotation].append((state.state, (Test(exists=True),)))
+            else:
+                self._note_reads(state)
+                for kind in state.kind:
+                    self._field_states[kind].append(state)
+
+    def _add_reader(self, reader: Reference | Listing) -> None:
+        self._note_reads(reader.rule)
+        for kind in reader.rule.kind:
+            self._readers[kind].append(reader)
+
+    def _note_reads(self, rule: KindRule) -> None:
+        if rule.reads_body():
+            self._whole_kinds.update(rule.kind)
+
+    def reads_body(self, kind: str) -> bool:
+        """Otherwise an object's metadata is enough."""
+        return kind in self._whole_kinds
+
+    def controllers_for(self, kind: str, finalizer: str) -> list[ControllerRule]:
+        return [
+            rule
+            for rule in self.controllers
+            if any(fnmatchcase(finalizer, pattern) for pattern in rule.finalizers)
+            and any(fnmatchcase(kind, pattern) for pattern in rule.kinds)
+        ]
+
+    def node(self, kind: str, body: Json, kinds: Kinds) -> Node:
+        """`kinds` tells which of the kinds that the object refers to are cluster-scoped."""
+        node = bare_node(kind, body)
+        labels = mapping(body, "metadata", "labels")
+        for marks in (labels, mapping(body, "metadata", "annotations")):
+            for key in marks.keys() & self._marks.keys():
+                node.tags += tuple(tag for tag, expected in self._marks[key] if matches(marks[key], expected))
+        if labels:
+            node.links += self._label_links(node.ref, labels)
+        if kind in core.READERS:
+            core.READERS[kind](node, body)
+        if kind in WORKLOADS:
+            node.links += tuple(
+                Link(CONTROLS, controller_ref(rule.name))
+                for rule in self.controllers
+                if any(_selects(match, node.ref, labels) for match in rule.workload)
+            )
+        for reader in self._readers.get(kind, ()):
+            reader.read(node, body, kinds)
+        for state in self._field_states.get(kind, ()):
+            if state.applies(body):
+                node.tags += (state.state,)
+        return node
+
+    def _label_links(self, ref: Ref, labels: Json) -> tuple[Link, ...]:
+        links = []
+        for kind, tracking in self._tracking:
+            if name := text(labels, tracking.name_label):
+                links.append(_shared_link(TRACKED_BY, kind, text(labels, tracking.namespace_label), name))
+        for parts in self.parts:
+            if name := text(labels, parts.label):
+                relation = PART_OF if ref.kind in parts.kinds else BELONGS_TO
+                links.append(_shared_link(relation, parts.whole, ref.namespace, name))
+        return tuple(links)
+
+
+def _selects(match: WorkloadMatch, workload: Ref, labels: Json) -> bool:
+    return (
+        match.namespace in (None, workload.namespace)
+        and (not match.name or any(fnmatchcase(workload.name, pattern) for pattern in match.name))
+        and all(labels.get(key) in values for key, values in match.labels.items())
+    )

@@ -1,0 +1,148 @@
+"""The links of Kubernetes' own kinds, which take more than a field path."""
+
+from collections.abc import Callable
+from sys import intern
+
+from webhook.graph import refs
+from webhook.graph.fields import Json, dig, items, mapping, text, texts
+from webhook.graph.grants import GROUP
+from webhook.graph.node import Link, Node, Relation, Rules, Selector, Tie, Workload
+from webhook.graph.rbac import Rule
+from webhook.graph.refs import ApiKind, Ref, group_kind
+from webhook.profiles.podspec import account_of, mounts_of, pod_template, program_of
+
+RUNS_AS = Relation(Tie.RUNS_AS, replaceable=True)
+MOUNTS = Relation(Tie.MOUNTS, replaceable=True)
+BINDS = Relation(Tie.BINDS)
+GRANTS = Relation(Tie.USES, replaceable=True)
+CALLS = Relation(Tie.CALLS)
+CONVERTS = Relation(Tie.CONVERTS, "the API server needs to read objects of that kind", replaceable=True)
+SERVES_API = Relation(
+    Tie.NEEDS, "that API needs; while it is down, no Namespace finishes terminating", replaceable=True
+)
+SERVES_WEBHOOK = Relation(
+    Tie.NEEDS, "that webhook needs; it fails closed, so every request it matches would fail", replaceable=True
+)
+
+# Every Pod that a controller made has one of these two, so they are shared.
+_RUNNING, _FINISHED = Workload((), "", False), Workload((), "", True)
+
+
+def _pairs(labels: Json) -> tuple[tuple[str, str], ...]:
+    return tuple((intern(key), intern(value)) for key, value in labels.items() if _both_text(key, value))
+
+
+def _both_text(key: object, value: object) -> bool:
+    return isinstance(key, str) and isinstance(value, str)
+
+
+def has_finished(kind: str, body: Json) -> bool:
+    """Of a Pod or a Job."""
+    if kind == refs.POD:
+        return text(body, "status", "phase") in ("Succeeded", "Failed")
+    return kind == refs.JOB and any(
+        text(condition, "type") in ("Complete", "Failed") and text(condition, "status") == "True"
+        for condition in items(body, "status", "conditions")
+    )
+
+
+def _workload(node: Node, body: Json) -> None:
+    kind, namespace, _ = node.ref
+    template = pod_template(kind, body)
+    spec = mapping(template, "spec")
+    finished = has_finished(kind, body)
+    links = [Link(RUNS_AS, account_of(spec, namespace))]
+    if kind in refs.WORKLOADS:
+        node.facts = Workload(_pairs(mapping(template, "metadata", "labels")), program_of(spec), finished)
+    else:
+        node.facts = _FINISHED if finished else _RUNNING
+    if kind in refs.WORKLOADS or node.hook:
+        links += [Link(MOUNTS, ref) for ref in mounts_of(spec, namespace)]
+    node.links += tuple(links)
+
+
+def _service(node: Node, body: Json) -> None:
+    node.facts = Selector(_pairs(mapping(body, "spec", "selector")))
+
+
+def _role(node: Node, body: Json) -> None:
+    fields = ("apiGroups", "resources", "verbs", "resourceNames")
+    rules = (
+        Rule(*(tuple(map(intern, texts(rule, field))) for field in fields)) for rule in items(body, "rules")
+    )
+    node.facts = Rules(tuple(rule for rule in rules if rule.resources))
+
+
+def _binding(node: Node, body: Json) -> None:
+    namespace, role = node.ref.namespace, text(body, "roleRef", "name")
+    local = text(body, "roleRef", "kind") == "Role"
+    links = [Link(GRANTS, Ref(refs.ROLE, namespace, role) if local else Ref(refs.CLUSTER_ROLE, "", role))]
+    for subject in items(body, "subjects"):
+        kind, name = text(subject, "kind"), text(subject, "name")
+        if kind == "ServiceAccount":
+            links.append(Link(BINDS, Ref(refs.ACCOUNT, text(subject, "namespace") or namespace, name)))
+        elif kind == "Group" and name.startswith("system:"):
+            links.append(Link(BINDS, Ref(GROUP, "", name)))
+        elif kind == "User" and (account := account_named(name)):
+            links.append(Link(BINDS, account))
+    node.links += tuple(links)
+
+
+def account_named(user: str) -> Ref | None:
+    """The ServiceAccount behind a user name, if it is one."""
+    parts = user.split(":")
+    return (
+        Ref(refs.ACCOUNT, *parts[2:])
+        if len(parts) == 4 and parts[:2] == ["system", "serviceaccount"]
+        else None
+    )
+
+
+def _backend(node: Node, relation: Relation, service: Json) -> None:
+    link = Link(relation, Ref(refs.SERVICE, text(service, "namespace"), text(service, "name")))
+    if service and link not in node.links:
+        node.links += (link,)
+
+
+def _api_service(node: Node, body: Json) -> None:
+    _backend(node, SERVES_API, mapping(body, "spec", "service"))
+
+
+def _webhooks(node: Node, body: Json) -> None:
+    for webhook in items(body, "webhooks"):
+        closed = text(webhook, "failurePolicy") != "Ignore" and items(webhook, "rules")
+        _backend(node, SERVES_WEBHOOK if closed else CALLS, mapping(webhook, "clientConfig", "service"))
+
+
+def defined_kind(crd: Json) -> ApiKind:
+    """The kind that a CRD defines. Its version is empty if none is served."""
+    served = [version for version in items(crd, "spec", "versions") if dig(version, "served") is True]
+    # The stored version can be read even while the conversion webhook is down.
+    best: Json = next(
+        (version for version in served if dig(version, "storage") is True), served[0] if served else {}
+    )
+    names = mapping(crd, "spec", "names")
+    return ApiKind(
+        group_kind(text(crd, "spec", "group"), text(names, "kind")),
+        text(best, "name"),
+        text(names, "plural"),
+        text(crd, "spec", "scope") != "Cluster",
+        texts(names, "shortNames"),
+    )
+
+
+def _crd(node: Node, body: Json) -> None:
+    node.facts = defined_kind(body)
+    if text(body, "spec", "conversion", "strategy") == "Webhook":
+        _backend(node, CONVERTS, mapping(body, "spec", "conversion", "webhook", "clientConfig", "service"))
+
+
+READERS: dict[str, Callable[[Node, Json], None]] = {
+    **dict.fromkeys((*refs.WORKLOADS, refs.POD, refs.JOB), _workload),
+    **dict.fromkeys(refs.ROLES, _role),
+    **dict.fromkeys(refs.BINDINGS, _binding),
+    **dict.fromkeys((refs.VALIDATING_WEBHOOKS, refs.MUTATING_WEBHOOKS), _webhooks),
+    refs.SERVICE: _service,
+    refs.API_SERVICE: _api_service,
+    refs.CRD: _crd,
+}

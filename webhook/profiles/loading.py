@@ -1,0 +1,98 @@
+"""Reading profiles from YAML files."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+from pydantic import ValidationError
+
+from webhook.profiles.schema import Profile
+
+MAX_BYTES = 256 * 1024
+MAX_VALUES = 50_000
+MAX_DEPTH = 40
+
+
+class BadProfile(Exception):
+    """Says, in one line, which file and which field."""
+
+
+class Loaded(NamedTuple):
+    profiles: dict[str, tuple[Profile, ...]]  # by file name
+    errors: dict[str, str]
+
+
+def parse_profiles(source: str, content: bytes) -> tuple[Profile, ...]:
+    try:
+        if len(content) > MAX_BYTES:
+            raise ValueError(f"larger than {MAX_BYTES // 1024} KiB")
+        _check_expansion(content)
+        documents = yaml.safe_load_all(content)
+        return tuple(Profile.model_validate(document) for document in documents if document is not None)
+    except ValidationError as error:
+        # Of the arms of a union, the one that got furthest is the one that the author meant.
+        worst = max(error.errors(), key=lambda one: len(one["loc"]))
+        field = ".".join(str(step) for step in worst["loc"] if _is_field(step)) or "the document"
+        problem = f"{field}: {worst['msg'].removeprefix('Value error, ')}"
+    except yaml.MarkedYAMLError as error:
+        problem = f"line {error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}"
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError, TypeError, IndexError) as error:
+        # PyYAML lets the errors of its constructors through, as for `!!bool maybe` or month 13.
+        problem = str(error)
+    raise BadProfile(" ".join(f"profile {source}: {problem}".split()))
+
+
+def _is_field(step: int | str) -> bool:
+    """Pydantic also puts the names of types in a location."""
+    return isinstance(step, int) or not (step[:1].isupper() or step.startswith(("literal[", "function-")))
+
+
+def _check_expansion(content: bytes) -> None:
+    """Count values as aliases would multiply them, before anything is built."""
+    total = 0
+    sizes: dict[str, int] = {}
+    open_collections: list[tuple[str | None, int]] = []
+    for event in yaml.parse(content, Loader=yaml.SafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, total))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = open_collections.pop()
+            sizes[anchor or ""] = total - start
+        total += sizes.get(event.anchor or "", 1) if isinstance(event, yaml.AliasEvent) else 1
+        if total > MAX_VALUES or len(open_collections) > MAX_DEPTH:
+            raise ValueError("nested too deeply, or its aliases expand too far")
+
+
+def profile_files(folder: Path) -> Iterator[Path]:
+    # A mounted ConfigMap keeps its own bookkeeping in names that start with a dot.
+    return (
+        path
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith(".")
+    )
+
+
+def load_folder(folder: Path) -> Loaded:
+    """A bad file is reported and left out; the others load."""
+    loaded = Loaded({}, {})
+    try:
+        paths = list(profile_files(folder))
+    except OSError as error:
+        return Loaded({}, {"": f"profiles folder {folder}: {error.strerror}"})
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                loaded.profiles[path.name] = parse_profiles(str(path), file.read(MAX_BYTES + 1))
+        except OSError as error:
+            loaded.errors[path.name] = f"profile {path}: {error.strerror}"
+        except BadProfile as error:
+            loaded.errors[path.name] = str(error)
+    return loaded
+
+
+@cache
+def built_in() -> tuple[Profile, ...]:
+    files = profile_files(Path(__file__).with_name("builtin"))
+    return tuple(profile for path in files for profile in parse_profiles(path.name, path.read_bytes()))

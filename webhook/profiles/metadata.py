@@ -1,0 +1,68 @@
+"""The part of a node that every object's metadata gives."""
+
+from functools import lru_cache
+from sys import intern
+
+from webhook.graph import names
+from webhook.graph.fields import Json, dig, items, mapping, resource_version, text, texts, timestamp
+from webhook.graph.names import Mode
+from webhook.graph.node import Link, Node, Owner, Relation, Revision, Tie
+from webhook.graph.refs import RELEASE, SECRET, Ref, kind_of
+
+RECORDS = Relation(Tie.RECORDS)
+MAX_REASON = 300
+_MODES = {mode.value: mode for mode in Mode}
+
+# Neighbours in a list mostly share these, so one copy serves them all.
+shared_ref = lru_cache(maxsize=4096)(Ref)
+_shared_owner = lru_cache(maxsize=1024)(Owner)
+
+
+def bare_node(kind: str, body: Json) -> Node:
+    metadata = mapping(body, "metadata")
+    labels, annotations = mapping(metadata, "labels"), mapping(metadata, "annotations")
+    ref = Ref(intern(kind), intern(text(metadata, "namespace")), text(metadata, "name"))
+    node = Node(ref, text(metadata, "uid"), resource_version(body), timestamp(metadata, "deletionTimestamp"))
+    if "finalizers" in metadata:
+        node.finalizers = tuple(map(intern, texts(metadata, "finalizers")))
+    if "ownerReferences" in metadata:
+        node.owners = tuple(map(_owner, items(metadata, "ownerReferences")))
+    if not ref.namespace:
+        node.mode = _MODES.get(text(labels, names.MODE)) or _MODES.get(text(annotations, names.MODE))
+    if annotations:
+        node.override = text(annotations, names.ALLOW_DELETE).strip()[:MAX_REASON]
+        node.ordered = text(annotations, names.TEARDOWN) == names.ORDERED
+        node.hook = names.HELM_HOOK in annotations or names.ARGO_HOOK in annotations
+        node.keep = text(annotations, names.HELM_RESOURCE_POLICY).strip().lower() == "keep"
+        node.release = _release(annotations, node.hook)
+    if kind == SECRET and labels.get("owner") == "helm":
+        _read_revision(node, labels)
+    return node
+
+
+def _owner(owner: Json) -> Owner:
+    kind = kind_of(text(owner, "apiVersion"), text(owner, "kind"))
+    return _shared_owner(
+        kind, text(owner, "name"), text(owner, "uid"), dig(owner, "blockOwnerDeletion") is True
+    )
+
+
+def _release(annotations: Json, hook: bool) -> Ref | None:
+    namespace, name = (
+        text(annotations, names.HELM_RELEASE_NAMESPACE),
+        text(annotations, names.HELM_RELEASE_NAME),
+    )
+    if hook and not name:
+        namespace, _, name = text(annotations, names.RELEASE_STAMP).partition("/")
+    return shared_ref(RELEASE, namespace, name) if namespace and name else None
+
+
+def _read_revision(node: Node, labels: Json) -> None:
+    name, number = text(labels, "name"), text(labels, "version")
+    if (
+        number.isdecimal()
+        and node.ref.name == f"{names.HELM_RECORD_PREFIX}{name}.v{number}"
+        and len(number) < 10
+    ):
+        node.facts = Revision(int(number), intern(text(labels, "status")), node.ref.name)
+        node.links = (Link(RECORDS, shared_ref(RELEASE, node.ref.namespace, name)),)

@@ -1,0 +1,107 @@
+"""Following a profile's field paths from one object to the objects that it names."""
+
+from collections.abc import Mapping
+from sys import intern
+
+from webhook.graph.fields import Json, items, text
+from webhook.graph.node import ANY_NAMESPACE, Inventory, Link, Node, Pruning, Relation, Tie
+from webhook.graph.refs import ApiKind, Ref, group_kind
+from webhook.profiles.expressions import fill, steps
+from webhook.profiles.schema import CascadeRule, KindRule, NeedRule, Taken, Target, UseRule
+
+INSTALLS = Relation(Tie.INSTALLS)
+Kinds = Mapping[str, ApiKind]
+
+
+def _scopes(rule: KindRule, body: Json) -> list[Json]:
+    """What templates are filled from: the object, with `item` for each entry of the rule's list."""
+    if not rule.applies(body):
+        return []
+    return (
+        [body] if rule.each is None else [{**body, "item": item} for item in items(body, *steps(rule.each))]
+    )
+
+
+def _resolve(target: Target, scope: Json, source: Ref, kinds: Kinds) -> Ref | None:
+    kind, name = fill(target.kind, scope), fill(target.name, scope)
+    if not kind or not name:
+        return None
+    group = fill(target.group, scope).partition("/")[0]  # an apiVersion serves as well
+    kind = group_kind("" if group == "v1" else group, kind)
+    if target.cluster_scoped or (kind in kinds and not kinds[kind].namespaced):
+        return Ref(kind, "", name)
+    return Ref(kind, intern(fill(target.namespace, scope)) or source.namespace, name)
+
+
+class Reference:
+    """A rule under `needs` or `uses`."""
+
+    def __init__(self, rule: UseRule) -> None:
+        self.rule = rule
+        beside = rule.provider.beside_controller or ""
+        default = fill(rule.provider.namespace, {}) if beside else ""
+        self.relation = Relation(Tie.USES, beside=beside, default_namespace=default)
+        if isinstance(rule, NeedRule):
+            self.relation = Relation(
+                Tie.NEEDS,
+                rule.reason,
+                replaceable=rule.replaceable,
+                until_parts_gone=rule.until == "partsGone",
+                yields=rule.yields_to_whole,
+                beside=beside,
+                default_namespace=default,
+            )
+
+    def read(self, node: Node, body: Json, kinds: Kinds) -> None:
+        source = node.ref
+        regenerated_by = self.rule.regenerated_by if isinstance(self.rule, NeedRule) else None
+        links = []
+        for scope in _scopes(self.rule, body):
+            target = _resolve(self.rule.provider, scope, source, kinds)
+            if target is None or target == source:
+                continue
+            foreign = source.namespace != "" and target.namespace not in ("", source.namespace)
+            if self.relation.beside:
+                target = target._replace(namespace=ANY_NAMESPACE)
+            regenerator = _resolve(regenerated_by, scope, source, kinds) if regenerated_by else None
+            links.append(Link(self.relation, target, foreign, regenerator))
+        node.links += tuple(links)
+
+
+class Listing:
+    """A rule under `cascades`."""
+
+    def __init__(self, rule: CascadeRule, skip_tag: str) -> None:
+        self.rule = rule
+        self.pruning = Pruning(
+            rule.verb,
+            tracked=rule.tracking is not None,
+            skip_tag=skip_tag,
+            skip_kinds=frozenset(rule.skip.kinds),
+            waits_until_gone=rule.waits_until_gone,
+            orderable=rule.retries,
+        )
+
+    def read(self, node: Node, body: Json, kinds: Kinds) -> None:
+        rule, taken = self.rule, self.rule.takes
+        found = []
+        for scope in _scopes(rule, body):
+            if not isinstance(taken, Taken):
+                found.append(_inventory_entry(text(scope, "item", "id")))
+            elif target := _resolve(taken, scope, node.ref, kinds):
+                found.append(target)
+                if namespace := fill(taken.installs_in, scope):
+                    node.links += (Link(INSTALLS, target._replace(namespace=namespace)),)
+        if rule.applies(body):
+            recreates = rule.recreates is not None and rule.recreates.applies(body)
+            listed = tuple(ref for ref in found if ref)
+            node.inventories += (Inventory(self.pruning, listed, rule.on_delete.applies(body), recreates),)
+
+
+def _inventory_entry(identifier: str) -> Ref | None:
+    """Flux writes `<namespace>_<name>_<group>_<Kind>`, with `__` for a colon in the name."""
+    namespace, _, rest = identifier.partition("_")
+    parts = rest.rsplit("_", 2)
+    if len(parts) != 3:
+        return None
+    return Ref(group_kind(parts[1], parts[2]), intern(namespace), parts[0].replace("__", ":"))

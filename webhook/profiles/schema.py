@@ -1,0 +1,186 @@
+"""The format of a profile. docs/profiles.md gives each field with an example."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StringConstraints, model_validator
+
+from webhook.graph.refs import SECRET
+from webhook.profiles.expressions import (
+    Condition,
+    Expected,
+    Path,
+    Strict,
+    Templates,
+    as_list,
+    holds,
+    steps,
+    template_paths,
+)
+
+
+def _valid_kind(kind: str) -> str:
+    name = kind.partition(".")[0]
+    if not (name.isalnum() and name[0].isupper()) or "/" in kind:
+        raise ValueError(f"{kind!r} is not a kind such as Secret or Deployment.apps")
+    return kind
+
+
+Text = Annotated[str, StringConstraints(strict=True, min_length=1, max_length=300)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+Kind = Annotated[Text, AfterValidator(_valid_kind)]
+Kinds = Annotated[tuple[Kind, ...], BeforeValidator(as_list)]
+
+
+class Target(Strict):
+    """Another object, named by fields of this one."""
+
+    kind: Templates = Field(min_length=1)
+    group: Templates = ()
+    name: Templates = Field(min_length=1)
+    namespace: Templates = ()
+    cluster_scoped: StrictBool = False
+
+    @model_validator(mode="after")
+    def _literal_kinds_are_kinds(self) -> Self:
+        for kind in self.kind:
+            if "{" not in kind:
+                _valid_kind(kind)
+        return self
+
+    def paths(self) -> Iterator[tuple[str, ...]]:
+        return template_paths(self.kind + self.group + self.name + self.namespace)
+
+
+class Conditional(Strict):
+    when: Condition = ()
+    unless: Condition = ()
+
+    def applies(self, body: Any) -> bool:
+        return (not self.when or holds(self.when, body)) and not holds(self.unless, body)
+
+    def paths(self) -> Iterator[tuple[str, ...]]:
+        return (steps(path) for fields in self.when + self.unless for path in fields)
+
+
+class KindRule(Conditional):
+    """A rule that reads the objects of some kinds."""
+
+    kind: Kinds = Field(min_length=1)
+    each: Path | None = None
+
+    def reads_body(self) -> bool:
+        return self.each is not None or any(path[0] != "metadata" for path in self.paths())
+
+    @model_validator(mode="after")
+    def _leaves_secret_data_alone(self) -> Self:
+        if SECRET in self.kind and self.reads_body():
+            raise ValueError("a rule may read only the metadata of a Secret")
+        return self
+
+
+class Provider(Target):
+    beside_controller: Text | None = None
+
+
+class UseRule(KindRule):
+    provider: Provider
+
+    def paths(self) -> Iterator[tuple[str, ...]]:
+        yield from super().paths()
+        yield from self.provider.paths()
+
+
+class NeedRule(UseRule):
+    reason: Text
+    replaceable: StrictBool = False
+    until: Literal["gone", "partsGone"] = "gone"
+    yields_to_whole: StrictBool = False
+    regenerated_by: Target | None = None
+
+    def paths(self) -> Iterator[tuple[str, ...]]:
+        yield from super().paths()
+        if self.regenerated_by:
+            yield from self.regenerated_by.paths()
+
+
+class Taken(Target):
+    installs_in: Templates = ()
+
+
+class Tracking(Strict):
+    name_label: Text
+    namespace_label: Text
+
+
+class Skip(Strict):
+    kinds: Kinds = ()
+    marks: dict[Text, Expected] = Field(default_factory=dict)
+
+
+class CascadeRule(KindRule):
+    takes: Taken | Literal["fluxInventoryEntry"]
+    verb: Text = "deletes"
+    on_delete: Conditional = Conditional()
+    recreates: Conditional | None = None
+    tracking: Tracking | None = None
+    skip: Skip = Skip()
+    waits_until_gone: StrictBool = False
+    retries: StrictBool = False
+
+    def paths(self) -> Iterator[tuple[str, ...]]:
+        yield from super().paths()
+        yield from self.on_delete.paths()
+        if self.recreates:
+            yield from self.recreates.paths()
+        if isinstance(self.takes, Taken):
+            yield from self.takes.paths()
+            yield from template_paths(self.takes.installs_in)
+
+
+class WorkloadMatch(Strict):
+    name: Texts = ()
+    namespace: Text | None = None
+    labels: dict[Text, Texts] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if not self.name and not self.labels:
+            raise ValueError("give a name or labels")
+        return self
+
+
+class ControllerRule(Strict):
+    """The workload that removes some finalizers."""
+
+    name: Text
+    finalizers: Texts = Field(min_length=1)
+    kinds: Texts = ("*",)
+    workload: Annotated[tuple[WorkloadMatch, ...], BeforeValidator(as_list)] = Field(min_length=1)
+
+
+class PartsRule(Strict):
+    whole: Kind
+    label: Text
+    kinds: Kinds = Field(min_length=1)
+
+
+class AnnotationState(Strict):
+    state: Literal["paused", "moved"]
+    annotation: Text
+
+
+class FieldState(KindRule):
+    state: Literal["paused", "moved"]
+
+
+class Profile(Strict):
+    version: Literal[1]
+    name: Text
+    needs: tuple[NeedRule, ...] = ()
+    uses: tuple[UseRule, ...] = ()
+    cascades: tuple[CascadeRule, ...] = ()
+    controllers: tuple[ControllerRule, ...] = ()
+    parts: tuple[PartsRule, ...] = ()
+    states: tuple[AnnotationState | FieldState, ...] = ()
+    appliers: Texts = ()
