@@ -1,0 +1,231 @@
+"""Raw calls to the Kubernetes API. The client's typed models cost too much time and memory."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+
+from webhook import __version__
+from webhook.cluster.credentials import Credentials, load_credentials
+from webhook.cluster.errors import ApiError, Unreachable
+from webhook.graph.fields import Json, items, text
+from webhook.graph.refs import ApiKind
+
+FIELD_MANAGER = "pruneguard"
+REQUEST_SECONDS = 30
+THROTTLED_TRIES = 4
+JSON = "application/json"
+METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
+METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+
+
+def path_of(kind: ApiKind, namespace: str = "", name: str = "") -> str:
+    path = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.version}"
+    if namespace and kind.namespaced:
+        path += f"/namespaces/{_segment(namespace)}"
+    return f"{path}/{kind.plural}/{_segment(name)}" if name else f"{path}/{kind.plural}"
+
+
+def _segment(name: str) -> str:
+    """Names come from reviews and from users' objects, and must not lead to another path."""
+    if name in (".", "..") or "/" in name or "%" in name:
+        raise ApiError(404, f"{name!r} cannot be the name of an object")
+    return quote(name, safe="", errors="replace")
+
+
+class Api:
+    def __init__(self, credentials: Credentials, session: aiohttp.ClientSession) -> None:
+        self.credentials = credentials
+        self._session = session
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls, kubeconfig: Path | None = None, context: str | None = None) -> AsyncIterator[Self]:
+        credentials = await load_credentials(kubeconfig, context)
+        async with aiohttp.ClientSession(
+            # Each watch keeps a connection, so there is no limit.
+            connector=aiohttp.TCPConnector(ssl=credentials.tls, limit=0, keepalive_timeout=60),
+            # Compression costs both ends more than it saves inside a cluster.
+            headers={"User-Agent": f"pruneguard/{__version__}", "Accept-Encoding": "identity"},
+            trust_env=True,
+        ) as session:
+            yield cls(credentials, session)
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, path: str, headers: dict[str, str], **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        credentials = self.credentials
+        if authorization := await credentials.authorization():
+            headers["Authorization"] = authorization
+        try:
+            async with self._session.request(
+                method,
+                credentials.host + path,
+                headers=headers,
+                proxy=credentials.proxy,
+                server_hostname=credentials.server_name,
+                **options,
+            ) as response:
+                if response.status >= 300:
+                    raise await _error_of(response)
+                yield response
+        except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
+            cause = " ".join(str(error).split()) or "no answer in time"
+            raise Unreachable(f"cannot reach the cluster at {credentials.host}: {cause}") from None
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        accept: str = JSON,
+        content_type: str = JSON,
+    ) -> Json:
+        """Waits and tries again, a few times, when the API server says that it is overloaded."""
+        data = None if body is None else msgspec.json.encode(body)
+        timeout = aiohttp.ClientTimeout(total=REQUEST_SECONDS, sock_connect=5)
+        tries = 0
+        while True:
+            headers = {"Accept": accept, "Content-Type": content_type}
+            try:
+                async with self._open(
+                    method, path, headers, params=query, data=data, timeout=timeout
+                ) as answer:
+                    return msgspec.json.decode(await answer.read(), type=Json)
+            except ApiError as error:
+                tries += 1
+                if error.code != 429 or tries == THROTTLED_TRIES:
+                    raise
+                await asyncio.sleep(error.retry_after or 1)
+
+    async def get(
+        self, kind: ApiKind, namespace: str, name: str, *, metadata_only: bool = False
+    ) -> Json | None:
+        try:
+            if not name or (kind.namespaced and not namespace):
+                return None
+            path = path_of(kind, namespace, name)
+            return await self.request("GET", path, accept=METADATA if metadata_only else JSON)
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
+
+    async def pages(
+        self,
+        kind: ApiKind,
+        namespace: str = "",
+        *,
+        metadata_only: bool = False,
+        labels: str = "",
+        size: int = 500,
+    ) -> AsyncIterator[Json]:
+        """A consistent list, a page at a time. Items carry no `kind` or `apiVersion`."""
+        query = {"limit": str(size), "labelSelector": labels}
+        accept = METADATA_LIST if metadata_only else JSON
+        while True:
+            page = await self.request("GET", path_of(kind, namespace), query=query, accept=accept)
+            yield page
+            query["continue"] = text(page, "metadata", "continue")
+            if not query["continue"]:
+                return
+
+    async def list_all(
+        self, kind: ApiKind, namespace: str = "", *, metadata_only: bool = False, labels: str = ""
+    ) -> list[Json]:
+        pages = self.pages(kind, namespace, metadata_only=metadata_only, labels=labels)
+        return [item async for page in pages for item in items(page, "items")]
+
+    async def watch(
+        self, kind: ApiKind, namespace: str, query: Mapping[str, str], *, metadata_only: bool, silence: float
+    ) -> AsyncGenerator[Json, None]:
+        """Events until the server ends the watch. `silence` seconds with no byte end it too."""
+        async with self._open(
+            "GET",
+            path_of(kind, namespace),
+            {"Accept": METADATA if metadata_only else JSON},
+            params={"watch": "true", "allowWatchBookmarks": "true", **query},
+            timeout=aiohttp.ClientTimeout(sock_connect=5, sock_read=silence),
+        ) as response:
+            pending = bytearray()
+            async for chunk in response.content.iter_any():
+                pending += chunk
+                if b"\n" in chunk:
+                    *lines, pending = pending.split(b"\n")
+                    for line in filter(None, lines):
+                        yield msgspec.json.decode(line, type=Json)
+
+    async def create(self, kind: ApiKind, body: Json) -> Json:
+        path = path_of(kind, text(body, "metadata", "namespace"))
+        return await self.request("POST", path, _typed(kind, body), query={"fieldManager": FIELD_MANAGER})
+
+    async def replace(self, kind: ApiKind, body: Json) -> Json:
+        return await self.request(
+            "PUT", _home(kind, body), _typed(kind, body), query={"fieldManager": FIELD_MANAGER}
+        )
+
+    async def apply(self, kind: ApiKind, body: Json, manager: str = FIELD_MANAGER) -> Json:
+        """Server-side apply."""
+        return await self.request(
+            "PATCH",
+            _home(kind, body),
+            _typed(kind, body),
+            query={"fieldManager": manager, "force": "true"},
+            content_type="application/apply-patch+yaml",
+        )
+
+    async def patch(self, kind: ApiKind, namespace: str, name: str, changes: Json) -> Json:
+        """A JSON merge patch."""
+        return await self.request(
+            "PATCH",
+            path_of(kind, namespace, name),
+            changes,
+            query={"fieldManager": FIELD_MANAGER},
+            content_type="application/merge-patch+json",
+        )
+
+    async def delete(
+        self,
+        kind: ApiKind,
+        namespace: str,
+        name: str,
+        *,
+        uid: str,
+        version: int | None = None,
+        propagation: str = "Background",
+    ) -> bool:
+        """Delete exactly that object. False if it has gone, been replaced, or is no longer at `version`."""
+        preconditions = {"uid": uid} if version is None else {"uid": uid, "resourceVersion": str(version)}
+        options = {"preconditions": preconditions, "propagationPolicy": propagation}
+        try:
+            await self.request("DELETE", path_of(kind, namespace, name), options, accept=METADATA)
+        except ApiError as error:
+            if error.code in (404, 409):
+                return False
+            raise
+        return True
+
+
+def _typed(kind: ApiKind, body: Json) -> Json:
+    return {**body, "apiVersion": kind.api_version, "kind": kind.kind.partition(".")[0]}
+
+
+def _home(kind: ApiKind, body: Json) -> str:
+    return path_of(kind, text(body, "metadata", "namespace"), text(body, "metadata", "name"))
+
+
+async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
+    try:
+        message = text(msgspec.json.decode(await response.read()), "message")
+    except msgspec.DecodeError:
+        message = ""
+    wait = response.headers.get("Retry-After", "")
+    return ApiError(response.status, message, min(float(wait), 10) if wait.isdecimal() else 0)

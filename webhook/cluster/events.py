@@ -1,0 +1,103 @@
+"""Kubernetes Events, written in the background so that no review waits for them."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from webhook.cluster.api import Api
+from webhook.cluster.discovery import EVENTS
+from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.log import log
+from webhook.graph.fields import Json
+from webhook.graph.refs import ApiKind, Ref
+
+COMPONENT = "pruneguard"
+MAX_MESSAGE = 1024
+# One delete can bring several reviews, and controllers retry a denied one for as long as it takes.
+REPEAT_SECONDS = 30
+REMEMBERED = 2048
+
+
+class _Event(NamedTuple):
+    about: Ref
+    uid: str
+    reason: str
+    message: str
+    warning: bool
+
+
+class Events:
+    def __init__(self, api: Api, own_namespace: str, kinds: Mapping[str, ApiKind]) -> None:
+        self._api, self._own_namespace, self._kinds = api, own_namespace, kinds
+        self._queue: asyncio.Queue[tuple[_Event, int]] = asyncio.Queue(1000)
+        self._seen: OrderedDict[_Event, tuple[float, int]] = OrderedDict()
+
+    def emit(self, about: Ref, uid: str, reason: str, message: str, *, warning: bool = True) -> None:
+        event = _Event(about, uid, reason, message[:MAX_MESSAGE], warning)
+        now = time.monotonic()
+        written_at, count = self._seen.pop(event, (now - REPEAT_SECONDS, 0))
+        due = now - written_at >= REPEAT_SECONDS and not self._queue.full()
+        self._seen[event] = (now if due else written_at, count + 1)
+        if len(self._seen) > REMEMBERED:
+            self._seen.popitem(last=False)
+        if due:
+            self._queue.put_nowait((event, count + 1))
+
+    async def run(self) -> None:
+        while True:
+            event, count = await self._queue.get()
+            try:
+                await self._write(event, count)
+            except ClusterError as error:
+                log(
+                    "event-dropped",
+                    logging.WARNING,
+                    reason=event.reason,
+                    object=str(event.about),
+                    cause=str(error),
+                )
+
+    async def _write(self, event: _Event, count: int) -> None:
+        about = event.about
+        kind = self._kinds.get(about.kind)
+        involved = {
+            "apiVersion": kind.api_version if kind else "",
+            "kind": about.short_kind,
+            "namespace": about.namespace,
+            "name": about.name,
+            "uid": event.uid,
+        }
+        try:
+            await self._record(event, count, about.namespace or "default", involved)
+        except ApiError as error:
+            if error.code not in (403, 404):
+                raise
+            # Nothing can be created in a terminating namespace, and an Event must share its object's.
+            involved = {**involved, "namespace": self._own_namespace}
+            await self._record(event, count, self._own_namespace, involved)
+
+    async def _record(self, event: _Event, count: int, namespace: str, involved: Json) -> None:
+        name = f"pruneguard.{hashlib.sha256(repr(event).encode()).hexdigest()[:20]}"
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        latest = {"count": count, "lastTimestamp": now}
+        body = {
+            "metadata": {"name": name, "namespace": namespace},
+            "involvedObject": involved,
+            "type": "Warning" if event.warning else "Normal",
+            "reason": event.reason,
+            "message": event.message,
+            "source": {"component": COMPONENT},
+            "firstTimestamp": now,
+            **latest,
+        }
+        try:
+            await self._api.create(EVENTS, body)
+        except ApiError as error:
+            if error.code != 409:
+                raise
+            await self._api.patch(EVENTS, namespace, name, latest)

@@ -1,0 +1,25 @@
+"""Every metric. Label values come from fixed sets, never from a request or an object."""
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+REVIEWS = Counter("pruneguard_reviews", "Admission reviews answered.", ["webhook", "verdict"])
+REVIEW_SECONDS = Histogram(
+    "pruneguard_review_seconds",
+    "Time taken to answer a review.",
+    ["webhook"],
+    buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 1, 2, 3),
+)
+UNJUDGED = Counter("pruneguard_unjudged_reviews", "Reviews answered without a verdict.", ["cause"])
+BAD_REQUESTS = Counter("pruneguard_bad_requests", "Requests that were not reviews.", ["code"])
+READY = Gauge("pruneguard_ready", "1 once the index is complete.")
+LEADER = Gauge("pruneguard_leader", "1 on the replica that leads.")
+OBJECTS = Gauge("pruneguard_indexed_objects", "Objects in the graph.")
+UNREAD_KINDS = Gauge("pruneguard_unread_kinds", "Served kinds that cannot be listed.")
+RELISTS = Counter("pruneguard_watch_failures", "Watches that failed, and had to list again.")
+BAD_PROFILES = Gauge("pruneguard_bad_profiles", "Files in the profiles folder that do not load.")
+DEFERRED = Gauge("pruneguard_deferred_deletes", "Deferred deletes that wait.", ["state"])
+DEFERRALS_ENDED = Counter("pruneguard_deferrals_ended", "Deferred deletes that ended.", ["outcome"])
+LEFTOVERS = Gauge("pruneguard_forgotten_prunes", "Objects whose denied prune Flux has forgotten.")
+LOOP_FAILURES = Counter("pruneguard_loop_failures", "Passes of a background loop that failed.", ["loop"])

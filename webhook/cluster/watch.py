@@ -1,0 +1,103 @@
+"""Following one collection for ever: list, watch, and list again when history is lost."""
+
+import asyncio
+import random
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Protocol
+
+from webhook.cluster.api import Api
+from webhook.cluster.errors import ApiError, ClusterError
+from webhook.graph.fields import Json, dig, items, resource_version, text
+from webhook.graph.refs import ApiKind
+
+WATCH_SECONDS = 300
+# A quiet watch still gets a bookmark about once a minute.
+SILENCE_SECONDS = 90
+MAX_BACKOFF_SECONDS = 5
+FORBIDDEN_BACKOFF_SECONDS = 30
+
+
+class Sink(Protocol):
+    def put(self, body: Json) -> None: ...
+
+    def remove(self, body: Json) -> None: ...
+
+    def listed(self, present: set[tuple[str, str]], version: int) -> None:
+        """A list has ended: at that version, only these namespaces and names existed."""
+
+    def failed(self, error: ClusterError) -> None: ...
+
+
+@dataclass
+class Watch:
+    api: Api
+    kind: ApiKind
+    sink: Sink
+    namespace: str = ""
+    labels: str = ""
+    metadata_only: bool = False
+    page_size: int = 500
+    seconds: int = WATCH_SECONDS
+    lists: asyncio.Semaphore | None = None  # bounds the pages in memory, over many watches
+    version: int = 0  # the sink has seen everything up to here
+
+    async def run(self) -> None:
+        fresh, backoff = False, 0.1
+        while True:
+            try:
+                if not fresh:
+                    await self.relist()
+                    fresh = True
+                await self._follow()
+                backoff = 0.1
+                continue
+            except ClusterError as error:
+                code = error.code if isinstance(error, ApiError) else 0
+                # 410: history is compacted. 504: the server has not reached our version, as after a restore.
+                if code in (403, 404, 410, 504) or not fresh:
+                    fresh = False
+                    self.sink.failed(error)
+                longest = FORBIDDEN_BACKOFF_SECONDS if code == 403 else MAX_BACKOFF_SECONDS
+            await asyncio.sleep(backoff * random.uniform(0.5, 1))
+            backoff = min(backoff * 2, longest)
+
+    async def relist(self) -> None:
+        present: set[tuple[str, str]] = set()
+        version = 0
+        async with self.lists or asyncio.Lock():
+            async for page in self.api.pages(
+                self.kind,
+                self.namespace,
+                metadata_only=self.metadata_only,
+                labels=self.labels,
+                size=self.page_size,
+            ):
+                version = resource_version(page)
+                for body in items(page, "items"):
+                    present.add((text(body, "metadata", "namespace"), text(body, "metadata", "name")))
+                    self.sink.put(body)
+                page.clear()  # or it would stay in memory while the next one is decoded
+        self.version = version
+        self.sink.listed(present, version)
+
+    async def _follow(self) -> None:
+        query = {
+            "resourceVersion": str(self.version),
+            "labelSelector": self.labels,
+            "timeoutSeconds": str(round(self.seconds * random.uniform(0.8, 1))),
+        }
+        silence = min(SILENCE_SECONDS, self.seconds + 2)
+        stream = self.api.watch(
+            self.kind, self.namespace, query, metadata_only=self.metadata_only, silence=silence
+        )
+        async with aclosing(stream) as events:
+            async for event in events:
+                change, body = event["type"], event["object"]
+                if change == "ERROR":
+                    raise ApiError(dig(body, "code") or 500, text(body, "message"))
+                self.version = resource_version(body)
+                if change == "DELETED":
+                    self.sink.remove(body)
+                elif change != "BOOKMARK":
+                    self.sink.put(body)

@@ -1,0 +1,50 @@
+"""The server's settings. Each is a flag of `pruneguard serve` and a PRUNEGUARD_* variable."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, colon, port = address.rpartition(":")
+    if not colon or not port.isdecimal() or not 0 < int(port) < 65536:
+        raise ValueError(f"{address!r} is not HOST:PORT")
+    return host.strip("[]") or "0.0.0.0", int(port)
+
+
+def _address(address: str) -> str:
+    split_address(address)
+    return address
+
+
+def _https(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme != "https" or not parts.hostname or parts.port == 0 or parts.query or parts.username:
+        raise ValueError(f"{url!r} is not a URL such as https://host:8443")
+    return url.rstrip("/")
+
+
+Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="PRUNEGUARD_", env_ignore_empty=True, frozen=True)
+
+    kubeconfig: Path | None = None
+    listen: Annotated[str, AfterValidator(_address)] = "0.0.0.0:8443"
+    namespace: Name = "pruneguard-system"
+    audit_only: bool = False
+    profiles: Path | None = None
+    register_url: Annotated[str, AfterValidator(_https)] | None = None
+    failure_policy: Literal["Ignore", "Fail"] = "Ignore"
+    review_seconds: float = Field(default=2.0, gt=0, le=25)
+    watch_seconds: int = Field(default=300, ge=2)
+    defer: bool = True
+    defer_warn_seconds: float = Field(default=600, gt=0)
+    defer_limit_seconds: float = Field(default=86400, gt=0)
+    hook_ttl_seconds: int = Field(default=604800, ge=0)
+    hook_deadline_seconds: int = Field(default=1800, gt=0)
+    owner_config_map: Name | None = None
