@@ -23,7 +23,6 @@ _TOOLS = {
     "opa": ("opa==1.17.0", "opa"),
     "actionlint": ("actionlint==1.7.12", "actionlint"),
     "wrk": ("wrk==4.2.0", "wrk"),
-    "promtool": ("prometheus==2.34.0", "promtool"),
 }
 
 

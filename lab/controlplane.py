@@ -120,6 +120,12 @@ class ControlPlane:
         )
         wait_for(self._has_default_account, "the controller manager to start", 120)
 
+    def restart_controllers(self) -> None:
+        """Have the garbage collector find new kinds and versions now, and forget its back-off."""
+        self._children.pop("kube-controller-manager").kill()
+        self.api.delete("ServiceAccount", "default", "default")
+        self.start_controllers()
+
     def _start(self, tool: str, *flags: str) -> None:
         self._children[tool] = self._sandbox.start([binary(tool), *flags])
 

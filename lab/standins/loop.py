@@ -41,12 +41,14 @@ class Loop:
         related: Mapping[str, Mapper] | None = None,
         gone: Callable[[Key], None] | None = None,
         namespace: str | None = None,
+        on_error: Callable[[str], None] | None = None,
     ) -> None:
         self._api = api
         self._kind = kind
         self._reconcile = reconcile
         self._gone = gone
         self._namespace = namespace
+        self._on_error = on_error
         self._changed = threading.Condition()
         self._stopped = threading.Event()
         self._due: dict[Key, float] = {}
@@ -145,6 +147,8 @@ class Loop:
     def _report(self, key: Key, error: Exception) -> None:
         is_new = str(self.errors.get(key)) != str(error)
         self.errors[key] = error
+        if is_new and self._on_error:
+            self._on_error(f"{self._kind} {key[1]}: {error}")
         if is_new and isinstance(error, ApiError):
             # Conflicts and refusals are a controller's daily life.
             log.info("%s %s/%s: %s", self._kind, *key, error)

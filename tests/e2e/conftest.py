@@ -7,12 +7,14 @@ import pytest
 from lab.guard import Guard
 from lab.lab import Lab
 from lab.standins import everything
+from lab.standins.kubelet import Kubelet
 
 
 @pytest.fixture(scope="session")
 def lab():
     with Lab(crds=everything.crds()) as lab:
         everything.start(lab)
+        Kubelet.of(lab)
         yield lab
 
 

@@ -1,0 +1,132 @@
+"""An operator that nobody has a profile for: its chart's names are drawn at random."""
+
+import random
+import string
+from dataclasses import dataclass
+from typing import Literal
+
+from lab.api import Object, address
+from lab.lab import Lab
+from lab.scenarios.chartparts import account, crd, deployment, manifest, pod_spec, rule
+from lab.scenarios.release import Release
+from lab.standins import operator
+from lab.wait import wait_for
+
+
+def _word() -> str:
+    return "".join(random.SystemRandom().choices(string.ascii_lowercase, k=9))
+
+
+@dataclass(kw_only=True)
+class AnyOperator(Release):
+    # As `Widget.example.com`.
+    kind: str
+    finalizer: str
+    definition: Object
+    operator_namespace: str
+    resource_namespace: str
+    # The Deployment, then its ServiceAccount, ClusterRole and binding, then what it mounts.
+    controller: list[Object]
+
+    def part(self, kind: str) -> Object:
+        """The controller's manifest of this kind, as in `api.delete(*address(release.part("Secret")))`."""
+        return next(obj for obj in self.controller if obj["kind"] == kind)
+
+    def resources(self) -> list[Object]:
+        return self.lab.api.list(self.kind, self.resource_namespace)
+
+    def add_resource(self, namespace: str | None = None) -> Object:
+        """Create a resource outside the release, and wait for its finalizer."""
+        obj = self.lab.api.create(_resource(self.definition, namespace or self.resource_namespace))
+        self.extras.append(obj)
+        return self.finalized(obj)
+
+    def finalized(self, obj: Object) -> Object:
+        def read() -> Object | None:
+            live = self.lab.api.require(*address(obj))
+            return live if self.finalizer in live["metadata"].get("finalizers", []) else None
+
+        return wait_for(read, f"the operator to add {self.finalizer}")
+
+    def renamed(self) -> list[Object]:
+        """Manifests for `upgrade`, in which every part of the controller has a new name."""
+        others = [obj for obj in self.manifests if obj not in self.controller]
+        has_config = any(obj["kind"] == "Secret" for obj in self.controller)
+        self.controller = _controller(self.definition, self.finalizer, self.operator_namespace, has_config)
+        return others + self.controller
+
+
+def set_up(
+    lab: Lab,
+    helm: int,
+    mode: str | None = None,
+    *,
+    crd_in: Literal["crds", "templates"] = "crds",
+    resources: Literal["in-release", "beside", "elsewhere"] = "in-release",
+    count: int = 2,
+    config: bool = False,
+    own_namespaces: bool = False,
+) -> AnyOperator:
+    """Install the operator, and wait until `count` resources carry its finalizer.
+
+    Resources are in the release; or made by hand, `beside` the operator or `elsewhere` in a Namespace that
+    has the same mode. With `config` the operator mounts a Secret and a ConfigMap. With `own_namespaces` the
+    chart brings one Namespace for the operator and one for the release's resources, and only its own has a
+    mode.
+    """
+    namespace, group = lab.namespace(_word(), mode), f"{_word()}.example.com"
+    definition, finalizer = crd(f"{_word().capitalize()}er", group), f"{group}/{_word()}"
+    home = _word() if own_namespaces else namespace
+    manifests = [manifest("v1", "Namespace", home)] if own_namespaces else []
+    extras, target = [definition], home
+    if resources == "elsewhere":
+        target = lab.namespace(_word(), mode)
+        extras.append(manifest("v1", "Namespace", target))
+    elif resources == "in-release" and own_namespaces:
+        target = _word()
+        manifests.append(manifest("v1", "Namespace", target))
+    controller = _controller(definition, finalizer, home, config)
+    own = [_resource(definition, target) for _ in range(count if resources == "in-release" else 0)]
+    release = AnyOperator(
+        lab,
+        helm,
+        _word(),
+        namespace,
+        manifests + controller + (own if crd_in == "crds" else [definition]),
+        [definition] if crd_in == "crds" else [],
+        extras,
+        kind=f"{definition['spec']['names']['kind']}.{group}",
+        finalizer=finalizer,
+        definition=definition,
+        operator_namespace=home,
+        resource_namespace=target,
+        controller=controller,
+    )
+    release.install()
+    wait_for(lambda: lab.api.discovery.serves(release.kind), f"{release.kind} to be served")
+    if own and crd_in == "templates":
+        # Helm cannot install a templated CRD together with its instances.
+        release.upgrade(release.manifests + own)
+    release.wait_until_available()
+    for obj in own:
+        release.finalized(obj)
+    for _ in range(count - len(own)):
+        release.add_resource()
+    return release
+
+
+def _resource(definition: Object, namespace: str) -> Object:
+    spec = definition["spec"]
+    return manifest(f"{spec['group']}/v1", spec["names"]["kind"], _word(), namespace)
+
+
+def _controller(definition: Object, finalizer: str, namespace: str, config: bool) -> list[Object]:
+    group, names, name = definition["spec"]["group"], definition["spec"]["names"], _word()
+    mounts = [manifest("v1", kind, _word(), namespace) for kind in ("Secret", "ConfigMap") if config]
+    env = {"KIND": f"{names['kind']}.{group}", "FINALIZER": finalizer}
+    rights = rule(group, names["plural"], "get", "list", "watch", "update", "patch")
+    return [
+        deployment(_word(), namespace, pod_spec(name, image=operator.IMAGE, env=env, mounts=mounts)),
+        *account(name, namespace, rights, cluster_wide=True),
+        *mounts,
+    ]
