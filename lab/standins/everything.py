@@ -1,13 +1,49 @@
 """All the stand-ins together, as the demo and the end-to-end tests run them."""
 
+from dataclasses import dataclass
+
 from lab.api import Object
+from lab.crds import cluster_api, ecosystems
 from lab.lab import Lab
+from lab.standins.argocd import ApplicationController
+from lab.standins.clusterapi.controller import ClusterApi
+from lab.standins.git import Git
+from lab.standins.kustomize import KustomizeController
+from lab.standins.organization import OrganizationOperator
+from lab.standins.releases import AppOperator, Catalog, HelmController
+
+CLUSTER_API_VERSION = "v1beta2"
+
+
+@dataclass(frozen=True)
+class StandIns:
+    """What a scenario can steer."""
+
+    flux_git: Git
+    argo_git: Git
+    catalog: Catalog
+    cluster_api: ClusterApi
+
+
+_running: dict[Lab, StandIns] = {}
 
 
 def crds() -> list[Object]:
     """The CRDs to install before the controller manager starts."""
-    return []
+    return [*cluster_api(CLUSTER_API_VERSION), *ecosystems()]
 
 
 def start(lab: Lab) -> None:
     """Start the stand-ins. They stop with the lab."""
+    flux, argo, clusters = KustomizeController(lab), ApplicationController(lab.api), ClusterApi(lab.api)
+    catalog = Catalog(lab)
+    installers = HelmController(lab, catalog), AppOperator(lab, catalog)
+    for controller in (flux, argo, clusters, OrganizationOperator(lab.api), *installers):
+        lab.cleanup.enter_context(controller.loop)
+    _running[lab] = StandIns(flux.git, argo.git, catalog, clusters)
+    lab.cleanup.callback(_running.pop, lab)
+
+
+def of(lab: Lab) -> StandIns:
+    """The stand-ins that were started for this lab."""
+    return _running[lab]

@@ -1,0 +1,85 @@
+"""The objects through which Flux, Giant Swarm and Argo CD deploy, each with what it deploys."""
+
+from collections.abc import Sequence
+
+from lab.api import Object
+from lab.lab import Lab, unique
+from lab.scenarios.objects import live, shared_namespace
+from lab.standins import everything
+from lab.standins.argocd import APPLICATION, FINALIZER, PROJECT
+from lab.standins.kustomize import KUSTOMIZATION, entry_of, inventory
+from lab.standins.metadata import manifest
+from lab.standins.releases import APP, CHART_VERSION, HELM_RELEASE
+from lab.wait import wait_for
+
+
+def kustomization(lab: Lab, name: str, namespace: str | None = None, **spec: object) -> Object:
+    """A Kustomization that prunes, by default in flux-system. It is not created yet."""
+    defaults = {"interval": "10m", "prune": True, "sourceRef": {"kind": "GitRepository", "name": "fleet"}}
+    return manifest(
+        KUSTOMIZATION, name, namespace or shared_namespace(lab, "flux-system"), spec=defaults | spec
+    )
+
+
+def commit(lab: Lab, reader: Object, manifests: Sequence[Object]) -> None:
+    """Replace what a Kustomization has in Git, and wait until its inventory says so."""
+    everything.of(lab).flux_git.commit(reader, manifests)
+    wanted = {entry_of(obj)["id"] for obj in manifests}
+
+    def is_applied() -> bool:
+        current = live(lab, reader)
+        has_run = "inventory" in current.get("status", {})
+        return has_run and {entry["id"] for entry in inventory(current)} == wanted
+
+    wait_for(is_applied, f"Kustomization {reader['metadata']['name']} to apply its commit")
+
+
+def deploy(lab: Lab, manifests: Sequence[Object], namespace: str | None = None, **spec: object) -> Object:
+    """Create a Kustomization of these manifests."""
+    reader = kustomization(lab, unique("apps"), namespace, **spec)
+    lab.api.create(reader)
+    commit(lab, reader, manifests)
+    return reader
+
+
+def installer(lab: Lab, kind: str, name: str, namespace: str, manifests: Sequence[Object]) -> Object:
+    """An App or a HelmRelease of a chart with these manifests. It is not created yet."""
+    chart = unique("chart")
+    everything.of(lab).catalog.publish(chart, manifests)
+    if kind == "App":
+        return app(name, namespace, chart, {"inCluster": True})
+    source = {"chart": chart, "sourceRef": {"kind": "HelmRepository", "name": "charts"}}
+    return manifest(HELM_RELEASE, name, namespace, spec={"interval": "10m", "chart": {"spec": source}})
+
+
+def app(name: str, namespace: str, chart: str, kubeconfig: Object) -> Object:
+    source = {"catalog": "charts", "name": chart, "version": CHART_VERSION}
+    return manifest(APP, name, namespace, spec=source | {"namespace": namespace, "kubeConfig": kubeconfig})
+
+
+def wait_until_installed(lab: Lab, release: Object) -> None:
+    def is_installed() -> bool:
+        status = live(lab, release).get("status", {})
+        return bool(status.get("history")) or status.get("release", {}).get("status") == "deployed"
+
+    wait_for(is_installed, f"{release['kind']} {release['metadata']['name']} to be installed")
+
+
+def application(
+    lab: Lab, namespace: str, manifests: Sequence[Object], *, finalizer: str | None = FINALIZER
+) -> tuple[Object, Object]:
+    """Create an Argo CD Application of these manifests, and return it with its AppProject."""
+    name = unique("apps")
+    project = manifest(PROJECT, name, namespace, spec={"sourceRepos": ["*"]})
+    spec = {
+        "project": name,
+        "source": {"repoURL": "https://git.example/fleet", "path": name},
+        "destination": {"server": "https://kubernetes.default.svc"},
+    }
+    created = manifest(APPLICATION, name, namespace, spec=spec)
+    created["metadata"]["finalizers"] = [finalizer] if finalizer else []
+    everything.of(lab).argo_git.commit(created, manifests)
+    lab.api.create(project)
+    lab.api.create(created)
+    wait_for(lambda: live(lab, created).get("status", {}).get("resources"), f"Application {name} to sync")
+    return created, project

@@ -1,0 +1,20 @@
+"""In place of a Git repository: the manifests that each GitOps object is to apply."""
+
+from collections.abc import Callable, Iterable
+
+from lab.api import Object
+from lab.standins.loop import Key, key_of
+
+
+class Git:
+    def __init__(self, notify: Callable[[Key], None]) -> None:
+        self._notify = notify
+        self._manifests: dict[Key, list[Object]] = {}
+
+    def commit(self, reader: Object, manifests: Iterable[Object]) -> None:
+        """Replace all that a Kustomization or an Application reads. That need not exist yet."""
+        self._manifests[key_of(reader)] = list(manifests)
+        self._notify(key_of(reader))
+
+    def read(self, reader: Object) -> list[Object]:
+        return self._manifests.get(key_of(reader), [])

@@ -1,0 +1,59 @@
+"""Passes the Helm CLI's requests to the API server under a controller's name.
+
+The CLI fixes its user agent and its field manager, whatever its file is called. The API server derives the
+manager of a release Secret from the user agent, and only that tells who wrote the record.
+"""
+
+import contextlib
+import http.client
+import re
+import ssl
+import threading
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from lab.lab import Lab
+
+_PER_CONNECTION = ("connection", "host", "transfer-encoding", "user-agent")
+
+
+@contextlib.contextmanager
+def relay(lab: Lab, manager: str) -> Iterator[Path]:
+    """Gives a kubeconfig whose writes carry `manager`. The relay has no credentials of its own."""
+    plane = lab.control_plane
+    trust = ssl.create_default_context(cafile=plane.ca)
+
+    class Handler(BaseHTTPRequestHandler):
+        def forward(self) -> None:
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            headers = {k: v for k, v in self.headers.items() if k.lower() not in _PER_CONNECTION}
+            path = re.sub(r"(?<=[?&]fieldManager=)[^&]*", manager, self.path)
+            server = http.client.HTTPSConnection(urlsplit(plane.url).netloc, context=trust)
+            # Either side may hang up on a watch.
+            with contextlib.closing(server), contextlib.suppress(OSError, http.client.HTTPException):
+                server.request(self.command, path, body, headers | {"User-Agent": manager})
+                response = server.getresponse()
+                self.send_response_only(response.status)
+                for name, value in response.getheaders():
+                    if name.lower() not in _PER_CONNECTION:
+                        self.send_header(name, value)
+                self.end_headers()
+                while chunk := response.read1():
+                    self.wfile.write(chunk)
+
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward  # noqa: N815 (http.server's names)
+
+    identity = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    identity.load_cert_chain(plane.ca, plane.ca.with_suffix(".key"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
+        listener.socket = identity.wrap_socket(listener.socket, server_side=True)
+        kubeconfig = lab.kubeconfig_for(lab.api.token)
+        url = f"https://127.0.0.1:{listener.server_port}"
+        kubeconfig.write_text(kubeconfig.read_text().replace(plane.url, url))
+        threading.Thread(target=listener.serve_forever, name=f"relay {manager}", daemon=True).start()
+        try:
+            yield kubeconfig
+        finally:
+            listener.shutdown()

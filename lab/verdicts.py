@@ -1,0 +1,91 @@
+"""Sees pruneguard's verdicts as a user does: in the API server's answers, in Events and in a shell."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from lab.api import ApiError, Object, Propagation, address
+from lab.binaries import binary
+from lab.lab import CommandFailed, Lab
+from lab.wait import wait_for
+
+_DENIED = re.compile(
+    r'admission webhook "[\w.]*delete\.pruneguard\.io" denied the request:\s*(.*)', re.DOTALL
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    denial: str = ""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        return "deny" if self.denial else "warn" if self.warnings else "allow"
+
+    @property
+    def text(self) -> str:
+        """What the user reads, on one line."""
+        return " ".join((self.denial or " ".join(self.warnings)).split())
+
+    @property
+    def commands(self) -> list[str]:
+        return [line.strip() for line in self.denial.splitlines() if line.strip().startswith("kubectl ")]
+
+
+def delete(
+    lab: Lab, obj: Object, *, dry_run: bool = False, propagation: Propagation = "Background"
+) -> Answer:
+    """Delete an object that exists. Any failure but pruneguard's denial is an error."""
+    try:
+        if not lab.api.delete(*address(obj), dry_run=dry_run, propagation=propagation):
+            raise LookupError(f"{address(obj)} does not exist")
+    except ApiError as error:
+        denied = _DENIED.search(error.message)
+        if error.code != 403 or not denied:
+            raise
+        return Answer(denied[1], tuple(lab.api.warnings))
+    return Answer("", tuple(lab.api.warnings))
+
+
+def ask(lab: Lab, obj: Object, *, propagation: Propagation = "Background") -> Answer:
+    """The answer to `--dry-run=server`."""
+    return delete(lab, obj, dry_run=True, propagation=propagation)
+
+
+def wait_for_verdict(lab: Lab, obj: Object, verdict: str, timeout: float = 20) -> Answer:
+    """Ask until the verdict is `allow`, `warn` or `deny`: watches and registrations take a moment."""
+    answers = []
+
+    def is_given() -> bool:
+        answers.append(ask(lab, obj))
+        return answers[-1].verdict == verdict
+
+    try:
+        wait_for(is_given, f"the verdict {verdict} on {address(obj)}", timeout)
+    except TimeoutError as error:
+        raise TimeoutError(f"{error}, and last got {answers[-1].verdict}: {answers[-1].text}") from None
+    return answers[-1]
+
+
+def events(lab: Lab, obj: Object, reason: str) -> list[Object]:
+    """pruneguard's Events on an object, in whichever namespace it had to put them."""
+    _, name, namespace = address(obj)
+    fields = f"source=pruneguard,reason={reason},involvedObject.kind={obj['kind']},involvedObject.name={name}"
+    found = lab.api.list("v1/Event", fields=fields)
+    return [
+        event for event in found if not namespace or event["involvedObject"].get("namespace") == namespace
+    ]
+
+
+def wait_for_event(lab: Lab, obj: Object, reason: str) -> Object:
+    return wait_for(lambda: events(lab, obj, reason), f"a {reason} Event on {address(obj)}")[0]
+
+
+def paste(lab: Lab, command: str) -> str:
+    """Run a line in a shell that has the lab's kubectl, and return its output."""
+    path = f"{binary('kubectl').parent}{os.pathsep}{os.defpath}"
+    result = lab.sandbox.start(["/bin/sh", "-c", command], env={"PATH": path}).wait(120)
+    if result.returncode:
+        raise CommandFailed(result)
+    return result.stdout
