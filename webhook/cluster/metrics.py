@@ -23,3 +23,7 @@ DEFERRED = Gauge("pruneguard_deferred_deletes", "Deferred deletes that wait.", [
 DEFERRALS_ENDED = Counter("pruneguard_deferrals_ended", "Deferred deletes that ended.", ["outcome"])
 LEFTOVERS = Gauge("pruneguard_forgotten_prunes", "Objects whose denied prune Flux has forgotten.")
 LOOP_FAILURES = Counter("pruneguard_loop_failures", "Passes of a background loop that failed.", ["loop"])
+REGISTERED = Gauge("pruneguard_registered", "1 on the leader while both webhook configurations exist.")
+CERTIFICATE_EXPIRY = Gauge(
+    "pruneguard_certificate_expiry_timestamp_seconds", "When the certificate that is being served expires."
+)

@@ -48,3 +48,13 @@ class Settings(BaseSettings):
     hook_ttl_seconds: int = Field(default=604800, ge=0)
     hook_deadline_seconds: int = Field(default=1800, gt=0)
     owner_config_map: Name | None = None
+    external_certificate: bool = Field(
+        default=False,
+        description="Serve Secret pruneguard-tls as another program, such as cert-manager, keeps it.",
+    )
+    ca_secret: Name | None = Field(
+        default=None, description="A TLS Secret with your own CA, to sign the serving certificate with."
+    )
+    lease_seconds: int = Field(
+        default=15, ge=2, description="How long after its last renewal a leader counts as gone."
+    )

@@ -1,0 +1,130 @@
+"""Choosing, by a Lease, the one replica that runs the loops which write.
+
+The `kubernetes` client's election polls, and never gives a Lease up, so each restart would leave a gap.
+"""
+
+import asyncio
+import logging
+import socket
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from webhook.cluster import metrics
+from webhook.cluster.discovery import LEASES
+from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.log import log
+from webhook.cluster.signal import Signal
+from webhook.controllers.context import Context
+from webhook.controllers.tracked import Tracked
+from webhook.graph.fields import Json, dig, mapping, resource_version, text
+
+LEASE_NAME = "pruneguard"
+RELEASE_SECONDS = 2
+
+Job = Callable[[], Coroutine[Any, Any, object]]
+
+
+async def lead(context: Context, jobs: Sequence[Job]) -> None:
+    """Run `jobs` whenever this replica holds the Lease, until cancelled."""
+    election = _Election(context)
+    watch = asyncio.create_task(election.leases.follow())
+    try:
+        while True:
+            await election.acquire()
+            log("leading", identity=election.identity)
+            metrics.LEADER.set(1)
+            async with asyncio.TaskGroup() as group:
+                running = [group.create_task(job()) for job in jobs]
+                cause = await election.hold()
+                for task in running:
+                    task.cancel()
+            metrics.LEADER.set(0)
+            log("leadership-lost", logging.WARNING, cause=cause)
+    finally:
+        metrics.LEADER.set(0)
+        watch.cancel()
+        await election.release()
+
+
+class _Election:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._seconds = context.settings.lease_seconds
+        self._changed = Signal()
+        self._renewed = 0.0
+        self.leases = Tracked(context, LEASES, {LEASE_NAME}, self._changed.fire)
+        # No two live replicas share a host and an address, and one that restarts knows its own Lease.
+        self.identity = f"{socket.gethostname()}_{context.settings.listen}"
+
+    @property
+    def _holder(self) -> str:
+        return text(self.leases.get(LEASE_NAME), "spec", "holderIdentity")
+
+    async def acquire(self) -> None:
+        # Clocks differ, so a Lease has run out when this replica has seen no renewal for its duration.
+        seen, since, backoff = -1, 0.0, 0.5
+        while True:
+            count, lease = self._changed.count, self.leases.get(LEASE_NAME) or {}
+            if resource_version(lease) != seen:
+                seen, since = resource_version(lease), time.monotonic()
+            left = since + (dig(lease, "spec", "leaseDurationSeconds") or self._seconds) - time.monotonic()
+            if self._holder not in ("", self.identity) and left > 0:
+                await self._changed.after(count, left)
+                continue
+            try:
+                if await self._write(self.identity):
+                    return
+            except ClusterError as error:
+                metrics.LOOP_FAILURES.labels("election").inc()
+                log("loop-failed", logging.WARNING, loop="election", cause=str(error))
+                await asyncio.sleep(backoff)
+                backoff = min(backoff * 2, self._seconds / 3)
+
+    async def hold(self) -> str:
+        """Renew for as long as that works, and say why it stopped: well before another may take over."""
+        cause = "the API server did not answer"
+        with suppress(TimeoutError):
+            while True:
+                async with asyncio.timeout(self._renewed + self._seconds * 2 / 3 - time.monotonic()):
+                    await asyncio.sleep(self._seconds / 5)
+                    if self._holder not in ("", self.identity):
+                        return f"{self._holder} holds the Lease"
+                    try:
+                        await self._write(self.identity)
+                    except ClusterError as error:
+                        cause = str(error)
+        return cause
+
+    async def release(self) -> None:
+        with suppress(ClusterError, TimeoutError):
+            async with asyncio.timeout(RELEASE_SECONDS):
+                # A write that was cancelled may have got through.
+                await self.leases.refresh()
+                if self._holder == self.identity:
+                    await self._write("")
+
+    async def _write(self, holder: str) -> bool:
+        """False if the Lease has changed since it was last seen."""
+        context, old, started = self._context, self.leases.get(LEASE_NAME), time.monotonic()
+        now = datetime.fromtimestamp(context.clock(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec: Json = mapping(old, "spec") | {"renewTime": now, "leaseDurationSeconds": self._seconds}
+        if holder and holder != self._holder:
+            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        metadata = mapping(old, "metadata") | {
+            "name": LEASE_NAME,
+            "namespace": context.settings.namespace,
+            "ownerReferences": context.store.owners,
+        }
+        body: Json = {"metadata": metadata, "spec": spec | {"holderIdentity": holder}}
+        try:
+            self.leases.put(await (context.api.replace if old else context.api.create)(LEASES, body))
+        except ApiError as error:
+            if error.code != 409 and not (old and error.code == 404):
+                raise
+            await self.leases.refresh()
+            return False
+        self._renewed = started
+        return True

@@ -1,0 +1,128 @@
+"""Keeping the two webhook configurations current: the CA bundle, and the webhooks that the server owns."""
+
+import asyncio
+import logging
+
+from webhook.cluster import metrics
+from webhook.cluster.discovery import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
+from webhook.cluster.errors import ApiError
+from webhook.cluster.log import log
+from webhook.controllers import webhooks
+from webhook.controllers.certificates import Certificates
+from webhook.controllers.context import Context
+from webhook.controllers.loop import on_change
+from webhook.controllers.tracked import Tracked
+from webhook.controllers.webhooks import NAME, SERVER_OWNED, Links
+from webhook.graph.fields import Json, items
+from webhook.teardown.reach import reach
+
+CONFLICT_TRIES = 5
+_DEFINITIONS = {VALIDATING_WEBHOOKS: webhooks.validating, MUTATING_WEBHOOKS: webhooks.mutating}
+
+
+async def register(context: Context, certs: Certificates) -> None:
+    """Create both configurations for `--register-url`, or point them at it."""
+    for configuration in _configurations(context, certs):
+        await configuration.live.refresh()
+        await configuration.sync(None)
+
+
+async def maintain(context: Context, certs: Certificates) -> None:
+    configurations = _configurations(context, certs)
+
+    async def sync() -> None:
+        links = await _links(context) if context.ready else None
+        for configuration in configurations:
+            if configuration.live.known:
+                await configuration.sync(links)
+        metrics.REGISTERED.set(all(configuration.live.get(NAME) for configuration in configurations))
+
+    async def wake_when_ready() -> None:
+        await context.mirror.complete.wait()
+        await context.store.complete.wait()
+        context.mirror.changed.fire()
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for configuration in configurations:
+                group.create_task(configuration.live.follow())
+            group.create_task(wake_when_ready())
+            await on_change("registration", context.mirror.changed, sync)
+    finally:
+        metrics.REGISTERED.set(0)
+
+
+async def _links(context: Context) -> Links:
+    catalog, kinds = context.mirror.catalog, context.graph.kinds
+    found = await asyncio.to_thread(reach, context.graph, catalog)
+    served = (kinds[kind] for kind in catalog.root_kinds if kind in kinds)
+    roots = frozenset(f"{kind.group}/{kind.plural}" for kind in served if kind.namespaced)
+    return Links(
+        found.providers | found.inheriting, found.inheriting, roots.difference(webhooks.BUILT_IN_ROOTS)
+    )
+
+
+class _Configuration:
+    def __init__(self, context: Context, certs: Certificates, live: Tracked) -> None:
+        self._context, self._certs, self.live = context, certs, live
+        self._missed = False
+
+    async def sync(self, links: Links | None) -> None:
+        """With no `links`, because the index is not complete yet, those that are registered stay."""
+        for tries_left in reversed(range(CONFLICT_TRIES)):
+            try:
+                return await self._sync(links)
+            except ApiError as error:
+                if error.code not in (404, 409) or not tries_left:
+                    raise
+                await self.live.refresh()
+        return None
+
+    async def _sync(self, links: Links | None) -> None:
+        live, kind = self.live.get(NAME), self.live.kind
+        if live is None and not self._context.settings.register_url:
+            # Deleting the configurations is the off switch.
+            if not self._missed:
+                log("not-registered", logging.WARNING, kind=kind.kind, effect="its reviews do not arrive")
+            self._missed = True
+            return
+        self._missed = False
+        present = items(live, "webhooks")
+        wanted = self._wanted(present, links or webhooks.links_in(present))
+        by_name = {webhook["name"]: webhook for webhook in present}
+        if len(wanted) == len(present) and all(_includes(by_name.get(one["name"]), one) for one in wanted):
+            return
+        # An update, not an apply: that could not remove a webhook whose caBundle a CA injector has applied.
+        # Either way this field manager comes to own only what it changes.
+        api = self._context.api
+        body = (live or {"metadata": {"name": NAME}}) | {"webhooks": wanted}
+        self.live.put(await (api.replace if live else api.create)(kind, body))
+        log("registered", kind=kind.kind, webhooks=[webhook["name"] for webhook in wanted])
+
+    def _wanted(self, present: list[Json], links: Links) -> list[Json]:
+        settings = self._context.settings
+        if settings.register_url:
+            define = _DEFINITIONS[self.live.kind]
+            installed = define(settings.register_url, settings.namespace, settings.failure_policy)
+        else:
+            installed = [webhook for webhook in present if webhook["name"] not in SERVER_OWNED]
+        if settings.register_url or not settings.external_certificate:
+            installed = [_trusting(webhook, self._certs.bundle) for webhook in installed]
+        return installed + webhooks.server_owned(installed, links)
+
+
+def _configurations(context: Context, certs: Certificates) -> list[_Configuration]:
+    changed = context.mirror.changed.fire
+    return [_Configuration(context, certs, Tracked(context, kind, {NAME}, changed)) for kind in _DEFINITIONS]
+
+
+def _trusting(webhook: Json, bundle: str) -> Json:
+    trust = {"caBundle": bundle} if bundle else {}
+    return webhook | {"clientConfig": webhook["clientConfig"] | trust}
+
+
+def _includes(live: object, wanted: object) -> bool:
+    """The API server adds defaults."""
+    if isinstance(live, dict) and isinstance(wanted, dict):
+        return all(_includes(live.get(key), value) for key, value in wanted.items())
+    return live == wanted

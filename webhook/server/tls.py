@@ -1,0 +1,64 @@
+"""The TLS context that the server listens with, which takes up a new certificate by itself."""
+
+import logging
+import os
+import ssl
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from webhook.cluster import metrics
+from webhook.cluster.errors import ClusterError
+from webhook.cluster.log import log
+from webhook.controllers.pki import Pair
+
+
+class Source(Protocol):
+    @property
+    def pair(self) -> Pair: ...
+
+
+class ServingContext:
+    """Each handshake gets the newest pair that loads. Open connections are not disturbed."""
+
+    def __init__(self, certs: Source) -> None:
+        self._certs, self._tried = certs, certs.pair
+        try:
+            self.context = self._current = _load(self._tried)
+        except ssl.SSLError as error:
+            raise ClusterError(f"the serving certificate cannot be used: {error.reason}") from None
+        self.context.sni_callback = self._choose
+
+    def _choose(self, connection: ssl.SSLSocket | ssl.SSLObject, _name: str | None, _base: object) -> None:
+        if self._certs.pair != self._tried:
+            self._tried = self._certs.pair
+            try:
+                self._current = _load(self._tried)
+            except OSError as error:
+                log("certificate-refused", logging.ERROR, cause=str(error), effect="the last one is served")
+        connection.context = self._current
+
+
+def _load(pair: Pair) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    with _passing_file(pair.chain + b"\n" + pair.key) as path:
+        context.load_cert_chain(path)
+    metrics.CERTIFICATE_EXPIRY.set(pair.expires)
+    return context
+
+
+@contextmanager
+def _passing_file(content: bytes) -> Iterator[Path]:
+    """`ssl` reads keys only from a path, and the container has nowhere to write but memory."""
+    if hasattr(os, "memfd_create"):
+        with os.fdopen(os.memfd_create("pruneguard-tls"), "wb", buffering=0) as file:
+            file.write(content)
+            yield Path(f"/proc/self/fd/{file.fileno()}")
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "pair.pem")
+            path.write_bytes(content)
+            yield path
