@@ -90,9 +90,9 @@ class Transport:
             )
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(0, str(error), "Unreachable") from error
-        # Each header is `299 - "text"`.
+        # Each header is `299 - "text"`, in UTF-8 that http.client has read as Latin-1.
         self._thread.warnings = [
-            json.loads(header.split(" ", 2)[2], strict=False)
+            json.loads(header.split(" ", 2)[2].encode("latin-1"), strict=False)
             for header in response.headers.getlist("Warning")
         ]
         if response.status >= 400:

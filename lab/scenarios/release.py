@@ -133,13 +133,17 @@ class Release:
         api = self.lab.api
         namespaces = list(self._live(manifest("v1", "Namespace", name) for name in self._namespaces()))
         objects = [obj for obj in self._live(self.manifests + self.extras) if obj["kind"] != "Namespace"]
+        others = [obj for obj in objects if obj["kind"] != "CustomResourceDefinition"]
         try:
             for namespace in namespaces:
                 api.patch(*address(namespace), {"metadata": {"labels": {MODE_LABEL: "off"}}})
-            for obj in sorted(objects, key=lambda obj: obj["kind"] != "Deployment") + self.pods():
+            for obj in sorted(others, key=lambda obj: obj["kind"] != "Deployment") + self.pods():
                 api.delete(*address(obj), grace=0)
-                if obj["metadata"].get("finalizers") and obj["kind"] != "CustomResourceDefinition":
+                if obj["metadata"].get("finalizers"):
                     api.patch(*address(obj), {"metadata": {"finalizers": None}})
+            # Definitions go last: one that still has instances takes 5 s to go.
+            for obj in [] if others else objects:
+                api.delete(*address(obj))
             for namespace in namespaces:
                 if "deletionTimestamp" not in namespace["metadata"]:
                     api.delete(*address(namespace))
