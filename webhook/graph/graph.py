@@ -60,6 +60,9 @@ class Graph:
         """The sources of the links of that type to `target`."""
         return [node for node in self.find(self._linked[tie].get(target)) if target in node.targets(tie)]
 
+    def has_links(self, tie: Tie, target: Ref) -> bool:
+        return target in self._linked[tie].entries
+
     def owner(self, node: Node, owner: Owner) -> Node | None:
         found = self.get(Ref(owner.kind, node.ref.namespace, owner.name)) or self.get(
             Ref(owner.kind, "", owner.name)
@@ -135,7 +138,6 @@ class Graph:
                     secret.uid,
                     secret.version,
                     deleted_at=float(revision.status == "uninstalling"),
-                    override=secret.override,
                     facts=revision,
                 )
             )

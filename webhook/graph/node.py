@@ -29,7 +29,7 @@ class Tie(Enum):
     PART_OF = auto()  # the source is one of the parts that the target's teardown works through
     BELONGS_TO = auto()  # the source names that whole, but is no such part
     TRACKED_BY = auto()  # the source carries the labels of a GitOps object
-    CONTROLS = auto()  # a workload, and the finalizer rule that describes it
+    CONTROLS = auto()  # a workload, and its program or a controller rule that describes it
     RECORDS = auto()  # a Secret, and the Helm release that it is a revision of
     INSTALLS = auto()  # an object that runs Helm, and the release as its members name it
 
@@ -84,6 +84,7 @@ class Inventory(NamedTuple):
     refs: tuple[Ref, ...]
     takes: bool  # deleting the holder deletes them
     recreates: bool  # while the holder lives, it puts them back
+    waves: dict[Ref, int] | None = None  # a wave is deleted only once the higher ones have gone
 
 
 class Workload(NamedTuple):
@@ -91,7 +92,7 @@ class Workload(NamedTuple):
 
     labels: tuple[tuple[str, str], ...]
     program: str  # image without its tag, and command: this survives a rename and an upgrade
-    finished: bool
+    finished: bool  # or scaled to zero
 
 
 class Selector(NamedTuple):
@@ -120,6 +121,7 @@ class Node(Struct, eq=False, gc=False):
     finalizers: tuple[str, ...] = ()
     owners: tuple[Owner, ...] = ()
     mode: Mode | None = None
+    labelled: bool = False  # the mode is in a label, where a selector can see it
     override: str = ""
     ordered: bool = False
     release: Ref | None = None

@@ -23,7 +23,6 @@ class Controller(Struct, frozen=True, rename="camel"):
     workload: Ref
     account: str
     program: str
-    namespaces: tuple[str, ...]  # where it was seen at work
 
 
 class Observation(Stored, frozen=True):
@@ -39,13 +38,13 @@ class Observation(Stored, frozen=True):
 
 
 class Passage(Stored, frozen=True):
-    """A root's `allow-delete` or `teardown: ordered`, kept for the deletes that follow once it has gone."""
+    """A root's `allow-delete`, kept for the deletes that follow once it has gone."""
 
     root: Ref
     uid: str
     user: str
-    reason: str  # empty for an ordered teardown
-    covers: frozenset[str]  # UIDs
+    reason: str
+    covers: dict[str, Ref]  # the providers in its cascade, by UID
     at: float
 
     @property

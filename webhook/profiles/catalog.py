@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from webhook.graph.fields import Json, mapping, text
-from webhook.graph.node import Link, Node, Relation, Tie
+from webhook.graph.node import Link, Node, Relation, Tie, Workload
 from webhook.graph.refs import CRD, NAMESPACE, RELEASE, WORKLOADS, Ref
 from webhook.profiles import core
 from webhook.profiles.expressions import Test, Value, matches
@@ -33,6 +33,11 @@ CONTROLS = Relation(Tie.CONTROLS)
 def controller_ref(name: str) -> Ref:
     """What the workloads that match a controller rule are linked to."""
     return Ref("Controller", "", name)
+
+
+def program_ref(program: str) -> Ref:
+    """What the workloads that run a program are linked to."""
+    return Ref("Program", "", program)
 
 
 @lru_cache(maxsize=4096)
@@ -115,7 +120,8 @@ class Catalog:
             node.links += self._label_links(node.ref, labels)
         if kind in core.READERS:
             core.READERS[kind](node, body)
-        if kind in WORKLOADS:
+        if kind in WORKLOADS and isinstance(node.facts, Workload):
+            node.links += (_shared_link(CONTROLS, *program_ref(node.facts.program)),)
             node.links += tuple(
                 Link(CONTROLS, controller_ref(rule.name))
                 for rule in self.controllers

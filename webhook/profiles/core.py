@@ -50,7 +50,7 @@ def _workload(node: Node, body: Json) -> None:
     kind, namespace, _ = node.ref
     template = pod_template(kind, body)
     spec = mapping(template, "spec")
-    finished = has_finished(kind, body)
+    finished = has_finished(kind, body) or dig(body, "spec", "replicas") == 0
     links = [Link(RUNS_AS, account_of(spec, namespace))]
     if kind in refs.WORKLOADS:
         node.facts = Workload(_pairs(mapping(template, "metadata", "labels")), program_of(spec), finished)

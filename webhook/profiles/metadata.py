@@ -29,6 +29,7 @@ def bare_node(kind: str, body: Json) -> Node:
         node.owners = tuple(map(_owner, items(metadata, "ownerReferences")))
     if not ref.namespace:
         node.mode = _MODES.get(text(labels, names.MODE)) or _MODES.get(text(annotations, names.MODE))
+        node.labelled = text(labels, names.MODE) in _MODES
     if annotations:
         node.override = text(annotations, names.ALLOW_DELETE).strip()[:MAX_REASON]
         node.ordered = text(annotations, names.TEARDOWN) == names.ORDERED

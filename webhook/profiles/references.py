@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from sys import intern
 
-from webhook.graph.fields import Json, items, text
+from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.node import ANY_NAMESPACE, Inventory, Link, Node, Pruning, Relation, Tie
 from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.profiles.expressions import fill, steps
@@ -85,17 +85,21 @@ class Listing:
     def read(self, node: Node, body: Json, kinds: Kinds) -> None:
         rule, taken = self.rule, self.rule.takes
         found = []
+        waves: dict[Ref, int] = {}
         for scope in _scopes(rule, body):
             if not isinstance(taken, Taken):
                 found.append(_inventory_entry(text(scope, "item", "id")))
             elif target := _resolve(taken, scope, node.ref, kinds):
                 found.append(target)
+                if rule.wave and isinstance(wave := dig(scope, *steps(rule.wave)), int):
+                    waves[target] = wave
                 if namespace := fill(taken.installs_in, scope):
                     node.links += (Link(INSTALLS, target._replace(namespace=namespace)),)
         if rule.applies(body):
             recreates = rule.recreates is not None and rule.recreates.applies(body)
             listed = tuple(ref for ref in found if ref)
-            node.inventories += (Inventory(self.pruning, listed, rule.on_delete.applies(body), recreates),)
+            takes = rule.on_delete.applies(body)
+            node.inventories += (Inventory(self.pruning, listed, takes, recreates, waves or None),)
 
 
 def _inventory_entry(identifier: str) -> Ref | None:

@@ -125,6 +125,7 @@ class CascadeRule(KindRule):
     recreates: Conditional | None = None
     tracking: Tracking | None = None
     skip: Skip = Skip()
+    wave: Path | None = None
     waits_until_gone: StrictBool = False
     retries: StrictBool = False
 

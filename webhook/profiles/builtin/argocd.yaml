@@ -21,6 +21,7 @@ cascades:
       marks:
         argocd.argoproj.io/sync-options: {contains: Delete=false}
         helm.sh/resource-policy: keep
+    wave: item.syncWave
     waitsUntilGone: true
     retries: true
 

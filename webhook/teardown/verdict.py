@@ -1,0 +1,150 @@
+"""The verdict on one delete: a pure function of the graph and the request."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from webhook.graph.graph import Graph
+from webhook.graph.modes import mode_of, opted_in
+from webhook.graph.names import Mode
+from webhook.graph.node import Node, Tie, Workload
+from webhook.graph.refs import JOB, POD, Ref
+from webhook.profiles.catalog import Catalog
+from webhook.profiles.core import account_named
+from webhook.teardown.blocking import final_holds
+from webhook.teardown.cascade import Cascade
+from webhook.teardown.holds import Hold, Holds, Leniency
+from webhook.teardown.needs import Needs, may_be_needed
+from webhook.teardown.uninstall import attempt_has_failed, is_hook_need, refused_members, uninstall_by
+from webhook.teardown.view import View
+
+# Enough to word a denial. An operator can have tens of thousands of dependents.
+ENOUGH_HOLDS = 50
+
+
+class Outcome(StrEnum):
+    ALLOW = "allow"
+    WARN = "warn"
+    DENY = "deny"
+    DEFER = "defer"
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    root: Node
+    user: str = ""
+    orphan: bool = False
+    may_defer: bool = True
+
+
+@dataclass(slots=True)
+class Verdict:
+    """If `audit` is set, the outcome is what enforce mode would have done."""
+
+    needs: Needs
+    cascade: Cascade
+    outcome: Outcome = Outcome.ALLOW
+    audit: bool = False
+    holds: list[Hold] = field(default_factory=list)
+    cautions: list[Hold] = field(default_factory=list)  # broken needs that only warn
+    overridden: list[Hold] = field(default_factory=list)
+    partial: bool = False  # there are more holds than these
+    uninstall: Node | None = None  # the release whose uninstall sent this delete
+    for_retry: bool = False  # held only so that the pre-delete hooks can run again
+
+    @property
+    def root(self) -> Node:
+        return self.cascade.root
+
+    @property
+    def refuses(self) -> bool:
+        return self.outcome in (Outcome.DENY, Outcome.DEFER)
+
+
+def is_inert(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bool:
+    """True if the delete takes nothing else and breaks nothing, so that `judge` would allow it."""
+    return not (
+        ref.kind in catalog.root_kinds or uid in graph.children.entries or may_be_needed(graph, catalog, ref)
+    )
+
+
+def judge(view: View, delete: Delete, limit: int | None = ENOUGH_HOLDS) -> Verdict:
+    verdict = Verdict(Needs(view), Cascade(view, delete.root, orphan=delete.orphan))
+    _collect(verdict, delete, limit)
+    verdict.uninstall = release = uninstall_by(view, delete.root, delete.user)
+    if verdict.holds:
+        verdict.outcome = Outcome.DENY
+    elif verdict.cautions:
+        verdict.outcome = Outcome.WARN
+    if release is not None:
+        _settle_uninstall(verdict, release, delete.may_defer)
+    for holds in (verdict.holds, verdict.cautions):
+        holds.sort(key=_prominence)
+    return verdict
+
+
+def _collect(verdict: Verdict, delete: Delete, limit: int | None) -> None:
+    audited: list[Hold] = []
+    for hold in final_holds(verdict.needs, verdict.cascade):
+        if hold.need.relation.transient and _is_sent_by_hook(verdict.needs.view, delete.user):
+            hold = hold._replace(leniency=Leniency.CYCLE)
+        if hold.override:
+            into = verdict.overridden
+        elif hold.leniency:
+            into = verdict.cautions
+        else:
+            into = verdict.holds if hold.mode is Mode.ENFORCE else audited
+        if len(into) != limit:
+            into.append(hold)
+        elif into is verdict.holds:
+            break
+    if audited and not verdict.holds:
+        verdict.holds, verdict.audit = audited, True
+    verdict.partial = len(verdict.holds) == limit
+
+
+def _is_sent_by_hook(view: View, user: str) -> bool:
+    """A clean-up hook may delete accounts, its own included, and cannot finish if that is refused."""
+    account = account_named(user)
+    return account is not None and any(
+        node.hook
+        and node.ref.kind in (JOB, POD)
+        and isinstance(node.facts, Workload)
+        and not node.facts.finished
+        for node in view.linked(Tie.RUNS_AS, account)
+    )
+
+
+def _settle_uninstall(verdict: Verdict, release: Node, may_defer: bool) -> None:
+    view, root = verdict.needs.view, verdict.root
+    mode = Mode.ENFORCE if view.enforce_all else mode_of(view.graph, release)
+    for_hooks = is_hook_need(view, release, root) and opted_in(mode) and not (root.override or root.deleting)
+    if not verdict.holds and not for_hooks:
+        return
+    refused = refused_members(view, release, defer=may_defer)
+    if root.ref in refused and verdict.holds:
+        lasting = {hold.dependent.ref for hold in refused[root.ref]}
+        verdict.holds = [hold for hold in verdict.holds if hold.dependent.ref in lasting] or verdict.holds
+        return
+    causes = [hold for holds in refused.values() for hold in holds]
+    enforced = [hold for hold in causes if hold.mode is Mode.ENFORCE]
+    failed = attempt_has_failed(view, release)
+    if for_hooks and (causes or failed):
+        verdict.outcome, verdict.for_retry = Outcome.DENY, True
+        verdict.holds = (enforced or causes)[:ENOUGH_HOLDS]
+        verdict.audit = mode is not Mode.ENFORCE or not (enforced or failed)
+    elif verdict.holds and may_defer:
+        verdict.outcome = Outcome.DEFER
+
+
+def _prominence(hold: Hold) -> tuple[bool, bool, int, int, Ref]:
+    """A Cluster says more than its infrastructure object, and a profile lists its weightiest need first."""
+    relation, dependent = hold.need.relation, hold.dependent
+    relations = [link.relation for link in dependent.links if link.relation.tie is Tie.NEEDS]
+    rank = relations.index(relation) if relation in relations else 0
+    return (relation.transient, not relation.until_parts_gone, len(hold.need.edges), rank, dependent.ref)
+
+
+def needed_in(verdict: Verdict) -> list[Node]:
+    """The objects below the root that something needs, so that their own deletes could be held later."""
+    below = (node for node in Holds(verdict.needs, verdict.cascade).providers() if node is not verdict.root)
+    return [node for node in below if any(verdict.needs.on(node, transient=True))]

@@ -1,0 +1,58 @@
+"""The graph as one judgement sees it: at one time, within a budget, perhaps with some objects taken away."""
+
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from webhook.graph.graph import Graph
+from webhook.graph.node import Node, Tie
+from webhook.graph.refs import Ref, namespace_ref
+from webhook.profiles.catalog import Catalog
+
+
+class OverBudget(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class Budget:
+    steps: float = math.inf  # roughly, objects looked at
+    deadline: float = math.inf  # on the monotonic clock
+
+    def spend(self, steps: int) -> None:
+        self.steps -= steps
+        if self.steps < 0 or time.monotonic() > self.deadline:
+            raise OverBudget
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    graph: Graph
+    catalog: Catalog
+    now: float
+    enforce_all: bool = False  # judge as enforce mode would, whatever the labels
+    budget: Budget = field(default_factory=Budget)
+    gone: frozenset[Ref] = frozenset()
+
+    def without(self, refs: Iterable[Ref]) -> Self:
+        return replace(self, gone=self.gone.union(refs))
+
+    def get(self, ref: Ref) -> Node | None:
+        return None if ref in self.gone else self.graph.get(ref)
+
+    def find(self, refs: Iterable[Ref]) -> list[Node]:
+        return self.present(self.graph.find(refs))
+
+    def present(self, nodes: list[Node]) -> list[Node]:
+        if len(nodes) > 1:
+            self.budget.spend(len(nodes))
+        return [node for node in nodes if node.ref not in self.gone] if self.gone else nodes
+
+    def linked(self, tie: Tie, target: Ref) -> list[Node]:
+        return self.present(self.graph.linked(tie, target))
+
+    def terminating(self, namespace: str) -> bool:
+        node = self.get(namespace_ref(namespace)) if namespace else None
+        return node is not None and node.deleting

@@ -1,0 +1,168 @@
+"""A verdict in words: the blocker, the chain that leads to it, and what to do next."""
+
+from collections import Counter
+
+from webhook.graph import names
+from webhook.graph.node import Node
+from webhook.graph.refs import NAMESPACE, RELEASE, WORKLOADS
+from webhook.teardown.blocking import can_be_ordered
+from webhook.teardown.commands import delete_command, kubectl, printable
+from webhook.teardown.holds import Hold, Leniency
+from webhook.teardown.order import handle_of
+from webhook.teardown.verdict import Outcome, Verdict
+from webhook.teardown.view import View
+from webhook.teardown.wholes import parts_of, whole_of
+
+MAX_NAMED = 5
+
+WHY_ALLOWED = {
+    Leniency.GUESSED: "that is only a guess",
+    Leniency.REPLACEABLE: "this is not a teardown, and it can be put back",
+    Leniency.REGENERATED: "it will be regenerated",
+    Leniency.FOREIGN: "the reference comes from another namespace, and this one is not enforced",
+    Leniency.CYCLE: "holding it would leave the two waiting for each other",
+}
+
+
+def named_holds(holds: list[Hold]) -> list[Hold]:
+    """One for each of the first few dependents."""
+    first: dict[object, Hold] = {}
+    for hold in holds:
+        first.setdefault(hold.dependent.ref, hold)
+    return list(first.values())[:MAX_NAMED]
+
+
+def counted(count: int, kind: str) -> str:
+    if count == 1:
+        return f"1 {kind}"
+    if kind.endswith("y") and kind[-2:-1] not in "aeiou":
+        return f"{count} {kind[:-1]}ies"
+    return f"{count} {kind}{'es' if kind.endswith(('s', 'x')) else 's'}"
+
+
+def describe(view: View, node: Node) -> str:
+    """`Cluster org-acme/prod (3 Machines, 1 MachinePool)`."""
+    parts = parts_of(view, node) if whole_of(view, node) == node.ref else []
+    counts = sorted(Counter(part.ref.short_kind for part in parts).items())
+    summary = ", ".join(counted(count, kind) for kind, count in counts)
+    return f"{node.ref} ({summary})" if summary else str(node.ref)
+
+
+def cause(hold: Hold) -> list[str]:
+    """How the delete gets to the provider, and what the provider is needed for."""
+    root, edges = hold.chain[0], hold.need.edges
+    reason = f"{hold.need.relation.reason} {edges[0].finalizer}".strip()
+    through = [str(edge.source.ref) for edge in reversed(edges[1:])]
+    lines = []
+    if len(hold.chain) > 1:
+        steps = [_step(parent, node) for parent, node in zip(hold.chain, hold.chain[1:], strict=False)]
+        lines.append(f"It {_verb(root, hold.chain[1])} {' > '.join(steps)},")
+    elif not through:
+        lines.append(f"It is the {root.ref.short_kind}")
+    if through:
+        lines.append(f"{'which' if lines else 'It'} is used by {', and so by '.join(through)},")
+    return [*lines, f"which {reason}."] if len(hold.chain) > 1 or through else [f"{lines[0]} which {reason}."]
+
+
+def _step(parent: Node, node: Node) -> str:
+    return f"{node.ref.short_kind} {node.ref.name}" if parent.ref.kind == NAMESPACE else str(node.ref)
+
+
+def _verb(root: Node, child: Node) -> str:
+    if any(owner.uid == root.uid for owner in child.owners):
+        return "owns"
+    if root.inventories:
+        return root.inventories[0].pruning.verb
+    return "holds" if root.ref.kind == NAMESPACE else "deletes"
+
+
+def _blockers(verdict: Verdict, holds: list[Hold]) -> str:
+    view, named = verdict.needs.view, named_holds(holds)
+    listed = [describe(view, hold.dependent) for hold in named]
+    if more := len({hold.dependent.ref for hold in holds}) - len(named):
+        listed.append(f"{'at least ' if verdict.partial else ''}{more} more")
+    return listed[0] if len(listed) == 1 else f"{', '.join(listed[:-1])} and {listed[-1]}"
+
+
+def _strands(verdict: Verdict, holds: list[Hold], modal: str = "would") -> list[str]:
+    head = f"deleting {holds[0].chain[0].ref} {modal} strand {_blockers(verdict, holds)}."
+    return [head, *(f"  {line}" for line in cause(holds[0]))]
+
+
+def explain(verdict: Verdict) -> list[str]:
+    """Lines. Each command stands on a line of its own, and there are none for a plain allow."""
+    if verdict.outcome is Outcome.DEFER:
+        lines = [
+            f"{verdict.root.ref} stays for {_blockers(verdict, verdict.holds)}; pruneguard deletes it later.",
+            *(f"  {line}" for line in cause(verdict.holds[0])),
+        ]
+    elif verdict.for_retry:
+        lines = [
+            f"{verdict.root.ref} stays, so that the pre-delete hooks can run when the uninstall is repeated."
+        ]
+        if verdict.holds:
+            lines += [f"  {line}" for line in _strands(verdict, verdict.holds)]
+        lines.append(f"  {_escape('it')}")
+    elif verdict.outcome is Outcome.DENY:
+        lines = [*_strands(verdict, verdict.holds), *(f"  {line}" for line in _advice(verdict))]
+    elif verdict.cautions and (leniency := verdict.cautions[0].leniency):
+        lines = [
+            *_strands(verdict, verdict.cautions, "may"),
+            f"  It is allowed, because {WHY_ALLOWED[leniency]}.",
+        ]
+    else:
+        lines = []
+    return [printable(line) for line in lines]
+
+
+def _advice(verdict: Verdict) -> list[str]:
+    needs, root = verdict.needs, verdict.root
+    graph, lead = needs.view.graph, verdict.holds[0]
+    handles = list(
+        {
+            handle.ref: handle for handle in (handle_of(needs, one) for one in named_holds(verdict.holds))
+        }.values()
+    )
+    staying = [handle for handle in handles if not _is_going(verdict, handle)]
+    in_git = [handle for handle in staying if needs.ancestry.recreator(handle)]
+    by_hand = [handle for handle in staying if handle not in in_git]
+    lines = []
+    if lead.need.relation.transient:
+        lines.append("Try again once that has finished.")
+    elif not staying:
+        lines.append("That is being deleted already. This delete goes through once it has finished.")
+    else:
+        if by_hand:
+            lines.append(f"Delete {_the(by_hand, lead)} first:")
+            lines += [f"  {delete_command(graph, handle.ref)}" for handle in by_hand]
+        if in_git:
+            lines.append(f"Remove {_the(in_git, lead)} from Git first.")
+    if can_be_ordered(root) and all(hold.trapped for hold in verdict.holds):
+        offer = "Or have it all torn down in a safe order, and delete again:"
+        lines[-1:] = [lines[-1], offer] if by_hand and not in_git else [f"{lines[-1]} {offer}"]
+        lines.append(f"  {kubectl(graph, 'annotate', root.ref, f'{names.TEARDOWN}={names.ORDERED}')}")
+    # Each part of a controller is refused in turn, and one annotation on its workload covers them all.
+    workloads = [edge.source for edge in lead.need.edges[1:] if edge.source.ref.kind in WORKLOADS]
+    subject = (
+        workloads[0].ref
+        if verdict.uninstall and workloads
+        else lead.dependent.ref
+        if root.ref.kind == RELEASE
+        else "it"
+    )
+    return [*lines, _escape(str(subject))]
+
+
+def _is_going(verdict: Verdict, node: Node) -> bool:
+    route = verdict.needs.ancestry.route(node, unattended=True)
+    return route is not None and all(taker.node.ref != verdict.root.ref for taker in route)
+
+
+def _the(handles: list[Node], lead: Hold) -> str:
+    if len(handles) == 1 and handles[0].ref == lead.dependent.ref:
+        return f"the {lead.dependent.ref.short_kind}"
+    return ", ".join(str(handle.ref) for handle in handles)
+
+
+def _escape(subject: str) -> str:
+    return f'To go ahead regardless, annotate {subject} with {names.ALLOW_DELETE}="<reason>".'
