@@ -1,0 +1,69 @@
+groups:
+  - name: pruneguard
+    rules:
+      - alert: PruneguardDown
+        expr: absent(pruneguard_ready == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica is ready. Deletes are not guarded, or are refused if the failure policy is Fail.
+      - alert: PruneguardNoLeader
+        expr: max(pruneguard_leader) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica leads, so deferred deletes, clean-up and certificate renewal have stopped.
+      - alert: PruneguardNotRegistered
+        expr: max(pruneguard_registered) == 0 and max(pruneguard_leader) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook configuration named pruneguard is missing, so its reviews do not arrive.
+      - alert: PruneguardUnjudgedReviews
+        expr: sum by (cause) (rate(pruneguard_unjudged_reviews_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Reviews keep being answered without a verdict.
+      - alert: PruneguardSlowReviews
+        expr: histogram_quantile(0.99, sum by (le) (rate(pruneguard_review_seconds_bucket[5m]))) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: One review in a hundred takes more than a second, of the three that the API server waits.
+      - alert: PruneguardDeferredDeleteOverdue
+        expr: max(pruneguard_deferred_deletes{state="overdue"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Helm was told that an object is deleted, and something still needs it.
+      - alert: PruneguardForgottenPrune
+        expr: max(pruneguard_forgotten_prunes) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Flux will not try a refused prune again, so the object stays although it has left Git.
+      - alert: PruneguardUnreadKinds
+        expr: max(pruneguard_unread_kinds) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Some kinds cannot be listed, and their objects are not guarded.
+      - alert: PruneguardBadProfile
+        expr: max(pruneguard_bad_profiles) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: One of your profiles does not load.
+      - alert: PruneguardLoopFailing
+        expr: sum by (loop) (rate(pruneguard_loop_failures_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A background loop keeps failing.
+      - alert: PruneguardCertificateExpiring
+        expr: min(pruneguard_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The serving certificate expires within a week, and should have been renewed by now.

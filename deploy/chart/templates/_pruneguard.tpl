@@ -1,0 +1,76 @@
+{{/* Names are fixed: a cluster has one pruneguard, and the server finds its objects by name. */}}
+{{- define "pruneguard.metadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+labels: {app.kubernetes.io/name: pruneguard}
+{{- end }}
+
+{{- define "pruneguard.podSpec" -}}
+serviceAccountName: pruneguard
+{{- /* The Service's own variables would start with PRUNEGUARD_, as the settings do. */}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- if get $.Values $field }}
+{{ pick $.Values $field | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "pruneguard.container" -}}
+{{- with .Values.image -}}
+{{- $version := .digest | empty | ternary (print ":" (.tag | default $.Chart.AppVersion)) (print "@" .digest) -}}
+image: {{ print .repository $version | quote }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+resources: {{- toYaml .Values.resources | nindent 2 }}
+{{- end }}
+
+{{- define "pruneguard.configuration" -}}
+name: pruneguard
+labels: {app.kubernetes.io/name: pruneguard}
+{{- $annotations := deepCopy .Values.webhookAnnotations }}
+{{- if eq .Values.tls.source "certManager" }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (print .Release.Namespace "/pruneguard") }}
+{{- end }}
+{{- with $annotations }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the root context, a path and a failure policy. The caBundle is left to whoever keeps the CA. */}}
+{{- define "pruneguard.call" -}}
+{{- $root := index . 0 -}}
+clientConfig:
+  service:
+    name: pruneguard
+    namespace: {{ $root.Release.Namespace | quote }}
+    port: {{ $root.Values.port }}
+    path: {{ index . 1 }}
+admissionReviewVersions: [v1]
+sideEffects: NoneOnDryRun
+timeoutSeconds: 3
+failurePolicy: {{ index . 2 }}
+{{- end }}
+
+{{- define "pruneguard.everywhere" -}}
+namespaceSelector:
+  matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ .Release.Namespace | quote }}]}
+{{- end }}
+
+{{- define "pruneguard.optedIn" -}}
+{{ include "pruneguard.everywhere" . }}
+    - {key: pruneguard.io/mode, operator: In, values: [enforce, audit]}
+{{- end }}

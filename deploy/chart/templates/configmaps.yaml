@@ -1,0 +1,19 @@
+# It owns the Secret, the Lease and the records that the server creates, so they go when it does.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: pruneguard
+  {{- include "pruneguard.metadata" . | nindent 2 }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: pruneguard-profiles
+  {{- include "pruneguard.metadata" . | nindent 2 }}
+{{- with .Values.profiles }}
+data:
+  {{- range $name, $profile := . }}
+  {{ $name }}.yaml: |
+    {{- merge (deepCopy $profile) (dict "name" $name) | toYaml | nindent 4 }}
+  {{- end }}
+{{- end }}

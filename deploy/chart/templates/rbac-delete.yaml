@@ -1,0 +1,44 @@
+{{- if .Values.rbac.delete.enabled }}
+# What an uninstall can leave behind, and what it can be made to wait for.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pruneguard-delete
+  labels: {app.kubernetes.io/name: pruneguard}
+rules:
+  # Finished hooks, and the Leases of Pods that have gone.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [delete]}
+  # The parts of a controller, a backend or a hook.
+  - {apiGroups: [""], resources: [configmaps, namespaces, secrets, serviceaccounts, services], verbs: [delete]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [delete]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [delete]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings, clusterroles, rolebindings, roles]
+    verbs: [delete]
+  # The providers that the built-in profiles name.
+  - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [delete]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [clusterclasses], verbs: [delete]}
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources:
+      - awsclustercontrolleridentities
+      - awsclusterroleidentities
+      - awsclusterstaticidentities
+      - azureclusteridentities
+      - openstackclusteridentities
+      - vsphereclusteridentities
+    verbs: [delete]
+  {{- range .Values.rbac.delete.extraRules }}
+  - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [delete]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: pruneguard-delete
+  labels: {app.kubernetes.io/name: pruneguard}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: pruneguard-delete}
+subjects:
+  - {kind: ServiceAccount, name: pruneguard, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

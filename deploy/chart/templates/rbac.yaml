@@ -1,0 +1,82 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pruneguard
+  {{- include "pruneguard.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pruneguard
+  labels: {app.kubernetes.io/name: pruneguard}
+rules:
+  {{- if not (has "*" .Values.rbac.read.apiGroups) }}
+  - apiGroups: [""]
+    resources: [configmaps, namespaces, persistentvolumeclaims, pods, secrets, serviceaccounts, services]
+    verbs: [get, list, watch]
+  - apiGroups:
+      - admissionregistration.k8s.io
+      - apiextensions.k8s.io
+      - apiregistration.k8s.io
+      - apps
+      - batch
+      - coordination.k8s.io
+      - rbac.authorization.k8s.io
+    resources: ["*"]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- with .Values.rbac.read.apiGroups }}
+  # Any object can be part of a cascade, or carry a finalizer.
+  - apiGroups: {{ toJson . }}
+    resources: ["*"]
+    verbs: [get, list, watch]
+  {{- end }}
+  # Helm, Flux and the garbage collector hide a denial's message.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # A review is not trusted: the API server is asked whether its user has the right.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # The CA bundle and the linked namespaces; and unregistering, as the first step of an uninstall.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [pruneguard]
+    verbs: [update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: pruneguard
+  labels: {app.kubernetes.io/name: pruneguard}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: pruneguard}
+subjects:
+  - {kind: ServiceAccount, name: pruneguard, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pruneguard
+  {{- include "pruneguard.metadata" . | nindent 2 }}
+# A create cannot be limited to a name.
+rules:
+  # Records.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, update, delete]}
+  # Leader election.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [pruneguard], verbs: [update]}
+  {{- if ne .Values.tls.source "certManager" }}
+  # The serving certificate.
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [pruneguard-tls], verbs: [update]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pruneguard
+  {{- include "pruneguard.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pruneguard}
+subjects:
+  - {kind: ServiceAccount, name: pruneguard, namespace: {{ .Release.Namespace | quote }}}

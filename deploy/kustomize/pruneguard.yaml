@@ -1,0 +1,382 @@
+# Written by render.sh. Change the chart, not this file.
+---
+# Source: pruneguard/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: pruneguard
+  namespace: "pruneguard-system"
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  maxUnavailable: 1
+  # A broken pruneguard must not hold up a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: pruneguard}
+---
+# Source: pruneguard/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pruneguard
+  namespace: "pruneguard-system"
+  labels: {app.kubernetes.io/name: pruneguard}
+---
+# Source: pruneguard/templates/configmaps.yaml
+# It owns the Secret, the Lease and the records that the server creates, so they go when it does.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: pruneguard
+  namespace: "pruneguard-system"
+  labels: {app.kubernetes.io/name: pruneguard}
+---
+# Source: pruneguard/templates/configmaps.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: pruneguard-profiles
+  namespace: "pruneguard-system"
+  labels: {app.kubernetes.io/name: pruneguard}
+---
+# Source: pruneguard/templates/rbac-delete.yaml
+# What an uninstall can leave behind, and what it can be made to wait for.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pruneguard-delete
+  labels: {app.kubernetes.io/name: pruneguard}
+rules:
+  # Finished hooks, and the Leases of Pods that have gone.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [delete]}
+  # The parts of a controller, a backend or a hook.
+  - {apiGroups: [""], resources: [configmaps, namespaces, secrets, serviceaccounts, services], verbs: [delete]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [delete]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [delete]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings, clusterroles, rolebindings, roles]
+    verbs: [delete]
+  # The providers that the built-in profiles name.
+  - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [delete]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [clusterclasses], verbs: [delete]}
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources:
+      - awsclustercontrolleridentities
+      - awsclusterroleidentities
+      - awsclusterstaticidentities
+      - azureclusteridentities
+      - openstackclusteridentities
+      - vsphereclusteridentities
+    verbs: [delete]
+---
+# Source: pruneguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pruneguard
+  labels: {app.kubernetes.io/name: pruneguard}
+rules:
+  # Any object can be part of a cascade, or carry a finalizer.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [get, list, watch]
+  # Helm, Flux and the garbage collector hide a denial's message.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # A review is not trusted: the API server is asked whether its user has the right.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # The CA bundle and the linked namespaces; and unregistering, as the first step of an uninstall.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [pruneguard]
+    verbs: [update, delete]
+---
+# Source: pruneguard/templates/rbac-delete.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: pruneguard-delete
+  labels: {app.kubernetes.io/name: pruneguard}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: pruneguard-delete}
+subjects:
+  - {kind: ServiceAccount, name: pruneguard, namespace: "pruneguard-system"}
+---
+# Source: pruneguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: pruneguard
+  labels: {app.kubernetes.io/name: pruneguard}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: pruneguard}
+subjects:
+  - {kind: ServiceAccount, name: pruneguard, namespace: "pruneguard-system"}
+---
+# Source: pruneguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pruneguard
+  namespace: "pruneguard-system"
+  labels: {app.kubernetes.io/name: pruneguard}
+# A create cannot be limited to a name.
+rules:
+  # Records.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, update, delete]}
+  # Leader election.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [pruneguard], verbs: [update]}
+  # The serving certificate.
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [pruneguard-tls], verbs: [update]}
+---
+# Source: pruneguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pruneguard
+  namespace: "pruneguard-system"
+  labels: {app.kubernetes.io/name: pruneguard}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pruneguard}
+subjects:
+  - {kind: ServiceAccount, name: pruneguard, namespace: "pruneguard-system"}
+---
+# Source: pruneguard/templates/deployment.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: pruneguard
+  namespace: "pruneguard-system"
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  selector: {app.kubernetes.io/name: pruneguard}
+  ports:
+    - {name: https, port: 8443, targetPort: https}
+---
+# Source: pruneguard/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: pruneguard
+  namespace: "pruneguard-system"
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels: {app.kubernetes.io/name: pruneguard}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: pruneguard
+    spec:
+      serviceAccountName: pruneguard
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      nodeSelector:
+        kubernetes.io/os: linux
+      terminationGracePeriodSeconds: 30
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: pruneguard}
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: pruneguard}
+      containers:
+        - name: pruneguard
+          image: "pruneguard:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            limits:
+              cpu: "2"
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 256Mi
+          args:
+            - serve
+            - --listen=[$(POD_IP)]:8443
+            - --namespace=pruneguard-system
+            - --owner-config-map=pruneguard
+            - --profiles=/etc/pruneguard/profiles
+            - --failure-policy=Ignore
+            - --shutdown-seconds=5
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+          ports:
+            - {name: https, containerPort: 8443}
+          startupProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          volumeMounts:
+            - {name: profiles, mountPath: /etc/pruneguard/profiles, readOnly: true}
+      volumes:
+        - name: profiles
+          configMap: {name: pruneguard-profiles}
+---
+# Source: pruneguard/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: pruneguard
+  labels: {app.kubernetes.io/name: pruneguard}
+webhooks:
+  - name: hooks.pruneguard.io
+    clientConfig:
+      service:
+        name: pruneguard
+        namespace: "pruneguard-system"
+        port: 8443
+        path: /hooks
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+    failurePolicy: Ignore
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pruneguard-system"]}
+        - {key: pruneguard.io/mode, operator: In, values: [enforce, audit]}
+    reinvocationPolicy: Never
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [configmaps, pods, secrets, serviceaccounts]
+        scope: "*"
+      - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: ["*"], resources: [jobs], scope: "*"}
+      - operations: [CREATE, UPDATE]
+        apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: ["*"]
+        resources: [clusterrolebindings, clusterroles, rolebindings, roles]
+        scope: "*"
+    matchConditions:
+      - name: hook-or-release
+        expression: >-
+          (has(object.type) && object.type == 'helm.sh/release.v1') || (has(object.metadata.annotations) &&
+          ('helm.sh/hook' in object.metadata.annotations ||
+          'argocd.argoproj.io/hook' in object.metadata.annotations))
+---
+# Source: pruneguard/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: pruneguard
+  labels: {app.kubernetes.io/name: pruneguard}
+webhooks:
+  # Cluster-scoped objects and cascade roots, which can take opted-in objects with them from anywhere.
+  - name: delete.pruneguard.io
+    clientConfig:
+      service:
+        name: pruneguard
+        namespace: "pruneguard-system"
+        port: 8443
+        path: /delete
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+    failurePolicy: Ignore
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pruneguard-system"]}
+    rules:
+      - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Cluster}
+      - {operations: [DELETE], apiGroups: [application.giantswarm.io], apiVersions: ["*"], resources: [apps], scope: Namespaced}
+      - {operations: [DELETE], apiGroups: [argoproj.io], apiVersions: ["*"], resources: [applications], scope: Namespaced}
+      - {operations: [DELETE], apiGroups: [helm.toolkit.fluxcd.io], apiVersions: ["*"], resources: [helmreleases], scope: Namespaced}
+      - {operations: [DELETE], apiGroups: [kustomize.toolkit.fluxcd.io], apiVersions: ["*"], resources: [kustomizations], scope: Namespaced}
+    matchConditions:
+      - name: not-churn-or-own
+        expression: >-
+          !((request.resource.group + '/' + request.resource.resource) in ['/nodes',
+          'certificates.k8s.io/certificatesigningrequests', 'networking.k8s.io/ipaddresses',
+          'resource.k8s.io/resourceslices', 'storage.k8s.io/csinodes', 'storage.k8s.io/volumeattachments']) &&
+          !(request.resource.group == 'rbac.authorization.k8s.io' && oldObject != null &&
+          oldObject.metadata.name in ['pruneguard', 'pruneguard-delete'])
+  # The rest of an opted-in namespace. Pods and ReplicaSets count only when the namespace is being emptied.
+  - name: labelled.delete.pruneguard.io
+    clientConfig:
+      service:
+        name: pruneguard
+        namespace: "pruneguard-system"
+        port: 8443
+        path: /delete
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+    failurePolicy: Ignore
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pruneguard-system"]}
+        - {key: pruneguard.io/mode, operator: In, values: [enforce, audit]}
+    rules:
+      - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Namespaced}
+    matchConditions:
+      - name: can-be-needed
+        expression: >-
+          (request.resource.group + '/' + request.resource.resource) in ['/pods', 'apps/replicasets'] ?
+          has(request.userInfo.username) && request.userInfo.username in
+          ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'] :
+          (request.resource.group + '/' + request.resource.resource) == '/secrets' ?
+          !(oldObject != null && has(oldObject.type) && oldObject.type == 'helm.sh/release.v1') :
+          !((request.resource.group + '/' + request.resource.resource) in ['/endpoints', '/events',
+          'apps/controllerrevisions', 'coordination.k8s.io/leases', 'discovery.k8s.io/endpointslices',
+          'events.k8s.io/events', 'application.giantswarm.io/apps', 'argoproj.io/applications',
+          'helm.toolkit.fluxcd.io/helmreleases', 'kustomize.toolkit.fluxcd.io/kustomizations'])
+  # Learns which controller adds which finalizer. It never refuses, so it never fails closed.
+  - name: observe.pruneguard.io
+    clientConfig:
+      service:
+        name: pruneguard
+        namespace: "pruneguard-system"
+        port: 8443
+        path: /observe
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+    failurePolicy: Ignore
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pruneguard-system"]}
+        - {key: pruneguard.io/mode, operator: In, values: [enforce, audit]}
+    rules:
+      - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: "*"}
+    matchConditions:
+      - name: adds-finalizer
+        expression: >-
+          has(object.metadata.finalizers) && request.resource.group != 'coordination.k8s.io' &&
+          has(request.userInfo.username) && request.userInfo.username.startsWith('system:serviceaccount:') &&
+          !request.userInfo.username.startsWith('system:serviceaccount:kube-system:') &&
+          object.metadata.finalizers.exists(f,
+          !has(oldObject.metadata.finalizers) || !(f in oldObject.metadata.finalizers))
