@@ -1,0 +1,117 @@
+"""Reading Helm's release records from the API."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from webhook.cluster.discovery import SECRETS
+from webhook.cluster.log import log
+from webhook.cluster.mirror import Mirror
+from webhook.graph.fields import Json, text
+from webhook.graph.node import Node, Revision, Tie
+from webhook.graph.records import Manifest
+from webhook.graph.refs import SECRET, Ref
+from webhook.hooks.documents import BadRecord
+from webhook.hooks.record import ReleaseRecord
+from webhook.profiles.metadata import bare_node
+
+T = TypeVar("T")
+
+MAX_MANIFESTS = 64
+MAX_REMEMBERED = 1024
+IN_FLIGHT = ("pending-install", "pending-upgrade", "pending-rollback", "uninstalling")
+
+# Each record that is being read may take tens of megabytes, so only two are at a time.
+_decoders = ThreadPoolExecutor(max_workers=2, thread_name_prefix="records")
+# Releases can stay pending for months, and each hook's review would read them all again.
+_running: OrderedDict[tuple[str, int], frozenset[Ref]] = OrderedDict()
+
+
+async def examine(mirror: Mirror, secret: Json, question: Callable[[ReleaseRecord], T]) -> T:
+    """What `question` makes of a Secret's record, worked out off the event loop. Raises `BadRecord`."""
+    data, namespace = text(secret, "data", "release"), text(secret, "metadata", "namespace")
+    kinds = dict(mirror.graph.kinds)
+    return await asyncio.get_running_loop().run_in_executor(
+        _decoders, lambda: question(ReleaseRecord(data, namespace, kinds))
+    )
+
+
+async def examine_live(mirror: Mirror, secret: Node, question: Callable[[ReleaseRecord], T]) -> T | None:
+    """The same for a Secret that is read now. None if it has gone, been replaced, or is corrupt."""
+    body = await mirror.api.get(SECRETS, secret.ref.namespace, secret.ref.name)
+    if body is None or text(body, "metadata", "uid") != secret.uid:
+        return None
+    try:
+        return await examine(mirror, body, question)
+    except BadRecord as error:
+        log("release-record-skipped", logging.WARNING, secret=secret.ref.path, cause=str(error))
+        return None
+
+
+def newest_secret(release: Node) -> Node:
+    name = release.facts.secret if isinstance(release.facts, Revision) else ""
+    return Node(Ref(SECRET, release.ref.namespace, name), release.uid)
+
+
+async def load_manifest(mirror: Mirror, release: Ref) -> None:
+    """Put what the release's newest record says in `graph.manifests`, unless that record is corrupt."""
+    graph = mirror.graph
+    node, known = graph.get(release), graph.manifests.get(release)
+    if node is None or (known is not None and known.uid == node.uid):
+        return
+
+    def summarise(record: ReleaseRecord) -> Manifest:
+        chart = record.chart()
+        return Manifest(node.uid, frozenset(chart.objects), chart.pre_delete_needs())
+
+    if manifest := await examine_live(mirror, newest_secret(node), summarise):
+        graph.manifests.pop(release, None)
+        graph.manifests[release] = manifest
+        while len(graph.manifests) > MAX_MANIFESTS:
+            del graph.manifests[next(iter(graph.manifests))]
+
+
+async def newest_records(mirror: Mirror, namespace: str = "", selector: str = "") -> dict[Ref, Node]:
+    """For each release, the newest of its Secrets that match, read live."""
+    labels = f"owner=helm,{selector}" if selector else "owner=helm"
+    bodies = await mirror.api.list_all(SECRETS, namespace, metadata_only=True, labels=labels)
+    nodes = (bare_node(SECRET, body) for body in bodies)
+    revisions = sorted(((n.facts, n) for n in nodes if isinstance(n.facts, Revision)), key=lambda p: p[0])
+    return {release: node for _, node in revisions for release in node.targets(Tie.RECORDS)}
+
+
+async def releases_running(mirror: Mirror, hook: Ref, *, test: bool) -> dict[Ref, Node]:
+    """The releases whose live record says that Helm is running this hook, each with that Secret.
+
+    `helm test` leaves the release's status alone, so a test is looked for among its neighbours instead.
+    """
+    if not test:
+        records = await newest_records(mirror, selector=f"status in ({','.join(IN_FLIGHT)})")
+    else:
+        records = await newest_records(mirror, hook.namespace) if hook.namespace else {}
+    running = await asyncio.gather(*(_running_hooks(mirror, secret) for secret in records.values()))
+    return {
+        release: secret
+        for (release, secret), hooks in zip(records.items(), running, strict=True)
+        if hook in hooks
+    }
+
+
+async def _running_hooks(mirror: Mirror, secret: Node) -> frozenset[Ref]:
+    key = (secret.uid, secret.version)
+    found = _running.get(key)
+    if found is None:
+        found = await examine_live(mirror, secret, _running_in) or frozenset()
+        _running[key] = found
+        if len(_running) > MAX_REMEMBERED:
+            _running.popitem(last=False)
+    return found
+
+
+def _running_in(record: ReleaseRecord) -> frozenset[Ref]:
+    """An interrupted run leaves its hook marked, so there can be a few."""
+    running = sorted((hook for hook in record.hooks if hook.running_since), key=lambda h: h.running_since)
+    return frozenset(hook.ref for hook in running[-8:] if len(hook.ref.path) < 512)

@@ -1,0 +1,80 @@
+"""Reading the YAML in a release record, which any tenant can write, in bounded time and memory."""
+
+import re
+from collections.abc import Container, Iterator
+
+import yaml
+
+from webhook.graph.fields import Json, items, text
+
+MAX_DEPTH = 64
+MAX_DOCUMENT_VALUES = 50_000
+MAX_VALUES = 500_000
+
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_SEPARATOR = re.compile(r"^---", re.MULTILINE)
+_HEADER = re.compile(r"^(?:apiVersion|kind|metadata):.*+(?:\n(?:[ \t#\r].*+|(?=\n)))*+", re.MULTILINE)
+_KIND = re.compile(r"^kind:[ \t]*[\"']?(\w+)", re.MULTILINE)
+
+
+class BadRecord(Exception):
+    """Says why a release record is skipped. It never quotes the record, which holds Secrets."""
+
+
+class DocumentReader:
+    """All the documents that one reader loads share one budget of values."""
+
+    def __init__(self, whole_kinds: Container[str]) -> None:
+        self._whole_kinds = whole_kinds
+        self._left = MAX_VALUES
+
+    def objects(self, manifest: str) -> Iterator[Json]:
+        """Of a kind that is not asked for whole, only `apiVersion`, `kind` and `metadata` are certain."""
+        start = 0
+        for separator in _SEPARATOR.finditer(manifest):
+            yield from self._objects(manifest[start : separator.start()])
+            start = separator.end()
+        yield from self._objects(manifest[start:])
+
+    def _objects(self, document: str) -> list[Json]:
+        body = self._header(document) or self._load(document)
+        found = items(body, "items") if text(body, "kind").endswith("List") else []
+        return [one for one in found or [body] if text(one, "kind")]
+
+    def _header(self, document: str) -> Json | None:
+        """Most of a chart's bytes are CRDs and configuration, which would take seconds to parse."""
+        kind = _KIND.search(document)
+        if kind is None or kind[1] in self._whole_kinds or kind[1].endswith("List"):
+            return None
+        lines = [found[0] for found, _ in zip(_HEADER.finditer(document), range(6), strict=False)]
+        try:
+            header = self._load("\n".join(lines))
+        except BadRecord:
+            return None  # it may use an anchor from the rest of the document
+        return header if text(header, "metadata", "name") else None
+
+    def _load(self, document: str) -> Json:
+        try:
+            self._measure(document)
+            body = yaml.load(document, _Loader)
+        except (yaml.YAMLError, ValueError, KeyError, AttributeError, TypeError, IndexError, OverflowError):
+            # PyYAML lets the errors of its constructors through, as for month 13.
+            raise BadRecord("a manifest in it is not YAML") from None
+        return body if isinstance(body, dict) else {}
+
+    def _measure(self, document: str) -> None:
+        """Count values as aliases would multiply them, before anything is built."""
+        total, limit = 0, min(self._left, MAX_DOCUMENT_VALUES)
+        sizes: dict[str | None, int] = {}
+        nesting: list[tuple[str | None, int]] = []
+        for event in yaml.parse(document, _Loader):
+            if isinstance(event, yaml.CollectionStartEvent):
+                nesting.append((event.anchor, total))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, start = nesting.pop()
+                sizes[anchor] = total - start
+            total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            if total > limit or len(nesting) > MAX_DEPTH:
+                self._left -= min(total, limit)
+                raise BadRecord("its manifests are nested too deeply, or hold too many values")
+        self._left -= total
