@@ -1,6 +1,6 @@
 """An admission request, and the answer to it."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -9,6 +9,7 @@ from webhook.graph.fields import Json
 from webhook.graph.refs import NAMESPACE, Ref, group_kind
 
 Outcome = Literal["allow", "warn", "deny", "defer", "audit", "override", "patch", "unjudged"]
+T = TypeVar("T")
 _NULL = Raw(b"null")
 
 
@@ -60,12 +61,16 @@ class Request(Struct, rename="camel", gc=False):
         return Ref(kind, "" if kind == NAMESPACE else self.namespace, name)
 
 
-def decode_object(raw: Raw) -> Json:
+def decode_as(raw: Raw, shape: type[T]) -> T:
     try:
-        body = msgspec.json.decode(raw)
+        return msgspec.json.decode(raw, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        body = None
-    if not isinstance(body, dict) or not isinstance(body.get("metadata"), dict):
+        raise Malformed("the review's object is malformed") from None
+
+
+def decode_object(raw: Raw) -> Json:
+    body = decode_as(raw, Json)
+    if not isinstance(body.get("metadata"), dict):
         raise Malformed("the review's object has no metadata")
     return body
 

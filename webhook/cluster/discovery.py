@@ -14,7 +14,6 @@ EVENTS = ApiKind("Event", "v1", "events", True)
 LEASES = ApiKind(refs.LEASE, "v1", "leases", True)
 VALIDATING_WEBHOOKS = ApiKind(refs.VALIDATING_WEBHOOKS, "v1", "validatingwebhookconfigurations", False)
 MUTATING_WEBHOOKS = ApiKind(refs.MUTATING_WEBHOOKS, "v1", "mutatingwebhookconfigurations", False)
-ACCESS_REVIEWS = ApiKind("SubjectAccessReview.authorization.k8s.io", "v1", "subjectaccessreviews", False)
 
 _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,{JSON}"
 

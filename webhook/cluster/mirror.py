@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Iterable
 
 from webhook.cluster import metrics
@@ -31,6 +32,7 @@ UNINDEXED = frozenset(
 )
 PARALLEL_LISTS = 3
 PARALLEL_READS = 16
+EXTENSION_TRIES = 4
 
 
 class Mirror:
@@ -45,6 +47,7 @@ class Mirror:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._following = False
         self._pending: set[str] = set()
+        self._failures: Counter[str] = Counter()
         self._lists = asyncio.Semaphore(PARALLEL_LISTS)
         self._reads = asyncio.Semaphore(PARALLEL_READS)
 
@@ -206,7 +209,7 @@ class Mirror:
     def _retire(self, kind: str) -> None:
         if task := self._tasks.pop(kind, None):
             task.cancel()
-        for table in (self._watches, self.graph.kinds, self.graph.unread):
+        for table in (self._watches, self._failures, self.graph.kinds, self.graph.unread):
             table.pop(kind, None)
         for node in self.graph.of_kind(kind):
             self.graph.remove(node.ref)
@@ -227,7 +230,10 @@ class Mirror:
     def _failed(self, kind: str, error: ClusterError) -> None:
         metrics.RELISTS.inc()
         # An unreachable or busy server says nothing of this kind, so the index is not complete without it.
-        if not isinstance(error, ApiError) or error.code in (401, 410, 429, 504):
+        # But an extension whose backend is down can answer like that for ever.
+        self._failures[kind] += 1
+        given_up = kind in self._pending and self._failures[kind] >= EXTENSION_TRIES and _is_extension(kind)
+        if not given_up and (not isinstance(error, ApiError) or error.code in (401, 410, 429, 504)):
             return
         if kind in self._pending or kind not in self.graph.unread:
             log(
@@ -260,6 +266,11 @@ class _KindSink:
 
     def failed(self, error: ClusterError) -> None:
         self._mirror._failed(self._kind, error)
+
+
+def _is_extension(kind: str) -> bool:
+    group = kind.partition(".")[2]
+    return "." in group and not group.endswith(".k8s.io")
 
 
 def _identity(body: Json) -> tuple[str, str]:

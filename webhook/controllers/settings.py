@@ -42,19 +42,13 @@ class Settings(BaseSettings):
     failure_policy: Literal["Ignore", "Fail"] = "Ignore"
     review_seconds: float = Field(default=2.0, gt=0, le=25)
     watch_seconds: int = Field(default=300, ge=2)
+    shutdown_seconds: float = Field(default=0, ge=0)
     defer: bool = True
     defer_warn_seconds: float = Field(default=600, gt=0)
     defer_limit_seconds: float = Field(default=86400, gt=0)
     hook_ttl_seconds: int = Field(default=604800, ge=0)
     hook_deadline_seconds: int = Field(default=1800, gt=0)
     owner_config_map: Name | None = None
-    external_certificate: bool = Field(
-        default=False,
-        description="Serve Secret pruneguard-tls as another program, such as cert-manager, keeps it.",
-    )
-    ca_secret: Name | None = Field(
-        default=None, description="A TLS Secret with your own CA, to sign the serving certificate with."
-    )
-    lease_seconds: int = Field(
-        default=15, ge=2, description="How long after its last renewal a leader counts as gone."
-    )
+    external_certificate: bool = False
+    ca_secret: Name | None = None
+    lease_seconds: int = Field(default=15, ge=2)

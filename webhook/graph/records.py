@@ -62,6 +62,8 @@ class Uninstall(Stored, frozen=True):
     at: float
     pods: tuple[Ref, ...] = ()
     hooks: tuple[Ref, ...] = ()
+    pod_makers: tuple[Ref, ...] = ()  # the ReplicaSets and the like, after which Pods are named
+    enforced: bool = False  # the namespace's mode, in case it goes before the sweep
 
     @property
     def key(self) -> str:
@@ -73,6 +75,7 @@ class Deferral(Stored, frozen=True):
 
     target: Ref
     uid: str
+    owner: Ref  # the release, as the object names it
     release: Ref
     release_uid: str
     user: str

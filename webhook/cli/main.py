@@ -1,0 +1,47 @@
+"""The `pruneguard` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+from typing import Annotated
+
+import typer
+
+from webhook import __version__
+from webhook.cli.serve import serve
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"pruneguard {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def pruneguard(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Make Kubernetes teardown finish.
+
+    \b
+    Examples:
+      pruneguard plan ks/acme -n flux-system
+      pruneguard why ns/px-operator
+      helm template ./chart | pruneguard lint -
+
+    Exit status: 0 nothing wrong; 1 a finding or a refusal; 2 bad usage, bad input or no cluster.
+    """
+
+
+app.command()(serve)
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,78 @@
+"""Reporting the prunes that Flux has forgotten, and dropping records that have served their purpose."""
+
+import logging
+from functools import partial
+
+from webhook.cluster import metrics
+from webhook.cluster.log import log
+from webhook.controllers.context import Context
+from webhook.controllers.loop import on_change
+from webhook.graph.graph import Graph
+from webhook.graph.node import Node
+from webhook.graph.records import Observation, Passage, Refusal
+from webhook.graph.refs import RELEASE, Ref
+from webhook.teardown.commands import delete_command, printable
+from webhook.teardown.leftovers import forgotten_by
+
+# A record is written before the delete that it is about, and a watch brings the result later still.
+SETTLE_SECONDS = 600
+
+
+async def keep_house(context: Context) -> None:
+    """For the leader."""
+    reported: set[str] = set()
+    try:
+        await on_change("housekeeping", context.mirror.changed, partial(_tidy, context, reported), pause=1)
+    finally:
+        metrics.LEFTOVERS.set(0)
+
+
+async def _tidy(context: Context, reported: set[str]) -> float | None:
+    if not context.ready:
+        return 1
+    graph, store, now = context.graph, context.store, context.clock()
+    forgotten = set()
+    for refusal in graph.records.all(Refusal):
+        node = _same(graph, refusal.target, refusal.uid)
+        if node and (holder := forgotten_by(graph, node)):
+            forgotten.add(node.uid)
+            if node.uid not in reported:
+                _report(context, node, holder)
+        elif node is None or _is_past(context, refusal):
+            await store.drop(refusal)
+    reported.clear()
+    reported.update(forgotten)
+    metrics.LEFTOVERS.set(len(forgotten))
+    for passage in graph.records.all(Passage):
+        root = _same(graph, passage.root, passage.uid)
+        never_began = root is not None and not root.deleting and now - passage.at > SETTLE_SECONDS
+        done = not any(_same(graph, ref, uid) for uid, ref in passage.covers.items())
+        if never_began or done or now - passage.at > context.settings.defer_limit_seconds:
+            await store.drop(passage)
+    for observation in graph.records.all(Observation):
+        # Its CRD has gone. While an operator is still there, the CRD may be about to come back.
+        controllers = graph.find(one.workload for one in observation.controllers)
+        if observation.kind not in graph.kinds and not controllers:
+            await store.drop(observation)
+    return SETTLE_SECONDS
+
+
+def _same(graph: Graph, ref: Ref, uid: str) -> Node | None:
+    node = graph.get(ref)
+    return node if node is not None and node.uid == uid else None
+
+
+def _is_past(context: Context, refusal: Refusal) -> bool:
+    source = context.graph.get(refusal.source)
+    if refusal.source.kind == RELEASE:
+        return source is None or source.version > refusal.attempt
+    return source is None or context.clock() - refusal.at > context.settings.defer_limit_seconds
+
+
+def _report(context: Context, node: Node, holder: Node) -> None:
+    message = printable(
+        f"{holder.ref} was refused the prune of {node.ref}, and will not try again. "
+        f"Once nothing needs it: {delete_command(context.graph, node.ref)}"
+    )
+    log("leftover", logging.WARNING, object=str(node.ref), message=message)
+    context.events.emit(node.ref, node.uid, "Leftover", message)

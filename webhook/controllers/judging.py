@@ -1,0 +1,28 @@
+"""Running the pure rules without holding up other reviews."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from webhook.controllers.context import Context
+from webhook.teardown.view import Budget, OverBudget, View
+
+T = TypeVar("T")
+
+# A few milliseconds' worth. Nearly every verdict takes less, and a thread would only slow it down.
+INLINE_STEPS = 1000
+_threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix="judge")
+
+
+async def with_view(context: Context, work: Callable[[View], T], deadline: float = math.inf) -> T:
+    """Raises `OverBudget` once the deadline, on the monotonic clock, has passed."""
+
+    def attempt(budget: Budget) -> T:
+        return work(View(context.graph, context.mirror.catalog, context.clock(), budget=budget))
+
+    try:
+        return attempt(Budget(INLINE_STEPS))
+    except OverBudget:
+        return await asyncio.get_running_loop().run_in_executor(_threads, attempt, Budget(deadline=deadline))

@@ -1,0 +1,111 @@
+"""The routes: reviews on a plain ASGI handler, and the rest on FastAPI behind it."""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import get_args
+
+from fastapi import FastAPI, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.types import Receive, Scope, Send
+
+from webhook.admission.review import Outcome
+from webhook.admission.reviewer import WEBHOOKS, Reviewer
+from webhook.cluster import metrics
+from webhook.server.codec import NotAReview, decode_review, encode_answer
+
+# A review holds up to two objects of 3 MiB.
+MAX_BODY = 8 * 1024 * 1024
+_JSON = (b"content-type", b"application/json")
+_TEXT = (b"content-type", b"text/plain; charset=utf-8")
+_CLOSE = (b"connection", b"close")
+
+
+class _TooLarge(Exception):
+    pass
+
+
+class App:
+    """FastAPI's routing costs more than most verdicts do, so reviews do not pass through it."""
+
+    def __init__(self, reviewer: Reviewer, is_ready: Callable[[], bool]) -> None:
+        # While set, connections are closed one by one, so that none is cut under a request at the end.
+        self.draining = False
+        self._reviewer = reviewer
+        self._webhooks = {f"/{name}": name for name in WEBHOOKS}
+        self._seconds = {name: metrics.REVIEW_SECONDS.labels(name) for name in WEBHOOKS}
+        self._counts = {
+            (name, outcome): metrics.REVIEWS.labels(name, outcome)
+            for name in WEBHOOKS
+            for outcome in get_args(Outcome)
+        }
+        self._others = _status_routes(lambda: is_ready() and not self.draining)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        webhook = self._webhooks.get(scope["path"])
+        if webhook is None:
+            await self._others(scope, receive, send)
+            return None
+        started = perf_counter()
+        try:
+            if scope["method"] != "POST":
+                return await _reject(send, 405, "send an AdmissionReview with POST")
+            request = decode_review(await _read(scope, receive))
+        except _TooLarge:
+            return await _reject(send, 413, f"the body is larger than {MAX_BODY >> 20} MiB")
+        except NotAReview as error:
+            return await _reject(send, 400, str(error))
+        answer = await self._reviewer.review(webhook, request)
+        await _respond(
+            send, 200, encode_answer(request.uid, answer), [_JSON, _CLOSE] if self.draining else [_JSON]
+        )
+        self._counts[webhook, answer.outcome].inc()
+        self._seconds[webhook].observe(perf_counter() - started)
+        return None
+
+
+async def _read(scope: Scope, receive: Receive) -> bytes:
+    for name, value in scope["headers"]:
+        if name == b"content-length" and int(value) > MAX_BODY:
+            raise _TooLarge
+    chunks: list[bytes] = []
+    size = 0
+    while True:
+        message = await receive()
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        if size > MAX_BODY:
+            raise _TooLarge
+        if not message.get("more_body"):
+            return b"".join(chunks)
+
+
+async def _respond(send: Send, status: int, body: bytes, headers: list[tuple[bytes, bytes]]) -> None:
+    headers.append((b"content-length", b"%d" % len(body)))
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def _reject(send: Send, status: int, cause: str) -> None:
+    metrics.BAD_REQUESTS.labels(status).inc()
+    # The connection stays open, and uvicorn discards the rest of the body: a client that is still
+    # sending would otherwise see a reset and not the cause.
+    await _respond(send, status, f"{cause}\n".encode(errors="replace"), [_TEXT])
+
+
+def _status_routes(is_ready: Callable[[], bool]) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+
+    @app.get("/healthz")
+    async def healthz() -> Response:
+        return PlainTextResponse("ok\n")
+
+    @app.get("/readyz")
+    async def readyz() -> Response:
+        return PlainTextResponse("ok\n") if is_ready() else PlainTextResponse("not ready\n", 503)
+
+    @app.get("/metrics")
+    async def export() -> Response:
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+    return app

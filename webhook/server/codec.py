@@ -1,0 +1,69 @@
+"""AdmissionReview v1 on the wire."""
+
+import base64
+import textwrap
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from webhook.admission.review import ALLOW, Answer, Request
+from webhook.graph.fields import Json
+from webhook.teardown.commands import printable
+
+WARNING_WIDTH = 120
+MAX_WARNINGS = 40
+_REASONS = {403: "Forbidden", 404: "NotFound", 503: "ServiceUnavailable"}
+_ENVELOPE = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+_ALLOWED = (
+    b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"allowed":true,"uid":%b}}'
+)
+
+
+class NotAReview(Exception):
+    pass
+
+
+class _Review(Struct, rename="camel", gc=False):
+    api_version: Literal["admission.k8s.io/v1"]
+    kind: Literal["AdmissionReview"]
+    request: Request
+
+
+_decode, _encode = msgspec.json.Decoder(_Review).decode, msgspec.json.Encoder().encode
+
+
+def decode_review(body: bytes) -> Request:
+    try:
+        return _decode(body).request
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise NotAReview(f"the body is not an AdmissionReview v1: {str(error)[:200]}") from None
+
+
+def encode_answer(uid: str, answer: Answer) -> bytes:
+    if answer is ALLOW:
+        return _ALLOWED % _encode(uid)
+    response: Json = {"uid": uid, "allowed": not answer.refusal}
+    if answer.refusal:
+        reason = _REASONS.get(answer.code, "Forbidden")
+        response["status"] = {"code": answer.code, "reason": reason, "message": answer.refusal}
+    if answer.warnings:
+        response["warnings"] = list(_wrapped(answer.warnings))[:MAX_WARNINGS]
+    if answer.audit:
+        response["auditAnnotations"] = answer.audit
+    if answer.patch:
+        response["patchType"] = "JSONPatch"
+        response["patch"] = base64.b64encode(_encode(answer.patch)).decode()
+    return _encode({**_ENVELOPE, "response": response})
+
+
+def _wrapped(warnings: tuple[str, ...]) -> Iterator[str]:
+    """Each is one line of a header. A command is left whole, so that it can be pasted."""
+    for line in (printable(line) for warning in warnings for line in warning.split("\n")):
+        if line.lstrip().startswith(("kubectl ", "helm ")):
+            yield line
+        else:
+            yield from textwrap.wrap(
+                line, WARNING_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+            )

@@ -1,0 +1,120 @@
+"""One running server: starting its parts in order, and stopping them."""
+
+import asyncio
+import gc
+import signal
+import socket
+import sys
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any
+
+from webhook import __version__
+from webhook.admission.reviewer import Reviewer
+from webhook.cluster import metrics
+from webhook.cluster.api import Api
+from webhook.cluster.discovery import CONFIG_MAPS
+from webhook.cluster.errors import ClusterError
+from webhook.cluster.events import Events
+from webhook.cluster.log import log, start_logging
+from webhook.cluster.mirror import Mirror
+from webhook.cluster.store import Store
+from webhook.controllers.certificates import Certificates
+from webhook.controllers.context import Context
+from webhook.controllers.housekeeping import keep_house
+from webhook.controllers.leader import Job, lead
+from webhook.controllers.registration import maintain, register
+from webhook.controllers.reloading import catalog_of, follow_profiles
+from webhook.controllers.replay import replay
+from webhook.controllers.settings import Settings
+from webhook.controllers.sweep import sweep
+from webhook.graph.fields import Json, text
+from webhook.profiles.loading import BadProfile, Loaded, load_folder
+from webhook.server.app import App
+from webhook.server.listener import Listener, bind
+from webhook.server.tls import ServingContext
+
+
+async def run(settings: Settings) -> None:
+    """Serve until SIGTERM or SIGINT. What stops start-up is raised before anything is logged."""
+    profiles = load_folder(settings.profiles) if settings.profiles else Loaded({}, {})
+    for error in profiles.errors.values():
+        raise BadProfile(error)
+    start_logging()
+    with bind(settings.listen) as listening:
+        async with Api.connect(settings.kubeconfig) as api:
+            mirror = Mirror(api, catalog_of(profiles), settings.watch_seconds)
+            store = Store(
+                api, settings.namespace, mirror.graph.records, mirror.changed, settings.watch_seconds
+            )
+            store.owners = await _owners(api, settings)
+            context = Context(
+                settings, api, mirror, store, Events(api, settings.namespace, mirror.graph.kinds)
+            )
+            certs = Certificates(context)
+            await certs.start()
+            if settings.register_url:
+                await register(context, certs)
+            loops = [
+                mirror.follow(),
+                store.follow(),
+                context.events.run(),
+                certs.follow(),
+                _announce(context),
+            ]
+            if settings.profiles:
+                loops.append(follow_profiles(mirror, settings.profiles, profiles))
+            await _serve(context, certs, listening, loops)
+
+
+async def _owners(api: Api, settings: Settings) -> list[Json]:
+    name = settings.owner_config_map
+    if name is None:
+        return []
+    owner = await api.get(CONFIG_MAPS, settings.namespace, name)
+    if owner is None:
+        raise ClusterError(f"--owner-config-map: there is no ConfigMap {settings.namespace}/{name}")
+    return [{"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": text(owner, "metadata", "uid")}]
+
+
+async def _serve(
+    context: Context, certs: Certificates, listening: socket.socket, loops: list[Coroutine[Any, Any, None]]
+) -> None:
+    app = App(Reviewer(context), lambda: context.ready)
+    listener = Listener(app, ServingContext(certs).context)
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    jobs: list[Job] = [certs.rotate, partial(maintain, context, certs)]
+    jobs += [partial(job, context) for job in (replay, sweep, keep_house)]
+    try:
+        async with asyncio.TaskGroup() as group:
+            background = [group.create_task(loop) for loop in loops]
+            leading = group.create_task(lead(context, jobs))
+            serving = group.create_task(listener.serve([listening]))
+            await stop.wait()
+            log("stopping")
+            app.draining = True
+            leading.cancel()
+            # The API server goes on sending reviews until it has seen the endpoint go.
+            await asyncio.sleep(context.settings.shutdown_seconds)
+            listener.should_exit = True
+            await serving
+            for task in background:
+                task.cancel()
+    except* ClusterError as errors:
+        raise errors.exceptions[0] from None
+
+
+async def _announce(context: Context) -> None:
+    metrics.READY.set_function(lambda: context.ready)
+    metrics.OBJECTS.set_function(lambda: len(context.graph))
+    await context.mirror.complete.wait()
+    await context.store.complete.wait()
+    # The collector would otherwise walk the whole graph now and then, in the middle of a review.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # A large verdict runs in a thread, and other reviews wait this long for their turn.
+    sys.setswitchinterval(0.001)
+    log("ready", version=__version__, objects=len(context.graph), audit_only=context.settings.audit_only)
