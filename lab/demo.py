@@ -1,0 +1,133 @@
+"""Plays the cluster-prune incident on a real API server: first unguarded, then with pruneguard."""
+
+import sys
+import textwrap
+import time
+
+from rich.console import Console
+
+from lab import verdicts
+from lab.binaries import MissingBinary
+from lab.guard import Guard
+from lab.lab import CommandFailed, Lab
+from lab.scenarios.cluster_prune import ClusterPrune, cluster_prune
+from lab.scenarios.objects import exists, live, wait_until_gone
+from lab.standins import everything
+from lab.standins.metadata import is_deleting
+
+
+class Surprise(Exception):
+    """Something other than what the demo says has happened."""
+
+
+class Screen:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, markup=False, soft_wrap=True)
+        self._start = time.monotonic()
+
+    def heading(self, text: str) -> None:
+        self._console.print(f"\n{text}", style="bold")
+
+    def say(self, text: str, style: str = "") -> None:
+        self._console.print(f"{time.monotonic() - self._start:3.0f} s  ", style="dim", end="")
+        self._console.print(text, style=style)
+
+    def quote(self, text: str, style: str = "") -> None:
+        self._console.print(textwrap.indent(text.rstrip(), " " * 9), style=style)
+
+
+def main() -> int:
+    screen = Screen()
+    screen.say("Starting etcd, kube-apiserver and kube-controller-manager. Your own cluster is not touched.")
+    try:
+        with Lab(crds=everything.crds()) as lab:
+            everything.start(lab)
+            screen.say(
+                "They are real. Flux, Cluster API, the Organization operator and the cloud are stand-ins."
+            )
+            _unguarded(lab, screen)
+            screen.heading("With pruneguard")
+            screen.say("Starting pruneguard serve.")
+            with Guard(lab):
+                _guarded(lab, screen)
+    except (Surprise, TimeoutError, CommandFailed, MissingBinary) as error:
+        print(f"The demo failed: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _unguarded(lab: Lab, screen: Screen) -> None:
+    screen.heading("Without pruneguard")
+    incident = _set_up(lab, screen, None)
+    cluster = incident.cluster
+    _run(lab, screen, _delete_command(incident))
+    screen.say("Flux prunes the Cluster and the Organization at once. The Machines start to drain.")
+    wait_until_gone(lab, cluster.kubeconfig)
+    screen.say(f"The Organization's Namespace is emptied, and Secret {cluster.name}-kubeconfig goes with it.")
+    cluster.release()
+    screen.say(f"The Machines cannot finish: {cluster.wait_until_stranded()}.", "red")
+    _expect(is_deleting(live(lab, incident.namespace)), "the Namespace is not terminating")
+    _expect(bool(cluster.in_cloud()), "nothing is left in the cloud")
+    screen.say("The Namespace stays Terminating, and the cloud keeps running these:", "red")
+    screen.quote("\n".join(cluster.in_cloud()), "red")
+
+
+def _guarded(lab: Lab, screen: Screen) -> None:
+    incident = _set_up(lab, screen, "enforce")
+    cluster, delete = incident.cluster, _delete_command(incident)
+    screen.say("Its Namespace is marked pruneguard.io/mode=enforce.")
+    verdicts.wait_for_verdict(lab, cluster.certificates[0], "deny")
+    screen.say(f"$ {delete}", "cyan")
+    refused = lab.kubectl(*delete.split()[1:], check=False)
+    _expect(refused.returncode == 1 and "would strand" in refused.stderr, "the delete was not refused")
+    # The warnings before it repeat the text, for clients that hide a denial.
+    denial = verdicts.Answer(refused.stderr[refused.stderr.index("Error from server") :])
+    screen.quote(denial.denial, "yellow")
+    ordered = [command for command in denial.commands if "teardown=ordered" in command]
+    _expect(len(ordered) == 1, "the refusal suggests no ordered teardown")
+    _run(lab, screen, ordered[0])
+    _run(lab, screen, delete)
+    cluster.wait_until_draining()
+    verdicts.wait_for_event(lab, incident.organization, "DeleteDenied")
+    _expect(exists(lab, cluster.kubeconfig), "the kubeconfig has gone")
+    _expect(not is_deleting(live(lab, incident.namespace)), "the Namespace is terminating")
+    screen.say("The Machines drain. pruneguard holds the Organization, and Flux keeps retrying.")
+    cluster.release()
+    cluster.wait_until_gone()
+    screen.say("The Cluster has gone, so the hold ends by itself.")
+    incident.wait_until_gone()
+    _expect(not cluster.in_cloud(), f"the cloud still runs {cluster.in_cloud()}")
+    screen.say(
+        "The Kustomization, Organization and Namespace have gone. Nothing is left in the cloud.", "green"
+    )
+
+
+def _set_up(lab: Lab, screen: Screen, mode: str | None) -> ClusterPrune:
+    incident = cluster_prune(lab, mode)
+    cluster, name = incident.cluster, incident.root["metadata"]["name"]
+    # A real drain takes minutes. This one takes until the demo releases it.
+    cluster.hold()
+    screen.say(
+        f"Kustomization {name} holds Organization {name} and Cluster {cluster.namespace}/{cluster.name}."
+    )
+    return incident
+
+
+def _delete_command(incident: ClusterPrune) -> str:
+    return f"kubectl -n flux-system delete kustomization {incident.root['metadata']['name']} --wait=false"
+
+
+def _run(lab: Lab, screen: Screen, command: str) -> None:
+    screen.say(f"$ {command}", "cyan")
+    screen.quote(verdicts.paste(lab, command))
+
+
+def _expect(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise Surprise(otherwise)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
