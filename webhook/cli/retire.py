@@ -1,0 +1,55 @@
+"""`pruneguard retire`: the first step of an uninstall, which the chart runs as a hook."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def retire(
+    namespace: Annotated[
+        str, typer.Option(envvar="PRUNEGUARD_NAMESPACE", help="pruneguard's own namespace.")
+    ] = "pruneguard-system",
+    kubeconfig: Annotated[Path | None, typer.Option(help="The kubeconfig file to use.")] = None,
+    context: Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+) -> None:
+    """Unregister pruneguard, and list the deletes that are still deferred.
+
+    `helm uninstall` runs this by itself. Run it before you remove any other kind of installation.
+
+    \b
+    Example:
+      pruneguard retire --yes && kubectl delete -k deploy/kustomize
+    """
+    import asyncio
+
+    from webhook.cluster.errors import ClusterError
+
+    if not yes:
+        typer.confirm("Delete pruneguard's webhook configurations, so that nothing is guarded?", abort=True)
+    try:
+        asyncio.run(_retire(namespace, kubeconfig, context))
+    except ClusterError as error:
+        typer.echo(f"pruneguard: {error}", err=True)
+        raise typer.Exit(2) from None
+
+
+async def _retire(namespace: str, kubeconfig: Path | None, context: str | None) -> None:
+    from webhook.cluster.api import Api
+    from webhook.controllers.retirement import undone, unregister
+    from webhook.teardown.commands import delete_command, printable
+
+    async with Api.connect(kubeconfig, context) as api:
+        typer.echo(
+            "pruneguard is unregistered." if await unregister(api) else "pruneguard was not registered."
+        )
+        graph, deferrals = await undone(api, namespace)
+    if not deferrals:
+        typer.echo("No delete is deferred.")
+        return
+    typer.echo("These deletes are still deferred. Once pruneguard has gone, they are yours to carry out:")
+    for deferral in deferrals:
+        blockers = ", ".join(map(str, deferral.blockers))
+        typer.echo(printable(f"  {deferral.target} of {deferral.release}, once these have gone: {blockers}"))
+        typer.echo(f"    {delete_command(graph, deferral.target)}")
