@@ -27,3 +27,5 @@ REGISTERED = Gauge("pruneguard_registered", "1 on the leader while both webhook 
 CERTIFICATE_EXPIRY = Gauge(
     "pruneguard_certificate_expiry_timestamp_seconds", "When the certificate that is being served expires."
 )
+SWEPT = Counter("pruneguard_swept_objects", "Hooks, leftovers of hooks and Leases removed.", ["type"])
+SKIPPED_RECORDS = Counter("pruneguard_skipped_release_records", "Helm records that could not be read.")

@@ -5,7 +5,7 @@ import logging
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from webhook.cluster.discovery import SECRETS
 from webhook.cluster.log import log
@@ -14,6 +14,7 @@ from webhook.graph.fields import Json, text
 from webhook.graph.node import Node, Revision, Tie
 from webhook.graph.records import Manifest
 from webhook.graph.refs import SECRET, Ref
+from webhook.graph.releases import status_of
 from webhook.hooks.documents import BadRecord
 from webhook.hooks.record import ReleaseRecord
 from webhook.profiles.metadata import bare_node
@@ -27,7 +28,7 @@ IN_FLIGHT = ("pending-install", "pending-upgrade", "pending-rollback", "uninstal
 # Each record that is being read may take tens of megabytes, so only two are at a time.
 _decoders = ThreadPoolExecutor(max_workers=2, thread_name_prefix="records")
 # Releases can stay pending for months, and each hook's review would read them all again.
-_running: OrderedDict[tuple[str, int], frozenset[Ref]] = OrderedDict()
+_running: OrderedDict[tuple[str, int], dict[Ref, int]] = OrderedDict()
 
 
 async def examine(mirror: Mirror, secret: Json, question: Callable[[ReleaseRecord], T]) -> T:
@@ -83,8 +84,27 @@ async def newest_records(mirror: Mirror, namespace: str = "", selector: str = ""
     return {release: node for _, node in revisions for release in node.targets(Tie.RECORDS)}
 
 
-async def releases_running(mirror: Mirror, hook: Ref, *, test: bool) -> dict[Ref, Node]:
-    """The releases whose live record says that Helm is running this hook, each with that Secret.
+async def listed_by_others(mirror: Mirror, release: Ref, hooks: set[Ref]) -> set[Ref]:
+    """Those that another release in its namespace lists too. One that cannot be read may list them all."""
+    shared: set[Ref] = set()
+    for other, secret in (await newest_records(mirror, release.namespace)).items():
+        if other != release and status_of(secret) != "uninstalled":
+            listed = await examine_live(mirror, secret, lambda record: {hook.ref for hook in record.hooks})
+            shared |= hooks if listed is None else hooks & listed
+    return shared
+
+
+class Run(NamedTuple):
+    """Of a hook, by Helm."""
+
+    release: Ref
+    secret: Node
+    status: str
+    weight: int
+
+
+async def runs_of(mirror: Mirror, hook: Ref, *, test: bool) -> list[Run]:
+    """One for each release whose live record says that Helm is running this hook.
 
     `helm test` leaves the release's status alone, so a test is looked for among its neighbours instead.
     """
@@ -92,26 +112,25 @@ async def releases_running(mirror: Mirror, hook: Ref, *, test: bool) -> dict[Ref
         records = await newest_records(mirror, selector=f"status in ({','.join(IN_FLIGHT)})")
     else:
         records = await newest_records(mirror, hook.namespace) if hook.namespace else {}
-    running = await asyncio.gather(*(_running_hooks(mirror, secret) for secret in records.values()))
-    return {
-        release: secret
-        for (release, secret), hooks in zip(records.items(), running, strict=True)
-        if hook in hooks
-    }
+    runs = []
+    for release, secret in records.items():
+        running = await _running_hooks(mirror, secret)
+        if hook in running:
+            runs.append(Run(release, secret, status_of(secret), running[hook]))
+    return runs
 
 
-async def _running_hooks(mirror: Mirror, secret: Node) -> frozenset[Ref]:
+async def _running_hooks(mirror: Mirror, secret: Node) -> dict[Ref, int]:
     key = (secret.uid, secret.version)
     found = _running.get(key)
     if found is None:
-        found = await examine_live(mirror, secret, _running_in) or frozenset()
-        _running[key] = found
+        _running[key] = found = await examine_live(mirror, secret, _running_in) or {}
         if len(_running) > MAX_REMEMBERED:
             _running.popitem(last=False)
     return found
 
 
-def _running_in(record: ReleaseRecord) -> frozenset[Ref]:
-    """An interrupted run leaves its hook marked, so there can be a few."""
+def _running_in(record: ReleaseRecord) -> dict[Ref, int]:
+    """With their weights. An interrupted run leaves its hook marked, so there can be a few."""
     running = sorted((hook for hook in record.hooks if hook.running_since), key=lambda h: h.running_since)
-    return frozenset(hook.ref for hook in running[-8:] if len(hook.ref.path) < 512)
+    return {hook.ref: hook.weight for hook in running[-8:] if len("".join(hook.ref)) < 512}

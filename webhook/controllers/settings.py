@@ -46,8 +46,12 @@ class Settings(BaseSettings):
     defer: bool = True
     defer_warn_seconds: float = Field(default=600, gt=0)
     defer_limit_seconds: float = Field(default=86400, gt=0)
-    hook_ttl_seconds: int = Field(default=604800, ge=0)
-    hook_deadline_seconds: int = Field(default=1800, gt=0)
+    hook_ttl_seconds: int = Field(
+        default=604800, ge=0, lt=2**31, description="The TTL given to a hook Job that has none."
+    )
+    hook_deadline_seconds: int = Field(
+        default=1800, gt=0, lt=2**31, description="The deadline given to a delete-hook Job that has none."
+    )
     owner_config_map: Name | None = None
     external_certificate: bool = False
     ca_secret: Name | None = None

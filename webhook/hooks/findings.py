@@ -28,6 +28,7 @@ class Finding(NamedTuple):
     message: str
     fix: str
     field: tuple[str, ...] = ()  # the path, in that object, of the field to change or of its parent
+    event: str = ""  # tells apart the definitions of a hook that has one for each event
 
     def __str__(self) -> str:
         return f"{self.message} {self.fix} [{self.rule}]"

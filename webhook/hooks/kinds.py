@@ -33,16 +33,19 @@ _TABLE = {
 }
 
 
+def plural_of(name: str) -> str:
+    """The resource that a kind such as `NetworkPolicy` is usually served as."""
+    word = name.lower()
+    if word.endswith("y") and word[-2:-1] not in "aeiou":
+        return f"{word[:-1]}ies"
+    if word.endswith("ss"):
+        return f"{word}es"
+    return word if word.endswith("s") else f"{word}s"
+
+
 def _kind(group: str, version: str, entry: str, namespaced: bool) -> ApiKind:
     name, *short_names = entry.split(":")
-    plural = name.lower()
-    if plural.endswith("y"):
-        plural = f"{plural[:-1]}ies"
-    elif plural.endswith("ss"):
-        plural += "es"
-    elif not plural.endswith("s"):
-        plural += "s"
-    return ApiKind(group_kind(group, name), version, plural, namespaced, tuple(short_names))
+    return ApiKind(group_kind(group, name), version, plural_of(name), namespaced, tuple(short_names))
 
 
 BUILT_IN: Mapping[str, ApiKind] = {

@@ -47,19 +47,18 @@ def check_chart(chart: Chart, live: Graph | None = None) -> list[Finding]:
     return list(dict.fromkeys(found))
 
 
-def check_at_install(chart: Chart, events: frozenset[str], live: Graph) -> list[Finding]:
-    """What is worth a line in Helm's output: delete hooks, and the order of the hooks of `events`."""
-    found: list[Finding] = []
-    for hook in chart.hooks:
+def check_at_install(running: Chart, events: frozenset[str], stored: Chart, live: Graph) -> Iterator[Finding]:
+    """What is worth a line in Helm's output: the order of the hooks of `events`, and the delete hooks."""
+    for hook in running.hooks:
         if hook.runs:
-            needs = _check_needs(chart, hook, hook.events & events, live)
-            found += [finding for finding in needs if finding.rule == "hook-order"]
+            needs = _check_needs(running, hook, hook.events & events, live)
+            yield from (finding for finding in needs if finding.rule == "hook-order")
+    for hook in stored.hooks:
         if hook.events & DELETE_EVENTS:
-            found += _check_hook(chart, hook, hook.events & DELETE_EVENTS, live)
-            for node in chart.graph.find(chart.rights(hook) if hook.runs else [hook.ref]):
+            yield from _check_hook(stored, hook, hook.events & DELETE_EVENTS, live)
+            for node in stored.graph.find(stored.rights(hook) if hook.runs else [hook.ref]):
                 if node.ref.kind in refs.BINDINGS:
-                    found += check_binding(chart, node, live)
-    return list(dict.fromkeys(found))
+                    yield from check_binding(stored, node, live)
 
 
 def _check_hook(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | None) -> Iterator[Finding]:
@@ -111,7 +110,7 @@ def describe(chart: Chart, hook: Hook, event: str, need: Ref, state: Presence, f
         weight = max((one.weight for one in late), default=hook.weight) + 1
         fix = f'Set {WEIGHT}: "{weight}" on the {hook.ref.short_kind}.'
         message = f"{subject} Helm creates only after it."
-        return Finding("hook-order", severity, hook.ref, message, fix, (*_ANNOTATIONS, WEIGHT))
+        return Finding("hook-order", severity, hook.ref, message, fix, (*_ANNOTATIONS, WEIGHT), event)
     if state is Presence.NOT_INSTALLED:
         rule, cause = "hook-need-late", "is not a hook, so Helm creates it only afterwards"
     elif state is Presence.UNINSTALLED:
@@ -126,7 +125,7 @@ def describe(chart: Chart, hook: Hook, event: str, need: Ref, state: Presence, f
         # Controllers write Secrets and ConfigMaps for a release, but seldom accounts.
         severity = "error" if found is False and need.kind == refs.ACCOUNT else "warning"
         as_hook = "Add it to the chart, or create it before the hook runs."
-    return Finding(rule, severity, hook.ref, f"{subject} {cause}.", as_hook, field)
+    return Finding(rule, severity, hook.ref, f"{subject} {cause}.", as_hook, field, event)
 
 
 def _check_litter(ref: Ref, body: Json) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ import base64
 import re
 import zlib
 from collections.abc import Mapping
+from itertools import islice
 
 import msgspec
 from msgspec import Raw, Struct
@@ -14,7 +15,7 @@ from webhook.hooks.documents import BadRecord, DocumentReader
 from webhook.hooks.kinds import BUILT_IN
 
 MAX_INFLATED_BYTES = 16 * 1024 * 1024
-MAX_HOOKS = 2000
+MAX_HOOKS = 500
 MAX_HOOK_VALUES = 100_000
 MAX_SECRET_BYTES = 1024 * 1024  # the API server's limit
 _GZIP = 16 + zlib.MAX_WBITS
@@ -73,7 +74,8 @@ class ReleaseRecord:
                 _running_since(entry.last_run),
             )
             for position, entry in enumerate(entries)
-            for body in self._reader.objects(entry.manifest)
+            # Helm makes a hook of each document.
+            for body in islice(self._reader.objects(entry.manifest), 1)
         ]
 
     def chart(self) -> Chart:

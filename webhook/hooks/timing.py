@@ -21,6 +21,12 @@ EARLIER: dict[str, frozenset[str]] = {
 }
 
 
+def events_during(status: str) -> tuple[str, ...]:
+    """The events whose hooks Helm can be running while a release has that status."""
+    action = "delete" if status == "uninstalling" else status.removeprefix("pending-")
+    return (TEST,) if action == status else (f"pre-{action}", f"post-{action}")
+
+
 class Presence(Enum):
     THERE = auto()
     LATER_HOOK = auto()  # a hook of the same event, whose turn comes after

@@ -37,3 +37,9 @@ def is_busy(graph: Graph, node: Node) -> bool:
     if node.ref.kind == refs.ACCOUNT:
         return bool(users_of(graph, node.ref))
     return any(one.ref.kind in RUNNERS and not has_finished(one) for one in (node, *descendants(graph, node)))
+
+
+def scopes_of_users(hooks: list[Node]) -> set[tuple[str, str]]:
+    """The kinds and namespaces to read live, before believing that those hooks are idle and own no volume."""
+    namespaces = {node.ref.namespace for node in hooks if node.ref.kind in RUNNERS | {refs.ACCOUNT}}
+    return {(kind, namespace) for kind in (refs.POD, "PersistentVolumeClaim") for namespace in namespaces}

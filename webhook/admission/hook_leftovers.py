@@ -1,0 +1,79 @@
+"""Doing for Helm what `before-hook-creation` would, where its record cannot be made to say so."""
+
+import asyncio
+import logging
+
+from webhook.admission.hook_scope import report
+from webhook.cluster import metrics
+from webhook.cluster.errors import ClusterError
+from webhook.cluster.log import log
+from webhook.cluster.releases import IN_FLIGHT, examine_live, listed_by_others, newest_records
+from webhook.controllers.context import Context
+from webhook.graph.modes import mode_of
+from webhook.graph.names import Mode
+from webhook.graph.node import Node, Revision, Tie
+from webhook.graph.refs import Ref
+from webhook.hooks.chart import PRE_DELETE, Hook
+from webhook.hooks.harden import wants_before_creation
+from webhook.hooks.litter import is_unclaimed
+from webhook.hooks.usage import is_busy, owned_data, scopes_of_users
+
+GONE_SECONDS = 1.0
+
+
+async def clear_leftover(context: Context, secret: Node, hook: Hook, mode: Mode) -> list[str]:
+    """Remove what an earlier run left of a hook that Helm is about to create. Returns warnings."""
+    try:
+        return await _clear(context, secret, hook, mode)
+    except ClusterError as error:
+        log("leftover-stays", logging.WARNING, hook=str(hook.ref), cause=str(error))
+        return [f"cannot remove what an earlier run left of {hook.ref}: {error}"]
+
+
+async def _clear(context: Context, secret: Node, hook: Hook, mode: Mode) -> list[str]:
+    graph, [release] = context.graph, secret.targets(Tie.RECORDS)
+    await context.mirror.refresh([hook.ref])
+    node = graph.get(hook.ref)
+    if node is None or not node.hook or node.keep or node.owners:
+        return []
+    if not await _is_due(context, secret, release, hook) or not await _is_own(context, release, node):
+        return []
+    await context.mirror.refresh(scopes=scopes_of_users([node]))
+    if is_busy(graph, node) or owned_data(graph, node):
+        return [f"{hook.ref} is left from an earlier run, but is in use or owns data, so it stays."]
+    if mode is Mode.AUDIT or context.effective(mode_of(graph, node) or mode) is not Mode.ENFORCE:
+        return [f"audit: would remove {hook.ref}, which an earlier run has left."]
+    kind = graph.kinds[node.ref.kind]
+    if await context.api.delete(kind, node.ref.namespace, node.ref.name, uid=node.uid):
+        metrics.SWEPT.labels("leftover").inc()
+        report(
+            context, release, mode, "LeftoverRemoved", f"removed {hook.ref}, which an earlier run had left."
+        )
+    for _ in range(int(GONE_SECONDS / 0.05)):
+        if await context.api.get(kind, node.ref.namespace, node.ref.name, metadata_only=True) is None:
+            return []
+        await asyncio.sleep(0.05)
+    return [f"{hook.ref}, left from an earlier run, is deleted but has not gone yet."]
+
+
+async def _is_due(context: Context, secret: Node, release: Ref, hook: Hook) -> bool:
+    """A review proves nothing, so the live record has to bear it out."""
+    live = (await newest_records(context.mirror, release.namespace, f"name={release.name}")).get(release)
+    if live is None or live.uid != secret.uid or not isinstance(live.facts, Revision):
+        return False
+    in_flight = live.facts.status in IN_FLIGHT
+    known = await examine_live(context.mirror, live, lambda record: record.hooks) or []
+    return any(
+        one.ref == hook.ref
+        # A hook that failed stays marked as running, and Helm saves that mark again without running it.
+        and one.running_since != hook.running_since
+        # An uninstall is first saved when its first hook is about to be created.
+        and (in_flight or (PRE_DELETE in one.events & hook.events and wants_before_creation(one)))
+        for one in known
+    )
+
+
+async def _is_own(context: Context, release: Ref, node: Node) -> bool:
+    if node.release is not None:
+        return node.release == release
+    return is_unclaimed(node, release) and not await listed_by_others(context.mirror, release, {node.ref})

@@ -1,0 +1,191 @@
+"""Clearing what an uninstall leaves behind: its finished hooks, and the Leases of its Pods."""
+
+import logging
+from collections.abc import Iterable
+
+from webhook.cluster import metrics
+from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.log import log
+from webhook.cluster.releases import listed_by_others
+from webhook.controllers.context import Context
+from webhook.controllers.leases import LeaseSweep
+from webhook.controllers.loop import on_change
+from webhook.graph import refs
+from webhook.graph.fields import items, text
+from webhook.graph.modes import namespace_mode
+from webhook.graph.names import Mode
+from webhook.graph.node import Node
+from webhook.graph.records import Uninstall
+from webhook.graph.refs import Ref, namespace_ref
+from webhook.graph.releases import status_of
+from webhook.hooks.chart import DELETE_EVENTS, RUNNERS, events_of
+from webhook.hooks.holders import is_going, remaining_pods
+from webhook.hooks.litter import Litter, is_unclaimed, left_by, sort_litter
+from webhook.hooks.usage import has_finished, scopes_of_users
+
+# The record is stored before Helm's write, which may then never happen.
+UNSTARTED_SECONDS = 60
+MAX_NAMED = 12
+
+
+async def sweep(context: Context) -> None:
+    sweeps: dict[str, _Sweep] = {}
+    forbidden: set[tuple[str, str]] = set()
+
+    async def work() -> float | None:
+        uninstalls = {one.uid: one for one in context.graph.records.all(Uninstall)}
+        for uid in sweeps.keys() - uninstalls.keys():
+            del sweeps[uid]
+        # A kind that cannot be read looks empty, and so would every release.
+        if not context.ready or not context.graph.knows(refs.SECRET) or not context.graph.knows(refs.POD):
+            return None
+        waits, failure = [], None
+        for uid, uninstall in uninstalls.items():
+            if uid not in sweeps:
+                sweeps[uid] = _Sweep(context, uninstall, forbidden)
+            try:
+                waits.append(await sweeps[uid].step(uninstall))
+            except ClusterError as error:
+                failure = error
+        if failure is not None:
+            raise failure
+        return min((wait for wait in waits if wait is not None), default=None)
+
+    await on_change("sweep", context.mirror.changed, work)
+
+
+class _Sweep:
+    """Of one uninstall. A new leader starts afresh, and finds less to do."""
+
+    def __init__(self, context: Context, uninstall: Uninstall, forbidden: set[tuple[str, str]]) -> None:
+        self._context, self._graph, self._forbidden = context, context.graph, forbidden
+        self._uninstall, self._release = uninstall, uninstall.release
+        self._leases = LeaseSweep(context, self._remove)
+        self._reasons: dict[Ref, str] = {}
+        self._handled: set[str] = set()
+        self._removed: list[Ref] = []
+        self._reported: set[Ref] | None = None
+
+    @property
+    def _mode(self) -> Mode:
+        if self._graph.get(namespace_ref(self._release.namespace)) is None:
+            return self._context.effective(Mode.ENFORCE if self._uninstall.enforced else Mode.AUDIT)
+        return self._context.effective(namespace_mode(self._graph, self._release.namespace))
+
+    async def step(self, uninstall: Uninstall) -> float | None:
+        """Returns the seconds after which it has to run again, even if nothing changes."""
+        self._uninstall, context = uninstall, self._context
+        age, release = context.clock() - uninstall.at, self._graph.get(self._release)
+        same = release is not None and release.uid == uninstall.uid
+        unstarted = same and release is not None and status_of(release) != "uninstalling"
+        left = (UNSTARTED_SECONDS if unstarted else context.settings.defer_limit_seconds) - age
+        if left <= 0 or self._mode is Mode.OFF:
+            waiting = self._litter().waiting if release is None and left <= 0 else []
+            self._say("LeftoversKept", "still in use, so left", (str(node.ref) for node in waiting))
+            await context.store.drop(uninstall)
+            return None
+        if unstarted:
+            return left
+        pods = remaining_pods(self._graph, uninstall)
+        try:
+            busy = await self._sweep_hooks() if release is None else same
+            due = await self._sweep_leases(frozenset(pod.uid for pod in pods))
+        finally:
+            removed, self._removed = self._removed, []
+            verb = "removed" if self._mode is Mode.ENFORCE else "audit: would remove"
+            self._say("Swept", verb, map(str, removed))
+        # After a reinstall, the Pods that are not on their way out are the new release's.
+        if busy or due is not None or any(release is None or is_going(self._graph, pod) for pod in pods):
+            return left if due is None else due
+        await context.store.drop(uninstall)
+        return None
+
+    async def _sweep_leases(self, pods: frozenset[str]) -> float | None:
+        try:
+            return await self._leases.step(self._uninstall, pods)
+        except ApiError as error:
+            self._switch_off("list", refs.LEASE, error)
+            return None
+
+    def _litter(self) -> Litter:
+        left = left_by(self._graph, self._uninstall)
+        litter = sort_litter(self._graph, self._uninstall, left, self._reasons)
+        return litter._replace(remove=[node for node in litter.remove if node.uid not in self._handled])
+
+    async def _sweep_hooks(self) -> bool:
+        """Whether it has to look again."""
+        mirror, litter = self._context.mirror, self._litter()
+        if litter.remove or self._reported is None:
+            await mirror.refresh(self._uninstall.hooks)
+            left = left_by(self._graph, self._uninstall)
+            await mirror.refresh((node.ref for node in left), scopes_of_users(left))
+            left = left_by(self._graph, self._uninstall)
+            await self._find_reasons(left)
+            litter = self._litter()
+            # Last of all, so that no hook that was read above can be a reinstall's.
+            await mirror.refresh([self._release])
+            if self._graph.get(self._release) is not None:
+                return True
+            for node in (node for node in litter.remove if node in left):
+                await self._remove(node.ref, node.uid, node.version)
+        new = sorted(litter.kept.keys() - (self._reported or set()))
+        self._say("LeftoversKept", "left", (f"{ref} ({litter.kept[ref]})" for ref in new))
+        self._reported = set(litter.kept)
+        return bool(litter.waiting or self._litter().remove)
+
+    async def _find_reasons(self, left: list[Node]) -> None:
+        older = {node.ref for node in left if is_unclaimed(node, self._release)}
+        shared = await listed_by_others(self._context.mirror, self._release, older) if older else set()
+        for node in left:
+            own_mode = namespace_mode(self._graph, node.ref.namespace) if node.ref.namespace else node.mode
+            if node.ref in shared:
+                self._reasons[node.ref] = "another release may list it"
+            # Audit mode stamps nothing, and reports what would have been removed had it done so.
+            elif node.release is None and node.ref not in older and self._mode is Mode.ENFORCE:
+                self._reasons[node.ref] = "nothing on it ties it to the release"
+            elif own_mode is Mode.OFF or (own_mode is Mode.AUDIT and self._mode is Mode.ENFORCE):
+                self._reasons[node.ref] = f"its mode is {own_mode}"
+            elif node.ref.kind in RUNNERS and has_finished(node) and await self._is_failed_delete_hook(node):
+                self._reasons[node.ref] = "it is a delete hook that failed"
+
+    async def _is_failed_delete_hook(self, node: Node) -> bool:
+        body = await self._context.api.get(self._graph.kinds[node.ref.kind], *node.ref[1:]) or {}
+        states = [
+            text(one, "type") for one in items(body, "status", "conditions") if text(one, "status") == "True"
+        ]
+        return bool(events_of(body) & DELETE_EVENTS) and "Failed" in (*states, text(body, "status", "phase"))
+
+    async def _remove(self, ref: Ref, uid: str, version: int) -> None:
+        if self._mode is Mode.ENFORCE:
+            try:
+                kind = self._graph.kinds[ref.kind]
+                if not await self._context.api.delete(
+                    kind, ref.namespace, ref.name, uid=uid, version=version
+                ):
+                    return
+            except ApiError as error:
+                self._switch_off("delete", ref.kind, error)
+                self._handled.add(uid)
+                return
+            metrics.SWEPT.labels("lease" if ref.kind == refs.LEASE else "hook").inc()
+        self._handled.add(uid)
+        self._removed.append(ref)
+
+    def _switch_off(self, verb: str, kind: str, error: ApiError) -> None:
+        """RBAC, or another webhook, has said no. Any other error is worth another try."""
+        if error.code not in (400, 403):
+            raise error
+        if (verb, kind) not in self._forbidden:
+            self._forbidden.add((verb, kind))
+            effect = (
+                f"objects of kind {kind.partition('.')[0]} are not swept, as pruneguard may not {verb} them"
+            )
+            log("sweep-off", logging.WARNING, kind=kind, cause=str(error), effect=effect)
+            self._context.events.emit(self._release, "", "SweepOff", f"{effect}: {error}")
+
+    def _say(self, reason: str, verb: str, objects: Iterable[str]) -> None:
+        if names := list(objects):
+            log("sweep", release=self._release.path, mode=self._mode, action=verb, objects=names)
+            more = f", and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+            message = f"{verb} after the uninstall of {self._release}: {', '.join(names[:MAX_NAMED])}{more}"
+            self._context.events.emit(self._release, "", reason, message, warning=False)

@@ -1,0 +1,82 @@
+"""What to change in a release's record, which is where Helm takes weights and policies from."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from webhook.graph import refs
+from webhook.hooks.chart import (
+    BEFORE_CREATION,
+    POST_DELETE,
+    PRE_DELETE,
+    WEIGHT,
+    Chart,
+    Hook,
+    annotations_of,
+)
+from webhook.hooks.harden import wants_before_creation
+from webhook.hooks.options import Options
+from webhook.hooks.timing import Presence, later_hooks, presence, wanted
+
+_MAX_WEIGHT = 2**31 - 2
+
+
+def amend(hooks: list[Hook], options: Options, runs_as: Callable[[str], bool]) -> list[Hook]:
+    """The same hooks in the same order, with a new object for each that changes.
+
+    `runs_as` tells the accounts of the release's workloads: deleting one would void their tokens.
+    """
+    free = {hook.position for hook in hooks if options.under(hook.body).enabled}
+    chart = Chart(hooks, {}, {})
+    for event in (PRE_DELETE, POST_DELETE):
+        for index in (index for index, hook in enumerate(hooks) if hook.runs and event in hook.events):
+            if weights := _reweigh(chart, chart.hooks[index], event, free):
+                moved = [replace(one, weight=weights[one]) if one in weights else one for one in chart.hooks]
+                chart = Chart(moved, {}, {})
+    return [
+        replace(hook, policies=(*hook.policies, BEFORE_CREATION))
+        if hook.position in free
+        and wants_before_creation(hook)
+        and not (hook.ref.kind == refs.ACCOUNT and runs_as(hook.ref.name))
+        else hook
+        for hook in chart.hooks
+    ]
+
+
+def _reweigh(chart: Chart, hook: Hook, event: str, free: set[int]) -> dict[Hook, int]:
+    """New weights that put a hook after what it needs. None if only an author's weight could do that."""
+    needs = [
+        ref for ref in wanted(chart, hook, event) if presence(chart, hook, event, ref) is Presence.LATER_HOOK
+    ]
+    late = [one for ref in needs for one in later_hooks(chart, hook, event, ref)]
+    if not late or any(abs(one.weight) > _MAX_WEIGHT for one in (hook, *late)):
+        return {}
+
+    def movable(one: Hook) -> bool:
+        return one.position in free and WEIGHT not in annotations_of(one.body)
+
+    # They move together, so that a role still precedes its binding and a Namespace its contents.
+    below = hook.weight - 1
+    providers = [one for ref in chart.needs(hook) for one in chart.hooks_at(ref) if event in one.events]
+    pinned = [one for one in providers if one.weight >= below and not movable(one)]
+    lowered = {one: below for one in providers if one.weight > below and movable(one)}
+    if not pinned:
+        return lowered
+    above = max(one.weight for one in late) + 1
+    # A Job that was meant to run before another one must still do so.
+    overtakes = any(
+        one.runs and event in one.events and not movable(one) and hook.weight < one.weight <= above
+        for one in chart.hooks
+    )
+    if movable(hook) and not overtakes:
+        return {hook: above}
+    return {} if any(one in late or one.ref.kind == refs.NAMESPACE for one in pinned) else lowered
+
+
+def describe_changes(before: list[Hook], after: list[Hook]) -> list[str]:
+    lines = []
+    for old, new in zip(before, after, strict=True):
+        changes = [f"weight {new.weight}"] if new.weight != old.weight else []
+        changes += [BEFORE_CREATION] if new.policies != old.policies else []
+        if changes:
+            lines.append(f"{new.ref}: {' and '.join(changes)}")
+    return lines

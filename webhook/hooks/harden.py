@@ -1,0 +1,96 @@
+"""What to change on a hook as it is created."""
+
+from typing import Any, NamedTuple
+
+from webhook.graph import refs
+from webhook.graph.fields import Json, dig, mapping, text
+from webhook.graph.names import ARGO_HOOK
+from webhook.hooks.chart import (
+    BEFORE_CREATION,
+    DELETE_EVENTS,
+    DISPOSABLE,
+    POLICY,
+    WEIGHT,
+    Hook,
+    annotations_of,
+    is_kept,
+    lacks_before_creation,
+    listed,
+)
+from webhook.hooks.options import MAX_SECONDS, Options
+from webhook.hooks.timing import EARLIER
+
+HARDENED = "pruneguard.io/hardened"
+# Before version 3, Argo CD waits for ever for a hook Job that has gone before it looked.
+ARGO_MIN_TTL = 3600
+_ARGO_DELETE_EVENTS = frozenset({"predelete", "postdelete"})
+
+
+class Change(NamedTuple):
+    parent: tuple[str, ...]
+    key: str
+    value: str | int
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}"
+
+
+def annotate(key: str, value: str) -> Change:
+    return Change(("metadata", "annotations"), key, value)
+
+
+def phases_of(hook: Hook) -> frozenset[str]:
+    """When Helm or Argo CD runs it. Empty if its annotations make it a hook for neither."""
+    return (hook.events & EARLIER.keys()) | (frozenset(listed(hook.body, ARGO_HOOK)) - {"skip"})
+
+
+def harden(
+    hook: Hook, options: Options, *, by_argo: bool = False, uninstalling: bool = False, weight: int = 0
+) -> list[Change]:
+    """`weight` is the one in its release's record, which Helm goes by."""
+    if not options.enabled:
+        return []
+    changes = []
+    if hook.ref.kind == refs.JOB and mapping(hook.body, "spec"):
+        by_argo = by_argo or ARGO_HOOK in annotations_of(hook.body)
+        changes += _limits(hook, options, by_argo, uninstalling)
+    if weight and WEIGHT not in annotations_of(hook.body):
+        changes.append(annotate(WEIGHT, str(weight)))
+    if wants_before_creation(hook):
+        changes.append(annotate(POLICY, ",".join((*hook.policies, BEFORE_CREATION))))
+    return changes
+
+
+def wants_before_creation(hook: Hook) -> bool:
+    return hook.ref.kind in DISPOSABLE and lacks_before_creation(hook.policies) and not is_kept(hook.body)
+
+
+def _limits(hook: Hook, options: Options, by_argo: bool, uninstalling: bool) -> list[Change]:
+    spec, changes = mapping(hook.body, "spec"), []
+    if options.ttl is not None and spec.get("ttlSecondsAfterFinished") is None and not is_kept(hook.body):
+        ttl = min(max(options.ttl, ARGO_MIN_TTL if by_argo else 0), MAX_SECONDS)
+        changes.append(Change(("spec",), "ttlSecondsAfterFinished", ttl))
+    # A Job that also runs on upgrades may take hours then, and a deadline counts from a Job's start.
+    deleting = uninstalling or phases_of(hook) <= DELETE_EVENTS | _ARGO_DELETE_EVENTS
+    limited = any(part.get("activeDeadlineSeconds") is not None for part in (spec, hook.pod_spec))
+    if options.deadline and deleting and not limited and not dig(hook.body, "status", "startTime"):
+        changes.append(Change(("spec",), "activeDeadlineSeconds", options.deadline))
+    return changes
+
+
+def noted(body: Json, changes: list[Change]) -> list[Change]:
+    """The changes, and the annotation that records them after any earlier ones."""
+    earlier = text(annotations_of(body), HARDENED).split()
+    entries = dict(entry.partition("=")[::2] for entry in (*earlier, *map(str, changes)))
+    note = " ".join(f"{key}={value}" for key, value in entries.items())
+    return [*changes, annotate(HARDENED, note)] if changes else []
+
+
+def json_patch(body: Json, changes: list[Change]) -> list[dict[str, Any]]:
+    absent = dict.fromkeys(change.parent for change in changes if dig(body, *change.parent) is None)
+    steps: list[tuple[tuple[str, ...], object]] = [(parent, {}) for parent in absent]
+    steps += [((*change.parent, change.key), change.value) for change in changes]
+    return [
+        {"op": "add", "path": "".join(f"/{step.replace('/', '~1')}" for step in path), "value": value}
+        for path, value in steps
+    ]
