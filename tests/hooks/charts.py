@@ -1,0 +1,66 @@
+"""Small charts and release records as plain data."""
+
+import base64
+import gzip
+import json
+
+import yaml
+
+from lab.scenarios.chartparts import hook, job, pod_spec
+from webhook.graph.graph import Graph
+from webhook.graph.refs import kind_of
+from webhook.hooks.chart import Hook, ref_of
+from webhook.hooks.kinds import BUILT_IN
+from webhook.profiles.catalog import Catalog
+
+NAMESPACE = "shop"
+
+
+def runner(name, events, account="default", *, script=None, mounts=(), namespace=NAMESPACE, **marks):
+    spec = pod_spec(account, script=script, mounts=mounts)
+    return hook(job(name, namespace, spec), events, **marks)
+
+
+def hooks(objects, events, **marks):
+    return [hook(obj, events, **marks) for obj in objects]
+
+
+def as_hook(body):
+    return Hook.annotated(ref_of(body, NAMESPACE, {}), body)
+
+
+def release_json(manifests, name="app", namespace=NAMESPACE, running=(), **fields):
+    """As Helm stores it. `running` names the hooks that are marked so."""
+    entries, regular = [], []
+    for body in manifests:
+        one = as_hook(body)
+        if not one.events:
+            regular.append(body)
+            continue
+        phase = "Running" if one.ref.name in running else ""
+        entry = {"name": one.ref.name, "kind": body["kind"], "manifest": yaml.safe_dump(body)}
+        entry |= {"events": sorted(one.events), "last_run": {"phase": phase}}
+        entry |= {"weight": one.weight} if one.weight else {}
+        entries.append(entry | ({"delete_policies": list(one.policies)} if one.policies else {}))
+    manifest = "".join(f"---\n# Source: chart/templates/x.yaml\n{yaml.safe_dump(body)}" for body in regular)
+    return {"name": name, "namespace": namespace, "manifest": manifest, "hooks": entries, **fields}
+
+
+def pack(release):
+    """A Secret's `data.release`."""
+    content = release if isinstance(release, bytes) else json.dumps(release).encode()
+    return base64.b64encode(base64.b64encode(gzip.compress(content))).decode()
+
+
+def unpack(data):
+    return gzip.decompress(base64.b64decode(base64.b64decode(data)))
+
+
+def graph_of(*bodies):
+    """Each object's UID is `Kind/name`."""
+    graph, catalog = Graph(BUILT_IN.values()), Catalog()
+    for body in bodies:
+        metadata = {"uid": f"{body['kind']}/{body['metadata']['name']}", **body["metadata"]}
+        kind = kind_of(body["apiVersion"], body["kind"])
+        graph.put(catalog.node(kind, body | {"metadata": metadata}, graph.kinds))
+    return graph
