@@ -30,11 +30,12 @@ class Ancestry:
         if node.ref not in self._takers:
             self._view.budget.spend(5)
             found = [Taker(holder, False) for holder in self._view.present(self._containers(node))]
+            self._takers[node.ref] = found  # before the owners are asked, which may lead back here
             owners = live_owners(self._view, node) or []
-            staying = [owner for owner in owners if not owner.deleting]
+            # An object goes with the last of its owners.
+            staying = [owner for owner in owners if not self.leaving(owner)] if len(owners) > 1 else []
             if len(staying) <= 1:
                 found += [Taker(owner, True) for owner in staying or owners if ORPHAN not in owner.finalizers]
-            self._takers[node.ref] = found
         return self._takers[node.ref]
 
     def _containers(self, node: Node) -> list[Node]:

@@ -67,7 +67,10 @@ class Waiting:
         if not route:
             return
         taker = route[0].node
-        if not taker.deleting or waits_for_owner(route[0]):
+        if route[0].owner:
+            owners = (one for one in self._needs.ancestry.takers(node) if one.owner)
+            yield from (one.node for one in owners if not one.node.deleting or waits_for_owner(one))
+        elif not taker.deleting:
             yield taker
         elif taker.ref.kind == NAMESPACE:
             # One denial stops the namespace controller for the rest of that kind.

@@ -1,0 +1,180 @@
+"""Controllers and backends are held in a teardown, and only warn otherwise."""
+
+import pytest
+
+from tests.world import APPLICATION, DEPLOYMENT, FINALIZER, WIDGET, World
+from webhook.graph import refs
+from webhook.graph.records import Controller, Observation
+from webhook.teardown.reach import reach
+
+
+@pytest.fixture
+def world():
+    world = World()
+    world.namespace("tenant")
+    world.home = world.namespace("ops", None)
+    world.parts = world.operator("ops/widgets")
+    world.widget = world.add(WIDGET, "tenant/one", finalizers=[FINALIZER])
+    return world
+
+
+@pytest.fixture
+def observed(world):
+    seen = Controller(world.parts[0], "widgets", "example.com/operator")
+    world.graph.records.put(Observation(WIDGET, FINALIZER, (seen,)))
+    return world
+
+
+def test_a_controller_that_is_guessed_from_rbac_only_warns(world):
+    assert world.outcome(world.home) == "warn"
+
+
+def test_every_part_warns_in_ordinary_work_and_is_held_in_a_teardown(observed):
+    world = observed
+    assert [world.outcome(part) for part in world.parts] == ["warn"] * 5
+    root = world.kustomization("flux-system/ops", *world.parts)
+    assert world.outcome(root) == world.outcome(world.home) == "deny"
+
+    world.start_deleting(root)
+
+    assert [world.outcome(part) for part in world.parts] == ["deny"] * 5
+    world.remove(world.widget)
+    assert [world.outcome(part) for part in world.parts] == ["allow"] * 5
+
+
+def test_a_namespace_whose_controller_lives_elsewhere_may_go(observed):
+    assert observed.outcome(refs.namespace_ref("tenant")) == "allow"
+
+
+def test_a_renamed_controller_meets_the_need_and_is_then_held_itself(observed):
+    world = observed
+    new_home = world.namespace("platform", None)
+    world.operator("platform/renamed", image="example.com/operator:2")
+    assert world.outcome(world.home) == "allow"
+    world.remove(*world.parts)
+    assert world.outcome(new_home) == "deny"
+
+
+def test_a_copy_that_may_not_update_the_object_does_not_meet_the_need(observed):
+    copy = observed.operator("other/copy")
+    observed.remove(copy[3])
+    observed.bind("other/copy", "copy", copy[1])
+    assert observed.outcome(observed.home) == "deny"
+
+
+def test_a_binding_whose_rights_another_gives_is_not_needed_unless_both_are_going(observed):
+    world = observed
+    twin = world.bind("twin", "widgets", world.parts[1])
+    assert world.outcome(twin) == "allow"
+    world.start_deleting(world.kustomization("flux-system/ops", twin, world.parts[3]))
+    assert world.outcome(twin) == "deny"
+
+
+def test_a_stranger_who_binds_the_controller_can_still_delete_their_namespace(observed):
+    world = observed
+    stranger = world.namespace("stranger")
+    world.add(refs.CLUSTER_ROLE, "all", rules=[{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])
+    world.bind("stranger/gift", "all", world.parts[1])
+    assert world.outcome(stranger) == "allow"
+
+
+def test_in_a_terminating_namespace_the_controller_keeps_its_pods(observed):
+    world = observed
+    replicas = world.add(refs.REPLICA_SET, "ops/widgets-1", owners=[world.parts[0]])
+    pod = world.add(refs.POD, "ops/widgets-1-a", owners=[replicas])
+    assert world.outcome(pod) == "allow"
+    world.start_deleting(world.home)
+    assert world.outcome(pod) == world.outcome(replicas) == "deny"
+
+
+def test_flux_that_prunes_itself_is_not_held_for_itself():
+    world = World()
+    world.namespace("flux-system")
+    flux = world.operator("flux-system/kustomize-controller", group="*", resource="*")
+    root = world.kustomization("flux-system/flux-system", *flux)
+    world.start_deleting(root, "finalizers.fluxcd.io")
+    assert world.outcome(flux[0]) == "warn"
+
+
+def test_argo_cd_is_refused_a_provider_in_a_wave_that_it_deletes_first(observed):
+    def application(operator_wave):
+        resources = [
+            {
+                "group": "apps",
+                "kind": "Deployment",
+                "namespace": "ops",
+                "name": "widgets",
+                "syncWave": operator_wave,
+            },
+            {"group": "example.com", "kind": "Widget", "namespace": "tenant", "name": "one"},
+        ]
+        return observed.add(
+            APPLICATION,
+            "argocd/all",
+            finalizers=["resources-finalizer.argocd.argoproj.io"],
+            spec={"destination": {"name": "in-cluster"}},
+            status={"resources": resources},
+        )
+
+    assert observed.outcome(application(-1)) == "allow"
+    assert observed.outcome(application(1)) == "deny"
+
+
+def test_deletes_reach_the_webhook_from_a_controllers_namespace_only_while_it_is_needed(observed):
+    assert reach(observed.graph, observed.catalog).providers == {"ops"}
+    observed.remove(observed.widget)
+    assert reach(observed.graph, observed.catalog).providers == set()
+
+
+SERVICE = {"service": {"namespace": "api", "name": "hook"}}
+WEBHOOK = {"clientConfig": SERVICE, "rules": [{"operations": ["CREATE"]}]}
+
+
+@pytest.fixture
+def backend():
+    world = World()
+    world.home = world.namespace("api")
+    world.operator("api/hook")
+    world.add(refs.SERVICE, "api/hook", spec={"selector": {"app": "hook"}})
+    return world
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "outcome"),
+    [
+        pytest.param(refs.API_SERVICE, {"spec": SERVICE}, "deny", id="an APIService"),
+        pytest.param(refs.VALIDATING_WEBHOOKS, {"webhooks": [WEBHOOK]}, "deny", id="a fail-closed webhook"),
+        pytest.param(
+            refs.MUTATING_WEBHOOKS,
+            {"webhooks": [WEBHOOK | {"failurePolicy": "Ignore"}]},
+            "allow",
+            id="but not a fail-open one",
+        ),
+    ],
+)
+def test_a_backend_is_needed_by(backend, kind, fields, outcome):
+    backend.add(kind, "registration", **fields)
+    assert backend.outcome(backend.home) == outcome
+    root = backend.kustomization("flux-system/api", refs.Ref(DEPLOYMENT, "api", "hook"))
+    assert backend.outcome(root) == outcome
+
+
+def test_a_webhook_that_its_namespace_owns_does_not_keep_that_namespace_terminating(backend):
+    backend.add(refs.VALIDATING_WEBHOOKS, "registration", webhooks=[WEBHOOK], owners=[backend.home])
+    assert backend.outcome(backend.home) == "allow"
+    backend.start_deleting(backend.home)
+    assert backend.outcome(refs.Ref(refs.SERVICE, "api", "hook")) == "warn"
+
+
+def test_a_conversion_webhook_is_needed_as_long_as_instances_exist(backend):
+    spec = {
+        "group": "example.com",
+        "names": {"kind": "Widget", "plural": "widgets"},
+        "conversion": {"strategy": "Webhook", "webhook": {"clientConfig": SERVICE}},
+    }
+    backend.add(refs.CRD, "widgets.example.com", spec=spec)
+    assert backend.outcome(backend.home) == "allow"
+    backend.add(WIDGET, "anywhere/one")
+    assert backend.outcome(backend.home) == "deny"
+    backend.namespace("anywhere", "off")
+    assert backend.outcome(backend.home) == "allow"
