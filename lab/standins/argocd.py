@@ -1,6 +1,6 @@
 """Argo CD's application controller: it syncs an Application, and deletes its resources wave by wave."""
 
-from lab.api import Api, Object, address
+from lab.api import Api, ApiError, Object, Propagation, address
 from lab.standins.git import Git
 from lab.standins.loop import Loop
 from lab.standins.metadata import has_finalizer, is_deleting, marked, remove_finalizer
@@ -58,11 +58,20 @@ class ApplicationController:
             return None
         if not any(map(is_deleting, left)):
             wave = max(map(_wave, left))
-            for obj in (obj for obj in left if _wave(obj) == wave):
-                self._api.delete(
-                    *address(obj), propagation="Foreground" if finalizer == FINALIZER else "Background"
-                )
+            propagation: Propagation = "Foreground" if finalizer == FINALIZER else "Background"
+            self._delete_all([obj for obj in left if _wave(obj) == wave], propagation)
         return 0.5
+
+    def _delete_all(self, objects: list[Object], propagation: Propagation) -> None:
+        """Upstream deletes a wave in parallel, so one refusal does not stop the rest."""
+        refusals = []
+        for obj in objects:
+            try:
+                self._api.delete(*address(obj), propagation=propagation)
+            except ApiError as error:
+                refusals.append(error)
+        if refusals:
+            raise refusals[0]
 
 
 def _wave(obj: Object) -> int:

@@ -7,7 +7,15 @@ from lab.api import Api, ApiError, Object
 from lab.lab import Lab
 from lab.standins.git import Git
 from lab.standins.loop import Loop
-from lab.standins.metadata import add_finalizer, has_finalizer, is_deleting, marked, remove_finalizer, report
+from lab.standins.metadata import (
+    add_finalizer,
+    condition,
+    has_finalizer,
+    is_deleting,
+    marked,
+    remove_finalizer,
+    report,
+)
 
 GROUP = "kustomize.toolkit.fluxcd.io"
 KUSTOMIZATION = f"{GROUP}/v1/Kustomization"
@@ -40,6 +48,11 @@ class KustomizeController:
         add_finalizer(self._api, kustomization, _FINALIZER)
         if spec.get("suspend"):
             return None
+        if not all(self._is_ready(kustomization, dependency) for dependency in spec.get("dependsOn", [])):
+            report(
+                self._api, kustomization, "Ready", False, "DependencyNotReady", "A dependency is not ready"
+            )
+            return 1
         manifests = sorted(self.git.read(kustomization), key=lambda obj: _rank(entry_of(obj)))
         try:
             if target := self._target(kustomization):
@@ -80,6 +93,11 @@ class KustomizeController:
                 return 0.5
         remove_finalizer(self._api, kustomization, _FINALIZER)
         return None
+
+    def _is_ready(self, kustomization: Object, dependency: Object) -> bool:
+        namespace = dependency.get("namespace") or kustomization["metadata"]["namespace"]
+        found = self._api.get(KUSTOMIZATION, dependency["name"], namespace)
+        return found is not None and condition(found, "Ready").get("status") == "True"
 
     def _can_impersonate(self, kustomization: Object) -> bool:
         account = kustomization["spec"].get("serviceAccountName")
