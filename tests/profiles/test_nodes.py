@@ -73,9 +73,11 @@ def test_a_node_keeps_nothing_of_a_secrets_data():
     assert "hunter2" not in repr([getattr(node, field) for field in node.__struct_fields__])
 
 
-FIELDS = st.sampled_from(
-    ["metadata", "spec", "status", "name", "namespace", "labels", "annotations", "finalizers", "ownerReferences", "template", "rules", "subjects", "webhooks", "versions", "inventory", "entries", "id", "resources", "selector", "containers", "volumes", "kind", "deletionTimestamp"]
-)
+NAMES = """
+    metadata spec status name namespace labels annotations finalizers ownerReferences template rules subjects
+    webhooks versions inventory entries id resources selector containers volumes kind deletionTimestamp
+"""
+FIELDS = st.sampled_from(NAMES.split())
 SHAPES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=4),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(FIELDS, inner, max_size=4),

@@ -33,7 +33,8 @@ def test_the_denial_names_the_blocker_the_chain_and_the_way_out(world):
     root = world.kustomization("flux-system/acme", organization(world), PROD)
 
     assert explain(world.judge(root)) == [
-        "deleting Kustomization flux-system/acme would strand Cluster org-acme/prod (1 Machine, 1 MachinePool).",
+        "deleting Kustomization flux-system/acme would strand Cluster org-acme/prod "
+        "(1 Machine, 1 MachinePool).",
         "  It prunes Organization acme > Namespace org-acme > Secret prod-kubeconfig,",
         "  which Cluster API needs to drain the cluster's nodes.",
         "  Remove the Cluster from Git first. Or have it all torn down in a safe order, and delete again:",

@@ -33,6 +33,7 @@ UNINDEXED = frozenset(
 PARALLEL_LISTS = 3
 PARALLEL_READS = 16
 EXTENSION_TRIES = 4
+LISTED_TRIES = 8
 
 
 class Mirror:
@@ -225,15 +226,13 @@ class Mirror:
     def _listed(self, kind: str, present: set[tuple[str, str]], version: int) -> None:
         self._drop_absent(self.graph.of_kind(kind), present, version)
         self.graph.unread.pop(kind, None)
+        self._failures.pop(kind, None)
         self._settle(kind)
 
     def _failed(self, kind: str, error: ClusterError) -> None:
         metrics.RELISTS.inc()
-        # An unreachable or busy server says nothing of this kind, so the index is not complete without it.
-        # But an extension whose backend is down can answer like that for ever.
         self._failures[kind] += 1
-        given_up = kind in self._pending and self._failures[kind] >= EXTENSION_TRIES and _is_extension(kind)
-        if not given_up and (not isinstance(error, ApiError) or error.code in (401, 410, 429, 504)):
+        if not self._is_unreadable(kind, error):
             return
         if kind in self._pending or kind not in self.graph.unread:
             log(
@@ -247,6 +246,15 @@ class Mirror:
         for node in self.graph.of_kind(kind):
             self.graph.remove(node.ref)
         self._settle(kind)
+
+    def _is_unreadable(self, kind: str, error: ClusterError) -> bool:
+        refused = isinstance(error, ApiError) and error.code not in (401, 410, 429, 504)
+        if kind not in self._pending:
+            # An API server that is starting refuses anything for a moment, and the holds must outlast that.
+            return refused and self._failures[kind] >= LISTED_TRIES
+        # An unreachable or busy server says nothing of this kind, so the index is not complete without it.
+        # But an extension whose backend is down can answer like that for ever.
+        return refused or (self._failures[kind] >= EXTENSION_TRIES and _is_extension(kind))
 
 
 class _KindSink:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from webhook.cluster.api import Api
 from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.log import log_failure
 from webhook.graph.fields import Json, dig, items, resource_version, text
 from webhook.graph.refs import ApiKind
 
@@ -59,6 +60,9 @@ class Watch:
                     fresh = False
                     self.sink.failed(error)
                 longest = FORBIDDEN_BACKOFF_SECONDS if code == 403 else MAX_BACKOFF_SECONDS
+            except Exception as error:  # a watch that ended would leave its kind stale for ever
+                log_failure("watch-failed", error, kind=self.kind.kind)
+                fresh, longest = False, MAX_BACKOFF_SECONDS
             await asyncio.sleep(backoff * random.uniform(0.5, 1))
             backoff = min(backoff * 2, longest)
 

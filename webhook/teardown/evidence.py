@@ -48,9 +48,11 @@ def evidence_for(verdict: Verdict) -> Evidence:
         for hold in named_holds(verdict.holds):
             _add_hold(evidence, verdict, hold)
         evidence.refs.update(verdict.needs.ancestry.ancestors(root))
-        evidence.refs.discard(root.ref)  # the review brings it
     elif root.ref.kind in view.catalog.root_kinds and not root.deleting:
         _add_possible_dependents(evidence, verdict)
+    # The review brings the root itself. But its contents take their mode from the graph's Namespace.
+    if root.ref.kind != NAMESPACE or view.graph.get(root.ref) is root:
+        evidence.refs.discard(root.ref)
     return evidence
 
 
@@ -94,7 +96,7 @@ def _add_possible_dependents(evidence: Evidence, verdict: Verdict) -> None:
     ]
     evidence.refs.update(missing[:MAX_MISSING])
     taken = [node for node in roots if node.ref.kind == NAMESPACE]
-    evidence.refs.update(node.ref for node in taken[:MAX_NAMESPACES] if node is not cascade.root)
+    evidence.refs.update(node.ref for node in taken[:MAX_NAMESPACES])
     guarded = {node.ref.name for node in taken if opted_in(mode_of(graph, node))}
     guarded |= {
         name for name in {ref.namespace for ref in cascade.nodes} if opted_in(namespace_mode(graph, name))
