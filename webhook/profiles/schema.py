@@ -175,6 +175,15 @@ class FieldState(KindRule):
     state: Literal["paused", "moved"]
 
 
+class RunTimeRule(Conditional):
+    """What controllers add once an object is applied. Only `lint` reads it: a cluster shows the facts."""
+
+    kind: Kinds = Field(min_length=1)
+    finalizers: Texts = ()
+    creates: Kind | None = None  # an object in the same namespace, which gets the finalizers instead
+    status: dict[Text, Templates] = Field(default_factory=dict)
+
+
 class Profile(Strict):
     version: Literal[1]
     name: Text
@@ -185,3 +194,4 @@ class Profile(Strict):
     parts: tuple[PartsRule, ...] = ()
     states: tuple[AnnotationState | FieldState, ...] = ()
     appliers: Texts = ()
+    run_time: tuple[RunTimeRule, ...] = ()

@@ -51,3 +51,6 @@ controllers:
     workload:
       - labels: {cluster.x-k8s.io/provider: control-plane-kubeadm}
       - name: capi-kubeadm-control-plane-controller-manager
+
+runTime:
+  - {kind: Cluster.cluster.x-k8s.io, finalizers: cluster.cluster.x-k8s.io}

@@ -67,3 +67,14 @@ controllers:
     workload: {name: notification-controller}
 
 appliers: [kustomize-controller, helm-controller]
+
+runTime:
+  - kind:
+      - Kustomization.kustomize.toolkit.fluxcd.io
+      - HelmRelease.helm.toolkit.fluxcd.io
+      - Bucket.source.toolkit.fluxcd.io
+      - GitRepository.source.toolkit.fluxcd.io
+      - HelmChart.source.toolkit.fluxcd.io
+      - HelmRepository.source.toolkit.fluxcd.io
+      - OCIRepository.source.toolkit.fluxcd.io
+    finalizers: finalizers.fluxcd.io

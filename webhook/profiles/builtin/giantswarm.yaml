@@ -19,3 +19,7 @@ needs:
       namespace: "{spec.kubeConfig.secret.namespace}"
     reason: app-operator needs to uninstall the app from its cluster
     yieldsToWhole: true
+
+runTime:
+  - kind: Organization.security.giantswarm.io
+    status: {namespace: "org-{metadata.name}"}

@@ -1,0 +1,47 @@
+"""Linting plain data, and one small chart as text."""
+
+import yaml
+
+from webhook.manifests.reading import read_manifests
+from webhook.manifests.releases import Release
+from webhook.manifests.report import check_release
+from webhook.profiles.catalog import Catalog
+
+# The Job's weight, on line 17, puts it before its account.
+CHART = """\
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: cleanup
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-weight: "-1"
+---
+# Source: shop/templates/cleanup.yaml
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: cleanup
+  annotations:
+    note: café
+    helm.sh/hook: pre-delete
+    helm.sh/hook-weight: "-5"
+spec:
+  ttlSecondsAfterFinished: 0
+  template:
+    spec:
+      serviceAccountName: cleanup
+"""
+CLEAN_CHART = CHART.replace('"-5"', '"5"')
+
+
+def file_of(*bodies, name="chart.yaml"):
+    return read_manifests(name, yaml.safe_dump_all(bodies).encode())
+
+
+def report_on(file, namespace="shop", catalog=None):
+    return check_release(Release([file]), catalog or Catalog(), namespace, ())
+
+
+def findings_on(*bodies, catalog=None):
+    return [placed.finding for placed in report_on(file_of(*bodies), catalog=catalog).findings]
