@@ -10,11 +10,17 @@ from webhook.graph.node import Node, Tie
 from webhook.graph.refs import Ref
 from webhook.hooks.chart import Chart, Hook
 from webhook.hooks.findings import Finding
+from webhook.hooks.kinds import BUILT_IN
 from webhook.hooks.kubectl import UNKNOWN, Call, calls
 from webhook.profiles.podspec import containers
 
 _DEFAULT_ROLES = frozenset(
     {"cluster-admin", "admin", "edit", "view", "extension-apiserver-authentication-reader"}
+)
+# Kubernetes, or a cloud's controllers, take their time over these.
+_LINGERING = frozenset(
+    {refs.POD, refs.NAMESPACE, refs.CRD, refs.SERVICE, "Node", "PersistentVolume", "PersistentVolumeClaim"}
+    | {"Ingress.networking.k8s.io", "VolumeAttachment.storage.k8s.io"}
 )
 
 
@@ -93,6 +99,11 @@ def _scope(call: Call) -> str:
     return call.name if call.kind.kind == refs.NAMESPACE and call.name != UNKNOWN else call.namespace
 
 
+def _goes_at_once(kind: str) -> bool:
+    """Unless somebody has added a finalizer, which manifests do not show."""
+    return kind in BUILT_IN and kind not in _LINGERING
+
+
 def check_commands(chart: Chart, hook: Hook, live: Graph | None) -> Iterator[Finding]:
     made = [call for one in containers(hook.pod_spec) for call in calls(one, hook.ref.namespace, chart.kinds)]
     own = chart.defines(hook.account)
@@ -100,17 +111,19 @@ def check_commands(chart: Chart, hook: Hook, live: Graph | None) -> Iterator[Fin
         return
     for call in dict.fromkeys(made):
         missing = [verb for verb in (*call.verbs, *call.waiting) if not _permits(held, call, verb)]
-        if not missing:
+        only_waiting = set(missing) <= set(call.waiting)
+        # Without `watch`, kubectl lists again and again. Without `get`, a delete does not wait at all.
+        if missing in ([], ["watch"]) or (only_waiting and not _permits(held, call, "get")):
             continue
+        certain = call.certain and not (only_waiting and _goes_at_once(call.kind.kind))
         verbs = ", ".join(missing)
         resource = f"{call.resource} ({call.kind.group})" if call.kind.group else call.resource
-        only_waiting = set(missing) <= set(call.waiting)
         effect = "hangs whenever the object lingers" if only_waiting else "fails"
         role = "ClusterRole" if not call.namespace else "Role"
         where = f" in {call.namespace}" if call.namespace not in ("", UNKNOWN) else ""
         yield Finding(
             "hook-verbs",
-            "error" if call.certain and (own or live is not None) else "warning",
+            "error" if certain and (own or live is not None) else "warning",
             hook.ref,
             f"{hook.ref} runs `{call.command}`, which {effect}: "
             f"{hook.account} may not {verbs} {resource}{where}.",
