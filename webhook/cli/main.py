@@ -5,7 +5,13 @@ from typing import Annotated
 import typer
 
 from webhook import __version__
+from webhook.cli.lint import lint
+from webhook.cli.plan import plan
+from webhook.cli.retire import retire
 from webhook.cli.serve import serve
+from webhook.cli.status import status
+from webhook.cli.teardown import teardown
+from webhook.cli.why import why
 
 app = typer.Typer(
     add_completion=False,
@@ -40,7 +46,13 @@ def pruneguard(
     """
 
 
+app.command()(plan)
+app.command()(why)
+app.command()(teardown)
+app.command()(status)
+app.command()(lint)
 app.command()(serve)
+app.command()(retire)
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from webhook.graph.node import Node
-from webhook.graph.refs import NAMESPACE, RELEASE, Ref
+from webhook.graph.refs import NAMESPACE, RELEASE, Ref, namespace_ref
 from webhook.teardown.cascade import Cascade
 from webhook.teardown.holds import Hold, Holds
 from webhook.teardown.needs import Needs
@@ -32,6 +32,12 @@ def handle_of(needs: Needs, hold: Hold, within: Cascade | None = None) -> Node:
     barred = {hold.chain[0].ref, hold.provider.ref}
     if handle.ref in barred:
         return hold.dependent
+    # Whatever takes the provider's Namespace takes the provider at once, whoever owns that.
+    if home := view.get(namespace_ref(hold.provider.ref.namespace)):
+        barred |= ancestry.ancestors(home).keys()
+    # The uninstall comes last, and its pre-delete hooks must still find their Namespace.
+    if within is not None and (manifest := view.graph.manifests.get(within.root.ref)):
+        barred |= manifest.hook_needs
 
     def fits(taker: Node) -> bool:
         after_dependent = handle.ref in above_provider and taker.ref.kind != NAMESPACE
@@ -66,8 +72,11 @@ def safe_order(view: View, root: Node) -> list[list[Step]]:
         cascade = whole if node is root else Cascade(view, node)
         before[node.ref] = []
         for hold in Holds(needs, cascade, one_by_one=False):
+            if hold.override or hold.need.relation.transient:
+                continue
             handle = handle_of(needs, hold, whole)
-            if not hold.blocks or hold.need.relation.transient or handle.ref in (node.ref, root.ref):
+            # A need that only warns, such as a guess, still orders what is going anyway.
+            if handle.ref in (node.ref, root.ref) or (hold.leniency and handle.ref not in whole):
                 continue
             if handle.ref not in nodes:
                 nodes[handle.ref] = handle

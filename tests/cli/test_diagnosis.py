@@ -1,0 +1,117 @@
+"""A diagnosis names the root cause, and not what merely waits for it."""
+
+import pytest
+
+from tests.world import FINALIZER, MACHINE, WIDGET, World, beside
+from webhook.graph import refs
+from webhook.graph.records import Controller, Observation
+from webhook.teardown.diagnosis import diagnose, suspects
+from webhook.teardown.symptoms import Symptoms
+
+
+@pytest.fixture
+def world():
+    world = World()
+    world.home = world.namespace("tenant")
+    world.start_deleting(world.home)
+    return world
+
+
+@pytest.fixture
+def operator(world):
+    parts = world.operator("ops/widgets")
+    world.bind("ops/unrelated", "widgets", refs.Ref(refs.ACCOUNT, "ops", "other"))
+    world.add(refs.ROLE, "ops/unrelated")
+    world.graph.records.put(Observation(WIDGET, FINALIZER, (Controller(parts[0], "widgets", "program"),)))
+    world.start_deleting(world.add(WIDGET, "tenant/one"), FINALIZER)
+    return parts
+
+
+def causes(world, **symptoms):
+    view = world.view()
+    return diagnose(view, suspects(view, world.graph.find([world.home])), Symptoms(**symptoms))
+
+
+@pytest.mark.parametrize(
+    ("lost", "code", "words"),
+    [
+        pytest.param(0, "controller-missing", "Deployment ops/widgets, is not in", id="its Deployment"),
+        pytest.param(1, "provider-missing", "has lost ServiceAccount ops/widgets", id="its account"),
+        pytest.param(2, "verb-missing", "neither update nor patch widgets.example.com", id="its role"),
+        pytest.param(3, "verb-missing", "neither update nor patch widgets.example.com", id="its binding"),
+        pytest.param(4, "provider-missing", "has lost Secret ops/widgets", id="what it mounts"),
+    ],
+)
+def test_a_controller_has_lost(world, operator, lost, code, words):
+    assert [cause.code for cause in causes(world)] == ["finalizer-pending"]
+
+    world.remove(operator[lost])
+
+    [cause] = causes(world)
+    assert cause.code == code
+    assert words in cause.message
+    assert [repair.destructive for repair in cause.repairs] == [False, True]
+
+
+def test_what_the_user_may_not_list_is_not_called_missing(world, operator):
+    world.remove(operator[4])
+    world.graph.unread[refs.SECRET] = "forbidden"
+
+    assert [cause.code for cause in causes(world)] == ["finalizer-pending"]
+
+
+def test_an_unknown_controller_is_named_by_its_field_manager(world):
+    widget = world.start_deleting(world.add(WIDGET, "tenant/one"), FINALIZER)
+    entry = {
+        "manager": "widgetd",
+        "fieldsV1": {"f:metadata": {"f:finalizers": {".": {}, f'v:"{FINALIZER}"': {}}}},
+    }
+    symptoms = Symptoms()
+    symptoms.read_stuck(world.view(), widget, {"metadata": {"managedFields": [entry]}})
+
+    [cause] = causes(world, managers=symptoms.managers)
+
+    assert "It was added by widgetd." in cause.message
+
+
+@pytest.fixture
+def draining(world):
+    cluster = world.start_deleting(world.cluster("tenant/prod"), "cluster.cluster.x-k8s.io")
+    world.start_deleting(beside(cluster, MACHINE, "-0"), "machine.cluster.x-k8s.io")
+    return cluster
+
+
+def test_a_cluster_with_no_certificates_of_its_own_has_lost_nothing(world, draining):
+    world.remove(beside(draining, refs.SECRET, "-ca"))
+
+    [cause] = causes(world)
+
+    assert (cause.code, cause.objects) == ("controller-missing", (beside(draining, MACHINE, "-0"),))
+
+
+def test_a_cluster_went_before_its_machines(world, draining):
+    world.remove(draining)
+
+    [cause] = causes(world)
+
+    assert cause.message.startswith("Cluster tenant/prod went before Machine tenant/prod-0")
+
+
+def test_a_hold_is_a_cause_only_where_the_webhook_is_registered(world, draining):
+    def held(**symptoms):
+        return {
+            ref.name for cause in causes(world, **symptoms) if cause.code == "held" for ref in cause.objects
+        }
+
+    assert held(guarded=True) >= {"prod-kubeconfig", "prod-ca"}
+    assert held() == set()
+
+
+def test_a_dead_webhook_is_blamed_only_if_a_condition_names_it(world):
+    hook = {"rules": [{}], "clientConfig": {"service": {"namespace": "ops", "name": "policy"}}}
+    world.add(refs.VALIDATING_WEBHOOKS, "policy", webhooks=[hook])
+    assert causes(world) == []
+
+    [cause] = causes(world, reported={world.home: ['Post "https://policy.ops.svc:443/": not found']})
+
+    assert cause.repairs[1].commands == ("kubectl delete validatingwebhookconfiguration policy",)

@@ -1,0 +1,70 @@
+"""`status` reports modes, holds, deferred deletes, audit mode's refusals and leftovers."""
+
+from lab import verdicts
+from lab.scenarios import any_operator
+from lab.scenarios.chartparts import hook, manifest
+from lab.scenarios.cluster import WorkloadCluster
+from lab.wait import wait_for
+from tests.cli.running import pruneguard, release_target, report, short, target
+
+
+def test_holds_and_what_audit_mode_would_have_refused(lab, guard):
+    namespace = lab.namespace("audited", "audit")
+    cluster = WorkloadCluster(lab, namespace).create()
+    certificate = cluster.certificates[0]
+    assert report(lab, "status", "-n", namespace)["exit"] == 0
+    verdicts.wait_for_verdict(lab, certificate, "warn")
+    verdicts.delete(lab, certificate)
+    verdicts.wait_for_event(lab, certificate, "DeleteWouldBeDenied")
+
+    found = report(lab, "status", "-n", namespace)
+
+    assert (found["exit"], found["registered"]) == (1, True)
+    assert found["namespaces"] == {"enforce": [], "audit": [namespace], "off": []}
+    held = {short(one["provider"]): one for one in found["held"]}
+    assert (short(held["Secret/prod-etcd"]["dependent"]), held["Secret/prod-etcd"]["mode"]) == (
+        "Cluster/prod",
+        "audit",
+    )
+    assert [held[f"Secret/prod-{use}"]["onlyInTeardown"] for use in ("etcd", "kubeconfig")] == [False, True]
+    assert [short(one["object"]) for one in found["wouldRefuse"]] == ["Secret/prod-ca"]
+    assert f"for Cluster {namespace}/prod (audit)" in pruneguard(lab, "status", "-n", namespace).stdout
+
+
+def test_a_deferred_delete_is_listed_and_explained(lab, guard):
+    with any_operator.set_up(lab, 4, "enforce", count=1) as release:
+        [resource] = release.resources()
+        deployment = release.part("Deployment")
+        wait_for(
+            lambda: report(lab, "plan", *release_target(release))["verdict"] == "defer",
+            "the operator to be learned",
+        )
+        # Stopped, it stays responsible for its finalizer.
+        lab.api.patch(
+            "Deployment", deployment["metadata"]["name"], release.namespace, {"spec": {"replicas": 0}}
+        )
+        wait_for(lambda: not release.pods(), "the operator to stop")
+        release.uninstall()
+
+        deferred = report(lab, "status", "-n", release.namespace)["deferred"]
+        causes = report(lab, "why", *target(deployment))["causes"]
+
+        [entry] = [one for one in deferred if one["object"]["kind"] == "Deployment"]
+        assert [one["name"] for one in entry["waitFor"]] == [resource["metadata"]["name"]]
+        assert [cause["code"] for cause in causes] == ["held"]
+        assert "has deferred the delete" in causes[0]["message"]
+
+
+def test_leftovers_come_with_commands_that_remove_them(lab):
+    namespace = lab.namespace("littered")
+    spec = {"holderIdentity": "web-7c9f8-x2x4z_1", "renewTime": "2020-01-01T00:00:00.000000Z"}
+    lab.api.create(manifest("coordination.k8s.io/v1", "Lease", "leader", namespace, spec=spec))
+    lab.api.create(hook(manifest("v1", "ServiceAccount", "migrate", namespace), "pre-install"))
+
+    found = report(lab, "status", "-n", namespace)
+
+    assert found["exit"] == 1
+    assert [short(one["object"]) for one in found["leftovers"]] == ["Lease/leader", "ServiceAccount/migrate"]
+    for leftover in found["leftovers"]:
+        verdicts.paste(lab, leftover["command"])
+    assert report(lab, "status", "-n", namespace)["exit"] == 0

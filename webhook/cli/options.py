@@ -1,0 +1,53 @@
+"""The arguments that the commands which read a cluster share. `--help` imports this, so it stays light."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_HOME = "pruneguard-system"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Target = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="KIND/NAME",
+        help="As kubectl takes it: ns/x, ks/x, clusters.cluster.x-k8s.io/x or KIND NAME. "
+        "release/NAME is a Helm release.",
+    ),
+]
+Namespace = Annotated[
+    str | None,
+    typer.Option("--namespace", "-n", metavar="NS", help="The object's namespace; by default the context's."),
+]
+Kubeconfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="By default $KUBECONFIG, then ~/.kube/config.")
+]
+Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig context to use.")]
+Profiles = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", envvar="PRUNEGUARD_PROFILES", help="A folder of your own profiles."),
+]
+Home = Annotated[
+    str,
+    typer.Option("--pruneguard-namespace", metavar="NS", help="Where pruneguard is installed, if it is."),
+]
+Output = Annotated[Format, typer.Option("--output", "-o", help="The format of the report.")]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Which cluster to read, and how."""
+
+    kubeconfig: Path | None
+    context: str | None
+    namespace: str | None
+    profiles: Path | None
+    home: str

@@ -1,0 +1,112 @@
+"""Making a plan from a live cluster, and giving it as JSON or as a Mermaid diagram."""
+
+from collections.abc import Iterator, Sequence
+
+import typer
+
+from webhook.cli.options import Source
+from webhook.cli.outcome import FINDING, complete
+from webhook.cli.plan_text import show_plan
+from webhook.cli.snapshot import Snapshot, catalog_of, connect, locate, not_found
+from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json, tally
+from webhook.graph.fields import Json
+from webhook.graph.refs import Ref
+from webhook.teardown.commands import delete_command, printable
+from webhook.teardown.holds import Hold
+from webhook.teardown.plan import Plan
+from webhook.teardown.suspension import Unsuspended
+from webhook.teardown.verdict import Outcome
+
+# GitHub draws no diagram of more than 500 edges.
+MAX_NEEDS_DRAWN = 40
+
+
+async def read_plan(source: Source, words: Sequence[str], *, resumed: bool = False) -> tuple[Snapshot, Plan]:
+    catalog = Unsuspended(catalog_of(source)) if resumed else catalog_of(source)
+    async with connect(source) as api:
+        ref = await locate(api, source, words)
+        snapshot = await Snapshot.take(api, source, catalog, ref)
+        plan = await snapshot.plan(ref)
+    if plan is None:
+        raise not_found(ref)
+    return snapshot, plan
+
+
+def report(source: Source, words: Sequence[str], output: str) -> int:
+    snapshot, plan = complete(read_plan(source, words))
+    if output == "json":
+        print_json({**plan_json(plan), "partial": snapshot.partial()})
+    elif output == "mermaid":
+        typer.echo("\n".join(mermaid(plan, partial=bool(snapshot.unread))))
+    else:
+        show_plan(Terminal(), plan, snapshot.partial())
+    return FINDING if plan.verdict.outcome is Outcome.DENY else 0
+
+
+def plan_json(plan: Plan) -> Json:
+    return {
+        "root": ref_json(plan.root.ref),
+        "verdict": plan.verdict.outcome.value,
+        "takes": [
+            {"object": ref_json(ref), "with": ref_json(by)} for ref, by in sorted(plan.parents.items())
+        ],
+        "breaks": [_need_json(hold) for hold in plan.holds],
+        "suspend": refs_json(node.ref for node in plan.suspensions),
+        "recreated": [
+            {"object": ref_json(one.node.ref), "by": ref_json(one.by.ref)} for one in plan.obstacles
+        ],
+        "steps": [
+            {
+                "step": number,
+                "delete": ref_json(step.node.ref),
+                "waitFor": refs_json(node.ref for node in step.dependents),
+                "outside": step.outside,
+                "command": delete_command(plan.view.graph, step.node.ref),
+            }
+            for number, steps in enumerate(plan.rounds, 1)
+            for step in steps
+        ],
+    }
+
+
+def _need_json(hold: Hold) -> Json:
+    return {
+        "dependent": ref_json(hold.dependent.ref),
+        "provider": ref_json(hold.provider.ref),
+        "reason": f"{hold.need.relation.reason} {hold.need.edges[0].finalizer}".strip(),
+        "path": refs_json(node.ref for node in hold.chain),
+        "allowedBecause": "overridden" if hold.override else hold.leniency,
+    }
+
+
+def _label(words: str) -> str:
+    """All but plain characters become entities: Mermaid reads quotes, HTML and Markdown in a label."""
+    plain = (c if (c.isascii() and c.isalnum()) or c in " ,./-" else f"#{ord(c)};" for c in printable(words))
+    return f'["{"".join(plain)}"]'
+
+
+def mermaid(plan: Plan, *, partial: bool) -> Iterator[str]:
+    ids: dict[Ref, str] = {}
+    numbers = {step.node.ref: number for number, steps in enumerate(plan.rounds, 1) for step in steps}
+
+    def box(ref: Ref) -> str:
+        if ref in ids:
+            return ids[ref]
+        ids[ref] = f"n{len(ids)}"
+        return ids[ref] + _label(f"Step {numbers[ref]} - {ref}" if ref in numbers else str(ref))
+
+    yield "flowchart LR"
+    yield f"  {box(plan.root.ref)}"
+    for branch in plan.tree.walk():
+        parent = box(branch.node.ref)
+        yield from (f"  {parent} --> {box(child.node.ref)}" for child in branch.children)
+        if branch.folded:
+            yield f"  {parent} --> {parent}rest{_label(tally(branch.folded))}"
+    pairs = list(dict.fromkeys((hold.dependent.ref, hold.provider.ref) for hold in plan.holds))
+    for dependent, provider in pairs[:MAX_NEEDS_DRAWN]:
+        yield f"  {box(dependent)} -. needs .-> {box(provider)}"
+        yield f"  style {box(provider)} stroke:#d1242f,stroke-width:2px"
+    if len(pairs) > MAX_NEEDS_DRAWN:
+        yield f"  more{_label(f'{len(pairs) - MAX_NEEDS_DRAWN} more needs are broken')}"
+    if partial:
+        yield f"  partial{_label('This answer is partial. Some kinds could not be listed.')}"

@@ -1,0 +1,147 @@
+"""One reading of a cluster, with the user's own rights."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass, field
+from typing import Self
+
+from webhook.cli.options import Source
+from webhook.cli.outcome import BadInput
+from webhook.cli.targets import resolve, split_target
+from webhook.cluster.api import Api
+from webhook.cluster.discovery import NAMESPACES, discover
+from webhook.cluster.errors import ApiError
+from webhook.cluster.mirror import UNINDEXED, Mirror
+from webhook.cluster.releases import load_manifest
+from webhook.cluster.store import Store
+from webhook.graph.fields import Json
+from webhook.graph.graph import Graph
+from webhook.graph.node import Node
+from webhook.graph.refs import NAMESPACE, RELEASE, SECRET, VALIDATING_WEBHOOKS, Ref
+from webhook.profiles.catalog import Catalog
+from webhook.profiles.loading import load_folder
+from webhook.teardown.cascade import Cascade
+from webhook.teardown.plan import Plan
+from webhook.teardown.view import View
+
+REGISTRATION = Ref(VALIDATING_WEBHOOKS, "", "pruneguard")
+
+
+def catalog_of(source: Source) -> Catalog:
+    if source.profiles is None:
+        return Catalog()
+    loaded = load_folder(source.profiles)
+    if loaded.errors:
+        raise BadInput(next(iter(loaded.errors.values())))
+    return Catalog(profile for profiles in loaded.profiles.values() for profile in profiles)
+
+
+def connect(source: Source) -> AbstractAsyncContextManager[Api]:
+    return Api.connect(source.kubeconfig, source.context)
+
+
+async def locate(api: Api, source: Source, words: Sequence[str]) -> Ref:
+    word, name = split_target(words)
+    return resolve(await discover(api), word, name, source.namespace or api.credentials.namespace)
+
+
+def not_found(ref: Ref) -> BadInput:
+    return BadInput(f"{ref} does not exist")
+
+
+@dataclass
+class Snapshot:
+    mirror: Mirror
+    namespace: str
+    listed_in: set[tuple[str, str]] = field(default_factory=set)  # unread kinds, but for this namespace
+
+    @classmethod
+    async def take(cls, api: Api, source: Source, catalog: Catalog, about: Ref | None = None) -> Self:
+        """What the user may not list everywhere is listed in the one namespace that the question is about."""
+        own = about and (about.name if about.kind == NAMESPACE else about.namespace)
+        snapshot = cls(Mirror(api, catalog), own or source.namespace or api.credentials.namespace)
+        mirror = snapshot.mirror
+        await mirror.load()
+        await asyncio.gather(*map(snapshot._list_in_namespace, snapshot.unread))
+        with suppress(ApiError):  # pruneguard need not be installed, nor its records readable
+            await Store(api, source.home, mirror.graph.records, mirror.changed).refresh()
+        return snapshot
+
+    async def _list_in_namespace(self, name: str) -> None:
+        api, kind = self.mirror.api, self.graph.kinds[name]
+        with suppress(ApiError):
+            if kind.namespaced:
+                whole = self.mirror.catalog.reads_body(name)
+                bodies = await api.list_all(kind, self.namespace, metadata_only=not whole)
+                self.listed_in.add((name, self.namespace))
+            else:
+                body = await api.get(NAMESPACES, "", self.namespace) if name == NAMESPACE else None
+                bodies = [body] if body else []
+            for one in bodies:
+                self.graph.put(self.mirror.node(name, one))
+
+    @property
+    def graph(self) -> Graph:
+        return self.mirror.graph
+
+    @property
+    def unread(self) -> list[str]:
+        return sorted(self.graph.unread.keys() - UNINDEXED)
+
+    @property
+    def guarded(self) -> bool | None:
+        """Whether pruneguard's webhook is registered. None if the user may not see that."""
+        return self.graph.get(REGISTRATION) is not None if self.graph.knows(REGISTRATION.kind) else None
+
+    def view(self, *, enforce_all: bool = False) -> View:
+        return View(self.graph, self.mirror.catalog, time.time(), enforce_all=enforce_all)
+
+    async def find(self, ref: Ref) -> Node | None:
+        """Raises `ApiError` if the user may not read it."""
+        graph, api = self.graph, self.mirror.api
+        if graph.get(ref) is None:
+            if (
+                ref.kind == RELEASE
+                and not graph.knows(SECRET)
+                and (SECRET, ref.namespace) not in self.listed_in
+            ):
+                raise BadInput(f"cannot read {ref}: {graph.unread[SECRET]}")
+            if ref.kind in graph.unread:
+                whole = self.mirror.catalog.reads_body(ref.kind)
+                if body := await api.get(graph.kinds[ref.kind], *ref[1:], metadata_only=not whole):
+                    graph.put(self.mirror.node(ref.kind, body))
+        return graph.get(ref)
+
+    async def list_unindexed(self, kind: str) -> list[Json]:
+        """Everywhere, or else in the one namespace, or else nothing."""
+        for namespace in ("", self.namespace):
+            with suppress(ApiError):
+                return await self.mirror.api.list_all(self.graph.kinds[kind], namespace)
+        return []
+
+    async def load_manifests(self, root: Node) -> None:
+        """Only a release's record says exactly what its uninstall deletes."""
+        for ref in Cascade(self.view(), root).nodes:
+            if ref.kind == RELEASE:
+                with suppress(ApiError):
+                    await load_manifest(self.mirror, ref)
+
+    async def plan(self, ref: Ref) -> Plan | None:
+        root = await self.find(ref)
+        if root is None:
+            return None
+        await self.load_manifests(root)
+        return Plan(self.view(enforce_all=True), root)
+
+    def partial(self) -> list[Json]:
+        """For `-o json`."""
+        return [
+            {
+                "kind": kind,
+                "cause": self.graph.unread[kind],
+                "listedIn": self.namespace if (kind, self.namespace) in self.listed_in else None,
+            }
+            for kind in self.unread
+        ]

@@ -1,0 +1,117 @@
+"""Reading from a live cluster what `status` reports."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from webhook.cli.options import Source
+from webhook.cli.snapshot import Snapshot, catalog_of, connect, not_found
+from webhook.cluster.api import path_of
+from webhook.cluster.discovery import EVENTS
+from webhook.cluster.errors import ApiError
+from webhook.cluster.events import COMPONENT
+from webhook.graph.fields import Json, dig, items, text
+from webhook.graph.modes import mode_of
+from webhook.graph.names import Mode
+from webhook.graph.records import Deferral
+from webhook.graph.refs import LEASE, NAMESPACE, Ref, kind_of, namespace_ref
+from webhook.hooks.orphans import orphaned_hooks, orphaned_leases
+from webhook.teardown.commands import delete_command
+from webhook.teardown.holdings import holdings
+from webhook.teardown.holds import Hold
+from webhook.teardown.leftovers import forgotten_by
+from webhook.teardown.repairs import merge_patch
+from webhook.teardown.suspension import Unsuspended
+
+
+class Leftover(NamedTuple):
+    ref: Ref
+    reason: str
+    command: str
+
+
+class Refusal(NamedTuple):
+    """One that audit mode has only reported."""
+
+    ref: Ref
+    message: str
+    times: int
+    last_seen: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    registered: bool | None
+    modes: dict[Mode, list[str]]
+    holds: list[Hold]
+    deferred: list[Deferral]
+    would_refuse: list[Refusal]
+    leftovers: list[Leftover]
+    partial: list[Json]
+
+
+async def survey(source: Source) -> Survey:
+    catalog = Unsuspended(catalog_of(source))
+    async with connect(source) as api:
+        snapshot = await Snapshot.take(api, source, catalog)
+        leases = await snapshot.list_unindexed(LEASE)
+        events = await _audit_events(snapshot)
+    graph, only = snapshot.graph, source.namespace
+    if not len(graph):
+        raise ApiError(403, f"you may list nothing, not even in namespace {snapshot.namespace}")
+    if only and graph.knows(NAMESPACE) and graph.get(namespace_ref(only)) is None:
+        raise not_found(namespace_ref(only))
+
+    def wanted(*refs: Ref) -> bool:
+        return not only or any(ref.namespace == only or ref == namespace_ref(only) for ref in refs)
+
+    modes: dict[Mode, list[str]] = {mode: [] for mode in Mode}
+    for node in sorted(graph.of_kind(NAMESPACE), key=lambda node: node.ref):
+        if wanted(node.ref):
+            modes[mode_of(graph, node) or Mode.OFF].append(node.ref.name)
+    holds = (hold for hold in holdings(snapshot.view()) if wanted(hold.dependent.ref, hold.provider.ref))
+    refusals = (refusal for refusal in map(_refusal, events) if wanted(refusal.ref))
+    return Survey(
+        snapshot.guarded,
+        modes,
+        sorted(holds, key=lambda hold: (hold.dependent.ref, hold.provider.ref)),
+        [one for one in graph.records.all(Deferral) if wanted(one.target, one.release)],
+        sorted(refusals, key=lambda refusal: refusal.last_seen, reverse=True),
+        sorted(one for one in _leftovers(snapshot, leases, catalog.undo) if wanted(one.ref)),
+        snapshot.partial(),
+    )
+
+
+async def _audit_events(snapshot: Snapshot) -> list[Json]:
+    query = {"fieldSelector": f"source={COMPONENT},reason=DeleteWouldBeDenied"}
+    for namespace in ("", snapshot.namespace):
+        with suppress(ApiError):
+            return items(
+                await snapshot.mirror.api.request("GET", path_of(EVENTS, namespace), query=query), "items"
+            )
+    return []
+
+
+def _refusal(event: Json) -> Refusal:
+    about, count = event.get("involvedObject"), dig(event, "count")
+    kind = kind_of(text(about, "apiVersion"), text(about, "kind"))
+    ref = Ref(kind, "" if kind == NAMESPACE else text(about, "namespace"), text(about, "name"))
+    return Refusal(ref, text(event, "message"), count or 1, text(event, "lastTimestamp"))
+
+
+def _leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]) -> Iterator[Leftover]:
+    graph = snapshot.graph
+    for lease in orphaned_leases(leases, graph, snapshot.view().now):
+        yield Leftover(
+            lease.ref, f"its holder, Pod {lease.holder}, is gone", delete_command(graph, lease.ref)
+        )
+    for node in orphaned_hooks(graph):
+        yield Leftover(node.ref, "a hook whose release is gone", delete_command(graph, node.ref))
+    for node in graph.everything():
+        # Controllers copy labels to what they create and own.
+        if not node.owners and (holder := forgotten_by(graph, node)):
+            reason = f"{holder.ref} did not prune it, and no longer lists it"
+            yield Leftover(node.ref, reason, delete_command(graph, node.ref))
+    for ref, patch in suspended.items():
+        yield Leftover(ref, "suspended by a teardown that has not finished", merge_patch(graph, ref, patch))

@@ -1,0 +1,50 @@
+"""Naming an object as kubectl does."""
+
+import difflib
+from collections.abc import Sequence
+
+from webhook.cli.outcome import BadInput
+from webhook.graph.refs import RELEASE, ApiKind, Ref
+
+_RELEASE_WORDS = ("release", "releases", RELEASE.lower())
+
+
+def split_target(words: Sequence[str]) -> tuple[str, str]:
+    parts = words[0].split("/") if len(words) == 1 else list(words)
+    if len(parts) != 2 or not all(parts) or any("/" in part for part in parts):
+        raise BadInput(f"name one object, as KIND/NAME or KIND NAME; got {' '.join(words)!r}")
+    return parts[0], parts[1]
+
+
+def resolve(kinds: Sequence[ApiKind], word: str, name: str, namespace: str) -> Ref:
+    if word.lower() in _RELEASE_WORDS:
+        return Ref(RELEASE, namespace, name)
+    kind = _kind_named(kinds, word)
+    return Ref(kind.kind, namespace if kind.namespaced else "", name)
+
+
+def _full_names(kind: ApiKind) -> tuple[str, str]:
+    return kind.kind.partition(".")[0].lower(), kind.plural
+
+
+def _kind_named(kinds: Sequence[ApiKind], word: str) -> ApiKind:
+    resource, _, qualifier = word.lower().partition(".")
+    named = [kind for kind in kinds if resource in _full_names(kind)]
+    short = [kind for kind in kinds if resource in kind.short_names]
+    # As for kubectl, a full name beats a short one, and the core group needs no naming.
+    for candidates in (named, short):
+        exact = [kind for kind in candidates if kind.group in (qualifier, _without_version(qualifier))]
+        found = exact or [kind for kind in candidates if kind.group.startswith(qualifier)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            choices = ", ".join(sorted(f"{kind.plural}.{kind.group}" for kind in found))
+            raise BadInput(f"{word!r} could be any of {choices}: add the group")
+    close = difflib.get_close_matches(resource, [one for kind in kinds for one in _full_names(kind)], 1, 0.8)
+    hint = f"; did you mean {close[0]!r}?" if close and close[0] != resource else ""
+    raise BadInput(f"the cluster has no kind {word!r}{hint}")
+
+
+def _without_version(qualifier: str) -> str:
+    version, _, group = qualifier.partition(".")
+    return group if version[:1] == "v" and version[1:2].isdigit() else qualifier

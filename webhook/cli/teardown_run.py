@@ -1,0 +1,132 @@
+"""Carrying out a confirmed plan, one round at a time."""
+
+import time
+from collections.abc import Iterable
+
+from webhook.cli.options import Source
+from webhook.cli.outcome import BadInput, Refused
+from webhook.cli.snapshot import Snapshot, catalog_of, connect
+from webhook.cli.teardown_helm import uninstall
+from webhook.cli.teardown_wait import wait_until_gone
+from webhook.cli.terminal import Terminal
+from webhook.cluster.api import Api
+from webhook.cluster.errors import ApiError
+from webhook.graph.fields import Json, dig, text
+from webhook.graph.node import Node
+from webhook.graph.refs import NAMESPACE, RELEASE, ApiKind, Ref
+from webhook.teardown.cascade import Cascade
+from webhook.teardown.order import Step
+from webhook.teardown.plan import Plan
+from webhook.teardown.suspension import Unsuspended, deletion_patch, suspend_patch, undo_patch
+
+OWN_ACCESS = ApiKind("SelfSubjectAccessReview.authorization.k8s.io", "v1", "selfsubjectaccessreviews", False)
+
+
+class Run:
+    """A cluster takes minutes to go, so each round is planned afresh, and checked against what was agreed."""
+
+    _api: Api
+
+    def __init__(
+        self, source: Source, host: str, confirmed: Plan, terminal: Terminal, timeout: float
+    ) -> None:
+        self._source, self._host, self._confirmed, self._terminal = source, host, confirmed, terminal
+        self._kinds = confirmed.view.graph.kinds
+        self._deadline = time.monotonic() + timeout
+        self._allowed = {node.uid for node in confirmed.taken.values()}
+        self._awaited = dict(confirmed.taken)
+        self.suspended: dict[Ref, Json] = {}  # each with the patch that undoes it
+
+    async def carry_out(self) -> None:
+        async with connect(self._source) as self._api:
+            if self._api.credentials.host != self._host:
+                raise Refused(f"the kubeconfig no longer points to {self._host}")
+            await self._check_rights()
+            while plan := await self._plan_the_rest():
+                for node in plan.suspensions:
+                    await self._suspend(node)
+                steps = plan.rounds[0]
+                for step in steps:
+                    await self._delete(plan, step)
+                if len(plan.rounds) == 1:
+                    break
+                await self._wait(node for step in steps for node in (step.node, *step.dependents))
+            await self._wait(self._awaited.values())
+
+    async def _check_rights(self) -> None:
+        """Finding out at the last step would leave the work half done. Helm checks its own."""
+        wanted = [("patch", node.ref) for node in self._confirmed.suspensions]
+        wanted += [("delete", step.node.ref) for step in self._confirmed.steps if not step.node.deleting]
+        for verb, ref in (pair for pair in wanted if pair[1].kind != RELEASE):
+            kind = self._kinds[ref.kind]
+            namespace = ref.name if ref.kind == NAMESPACE else ref.namespace
+            about = {"group": kind.group, "resource": kind.plural, "namespace": namespace, "name": ref.name}
+            review = await self._api.create(
+                OWN_ACCESS, {"spec": {"resourceAttributes": {"verb": verb, **about}}}
+            )
+            if dig(review, "status", "allowed") is not True:
+                raise BadInput(f"nothing was deleted: you may not {verb} {ref}")
+
+    async def _plan_the_rest(self) -> Plan | None:
+        root, catalog = self._confirmed.root.ref, Unsuspended(catalog_of(self._source))
+        snapshot = await Snapshot.take(self._api, self._source, catalog, root)
+        plan = await snapshot.plan(root)
+        self.suspended = {ref: patch for ref, patch in catalog.undo.items() if ref in self._awaited}
+        if plan is None:
+            return None
+        if lost := set(snapshot.unread) - self._confirmed.view.graph.unread.keys():
+            kind = min(lost)
+            raise Refused(f"stopped: {kind} can no longer be listed: {snapshot.graph.unread[kind]}")
+        roots = (node for ref, node in plan.taken.items() if ref.kind in catalog.root_kinds)
+        for node in (*(step.node for step in plan.steps), *plan.suspensions, *roots):
+            if node.uid not in self._allowed:
+                raise Refused(f"stopped: {node.ref} was not in the plan. Run it again to see the new one")
+        if plan.obstacles:
+            raise Refused(f"stopped: {plan.obstacles[0].advice}")
+        for hold in plan.verdict.holds:
+            if hold.need.relation.transient:
+                raise Refused(f"stopped: {hold.dependent.ref} still runs, and needs {hold.provider.ref}")
+        self._awaited |= plan.taken
+        return plan
+
+    async def _suspend(self, node: Node) -> None:
+        ref = node.ref
+        body = await self._api.get(self._kinds[ref.kind], ref.namespace, ref.name)
+        if body is None or text(body, "metadata", "uid") != node.uid:
+            raise Refused(f"stopped: {ref} has changed. Run it again to see the new plan")
+        if ref not in self.suspended:
+            self._terminal.say(f"Suspending {ref}")
+        self.suspended[ref] = undo_patch(ref.kind, body)
+        await self._patch(node, suspend_patch(ref.kind, body))
+
+    async def _patch(self, node: Node, patch: Json) -> None:
+        # A UID cannot be changed, so naming it makes it a precondition.
+        guarded = {**patch, "metadata": {**patch.get("metadata", {}), "uid": node.uid}}
+        await self._api.patch(self._kinds[node.ref.kind], node.ref.namespace, node.ref.name, guarded)
+
+    async def _delete(self, plan: Plan, step: Step) -> None:
+        node, ref = step.node, step.node.ref
+        taken = Cascade(plan.view, node).nodes if self.suspended else {}
+        going = [taken[one] for one in self.suspended if one in taken]
+        for holder in going:
+            await self._patch(holder, deletion_patch(holder.ref.kind))
+        if ref.kind == RELEASE:
+            self._terminal.say(f"Uninstalling {ref}")
+            await uninstall(self._source, self._host, ref, self._terminal, self._deadline)
+        elif not node.deleting:
+            self._terminal.say(f"Deleting {ref}")
+            try:
+                await self._api.delete(self._kinds[ref.kind], ref.namespace, ref.name, uid=node.uid)
+            except ApiError as error:
+                if "denied the request" not in str(error):
+                    raise
+                raise Refused(error) from None
+        for holder in going:
+            del self.suspended[holder.ref]
+
+    async def _wait(self, nodes: Iterable[Node]) -> None:
+        awaited = [node for node in nodes if node.ref.kind != RELEASE]
+        back = await wait_until_gone(self._api, self._kinds, awaited, self._terminal, self._deadline)
+        for step in self._confirmed.steps:
+            if step.node.ref in back:
+                raise Refused(f"stopped: {step.node.ref} was deleted, but something has created it again")

@@ -1,0 +1,77 @@
+"""Writing reports: coloured on a terminal, plain in a pipe, and users' text never taken for markup."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from webhook.graph.fields import Json
+from webhook.graph.refs import Ref
+from webhook.teardown.commands import printable
+from webhook.teardown.repairs import listing
+from webhook.teardown.wording import counted
+
+REPORT_VERSION = 1
+MAX_LINES = 10
+
+Piece = str | tuple[str, str]  # text, or text and its style
+
+
+def line_of(*pieces: Piece) -> Text:
+    styled = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
+    return Text.assemble(*((printable(words), style) for words, style in styled))
+
+
+class Terminal:
+    def __init__(self, *, stderr: bool = False) -> None:
+        # A wrapped command could not be pasted.
+        self.console = Console(stderr=stderr, soft_wrap=True)
+
+    def say(self, *pieces: Piece) -> None:
+        line, encoding = line_of(*pieces), self.console.encoding
+        line.plain = line.plain.encode(encoding, "replace").decode(encoding)
+        self.console.print(line)
+
+    def heading(self, words: str) -> None:
+        self.say()
+        self.say((words, "bold"))
+
+    def commands(self, indent: str, commands: Sequence[str]) -> None:
+        for command in commands[:MAX_LINES]:
+            self.say(indent, (command, "cyan"))
+        self.more(indent, len(commands) - MAX_LINES)
+
+    def more(self, indent: str, count: int) -> None:
+        if count > 0:
+            self.say(indent, (f"and {count} more, which -o json lists", "dim"))
+
+    def partial(self, unread: Sequence[Json]) -> None:
+        nowhere = [one["kind"].partition(".")[0] for one in unread if not one["listedIn"]]
+        narrow = [one["listedIn"] for one in unread if one["listedIn"]]
+        gaps = [f"{listing(nowhere)} could not be listed"] if nowhere else []
+        if narrow:
+            gaps.append(f"{counted(len(narrow), 'kind')} could be listed only in namespace {narrow[0]}")
+        if gaps:
+            self.say()
+            self.say((f"This answer is partial: {'; '.join(gaps)}.", "yellow"))
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """`3 Machines, 1 Secret`."""
+    ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+    return ", ".join(counted(count, kind) for kind, count in ranked)
+
+
+def ref_json(ref: Ref) -> Json:
+    kind, _, group = ref.kind.partition(".")
+    return {"group": group, "kind": kind, "namespace": ref.namespace, "name": ref.name}
+
+
+def refs_json(refs: Iterable[Ref]) -> list[Json]:
+    return [ref_json(ref) for ref in refs]
+
+
+def print_json(report: Json) -> None:
+    typer.echo(json.dumps({"version": REPORT_VERSION, **report}, indent=2))
