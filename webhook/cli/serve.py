@@ -58,7 +58,9 @@ def serve(
     """
     problem = _run({name: value for name, value in context.params.items() if value is not None})
     if problem:
-        typer.echo(f"pruneguard: {' '.join(problem.split())}", err=True)
+        from webhook.teardown.commands import printable
+
+        typer.echo(f"pruneguard: {printable(' '.join(problem.split()))}", err=True)
         raise typer.Exit(2)
 
 

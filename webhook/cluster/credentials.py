@@ -1,18 +1,23 @@
 """Finding the cluster and logging in, as kubectl does."""
 
+import logging
 import os
+import re
 import ssl
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
 from webhook.cluster.errors import BadKubeconfig
+from webhook.cluster.log import log
 
 RELOAD_SECONDS = 60
 
@@ -32,9 +37,11 @@ class Credentials:
         # Token files are rotated, and the tokens of exec plugins expire.
         if self._reload and time.monotonic() - self._loaded_at > RELOAD_SECONDS:
             self._loaded_at = time.monotonic()
-            await self._reload(self._configuration)
-        header = await self._configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
-        return str(header).strip() if header else None
+            try:
+                await self._reload(self._configuration)
+            except Exception as error:  # it must not end the watch that happened to ask
+                log("login-failed", logging.WARNING, cause=_cause(error), effect="the last token is used")
+        return await _header(self._configuration)
 
 
 async def load_credentials(kubeconfig: Path | None = None, context: str | None = None) -> Credentials:
@@ -50,19 +57,63 @@ async def load_credentials(kubeconfig: Path | None = None, context: str | None =
         elif not any(map(os.path.exists, source.split(os.pathsep))):
             raise FileNotFoundError("no such file")
         else:
-            loader = await config.load_kube_config(source, context, configuration, persist_config=False)
+            with _logged_errors_raised():
+                loader = await config.load_kube_config(source, context, configuration, persist_config=False)
             reload = loader.load_and_set
             namespace = loader.current_context["context"].get("namespace") or namespace
             if not getattr(loader, "host", ""):
                 raise ValueError("its cluster has no server")
+        if not (await _header(configuration) or "").isprintable():
+            raise ValueError("its token has a line break or a control character")
         tls = RESTClientObject(configuration).ssl_context
     except Exception as error:  # the loader passes on whatever YAML, base64, files and TLS raise
-        cause = getattr(error, "problem", None) or error  # a YAML error's full text quotes the file
-        raise BadKubeconfig(" ".join(f"kubeconfig {source or 'of the Pod'}: {cause}".split())) from None
+        raise BadKubeconfig(
+            " ".join(f"kubeconfig {source or 'of the Pod'}: {_cause(error)}".split())
+        ) from None
     server_name, proxy = configuration.tls_server_name, configuration.proxy
     return Credentials(
         configuration.host, tls, server_name, proxy, namespace, configuration, reload, time.monotonic()
     )
+
+
+async def _header(configuration: Any) -> str | None:
+    header = await configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
+    return str(header).strip() if header else None
+
+
+@contextmanager
+def _logged_errors_raised() -> Iterator[None]:
+    """The loader only logs that an exec plugin has failed, and goes on with no login."""
+    errors: list[str] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR:
+            errors.append(record.getMessage())
+        return False
+
+    logger = logging.getLogger(config.kube_config.__name__)
+    logger.addFilter(keep)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keep)
+    if errors:
+        raise ValueError(f"its user's exec command failed: {errors[0]}")
+
+
+def _cause(error: Exception) -> str:
+    """In words that quote none of the file, which holds tokens and keys."""
+    if isinstance(error, yaml.MarkedYAMLError):
+        return f"line {error.problem_mark.line + 1 if error.problem_mark else 1} is not valid YAML"
+    if isinstance(error, TypeError | AttributeError | KeyError):
+        return "it is empty or not a kubeconfig, or a field is missing or of the wrong type"
+    if missing := re.match(r"Invalid kube-config file. Expected key (\S+) in", str(error)):
+        return f"it lacks the field {missing[1]}"
+    if absent := re.match(
+        r"Invalid kube-config file. Expected object with name (.*) in .*/(\w+)s list", str(error)
+    ):
+        return f"it has no {absent[2]} named {absent[1]!r}" if absent[1] else "it has no current-context"
+    return str(error)
 
 
 def _default_kubeconfig() -> str:
