@@ -166,7 +166,7 @@ def _general_name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
-        return x509.DNSName(host.encode("idna").decode())
+        return x509.DNSName(host.encode("idna").decode().lower())
 
 
 def _pem(certificate: x509.Certificate) -> bytes:

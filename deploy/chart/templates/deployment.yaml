@@ -1,3 +1,9 @@
+{{- if and .Values.tls.caSecret (ne .Values.tls.source "ca") }}
+{{- fail "tls.caSecret is used only when tls.source is ca" }}
+{{- end }}
+{{- if and .Values.tls.issuerRef (ne .Values.tls.source "certManager") }}
+{{- fail "tls.issuerRef is used only when tls.source is certManager" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
