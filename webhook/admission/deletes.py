@@ -74,7 +74,8 @@ async def review_delete(context: Context, request: Request) -> Answer:
     for _ in range(ROUNDS):
         if assessment is None or judged_at != context.mirror.changed.count:
             judged_at = context.mirror.changed.count
-            assessment = await with_view(context, Assessment.of(delete), deadline)
+            assess = Assessment.of(delete, audit_only=context.settings.audit_only)
+            assessment = await with_view(context, assess, deadline)
         wanted = assessment.evidence.beyond(read)
         if assessment.verdict.refuses and not checked:
             checked = True

@@ -11,15 +11,17 @@ from webhook.cluster.log import log
 from webhook.controllers.context import Context
 from webhook.graph.names import ALLOW_DELETE, Mode
 from webhook.graph.node import Node, Tie
-from webhook.graph.records import Deferral, Passage, Refusal
+from webhook.graph.records import Deferral, Passage, Refusal, Stored
 from webhook.graph.refs import NAMESPACE
 from webhook.teardown.commands import printable
 from webhook.teardown.evidence import Evidence, evidence_for
+from webhook.teardown.uninstall import refused_members
 from webhook.teardown.verdict import Delete, Outcome, Verdict, judge, needed_in
 from webhook.teardown.view import View
 from webhook.teardown.wording import explain, named_holds
 
 MAX_COVERED = 5000  # a ConfigMap holds 1 MiB
+MAX_LISTED = 20
 _NOT_FOUND = 404
 
 
@@ -32,13 +34,25 @@ class Assessment(NamedTuple):
     covered: list[Node]  # by the root's `allow-delete`
 
     @classmethod
-    def of(cls, delete: Delete) -> Callable[[View], "Assessment"]:
+    def of(cls, delete: Delete, *, audit_only: bool = False) -> Callable[[View], "Assessment"]:
         def assess(view: View) -> Assessment:
             verdict = judge(view, delete)
             covered = needed_in(verdict) if delete.root.override and not delete.root.deleting else []
-            return cls(verdict, evidence_for(verdict), explain(verdict), covered)
+            lines = explain(verdict)
+            if verdict.refuses and (verdict.audit or audit_only):
+                lines += _held_with(view, verdict)
+            return cls(verdict, evidence_for(verdict), lines, covered)
 
         return assess
+
+
+def _held_with(view: View, verdict: Verdict) -> list[str]:
+    """An audited uninstall really deletes, and once a binding has gone nothing is seen to need its role."""
+    members = refused_members(view, verdict.uninstall, defer=False) if verdict.uninstall else {}
+    others = [str(ref) for ref in sorted(members) if ref != verdict.root.ref]
+    if len(others) > MAX_LISTED:
+        others[MAX_LISTED:] = [f"and {len(others) - MAX_LISTED} more"]
+    return [printable(f"  These would be held too: {', '.join(others)}.")] if others else []
 
 
 def unjudged(cause: str, why: str) -> Answer:
@@ -88,7 +102,7 @@ async def _admit(context: Context, request: Request, assessment: Assessment) -> 
     user = request.user_info.username
     if assessment.covered and not request.dry_run and await _is_live(context, root):
         covers = {node.uid: node.ref for node in assessment.covered[:MAX_COVERED]}
-        await context.store.save(Passage(root.ref, root.uid, user, root.override, covers, context.clock()))
+        await _store(context, Passage(root.ref, root.uid, user, root.override, covers, context.clock()), root)
     overrides = [hold.override for hold in verdict.overridden if hold.override]
     if overrides or assessment.covered:
         on, reason = overrides[0] if overrides else (root.ref, root.override)
@@ -130,12 +144,7 @@ async def _defer(context: Context, request: Request, verdict: Verdict) -> bool:
         if request.options and request.options.propagation_policy == "Foreground"
         else "Background",
     )
-    try:
-        await context.store.save(deferral)
-    except ClusterError as error:
-        log("deferral-not-stored", logging.WARNING, object=str(root.ref), cause=str(error))
-        return False
-    return True
+    return await _store(context, deferral, root)
 
 
 async def _note_refusal(context: Context, request: Request, verdict: Verdict) -> None:
@@ -147,10 +156,18 @@ async def _note_refusal(context: Context, request: Request, verdict: Verdict) ->
         return
     attempt = source.version if verdict.uninstall else 0
     if noted is None or (noted.source, noted.attempt) != (source.ref, attempt):
-        try:
-            await context.store.save(Refusal(root.ref, root.uid, source.ref, attempt, context.clock()))
-        except ClusterError as error:  # the denial stands without it
-            log("refusal-not-stored", logging.WARNING, object=str(root.ref), cause=str(error))
+        await _store(context, Refusal(root.ref, root.uid, source.ref, attempt, context.clock()), root)
+
+
+async def _store(context: Context, record: Stored, about: Node) -> bool:
+    """A denial or an override stands even if its record cannot be written."""
+    try:
+        await context.store.save(record)
+    except ClusterError as error:
+        event = f"{type(record).__name__.lower()}-not-stored"
+        log(event, logging.WARNING, object=str(about.ref), cause=str(error))
+        return False
+    return True
 
 
 def _report(

@@ -1,6 +1,7 @@
 """Carrying out deferred deletes once nothing needs their objects."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 
 from webhook.cluster import metrics
@@ -11,9 +12,10 @@ from webhook.controllers.judging import with_view
 from webhook.controllers.loop import on_change
 from webhook.graph.node import Node
 from webhook.graph.records import Deferral
-from webhook.graph.refs import SECRET
+from webhook.graph.refs import SECRET, namespace_ref
 from webhook.teardown.commands import delete_command, printable
 from webhook.teardown.verdict import Delete, judge
+from webhook.teardown.view import View
 
 # A terminating Pod's needs end with time, and no watch tells of that. This reads memory only.
 RECHECK_SECONDS = 1.0
@@ -56,11 +58,12 @@ async def _replay_all(context: Context, reported: set[Deferral]) -> float | None
 
 async def _advance(context: Context, deferral: Deferral) -> str:
     """How the deferral ends, or nothing if it goes on."""
-    if context.clock() - deferral.at > context.settings.defer_limit_seconds:
+    has_ended = _cancellation(context, deferral)
+    if not has_ended and context.clock() - deferral.at > context.settings.defer_limit_seconds:
         command = delete_command(context.graph, deferral.target)
         _tell(context, deferral, "DeferralAbandoned", f"is given up. To delete it: {command}")
         return "abandoned"
-    if not _cancellation(context, deferral) and not await _free_object(context, deferral):
+    if not has_ended and not await _free_object(context, deferral):
         return ""
     await context.mirror.refresh([deferral.target, deferral.release])
     if outcome := _cancellation(context, deferral):
@@ -95,10 +98,22 @@ def _cancellation(context: Context, deferral: Deferral) -> str:
 
 async def _free_object(context: Context, deferral: Deferral) -> Node | None:
     node = context.graph.get(deferral.target)
-    if node is None or not context.graph.knows(SECRET):
+    # A blocker of a kind that cannot be read is missing from the graph, not gone.
+    unread = any(blocker.kind in context.graph.unread for blocker in deferral.blockers)
+    if node is None or unread or not context.graph.knows(SECRET):
         return None
-    verdict = await with_view(context, partial(judge, delete=Delete(node, deferral.user), limit=1))
-    return None if verdict.refuses else node
+    return None if await with_view(context, partial(_is_held, deferral, node)) else node
+
+
+def _is_held(deferral: Deferral, node: Node, view: View) -> bool:
+    delete = Delete(node, deferral.user)
+    if judge(view, delete, limit=1).refuses:
+        return True
+    if view.get(namespace_ref(deferral.release.namespace)):
+        return False
+    # People delete the release's Namespace next, and the chart's other Namespaces had their mode from it.
+    verdict = judge(replace(view, enforce_all=True), delete)
+    return any(verdict.needs.ancestry.leaving(hold.dependent) for hold in verdict.holds)
 
 
 def _tell(context: Context, deferral: Deferral, reason: str, what: str) -> None:
