@@ -1,0 +1,14 @@
+"""Waiting for pruneguard to have learned of an operator that has only just been installed."""
+
+from lab.scenarios import records
+from lab.scenarios.any_operator import AnyOperator
+from lab.verdicts import wait_for_verdict
+from lab.wait import wait_for
+
+
+def guarded(release: AnyOperator) -> AnyOperator:
+    """An observation lands after the finalizer, and an unlabelled namespace is selected later still."""
+    lab = release.lab
+    wait_for(lambda: records.observed(lab, release.kind), f"{release.finalizer} to be observed", 20)
+    wait_for_verdict(lab, release.part("Deployment"), "warn")
+    return release

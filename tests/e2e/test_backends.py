@@ -1,0 +1,82 @@
+"""The Service and workload behind an API or a webhook stay for as long as the API server calls them."""
+
+import pytest
+
+from lab import verdicts
+from lab.api import address
+from lab.scenarios import backends
+from lab.scenarios.chartparts import manifest
+from lab.scenarios.objects import wait_until_gone
+from lab.scenarios.release import names
+from lab.standins.metadata import condition
+from lab.wait import wait_for
+
+
+def uses(*helms):
+    ids = ["an APIService", "a conversion webhook", "a fail-closed webhook"]
+    cases = zip(["api", "conversion", "admission"], helms, strict=True)
+    return pytest.mark.parametrize(("use", "helm"), list(cases), ids=ids)
+
+
+@pytest.mark.parametrize("use", ["conversion", "admission"])
+def test_unguarded_requests_fail_once_a_webhooks_backend_is_uninstalled(lab, use):
+    with backends.backend(lab, 3, use) as release:
+        backends.install(release).uninstall()
+
+        assert "webhook" in wait_for(release.failure, "requests to fail")
+
+
+def test_unguarded_no_namespace_finishes_once_an_apis_backend_is_uninstalled(lab):
+    def complaint():
+        found = condition(lab.api.require("Namespace", unrelated), "NamespaceDeletionDiscoveryFailure")
+        return found["message"] if found.get("status") == "True" else None
+
+    unrelated = lab.namespace("unrelated")
+    with backends.backend(lab, 4, "api") as release:
+        backends.install(release).uninstall()
+        wait_for(release.failure, "the API to fail")
+
+        lab.api.delete("Namespace", unrelated)
+
+        assert release.group in wait_for(complaint, "the Namespace to stick")
+
+
+@uses(3, 4, 4)
+def test_a_backend_is_held_in_a_teardown_until_nothing_calls_it(lab, guard, use, helm):
+    with backends.backend(lab, helm, use, "enforce") as release:
+        name = backends.install(release).dependent["metadata"]["name"]
+        for part in release.parts:
+            assert "can be put back" in verdicts.wait_for_verdict(lab, part, "warn").text
+        assert name in verdicts.ask(lab, manifest("v1", "Namespace", release.namespace)).denial
+
+        refused = release.uninstall(check=False)
+
+        assert refused.returncode == 1
+        assert name in refused.stderr
+        assert names(release.remaining()) == names(release.parts)
+        assert release.failure() == ""
+
+        lab.api.delete(*address(release.dependent))
+        release.uninstall()
+        assert release.remaining() == []
+
+
+@uses(4, 3, 3)
+def test_a_chart_that_brings_its_own_registration_uninstalls_in_one_go(lab, guard, use, helm):
+    with backends.backend(lab, helm, use, "enforce", in_chart=True) as release:
+        verdicts.wait_for_verdict(lab, backends.install(release).parts[0], "warn")
+
+        release.uninstall()
+
+        wait_until_gone(lab, *release.manifests)
+
+
+def test_the_backend_of_a_fail_open_webhook_is_not_held(lab, guard):
+    with backends.backend(lab, 4, "admission", "enforce") as release:
+        verdicts.wait_for_verdict(lab, backends.install(release).parts[0], "warn")
+        change = [{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}]
+        lab.api.patch(*address(release.dependent), change)
+
+        release.uninstall()
+
+        assert release.remaining() == []
