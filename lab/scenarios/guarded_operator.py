@@ -9,6 +9,10 @@ from lab.wait import wait_for
 def guarded(release: AnyOperator) -> AnyOperator:
     """An observation lands after the finalizer, and an unlabelled namespace is selected later still."""
     lab = release.lab
-    wait_for(lambda: records.observed(lab, release.kind), f"{release.finalizer} to be observed", 20)
     wait_for_verdict(lab, release.part("Deployment"), "warn")
+    if release.operator_namespace != release.namespace:
+        # The lab's Pods start at once, so the first finalizers can come before the chart's own Namespaces
+        # are selected, and go unseen.
+        release.add_resource()
+    wait_for(lambda: records.observed(lab, release.kind), f"{release.finalizer} to be observed", 20)
     return release

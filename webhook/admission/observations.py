@@ -10,7 +10,7 @@ from webhook.cluster.access import may
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.log import log, log_failure
 from webhook.controllers.context import Context
-from webhook.graph.fields import Json, dig, items, mapping, text, texts
+from webhook.graph.fields import Json, items, mapping, text, texts
 from webhook.graph.node import Node, Tie, Workload
 from webhook.graph.records import Controller, Observation
 from webhook.graph.refs import POD, WORKLOADS, Ref
@@ -48,34 +48,13 @@ class Observer:
             return ALLOW
         new, old = decode_object(request.object), decode_object(request.old_object)
         pod, pod_uid = Ref(POD, account.namespace, extra[_POD_NAME][0]), "".join(extra.get(_POD_UID, ()))
-        for finalizer in self._own_finalizers(request.field_manager, new, old):
+        appliers = self._context.mirror.catalog.appliers
+        for finalizer in _own_finalizers(new, old, request.field_manager, appliers):
             claim = _Claim(request.ref(text(new, "metadata", "name")), finalizer, account, pod, pod_uid)
             key = (claim.target.kind, finalizer, pod)
             if key not in self._pending and len(self._pending) < MAX_PENDING and not self._is_known(claim):
                 self._pending[key] = asyncio.create_task(self._learn(key, claim))
         return ALLOW
-
-    def _own_finalizers(self, manager: str, new: Json, old: Json) -> list[str]:
-        """Those that the sender adds for itself, rather than as part of an object that it applies."""
-        authored = (
-            any(
-                dig(new, "metadata", field) != dig(old, "metadata", field)
-                for field in ("generation", "labels")
-            )
-            or any(fnmatchcase(manager, pattern) for pattern in self._context.mirror.catalog.appliers)
-            or any(
-                (text(entry, "manager"), text(entry, "operation")) == (manager, "Apply")
-                and "f:spec" in mapping(entry, "fieldsV1")
-                for entry in items(new, "metadata", "managedFields")
-            )
-        )
-        applied = text(new, "metadata", "annotations", _LAST_APPLIED)
-        added = set(texts(new, "metadata", "finalizers")) - set(texts(old, "metadata", "finalizers"))
-        return (
-            []
-            if authored
-            else [one for one in added if f'"{one}"' not in applied and not is_kubernetes_own(one)]
-        )
 
     def _is_known(self, claim: _Claim) -> bool:
         observation = self._context.graph.records.get(Observation, f"{claim.target.kind} {claim.finalizer}")
@@ -110,6 +89,8 @@ class Observer:
         try:
             if await self._has_landed(claim) and (controller := await self._confirm(claim)):
                 await self._store(claim, controller)
+            else:
+                log("observation-unconfirmed", finalizer=claim.finalizer, pod=claim.pod.path)
         except ClusterError as error:
             log("observation-not-stored", logging.WARNING, finalizer=claim.finalizer, cause=str(error))
         except Exception as error:
@@ -151,3 +132,43 @@ class Observer:
 
         await context.store.update(Observation, f"{kind} {claim.finalizer}", add)
         log("observed", kind=kind, finalizer=claim.finalizer, controller=str(controller.workload))
+
+
+def _own_finalizers(new: Json, old: Json, manager: str, appliers: list[str]) -> list[str]:
+    """Those that the sender adds for itself, rather than as part of an object that it applies."""
+    if _content(new) != _content(old):
+        return []
+    applied = text(new, "metadata", "annotations", _LAST_APPLIED)
+    added = set(texts(new, "metadata", "finalizers")) - set(texts(old, "metadata", "finalizers"))
+    return [
+        finalizer
+        for finalizer in added
+        if f'"{finalizer}"' not in applied
+        and not is_kubernetes_own(finalizer)
+        and not _is_from_applier(new, finalizer, manager, appliers)
+    ]
+
+
+def _is_from_applier(body: Json, finalizer: str, manager: str, appliers: list[str]) -> bool:
+    # A client that names no field manager gets one from its user agent, which only `managedFields` shows.
+    entries = [
+        entry
+        for entry in items(body, "metadata", "managedFields")
+        if f'v:"{finalizer}"' in mapping(entry, "fieldsV1", "f:metadata", "f:finalizers")
+    ]
+    managers = [manager, *(text(entry, "manager") for entry in entries)]
+    return any(fnmatchcase(one, pattern) for one in managers for pattern in appliers) or any(
+        text(entry, "operation") == "Apply" and "f:spec" in mapping(entry, "fieldsV1") for entry in entries
+    )
+
+
+def _content(body: Json) -> object:
+    """What an object's author writes."""
+    return _filled(body | {"metadata": mapping(body, "metadata", "labels"), "status": None})
+
+
+def _filled(value: object) -> object:
+    """A typed client writes back the zero values of fields that the author left out."""
+    if isinstance(value, dict):
+        return {key: filled for key, inner in value.items() if (filled := _filled(inner))}
+    return [_filled(inner) for inner in value] if isinstance(value, list) else value

@@ -1,0 +1,203 @@
+"""An operator outlives the finalizers that it has to remove, with or without a profile."""
+
+import contextlib
+
+import pytest
+
+from lab import verdicts
+from lab.api import address
+from lab.scenarios import any_operator, backends, gitops, orphaned_finalizer, records
+from lab.scenarios.chart import RENDERED
+from lab.scenarios.chartparts import manifest
+from lab.scenarios.guarded_operator import guarded
+from lab.scenarios.objects import exists, live, wait_until_gone
+from lab.scenarios.release import names
+from lab.wait import wait_for
+
+helms = pytest.mark.parametrize("helm", [3, 4], ids=["Helm 3", "Helm 4"])
+installers = pytest.mark.parametrize(("kind", "helm"), [("HelmRelease", 4), ("App", 3)], ids=["Flux", "App"])
+
+
+@pytest.fixture
+def keep():
+    """Cleans a release up after the test."""
+    with contextlib.ExitStack() as stack:
+        yield stack.enter_context
+
+
+def namespace(name):
+    return manifest("v1", "Namespace", name)
+
+
+def wait_until_nothing_is_left(lab, release):
+    wait_for(lambda: not release.remaining(), f"the objects of {release.name} to go")
+    wait_for(lambda: not records.deferrals(lab, release.namespace), "the deferrals to end")
+    assert release.status() is None
+
+
+def uninstall_olm(lab, release):
+    operator = manifest("apps/v1", "Deployment", "olm-operator", release.olm_namespace)
+    verdicts.wait_for_verdict(lab, operator, "warn")
+    assert f"Deployment {release.olm_namespace}/olm-operator stays for" in release.uninstall().stderr
+
+
+def handed_to(lab, kind, release):
+    """A HelmRelease or an App that has taken the release over."""
+    installer = gitops.installer(lab, kind, release.name, release.namespace, release.manifests)
+    release.extras.append(lab.api.create(installer))
+    gitops.wait_until_installed(lab, installer)
+    return installer
+
+
+@helms
+@pytest.mark.skipif(not RENDERED.is_dir(), reason=f"no upstream charts in {RENDERED}")
+def test_one_uninstall_of_pixie_removes_both_of_its_namespaces(lab, guard, keep, helm):
+    release = keep(orphaned_finalizer.set_up_upstream(lab, helm, "enforce"))
+
+    uninstall_olm(lab, release)
+
+    wait_until_gone(lab, namespace("px-operator"), namespace("olm"))
+    wait_until_nothing_is_left(lab, release)
+    assert live(lab, namespace("pl"))["status"]["phase"] == "Active"
+
+
+@helms
+def test_one_uninstall_of_our_own_chart_with_olm_leaves_nothing(lab, guard, keep, helm):
+    release = keep(orphaned_finalizer.set_up(lab, helm, "enforce"))
+
+    uninstall_olm(lab, release)
+
+    wait_until_nothing_is_left(lab, release)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        pytest.param({"config": True}, id="with its resources and mounted configuration"),
+        pytest.param({"crd_in": "templates"}, id="with its CRD among the templates"),
+        pytest.param({"own_namespaces": True}, id="with Namespaces of its own that have no label"),
+    ],
+)
+def test_one_uninstall_of_an_operator_with_no_profile_leaves_nothing(lab, guard, keep, shape):
+    releases = [guarded(keep(any_operator.set_up(lab, helm, "enforce", **shape))) for helm in (3, 4)]
+
+    for release in releases:
+        assert "stays for" in release.uninstall().stderr
+
+    for release in releases:
+        wait_until_nothing_is_left(lab, release)
+
+
+def test_an_operator_outlasts_slow_finalizers_when_the_labelled_namespace_goes_first(lab, guard, keep):
+    release = guarded(keep(any_operator.set_up(lab, 4, "enforce", own_namespaces=True)))
+    role, operator = release.part("ClusterRole"), release.part("Deployment")
+    lab.api.patch(*address(role), [{"op": "replace", "path": "/rules/0/verbs", "value": ["get", "watch"]}])
+    release.uninstall()
+
+    lab.api.delete("Namespace", release.namespace)
+
+    wait_until_gone(lab, namespace(release.namespace))
+    verdicts.wait_for_verdict(lab, operator, "allow")
+    assert release.resources()
+    lab.api.patch(*address(role), {"rules": role["rules"]})
+    wait_until_nothing_is_left(lab, release)
+
+
+def test_unguarded_resources_stick_however_their_operator_goes(lab, keep):
+    uninstalled, pruned, emptied = (
+        keep(any_operator.set_up(lab, 3, resources=where, count=1))
+        for where in ("elsewhere", "elsewhere", "beside")
+    )
+    lab.api.delete("Namespace", emptied.namespace)
+    uninstalled.uninstall()
+    lab.api.delete(*address(handed_to(lab, "App", pruned)))
+
+    for release in (uninstalled, pruned):
+        wait_for(lambda r=release: not r.lab.api.list("Pod", r.namespace), "the operator to stop")
+        lab.api.delete("Namespace", release.resource_namespace)
+
+    for release in (emptied, uninstalled, pruned):
+        cause = wait_for(lambda r=release: r.stuck_on(r.resource_namespace), "the Namespace to stick")
+        assert release.finalizer in cause
+        assert release.pods() == []
+
+
+@helms
+def test_an_uninstall_is_refused_while_resources_stay_and_keeps_the_whole_controller(lab, guard, keep, helm):
+    release = keep(any_operator.set_up(lab, helm, "enforce", resources="elsewhere", config=True))
+    app = release.part("Deployment")["metadata"]["name"]
+    own, metrics = (backends.service(name, release.namespace, app) for name in (app, "metrics"))
+    release.upgrade([*release.manifests, own, metrics])
+    release.extras.append(lab.api.create(backends.admission_webhook(own, "Ignore")))
+    verdicts.wait_for_verdict(lab, own, "warn")
+    resources = guarded(release).resources()
+
+    refused = release.uninstall(check=False)
+
+    assert refused.returncode == 1
+    assert all(obj["metadata"]["name"] in refused.stderr for obj in resources)
+    assert names(release.remaining()) == names([*release.controller, own])
+    assert records.deferrals(lab, release.namespace) == {}
+
+    for obj in resources:
+        lab.api.delete(*address(obj))
+    wait_until_gone(lab, *resources)
+    release.uninstall()
+
+    wait_until_nothing_is_left(lab, release)
+
+
+def test_a_namespace_that_holds_an_operator_and_its_resources_waits_for_those(lab, guard, keep):
+    release = guarded(keep(any_operator.set_up(lab, 4, "enforce", resources="beside")))
+    home = namespace(release.namespace)
+
+    answer = verdicts.delete(lab, home)
+
+    assert release.finalizer in answer.text
+    assert len(answer.commands) == len(release.resources()) == 2
+    for command in answer.commands:
+        verdicts.paste(lab, command)
+    assert release.resources() == []
+    assert verdicts.delete(lab, home).verdict == "allow"
+
+
+def test_an_operator_with_no_mode_is_held_for_an_enforced_tenant_whose_namespace_can_go(lab, guard, keep):
+    release = keep(any_operator.set_up(lab, 4, resources="beside", count=0))
+    tenant, home = namespace(lab.namespace("tenant", "enforce")), namespace(release.namespace)
+    resource = release.add_resource(tenant["metadata"]["name"])
+    guarded(release)
+
+    assert resource["metadata"]["name"] in verdicts.delete(lab, home).denial
+    assert release.uninstall(check=False).returncode == 1
+    assert names(release.remaining()) == names(release.controller)
+
+    assert verdicts.delete(lab, tenant).verdict == "allow"
+    wait_until_gone(lab, resource)
+    release.uninstall()
+
+
+@installers
+def test_an_installer_that_holds_an_operator_is_refused_while_resources_stay(lab, guard, keep, kind, helm):
+    release = guarded(keep(any_operator.set_up(lab, helm, "enforce", resources="elsewhere", count=1)))
+    installer, [resource] = handed_to(lab, kind, release), release.resources()
+
+    answer = verdicts.delete(lab, installer)
+
+    assert resource["metadata"]["name"] in answer.denial
+    [command] = answer.commands
+    verdicts.paste(lab, command)
+    assert verdicts.delete(lab, installer).verdict == "allow"
+    wait_until_gone(lab, installer)
+    wait_until_nothing_is_left(lab, release)
+
+
+@installers
+def test_an_installer_that_holds_an_operator_and_its_resources_finishes(lab, guard, keep, kind, helm):
+    release = guarded(keep(any_operator.set_up(lab, helm, "enforce")))
+    installer = handed_to(lab, kind, release)
+
+    assert verdicts.delete(lab, installer).verdict == "allow"
+
+    wait_until_gone(lab, installer)
+    wait_until_nothing_is_left(lab, release)
+    assert exists(lab, release.definition)

@@ -1,0 +1,127 @@
+"""pruneguard learns who removes a finalizer from who adds it, and from nothing less."""
+
+import json
+
+import pytest
+
+from lab import verdicts
+from lab.api import address
+from lab.lab import unique
+from lab.scenarios import any_operator, made_up, records
+from lab.scenarios.chartparts import account, deployment, manifest, pod_spec, rule
+from lab.scenarios.guarded_operator import guarded
+from lab.scenarios.objects import live
+from lab.wait import wait_for
+
+
+@pytest.fixture
+def release(lab, guard):
+    """An operator, beside a tool that may write its resources and a bystander that may not."""
+    with any_operator.set_up(lab, 4, "enforce", resources="beside", count=1) as release:
+        home, spec = release.namespace, release.definition["spec"]
+        rights = rule(spec["group"], spec["names"]["plural"], "*")
+        others = [*account("tool", home, rights), *account("bystander", home)]
+        others += [deployment(name, home, pod_spec(name)) for name in ("tool", "bystander")]
+        release.upgrade(release.manifests + others)
+        release.wait_until_available()
+        yield guarded(release)
+
+
+def pod_of(lab, release, name):
+    [pod] = lab.api.list("Pod", release.namespace, labels=f"app={name}")
+    return pod
+
+
+def token_of(lab, release, name):
+    return lab.token(release.namespace, name, pod_of(lab, release, name))
+
+
+def add(api, obj, finalizer, *, agent="manager", spec=None):
+    """As most clients do, it names no field manager."""
+    kind, name, namespace = address(obj)
+    change = [{"op": "add", "path": "/metadata/finalizers/-", "value": finalizer}]
+    change += [{"op": "add", "path": f"/spec/{key}", "value": value} for key, value in (spec or {}).items()]
+    headers = {"Content-Type": "application/json-patch+json", "User-Agent": f"{agent}/v1"}
+    api.request("PATCH", api.discovery.resolve(kind).path(namespace, name), change, headers=headers)
+
+
+def test_only_a_workload_that_adds_a_finalizer_for_itself_teaches(lab, release):
+    [resource] = release.resources()
+    token = token_of(lab, release, "tool")
+    tool = lab.api.with_token(token)
+
+    def authored(finalizer, name=resource["metadata"]["name"], **fields):
+        obj = manifest(resource["apiVersion"], resource["kind"], name, release.namespace, **fields)
+        obj["metadata"]["finalizers"] = [f"example.com/{finalizer}"]
+        return obj
+
+    add(lab.api, resource, "example.com/by-a-person")
+    add(lab.api.with_token(lab.token(release.namespace, "tool")), resource, "example.com/outside-a-pod")
+    release.extras.append(tool.create(authored("created", unique("copy"))))
+    tool.apply(authored("applied", spec={"size": 1}), manager="restorer")
+    tool.apply(authored("applied-again", spec={"size": 1}), manager="restorer")
+    pipeline = ("--kubeconfig", lab.kubeconfig_for(token), "apply", "--field-manager=pipeline", "-f-")
+    lab.kubectl(*pipeline, input=json.dumps(authored("kubectl", spec={"size": 1})))
+    add(tool, resource, "example.com/restored", agent="velero-server")
+    add(tool, resource, "example.com/with-an-edit", spec={"size": 2})
+    # A typed client's update writes out the fields that were unset.
+    add(tool, resource, "example.com/its-own", spec={"limits": {}, "paused": False})
+
+    wait_for(lambda: "example.com/its-own" in records.observed(lab, release.kind), "the last to be observed")
+    assert records.observed(lab, release.kind) == {
+        release.finalizer: [release.part("Deployment")["metadata"]["name"]],
+        "example.com/its-own": ["tool"],
+    }
+
+
+def test_ordinary_updates_do_not_reach_the_webhook(lab, guard, release):
+    [resource] = release.resources()
+    tool = lab.api.with_token(token_of(lab, release, "tool"))
+    observed = guard.metric("pruneguard_reviews_total", webhook="observe")
+
+    for size in range(50):
+        tool.patch(*address(resource), {"spec": {"size": size}, "metadata": {"labels": {"size": str(size)}}})
+    add(tool, resource, "example.com/its-own")
+    tool.patch(*address(resource), {"metadata": {"finalizers": [release.finalizer]}})
+
+    assert guard.metric("pruneguard_reviews_total", webhook="observe") == observed + 1
+
+
+def test_a_made_up_review_teaches_nothing_that_the_api_does_not_confirm(lab, guard, release):
+    [resource] = release.resources()
+    tool, bystander = (pod_of(lab, release, name) for name in ("tool", "bystander"))
+    claims = {
+        "example.com/not-on-the-object": made_up.pod_user(tool),
+        "example.com/no-right-to-update": made_up.pod_user(bystander),
+        "example.com/not-that-pods-account": made_up.pod_user(bystander, "tool"),
+        "example.com/no-such-pod": made_up.pod_user(tool | {"metadata": tool["metadata"] | {"uid": "1"}}),
+    }
+    old = live(lab, resource)
+    for finalizer in list(claims)[1:]:
+        add(lab.api, resource, finalizer)
+
+    for finalizer, user in claims.items():
+        new = old | {"metadata": old["metadata"] | {"finalizers": [release.finalizer, finalizer]}}
+        assert made_up.review(guard, "/observe", user, old, new)["allowed"]
+
+    def unconfirmed():
+        return {line["finalizer"] for line in guard.logs() if line["event"] == "observation-unconfirmed"}
+
+    wait_for(lambda: unconfirmed() >= claims.keys(), "each claim to be checked")
+    assert records.observed(lab, release.kind).keys() == {release.finalizer}
+
+
+def test_a_new_server_denies_for_what_was_observed_and_only_warns_for_what_is_older(lab, guard):
+    with any_operator.set_up(lab, 3, "enforce", resources="elsewhere", count=1) as seen:
+        guarded(seen)
+        guard.close()
+        with any_operator.set_up(lab, 4, "enforce", resources="elsewhere", count=1) as older:
+            guard.start()
+
+            answers = [verdicts.ask(lab, manifest("v1", "Namespace", one.namespace)) for one in (seen, older)]
+
+            assert [answer.verdict for answer in answers] == ["deny", "warn"]
+            assert "by its RBAC" in answers[1].text
+            assert older.resources()[0]["metadata"]["name"] in answers[1].text
+            assert {record["version"] for record in records.stored(lab, "observation")} == {1}
+            assert "only a guess" in " ".join(older.uninstall().stderr.split())
