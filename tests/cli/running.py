@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from lab.api import address
 from lab.binaries import binary
+from lab.guard import EXECUTABLE
 from webhook.cli.main import app
 
 
@@ -14,10 +15,18 @@ def invoke(*args, env=None):
     return CliRunner().invoke(app, [str(arg) for arg in args], env=env, catch_exceptions=False)
 
 
-def pruneguard(lab, *args, kubeconfig=None, helm=4):
+def _environment(lab, helm):
+    return {**lab.sandbox.env, "PATH": f"{binary(f'helm{helm}').parent}{os.pathsep}{os.defpath}"}
+
+
+def start(lab, *args, helm=4):
+    """As a process of its own, for a test that does something else meanwhile."""
+    return lab.sandbox.start([EXECUTABLE, *args], env=_environment(lab, helm))
+
+
+def pruneguard(lab, *args, kubeconfig=None):
     """With the lab as its only cluster, and the lab's Helm."""
-    env = {**lab.sandbox.env, "PATH": f"{binary(f'helm{helm}').parent}{os.pathsep}{os.defpath}"}
-    return invoke(*args, "--kubeconfig", kubeconfig or lab.kubeconfig, env=env)
+    return invoke(*args, "--kubeconfig", kubeconfig or lab.kubeconfig, env=_environment(lab, 4))
 
 
 def report(lab, *args, **options):

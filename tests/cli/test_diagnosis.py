@@ -50,7 +50,7 @@ def test_a_controller_has_lost(world, operator, lost, code, words):
     [cause] = causes(world)
     assert cause.code == code
     assert words in cause.message
-    assert [repair.destructive for repair in cause.repairs] == [False, True]
+    assert [repair.destructive for repair in cause.repairs][-2:] == [False, True]
 
 
 def test_what_the_user_may_not_list_is_not_called_missing(world, operator):

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from lab.guard import EXECUTABLE
 from tests.cli.running import invoke
 from webhook.cli.teardown import seconds
 
@@ -74,3 +75,17 @@ def test_a_bad_timeout(duration, tmp_path):
 
     assert result.exit_code == 2
     assert "is not a duration" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        pytest.param(["plan"], "KIND/NAME", id="no object"),
+        pytest.param(["why", "ns/x", "-o", "yaml\n"], "'text', 'json'", id="an unknown format"),
+    ],
+)
+def test_bad_usage_is_one_line(args, cause):
+    result = subprocess.run([EXECUTABLE, *args], capture_output=True, text=True, check=False)
+
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert cause in result.stderr

@@ -33,7 +33,7 @@ def unlabelled(lab):
     return cluster_prune(lab)
 
 
-def test_plan_refuses_the_prune_with_no_label_and_no_webhook(lab, no_guard, unlabelled):
+def test_plan_refuses_the_prune_whatever_the_labels(lab, unlabelled):
     name, namespace = unlabelled.root["metadata"]["name"], unlabelled.cluster.namespace
 
     text = pruneguard(lab, "plan", f"ks/{name}", "-n", "flux-system")

@@ -6,7 +6,6 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.guard import EXECUTABLE
 from lab.scenarios import any_operator, gitops, orphaned_finalizer
 from lab.scenarios.chart import RENDERED
 from lab.scenarios.chartparts import RBAC, manifest, rule
@@ -16,7 +15,7 @@ from lab.scenarios.objects import exists, live
 from lab.standins import everything
 from lab.standins.metadata import condition
 from lab.wait import wait_for
-from tests.cli.running import pruneguard, release_target, report, short, target
+from tests.cli.running import pruneguard, release_target, report, short, start, target
 from webhook.teardown.suspension import SUSPENDED, deletion_patch
 
 
@@ -41,30 +40,16 @@ def assert_release_is_gone(lab, release):
     assert not lab.api.get("Namespace", release.operator_namespace)
 
 
-def test_a_guarded_cluster_goes_in_order(lab, guard):
-    scenario = cluster_prune(lab, "enforce", made_by="App")
-    verdicts.wait_for_verdict(lab, scenario.root, "deny")
-
-    result = tear_down(lab, *target(scenario.root))
-
-    assert result.exit_code == 0, result.output
-    assert_nothing_is_left(lab, scenario)
-
-
-def test_a_guarded_release_goes_in_order(lab, guard):
+def test_a_guarded_release_and_a_guarded_cluster_go_in_order(lab, guard):
     with orphaned_finalizer.set_up(lab, 3, "enforce") as release:
-        result = tear_down(lab, *release_target(release), helm=3)
+        meanwhile = start(lab, "teardown", *release_target(release), "--yes", helm=3)
+        scenario = cluster_prune(lab, "enforce", made_by="App")
+        verdicts.wait_for_verdict(lab, scenario.root, "deny")
 
-        assert result.exit_code == 0, result.output
-        assert_release_is_gone(lab, release)
+        result, uninstall = tear_down(lab, *target(scenario.root)), meanwhile.wait(120)
 
-
-def test_an_unguarded_release_goes_in_order(lab, no_guard):
-    set_up = orphaned_finalizer.set_up_upstream if RENDERED.is_dir() else orphaned_finalizer.set_up
-    with set_up(lab, 4) as release:
-        result = tear_down(lab, *release_target(release))
-
-        assert result.exit_code == 0, result.output
+        assert (result.exit_code, uninstall.returncode) == (0, 0), result.output + uninstall.stderr
+        assert_nothing_is_left(lab, scenario)
         assert_release_is_gone(lab, release)
 
 
@@ -77,7 +62,17 @@ def test_an_operator_that_is_only_guessed_outlasts_its_resources(lab, no_guard):
         assert (release.resources(), release.remaining()) == ([], [])
 
 
-def test_an_unguarded_cluster_goes_in_order_over_a_timeout_and_a_second_run(lab, no_guard):
+@pytest.fixture
+def unguarded_release(lab, no_guard):
+    set_up = orphaned_finalizer.set_up_upstream if RENDERED.is_dir() else orphaned_finalizer.set_up
+    with set_up(lab, 4) as release:
+        yield release
+
+
+def test_unguarded_a_release_goes_in_one_run_and_a_cluster_over_a_timeout_and_a_second(
+    lab, unguarded_release
+):
+    meanwhile = start(lab, "teardown", *release_target(unguarded_release), "--yes")
     scenario = cluster_prune(lab, nesting=1, interval="1s")
     scenario.cluster.hold()
 
@@ -99,6 +94,9 @@ def test_an_unguarded_cluster_goes_in_order_over_a_timeout_and_a_second_run(lab,
 
     assert second.exit_code == 0, second.output
     assert_nothing_is_left(lab, scenario)
+    uninstall = meanwhile.wait(120)
+    assert uninstall.returncode == 0, uninstall.stderr
+    assert_release_is_gone(lab, unguarded_release)
 
 
 def test_a_kustomization_that_is_resumed_for_its_deletion_applies_nothing_but_still_prunes(lab):
@@ -134,7 +132,7 @@ def test_an_application_stops_healing_and_a_cluster_that_came_meanwhile_stops_th
     lab.api.patch(*address(application), {"spec": {"syncPolicy": healing}})
     cluster.wait_until_running()
     cluster.hold()
-    run = lab.sandbox.start([EXECUTABLE, "teardown", *target(application), "--yes"])
+    run = start(lab, "teardown", *target(application), "--yes")
     cluster.wait_until_draining()
     suspended = live(lab, application)
     # The stand-in syncs on every change, whatever the policy.

@@ -1,5 +1,6 @@
 """The `pruneguard` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -56,4 +57,15 @@ app.command()(retire)
 
 
 def main() -> None:
-    app()
+    """Bad usage is one line like any other bad input, where Typer would print four."""
+    try:
+        sys.exit(app(standalone_mode=False))
+    except typer.Abort:
+        sys.exit(1)
+    except typer.TyperException as error:
+        from webhook.teardown.commands import printable
+
+        message = error.format_message()
+        is_help = len(sys.argv) == 1
+        typer.echo(message if is_help else f"pruneguard: {printable(message)}", err=True)
+        sys.exit(2)

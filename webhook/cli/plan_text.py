@@ -77,8 +77,10 @@ def _show_order(terminal: Terminal, plan: Plan) -> None:
     terminal.heading("Safe order:")
     for obstacle in plan.obstacles:
         terminal.say("  ", (obstacle.advice, "red"))
+    # Advice to suspend it by hand would lead to a delete that prunes nothing.
     for node in plan.suspensions:
-        terminal.say(f"  First stop {node.ref} from putting things back.")
+        terminal.say(f"  {node.ref} would undo a delete by hand. Use Git, or `pruneguard teardown`,")
+        terminal.say("  which suspends it meanwhile.")
     for number, steps in enumerate(plan.rounds, 1):
         # Whoever confirms the plan has to see every delete that they did not ask for.
         inside = [step for step in steps if not step.outside]

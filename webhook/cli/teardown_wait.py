@@ -28,6 +28,7 @@ class _Remaining:
         self.finalizers: dict[Ref, tuple[str, ...]] = {}
         self.back: set[Ref] = set()  # there is a new object of that name
         self.error: ClusterError | None = None
+        self.answered = False
         self._uids = {node.ref: node.uid for node in nodes}
         self._kind, self._changed = kind, changed
 
@@ -49,6 +50,7 @@ class _Remaining:
 
     def listed(self, present: set[tuple[str, str]], version: int) -> None:
         self.nodes = {ref: node for ref, node in self.nodes.items() if ref[1:] in present}
+        self.answered = True
         self._changed.fire()
 
     def failed(self, error: ClusterError) -> None:
@@ -57,6 +59,7 @@ class _Remaining:
             self.nodes.clear()
         elif code in (401, 403):
             self.error = error
+        self.answered = True
         self._changed.fire()
 
 
@@ -96,7 +99,7 @@ async def _follow(sinks: list[_Remaining], changed: Signal, terminal: Terminal, 
                 listing(left) if len(left) <= MAX_LISTED else tally(Counter(ref.short_kind for ref in left))
             )
             status.update(line_of(f"Waiting for {what}"))
-            if now >= due and not terminal.console.is_terminal:
+            if now >= due and all(sink.answered for sink in sinks) and not terminal.console.is_terminal:
                 terminal.say(f"Waiting for {what}")
                 due = now + PROGRESS_SECONDS
             await changed.after(changed.count, min(deadline - now, PROGRESS_SECONDS))

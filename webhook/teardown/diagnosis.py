@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from webhook.graph.node import PAUSED, Node, Tie
+from webhook.graph.node import PAUSED, Node, Tie, Until
 from webhook.graph.records import Deferral
 from webhook.graph.refs import NAMESPACE, POD, RELEASE, Ref
 from webhook.teardown.cascade import FOREGROUND, Cascade, contents, owned
@@ -91,13 +91,13 @@ def _missing(needs: Needs, node: Node, symptoms: Symptoms) -> list[Need]:
     view = needs.view
     all_needs = [need for need in needs.of(node) if not need.edges[0].finalizer]
     # Of what a whole's parts need, only the first is certain: a managed cluster has no certificates here.
-    for_parts = next((need for need in all_needs if need.relation.until_parts_gone), None)
+    for_parts = next((need for need in all_needs if need.relation.until is Until.PARTS_GONE), None)
     parts_are_served = for_parts is None or is_spent(view, node) or view.get(for_parts.provider) is not None
     return [
         need
         for need in all_needs
         if symptoms.is_missing(view, need.provider)
-        and not (need.relation.until_parts_gone and parts_are_served)
+        and not (need.relation.until is Until.PARTS_GONE and parts_are_served)
     ]
 
 

@@ -86,6 +86,8 @@ def _gone(needs: Needs, node: Node, finalizer: str, symptoms: Symptoms) -> _Faul
             manifest = helm(release, "get", "manifest")
             repairs[0] = Repair(f"{repairs[0].action} The release's record still has it.", (manifest,))
         sentence += "."
+    else:
+        repairs.insert(0, Repair("If it runs outside the cluster, wait, or read its log there."))
     return "controller-missing", sentence, tuple(repairs)
 
 

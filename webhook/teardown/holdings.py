@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from webhook.teardown.cascade import Cascade
-from webhook.teardown.holds import Hold, Holds, Leniency, can_be_held
+from webhook.teardown.holds import Hold, Holds, can_be_held
+from webhook.teardown.leniency import Leniency
 from webhook.teardown.needs import Needs, may_be_needed
 from webhook.teardown.view import View
 

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from webhook.graph.node import Node
+from webhook.graph.node import Node, Tie
 from webhook.graph.refs import NAMESPACE, RELEASE, Ref, namespace_ref
 from webhook.teardown.cascade import Cascade
 from webhook.teardown.holds import Hold, Holds
 from webhook.teardown.needs import Needs
 from webhook.teardown.view import View
-from webhook.teardown.wholes import whole_of
+from webhook.teardown.wholes import owning_whole
 
 
 class Step(NamedTuple):
@@ -26,7 +26,8 @@ def handle_of(needs: Needs, hold: Hold, within: Cascade | None = None) -> Node:
     Inside the cascade `within`, that is the largest piece of it that does not take the provider too soon.
     """
     view, ancestry = needs.view, needs.ancestry
-    whole = whole_of(view, hold.dependent)
+    # Anything can carry a cluster's label, and that is no reason to delete the cluster.
+    whole = next(iter(hold.dependent.targets(Tie.PART_OF)), None) or owning_whole(view, hold.dependent)
     handle = (view.get(whole) if whole and not hold.need.relation.yields else None) or hold.dependent
     above_provider = ancestry.ancestors(hold.provider)
     barred = {hold.chain[0].ref, hold.provider.ref}

@@ -28,9 +28,9 @@ class Cause(NamedTuple):
 
 def listing(things: Sequence[object]) -> str:
     """`a, b and c`, or `a, b, c and 4 more`."""
-    words = [str(thing) for thing in things[:MAX_LISTED]]
-    if len(things) > MAX_LISTED:
-        words.append(f"{len(things) - MAX_LISTED} more")
+    words = [str(thing) for thing in things[: MAX_LISTED + 1]]
+    if len(things) > len(words):
+        words[-1] = f"{len(things) - MAX_LISTED} more"
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
