@@ -156,6 +156,9 @@ def bomb(shape):
         pytest.param(
             b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03", 0, "not a text file", id="a packaged chart"
         ),
+        pytest.param(f"```yaml\n{HEAD}```\n", 1, "Markdown fence", id="pasted from a page"),
+        pytest.param(HEAD.replace(": v1", ":\xa0v1"), 2, "no-break space", id="a no-break space"),
+        pytest.param('// a\n{\n "kind": "A"\n}', 3, "does not start a comment", id="a comment in JSON"),
         pytest.param("Error: no chart\n", 1, "reported an error", id="Helm failed"),
         pytest.param("---\napiVersion: v1\nkind: Pod\n", 2, "no metadata.name", id="no name"),
         pytest.param("kind: Pod\nmetadata: {name: a}\n", 1, "no apiVersion", id="no apiVersion"),

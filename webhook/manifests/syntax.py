@@ -13,6 +13,13 @@ _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _SPACE = re.compile(r"[ \t\n]*")
+# What the parser's own words do not explain.
+_SLIPS = {
+    r"^ *\t.*\Z": "indent with spaces, not tabs",
+    r"^```": "remove the Markdown fence",
+    r"^ *//": "`//` does not start a comment",
+    r"[:-]\xa0|^ *\xa0": "there is a no-break space here or just above",
+}
 
 
 def parse(text: str) -> list[Any]:
@@ -57,7 +64,8 @@ def _broken(error: yaml.MarkedYAMLError, text: str) -> BadManifest:
     begun = error.context_mark.line + 1 if error.context_mark else line
     context = f" ({error.context} from line {begun})" if begun != line else ""
     lines = text.rstrip("\n").split("\n", line)[:line]
-    hint = "; indent with spaces, not tabs" if lines[-1].lstrip(" ").startswith("\t") else ""
+    near = "\n".join(lines[-3:])
+    hint = next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, near, re.MULTILINE)), "")
     return BadManifest(f"not valid YAML: {error.problem}{context}{hint}", len(lines))
 
 
