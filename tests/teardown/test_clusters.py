@@ -213,3 +213,39 @@ def test_a_tenant_cannot_pin_what_is_in_a_namespace_that_is_not_enforced(world, 
     world.namespace("platform", mode)
     world.cluster("org-acme/two", topology={"classRef": {"name": "gold", "namespace": "platform"}})
     assert world.outcome(world.add("ClusterClass.cluster.x-k8s.io", "platform/gold")) == outcome
+
+
+def test_a_cluster_with_no_control_plane_object_regenerates_its_kubeconfig_once_it_has_an_endpoint(world):
+    world.add(CLUSTER, PROD.path, spec={})
+    assert world.outcome(KUBECONFIG) == "deny"
+    world.add(CLUSTER, PROD.path, spec={"controlPlaneEndpoint": {"host": "prod.example.com"}})
+    assert world.outcome(KUBECONFIG) == "warn"
+
+
+def test_flux_may_prune_the_control_plane_just_before_its_cluster(world):
+    world.kustomization("flux-system/acme", PLANE, PROD)
+    assert world.outcome(PLANE) == "warn"
+    world.remove(PLANE)
+    assert world.outcome(CA) == "deny"
+
+
+@pytest.mark.usefixtures("remote")
+def test_a_remote_kustomization_yields_to_the_cluster_that_owns_an_unlabelled_kubeconfig(world):
+    world.add(SECRET, KUBECONFIG.path, owners=[PLANE])
+    assert world.outcome(PROD) == "allow"
+
+
+def test_a_parent_honours_the_ordered_teardown_of_its_child(world):
+    child = world.kustomization("flux-system/acme", HOME, PROD)
+    parent = world.kustomization("flux-system/all", child)
+    assert "annotate the Kustomization in Git" in " ".join(explain(world.judge(child)))
+    assert world.outcome(parent) == "deny"
+    world.mark(child, "annotations", {TEARDOWN: ORDERED})
+    assert world.outcome(parent) == "allow"
+
+
+def test_the_denial_says_that_a_paused_cluster_cannot_finish(world):
+    world.mark(PROD, "annotations", {"cluster.x-k8s.io/paused": ""})
+    assert "  Cluster org-acme/prod is paused, and cannot finish until it is resumed." in explain(
+        world.judge(HOME)
+    )

@@ -6,6 +6,7 @@ from tests.world import APPLICATION, DEPLOYMENT, FINALIZER, WIDGET, World
 from webhook.graph import refs
 from webhook.graph.records import Controller, Observation
 from webhook.teardown.reach import reach
+from webhook.teardown.wording import explain
 
 
 @pytest.fixture
@@ -178,3 +179,33 @@ def test_a_conversion_webhook_is_needed_as_long_as_instances_exist(backend):
     assert backend.outcome(backend.home) == "deny"
     backend.namespace("anywhere", "off")
     assert backend.outcome(backend.home) == "allow"
+
+
+def test_a_cluster_scoped_resource_holds_the_cluster_role_in_the_mode_of_its_controller():
+    world = World()
+    world.namespace("ops")
+    parts = world.operator("ops/widgets")
+    world.graph.records.put(Observation(WIDGET, FINALIZER, (Controller(parts[0], "widgets", "x"),)))
+    world.add(WIDGET, "global", finalizers=[FINALIZER])
+    world.start_deleting(world.kustomization("flux-system/ops", *parts))
+    assert [world.outcome(part) for part in parts] == ["deny"] * 5
+
+
+def test_carrying_a_clusters_label_is_no_reason_to_delete_that_cluster(observed):
+    observed.cluster("tenant/prod")
+    observed.mark(observed.widget, "labels", {"cluster.x-k8s.io/cluster-name": "prod"})
+    assert "    kubectl -n tenant delete widget one" in explain(observed.judge(observed.home))
+
+
+def test_a_cluster_scoped_object_is_never_collected_for_a_namespaced_owner(backend):
+    workload = refs.Ref(DEPLOYMENT, "api", "hook")
+    backend.add(refs.VALIDATING_WEBHOOKS, "registration", webhooks=[WEBHOOK], owners=[workload])
+    assert backend.outcome(backend.kustomization("flux-system/api", workload)) == "deny"
+
+
+def test_another_release_of_the_operator_does_not_stand_in_for_the_one_that_goes_with_the_resource(observed):
+    world = observed
+    world.operator("other/twin")
+    assert world.outcome(world.parts[0]) == "allow"
+    world.release("tenant/one", *world.parts, world.widget)
+    assert world.outcome(world.parts[0]) == "warn"

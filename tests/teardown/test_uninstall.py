@@ -125,3 +125,43 @@ def test_a_helm_release_that_is_stored_beside_its_flux_object_is_found(world):
     assert (
         world.outcome(world.add("HelmRelease.helm.toolkit.fluxcd.io", "flux-system/x", spec=spec)) == "deny"
     )
+
+
+def test_a_pod_whose_distant_owner_is_still_finalizing_does_not_hold_its_account(world):
+    owner = world.add("Gadget.example.com", "app/one")
+    pod(world, owners=[world.add("Deployment.apps", "app/made", owners=[owner])])
+    world.start_deleting(owner, "example.com/cleanup")
+    assert world.outcome(world.account) == "allow"
+
+
+def test_a_rollback_may_delete_what_a_stuck_hook_mounts(world):
+    world.add(refs.JOB, "app/migrate", annotations=HOOK, spec=world.bodies[world.deployment]["spec"])
+    world.release("app/web", *world.parts, status="pending-rollback")
+    assert world.outcome(world.parts[4]) == "warn"
+
+
+def test_a_clean_up_hook_may_delete_what_its_uninstall_would_delete_next(world):
+    template = {"template": {"spec": {"serviceAccountName": "cleaner"}}}
+    world.add(refs.JOB, "app/clean", annotations=HOOK, spec=template)
+    uninstall(world, *world.parts, world.add(WIDGET, "app/one", finalizers=[FINALIZER]))
+    assert world.outcome(world.deployment, user="bo") == "deny"
+    assert world.outcome(world.deployment, user="system:serviceaccount:app:cleaner") == "warn"
+
+
+@pytest.mark.parametrize(("cleans_up", "outcome"), [(False, "deny"), (True, "warn")])
+def test_a_helm_release_object_may_go_if_a_pre_delete_hook_could_remove_the_dependent(
+    world, cleans_up, outcome
+):
+    world.add(WIDGET, "app/one", finalizers=[FINALIZER])
+    release = world.release("app/web", *world.parts)
+    manifest = Manifest(world.graph.get(release).uid, frozenset(world.parts), frozenset(), cleans_up)
+    world.graph.manifests[release] = manifest
+    assert world.outcome(world.add("HelmRelease.helm.toolkit.fluxcd.io", "app/web")) == outcome
+
+
+def test_a_namespace_that_holds_its_own_helm_release_object_cannot_count_on_the_uninstall(world):
+    world.namespace("data")
+    world.release("app/web", *world.parts, world.add(WIDGET, "data/one", finalizers=[FINALIZER]))
+    installer = world.add("HelmRelease.helm.toolkit.fluxcd.io", "app/web")
+    assert world.outcome(installer) == "allow"
+    assert world.outcome(refs.namespace_ref("app")) == "deny"

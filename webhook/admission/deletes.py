@@ -8,17 +8,19 @@ from msgspec import Struct
 from webhook.admission.outcomes import Assessment, conclude, unjudged
 from webhook.admission.review import ALLOW, Answer, Malformed, Request, decode_as, decode_object
 from webhook.cluster.access import may
+from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import load_manifest
 from webhook.controllers.context import Context
 from webhook.controllers.judging import with_view
 from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.node import Node
 from webhook.graph.records import Uninstall
-from webhook.graph.refs import JOB
+from webhook.graph.refs import JOB, RELEASE
 from webhook.graph.releases import release_of, release_ref
 from webhook.teardown.evidence import Evidence
 from webhook.teardown.needs import may_be_needed
-from webhook.teardown.verdict import Delete, Outcome, is_inert
+from webhook.teardown.verdict import Delete, Outcome, Verdict, is_inert
+from webhook.teardown.wording import named_holds
 
 # Each round reads what the last verdict rested on. A graph that is still wrong after these is far behind.
 ROUNDS = 6
@@ -79,7 +81,7 @@ async def review_delete(context: Context, request: Request) -> Answer:
         wanted = assessment.evidence.beyond(read)
         if assessment.verdict.refuses and not checked:
             checked = True
-            await context.store.refresh()
+            await _read_records(context, assessment.verdict)
             if assessment.verdict.outcome is Outcome.DEFER and not await _may_delete(context, root):
                 delete, assessment = replace(delete, may_defer=False), None
         elif not wanted:
@@ -123,6 +125,18 @@ async def _read_release(context: Context, root: Node) -> None:
         release = graph.get(name)
     if release and release.deleting and graph.records.get(Uninstall, release.uid):
         await load_manifest(mirror, name)
+
+
+async def _read_records(context: Context, verdict: Verdict) -> None:
+    """What another replica has just stored, and what the releases on the way really delete."""
+    try:
+        await context.store.refresh()
+    except ApiError as error:
+        if error.code != 403:  # without that right there are no records, and the guard goes on
+            raise
+    chains = (hold.chain for hold in named_holds(verdict.holds))
+    for release in {node.ref for chain in chains for node in chain if node.ref.kind == RELEASE}:
+        await load_manifest(context.mirror, release)
 
 
 async def _may_delete(context: Context, root: Node) -> bool:

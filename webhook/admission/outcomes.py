@@ -9,6 +9,7 @@ from webhook.cluster import metrics
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.log import log
 from webhook.controllers.context import Context
+from webhook.graph.modes import mode_of
 from webhook.graph.names import ALLOW_DELETE, Mode
 from webhook.graph.node import Node, Tie
 from webhook.graph.records import Deferral, Passage, Refusal, Stored
@@ -60,10 +61,13 @@ def unjudged(cause: str, why: str) -> Answer:
     return Answer("unjudged", warnings=(f"pruneguard let this through unchecked: {why}",))
 
 
-def by_failure_policy(context: Context, cause: str, why: str) -> Answer:
+def by_failure_policy(context: Context, request: Request, cause: str, why: str) -> Answer:
     """For a delete that could not be judged in time."""
     answer, settings = unjudged(cause, why), context.settings
     if settings.failure_policy == "Ignore" or settings.audit_only:
+        return answer
+    root = context.graph.get(request.ref(request.name))
+    if root is not None and (root.override or mode_of(context.graph, root) is Mode.AUDIT):
         return answer
     if not any(namespace.mode is Mode.ENFORCE for namespace in context.graph.of_kind(NAMESPACE)):
         return answer

@@ -48,14 +48,15 @@ async def review_record(context: Context, request: Request, body: Json) -> Answe
         return ALLOW
     status, [release] = secret.facts.status, secret.targets(Tie.RECORDS)
     mode = await settled_mode(context, release.namespace)
-    if mode is Mode.OFF:
-        return ALLOW
     creates, warnings = request.operation == "CREATE", []
     old = {} if creates else decode_object(request.old_object)
     # Helm's updates carry no UID.
     secret.uid = text(old, "metadata", "uid")
     if status == "uninstalling" and not creates and not request.dry_run:
         warnings += await _note(context, request, secret, mode)
+    # Such a review comes from a namespace that holds a provider: its uninstall may have to be deferred.
+    if mode is Mode.OFF:
+        return ALLOW
     options = await options_in(context, release.namespace)
     try:
         amendable = _is_amendable(request, body)

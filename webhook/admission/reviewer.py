@@ -48,4 +48,4 @@ class Reviewer:
             log_failure("review-failed", error, webhook=webhook)
             return unjudged("internal-error", "an internal error, which is in its log")
         log("unjudged", logging.WARNING, webhook=webhook, cause=cause, object=str(request.ref(request.name)))
-        return by_failure_policy(context, cause, why) if webhook == DELETE else unjudged(cause, why)
+        return by_failure_policy(context, request, cause, why) if webhook == DELETE else unjudged(cause, why)

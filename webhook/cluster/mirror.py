@@ -11,7 +11,7 @@ from webhook.cluster.discovery import discover
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.log import log, log_failure
 from webhook.cluster.signal import Signal
-from webhook.cluster.watch import WATCH_SECONDS, Watch
+from webhook.cluster.watch import LATEST, WATCH_SECONDS, Watch
 from webhook.graph.fields import Json, items, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node, Tie
@@ -130,7 +130,7 @@ class Mirror:
             except ApiError as error:
                 if error.code != 404:
                     raise
-                version = 1 << 63  # the CRD has gone, and its objects with it
+                version = LATEST  # the CRD has gone, and its objects with it
         if release:
             self._drop_absent(self.graph.linked(Tie.RECORDS, release), present, version)
         else:
@@ -231,7 +231,6 @@ class Mirror:
 
     def _failed(self, kind: str, error: ClusterError) -> None:
         metrics.RELISTS.inc()
-        self._failures[kind] += 1
         if not self._is_unreadable(kind, error):
             return
         if kind in self._pending or kind not in self.graph.unread:
@@ -249,6 +248,7 @@ class Mirror:
 
     def _is_unreadable(self, kind: str, error: ClusterError) -> bool:
         refused = isinstance(error, ApiError) and error.code not in (401, 410, 429, 504)
+        self._failures[kind] += refused or kind in self._pending
         if kind not in self._pending:
             # An API server that is starting refuses anything for a moment, and the holds must outlast that.
             return refused and self._failures[kind] >= LISTED_TRIES

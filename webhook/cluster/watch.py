@@ -12,6 +12,7 @@ from webhook.cluster.log import log_failure
 from webhook.graph.fields import Json, dig, items, resource_version, text
 from webhook.graph.refs import ApiKind
 
+LATEST = 1 << 63
 WATCH_SECONDS = 300
 # A quiet watch still gets a bookmark about once a minute.
 SILENCE_SECONDS = 90
@@ -55,8 +56,8 @@ class Watch:
                 continue
             except ClusterError as error:
                 code = error.code if isinstance(error, ApiError) else 0
-                # 410: history is compacted. 504: the server has not reached our version, as after a restore.
-                if code in (403, 404, 410, 504) or not fresh:
+                # 410: history is compacted. 504, or a lost connection: it may be another history altogether.
+                if code in (0, 403, 404, 410, 504) or not fresh:
                     fresh = False
                     self.sink.failed(error)
                 longest = FORBIDDEN_BACKOFF_SECONDS if code == 403 else MAX_BACKOFF_SECONDS
@@ -78,6 +79,9 @@ class Watch:
                 size=self.page_size,
             ):
                 version = resource_version(page)
+                if version < self.version:  # etcd has been restored, so what is known is from the future
+                    self.version = 0
+                    self.sink.listed(set(), LATEST)
                 for body in items(page, "items"):
                     present.add((text(body, "metadata", "namespace"), text(body, "metadata", "name")))
                     self.sink.put(body)

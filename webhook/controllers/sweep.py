@@ -18,13 +18,14 @@ from webhook.graph.node import Node
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.graph.releases import status_of
-from webhook.hooks.chart import DELETE_EVENTS, RUNNERS, events_of
+from webhook.hooks.chart import DELETE_EVENTS, DISPOSABLE, RUNNERS, events_of
 from webhook.hooks.holders import is_going, remaining_pods
 from webhook.hooks.litter import Litter, is_unclaimed, left_by, sort_litter
 from webhook.hooks.usage import has_finished, scopes_of_users
 
 # The record is stored before Helm's write, which may then never happen.
 UNSTARTED_SECONDS = 60
+RETRY_SECONDS = 3
 MAX_NAMED = 12
 
 
@@ -39,16 +40,9 @@ async def sweep(context: Context) -> None:
         # A kind that cannot be read looks empty, and so would every release.
         if not context.ready or not context.graph.knows(refs.SECRET) or not context.graph.knows(refs.POD):
             return None
-        waits, failure = [], None
-        for uid, uninstall in uninstalls.items():
-            if uid not in sweeps:
-                sweeps[uid] = _Sweep(context, uninstall, forbidden)
-            try:
-                waits.append(await sweeps[uid].step(uninstall))
-            except ClusterError as error:
-                failure = error
-        if failure is not None:
-            raise failure
+        for uid in uninstalls.keys() - sweeps.keys():
+            sweeps[uid] = _Sweep(context, uninstalls[uid], forbidden)
+        waits = [await sweeps[uid].step(uninstall) for uid, uninstall in uninstalls.items()]
         return min((wait for wait in waits if wait is not None), default=None)
 
     await on_change("sweep", context.mirror.changed, work)
@@ -65,38 +59,63 @@ class _Sweep:
         self._handled: set[str] = set()
         self._removed: list[Ref] = []
         self._reported: set[Ref] | None = None
+        self._mode = Mode.OFF
+        self._retry_at = 0.0
 
-    @property
-    def _mode(self) -> Mode:
+    async def step(self, uninstall: Uninstall) -> float | None:
+        """Returns the seconds after which it has to run again, even if nothing changes."""
+        clock = self._context.clock
+        if clock() < self._retry_at:
+            return self._retry_at - clock()
+        # The mode is fixed for the step: what audit mode would report is more than enforce mode may delete.
+        self._uninstall, self._mode = uninstall, self._current_mode()
+        try:
+            return await self._advance()
+        except ClusterError as error:
+            # One tenant's trouble must not hold up the other sweeps.
+            metrics.LOOP_FAILURES.labels("sweep").inc()
+            log("sweep-failed", logging.WARNING, release=self._release.path, cause=str(error))
+            self._retry_at = clock() + RETRY_SECONDS
+            return RETRY_SECONDS
+        finally:
+            removed, self._removed = self._removed, []
+            self._say(
+                "Swept", "removed" if self._mode is Mode.ENFORCE else "audit: would remove", map(str, removed)
+            )
+
+    def _current_mode(self) -> Mode:
         if self._graph.get(namespace_ref(self._release.namespace)) is None:
             return self._context.effective(Mode.ENFORCE if self._uninstall.enforced else Mode.AUDIT)
         return self._context.effective(namespace_mode(self._graph, self._release.namespace))
 
-    async def step(self, uninstall: Uninstall) -> float | None:
-        """Returns the seconds after which it has to run again, even if nothing changes."""
-        self._uninstall, context = uninstall, self._context
-        age, release = context.clock() - uninstall.at, self._graph.get(self._release)
+    async def _advance(self) -> float | None:
+        uninstall, context = self._uninstall, self._context
+        release = self._graph.get(self._release)
         same = release is not None and release.uid == uninstall.uid
         unstarted = same and release is not None and status_of(release) != "uninstalling"
-        left = (UNSTARTED_SECONDS if unstarted else context.settings.defer_limit_seconds) - age
-        if left <= 0 or self._mode is Mode.OFF:
-            waiting = self._litter().waiting if release is None and left <= 0 else []
+        limit = UNSTARTED_SECONDS if unstarted else context.settings.defer_limit_seconds
+        left = uninstall.at + limit - context.clock()
+        if left <= 0:
+            waiting = self._litter().waiting if release is None else []
             self._say("LeftoversKept", "still in use, so left", (str(node.ref) for node in waiting))
             await context.store.drop(uninstall)
             return None
         if unstarted:
             return left
-        pods = remaining_pods(self._graph, uninstall)
-        try:
-            busy = await self._sweep_hooks() if release is None else same
+        if self._mode is Mode.OFF and same:
+            return left  # nothing is swept, but deferral reads the record until the uninstall ends
+        if self._mode is not Mode.OFF:
+            pods = remaining_pods(self._graph, uninstall)
             due = await self._sweep_leases(frozenset(pod.uid for pod in pods))
-        finally:
-            removed, self._removed = self._removed, []
-            verb = "removed" if self._mode is Mode.ENFORCE else "audit: would remove"
-            self._say("Swept", verb, map(str, removed))
-        # After a reinstall, the Pods that are not on their way out are the new release's.
-        if busy or due is not None or any(release is None or is_going(self._graph, pod) for pod in pods):
-            return left if due is None else due
+            busy = await self._sweep_hooks() if release is None else same
+            # After a reinstall, the Pods that are not on their way out are the new release's.
+            if busy or due is not None or any(release is None or is_going(self._graph, pod) for pod in pods):
+                return left if due is None else due
+        # This replica's watches may be behind those of the one that stored the record.
+        await context.mirror.refresh([self._release, namespace_ref(self._release.namespace)])
+        now = self._graph.get(self._release)
+        if self._current_mode() is not self._mode or (now and now.uid) != (release and release.uid):
+            return 0
         await context.store.drop(uninstall)
         return None
 
@@ -116,9 +135,10 @@ class _Sweep:
         """Whether it has to look again."""
         mirror, litter = self._context.mirror, self._litter()
         if litter.remove or self._reported is None:
-            await mirror.refresh(self._uninstall.hooks)
+            await mirror.refresh(ref for ref in self._uninstall.hooks if ref.kind in DISPOSABLE)
             left = left_by(self._graph, self._uninstall)
-            await mirror.refresh((node.ref for node in left), scopes_of_users(left))
+            hooks = (node.ref for node in left if node.ref.kind in DISPOSABLE)
+            await mirror.refresh(hooks, scopes_of_users(left))
             left = left_by(self._graph, self._uninstall)
             await self._find_reasons(left)
             litter = self._litter()

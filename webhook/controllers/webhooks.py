@@ -123,7 +123,7 @@ def server_owned(installed: Iterable[Json], links: Links) -> list[Json]:
     copies = {
         LABELLED_DELETE: (LINKED_DELETE, links.deletes),
         OBSERVE: (LINKED_OBSERVE, links.inheriting),
-        HOOKS: (LINKED_HOOKS, links.inheriting),
+        HOOKS: (LINKED_HOOKS, links.deletes),
     }
     owned = []
     for webhook in installed:
@@ -155,7 +155,7 @@ def links_in(live: Iterable[Json]) -> Links:
 
     rules = items(found, PROFILE_ROOTS, "rules")
     roots = frozenset(f"{rule['apiGroups'][0]}/{plural}" for rule in rules for plural in rule["resources"])
-    return Links(namespaces(LINKED_DELETE), namespaces(LINKED_OBSERVE, LINKED_HOOKS), roots)
+    return Links(namespaces(LINKED_DELETE, LINKED_HOOKS), namespaces(LINKED_OBSERVE), roots)
 
 
 def _match(name: str, rules: list[Json], selector: Json, condition: str, expression: str) -> Json:

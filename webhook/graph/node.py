@@ -1,7 +1,7 @@
 """The slim record that stands for an object in the graph."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -37,6 +37,14 @@ class Tie(Enum):
     __hash__ = object.__hash__
 
 
+class Until(StrEnum):
+    """When a need ends."""
+
+    GONE = "gone"  # with the dependent
+    PARTS_GONE = "partsGone"  # once it is being deleted, and the last part of its whole has gone
+    INVENTORY_GONE = "inventoryGone"  # once all that it would prune goes with a Namespace anyway
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Relation:
     """What all the links that come from one rule have in common."""
@@ -44,7 +52,8 @@ class Relation:
     tie: Tie
     reason: str = ""
     replaceable: bool = False  # the target can be put back, so it is held only in a teardown
-    until_parts_gone: bool = False
+    until: Until = Until.GONE
+    protected_by: str = ""  # a finalizer by which the target waits for its dependents itself
     yields: bool = False  # never outlasts the whole that the target belongs to
     transient: bool = False  # ends by itself, with nothing deleted
     chains: bool = True  # extends to what the target uses

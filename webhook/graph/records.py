@@ -112,6 +112,7 @@ class Manifest(NamedTuple):
     uid: str
     members: frozenset[Ref]
     hook_needs: frozenset[Ref]  # what the pre-delete hooks cannot run without
+    cleans_up: bool = False  # it has a pre-delete hook
 
 
 class Records:

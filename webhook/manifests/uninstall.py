@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from webhook.graph import refs
 from webhook.graph.fields import mapping
 from webhook.graph.grants import grants
-from webhook.graph.node import Node, Tie
+from webhook.graph.node import Node, Tie, Until
 from webhook.graph.rbac import allows
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.hooks.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
@@ -15,7 +15,8 @@ from webhook.manifests.installed import UNNAMED_FINALIZER, Installed
 from webhook.profiles.catalog import Catalog
 from webhook.teardown.blocking import final_holds
 from webhook.teardown.cascade import Cascade, contents
-from webhook.teardown.holds import Hold, Leniency
+from webhook.teardown.holds import Hold
+from webhook.teardown.leniency import Leniency
 from webhook.teardown.needs import Needs
 from webhook.teardown.view import View
 
@@ -142,4 +143,9 @@ class _Uninstall:
 
 
 def _directness(hold: Hold) -> tuple[bool, bool, int, int]:
-    return not hold.trapped, not hold.need.relation.until_parts_gone, len(hold.need.edges), len(hold.chain)
+    return (
+        not hold.trapped,
+        hold.need.relation.until is not Until.PARTS_GONE,
+        len(hold.need.edges),
+        len(hold.chain),
+    )

@@ -1,10 +1,12 @@
 """The format of a profile. docs/profiles.md gives each field with an example."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StringConstraints, model_validator
 
+from webhook.graph.node import Until
 from webhook.graph.refs import SECRET
 from webhook.profiles.expressions import (
     Condition,
@@ -20,8 +22,7 @@ from webhook.profiles.expressions import (
 
 
 def _valid_kind(kind: str) -> str:
-    name = kind.partition(".")[0]
-    if not (name.isalnum() and name[0].isupper()) or "/" in kind:
+    if not re.fullmatch(r"[A-Z][A-Za-z0-9]*(\.[a-z0-9-]+)*", kind):
         raise ValueError(f"{kind!r} is not a kind such as Secret or Deployment.apps")
     return kind
 
@@ -94,7 +95,8 @@ class UseRule(KindRule):
 class NeedRule(UseRule):
     reason: Text
     replaceable: StrictBool = False
-    until: Literal["gone", "partsGone"] = "gone"
+    until: Until = Until.GONE
+    protected_by: Text | None = None
     yields_to_whole: StrictBool = False
     regenerated_by: Target | None = None
 

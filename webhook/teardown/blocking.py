@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from webhook.graph.node import Node
 from webhook.teardown.cascade import Cascade
-from webhook.teardown.holds import Hold, Holds, Leniency
+from webhook.teardown.holds import Hold, Holds
+from webhook.teardown.leniency import Leniency
 from webhook.teardown.needs import Needs
 from webhook.teardown.waiting import Waiting
 
@@ -15,11 +16,9 @@ def can_be_ordered(root: Node) -> bool:
 
 def final_holds(needs: Needs, cascade: Cascade) -> Iterator[Hold]:
     """With `teardown: ordered` honoured, and with those that would wedge turned into warnings."""
-    root = cascade.root
-    ordered = root.ordered and can_be_ordered(root)
-    waiting = Waiting(needs, root.ref)
+    waiting = Waiting(needs, cascade.root.ref)
     for hold in Holds(needs, cascade):
         # Each provider is held when its turn comes. A dependent that stays would make that last for ever.
-        if ordered and hold.trapped:
+        if hold.trapped and any(node.ordered and can_be_ordered(node) for node in hold.chain):
             continue
         yield hold._replace(leniency=Leniency.CYCLE) if hold.blocks and waiting.closes_circle(hold) else hold

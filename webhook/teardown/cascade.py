@@ -38,14 +38,19 @@ def owned(view: View, node: Node) -> list[Node]:
         return []
     children = view.find(view.graph.children.get(node.uid))
     namespace = node.ref.namespace
-    # The garbage collector does not follow a reference into another namespace.
+    # The garbage collector does not follow a reference out of a namespace.
     return [child for child in children if child.ref.namespace == namespace] if namespace else children
 
 
 def live_owners(view: View, node: Node) -> list[Node] | None:
-    """None if an owner is of a kind that the graph cannot see, and so has to be taken as staying."""
-    if not all(view.graph.knows(owner.kind) for owner in node.owners):
-        return None
+    """None if an owner has to be taken as staying.
+
+    The graph cannot see its kind, or the garbage collector cannot: it is namespaced, and the object is not.
+    """
+    graph = view.graph
+    for owner in node.owners:
+        if not graph.knows(owner.kind) or (not node.ref.namespace and graph.kinds[owner.kind].namespaced):
+            return None
     return view.present(view.graph.owners(node))
 
 

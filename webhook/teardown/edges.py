@@ -14,6 +14,7 @@ from webhook.teardown.finalizers import Finalizers
 from webhook.teardown.view import View
 
 TERMINATING_POD_SECONDS = 60
+_STOP_PODS = refs.WORKLOADS | {refs.REPLICA_SET, refs.JOB, "CronJob.batch", refs.RELEASE}
 
 FINALIZED_BY = Relation(Tie.NEEDS, "must stay to remove the finalizer", replaceable=True)
 PROBABLY_FINALIZED_BY = Relation(
@@ -123,7 +124,9 @@ class Edges:
         if pod.deleting:
             return self.view.now < pod.deleted_at + TERMINATING_POD_SECONDS
         # Helm deletes the account right after the workload, before the garbage collector gets to the Pods.
-        return self.ancestry.leaving(pod)
+        # An owner further up may itself wait for the account to go, so it does not count.
+        route = self.ancestry.route(pod)
+        return route is not None and all(taker.node.ref.kind in _STOP_PODS for taker in route)
 
 
 def _working_with(node: Node, targets: list[Node]) -> Iterator[Edge]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from webhook.graph.grants import Grant, grants, may_finalize, rules_in
 from webhook.graph.node import Node, Tie
 from webhook.graph.records import Observation
-from webhook.graph.refs import WORKLOADS, ApiKind, Ref
+from webhook.graph.refs import WORKLOADS, ApiKind, Ref, namespace_ref
 from webhook.profiles.catalog import controller_ref, program_ref
 from webhook.teardown.view import View
 
@@ -48,7 +48,17 @@ class Finalizers:
         key = (node.ref.kind, finalizer, node.ref.namespace)
         if key not in self._controllers:
             self._controllers[key] = self._find(*key)
-        return self._controllers[key]
+        found = self._controllers[key]
+        if len(found.workloads) < 2:
+            return found
+        # Two releases of one operator may each watch only what is theirs, which RBAC does not show.
+        release = self._release_around(node)
+        own = tuple(one for one in found.workloads if release and self._release_around(one) == release)
+        return found._replace(workloads=own) if own else found
+
+    def _release_around(self, node: Node) -> Ref | None:
+        home = self._view.get(namespace_ref(node.ref.namespace))
+        return node.release or (home.release if home else None)
 
     def _find(self, kind_name: str, finalizer: str, namespace: str) -> Controllers:
         kind = self._view.graph.kinds.get(kind_name)

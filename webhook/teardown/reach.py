@@ -15,6 +15,7 @@ from webhook.graph.refs import (
     ApiKind,
     Ref,
 )
+from webhook.graph.releases import release_ref
 from webhook.profiles.catalog import Catalog
 from webhook.teardown.finalizers import is_kubernetes_own
 from webhook.teardown.needs import Needs
@@ -56,6 +57,8 @@ def reach(graph: Graph, catalog: Catalog) -> Reach:
         for ref in needs.ancestry.ancestors(node)
         if _has_selector(ref, node, catalog)
     }
+    # An uninstall is recorded where its release is.
+    namespaces |= {release.namespace for node in queue if (release := release_ref(graph, node))}
     return Reach(
         frozenset(namespaces - {""} - guarded.keys()),
         frozenset(name for name, node in guarded.items() if not node.labelled),

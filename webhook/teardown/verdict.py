@@ -4,15 +4,16 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from webhook.graph.graph import Graph
-from webhook.graph.modes import mode_of, opted_in
 from webhook.graph.names import Mode
-from webhook.graph.node import Node, Tie, Workload
+from webhook.graph.node import Node, Tie, Until, Workload
 from webhook.graph.refs import JOB, POD, Ref
+from webhook.graph.releases import release_of
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.core import account_named
 from webhook.teardown.blocking import final_holds
 from webhook.teardown.cascade import Cascade
-from webhook.teardown.holds import Hold, Holds, Leniency
+from webhook.teardown.holds import Hold, Holds
+from webhook.teardown.leniency import Leniency
 from webhook.teardown.needs import Needs, may_be_needed
 from webhook.teardown.uninstall import attempt_has_failed, is_hook_need, refused_members, uninstall_by
 from webhook.teardown.view import View
@@ -85,7 +86,7 @@ def judge(view: View, delete: Delete, limit: int | None = ENOUGH_HOLDS) -> Verdi
 def _collect(verdict: Verdict, delete: Delete, limit: int | None) -> None:
     audited: list[Hold] = []
     for hold in final_holds(verdict.needs, verdict.cascade):
-        if hold.need.relation.transient and _is_sent_by_hook(verdict.needs.view, delete.user):
+        if _waits_for_sender(verdict.needs, hold, delete.user):
             hold = hold._replace(leniency=Leniency.CYCLE)
         if hold.override:
             into = verdict.overridden
@@ -102,8 +103,14 @@ def _collect(verdict: Verdict, delete: Delete, limit: int | None) -> None:
     verdict.partial = len(verdict.holds) == limit
 
 
-def _is_sent_by_hook(view: View, user: str) -> bool:
-    """A clean-up hook may delete accounts, its own included, and cannot finish if that is refused."""
+def _waits_for_sender(needs: Needs, hold: Hold, user: str) -> bool:
+    """A clean-up hook cannot finish if it is refused its own account, or what its uninstall deletes later."""
+    release = release_of(needs.view.graph, hold.dependent)
+    comes_later = release is not None and release.deleting and not hold.dependent.deleting
+    return (hold.need.relation.transient or comes_later) and _is_running_hook(needs.view, user)
+
+
+def _is_running_hook(view: View, user: str) -> bool:
     account = account_named(user)
     return account is not None and any(
         node.hook
@@ -116,8 +123,7 @@ def _is_sent_by_hook(view: View, user: str) -> bool:
 
 def _settle_uninstall(verdict: Verdict, release: Node, may_defer: bool) -> None:
     view, root = verdict.needs.view, verdict.root
-    mode = Mode.ENFORCE if view.enforce_all else mode_of(view.graph, release)
-    for_hooks = is_hook_need(view, release, root) and opted_in(mode) and not (root.override or root.deleting)
+    for_hooks = is_hook_need(view, release, root) and not (root.override or root.deleting)
     if not verdict.holds and not for_hooks:
         return
     refused = refused_members(view, release, defer=may_defer)
@@ -131,7 +137,7 @@ def _settle_uninstall(verdict: Verdict, release: Node, may_defer: bool) -> None:
     if for_hooks and (causes or failed):
         verdict.outcome, verdict.for_retry = Outcome.DENY, True
         verdict.holds = (enforced or causes)[:ENOUGH_HOLDS]
-        verdict.audit = mode is not Mode.ENFORCE or not (enforced or failed)
+        verdict.audit = not (enforced or failed)
     elif verdict.holds and may_defer:
         verdict.outcome = Outcome.DEFER
 
@@ -141,7 +147,13 @@ def _prominence(hold: Hold) -> tuple[bool, bool, int, int, Ref]:
     relation, dependent = hold.need.relation, hold.dependent
     relations = [link.relation for link in dependent.links if link.relation.tie is Tie.NEEDS]
     rank = relations.index(relation) if relation in relations else 0
-    return (relation.transient, not relation.until_parts_gone, len(hold.need.edges), rank, dependent.ref)
+    return (
+        relation.transient,
+        relation.until is not Until.PARTS_GONE,
+        len(hold.need.edges),
+        rank,
+        dependent.ref,
+    )
 
 
 def needed_in(verdict: Verdict) -> list[Node]:

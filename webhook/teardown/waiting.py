@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.graph.node import Node
+from webhook.graph.node import Node, Until
 from webhook.graph.refs import NAMESPACE, RELEASE, Ref
 from webhook.teardown.ancestry import waits_for_owner
 from webhook.teardown.cascade import FOREGROUND, Cascade, contents, owned
@@ -39,7 +39,7 @@ class Waiting:
 
     def awaited(self, hold: Hold) -> list[Node]:
         """What has to go for the hold to end."""
-        if hold.need.relation.until_parts_gone and hold.dependent.deleting:
+        if hold.need.relation.until is Until.PARTS_GONE and hold.dependent.deleting:
             return parts_of(self._view, hold.dependent)
         if hold.need.relation.transient:
             return []

@@ -12,6 +12,18 @@ def whole_of(view: View, node: Node) -> Ref | None:
     return next(iter(node.targets(Tie.PART_OF) + node.targets(Tie.BELONGS_TO)), None)
 
 
+def owning_whole(view: View, node: Node) -> Ref | None:
+    """The whole that is among an object's owners, or theirs."""
+    seen, queue = {node.ref}, [node]
+    for current in queue:
+        if whole_of(view, current) == current.ref:
+            return current.ref
+        owners = [owner for owner in view.graph.owners(current) if owner.ref not in seen]
+        seen.update(owner.ref for owner in owners)
+        queue += owners
+    return None
+
+
 def parts_of(view: View, node: Node) -> list[Node]:
     whole = whole_of(view, node)
     return view.linked(Tie.PART_OF, whole) if whole else []

@@ -3,11 +3,12 @@
 from collections import Counter
 
 from webhook.graph import names
-from webhook.graph.node import Node
+from webhook.graph.node import PAUSED, Node
 from webhook.graph.refs import NAMESPACE, RELEASE, WORKLOADS
 from webhook.teardown.blocking import can_be_ordered
 from webhook.teardown.commands import delete_command, kubectl, printable
-from webhook.teardown.holds import Hold, Leniency
+from webhook.teardown.holds import Hold
+from webhook.teardown.leniency import Leniency
 from webhook.teardown.order import handle_of
 from webhook.teardown.verdict import Outcome, Verdict
 from webhook.teardown.view import View
@@ -21,6 +22,7 @@ WHY_ALLOWED = {
     Leniency.REGENERATED: "it will be regenerated",
     Leniency.FOREIGN: "the reference comes from another namespace, and this one is not enforced",
     Leniency.CYCLE: "holding it would leave the two waiting for each other",
+    Leniency.HELD_LATER: "what is needed is held when its own turn comes",
 }
 
 
@@ -116,41 +118,53 @@ def explain(verdict: Verdict) -> list[str]:
 
 
 def _advice(verdict: Verdict) -> list[str]:
-    needs, root = verdict.needs, verdict.root
-    graph, lead = needs.view.graph, verdict.holds[0]
-    handles = list(
-        {
-            handle.ref: handle for handle in (handle_of(needs, one) for one in named_holds(verdict.holds))
-        }.values()
-    )
-    staying = [handle for handle in handles if not _is_going(verdict, handle)]
+    lines = _deal_with_blockers(verdict)
+    if can_be_ordered(verdict.root) and all(hold.trapped for hold in verdict.holds):
+        offer, *command = _offer_order(verdict)
+        ends_with_command = lines[-1].startswith(" ")
+        lines[-1:] = [lines[-1], offer, *command] if ends_with_command else [f"{lines[-1]} {offer}", *command]
+    return [*lines, _escape(_best_place_to_override(verdict))]
+
+
+def _deal_with_blockers(verdict: Verdict) -> list[str]:
+    needs, lead = verdict.needs, verdict.holds[0]
+    if lead.need.relation.transient:
+        return ["Try again once that has finished."]
+    handles = {handle.ref: handle for handle in (handle_of(needs, one) for one in named_holds(verdict.holds))}
+    staying = [handle for handle in handles.values() if not _is_going(verdict, handle)]
     in_git = [handle for handle in staying if needs.ancestry.recreator(handle)]
     by_hand = [handle for handle in staying if handle not in in_git]
-    lines = []
-    if lead.need.relation.transient:
-        lines.append("Try again once that has finished.")
-    elif not staying:
+    lines = [
+        f"{ref} is paused, and cannot finish until it is resumed."
+        for ref, handle in handles.items()
+        if PAUSED in handle.tags
+    ]
+    if not staying:
         lines.append("That is being deleted already. This delete goes through once it has finished.")
-    else:
-        if by_hand:
-            lines.append(f"Delete {_the(by_hand, lead)} first:")
-            lines += [f"  {delete_command(graph, handle.ref)}" for handle in by_hand]
-        if in_git:
-            lines.append(f"Remove {_the(in_git, lead)} from Git first.")
-    if can_be_ordered(root) and all(hold.trapped for hold in verdict.holds):
-        offer = "Or have it all torn down in a safe order, and delete again:"
-        lines[-1:] = [lines[-1], offer] if by_hand and not in_git else [f"{lines[-1]} {offer}"]
-        lines.append(f"  {kubectl(graph, 'annotate', root.ref, f'{names.TEARDOWN}={names.ORDERED}')}")
+    if by_hand:
+        lines.append(f"Delete {_the(by_hand, lead)} first:")
+        lines += [f"  {delete_command(needs.view.graph, handle.ref)}" for handle in by_hand]
+    if in_git:
+        lines.append(f"Remove {_the(in_git, lead)} from Git first.")
+    return lines
+
+
+def _offer_order(verdict: Verdict) -> list[str]:
+    root, annotation = verdict.root, f"{names.TEARDOWN}={names.ORDERED}"
+    # Its parent would undo what kubectl annotates, and put it back once it had gone.
+    if verdict.needs.ancestry.recreator(root):
+        return [f"Or annotate the {root.ref.short_kind} in Git with {annotation}, and then remove it."]
+    command = kubectl(verdict.needs.view.graph, "annotate", root.ref, annotation)
+    return ["Or have it all torn down in a safe order, and delete again:", f"  {command}"]
+
+
+def _best_place_to_override(verdict: Verdict) -> str:
+    lead = verdict.holds[0]
     # Each part of a controller is refused in turn, and one annotation on its workload covers them all.
     workloads = [edge.source for edge in lead.need.edges[1:] if edge.source.ref.kind in WORKLOADS]
-    subject = (
-        workloads[0].ref
-        if verdict.uninstall and workloads
-        else lead.dependent.ref
-        if root.ref.kind == RELEASE
-        else "it"
-    )
-    return [*lines, _escape(str(subject))]
+    if verdict.uninstall and workloads:
+        return str(workloads[0].ref)
+    return str(lead.dependent.ref) if verdict.root.ref.kind == RELEASE else "it"
 
 
 def _is_going(verdict: Verdict, node: Node) -> bool:

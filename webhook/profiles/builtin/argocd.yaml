@@ -28,8 +28,9 @@ cascades:
 needs:
   - kind: Application.argoproj.io
     when: *cascades
-    provider: {kind: AppProject.argoproj.io, name: "{spec.project}"}
+    provider: {kind: AppProject.argoproj.io, name: "{spec.project}", namespace: "{status.controllerNamespace}"}
     reason: Argo CD needs to delete the application's resources
+    protectedBy: resources-finalizer.argocd.argoproj.io
 
 controllers:
   - name: argocd

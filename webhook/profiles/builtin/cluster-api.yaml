@@ -10,7 +10,9 @@ parts:
 # deletion the Cluster waits for that. So they are released with the last Machine, not with the Cluster.
 # They are matched by exact name, because bootstrap Secrets have the same type and label.
 needs:
-  - kind: Cluster.cluster.x-k8s.io
+  - &kubeconfig
+    kind: Cluster.cluster.x-k8s.io
+    unless: &self-managed {spec.controlPlaneRef: null, spec.controlPlaneEndpoint.host: {exists: true}}
     provider: {kind: Secret, name: "{metadata.name}-kubeconfig"}
     reason: Cluster API needs to drain the cluster's nodes
     until: partsGone
@@ -18,6 +20,11 @@ needs:
       kind: "{spec.controlPlaneRef.kind}"
       group: ["{spec.controlPlaneRef.apiGroup}", "{spec.controlPlaneRef.apiVersion}"]
       name: "{spec.controlPlaneRef.name}"
+  # With no control plane object, the Cluster's own controller writes the kubeconfig.
+  - <<: *kubeconfig
+    when: *self-managed
+    unless: []
+    regeneratedBy: {kind: Cluster.cluster.x-k8s.io, name: "{metadata.name}"}
   - &certificate
     kind: Cluster.cluster.x-k8s.io
     provider: {kind: Secret, name: "{metadata.name}-ca"}

@@ -47,6 +47,7 @@ needs:
     unless: *empty
     provider: {kind: ServiceAccount, name: "{spec.serviceAccountName}"}
     reason: Flux impersonates to prune; without it the inventory is orphaned
+    until: inventoryGone
 
 controllers:
   - name: flux-kustomize
