@@ -1,0 +1,92 @@
+"""Deleting a Cluster is the safe way, and goes through to the very end."""
+
+import pytest
+
+from lab import verdicts
+from lab.api import address
+from lab.scenarios import gitops, references
+from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.objects import exists, force_delete, wait_until_gone
+
+
+@pytest.fixture
+def tenant(lab):
+    return lab.namespace("tenant", "enforce")
+
+
+def guarded(lab, cluster):
+    verdicts.wait_for_verdict(lab, cluster.certificates[0], "deny")
+    return cluster
+
+
+@pytest.mark.parametrize("propagation", ["Background", "Foreground"])
+@pytest.mark.parametrize("provider", ["aws", "vsphere-secret"])
+def test_deleting_a_cluster_leaves_nothing(lab, guard, tenant, provider, propagation):
+    cluster = guarded(lab, WorkloadCluster(lab, tenant, provider=provider, class_in=tenant).create())
+
+    assert verdicts.delete(lab, cluster.cluster, propagation=propagation).verdict == "allow"
+
+    cluster.wait_until_gone()
+    assert cluster.in_cloud() == []
+    assert verdicts.delete(lab, cluster.classes[0]).verdict == "allow"
+
+
+def test_unguarded_a_foreground_deletion_collects_the_kubeconfig_too_early(lab):
+    cluster = WorkloadCluster(lab, lab.namespace("tenant")).create()
+    cluster.hold()
+
+    lab.api.delete(*address(cluster.cluster), propagation="Foreground")
+
+    wait_until_gone(lab, cluster.kubeconfig)
+    cluster.release()
+    assert "prod-kubeconfig not found" in cluster.wait_until_stranded()
+    cluster.abandon()
+
+
+def test_the_garbage_collector_is_refused_the_kubeconfig_until_the_machines_have_gone(lab, guard, tenant):
+    cluster = guarded(lab, WorkloadCluster(lab, tenant).create())
+    cluster.hold()
+
+    lab.api.delete(*address(cluster.cluster), propagation="Foreground")
+
+    verdicts.wait_for_event(lab, cluster.kubeconfig, "DeleteDenied")
+    assert exists(lab, cluster.kubeconfig)
+    cluster.release()
+    cluster.wait_until_gone()
+    assert cluster.in_cloud() == []
+
+
+@pytest.mark.parametrize("maker", ["Kustomization", "App", "HelmRelease"])
+def test_deleting_what_holds_only_a_cluster_leaves_nothing(lab, guard, tenant, maker):
+    cluster = WorkloadCluster(lab, tenant)
+    cluster.create_prerequisites()
+    if maker == "Kustomization":
+        root = gitops.deploy(lab, cluster.manifests)
+    else:
+        root = lab.api.create(gitops.installer(lab, maker, "prod", tenant, cluster.manifests))
+        gitops.wait_until_installed(lab, root)
+    cluster.wait_until_running()
+    guarded(lab, cluster)
+
+    assert verdicts.delete(lab, root).verdict == "allow"
+
+    cluster.wait_until_gone()
+    wait_until_gone(lab, root)
+    assert cluster.in_cloud() == []
+    assert lab.api.list("Secret", tenant, labels="owner=helm") == []
+
+
+def test_what_deploys_to_a_cluster_does_not_keep_it_or_its_kubeconfig(lab, guard, tenant):
+    cluster = guarded(lab, WorkloadCluster(lab, tenant).create())
+    remote = [
+        set_up(lab, tenant, cluster.kubeconfig).dependent
+        for set_up in (references.remote_kustomization, references.remote_app)
+    ]
+
+    assert not verdicts.delete(lab, cluster.cluster, propagation="Foreground").denial
+
+    cluster.wait_until_gone()
+    assert cluster.in_cloud() == []
+    for obj in remote:
+        assert exists(lab, obj)
+        force_delete(lab, obj)

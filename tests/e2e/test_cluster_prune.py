@@ -1,0 +1,77 @@
+"""The cluster-prune incident, unguarded and guarded."""
+
+from lab import verdicts
+from lab.api import address
+from lab.scenarios import gitops
+from lab.scenarios.cluster_prune import cluster_prune
+from lab.scenarios.objects import live, wait_until_gone
+from lab.standins.kustomize import inventory
+from lab.standins.metadata import is_deleting
+from lab.wait import wait_for
+
+
+def test_unguarded_the_prune_strands_the_machines_whatever_made_the_cluster(lab):
+    incidents = [cluster_prune(lab, made_by=maker) for maker in ("Kustomization", "App", "HelmRelease")]
+    for incident in incidents:
+        incident.cluster.hold()
+        lab.api.delete(*address(incident.root))
+
+    for incident in incidents:
+        cluster = incident.cluster
+        wait_until_gone(lab, cluster.kubeconfig)
+        cluster.release()
+        assert "prod-kubeconfig not found" in cluster.wait_until_stranded()
+        assert len(cluster.machines()) == 3
+        assert len(cluster.in_cloud()) == 5
+        assert is_deleting(live(lab, incident.namespace))
+        cluster.abandon()
+
+
+def test_the_prune_is_refused_until_the_cluster_has_left_git_and_gone(lab, guard):
+    incident = cluster_prune(lab, "enforce")
+    cluster = incident.cluster
+    verdicts.wait_for_verdict(lab, cluster.certificates[0], "deny")
+    assert verdicts.delete(lab, incident.root).verdict == "deny"
+
+    cluster.hold()
+    incident.remove_cluster_from_git()
+    cluster.wait_until_draining()
+    assert verdicts.delete(lab, incident.root).verdict == "deny"
+    cluster.release()
+    cluster.wait_until_gone()
+
+    assert verdicts.delete(lab, incident.root).verdict == "allow"
+    incident.wait_until_gone()
+    assert cluster.in_cloud() == []
+
+
+def test_a_cluster_that_is_deleted_by_hand_comes_back_from_git(lab):
+    incident = cluster_prune(lab, interval="1s")
+    cluster = incident.cluster
+    first = live(lab, cluster.cluster)["metadata"]["uid"]
+
+    lab.api.delete(*address(cluster.cluster))
+
+    def is_replaced():
+        current = lab.api.get(*address(cluster.cluster))
+        return current and current["metadata"]["uid"] != first
+
+    wait_for(is_replaced, "Flux to recreate the Cluster")
+    lab.api.patch(*address(incident.root), {"spec": {"suspend": True}})
+
+
+def test_a_refused_prune_that_flux_forgets_is_reported_as_a_leftover(lab, guard):
+    incident = cluster_prune(lab, "enforce")
+    cluster = incident.cluster
+    verdicts.wait_for_verdict(lab, cluster.certificates[0], "deny")
+
+    gitops.commit(lab, incident.root, [])
+    cluster.wait_until_gone()
+
+    event = verdicts.wait_for_event(lab, incident.organization, "Leftover")
+    assert event["metadata"]["namespace"] == "default"
+    assert incident.root["metadata"]["name"] in event["message"]
+    assert inventory(live(lab, incident.root)) == []
+    assert not is_deleting(live(lab, incident.organization))
+    assert cluster.in_cloud() == []
+    assert verdicts.ask(lab, incident.organization).verdict == "allow"
