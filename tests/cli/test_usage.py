@@ -23,10 +23,14 @@ def test_help_has_examples(command):
     assert f"Examples:\n    pruneguard {command[0]}" in invoke(command[0], "--help").stdout
 
 
-def test_help_loads_no_heavy_library():
-    script = "import sys, webhook.cli.main; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert not {"aiohttp", "asyncio", "kubernetes", "pydantic", "rich", "yaml"} & set(loaded.split())
+@pytest.mark.parametrize("args", [["--help"], ["teardown", "--help"]], ids=" ".join)
+def test_help_loads_no_heavy_library(args):
+    command = [sys.executable, "-X", "importtime", EXECUTABLE, *args]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+
+    loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "Examples:" in result.stdout
+    assert loaded & {"aiohttp", "asyncio", "kubernetes", "pydantic", "rich", "typer", "yaml"} == {"typer"}
 
 
 def assert_one_line(result, cause):

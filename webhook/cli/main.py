@@ -29,10 +29,21 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+def _show_help(context: typer.Context, wanted: bool) -> None:
+    if wanted:
+        typer.echo(context.get_help())
+        raise typer.Exit
+
+
+# When Typer's own help flag is absent here, Typer imports pydantic to parse it: half of `plan --help`.
+@app.callback(add_help_option=False)
 def pruneguard(
     _version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+    _help: Annotated[
+        bool,
+        typer.Option("--help", "-h", callback=_show_help, is_eager=True, help="Show this message and exit."),
     ] = False,
 ) -> None:
     """Make Kubernetes teardown finish.
