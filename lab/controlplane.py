@@ -69,9 +69,10 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
             "--unsafe-no-fsync",
+            f"--quota-backend-bytes={4 << 30}",
         )
 
-    def start_api_server(self) -> None:
+    def start_api_server(self, *flags: str) -> None:
         self._start(
             "kube-apiserver",
             f"--etcd-servers={self._etcd_url}",
@@ -90,6 +91,7 @@ class ControlPlane:
             "--allow-privileged",
             "--enable-priority-and-fairness=false",
             "--profiling=false",
+            *flags,
         )
         wait_for(self._is_ready, "the API server to be ready", 120)
 
@@ -120,9 +122,12 @@ class ControlPlane:
         )
         wait_for(self._has_default_account, "the controller manager to start", 120)
 
+    def stop_controllers(self) -> None:
+        self._children.pop("kube-controller-manager").kill()
+
     def restart_controllers(self) -> None:
         """Have the garbage collector find new kinds and versions now, and forget its back-off."""
-        self._children.pop("kube-controller-manager").kill()
+        self.stop_controllers()
         self.api.delete("ServiceAccount", "default", "default")
         self.start_controllers()
 

@@ -1,0 +1,74 @@
+"""What Helm takes to install and uninstall a chart, in an enforced namespace and with no pruneguard."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from lab.bench import fleet
+from lab.bench.report import TIMES, InvalidRun, Row, ratio
+from lab.bench.scale import Scale
+from lab.guard import Guard
+from lab.lab import Lab
+from lab.scenarios.chart import build_chart
+from lab.wait import wait_for
+
+OBJECTS = 200
+ROUNDS = 5
+_VERSIONS = (3, 4)
+_ACTIONS = ("install", "uninstall")
+
+
+def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
+    count = scale.of(OBJECTS, 7)
+    objects = [obj for number in range(count) for obj in fleet.app(f"app-{number}", "")][:count]
+    for binding in (obj for obj in objects if obj["kind"] == "RoleBinding"):
+        del binding["subjects"][0]["namespace"]  # so that it means the release's own
+    chart = build_chart(lab, "shop", objects)
+    pods = sum(obj["kind"] == "Deployment" for obj in objects)
+    _cycle(lab, _VERSIONS[0], chart, pods)  # the API server builds its OpenAPI documents on first use
+    times: dict[tuple[int, str, bool], list[float]] = defaultdict(list)
+    for guarded in scale.turns(ROUNDS, (True, False)):
+        with Guard(lab) if guarded else contextlib.nullcontext() as guard:
+            for version in _VERSIONS:
+                for action, seconds in zip(_ACTIONS, _cycle(lab, version, chart, pods), strict=True):
+                    times[version, action, guarded].append(seconds)
+            if guard:
+                _check_reviewed(guard, count * len(_VERSIONS))
+    for version in _VERSIONS:
+        for action in _ACTIONS:
+            ours, bare = (median(times[version, action, guarded]) for guarded in (True, False))
+            yield Row(
+                f"`helm {action}` of a {count}-object chart, Helm {version}",
+                f"at most 1.15 {TIMES} the unguarded time",
+                f"{ours:.2f} s: {ratio(ours, bare)} unguarded ({bare:.2f} s)",
+                ours <= 1.15 * bare,
+            )
+
+
+def _cycle(lab: Lab, version: int, chart: Path, pods: int) -> tuple[float, float]:
+    """The controllers finish their part in between, so that neither command pays for the other."""
+    namespace = lab.namespace("shop", "enforce")
+
+    def timed(*arguments: str | Path, leaves: int) -> float:
+        started = time.perf_counter()
+        helm = lab.start_helm(version, *arguments, "--namespace", namespace)
+        # `wait` looks only every 50 ms, which is a large part of what is being compared.
+        while helm.returncode is None and time.perf_counter() - started < 120:
+            time.sleep(0.005)
+        seconds = time.perf_counter() - started
+        if (result := helm.wait(1)).returncode:
+            raise InvalidRun(f"helm {arguments[0]} failed:\n{result.stderr}")
+        wait_for(lambda: len(lab.api.list("Pod", namespace)) == leaves, f"{leaves} Pods in {namespace}")
+        return seconds
+
+    return timed("install", "shop", chart, leaves=pods), timed("uninstall", "shop", leaves=0)
+
+
+def _check_reviewed(guard: Guard, deletes: int) -> None:
+    allowed = guard.metric("pruneguard_reviews_total", webhook="delete", verdict="allow")
+    unjudged = guard.metric("pruneguard_unjudged_reviews_total")
+    if allowed < deletes or unjudged:
+        raise InvalidRun(f"of {deletes} deletes, {allowed:.0f} were allowed and {unjudged:.0f} not judged")
