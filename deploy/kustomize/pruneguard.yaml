@@ -78,10 +78,24 @@ metadata:
   name: pruneguard
   labels: {app.kubernetes.io/name: pruneguard}
 rules:
-  # Any object can be part of a cascade, or carry a finalizer.
-  - apiGroups: ["*"]
+  - apiGroups: [""]
+    resources: [configmaps, namespaces, persistentvolumeclaims, pods, secrets, serviceaccounts, services]
+    verbs: [get, list, watch]
+  - apiGroups:
+      - admissionregistration.k8s.io
+      - apiextensions.k8s.io
+      - apiregistration.k8s.io
+      - apps
+      - batch
+      - coordination.k8s.io
+      - rbac.authorization.k8s.io
     resources: ["*"]
     verbs: [get, list, watch]
+  # Any object can be part of a cascade, or carry a finalizer.
+  # There is no `get`, which would reach subresources such as nodes/proxy and pods/exec.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list, watch]
   # Helm, Flux and the garbage collector hide a denial's message.
   - apiGroups: [""]
     resources: [events]

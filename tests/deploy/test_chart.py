@@ -75,8 +75,13 @@ def test_the_right_to_delete_can_be_left_out():
     assert granted(render(values={"rbac": {"delete": {"enabled": False}}}), "delete") == set()
 
 
-def test_narrowed_reading_reaches_no_subresource_of_a_pod_or_a_node():
-    readable = granted(render(values={"rbac": {"read": {"apiGroups": ["cluster.x-k8s.io"]}}}), "get")
+def test_reading_reaches_no_subresource_of_a_pod_or_a_node():
+    assert "*/*" in granted(render(), "list")
+    assert not {"*/*", "/*"} & granted(render(), "get")
+
+
+def test_reading_can_be_narrowed_to_some_groups():
+    readable = granted(render(values={"rbac": {"read": {"apiGroups": ["cluster.x-k8s.io"]}}}), "list")
     assert "cluster.x-k8s.io/*" in readable
     assert not {"*/*", "/*"} & readable
 

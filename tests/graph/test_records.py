@@ -9,7 +9,8 @@ SECRET, RELEASE = '["Secret","a","b"]', '["Release.helm.sh","a","web"]'
 VERSION_1 = {
     "observation": '"kind":"W.example.com","finalizer":"example.com/f",'
     '"controllers":[{"workload":["Deployment.apps","a","op"],"account":"op","program":"example.com/op"}]',
-    "passage": f'"root":["Namespace","","a"],"uid":"1","user":"ana","reason":"dead","covers":{{"2":{SECRET}}},"at":1.5',
+    "passage": f'"root":["Namespace","","a"],"uid":"1","user":"ana","reason":"dead",'
+    f'"covers":{{"2":{SECRET}}},"at":1.5',
     "uninstall": f'"release":{RELEASE},"uid":"1","revision":2,"user":"ana","at":1.5,"pods":[["Pod","a","p"]],'
     '"hooks":[["Job.batch","a","j"]],"podMakers":[["ReplicaSet.apps","a","r"]],"enforced":true',
     "deferral": f'"target":{SECRET},"uid":"1","owner":{RELEASE},"release":{RELEASE},"releaseUid":"2",'

@@ -1,6 +1,7 @@
 """Raw calls to the Kubernetes API. The client's typed models cost too much time and memory."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -118,6 +119,23 @@ class Api:
             if error.code == 404:
                 return None
             raise
+
+    async def find(self, kind: ApiKind, namespace: str, name: str, *, metadata_only: bool) -> Json | None:
+        """Like `get`, by a list: the right to get every kind would include nodes/proxy and pods/exec."""
+        escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
+        query = {"fieldSelector": f"metadata.name={escaped}"}
+        try:
+            if not name or kind.namespaced != bool(namespace):
+                return None
+            accept = METADATA_LIST if metadata_only else JSON
+            found = items(
+                await self.request("GET", path_of(kind, namespace), query=query, accept=accept), "items"
+            )
+        except ApiError as error:
+            if error.code in (400, 404):  # 400: no object can have that name
+                return None
+            raise
+        return found[0] if found else None
 
     async def pages(
         self,

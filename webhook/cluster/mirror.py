@@ -104,7 +104,7 @@ class Mirror:
             return None
         kind, known = self.graph.kinds[ref.kind], self.graph.get(ref)
         async with self._reads:
-            body = await self.api.get(kind, *ref[1:], metadata_only=not self.catalog.reads_body(ref.kind))
+            body = await self.api.find(kind, *ref[1:], metadata_only=not self.catalog.reads_body(ref.kind))
         if body is not None:
             self._correct(ref.kind, body)
         elif known is not None and (now := self.graph.get(ref)) and now.uid == known.uid:

@@ -10,7 +10,6 @@ metadata:
   name: pruneguard
   labels: {app.kubernetes.io/name: pruneguard}
 rules:
-  {{- if not (has "*" .Values.rbac.read.apiGroups) }}
   - apiGroups: [""]
     resources: [configmaps, namespaces, persistentvolumeclaims, pods, secrets, serviceaccounts, services]
     verbs: [get, list, watch]
@@ -24,12 +23,12 @@ rules:
       - rbac.authorization.k8s.io
     resources: ["*"]
     verbs: [get, list, watch]
-  {{- end }}
   {{- with .Values.rbac.read.apiGroups }}
   # Any object can be part of a cascade, or carry a finalizer.
+  # There is no `get`, which would reach subresources such as nodes/proxy and pods/exec.
   - apiGroups: {{ toJson . }}
     resources: ["*"]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   {{- end }}
   # Helm, Flux and the garbage collector hide a denial's message.
   - apiGroups: [""]
