@@ -11,8 +11,8 @@ from tests.manifests.samples import findings_on
     [
         pytest.param("delete pod a", "get delete", ["error"], id="waiting without list hangs"),
         pytest.param("delete pod a", "get watch delete", ["error"], id="watch does not make up for list"),
-        pytest.param("delete pod -l a=b", "get list delete", [], id="without watch, delete polls"),
-        pytest.param("wait pod/a --for=delete", "get list", [], id="without watch, wait polls"),
+        pytest.param("delete pod -l a=b", "get list delete", ["warning"], id="without watch, delete polls"),
+        pytest.param("wait pod/a --for=delete", "get list", ["warning"], id="without watch, wait polls"),
         pytest.param("delete pod a", "delete", [], id="without get, delete does not wait"),
         pytest.param("delete deployment a", "get delete", ["warning"], id="a Deployment seldom lingers"),
         pytest.param(

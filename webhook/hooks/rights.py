@@ -112,13 +112,15 @@ def check_commands(chart: Chart, hook: Hook, live: Graph | None) -> Iterator[Fin
     for call in dict.fromkeys(made):
         missing = [verb for verb in (*call.verbs, *call.waiting) if not _permits(held, call, verb)]
         only_waiting = set(missing) <= set(call.waiting)
-        # Without `watch`, kubectl lists again and again. Without `get`, a delete does not wait at all.
-        if missing in ([], ["watch"]) or (only_waiting and not _permits(held, call, "get")):
+        # Without `get`, a delete does not wait at all.
+        if not missing or (only_waiting and not _permits(held, call, "get")):
             continue
-        certain = call.certain and not (only_waiting and _goes_at_once(call.kind.kind))
+        polls = missing == ["watch"]  # kubectl then lists again and again, and does finish
+        certain = call.certain and not polls and not (only_waiting and _goes_at_once(call.kind.kind))
         verbs = ", ".join(missing)
         resource = f"{call.resource} ({call.kind.group})" if call.kind.group else call.resource
-        effect = "hangs whenever the object lingers" if only_waiting else "fails"
+        trouble = "logs errors as it waits" if polls else "hangs whenever the object lingers"
+        effect = trouble if only_waiting else "fails"
         role = "ClusterRole" if not call.namespace else "Role"
         where = f" in {call.namespace}" if call.namespace not in ("", UNKNOWN) else ""
         yield Finding(
