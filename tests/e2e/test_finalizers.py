@@ -11,7 +11,7 @@ from lab.scenarios.chart import RENDERED
 from lab.scenarios.chartparts import manifest
 from lab.scenarios.guarded_operator import guarded
 from lab.scenarios.objects import exists, live, wait_until_gone
-from lab.scenarios.release import names
+from lab.scenarios.release import Release, names
 from lab.wait import wait_for
 
 helms = pytest.mark.parametrize("helm", [3, 4], ids=["Helm 3", "Helm 4"])
@@ -41,6 +41,15 @@ def uninstall_olm(lab, release):
     assert f"Deployment {release.olm_namespace}/olm-operator stays for" in release.uninstall().stderr
 
 
+@contextlib.contextmanager
+def paused(lab, release):
+    """Meanwhile the operator removes no finalizer."""
+    role = release.part("ClusterRole")
+    lab.api.patch(*address(role), [{"op": "replace", "path": "/rules/0/verbs", "value": ["get", "watch"]}])
+    yield
+    lab.api.patch(*address(role), {"rules": role["rules"]})
+
+
 def handed_to(lab, kind, release):
     """A HelmRelease or an App that has taken the release over."""
     installer = gitops.installer(lab, kind, release.name, release.namespace, release.manifests)
@@ -61,13 +70,14 @@ def test_one_uninstall_of_pixie_removes_both_of_its_namespaces(lab, guard, keep,
     assert live(lab, namespace("pl"))["status"]["phase"] == "Active"
 
 
-@helms
-def test_one_uninstall_of_our_own_chart_with_olm_leaves_nothing(lab, guard, keep, helm):
-    release = keep(orphaned_finalizer.set_up(lab, helm, "enforce"))
+def test_two_releases_of_our_own_chart_each_keep_their_olm_and_leave_nothing(lab, guard, keep):
+    releases = [keep(orphaned_finalizer.set_up(lab, helm, "enforce")) for helm in (3, 4)]
 
-    uninstall_olm(lab, release)
+    for release in releases:
+        uninstall_olm(lab, release)
 
-    wait_until_nothing_is_left(lab, release)
+    for release in releases:
+        wait_until_nothing_is_left(lab, release)
 
 
 @pytest.mark.parametrize(
@@ -90,17 +100,31 @@ def test_one_uninstall_of_an_operator_with_no_profile_leaves_nothing(lab, guard,
 
 def test_an_operator_outlasts_slow_finalizers_when_the_labelled_namespace_goes_first(lab, guard, keep):
     release = guarded(keep(any_operator.set_up(lab, 4, "enforce", own_namespaces=True)))
-    role, operator = release.part("ClusterRole"), release.part("Deployment")
-    lab.api.patch(*address(role), [{"op": "replace", "path": "/rules/0/verbs", "value": ["get", "watch"]}])
-    release.uninstall()
+    with paused(lab, release):
+        release.uninstall()
 
-    lab.api.delete("Namespace", release.namespace)
+        lab.api.delete("Namespace", release.namespace)
 
-    wait_until_gone(lab, namespace(release.namespace))
-    verdicts.wait_for_verdict(lab, operator, "allow")
-    assert release.resources()
-    lab.api.patch(*address(role), {"rules": role["rules"]})
+        wait_until_gone(lab, namespace(release.namespace))
+        verdicts.wait_for_verdict(lab, release.part("Deployment"), "allow")
+        assert release.resources()
     wait_until_nothing_is_left(lab, release)
+
+
+def test_a_deferred_namespace_stays_once_another_release_is_installed_in_it(lab, guard, keep):
+    release = guarded(keep(any_operator.set_up(lab, 3, "enforce", own_namespaces=True)))
+    home = release.operator_namespace
+    with paused(lab, release):
+        release.uninstall()
+        assert f"Namespace/{home}" in records.deferrals(lab, release.namespace)
+
+        Release(lab, 4, "newcomer", home, [manifest("v1", "ConfigMap", "settings", home)]).install()
+
+        event = verdicts.wait_for_event(lab, namespace(home), "DeferralCancelled")
+        assert f"Helm release {home}/newcomer" in event["message"]
+    wait_for(lambda: not records.deferrals(lab, release.namespace), "the other deferrals to end")
+    assert not any(exists(lab, part) for part in release.controller)
+    assert live(lab, namespace(home))["status"]["phase"] == "Active"
 
 
 def test_unguarded_resources_stick_however_their_operator_goes(lab, keep):
@@ -161,7 +185,7 @@ def test_a_namespace_that_holds_an_operator_and_its_resources_waits_for_those(la
     assert verdicts.delete(lab, home).verdict == "allow"
 
 
-def test_an_operator_with_no_mode_is_held_for_an_enforced_tenant_whose_namespace_can_go(lab, guard, keep):
+def test_an_operator_with_no_mode_is_held_and_then_deferred_for_an_enforced_tenant(lab, guard, keep):
     release = keep(any_operator.set_up(lab, 4, resources="beside", count=0))
     tenant, home = namespace(lab.namespace("tenant", "enforce")), namespace(release.namespace)
     resource = release.add_resource(tenant["metadata"]["name"])
@@ -171,9 +195,13 @@ def test_an_operator_with_no_mode_is_held_for_an_enforced_tenant_whose_namespace
     assert release.uninstall(check=False).returncode == 1
     assert names(release.remaining()) == names(release.controller)
 
-    assert verdicts.delete(lab, tenant).verdict == "allow"
+    hooks = ("MutatingWebhookConfiguration", "pruneguard")
+    wait_for(lambda: release.namespace in str(lab.api.require(*hooks)), "its records to be reviewed")
+    with paused(lab, release):
+        assert verdicts.delete(lab, tenant).verdict == "allow"
+        assert "stays for" in release.uninstall().stderr
     wait_until_gone(lab, resource)
-    release.uninstall()
+    wait_until_nothing_is_left(lab, release)
 
 
 @installers

@@ -141,6 +141,7 @@ async def _defer(context: Context, request: Request, verdict: Verdict) -> bool:
         owner=root.release,
         release=release.ref,
         release_uid=release.uid,
+        release_version=release.version,
         user=request.user_info.username,
         at=context.clock(),
         blockers=tuple(hold.dependent.ref for hold in named_holds(verdict.holds)),

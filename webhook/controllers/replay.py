@@ -10,9 +10,11 @@ from webhook.cluster.log import log
 from webhook.controllers.context import Context
 from webhook.controllers.judging import with_view
 from webhook.controllers.loop import on_change
+from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.records import Deferral
-from webhook.graph.refs import SECRET, namespace_ref
+from webhook.graph.refs import NAMESPACE, RELEASE, SECRET, Ref, namespace_ref
+from webhook.graph.releases import release_of
 from webhook.teardown.commands import delete_command, printable
 from webhook.teardown.verdict import Delete, judge
 from webhook.teardown.view import View
@@ -65,8 +67,12 @@ async def _advance(context: Context, deferral: Deferral) -> str:
         return "abandoned"
     if not has_ended and not await _free_object(context, deferral):
         return ""
-    await context.mirror.refresh([deferral.target, deferral.release])
+    records = [(SECRET, deferral.target.name)] if deferral.target.kind == NAMESPACE else []
+    await context.mirror.refresh([deferral.target, deferral.release], records)
     if outcome := _cancellation(context, deferral):
+        if outcome == "occupied":
+            newcomers = ", ".join(map(str, _newcomers(context.graph, deferral)))
+            _tell(context, deferral, "DeferralCancelled", f"is cancelled: {newcomers} uses it now")
         return outcome
     node = await _free_object(context, deferral)
     if node is None or context.settings.audit_only:
@@ -93,7 +99,24 @@ def _cancellation(context: Context, deferral: Deferral) -> str:
     if node.uid != deferral.uid:
         return "replaced"
     reinstalled = release is not None and (release.uid != deferral.release_uid or not release.deleting)
-    return "adopted" if reinstalled or node.release != deferral.owner or node.keep else ""
+    if reinstalled or node.release != deferral.owner or node.keep:
+        return "adopted"
+    return "occupied" if _newcomers(graph, deferral) else ""
+
+
+def _newcomers(graph: Graph, deferral: Deferral) -> list[Ref]:
+    """The releases that were installed or upgraded in a Namespace after its delete was deferred."""
+    if deferral.target.kind != NAMESPACE:
+        return []
+    name = deferral.target.name
+    releases = [*graph.of_kind(RELEASE, name), *(release_of(graph, one) for one in graph.in_namespace(name))]
+    return sorted(
+        {
+            release.ref
+            for release in releases
+            if release and not release.deleting and release.version > deferral.release_version
+        }
+    )
 
 
 async def _free_object(context: Context, deferral: Deferral) -> Node | None:

@@ -82,6 +82,7 @@ class Deferral(Stored, frozen=True):
     at: float
     blockers: tuple[Ref, ...]
     propagation: str = "Background"
+    release_version: int = 0  # the resource version of its Secret, to tell what was installed later
 
     @property
     def key(self) -> str:
