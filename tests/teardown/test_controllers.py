@@ -5,6 +5,7 @@ import pytest
 from tests.world import APPLICATION, DEPLOYMENT, FINALIZER, WIDGET, World
 from webhook.graph import refs
 from webhook.graph.records import Controller, Observation
+from webhook.teardown.holds import LARGE_CASCADE
 from webhook.teardown.reach import reach
 from webhook.teardown.wording import explain
 
@@ -209,3 +210,14 @@ def test_another_release_of_the_operator_does_not_stand_in_for_the_one_that_goes
     assert world.outcome(world.parts[0]) == "allow"
     world.release("tenant/one", *world.parts, world.widget)
     assert world.outcome(world.parts[0]) == "warn"
+
+
+def test_a_large_cascade_finds_the_same_providers_as_a_small_one(observed):
+    world = observed
+    service = world.add(refs.SERVICE, "ops/hook", spec={"selector": {"app": "widgets"}})
+    client = {"service": {"namespace": "ops", "name": "hook"}}
+    world.add(refs.MUTATING_WEBHOOKS, "own", webhooks=[{"clientConfig": client, "failurePolicy": "Ignore"}])
+    bulk = [world.add(refs.CONFIG_MAP, f"ops/{number}") for number in range(LARGE_CASCADE)]
+    for members in ([*world.parts, service], [*world.parts, service, *bulk]):
+        verdict = world.judge(world.kustomization("flux-system/ops", *members))
+        assert {hold.provider.ref for hold in verdict.holds} == {*world.parts, service}

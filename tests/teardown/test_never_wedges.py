@@ -59,6 +59,7 @@ def test_the_shortcut_and_both_directions_of_a_need_agree_with_the_full_rules():
         forward = {(one.ref, need.provider) for one in nodes for need in needs.of(one)}
         backward = {(need.dependent.ref, one.ref) for one in nodes for need in needs.on(one, transient=True)}
         assert backward == {pair for pair in forward if pair[1] in world.bodies}
+        assert {provider for _, provider in backward} <= needs.all_providers()
         for node in nodes:
             if is_inert(world.graph, world.catalog, node.ref, node.uid):
                 assert world.outcome(node.ref) == "allow"

@@ -10,6 +10,11 @@ from webhook.graph.refs import ApiKind, Ref
 GROUP = "Group.rbac.authorization.k8s.io"
 
 
+def group_ref(api_group: str) -> Ref:
+    """What the roles that may update something in an API group are linked to."""
+    return Ref("APIGroup", "", api_group)
+
+
 class Grant(NamedTuple):
     binding: Node
     role: Node | None

@@ -9,7 +9,8 @@ from webhook.graph.records import Manifest, Records
 from webhook.graph.refs import RELEASE, ApiKind, Ref
 
 _NOTHING: dict[str, Any] = {}
-_HELD_BY = frozenset({Tie.NEEDS, Tie.USES, Tie.RUNS_AS, Tie.MOUNTS, Tie.CONVERTS})
+_NEEDED_BY = frozenset({Tie.NEEDS, Tie.CONVERTS})
+_HELD_BY = _NEEDED_BY | {Tie.USES, Tie.RUNS_AS, Tie.MOUNTS}
 _UNINDEXED = frozenset({Tie.TRACKED_BY, Tie.BELONGS_TO})
 
 
@@ -22,6 +23,7 @@ class Graph:
         self.records = Records()
         self.manifests: dict[Ref, Manifest] = {}
         self.referrers = Index[Ref]()  # every link by which a target can come to be needed
+        self.needed = Index[Ref]()  # those of the links that make their source a dependent
         self.children = Index[str]()
         self.members = Index[Ref]()
         self.holders = Index[Ref]()
@@ -37,7 +39,11 @@ class Graph:
         return node
 
     def find(self, refs: Iterable[Ref]) -> list[Node]:
-        return [node for ref in refs if (node := self.get(ref)) is not None]
+        kinds = self._nodes  # `get`, written out: a large cascade spends much of its time here
+        found = [
+            kinds.get(kind, _NOTHING).get(namespace, _NOTHING).get(name) for kind, namespace, name in refs
+        ]
+        return [node for node in found if node is not None]
 
     def of_kind(self, kind: str, namespace: str | None = None) -> list[Node]:
         spaces = self._nodes.get(kind, _NOTHING)
@@ -112,6 +118,7 @@ class Graph:
             for link in node.links
             if link.relation.tie not in _UNINDEXED
         ]
+        keys += [(self.needed, link.target) for link in node.links if link.relation.tie in _NEEDED_BY]
         keys += [(self.children, owner.uid) for owner in node.owners]
         keys += [(self.finalized, (node.ref.kind, finalizer)) for finalizer in node.finalizers]
         keys += [(self.holders, ref) for inventory in node.inventories for ref in inventory.refs]

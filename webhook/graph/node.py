@@ -24,6 +24,7 @@ class Tie(Enum):
     RUNS_AS = auto()  # a Pod or a workload, and its ServiceAccount
     MOUNTS = auto()  # a Pod or a workload, and a Secret or ConfigMap
     BINDS = auto()  # a binding, and a subject
+    UPDATES = auto()  # a role, and a custom API group in which it may update something
     CALLS = auto()  # a fail-open webhook registration, and its Service
     CONVERTS = auto()  # a CRD, and the Service of its conversion webhook
     PART_OF = auto()  # the source is one of the parts that the target's teardown works through

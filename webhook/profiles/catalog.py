@@ -53,6 +53,7 @@ class Catalog:
         replaced = {profile.name for profile in added}
         self.profiles = (*(profile for profile in built_in() if profile.name not in replaced), *added)
         self.controllers = [rule for profile in self.profiles for rule in profile.controllers]
+        self.controllers_for = lru_cache(maxsize=4096)(self._controllers_for)
         self.appliers = [pattern for profile in self.profiles for pattern in profile.appliers]
         self.parts: list[PartsRule] = [rule for profile in self.profiles for rule in profile.parts]
         self.root_kinds = {NAMESPACE, CRD, RELEASE}  # whose deletion takes more than what they own
@@ -101,7 +102,7 @@ class Catalog:
         """Otherwise an object's metadata is enough."""
         return kind in self._whole_kinds
 
-    def controllers_for(self, kind: str, finalizer: str) -> list[ControllerRule]:
+    def _controllers_for(self, kind: str, finalizer: str) -> list[ControllerRule]:
         return [
             rule
             for rule in self.controllers

@@ -5,7 +5,7 @@ from sys import intern
 
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, items, mapping, text, texts
-from webhook.graph.grants import GROUP
+from webhook.graph.grants import GROUP, group_ref
 from webhook.graph.node import Link, Node, Relation, Rules, Selector, Tie, Workload
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref, group_kind
@@ -15,6 +15,7 @@ RUNS_AS = Relation(Tie.RUNS_AS, replaceable=True)
 MOUNTS = Relation(Tie.MOUNTS, replaceable=True)
 BINDS = Relation(Tie.BINDS)
 GRANTS = Relation(Tie.USES, replaceable=True)
+UPDATES = Relation(Tie.UPDATES)
 CALLS = Relation(Tie.CALLS)
 CONVERTS = Relation(Tie.CONVERTS, "the API server needs to read objects of that kind", replaceable=True)
 SERVES_API = Relation(
@@ -71,6 +72,9 @@ def _role(node: Node, body: Json) -> None:
         Rule(*(tuple(map(intern, texts(rule, field))) for field in fields)) for rule in items(body, "rules")
     )
     node.facts = Rules(tuple(rule for rule in rules if rule.resources))
+    writing = (rule for rule in node.facts.rules if not {"update", "patch", "*"}.isdisjoint(rule.verbs))
+    groups = {group for rule in writing for group in rule.groups if "." in group}
+    node.links += tuple(Link(UPDATES, group_ref(group)) for group in groups)
 
 
 def _binding(node: Node, body: Json) -> None:

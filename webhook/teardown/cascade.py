@@ -29,6 +29,7 @@ def contents(view: View, node: Node) -> list[Node]:
         found = [member for member in annotated(graph, node.ref) if uninstalls(graph, node, member)]
     for inventory in node.inventories:
         if inventory.takes:
+            view.budget.spend(len(inventory.refs))
             found += [listed for listed in graph.find(inventory.refs) if prunes(node, inventory, listed)]
     return view.present(found)
 

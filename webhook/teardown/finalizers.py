@@ -3,8 +3,9 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from webhook.graph.grants import Grant, grants, may_finalize, rules_in
-from webhook.graph.node import Node, Tie
+from webhook.graph.grants import Grant, grants, group_ref, may_finalize, rules_in
+from webhook.graph.node import Node, Rules, Tie
+from webhook.graph.rbac import Rule
 from webhook.graph.records import Observation
 from webhook.graph.refs import WORKLOADS, ApiKind, Ref, namespace_ref
 from webhook.profiles.catalog import controller_ref, program_ref
@@ -27,15 +28,12 @@ def is_kubernetes_own(finalizer: str) -> bool:
     )
 
 
-def is_custom(kind: ApiKind) -> bool:
-    return "." in kind.group
-
-
 class Finalizers:
     def __init__(self, view: View) -> None:
         self._view = view
         self._controllers: dict[tuple[str, str, str], Controllers] = {}
         self._known: dict[Finalizer, list[Node]] = {}
+        self._guessed: dict[str, list[Node]] = {}
         self._grants: dict[Ref, list[Grant]] = {}
 
     def grants_of(self, workload: Node) -> list[Grant]:
@@ -65,7 +63,7 @@ class Finalizers:
         if kind is None or is_kubernetes_own(finalizer):
             return Controllers((), False)
         known = self._known_workloads((kind_name, finalizer))
-        workloads = known or self._guessed.get(kind_name, [])
+        workloads = known or self._guessed_workloads(kind_name)
         able = [one for one in workloads if may_finalize(rules_in(self.grants_of(one), namespace), kind)]
         # One whose rights lie in other namespaces serves those. One with none may have lost them, or get
         # them from another authorizer.
@@ -88,68 +86,42 @@ class Finalizers:
             found += [
                 workload
                 for workload in view.linked(Tie.CONTROLS, program_ref(seen.program))
-                if key[0] in self._kinds_named_by(workload)
+                if self._names_kind(workload, key[0])
             ]
         self._known[key] = list({workload.ref: workload for workload in found}.values())
         return self._known[key]
 
-    @cached_property
-    def _in_use(self) -> list[Finalizer]:
-        return [key for key in tuple(self._view.graph.finalized.entries) if not is_kubernetes_own(key[1])]
+    def _names_kind(self, workload: Node, kind_name: str) -> bool:
+        kind = self._view.graph.kinds.get(kind_name)
+        return kind is not None and any(_names(grant.rules, kind) for grant in self.grants_of(workload))
+
+    def _guessed_workloads(self, kind_name: str) -> list[Node]:
+        """Only for custom kinds: too many accounts may update Kubernetes' own for a guess to be of use."""
+        if kind_name not in self._guessed:
+            view, kind = self._view, self._view.graph.kinds.get(kind_name)
+            roles = view.linked(Tie.UPDATES, group_ref(kind.group)) if kind else []
+            accounts = {
+                account
+                for role in roles
+                if kind and isinstance(role.facts, Rules) and _names(role.facts.rules, kind)
+                for binding in view.linked(Tie.USES, role.ref)
+                for account in binding.targets(Tie.BINDS)
+            }
+            users = {user for account in accounts for user in view.graph.referrers.get(account)}
+            self._guessed[kind_name] = view.find(sorted(user for user in users if user.kind in WORKLOADS))
+        return self._guessed[kind_name]
 
     @cached_property
-    def _finalized_kinds(self) -> dict[str, list[ApiKind]]:
-        """By API group."""
-        kinds = self._view.graph.kinds
-        groups: dict[str, list[ApiKind]] = {}
-        for name in {name for name, _ in self._in_use}:
-            if kind := kinds.get(name):
-                groups.setdefault(kind.group, []).append(kind)
-        return groups
-
-    def _kinds_named_by(self, workload: Node) -> set[str]:
-        """The finalized kinds that its account may update, by a rule that names their group."""
-        return {
-            kind.kind
-            for grant in self.grants_of(workload)
-            for rule in grant.rules
-            for group in rule.groups
-            for kind in self._finalized_kinds.get(group, ())
-            if may_finalize((rule,), kind)
-        }
-
-    @cached_property
-    def _guessed(self) -> dict[str, list[Node]]:
-        """By kind. Too many accounts may update Kubernetes' own kinds for a guess to be of use."""
-        view = self._view
-        found: dict[str, list[Node]] = {}
-        for kind in sorted(WORKLOADS):
-            for workload in view.present(view.graph.of_kind(kind)):
-                for name in self._guesses_for(workload):
-                    found.setdefault(name, []).append(workload)
-        return found
-
-    def _guesses_for(self, workload: Node) -> set[str]:
-        graph = self._view.graph
-        if not graph.has_links(Tie.BINDS, workload.targets(Tie.RUNS_AS)[0]):
-            return set()
-        return {name for name in self._kinds_named_by(workload) if is_custom(graph.kinds[name])}
-
-    @cached_property
-    def _by_workload(self) -> tuple[dict[Ref, list[Finalizer]], list[Finalizer]]:
-        """The finalizers that each known controller serves, and those that have no known controller."""
+    def served(self) -> dict[Ref, list[Finalizer]]:
+        """For each workload, the finalizers in use that it may be a controller of, in some namespace."""
         served: dict[Ref, list[Finalizer]] = {}
-        unknown = []
-        for key in self._in_use:
-            workloads = self._known_workloads(key)
-            for workload in workloads:
-                served.setdefault(workload.ref, []).append(key)
-            if not workloads:
-                unknown.append(key)
-        return served, unknown
+        for key in tuple(self._view.graph.finalized.entries):
+            if not is_kubernetes_own(key[1]):
+                for workload in self._known_workloads(key) or self._guessed_workloads(key[0]):
+                    served.setdefault(workload.ref, []).append(key)
+        return served
 
-    def served_by(self, workload: Node) -> list[Finalizer]:
-        """Those that the workload may be a controller of, in some namespace."""
-        served, unknown = self._by_workload
-        guesses = self._guesses_for(workload) if unknown else ()
-        return served.get(workload.ref, []) + [key for key in unknown if key[0] in guesses]
+
+def _names(rules: tuple[Rule, ...], kind: ApiKind) -> bool:
+    """Whether a rule that names the kind's group, and is no wildcard, allows an update."""
+    return may_finalize([rule for rule in rules if kind.group in rule.groups], kind)

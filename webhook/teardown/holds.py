@@ -14,6 +14,8 @@ from webhook.teardown.leniency import Leniencies, Leniency
 from webhook.teardown.needs import Need, Needs, may_be_needed
 from webhook.teardown.overrides import Override, find_override
 
+LARGE_CASCADE = 1000
+
 
 class Hold(NamedTuple):
     need: Need
@@ -58,10 +60,13 @@ class Holds:
                     yield hold
 
     def providers(self) -> Iterator[Node]:
-        graph, catalog = self._view.graph, self._view.catalog
-        for ref, node in self._cascade.nodes.items():
-            if may_be_needed(graph, catalog, ref) and can_be_held(node):
-                yield node
+        graph, catalog, nodes = self._view.graph, self._view.catalog, self._cascade.nodes
+        if len(nodes) > LARGE_CASCADE:
+            needed = self._needs.all_providers() | {self._root.ref}
+            found = [node for ref, node in nodes.items() if ref in needed]
+        else:
+            found = [node for ref, node in nodes.items() if may_be_needed(graph, catalog, ref)]
+        return filter(can_be_held, found)
 
     def _weigh(self, need: Need, provider: Node) -> Hold | None:
         dependent, cascade = need.dependent, self._cascade

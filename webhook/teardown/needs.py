@@ -15,6 +15,7 @@ _RUNNERS = frozenset({refs.POD, refs.JOB})
 _REPLACED = frozenset({refs.POD, refs.REPLICA_SET})
 # These can be needed although nothing names them.
 _FOUND_BY_SEARCH = refs.WORKLOADS | refs.BINDINGS | _REPLACED
+_USERS = refs.WORKLOADS | refs.BINDINGS | {refs.ACCOUNT, refs.SERVICE, refs.REPLICA_SET}
 
 
 class Need(NamedTuple):
@@ -95,6 +96,21 @@ class Needs:
                     seen.add(user.ref)
                     queue.append((user, (use, *rest)))
 
+    def all_providers(self) -> set[Ref]:
+        """At least all that a lasting need leads to. For many objects, this is quicker than `on` for each."""
+        view = self.view
+        found = {*self.edges.finalizers.served, *tuple(view.graph.needed.entries)}
+        for target in [ref for ref in found if ref.namespace == ANY_NAMESPACE]:
+            dependents = view.find(view.graph.needed.get(target))
+            found.update(edge.link.target for one in dependents for edge in self.edges.needs(one))
+        users = view.catalog.dependent_kinds | _USERS
+        queue = view.find(ref for ref in found if ref.kind in users)
+        for node in queue:
+            further = self.uses(node).keys() - found
+            found |= further
+            queue += view.find(further)
+        return found
+
     def uses(self, node: Node) -> dict[Ref, Edge]:
         if node.ref not in self._uses:
             self._uses[node.ref] = {edge.link.target: edge for edge in self.edges.uses(node)}
@@ -144,7 +160,7 @@ class Needs:
     def _add_unnamed(self, node: Node, found: _Candidates) -> None:
         view, kind = self.view, node.ref.kind
         if kind in refs.WORKLOADS:
-            for finalizer in self.edges.finalizers.served_by(node):
+            for finalizer in self.edges.finalizers.served.get(node.ref, ()):
                 found.dependents.extend(view.find(view.graph.finalized.get(finalizer)))
             found.users.extend(self.edges.backends_of(node))
         elif kind in refs.BINDINGS:
