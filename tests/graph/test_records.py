@@ -14,7 +14,7 @@ VERSION_1 = {
     "uninstall": f'"release":{RELEASE},"uid":"1","revision":2,"user":"ana","at":1.5,"pods":[["Pod","a","p"]],'
     '"hooks":[["Job.batch","a","j"]],"podMakers":[["ReplicaSet.apps","a","r"]],"enforced":true',
     "deferral": f'"target":{SECRET},"uid":"1","owner":{RELEASE},"release":{RELEASE},"releaseUid":"2",'
-    '"user":"ana","at":1.5,"blockers":[["Pod","a","p"]],"propagation":"Foreground"',
+    '"user":"ana","at":1.5,"blockers":[["Pod","a","p"]],"propagation":"Foreground","releaseVersion":3',
     "refusal": f'"target":{SECRET},"uid":"1","source":{RELEASE},"attempt":7,"at":1.5',
 }
 

@@ -54,14 +54,14 @@ def lint(
 
     Exit status: 0 nothing found; 1 a finding; 2 bad usage or bad input.
     """
-    from webhook.cli import lint_input, lint_output
+    from webhook.cli import lint_input, lint_output, own_profiles
     from webhook.cli.outcome import BAD_INPUT, FINDING, BadInput, fail
     from webhook.manifests.report import check_release
 
     try:
         ignored = lint_input.known_rules(ignore or [])
         lint_input.check_namespace(namespace)
-        catalog = lint_input.load_catalog(profiles)
+        catalog = own_profiles.load_catalog(profiles)
         releases = lint_input.read_releases(paths, allow_empty=allow_empty)
     except BadInput as error:
         fail(error, BAD_INPUT)

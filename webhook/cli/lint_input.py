@@ -11,8 +11,6 @@ from webhook.manifests.reading import RENDER_FIRST, ManifestFile, read_manifests
 from webhook.manifests.releases import Release, Tree, releases_in
 from webhook.manifests.report import RULES
 from webhook.manifests.text import MAX_BYTES, BadManifest
-from webhook.profiles.catalog import Catalog
-from webhook.profiles.loading import load_folder
 
 STDIN = "<stdin>"
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -30,15 +28,6 @@ def known_rules(lists: list[str]) -> set[str]:
 def check_namespace(namespace: str | None) -> None:
     if namespace is not None and not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace):
         raise BadInput(f"--namespace: {namespace!r} is not a valid name for a namespace")
-
-
-def load_catalog(folder: Path | None) -> Catalog:
-    if folder is None:
-        return Catalog()
-    loaded = load_folder(folder)
-    for error in loaded.errors.values():
-        raise BadInput(error)
-    return Catalog(profile for profiles in loaded.profiles.values() for profile in profiles)
 
 
 def read_releases(arguments: list[str], *, allow_empty: bool) -> list[Release]:

@@ -6,8 +6,9 @@ import typer
 
 from webhook.cli.options import Source
 from webhook.cli.outcome import FINDING, complete
+from webhook.cli.own_profiles import load_catalog
 from webhook.cli.plan_text import show_plan
-from webhook.cli.snapshot import Snapshot, catalog_of, connect, locate, not_found
+from webhook.cli.snapshot import Snapshot, connect, locate, not_found
 from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json, tally
 from webhook.graph.fields import Json
 from webhook.graph.refs import Ref
@@ -22,7 +23,7 @@ MAX_NEEDS_DRAWN = 40
 
 
 async def read_plan(source: Source, words: Sequence[str], *, resumed: bool = False) -> tuple[Snapshot, Plan]:
-    catalog = Unsuspended(catalog_of(source)) if resumed else catalog_of(source)
+    catalog = Unsuspended(load_catalog(source.profiles)) if resumed else load_catalog(source.profiles)
     async with connect(source) as api:
         ref = await locate(api, source, words)
         snapshot = await Snapshot.take(api, source, catalog, ref)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from webhook.cli.options import Source
-from webhook.cli.snapshot import Snapshot, catalog_of, connect, not_found
+from webhook.cli.own_profiles import load_catalog
+from webhook.cli.snapshot import Snapshot, connect, not_found
 from webhook.cluster.api import path_of
 from webhook.cluster.discovery import EVENTS
 from webhook.cluster.errors import ApiError
@@ -52,7 +53,7 @@ class Survey:
 
 
 async def survey(source: Source) -> Survey:
-    catalog = Unsuspended(catalog_of(source))
+    catalog = Unsuspended(load_catalog(source.profiles))
     async with connect(source) as api:
         snapshot = await Snapshot.take(api, source, catalog)
         leases = await snapshot.list_unindexed(LEASE)

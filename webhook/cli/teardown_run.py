@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from webhook.cli.options import Source
 from webhook.cli.outcome import BadInput, Refused
-from webhook.cli.snapshot import Snapshot, catalog_of, connect
+from webhook.cli.snapshot import Snapshot, connect
 from webhook.cli.teardown_helm import uninstall
 from webhook.cli.teardown_wait import wait_until_gone
 from webhook.cli.terminal import Terminal
@@ -68,7 +68,7 @@ class Run:
                 raise BadInput(f"nothing was deleted: you may not {verb} {ref}")
 
     async def _plan_the_rest(self) -> Plan | None:
-        root, catalog = self._confirmed.root.ref, Unsuspended(catalog_of(self._source))
+        root, catalog = self._confirmed.root.ref, Unsuspended(load_catalog(self._source.profiles))
         snapshot = await Snapshot.take(self._api, self._source, catalog, root)
         plan = await snapshot.plan(root)
         self.suspended = {ref: patch for ref, patch in catalog.undo.items() if ref in self._awaited}

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from webhook.cli.options import Source
-from webhook.cli.snapshot import Snapshot, catalog_of, connect, locate, not_found
+from webhook.cli.own_profiles import load_catalog
+from webhook.cli.snapshot import Snapshot, connect, locate, not_found
 from webhook.cli.why_release import leftover_causes, uninstall_causes
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import examine_live
@@ -35,7 +36,7 @@ class Answer:
 
 
 async def inquire(source: Source, words: Sequence[str]) -> Answer:
-    catalog = catalog_of(source)
+    catalog = load_catalog(source.profiles)
     async with connect(source) as api:
         ref = await locate(api, source, words)
         snapshot = await Snapshot.take(api, source, catalog, ref)

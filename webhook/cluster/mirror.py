@@ -1,39 +1,24 @@
 """The graph of a live cluster, filled by watches or by lists, and corrected by direct reads."""
 
 import asyncio
-import logging
-from collections import Counter
 from collections.abc import Iterable
 
 from webhook.cluster import metrics
 from webhook.cluster.api import Api
+from webhook.cluster.coverage import UNINDEXED, Coverage
 from webhook.cluster.discovery import discover
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.log import log, log_failure
+from webhook.cluster.log import log_failure
 from webhook.cluster.signal import Signal
 from webhook.cluster.watch import LATEST, WATCH_SECONDS, Watch
 from webhook.graph.fields import Json, items, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node, Tie
-from webhook.graph.refs import CRD, LEASE, RELEASE, SECRET, ApiKind, Ref
+from webhook.graph.refs import CRD, RELEASE, SECRET, ApiKind, Ref
 from webhook.profiles.catalog import Catalog
 
-# These change all the time, and nothing needs them in order to finish.
-UNINDEXED = frozenset(
-    {
-        "Event",
-        "Event.events.k8s.io",
-        "Endpoints",
-        "EndpointSlice.discovery.k8s.io",
-        "ControllerRevision.apps",
-        "Node",
-        LEASE,
-    }
-)
 PARALLEL_LISTS = 3
 PARALLEL_READS = 16
-EXTENSION_TRIES = 4
-LISTED_TRIES = 8
 
 
 class Mirror:
@@ -47,8 +32,7 @@ class Mirror:
         self._watches: dict[str, Watch] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._following = False
-        self._pending: set[str] = set()
-        self._failures: Counter[str] = Counter()
+        self._coverage = Coverage(self.graph.unread, self.complete)
         self._lists = asyncio.Semaphore(PARALLEL_LISTS)
         self._reads = asyncio.Semaphore(PARALLEL_READS)
 
@@ -100,7 +84,7 @@ class Mirror:
     async def _refresh_object(self, ref: Ref) -> None:
         if ref.kind == RELEASE:
             return await self._refresh_scope(SECRET, ref.namespace, ref)
-        if not self.graph.knows(ref.kind) and ref.kind not in self._pending:
+        if not self.graph.knows(ref.kind) and ref.kind not in self._coverage.pending:
             return None
         kind, known = self.graph.kinds[ref.kind], self.graph.get(ref)
         async with self._reads:
@@ -112,7 +96,7 @@ class Mirror:
         return None
 
     async def _refresh_scope(self, kind: str, namespace: str, release: Ref | None = None) -> None:
-        if not self.graph.knows(kind) and kind not in self._pending:
+        if not self.graph.knows(kind) and kind not in self._coverage.pending:
             return
         served = self.graph.kinds[kind]
         labels = f"owner=helm,name={release.name}" if release else ""
@@ -187,8 +171,7 @@ class Mirror:
             self.graph.unread[kind.kind] = "not indexed"
             return
         if self._following and kind.kind not in self._watches:
-            self._pending.add(kind.kind)
-            self.graph.unread[kind.kind] = "not listed yet"
+            self._coverage.expect(kind.kind)
         self._start(kind)
 
     def _start(self, kind: ApiKind) -> None:
@@ -208,53 +191,28 @@ class Mirror:
             self._tasks[kind.kind] = asyncio.create_task(watch.run())
 
     def _retire(self, kind: str) -> None:
+        if kind not in self._watches:
+            return
         if task := self._tasks.pop(kind, None):
             task.cancel()
-        for table in (self._watches, self._failures, self.graph.kinds, self.graph.unread):
-            table.pop(kind, None)
+        del self.graph.kinds[kind], self._watches[kind]
+        self._coverage.settle(kind)
+        self._drop_kind(kind)
+
+    def _drop_kind(self, kind: str) -> None:
         for node in self.graph.of_kind(kind):
             self.graph.remove(node.ref)
-        self._settle(kind)
-
-    def _settle(self, kind: str) -> None:
-        self._pending.discard(kind)
-        metrics.UNREAD_KINDS.set(len(self.graph.unread.keys() - UNINDEXED - self._pending))
-        if not self._pending and self._following:
-            self.complete.set()
         self.changed.fire()
 
     def _listed(self, kind: str, present: set[tuple[str, str]], version: int) -> None:
         self._drop_absent(self.graph.of_kind(kind), present, version)
-        self.graph.unread.pop(kind, None)
-        self._failures.pop(kind, None)
-        self._settle(kind)
+        self._coverage.settle(kind)
+        self.changed.fire()
 
     def _failed(self, kind: str, error: ClusterError) -> None:
         metrics.RELISTS.inc()
-        if not self._is_unreadable(kind, error):
-            return
-        if kind in self._pending or kind not in self.graph.unread:
-            log(
-                "kind-unread",
-                logging.WARNING,
-                kind=kind,
-                cause=str(error),
-                effect="its objects are not guarded",
-            )
-        self.graph.unread[kind] = str(error)
-        for node in self.graph.of_kind(kind):
-            self.graph.remove(node.ref)
-        self._settle(kind)
-
-    def _is_unreadable(self, kind: str, error: ClusterError) -> bool:
-        refused = isinstance(error, ApiError) and error.code not in (401, 410, 429, 504)
-        self._failures[kind] += refused or kind in self._pending
-        if kind not in self._pending:
-            # An API server that is starting refuses anything for a moment, and the holds must outlast that.
-            return refused and self._failures[kind] >= LISTED_TRIES
-        # An unreachable or busy server says nothing of this kind, so the index is not complete without it.
-        # But an extension whose backend is down can answer like that for ever.
-        return refused or (self._failures[kind] >= EXTENSION_TRIES and _is_extension(kind))
+        if self._coverage.give_up(kind, error):
+            self._drop_kind(kind)
 
 
 class _KindSink:
@@ -274,11 +232,6 @@ class _KindSink:
 
     def failed(self, error: ClusterError) -> None:
         self._mirror._failed(self._kind, error)
-
-
-def _is_extension(kind: str) -> bool:
-    group = kind.partition(".")[2]
-    return "." in group and not group.endswith(".k8s.io")
 
 
 def _identity(body: Json) -> tuple[str, str]:

@@ -13,10 +13,6 @@ from webhook.profiles.loading import Loaded, load_folder, profile_files
 CHECK_SECONDS = 1.0
 
 
-def catalog_of(loaded: Loaded) -> Catalog:
-    return Catalog(profile for profiles in loaded.profiles.values() for profile in profiles)
-
-
 def _fingerprint(folder: Path) -> object:
     try:
         stats = [(path.name, path.stat()) for path in profile_files(folder)]
@@ -45,5 +41,5 @@ async def follow_profiles(mirror: Mirror, folder: Path, current: Loaded) -> None
         )
         if loaded.profiles != current.profiles:
             current = loaded
-            mirror.use(catalog_of(loaded))
+            mirror.use(Catalog(loaded.flattened()))
             log("profiles-loaded", files=sorted(loaded.profiles))

@@ -23,6 +23,9 @@ class Loaded(NamedTuple):
     profiles: dict[str, tuple[Profile, ...]]  # by file name
     errors: dict[str, str]
 
+    def flattened(self) -> list[Profile]:
+        return [profile for profiles in self.profiles.values() for profile in profiles]
+
 
 def parse_profiles(source: str, content: bytes) -> tuple[Profile, ...]:
     try:
@@ -89,6 +92,14 @@ def load_folder(folder: Path) -> Loaded:
             loaded.errors[path.name] = f"profile {path}: {error.strerror}"
         except BadProfile as error:
             loaded.errors[path.name] = str(error)
+    return loaded
+
+
+def load_strictly(folder: Path | None) -> Loaded:
+    """For start-up, where a bad file is raised."""
+    loaded = load_folder(folder) if folder else Loaded({}, {})
+    for error in loaded.errors.values():
+        raise BadProfile(error)
     return loaded
 
 

@@ -24,12 +24,13 @@ from webhook.controllers.context import Context
 from webhook.controllers.housekeeping import keep_house
 from webhook.controllers.leader import Job, lead
 from webhook.controllers.registration import maintain, register
-from webhook.controllers.reloading import catalog_of, follow_profiles
+from webhook.controllers.reloading import follow_profiles
 from webhook.controllers.replay import replay
 from webhook.controllers.settings import Settings
 from webhook.controllers.sweep import sweep
 from webhook.graph.fields import Json, text
-from webhook.profiles.loading import BadProfile, Loaded, load_folder
+from webhook.profiles.catalog import Catalog
+from webhook.profiles.loading import load_strictly
 from webhook.server.app import App
 from webhook.server.listener import Listener, bind
 from webhook.server.tls import ServingContext
@@ -37,13 +38,11 @@ from webhook.server.tls import ServingContext
 
 async def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT. What stops start-up is raised before anything is logged."""
-    profiles = load_folder(settings.profiles) if settings.profiles else Loaded({}, {})
-    for error in profiles.errors.values():
-        raise BadProfile(error)
+    profiles = load_strictly(settings.profiles)
     start_logging()
     with bind(settings.listen) as listening:
         async with Api.connect(settings.kubeconfig) as api:
-            mirror = Mirror(api, catalog_of(profiles), settings.watch_seconds)
+            mirror = Mirror(api, Catalog(profiles.flattened()), settings.watch_seconds)
             store = Store(
                 api, settings.namespace, mirror.graph.records, mirror.changed, settings.watch_seconds
             )
