@@ -64,7 +64,7 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
     }
     with _started(lab, created) as (guard, seconds):
         small = _size(guard, seconds, streams, scale)
-    created += _add_tenants(lab, range(few, tenants))
+    created = int(small.objects) + _add_tenants(lab, range(few, tenants))
     with _started(lab, created) as (guard, seconds):
         large = _size(guard, seconds, streams, scale)
         yield from _growth(small, large, tenants)
