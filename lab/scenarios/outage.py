@@ -9,7 +9,7 @@ from lab.lab import Lab
 @contextlib.contextmanager
 def controllers_stopped(lab: Lab) -> Iterator[None]:
     """Inside the `with`, no Namespace is emptied and no garbage is collected."""
-    lab.control_plane._children.pop("kube-controller-manager").kill()
+    lab.control_plane.stop_controllers()
     try:
         yield
     finally:

@@ -15,7 +15,6 @@ WEDGES = {
     "an Application's AppProject": (references.argo_application, "DeletionError"),
 }
 SETUPS = {name: set_up for name, (set_up, _) in WEDGES.items()}
-SETUPS["a Kustomization's ServiceAccount"] = references.impersonating_kustomization
 
 
 @pytest.mark.parametrize(("set_up", "complaint"), WEDGES.values(), ids=WEDGES)
@@ -38,6 +37,19 @@ def test_unguarded_a_kustomization_without_its_account_orphans_its_inventory(lab
 
     wait_until_gone(lab, reference.dependent)
     assert exists(lab, reference.deployed[0])
+
+
+def test_a_kustomizations_account_is_held_but_not_a_namespace_that_takes_the_whole_inventory(lab, guard):
+    tenant = lab.namespace("tenant", "enforce")
+    reference = references.impersonating_kustomization(lab, tenant)
+    dependent = f"Kustomization {tenant}/{reference.dependent['metadata']['name']}"
+    assert f"would strand {dependent}" in verdicts.wait_for_verdict(lab, reference.provider, "deny").denial
+    assert verdicts.ask(lab, manifest("v1/Namespace", tenant)).verdict == "allow"
+
+    assert verdicts.delete(lab, reference.dependent).verdict == "allow"
+    wait_until_gone(lab, reference.dependent, *reference.deployed)
+
+    assert verdicts.delete(lab, reference.provider).verdict == "allow"
 
 
 @pytest.mark.parametrize("set_up", SETUPS.values(), ids=SETUPS)

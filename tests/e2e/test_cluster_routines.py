@@ -1,0 +1,154 @@
+"""Everyday work on a live cluster passes in enforce mode."""
+
+import random
+
+import pytest
+
+from lab import verdicts
+from lab.api import address
+from lab.lab import unique
+from lab.scenarios import chartparts
+from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.objects import (
+    annotate,
+    exists,
+    live,
+    shared_namespace,
+    wait_until_gone,
+    wait_until_present,
+)
+from lab.standins.kubelet import NODE, Kubelet
+from lab.standins.metadata import manifest, marked
+from lab.wait import wait_for
+
+
+@pytest.fixture
+def cluster(lab, guard):
+    tenant = lab.namespace("tenant", "enforce")
+    cluster = WorkloadCluster(lab, tenant, provider="azure", class_in=tenant).create()
+    for provider in (cluster.certificates[0], *cluster.credentials, *cluster.classes):
+        verdicts.wait_for_verdict(lab, provider, "deny")
+    return cluster
+
+
+def names(objects):
+    return {obj["metadata"]["name"] for obj in objects}
+
+
+def wait_until_replaced(cluster, old):
+    def is_replaced():
+        current = names(cluster.machines())
+        return len(current) == 3 and not current & names(old)
+
+    wait_for(is_replaced, "new Machines")
+    cluster.wait_until_running()
+
+
+def move_away(lab, cluster):
+    """What `clusterctl move` does to the source. It returns the objects as they were."""
+    cluster.pause()
+    prerequisites = [*cluster.classes, *reversed(cluster.credentials)]
+    objects = [*cluster.parts(), *(live(lab, obj) for obj in (cluster.cluster, *prerequisites))]
+    for obj in objects:
+        annotate(lab, obj, "clusterctl.cluster.x-k8s.io/delete-for-move", "")
+        lab.api.patch(*address(obj), {"metadata": {"finalizers": None}})
+        answer = verdicts.delete(lab, obj)
+        assert answer.verdict == "allow", answer.text
+    return objects
+
+
+def test_deleting_a_healthy_clusters_kubeconfig_only_warns_and_it_is_regenerated(lab, cluster):
+    old = live(lab, cluster.kubeconfig)
+
+    assert verdicts.delete(lab, old).verdict == "warn"
+
+    wait_until_present(lab, old)
+    assert live(lab, old)["metadata"]["uid"] != old["metadata"]["uid"]
+
+
+def test_a_kubeconfig_that_would_not_come_back_is_held(lab, cluster):
+    cluster.pause()
+    verdicts.wait_for_verdict(lab, cluster.kubeconfig, "deny")
+    cluster.pause(False)
+    verdicts.wait_for_verdict(lab, cluster.kubeconfig, "warn")
+    annotate(lab, cluster.control_plane, "cluster.x-k8s.io/paused", "")
+    verdicts.wait_for_verdict(lab, cluster.kubeconfig, "deny")
+
+
+def test_machines_are_replaced_and_rolled_out(lab, cluster):
+    first = cluster.machines()
+    for machine in first:
+        assert verdicts.delete(lab, machine, propagation="Foreground").verdict == "allow"
+    wait_until_replaced(cluster, first)
+
+    old_sets = lab.api.list("MachineSet", cluster.namespace)
+    workers = [machine for machine in cluster.machines() if "workers" in machine["metadata"]["name"]]
+    lab.api.patch(*address(cluster.deployment), {"spec": {"template": {"spec": {"version": "v1.35.0"}}}})
+    wait_until_replaced(cluster, workers)
+
+    bootstrap = [manifest("v1/Secret", name, cluster.namespace) for name in names([*first, *workers])]
+    wait_until_gone(lab, *old_sets, *bootstrap)
+
+
+def test_clusterctl_move_empties_the_source(lab, cluster):
+    objects = move_away(lab, cluster)
+
+    assert not any(exists(lab, obj) for obj in objects)
+    assert len(cluster.in_cloud()) == 5
+
+
+def test_a_restore_in_any_order_is_admitted_and_guarded_again(lab, cluster):
+    backup = move_away(lab, cluster)
+    random.Random(7).shuffle(backup)
+
+    for obj in backup:
+        # Velero keeps these fields, and drops UIDs, owners and status.
+        kept = ("name", "namespace", "labels", "annotations", "finalizers")
+        metadata = {field: value for field, value in obj["metadata"].items() if field in kept}
+        lab.api.create({k: v for k, v in obj.items() if k != "status"} | {"metadata": metadata})
+        # The API server itself dislikes the names of Cluster API's finalizers.
+        assert [text for text in lab.api.warnings if not text.startswith("metadata.finalizers")] == []
+    cluster.pause(False)
+
+    for provider in (*cluster.certificates, *cluster.credentials, *cluster.classes):
+        verdicts.wait_for_verdict(lab, provider, "deny")
+    owned = (cluster.kubeconfig, *cluster.certificates)
+    wait_for(lambda: all("ownerReferences" in live(lab, obj)["metadata"] for obj in owned), "their adoption")
+    assert verdicts.delete(lab, cluster.cluster).verdict == "allow"
+    cluster.wait_until_gone()
+    assert cluster.in_cloud() == []
+
+
+def test_clusterctl_upgrade_replaces_the_provider_under_a_live_cluster(lab, cluster):
+    Kubelet.of(lab)
+    home = shared_namespace(lab, "capi-system")
+    rule = chartparts.rule("cluster.x-k8s.io", "*", "*")
+    components = [
+        chartparts.deployment("capi-controller-manager", home, chartparts.pod_spec("capi-manager")),
+        *chartparts.account("capi-manager", home, rule, cluster_wide=True),
+    ]
+    labels = {"cluster.x-k8s.io/provider": "cluster-api", "control-plane": "controller-manager"}
+    for obj in reversed(components):
+        lab.api.create(marked(obj, "labels", labels))
+    # The controller is known to be needed: this is what an upgrade has to get past.
+    verdicts.wait_for_verdict(lab, components[0], "warn")
+
+    for obj in components:
+        assert not verdicts.delete(lab, obj).denial
+
+    assert not any(exists(lab, obj) for obj in components)
+
+
+def test_a_node_is_drained(lab, guard):
+    Kubelet.of(lab)
+    tenant, name = lab.namespace("tenant", "enforce"), unique("web")
+    lab.api.create(chartparts.deployment(name, tenant, chartparts.pod_spec()))
+    (pod,) = wait_for(lambda: lab.api.list("Pod", tenant, fields="status.phase=Running"), "a running Pod")
+
+    try:
+        result = lab.kubectl("drain", NODE, f"--pod-selector=app={name}")
+    finally:
+        lab.kubectl("uncordon", NODE)
+
+    assert result.stderr == ""
+    assert not exists(lab, pod)
