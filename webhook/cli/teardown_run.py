@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from webhook.cli.options import Source
 from webhook.cli.outcome import BadInput, Refused
+from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect
 from webhook.cli.teardown_helm import uninstall
 from webhook.cli.teardown_wait import wait_until_gone
