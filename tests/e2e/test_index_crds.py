@@ -3,7 +3,7 @@
 import pytest
 
 from lab import verdicts
-from lab.api import address
+from lab.api import ApiError, address
 from lab.bench.loading import just, load
 from lab.guard import Guard
 from lab.lab import Lab
@@ -26,8 +26,19 @@ def definitions(version):
     return [crd(kind, GROUP, version) for kind in ("Cluster", "Machine")]
 
 
+def is_served(lab, version):
+    """Discovery can name a new version before requests for it are answered."""
+    try:
+        return all(
+            lab.api.request("GET", f"/apis/{GROUP}/{version}/{kind}") for kind in ("clusters", "machines")
+        )
+    except ApiError:
+        return False
+
+
 def add_cluster(lab, version, name, namespace):
     """Returns the Cluster, and a Secret that it needs."""
+    wait_for(lambda: is_served(lab, version), f"{version} to be served")
     machine = manifest(f"{GROUP}/{version}/Machine", name, namespace)
     lab.api.create(marked(machine, "labels", {CLUSTER_LABEL: name}))
     cluster = lab.api.create(manifest(f"{GROUP}/{version}/Cluster", name, namespace))
