@@ -151,8 +151,8 @@ class Api:
         accept = METADATA_LIST if metadata_only else JSON
         while True:
             page = await self.request("GET", path_of(kind, namespace), query=query, accept=accept)
+            query["continue"] = text(page, "metadata", "continue")  # first: the caller may empty the page
             yield page
-            query["continue"] = text(page, "metadata", "continue")
             if not query["continue"]:
                 return
 
