@@ -2,22 +2,12 @@
 
 from lab.api import Object
 from lab.guard import Guard
+from lab.reviews import review_of
 
 
 def review(guard: Guard, path: str, user: Object, old: Object, new: Object | None = None) -> Object:
     """pruneguard's response to a delete of `old`, or to its update to `new`."""
-    group, _, version = old["apiVersion"].rpartition("/")
-    request = {
-        "uid": "made-up",
-        "kind": {"group": group, "version": version, "kind": old["kind"]},
-        "operation": "UPDATE" if new else "DELETE",
-        "name": old["metadata"]["name"],
-        "namespace": old["metadata"].get("namespace", ""),
-        "userInfo": user,
-        "oldObject": old,
-        "object": new,
-    }
-    body = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+    body = review_of("UPDATE" if new else "DELETE", new=new, old=old, userInfo=user)
     response: Object = guard.post(path, body).json()["response"]
     return response
 

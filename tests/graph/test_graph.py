@@ -56,3 +56,15 @@ def test_a_release_is_its_newest_record_and_ends_when_that_says_uninstalled():
 )
 def test_whether_rules_cover_reading_pods(held, expected):
     assert covers(held, [Rule(("",), ("pods",), ("get", "list"))]) is expected
+
+
+def test_status_updates_and_pods_leave_the_shape_as_it_is():
+    world = World()
+    cluster = world.cluster("a/prod")
+    shape = world.graph.shape
+    world.bodies[cluster]["status"] = {"phase": "Provisioned"}
+    world.sync(cluster)
+    world.remove(world.add("Pod", "a/web"))
+    assert world.graph.shape == shape
+    world.start_deleting(cluster)
+    assert world.graph.shape > shape

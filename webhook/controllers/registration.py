@@ -14,9 +14,12 @@ from webhook.controllers.loop import on_change
 from webhook.controllers.tracked import Tracked
 from webhook.controllers.webhooks import NAME, SERVER_OWNED, Links
 from webhook.graph.fields import Json, items
+from webhook.graph.records import Observation
 from webhook.teardown.reach import reach
 
 CONFLICT_TRIES = 5
+# A chart's own Namespace has to be selected before its operator starts to add finalizers.
+PAUSE_SECONDS = 0.05
 _DEFINITIONS = {VALIDATING_WEBHOOKS: webhooks.validating, MUTATING_WEBHOOKS: webhooks.mutating}
 
 
@@ -30,8 +33,15 @@ async def register(context: Context, certs: Certificates) -> None:
 async def maintain(context: Context, certs: Certificates) -> None:
     configurations = _configurations(context, certs)
 
+    links: Links | None = None
+    worked_out_for: object = None
+
     async def sync() -> None:
-        links = await _links(context) if context.ready else None
+        nonlocal links, worked_out_for
+        graph = context.graph
+        state = (graph.shape, context.mirror.catalog, tuple(graph.records.all(Observation)))
+        if context.ready and state != worked_out_for:
+            links, worked_out_for = await _links(context), state
         for configuration in configurations:
             if configuration.live.known:
                 await configuration.sync(links)
@@ -47,7 +57,7 @@ async def maintain(context: Context, certs: Certificates) -> None:
             for configuration in configurations:
                 group.create_task(configuration.live.follow())
             group.create_task(wake_when_ready())
-            await on_change("registration", context.mirror.changed, sync)
+            await on_change("registration", context.mirror.changed, sync, pause=PAUSE_SECONDS)
     finally:
         metrics.REGISTERED.set(0)
 

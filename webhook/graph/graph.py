@@ -3,15 +3,23 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from msgspec.structs import astuple, replace
+
 from webhook.graph.index import Index
 from webhook.graph.node import Node, Owner, Revision, Tie
 from webhook.graph.records import Manifest, Records
-from webhook.graph.refs import RELEASE, ApiKind, Ref
+from webhook.graph.refs import JOB, POD, RELEASE, REPLICA_SET, ApiKind, Ref
 
 _NOTHING: dict[str, Any] = {}
 _NEEDED_BY = frozenset({Tie.NEEDS, Tie.CONVERTS})
 _HELD_BY = _NEEDED_BY | {Tie.USES, Tie.RUNS_AS, Tie.MOUNTS}
 _UNINDEXED = frozenset({Tie.TRACKED_BY, Tie.BELONGS_TO})
+_SHORT_LIVED = frozenset({POD, REPLICA_SET, JOB})
+_USUAL_FINALIZERS = ((), ("batch.kubernetes.io/job-tracking",))
+
+
+def _substance(node: Node) -> tuple[Any, ...]:
+    return astuple(replace(node, version=0))
 
 
 class Graph:
@@ -21,6 +29,7 @@ class Graph:
         self.kinds: dict[str, ApiKind] = {kind.kind: kind for kind in kinds}
         self.unread: dict[str, str] = {}  # served kinds whose objects are not in the graph, and why
         self.records = Records()
+        self.shape = 0  # grows with each change that can alter a lasting need, which a status or a Pod cannot
         self.manifests: dict[Ref, Manifest] = {}
         self.referrers = Index[Ref]()  # every link by which a target can come to be needed
         self.needed = Index[Ref]()  # those of the links that make their source a dependent
@@ -90,6 +99,7 @@ class Graph:
         if old is not None:
             node.ref = old.ref  # the indexes hold that tuple already
         names[name] = node
+        self._count_change(node, changed=old is None or _substance(old) != _substance(node))
         stale = set(self._keys(old)).difference(keys) if old is not None else ()
         self._index(node, keys, Index.add)
         self._index(node, stale, Index.discard)
@@ -100,10 +110,15 @@ class Graph:
         old = spaces.get(ref.namespace, _NOTHING).pop(ref.name, None)
         if old is None:
             return
+        self._count_change(old, changed=True)
         if not spaces[ref.namespace]:
             del spaces[ref.namespace]
         self._index(old, self._keys(old), Index.discard)
         self._derive_releases(old)
+
+    def _count_change(self, node: Node, *, changed: bool) -> None:
+        if changed and (node.ref.kind not in _SHORT_LIVED or node.finalizers not in _USUAL_FINALIZERS):
+            self.shape += 1
 
     @staticmethod
     def _index(
