@@ -72,9 +72,11 @@ def events(lab: Lab, obj: Object, reason: str) -> list[Object]:
     """pruneguard's Events on an object, in whichever namespace it had to put them."""
     _, name, namespace = address(obj)
     fields = f"source=pruneguard,reason={reason},involvedObject.kind={obj['kind']},involvedObject.name={name}"
-    found = lab.api.list("v1/Event", fields=fields)
+    # An Event's object has to be in the Event's namespace, so for one put elsewhere only the text tells.
     return [
-        event for event in found if not namespace or event["involvedObject"].get("namespace") == namespace
+        event
+        for event in lab.api.list("v1/Event", fields=fields)
+        if namespace in (None, event["metadata"]["namespace"]) or f" {namespace}/{name}" in event["message"]
     ]
 
 
