@@ -64,14 +64,29 @@ def test_an_argo_application_takes_its_cluster_down_before_its_namespace(lab, gu
     assert cluster.in_cloud() == []
 
 
+def test_a_cluster_that_only_its_namespace_takes_finishes_too(lab, guard):
+    cluster = WorkloadCluster(lab, lab.namespace("tenant", "enforce"), provider="hetzner").create()
+    namespace = manifest("v1/Namespace", cluster.namespace)
+    root = gitops.deploy(lab, [namespace])
+    cluster.hold()
+    verdicts.wait_for_verdict(lab, root, "deny")
+
+    annotate(lab, root, TEARDOWN, "ordered")
+    assert not verdicts.delete(lab, root).denial
+
+    cluster.wait_until_draining()
+    cluster.release()
+    wait_until_gone(lab, root, namespace)
+    assert cluster.in_cloud() == []
+
+
 def test_it_is_still_refused_if_the_cluster_would_stay_for_good(lab, guard):
     cluster = WorkloadCluster(lab, lab.namespace("tenant", "enforce"), provider="hetzner").create()
-    credentials = gitops.deploy(lab, cluster.credentials)
-    namespace = gitops.deploy(lab, [manifest("v1/Namespace", cluster.namespace)])
-    verdicts.wait_for_verdict(lab, cluster.certificates[0], "deny")
+    root = gitops.deploy(lab, cluster.credentials)
+    verdicts.wait_for_verdict(lab, cluster.credentials[0], "deny")
 
-    for root in (credentials, namespace):
-        annotate(lab, root, TEARDOWN, "ordered")
-        answer = verdicts.ask(lab, root)
-        assert f"Cluster {cluster.namespace}/prod" in answer.denial
-        assert "teardown=ordered" not in answer.denial
+    annotate(lab, root, TEARDOWN, "ordered")
+
+    answer = verdicts.ask(lab, root)
+    assert f"would strand HetznerCluster {cluster.namespace}/prod" in answer.denial
+    assert "teardown=ordered" not in answer.denial
