@@ -125,12 +125,6 @@ class ControlPlane:
     def stop_controllers(self) -> None:
         self._children.pop("kube-controller-manager").kill()
 
-    def restart_controllers(self) -> None:
-        """Have the garbage collector find new kinds and versions now, and forget its back-off."""
-        self.stop_controllers()
-        self.api.delete("ServiceAccount", "default", "default")
-        self.start_controllers()
-
     def _start(self, tool: str, *flags: str) -> None:
         self._children[tool] = self._sandbox.start([binary(tool), *flags])
 

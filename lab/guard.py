@@ -84,10 +84,6 @@ class Guard:
     def kill(self) -> None:
         self.process.kill()
 
-    def restart(self) -> None:
-        self.stop()
-        self.start()
-
     def close(self) -> None:
         if self._runs:
             self.stop()

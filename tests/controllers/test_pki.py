@@ -116,3 +116,8 @@ def test_only_a_certificate_with_its_own_key_is_a_pair():
 
 def test_no_key_shows_in_a_traceback():
     assert "PRIVATE KEY" not in repr(step(Material()))
+
+
+def test_a_certificate_does_not_outlive_its_ca():
+    authority = users_ca(ec.generate_private_key(ec.SECP256R1()))
+    assert pki.issue(authority, [HOST], NOW + 95 * DAY).expires == authority.expires

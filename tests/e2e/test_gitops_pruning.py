@@ -10,6 +10,7 @@ from lab.scenarios.objects import exists, secret, wait_until_gone
 from lab.standins.argocd import FINALIZER
 from lab.standins.kustomize import GROUP
 from lab.standins.metadata import marked
+from lab.wait import wait_for
 
 SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 
@@ -20,6 +21,9 @@ def flux(spec=None, **marks):
         if spec:
             lab.api.patch(*address(root), {"spec": spec})
         if marks:
+            # Flux would put its own labels back. It applies nothing while it waits, but still prunes.
+            lab.api.patch(*address(root), {"spec": {"dependsOn": [{"name": "never"}]}})
+            wait_for(lambda: "DependencyNotReady" in str(lab.api.get(*address(root))), "Flux to wait")
             lab.api.patch(*address(needed), {"metadata": marks})
         return root
 

@@ -22,6 +22,7 @@ def test_a_lease_that_is_renewed_or_anothers_stays(lab, guard):
         namespace, [pod] = release.namespace, [one["metadata"]["name"] for one in release.pods()]
         lab.api.create(manifest("v1", "Pod", "neighbour", namespace, spec=pod_spec()))
         renew("of-an-earlier-pod", f"{pod[:-5]}zzzzz", namespace)
+        renew("given-up", pod, namespace)
         staying = [
             renew("renewed", pod, namespace),
             renew("neighbours", "neighbour", namespace),
@@ -30,7 +31,12 @@ def test_a_lease_that_is_renewed_or_anothers_stays(lab, guard):
         ]
         release.extras.append(staying[-1])
 
+        [running] = (one for one in release.pods() if one["metadata"]["name"] == pod)
+        release.kubelet.linger(running)
+
         release.uninstall()
+        lab.api.patch("Lease", "given-up", namespace, {"spec": {"holderIdentity": ""}})
+        release.kubelet.release(running)
 
         wait_for(
             lambda: renew("renewed", pod, namespace) and not is_recorded(lab, namespace), "the sweep to end"

@@ -11,8 +11,8 @@ VERSION_1 = {
     '"controllers":[{"workload":["Deployment.apps","a","op"],"account":"op","program":"example.com/op"}]',
     "passage": f'"root":["Namespace","","a"],"uid":"1","user":"ana","reason":"dead",'
     f'"covers":{{"2":{SECRET}}},"at":1.5',
-    "uninstall": f'"release":{RELEASE},"uid":"1","revision":2,"user":"ana","at":1.5,"pods":[["Pod","a","p"]],'
-    '"hooks":[["Job.batch","a","j"]],"podMakers":[["ReplicaSet.apps","a","r"]],"enforced":true',
+    "uninstall": f'"release":{RELEASE},"uid":"1","user":"ana","at":1.5,"pods":[["Pod","a","p"]],'
+    '"hooks":[["Job.batch","a","j"]],"podMakers":[["ReplicaSet.apps","a","r"]],"leases":["3"],"enforced":true',
     "deferral": f'"target":{SECRET},"uid":"1","owner":{RELEASE},"release":{RELEASE},"releaseUid":"2",'
     '"user":"ana","at":1.5,"blockers":[["Pod","a","p"]],"propagation":"Foreground","releaseVersion":3',
     "refusal": f'"target":{SECRET},"uid":"1","source":{RELEASE},"attempt":7,"at":1.5',

@@ -141,6 +141,11 @@ def clean(name="job", user="z", **marks):
             id="a Job does not overtake another",
         ),
         pytest.param(
+            [*delete_hooks(RBAC, weight=5), clean("a-backup"), clean("b-wipe", "default")],
+            [5, 5, 5, 0, 0],
+            id="nor one that follows it by name",
+        ),
+        pytest.param(
             [*delete_hooks(RBAC, weight=5), annotated(clean(), {HARDEN: "disabled"})],
             [5, 5, 5, 0],
             id="a hook that opted out does not move",

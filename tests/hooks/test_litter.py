@@ -93,7 +93,7 @@ def pod(name, user="default", phase="Running"):
     ],
 )
 def test_litter(objects, removed, waiting, kept):
-    graph, uninstall = graph_of(*objects), Uninstall(APP, "uid", 1, "user", 0)
+    graph, uninstall = graph_of(*objects), Uninstall(APP, "uid", "user", 0)
     litter = sort_litter(graph, uninstall, left_by(graph, uninstall), {})
     groups = [node.ref for node in litter.remove], [node.ref for node in litter.waiting], litter.kept
     assert [" ".join(ref.short_kind for ref in group) for group in groups] == [removed, waiting, kept]
@@ -112,7 +112,7 @@ def test_a_releases_pods_are_known_by_their_owners_and_later_by_their_names():
     pods, makers = pods_of(graph, APP)
 
     assert [ref.name for ref in pods] == ["web-5d4-abcde"]
-    uninstall = Uninstall(APP, "uid", 1, "user", 0, pods, pod_makers=makers)
+    uninstall = Uninstall(APP, "uid", "user", 0, pods, pod_makers=makers)
     names = ["web-5d4-zzzzz", "db-12", "db-replica-0", "web-other-zzzzz", "kept-zzzzz", "other", ""]
     assert [name for name in names if is_pod_of(uninstall, name)] == ["web-5d4-zzzzz", "db-12"]
     assert not is_going(graph, graph.get(pods[0]))

@@ -3,7 +3,7 @@
 import pytest
 
 from lab.scenarios.chart import RENDERED, rendered
-from lab.scenarios.chartparts import account, annotated, crd, manifest, rule
+from lab.scenarios.chartparts import account, annotated, crd, hook, manifest, rule
 from tests.hooks.charts import NAMESPACE, as_hook, graph_of, hooks, runner
 from webhook.graph.refs import RELEASE, Ref
 from webhook.hooks.chart import Chart
@@ -256,6 +256,13 @@ def test_kubectl_commands_are_held_against_the_accounts_rules(script, expected):
             "uninstalling",
             "--no-hooks",
             id="nobody writes a Secret for an uninstall",
+        ),
+        pytest.param(
+            [hook(manifest("example.com/v1", "ExternalSecret", "login"), "pre-delete", weight=-5)],
+            job("pre-delete", "default", mounts=[SECRET]),
+            "uninstalling",
+            "",
+            id="unless an earlier hook asks a controller to",
         ),
     ],
 )

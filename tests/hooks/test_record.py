@@ -197,3 +197,17 @@ def test_a_damaged_record_is_read_or_refused(data):
     except BadRecord:
         return
     assert len(read(pack(rewritten)).hooks) == len(read(pack(bytes(content))).hooks)
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("kubectl wait job/migrate --for=condition=complete", True),
+        ('args: ["job-wr", "migrate"]', True),
+        ("args:\n- job\n- migrate", True),
+        ("kubectl wait job/migrate-old", False),
+        ("name: migrate", False),
+    ],
+)
+def test_whether_the_release_waits_for_a_hook_job(command, expected):
+    assert read(pack({"name": "app", "manifest": command})).awaits("migrate") is expected

@@ -22,7 +22,7 @@ def world():
 def uninstall(world, *members, user="ana", hook_needs=()):
     release = world.release("app/web", *members, status="uninstalling")
     uid = world.graph.get(release).uid
-    world.graph.records.put(Uninstall(release, uid, 1, user, NOW))
+    world.graph.records.put(Uninstall(release, uid, user, NOW))
     world.graph.manifests[release] = Manifest(uid, frozenset(members), frozenset(hook_needs))
     return release
 
@@ -96,7 +96,9 @@ def test_a_controller_whose_resource(world, where, outcome):
     home = world.namespace("data")
     keep = {"helm.sh/resource-policy": "keep"} if where == "kept" else {}
     widget = world.add(WIDGET, "data/one", finalizers=[FINALIZER], annotations=keep)
-    uninstall(world, *world.parts, *{"namespace": [home], "outside": []}.get(where, [widget]))
+    if where == "kept":
+        world.release("app/web", widget)
+    uninstall(world, *world.parts, *{"release": [widget], "namespace": [home]}.get(where, []))
     assert [world.outcome(part, user="ana") for part in world.parts] == [outcome] * 5
 
 
@@ -165,3 +167,11 @@ def test_a_namespace_that_holds_its_own_helm_release_object_cannot_count_on_the_
     installer = world.add("HelmRelease.helm.toolkit.fluxcd.io", "app/web")
     assert world.outcome(installer) == "allow"
     assert world.outcome(refs.namespace_ref("app")) == "deny"
+
+
+def test_a_release_takes_what_its_record_lists_whatever_the_live_objects_say(world):
+    kept = world.add("PersistentVolumeClaim", "app/kept", annotations={"helm.sh/resource-policy": "keep"})
+    moved = world.add("PersistentVolumeClaim", "app/moved")
+    release = uninstall(world, kept, moved)
+    world.release("app/other", moved)
+    assert set(world.judge(release).cascade.nodes) == {release, kept, moved}

@@ -13,9 +13,9 @@ from webhook.controllers.context import Context
 from webhook.graph.fields import Json, text
 from webhook.graph.names import RELEASE_STAMP, Mode
 from webhook.graph.node import Tie
-from webhook.graph.refs import SECRET, Ref
+from webhook.graph.refs import JOB, SECRET, Ref
 from webhook.hooks.chart import TEST, Hook, annotations_of
-from webhook.hooks.harden import Change, annotate, harden, json_patch, noted, phases_of
+from webhook.hooks.harden import Change, annotate, harden, is_reapplied, json_patch, noted, phases_of
 from webhook.hooks.startup import refusal
 
 MAX_NEEDS = 32
@@ -30,7 +30,13 @@ async def review_hook(context: Context, request: Request) -> Answer:
         return await review_record(context, request, body)
     hook, node = Hook.annotated(ref, body), context.mirror.node(ref.kind, body)
     # Charts often copy a Job's annotations to its Pods. Flux would recreate a Job that its TTL removed.
-    if not phases_of(hook) or node.owners or node.deleting or node.targets(Tie.TRACKED_BY):
+    if (
+        not phases_of(hook)
+        or node.owners
+        or node.deleting
+        or node.targets(Tie.TRACKED_BY)
+        or is_reapplied(body)
+    ):
         return ALLOW
     run = await _run_of(context, request, hook)
     home = ref.namespace or (run.release.namespace if run else "")
@@ -64,6 +70,12 @@ async def _admit(
         warnings.append(
             f"{hook.ref} is a hook that cannot start until these exist: {', '.join(map(str, missing))}."
         )
+    if (
+        run
+        and hook.ref.kind == JOB
+        and await examine_live(context.mirror, run.secret, lambda record: record.awaits(hook.ref.name))
+    ):
+        options = options._replace(ttl=None)  # once it had gone, no new Pod of the release would start
     changes = harden(
         hook,
         options,

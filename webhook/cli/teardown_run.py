@@ -72,14 +72,20 @@ class Run:
         root, catalog = self._confirmed.root.ref, Unsuspended(load_catalog(self._source.profiles))
         snapshot = await Snapshot.take(self._api, self._source, catalog, root)
         plan = await snapshot.plan(root)
-        self.suspended = {ref: patch for ref, patch in catalog.undo.items() if ref in self._awaited}
-        if plan is None:
-            return None
         if lost := set(snapshot.unread) - self._confirmed.view.graph.unread.keys():
             kind = min(lost)
             raise Refused(f"stopped: {kind} can no longer be listed: {snapshot.graph.unread[kind]}")
-        roots = (node for ref, node in plan.taken.items() if ref.kind in catalog.root_kinds)
-        for node in (*(step.node for step in plan.steps), *plan.suspensions, *roots):
+        self.suspended = {ref: patch for ref, patch in catalog.undo.items() if ref in self._awaited}
+        if plan is None:
+            return None
+        # What controllers own, and what is in a Namespace, comes and goes. An inventory must not grow.
+        listed = (
+            node
+            for ref, node in plan.taken.items()
+            if ref.kind in catalog.root_kinds
+            or (not node.owners and ref in plan.parents and plan.parents[ref].kind != NAMESPACE)
+        )
+        for node in (*(step.node for step in plan.steps), *plan.suspensions, *listed):
             if node.uid not in self._allowed:
                 raise Refused(f"stopped: {node.ref} was not in the plan. Run it again to see the new one")
         if plan.obstacles:

@@ -15,7 +15,7 @@ from webhook.graph.node import Node, Revision, Tie
 from webhook.graph.records import Manifest
 from webhook.graph.refs import SECRET, Ref
 from webhook.graph.releases import status_of
-from webhook.hooks.chart import PRE_DELETE
+from webhook.hooks.chart import PRE_DELETE, is_kept
 from webhook.hooks.documents import BadRecord
 from webhook.hooks.record import ReleaseRecord
 from webhook.profiles.metadata import bare_node
@@ -68,7 +68,8 @@ async def load_manifest(mirror: Mirror, release: Ref) -> None:
     def summarise(record: ReleaseRecord) -> Manifest:
         chart = record.chart()
         cleans_up = any(hook.runs and PRE_DELETE in hook.events for hook in chart.hooks)
-        return Manifest(node.uid, frozenset(chart.objects), chart.pre_delete_needs(), cleans_up)
+        members = frozenset(ref for ref, body in chart.objects.items() if not is_kept(body))
+        return Manifest(node.uid, members, chart.pre_delete_needs(), cleans_up)
 
     if manifest := await examine_live(mirror, newest_secret(node), summarise):
         graph.manifests.pop(release, None)

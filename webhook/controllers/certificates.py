@@ -120,7 +120,8 @@ class Certificates:
         old = self._stored()
         if not old.serving or not old.trusted:
             # Deleted or damaged. What is being served stays in use until a new CA is trusted.
-            old = self._current._replace(authority=None)
+            signers = tuple(ca for ca in self._current.trusted if pki.signed_by(self.pair, Pair(ca, b"")))
+            old = self._current._replace(authority=None, trusted=signers or self._current.trusted)
         signer = self._given_authority() or old.authority
         waiting = bool(signer and old.serving and not pki.signed_by(old.serving, signer))
         await self._step(old, published=waiting and await self._is_published(old.trusted))

@@ -7,7 +7,7 @@ from webhook.controllers.context import Context
 from webhook.graph.fields import timestamp
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import POD, Ref
-from webhook.hooks.holders import is_pod_of
+from webhook.hooks.holders import is_pod_of, remaining_pods
 from webhook.hooks.orphans import SYSTEM_NAMESPACES, Lease, read_lease
 from webhook.hooks.usage import has_finished
 
@@ -48,7 +48,11 @@ class LeaseSweep:
 
     async def _is_abandoned(self, uninstall: Uninstall, lease: Lease) -> bool:
         graph = self._context.graph
-        if lease.claimed or not graph.knows(POD) or not is_pod_of(uninstall, lease.holder):
+        if lease.claimed or not graph.knows(POD):
+            return False
+        if not lease.holder:  # a Pod that stops gracefully may give its Lease up
+            return lease.uid in uninstall.leases and not remaining_pods(graph, uninstall)
+        if not is_pod_of(uninstall, lease.holder):
             return False
         pod = await self._context.api.get(graph.kinds[POD], lease.ref.namespace, lease.holder)
         if pod is None or has_finished(self._context.mirror.node(POD, pod)):

@@ -132,8 +132,10 @@ def new_authority(now: float) -> Pair:
 def issue(authority: Pair, hosts: Collection[str], now: float) -> Pair:
     key = ec.generate_private_key(ec.SECP256R1())
     signer = cast(CertificateIssuerPrivateKeyTypes, serialization.load_pem_private_key(authority.key, None))
+    # It does not outlive its CA, so the alert on its expiry covers a user's CA too.
+    seconds = max(1, min(SERVING_SECONDS, int(authority.expires - now)))
     builder = (
-        _builder(authority.certificate.subject, _name("pruneguard"), key, now, SERVING_SECONDS)
+        _builder(authority.certificate.subject, _name("pruneguard"), key, now, seconds)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .add_extension(x509.SubjectAlternativeName(map(_general_name, sorted(hosts))), critical=False)

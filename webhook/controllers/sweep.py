@@ -155,7 +155,9 @@ class _Sweep:
 
     async def _find_reasons(self, left: list[Node]) -> None:
         older = {node.ref for node in left if is_unclaimed(node, self._release)}
-        shared = await listed_by_others(self._context.mirror, self._release, older) if older else set()
+        # Releases can share an account of a fixed name, and its stamp names only the last of them.
+        asked = older | {node.ref for node in left if node.ref.kind in DISPOSABLE - RUNNERS}
+        shared = await listed_by_others(self._context.mirror, self._release, asked) if asked else set()
         for node in left:
             own_mode = namespace_mode(self._graph, node.ref.namespace) if node.ref.namespace else node.mode
             if node.ref in shared:

@@ -57,12 +57,12 @@ class Uninstall(Stored, frozen=True):
 
     release: Ref
     uid: str  # of the release's newest Secret
-    revision: int
     user: str
     at: float
     pods: tuple[Ref, ...] = ()
     hooks: tuple[Ref, ...] = ()
     pod_makers: tuple[Ref, ...] = ()  # the ReplicaSets and the like, after which Pods are named
+    leases: tuple[str, ...] = ()  # the UIDs of those that its Pods held, in case they give them up
     enforced: bool = False  # the namespace's mode, in case it goes before the sweep
 
     @property

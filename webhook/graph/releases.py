@@ -35,11 +35,12 @@ def annotated(graph: Graph, release: Ref) -> list[Node]:
 
 def uninstalls(graph: Graph, release: Node, node: Node) -> bool:
     """Whether an uninstall deletes an object that names the release."""
-    if node.keep or node.hook:
-        return False
+    # Helm goes by its record alone, so `keep` on the live object does not stop it.
     manifest = graph.manifests.get(release.ref)
     if manifest is not None and manifest.uid == release.uid:
         return node.ref in manifest.members
+    if node.keep or node.hook:
+        return False
     # Controllers copy annotations to what they create, as a Deployment does to its ReplicaSets.
     return not any(owner.release == node.release for owner in graph.owners(node))
 

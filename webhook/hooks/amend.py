@@ -64,7 +64,11 @@ def _reweigh(chart: Chart, hook: Hook, event: str, free: set[int]) -> dict[Hook,
     above = max(one.weight for one in late) + 1
     # A Job that was meant to run before another one must still do so.
     overtakes = any(
-        one.runs and event in one.events and not movable(one) and hook.weight < one.weight <= above
+        one.runs
+        and event in one.events
+        and hook.turn < one.turn
+        and one.weight <= above
+        and (not movable(one) or one.account != hook.account)
         for one in chart.hooks
     )
     if movable(hook) and not overtakes:

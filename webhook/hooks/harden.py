@@ -61,6 +61,13 @@ def harden(
     return changes
 
 
+def is_reapplied(body: Json) -> bool:
+    """kapp and Config Sync apply a rendered hook as any other object, and put it back when it has gone."""
+    return "kapp.k14s.io/app" in mapping(body, "metadata", "labels") or (
+        "configmanagement.gke.io/managed" in annotations_of(body)
+    )
+
+
 def wants_before_creation(hook: Hook) -> bool:
     return hook.ref.kind in DISPOSABLE and lacks_before_creation(hook.policies) and not is_kept(hook.body)
 

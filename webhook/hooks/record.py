@@ -89,6 +89,11 @@ class ReleaseRecord:
         pattern = rf"serviceAccount(?:Name)?[\"']?: *[\"']?{re.escape(account)}(?![\w.-])"
         return re.search(pattern, self._release.manifest) is not None
 
+    def awaits(self, job: str) -> bool:
+        """Whether a regular object names that Job, as an init container does that waits for a migration."""
+        pattern = rf"\bjobs?(?:-wr|\.batch)?[\"',/\s][\"',\s-]*{re.escape(job)}(?![\w.-])"
+        return re.search(pattern, self._release.manifest) is not None
+
     def rewritten(self, changed: list[Hook]) -> str:
         """A new `data.release` with those hooks' weights and policies. All else is kept byte for byte."""
         try:

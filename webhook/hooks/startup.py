@@ -36,6 +36,8 @@ def refusal(chart: Chart, hook: Hook, release: Ref, status: str, missing: list[R
 def _cannot_come(chart: Chart, hook: Hook, events: list[str], need: Ref) -> bool:
     if chart.defines(need):
         return True  # Helm creates nothing while it waits for a hook
+    if any(one.ref.kind not in BUILT_IN and one.events & set(events) for one in chart.hooks):
+        return False  # a hook such as an ExternalSecret has a controller write it in a moment
     deleting = events[0] in DELETE_EVENTS
     if need.kind != refs.ACCOUNT:
         # An init container, or the driver of a CSI volume, can write a Secret for its own Pod.

@@ -13,7 +13,6 @@ from webhook import __version__
 from webhook.admission.reviewer import Reviewer
 from webhook.cluster import metrics
 from webhook.cluster.api import Api
-from webhook.cluster.discovery import CONFIG_MAPS
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.events import Events
 from webhook.cluster.log import log, start_logging
@@ -23,12 +22,12 @@ from webhook.controllers.certificates import Certificates
 from webhook.controllers.context import Context
 from webhook.controllers.housekeeping import keep_house
 from webhook.controllers.leader import Job, lead
+from webhook.controllers.ownership import adopt_owner
 from webhook.controllers.registration import maintain, register
 from webhook.controllers.reloading import follow_profiles
 from webhook.controllers.replay import replay
 from webhook.controllers.settings import Settings
 from webhook.controllers.sweep import sweep
-from webhook.graph.fields import Json, text
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import load_strictly
 from webhook.server.app import App
@@ -46,10 +45,10 @@ async def run(settings: Settings) -> None:
             store = Store(
                 api, settings.namespace, mirror.graph.records, mirror.changed, settings.watch_seconds
             )
-            store.owners = await _owners(api, settings)
             context = Context(
                 settings, api, mirror, store, Events(api, settings.namespace, mirror.graph.kinds)
             )
+            ownership = await adopt_owner(context)
             certs = Certificates(context)
             await certs.start()
             if settings.register_url:
@@ -61,19 +60,11 @@ async def run(settings: Settings) -> None:
                 certs.follow(),
                 _announce(context),
             ]
+            if ownership:
+                loops.append(ownership.follow())
             if settings.profiles:
                 loops.append(follow_profiles(mirror, settings.profiles, profiles))
             await _serve(context, certs, listening, loops)
-
-
-async def _owners(api: Api, settings: Settings) -> list[Json]:
-    name = settings.owner_config_map
-    if name is None:
-        return []
-    owner = await api.get(CONFIG_MAPS, settings.namespace, name)
-    if owner is None:
-        raise ClusterError(f"--owner-config-map: there is no ConfigMap {settings.namespace}/{name}")
-    return [{"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": text(owner, "metadata", "uid")}]
 
 
 async def _serve(

@@ -64,6 +64,10 @@ class Cascade:
         queue = [root]
         for node in queue:
             taken = contents(view, node) if node.ref.kind in roots else []
+            if node is root and (manifest := view.graph.manifests.get(root.ref)) and manifest.uid == root.uid:
+                taken += view.find(
+                    sorted(manifest.members)
+                )  # Helm 3 deletes these, whoever's they are by now
             if node.uid in owners and not (orphan and node is root):
                 taken += [child for child in owned(view, node) if self._loses_last_owner(view, child)]
             for child in taken:

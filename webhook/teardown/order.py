@@ -17,7 +17,6 @@ class Step(NamedTuple):
     node: Node
     dependents: tuple[Node, ...]
     outside: bool  # the root's cascade would have left it
-    recreator: Node | None  # the GitOps object that would put it back
 
 
 def handle_of(needs: Needs, hold: Hold, within: Cascade | None = None) -> Node:
@@ -85,15 +84,7 @@ def safe_order(view: View, root: Node) -> list[list[Step]]:
             before[node.ref].append(handle.ref)
             awaited.setdefault(handle.ref, {})[hold.dependent.ref] = hold.dependent
     return [
-        [
-            Step(
-                nodes[ref],
-                tuple(awaited[ref].values()),
-                ref not in whole,
-                needs.ancestry.recreator(nodes[ref]),
-            )
-            for ref in refs
-        ]
+        [Step(nodes[ref], tuple(awaited[ref].values()), ref not in whole) for ref in refs]
         for refs in _rounds(root.ref, before)
     ]
 

@@ -1,0 +1,25 @@
+"""The ConfigMap that owns all that pruneguard stores, so that it goes with the installation."""
+
+from webhook.cluster.discovery import CONFIG_MAPS
+from webhook.cluster.errors import ClusterError
+from webhook.controllers.context import Context
+from webhook.controllers.tracked import Tracked
+from webhook.graph.fields import text
+
+
+async def adopt_owner(context: Context) -> Tracked | None:
+    """Follow the result: once the ConfigMap is recreated, whatever names the old one is collected."""
+    name = context.settings.owner_config_map
+    if name is None:
+        return None
+
+    def adopt() -> None:
+        # While there is none, as in an uninstall, the old one stays the owner.
+        if uid := text(tracked.get(name), "metadata", "uid"):
+            context.store.owners = [{"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": uid}]
+
+    tracked = Tracked(context, CONFIG_MAPS, {name}, adopt)
+    await tracked.refresh()
+    if not context.store.owners:
+        raise ClusterError(f"--owner-config-map: there is no ConfigMap {context.settings.namespace}/{name}")
+    return tracked
