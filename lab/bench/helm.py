@@ -1,5 +1,6 @@
 """What Helm takes to install and uninstall a chart, in an enforced namespace and with no pruneguard."""
 
+import base64
 import contextlib
 import time
 from collections import defaultdict
@@ -9,7 +10,9 @@ from statistics import median
 
 from lab.bench import fleet
 from lab.bench.report import TIMES, InvalidRun, Row, ratio
+from lab.bench.rivals import FLOOR, OURS, start_floor
 from lab.bench.scale import Scale
+from lab.bench.usage import wait_until_quiet
 from lab.guard import Guard
 from lab.lab import Lab
 from lab.scenarios.chart import build_chart
@@ -17,6 +20,7 @@ from lab.wait import wait_for
 
 OBJECTS = 200
 ROUNDS = 5
+_UNGUARDED = "unguarded"
 _VERSIONS = (3, 4)
 _ACTIONS = ("install", "uninstall")
 
@@ -29,23 +33,39 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
     chart = build_chart(lab, "shop", objects)
     pods = sum(obj["kind"] == "Deployment" for obj in objects)
     _cycle(lab, _VERSIONS[0], chart, pods)  # the API server builds its OpenAPI documents on first use
-    times: dict[tuple[int, str, bool], list[float]] = defaultdict(list)
-    for guarded in scale.turns(ROUNDS, (True, False)):
-        with Guard(lab) if guarded else contextlib.nullcontext() as guard:
+    floor = start_floor(lab)
+    times: dict[tuple[int, str, str], list[float]] = defaultdict(list)
+    for arm in scale.turns(ROUNDS, (OURS, FLOOR, _UNGUARDED)):
+        with Guard(lab) if arm != _UNGUARDED else contextlib.nullcontext() as guard:
+            if guard:
+                wait_until_quiet(guard)
+            if guard and arm == FLOOR:
+                guard.stop()
+                _redirect(lab, floor)
             for version in _VERSIONS:
                 for action, seconds in zip(_ACTIONS, _cycle(lab, version, chart, pods), strict=True):
-                    times[version, action, guarded].append(seconds)
-            if guard:
+                    times[version, action, arm].append(seconds)
+            if guard and arm == OURS:
                 _check_reviewed(guard, count * len(_VERSIONS))
     for version in _VERSIONS:
         for action in _ACTIONS:
-            ours, bare = (median(times[version, action, guarded]) for guarded in (True, False))
+            ours, least, bare = (median(times[version, action, arm]) for arm in (OURS, FLOOR, _UNGUARDED))
             yield Row(
                 f"`helm {action}` of a {count}-object chart, Helm {version}",
                 f"at most 1.15 {TIMES} the unguarded time",
-                f"{ours:.2f} s: {ratio(ours, bare)} unguarded ({bare:.2f} s)",
+                f"{ours:.2f} s: {ratio(ours, bare)} unguarded ({bare:.2f} s); "
+                f"the floor takes {ratio(least, bare)}",
                 ours <= 1.15 * bare,
             )
+
+
+def _redirect(lab: Lab, url: str) -> None:
+    """Send pruneguard's reviews to the floor, which shows what the API server's calls alone cost."""
+    client = {"url": url, "caBundle": base64.b64encode(lab.control_plane.ca.read_bytes()).decode()}
+    for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"):
+        live = lab.api.require(kind, "pruneguard")
+        webhooks = [one | {"clientConfig": client, "failurePolicy": "Fail"} for one in live["webhooks"]]
+        lab.api.update(live | {"webhooks": webhooks})
 
 
 def _cycle(lab: Lab, version: int, chart: Path, pods: int) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from webhook.cluster.releases import load_manifest
 from webhook.controllers.context import Context
 from webhook.controllers.judging import with_view
 from webhook.graph.fields import Json, resource_version, text
+from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import JOB, RELEASE
@@ -23,7 +24,8 @@ from webhook.teardown.verdict import Delete, Outcome, Verdict, is_inert
 from webhook.teardown.wording import named_holds
 
 # Each round reads what the last verdict rested on. A graph that is still wrong after these is far behind.
-ROUNDS = 6
+ROUNDS = 7
+RIGHTS_SECONDS = 10
 # Through the API, these orphan what they own unless told otherwise.
 _ORPHANING = (JOB, "ReplicationController")
 
@@ -55,11 +57,17 @@ def is_harmless(context: Context, request: Request) -> bool:
         known = graph.get(ref)
     else:
         return False
-    if known is not None and known.release is not None:
-        release = release_of(graph, known)
-        if release is not None and release.deleting:
-            return False  # a pre-delete hook may need it
+    if known is not None and known.release is not None and _is_uninstall_with_hooks(graph, known):
+        return False  # a pre-delete hook may need it
     return is_inert(graph, context.mirror.catalog, ref, uid)
+
+
+def _is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
+    release = release_of(graph, node)
+    if release is None or not release.deleting:
+        return False
+    begun = graph.records.get(Uninstall, release.uid)
+    return begun is not None and len(begun.hooks) > 0
 
 
 async def review_delete(context: Context, request: Request) -> Answer:
@@ -72,18 +80,18 @@ async def review_delete(context: Context, request: Request) -> Answer:
     await _read_release(context, root)
     may_defer = context.settings.defer and request.name != ""
     delete = Delete(root, request.user_info.username, _orphans(request), may_defer)
-    read, checked, judged_at, assessment = Evidence(), False, -1, None
+    read, records_read, judged_at, assessment = Evidence(), False, -1, None
     for _ in range(ROUNDS):
         if assessment is None or judged_at != context.mirror.changed.count:
             judged_at = context.mirror.changed.count
             assess = Assessment.of(delete, audit_only=context.settings.audit_only)
             assessment = await with_view(context, assess, deadline)
-        wanted = assessment.evidence.beyond(read)
-        if assessment.verdict.refuses and not checked:
-            checked = True
-            await _read_records(context, assessment.verdict)
-            if assessment.verdict.outcome is Outcome.DEFER and not await _may_delete(context, root):
-                delete, assessment = replace(delete, may_defer=False), None
+        verdict, wanted = assessment.verdict, assessment.evidence.beyond(read)
+        if verdict.outcome is Outcome.DEFER and not await _may_delete(context, root):
+            delete, assessment = replace(delete, may_defer=False), None
+        elif verdict.refuses and not verdict.is_brief_deferral and not records_read:
+            records_read = True
+            await _read_records(context, verdict)
         elif not wanted:
             return await conclude(context, request, assessment)
         await context.mirror.refresh(wanted.refs, wanted.scopes)
@@ -122,8 +130,7 @@ async def _read_release(context: Context, root: Node) -> None:
     release = graph.get(name)
     if not (release and release.deleting) and may_be_needed(graph, mirror.catalog, root.ref):
         await mirror.refresh([name])
-        release = graph.get(name)
-    if release and release.deleting and graph.records.get(Uninstall, release.uid):
+    if _is_uninstall_with_hooks(graph, root):
         await load_manifest(mirror, name)
 
 
@@ -134,10 +141,15 @@ async def _read_records(context: Context, verdict: Verdict) -> None:
     except ApiError as error:
         if error.code != 403:  # without that right there are no records, and the guard goes on
             raise
-    chains = (hold.chain for hold in named_holds(verdict.holds))
-    for release in {node.ref for chain in chains for node in chain if node.ref.kind == RELEASE}:
+    nodes = [node for hold in named_holds(verdict.holds) for node in hold.chain]
+    uninstalled = release_of(context.graph, verdict.root)
+    nodes += [uninstalled] if uninstalled and uninstalled.deleting else []
+    for release in {node.ref for node in nodes if node.ref.kind == RELEASE}:
         await load_manifest(context.mirror, release)
 
 
 async def _may_delete(context: Context, root: Node) -> bool:
-    return await may(context.api, "delete", context.graph.kinds[root.ref.kind], root.ref)
+    """An uninstall asks this for many objects at once, and the answer is the same for all of a kind."""
+    kind, scope = context.graph.kinds[root.ref.kind], root.ref._replace(name="")
+    question = ("may-delete", scope, context.clock() // RIGHTS_SECONDS)
+    return await context.mirror.once(question, lambda: may(context.api, "delete", kind, scope), keep=True)

@@ -121,6 +121,8 @@ async def _admit(context: Context, request: Request, assessment: Assessment) -> 
 
 async def _is_live(context: Context, root: Node) -> bool:
     """Whether the object really is as the review says. Nothing is stored on a review's word alone."""
+    if context.graph.get(root.ref) is root:
+        return True  # it is the watch's own copy
     await context.mirror.refresh([root.ref])
     live = context.graph.get(root.ref)
     return live is not None and all(

@@ -9,6 +9,7 @@ from webhook.cluster.coverage import UNINDEXED, Coverage
 from webhook.cluster.discovery import discover
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.log import log_failure
+from webhook.cluster.once import Once
 from webhook.cluster.signal import Signal
 from webhook.cluster.watch import LATEST, WATCH_SECONDS, Watch
 from webhook.graph.fields import Json, items, resource_version, text
@@ -27,6 +28,7 @@ class Mirror:
         self.catalog = catalog
         self.graph = Graph()
         self.changed = Signal()
+        self.once = Once()
         self.complete = asyncio.Event()  # every kind has been listed once, or has been found unreadable
         self._watch_seconds = watch_seconds
         self._watches: dict[str, Watch] = {}

@@ -5,6 +5,7 @@ import logging
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from webhook.cluster.discovery import SECRETS
@@ -71,7 +72,8 @@ async def load_manifest(mirror: Mirror, release: Ref) -> None:
         members = frozenset(ref for ref, body in chart.objects.items() if not is_kept(body))
         return Manifest(node.uid, members, chart.pre_delete_needs(), cleans_up)
 
-    if manifest := await examine_live(mirror, newest_secret(node), summarise):
+    read = partial(examine_live, mirror, newest_secret(node), summarise)
+    if manifest := await mirror.once(("manifest", node.uid), read, keep=False):
         graph.manifests.pop(release, None)
         graph.manifests[release] = manifest
         mirror.changed.fire()

@@ -80,7 +80,14 @@ class Store:
                 return
 
     async def save(self, record: Stored) -> None:
-        await self.update(type(record), record.key, lambda _: record)
+        name = _name(type(record), record.key)
+        if name not in self._known:  # most are new, and then need no read first
+            try:
+                return self.correct(await self._write(name, record, None))
+            except ApiError as error:
+                if error.code != 409:
+                    raise
+        return await self.update(type(record), record.key, lambda _: record)
 
     async def _write(self, name: str, record: Stored, old: Json | None) -> Json:
         data = {"record": msgspec.json.encode(record, order="deterministic").decode()}

@@ -41,9 +41,11 @@ class Evidence:
 
 
 def evidence_for(verdict: Verdict) -> Evidence:
-    """Nothing for an ordinary allow."""
+    """Nothing for an ordinary allow, or for a deferral that costs nothing if it is wrong."""
     view, root = verdict.needs.view, verdict.root
     evidence = Evidence()
+    if verdict.is_brief_deferral:
+        return evidence
     if verdict.refuses:
         for hold in named_holds(verdict.holds):
             _add_hold(evidence, verdict, hold)

@@ -60,6 +60,11 @@ class Verdict:
     def refuses(self) -> bool:
         return self.outcome in (Outcome.DENY, Outcome.DEFER)
 
+    @property
+    def is_brief_deferral(self) -> bool:
+        """Nearly every uninstall has some. If it was needless, the leader deletes the object at once."""
+        return self.outcome is Outcome.DEFER and all(hold.need.relation.transient for hold in self.holds)
+
 
 def is_inert(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bool:
     """True if the delete takes nothing else and breaks nothing, so that `judge` would allow it."""
@@ -125,6 +130,9 @@ def _settle_uninstall(verdict: Verdict, release: Node, may_defer: bool) -> None:
     view, root = verdict.needs.view, verdict.root
     for_hooks = is_hook_need(view, release, root) and not (root.override or root.deleting)
     if not verdict.holds and not for_hooks:
+        return
+    if may_defer and not for_hooks and all(hold.need.relation.transient for hold in verdict.holds):
+        verdict.outcome = Outcome.DEFER  # these end by themselves, whatever else the uninstall does
         return
     refused = refused_members(view, release, defer=may_defer)
     if root.ref in refused and verdict.holds:
