@@ -1,12 +1,15 @@
 """The listening socket, and uvicorn on it."""
 
+import asyncio
 import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from webhook.controllers.settings import split_address
 
@@ -26,11 +29,42 @@ def bind(address: str) -> socket.socket:
         raise CannotListen(f"--listen {address}: {getattr(error, 'strerror', None) or error}") from None
 
 
+class _JoinedWrites:
+    """uvicorn writes a response's head and body apart, and each costs a TLS record and a system call."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._soon = transport, asyncio.get_running_loop().call_soon
+        self._pending = b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if not self._pending:
+            self._soon(self._flush)
+        self._pending += data
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        data, self._pending = self._pending, b""
+        if data and not self.is_closing():
+            self._transport.write(data)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
+class _Protocol(HttpToolsProtocol):
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(cast(asyncio.Transport, _JoinedWrites(transport)))
+
+
 class Listener(uvicorn.Server):
     def __init__(self, app: ASGIApp, tls: ssl.SSLContext) -> None:
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=_Protocol,
             ws="none",
             lifespan="off",
             interface="asgi3",
