@@ -2,10 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import aiohttp
@@ -14,8 +14,10 @@ import msgspec
 from webhook import __version__
 from webhook.cluster.credentials import Credentials, load_credentials
 from webhook.cluster.errors import ApiError, Unreachable
-from webhook.graph.fields import Json, items, text
+from webhook.graph.fields import Json, items, resource_version, text
 from webhook.graph.refs import ApiKind
+
+T = TypeVar("T")
 
 FIELD_MANAGER = "pruneguard"
 REQUEST_SECONDS = 30
@@ -37,6 +39,20 @@ def _segment(name: str) -> str:
     if name in (".", "..") or "/" in name or "%" in name:
         raise ApiError(404, f"{name!r} cannot be the name of an object")
     return quote(name, safe="", errors="replace")
+
+
+class Page(msgspec.Struct):
+    """Decoded whole, a page would take ten times its size in memory."""
+
+    metadata: Json
+    items: list[msgspec.Raw] | None = None
+
+    @property
+    def version(self) -> int:
+        return resource_version({"metadata": self.metadata})
+
+    def objects(self) -> Iterator[Json]:
+        return (msgspec.json.decode(item, type=Json) for item in self.items or ())
 
 
 class Api:
@@ -90,17 +106,29 @@ class Api:
         accept: str = JSON,
         content_type: str = JSON,
     ) -> Json:
-        """Waits and tries again, a few times, when the API server says that it is overloaded."""
         data = None if body is None else msgspec.json.encode(body)
+        return await self._call(
+            Json, method, path, {"Accept": accept, "Content-Type": content_type}, query, data
+        )
+
+    async def _call(
+        self,
+        shape: type[T],
+        method: str,
+        path: str,
+        headers: dict[str, str],
+        query: Mapping[str, str] | None,
+        data: bytes | None = None,
+    ) -> T:
+        """Waits and tries again, a few times, when the API server says that it is overloaded."""
         timeout = aiohttp.ClientTimeout(total=REQUEST_SECONDS, sock_connect=5)
         tries = 0
         while True:
-            headers = {"Accept": accept, "Content-Type": content_type}
             try:
                 async with self._open(
                     method, path, headers, params=query, data=data, timeout=timeout
                 ) as answer:
-                    return msgspec.json.decode(await answer.read(), type=Json)
+                    return msgspec.json.decode(await answer.read(), type=shape)
             except ApiError as error:
                 tries += 1
                 if error.code != 429 or tries == THROTTLED_TRIES:
@@ -145,14 +173,14 @@ class Api:
         metadata_only: bool = False,
         labels: str = "",
         size: int = 500,
-    ) -> AsyncIterator[Json]:
+    ) -> AsyncIterator[Page]:
         """A consistent list, a page at a time. Items carry no `kind` or `apiVersion`."""
         query = {"limit": str(size), "labelSelector": labels}
         accept = METADATA_LIST if metadata_only else JSON
         while True:
-            page = await self.request("GET", path_of(kind, namespace), query=query, accept=accept)
-            query["continue"] = text(page, "metadata", "continue")  # first: the caller may empty the page
+            page = await self._call(Page, "GET", path_of(kind, namespace), {"Accept": accept}, query)
             yield page
+            query["continue"] = text(page.metadata, "continue")
             if not query["continue"]:
                 return
 
@@ -160,7 +188,7 @@ class Api:
         self, kind: ApiKind, namespace: str = "", *, metadata_only: bool = False, labels: str = ""
     ) -> list[Json]:
         pages = self.pages(kind, namespace, metadata_only=metadata_only, labels=labels)
-        return [item async for page in pages for item in items(page, "items")]
+        return [item async for page in pages for item in page.objects()]
 
     async def watch(
         self, kind: ApiKind, namespace: str, query: Mapping[str, str], *, metadata_only: bool, silence: float

@@ -18,7 +18,7 @@ from webhook.graph.node import Node, Tie
 from webhook.graph.refs import CRD, RELEASE, SECRET, ApiKind, Ref
 from webhook.profiles.catalog import Catalog
 
-PARALLEL_LISTS = 3
+PARALLEL_LISTS = 2
 PARALLEL_READS = 16
 
 
@@ -109,8 +109,8 @@ class Mirror:
             )
             try:
                 async for page in pages:
-                    version = resource_version(page)
-                    for body in items(page, "items"):
+                    version = page.version
+                    for body in page.objects():
                         present.add(_identity(body))
                         self._correct(kind, body)
             except ApiError as error:
@@ -183,7 +183,7 @@ class Mirror:
             kind,
             _KindSink(self, kind.kind),
             metadata_only=not whole,
-            page_size=20 if kind.kind == CRD else 250 if whole else 500,
+            page_size=5 if kind.kind == CRD else 200 if whole else 500,
             seconds=self._watch_seconds,
             lists=self._lists,
         )

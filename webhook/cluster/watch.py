@@ -9,7 +9,7 @@ from typing import Protocol
 from webhook.cluster.api import Api
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.log import log_failure
-from webhook.graph.fields import Json, dig, items, resource_version, text
+from webhook.graph.fields import Json, dig, resource_version, text
 from webhook.graph.refs import ApiKind
 
 LATEST = 1 << 63
@@ -78,14 +78,13 @@ class Watch:
                 labels=self.labels,
                 size=self.page_size,
             ):
-                version = resource_version(page)
+                version = page.version
                 if version < self.version:  # etcd has been restored, so what is known is from the future
                     self.version = 0
                     self.sink.listed(set(), LATEST)
-                for body in items(page, "items"):
+                for body in page.objects():
                     present.add((text(body, "metadata", "namespace"), text(body, "metadata", "name")))
                     self.sink.put(body)
-                page.clear()  # or it would stay in memory while the next one is decoded
         self.version = version
         self.sink.listed(present, version)
 

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import Any
 
 from webhook.graph.fields import Json, mapping, text
-from webhook.graph.node import Link, Node, Relation, Tie, Workload
+from webhook.graph.node import Link, Node, Relation, Rules, Selector, Tie, Workload
 from webhook.graph.refs import CRD, NAMESPACE, RELEASE, WORKLOADS, Ref
 from webhook.profiles import core
 from webhook.profiles.expressions import Test, Value, matches
@@ -43,6 +44,12 @@ def program_ref(program: str) -> Ref:
 @lru_cache(maxsize=4096)
 def _shared_link(relation: Relation, kind: str, namespace: str, name: str) -> Link:
     return Link(relation, Ref(kind, namespace, name))
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _shared(value: Any) -> Any:
+    """One copy of what is equal. Neighbours in a list, such as a workload's Pods, have much in common."""
+    return value
 
 
 class Catalog:
@@ -133,6 +140,9 @@ class Catalog:
         for state in self._field_states.get(kind, ()):
             if state.applies(body):
                 node.tags += (state.state,)
+        node.links, node.owners, node.finalizers = map(_shared, (node.links, node.owners, node.finalizers))
+        if isinstance(node.facts, Rules | Selector | Workload):
+            node.facts = _shared(node.facts)
         return node
 
     def _label_links(self, ref: Ref, labels: Json) -> tuple[Link, ...]:
