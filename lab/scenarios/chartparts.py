@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from lab.api import Object
+from lab.standins import metadata as standins
 
 RBAC = "rbac.authorization.k8s.io"
 IDLE_IMAGE = "lab.invalid/app"
@@ -11,8 +12,7 @@ IDLE_IMAGE = "lab.invalid/app"
 def manifest(
     api_version: str, kind: str, name: str, namespace: str | None = None, **fields: object
 ) -> Object:
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+    return standins.manifest(f"{api_version}/{kind}", name, namespace, **fields)
 
 
 def annotated(obj: Object, annotations: Mapping[str, str]) -> Object:

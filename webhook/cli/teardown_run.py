@@ -10,17 +10,16 @@ from webhook.cli.snapshot import Snapshot, connect
 from webhook.cli.teardown_helm import uninstall
 from webhook.cli.teardown_wait import wait_until_gone
 from webhook.cli.terminal import Terminal
+from webhook.cluster.access import may
 from webhook.cluster.api import Api
 from webhook.cluster.errors import ApiError
-from webhook.graph.fields import Json, dig, text
+from webhook.graph.fields import Json, text
 from webhook.graph.node import Node
-from webhook.graph.refs import NAMESPACE, RELEASE, ApiKind, Ref
+from webhook.graph.refs import NAMESPACE, RELEASE, Ref
 from webhook.teardown.cascade import Cascade
 from webhook.teardown.order import Step
 from webhook.teardown.plan import Plan
 from webhook.teardown.suspension import Unsuspended, deletion_patch, suspend_patch, undo_patch
-
-OWN_ACCESS = ApiKind("SelfSubjectAccessReview.authorization.k8s.io", "v1", "selfsubjectaccessreviews", False)
 
 
 class Run:
@@ -59,13 +58,7 @@ class Run:
         wanted = [("patch", node.ref) for node in self._confirmed.suspensions]
         wanted += [("delete", step.node.ref) for step in self._confirmed.steps if not step.node.deleting]
         for verb, ref in (pair for pair in wanted if pair[1].kind != RELEASE):
-            kind = self._kinds[ref.kind]
-            namespace = ref.name if ref.kind == NAMESPACE else ref.namespace
-            about = {"group": kind.group, "resource": kind.plural, "namespace": namespace, "name": ref.name}
-            review = await self._api.create(
-                OWN_ACCESS, {"spec": {"resourceAttributes": {"verb": verb, **about}}}
-            )
-            if dig(review, "status", "allowed") is not True:
+            if not await may(self._api, verb, self._kinds[ref.kind], ref):
                 raise BadInput(f"nothing was deleted: you may not {verb} {ref}")
 
     async def _plan_the_rest(self) -> Plan | None:

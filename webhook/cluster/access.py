@@ -2,7 +2,7 @@
 
 from webhook.cluster.api import Api
 from webhook.graph.fields import Json, dig
-from webhook.graph.refs import ApiKind, Ref
+from webhook.graph.refs import NAMESPACE, ApiKind, Ref
 
 _REVIEWS = ApiKind("SubjectAccessReview.authorization.k8s.io", "v1", "subjectaccessreviews", False)
 _SELF_REVIEWS = ApiKind(
@@ -11,9 +11,11 @@ _SELF_REVIEWS = ApiKind(
 
 
 async def may(api: Api, verb: str, kind: ApiKind, target: Ref, account: Ref | None = None) -> bool:
-    """Whether a ServiceAccount, or else pruneguard itself, has that right."""
+    """Whether a ServiceAccount, or else the caller itself, has that right."""
     attributes = {"verb": verb, "group": kind.group, "resource": kind.plural}
-    spec: Json = {"resourceAttributes": attributes | {"namespace": target.namespace, "name": target.name}}
+    # A request for one Namespace is authorised as if it were made inside it.
+    namespace = target.name if target.kind == NAMESPACE else target.namespace
+    spec: Json = {"resourceAttributes": attributes | {"namespace": namespace, "name": target.name}}
     if account:
         spec["user"] = f"system:serviceaccount:{account.namespace}:{account.name}"
         spec["groups"] = [
