@@ -57,7 +57,9 @@ class Observer:
         return ALLOW
 
     def _is_known(self, claim: _Claim) -> bool:
-        observation = self._context.graph.records.get(Observation, f"{claim.target.kind} {claim.finalizer}")
+        observation = self._context.graph.records.get(
+            Observation, Observation.key_for(claim.target.kind, claim.finalizer)
+        )
         return observation is not None and self._controller(claim) in observation.controllers
 
     def _lineage(self, pod: Ref) -> list[Node]:
@@ -130,7 +132,7 @@ class Observer:
             others.sort(key=lambda one: context.graph.get(one.workload) is not None)
             return Observation(kind, claim.finalizer, (*others, controller)[-MAX_CONTROLLERS:])
 
-        await context.store.update(Observation, f"{kind} {claim.finalizer}", add)
+        await context.store.update(Observation, Observation.key_for(kind, claim.finalizer), add)
         log("observed", kind=kind, finalizer=claim.finalizer, controller=str(controller.workload))
 
 

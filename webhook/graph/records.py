@@ -32,9 +32,13 @@ class Observation(Stored, frozen=True):
     finalizer: str
     controllers: tuple[Controller, ...]
 
+    @staticmethod
+    def key_for(kind: str, finalizer: str) -> str:
+        return f"{kind} {finalizer}"
+
     @property
     def key(self) -> str:
-        return f"{self.kind} {self.finalizer}"
+        return self.key_for(self.kind, self.finalizer)
 
 
 class Passage(Stored, frozen=True):

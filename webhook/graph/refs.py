@@ -61,6 +61,11 @@ class ApiKind(NamedTuple):
         return self.kind.partition(".")[2]
 
     @property
+    def crd(self) -> Ref:
+        """The CRD that defines it, if it is a custom kind."""
+        return Ref(CRD, "", f"{self.plural}.{self.group}")
+
+    @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
 

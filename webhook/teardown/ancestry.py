@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from webhook.graph.node import Node
 from webhook.graph.records import Deferral
-from webhook.graph.refs import CRD, NAMESPACE, RELEASE, Ref, namespace_ref
+from webhook.graph.refs import NAMESPACE, RELEASE, Ref, namespace_ref
 from webhook.graph.releases import release_of, uninstalls
 from webhook.teardown.cascade import FOREGROUND, ORPHAN, live_owners, prunes
 from webhook.teardown.view import View
@@ -46,7 +46,7 @@ class Ancestry:
         if ref.namespace and ref.kind != RELEASE:
             found += graph.find([namespace_ref(ref.namespace)])
         if kind := graph.kinds.get(ref.kind):
-            found += graph.find([Ref(CRD, "", f"{kind.plural}.{kind.group}")])
+            found += graph.find([kind.crd])
         return found
 
     def holders(self, node: Node) -> list[Node]:

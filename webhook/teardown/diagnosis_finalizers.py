@@ -92,7 +92,7 @@ def _gone(needs: Needs, node: Node, finalizer: str, symptoms: Symptoms) -> _Faul
 
 
 def _controller_names(view: View, node: Node, finalizer: str) -> list[str]:
-    observation = view.graph.records.get(Observation, f"{node.ref.kind} {finalizer}")
+    observation = view.graph.records.get(Observation, Observation.key_for(node.ref.kind, finalizer))
     if observation is not None and observation.controllers:
         return [str(seen.workload) for seen in observation.controllers]
     return [

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from webhook.graph import refs
 from webhook.graph.grants import grant_of
 from webhook.graph.node import Link, Node, Relation, Selector, Tie, Workload
-from webhook.graph.refs import ApiKind, Ref
+from webhook.graph.refs import ApiKind
 from webhook.profiles.catalog import controller_ref
 from webhook.teardown.ancestry import Ancestry
 from webhook.teardown.cascade import owned
@@ -81,7 +81,7 @@ class Edges:
 
     def definition(self, node: Node) -> Node | None:
         kind: ApiKind | None = self.view.graph.kinds.get(node.ref.kind)
-        return self.view.get(Ref(refs.CRD, "", f"{kind.plural}.{kind.group}")) if kind else None
+        return self.view.get(kind.crd) if kind else None
 
     def backends_of(self, workload: Node) -> list[Node]:
         """The Services that select a workload, and that something refers to."""

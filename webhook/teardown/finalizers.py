@@ -79,7 +79,7 @@ class Finalizers:
             for rule in view.catalog.controllers_for(*key)
             for workload in view.linked(Tie.CONTROLS, controller_ref(rule.name))
         ]
-        observation = view.graph.records.get(Observation, " ".join(key))
+        observation = view.graph.records.get(Observation, Observation.key_for(*key))
         for seen in observation.controllers if observation else ():
             found += view.find([seen.workload])
             # An operator that is renamed or moved does not add its finalizers again.
