@@ -9,13 +9,14 @@ cascades:
     each: status.resources
     takes: {kind: "{item.kind}", group: "{item.group}", name: "{item.name}", namespace: "{item.namespace}"}
     onDelete:
-      when: &cascades
+      when:
         metadata.finalizers:
           - contains: resources-finalizer.argocd.argoproj.io
           - contains: resources-finalizer.argocd.argoproj.io/foreground
           - contains: resources-finalizer.argocd.argoproj.io/background
+      unless: {spec.syncPolicy.syncOptions: {contains: Delete=false}}
     recreates:
-      when: {spec.syncPolicy.automated.selfHeal: true}
+      when: {spec.syncPolicy.automated.selfHeal: true, spec.syncPolicy.automated.enabled: [true, null]}
     skip:
       kinds: CustomResourceDefinition.apiextensions.k8s.io
       marks:
@@ -27,8 +28,19 @@ cascades:
 
 needs:
   - kind: Application.argoproj.io
-    when: *cascades
-    provider: {kind: AppProject.argoproj.io, name: "{spec.project}", namespace: "{status.controllerNamespace}"}
+    when:
+      metadata.finalizers:
+        - contains: resources-finalizer.argocd.argoproj.io
+        - contains: resources-finalizer.argocd.argoproj.io/foreground
+        - contains: resources-finalizer.argocd.argoproj.io/background
+        - contains: pre-delete-finalizer.argocd.argoproj.io
+        - contains: pre-delete-finalizer.argocd.argoproj.io/cleanup
+        - contains: post-delete-finalizer.argocd.argoproj.io
+        - contains: post-delete-finalizer.argocd.argoproj.io/cleanup
+    provider:
+      kind: AppProject.argoproj.io
+      name: ["{spec.project}", default]
+      namespace: "{status.controllerNamespace}"
     reason: Argo CD needs to delete the application's resources
     protectedBy: resources-finalizer.argocd.argoproj.io
 
@@ -37,5 +49,12 @@ controllers:
     finalizers: "*.argocd.argoproj.io*"
     kinds: [Application.argoproj.io, AppProject.argoproj.io]
     workload: [{labels: {app.kubernetes.io/name: argocd-application-controller}}, {name: argocd-application-controller}]
+  - name: argocd-applicationset
+    finalizers: resources-finalizer.argocd.argoproj.io
+    kinds: ApplicationSet.argoproj.io
+    workload:
+      - labels: {app.kubernetes.io/name: argocd-applicationset-controller}
+      - name: argocd-applicationset-controller
 
-appliers: argocd-controller
+# The last two put finalizers on Applications, for the application controller to remove.
+appliers: [argocd-controller, argocd-server, argocd-applicationset-controller]

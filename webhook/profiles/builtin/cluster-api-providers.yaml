@@ -1,16 +1,28 @@
 version: 1
 name: cluster-api-aws
 needs:
-  - kind:
+  - &identity
+    kind:
       - AWSCluster.infrastructure.cluster.x-k8s.io
       - AWSManagedControlPlane.controlplane.cluster.x-k8s.io
-      - ROSAControlPlane.controlplane.cluster.x-k8s.io
+    unless: &recreated {spec.identityRef.kind: AWSClusterControllerIdentity}
     provider:
       kind: "{spec.identityRef.kind}"
       group: infrastructure.cluster.x-k8s.io
       name: "{spec.identityRef.name}"
       clusterScoped: true
     reason: Cluster API needs to delete the cluster's AWS resources
+  # The provider recreates this identity for those two kinds, but not for ROSA's.
+  - {<<: *identity, when: *recreated, unless: [], replaceable: true}
+  - <<: *identity
+    kind:
+      - ROSAControlPlane.controlplane.cluster.x-k8s.io
+      - ROSANetwork.infrastructure.cluster.x-k8s.io
+      - ROSARoleConfig.infrastructure.cluster.x-k8s.io
+    unless: []
+  - kind: [ROSAControlPlane.controlplane.cluster.x-k8s.io, ROSARoleConfig.infrastructure.cluster.x-k8s.io]
+    provider: {kind: Secret, name: "{spec.credentialsSecretRef.name}"}
+    reason: Cluster API needs to delete the cluster's OpenShift resources
 uses:
   - kind: AWSClusterRoleIdentity.infrastructure.cluster.x-k8s.io
     provider:
@@ -38,11 +50,16 @@ needs:
     reason: Cluster API needs to delete the cluster's Azure resources
 uses:
   - kind: AzureClusterIdentity.infrastructure.cluster.x-k8s.io
+    unless:  # these never read the Secret, even if they name one
+      - spec.type: [WorkloadIdentity, UserAssignedMSI]
+      - {spec.type: ServicePrincipalCertificate, spec.certPath: {exists: true}}
     provider: {kind: Secret, name: "{spec.clientSecret.name}", namespace: "{spec.clientSecret.namespace}"}
 controllers:
   - name: cluster-api-azure
-    finalizers: azure*.cluster.x-k8s.io*
-    workload:
+    # It also puts two of Cluster API's own finalizers on its kinds.
+    finalizers: [azure*.cluster.x-k8s.io*, cluster.cluster.x-k8s.io, machinepool.cluster.x-k8s.io]
+    kinds: Azure*.infrastructure.cluster.x-k8s.io
+    workload:  # Azure Service Operator is installed with it, and removes none of these
       - {name: "*capz*", labels: {cluster.x-k8s.io/provider: infrastructure-azure}}
       - name: capz-controller-manager
 ---
@@ -75,7 +92,9 @@ name: cluster-api-openstack
 needs:
   - kind: &openstack
       - OpenStackCluster.infrastructure.cluster.x-k8s.io
+      - OpenStackFloatingIPPool.infrastructure.cluster.x-k8s.io
       - OpenStackMachine.infrastructure.cluster.x-k8s.io
+      - OpenStackServer.infrastructure.cluster.x-k8s.io
     unless: {spec.identityRef.type: ClusterIdentity}
     provider: {kind: Secret, name: "{spec.identityRef.name}"}
     reason: Cluster API needs to delete the cluster's OpenStack resources
