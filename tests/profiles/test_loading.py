@@ -40,6 +40,36 @@ def test_the_error_is_one_line_that_names_the_cause(content, message):
     assert message in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("written", "right"),
+    [
+        *((written, "Secret") for written in ("SECRET", "secret", "secrets", "Secrets")),
+        ("Configmap", "ConfigMap"),
+        ("Deployment", "Deployment.apps"),
+        ("deployments.apps", "Deployment.apps"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("rules", "field"),
+    [
+        ("uses: [{kind: %s, provider: {kind: A.b, name: x}}]", "uses.0.kind.0"),
+        ("uses: [{kind: A.b, provider: {kind: %s, name: x}}]", "uses.0.provider.kind"),
+        ("cascades: [{kind: A.b, takes: {kind: %s, name: x}}]", "cascades.0.takes.kind"),
+        ("controllers: [{name: x, finalizers: x, kinds: %s, workload: {name: x}}]", "controllers.0.kinds.0"),
+    ],
+)
+def test_a_misspelt_well_known_kind_is_given_its_right_spelling(rules, field, written, right):
+    with pytest.raises(BadProfile) as raised:
+        parse_profiles("mine.yaml", (HEAD + rules % written).encode())
+    assert str(raised.value) == f"profile mine.yaml: {field}: {written!r} would never match: write {right}"
+
+
+@pytest.mark.parametrize("kind", ["Deployment, group: apps", "Secrets.example.com", "Job.batch.volcano.sh"])
+def test_a_well_known_name_loads_with_a_group(kind):
+    (profile,) = parse_profiles("mine.yaml", (NEED.replace("Secret", kind) % "x").encode())
+    assert profile.needs[0].provider.kind == (kind.partition(",")[0],)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_profile_reads_the_same_as_windows_saves_it(encoding):
     content = NEED % "{spec.name}"

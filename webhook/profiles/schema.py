@@ -4,10 +4,19 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from webhook.graph import refs
 from webhook.graph.node import Until
-from webhook.graph.refs import SECRET
 from webhook.profiles.expressions import (
     Condition,
     Expected,
@@ -20,6 +29,22 @@ from webhook.profiles.expressions import (
     template_paths,
 )
 
+_WELL_KNOWN = (
+    *(refs.NAMESPACE, refs.SECRET, refs.CONFIG_MAP, refs.SERVICE, refs.ACCOUNT, "PersistentVolumeClaim"),
+    *(refs.POD, refs.JOB, "CronJob.batch", refs.REPLICA_SET, *refs.WORKLOADS, *refs.ROLES, *refs.BINDINGS),
+    *(refs.LEASE, refs.CRD, refs.API_SERVICE, refs.VALIDATING_WEBHOOKS, refs.MUTATING_WEBHOOKS, refs.RELEASE),
+)
+
+
+def _well_spelt(kind: str) -> str:
+    """A well-known kind in another case, in the plural or without its group would never match."""
+    name, _, group = kind.lower().partition(".")
+    for known in _WELL_KNOWN:
+        known_name, _, known_group = known.lower().partition(".")
+        if kind != known and name in (known_name, f"{known_name}s") and group in ("", known_group):
+            raise ValueError(f"{kind!r} would never match: write {known}")
+    return kind
+
 
 def _valid_kind(kind: str) -> str:
     if not re.fullmatch(r"[A-Z][A-Za-z0-9]*(\.[a-z0-9-]+)*", kind):
@@ -29,25 +54,27 @@ def _valid_kind(kind: str) -> str:
 
 Text = Annotated[str, StringConstraints(strict=True, min_length=1, max_length=300)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
-Kind = Annotated[Text, AfterValidator(_valid_kind)]
+KindPattern = Annotated[Text, AfterValidator(_well_spelt)]
+Kind = Annotated[KindPattern, AfterValidator(_valid_kind)]
 Kinds = Annotated[tuple[Kind, ...], BeforeValidator(as_list)]
 
 
 class Target(Strict):
     """Another object, named by fields of this one."""
 
+    group: Templates = ()  # before `kind`, whose check reads it
     kind: Templates = Field(min_length=1)
-    group: Templates = ()
     name: Templates = Field(min_length=1)
     namespace: Templates = ()
     cluster_scoped: StrictBool = False
 
-    @model_validator(mode="after")
-    def _literal_kinds_are_kinds(self) -> Self:
-        for kind in self.kind:
+    @field_validator("kind")
+    @classmethod
+    def _literal_kinds_are_kinds(cls, kinds: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        for kind in kinds:
             if "{" not in kind:
-                _valid_kind(kind)
-        return self
+                _valid_kind(kind if info.data.get("group") else _well_spelt(kind))
+        return kinds
 
     def paths(self) -> Iterator[tuple[str, ...]]:
         return template_paths(self.kind + self.group + self.name + self.namespace)
@@ -75,7 +102,7 @@ class KindRule(Conditional):
 
     @model_validator(mode="after")
     def _leaves_secret_data_alone(self) -> Self:
-        if SECRET in self.kind and self.reads_body():
+        if refs.SECRET in self.kind and self.reads_body():
             raise ValueError("a rule may read only the metadata of a Secret")
         return self
 
@@ -158,7 +185,7 @@ class ControllerRule(Strict):
 
     name: Text
     finalizers: Texts = Field(min_length=1)
-    kinds: Texts = ("*",)
+    kinds: Annotated[tuple[KindPattern, ...], BeforeValidator(as_list)] = ("*",)
     workload: Annotated[tuple[WorkloadMatch, ...], BeforeValidator(as_list)] = Field(min_length=1)
 
 
