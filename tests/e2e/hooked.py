@@ -1,6 +1,5 @@
 """Releases with hooks, and what the tests of hooks read from them."""
 
-import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -71,13 +70,17 @@ def wait_until_swept(lab, namespace):
     wait_for(lambda: not is_recorded(lab, namespace), f"the sweep of {namespace} to end")
 
 
-def wait_for_report(release, reason, text):
-    def report():
-        return next((message for message in release.events(reason) if text in message), None)
+def wait_for_report(release, reason, *texts):
+    """Until each text is in some Event. How a report is divided among Events depends on timing."""
 
-    with contextlib.suppress(TimeoutError):
-        return wait_for(report, reason, 30)
-    raise AssertionError(f"no {reason} Event says {text!r}: {release.events(reason)}")
+    def missing():
+        messages = release.events(reason)
+        return [text for text in texts if not any(text in message for message in messages)]
+
+    try:
+        wait_for(lambda: not missing(), reason)
+    except TimeoutError:
+        raise AssertionError(f"no {reason} Event says {missing()}: {release.events(reason)}") from None
 
 
 def warned(lab):

@@ -44,12 +44,12 @@ def only_reports_litter(lab):
     with hook_litter.set_up(lab, 4, "audit") as release:
         release.uninstall()
 
-        report = wait_for_report(release, "Swept", "audit: would remove")
+        wait_for_report(release, "Swept", "audit: would remove")
         wait_until_swept(lab, release.namespace)
         left = [obj for obj in release.remaining() if not names([obj]) <= release.data]
         assert len(left) == 6
         for obj in left:
-            assert f"{obj['kind']} {release.namespace}/{obj['metadata']['name']}" in report
+            wait_for_report(release, "Swept", f"{obj['kind']} {release.namespace}/{obj['metadata']['name']}")
             assert not any("pruneguard" in key for key in obj["metadata"]["annotations"])
 
 
@@ -71,9 +71,9 @@ def only_reports_leases(lab):
         holders = release.holders()
         release.uninstall()
 
-        report = wait_for_report(release, "Swept", "audit: would remove")
+        wait_for_report(release, "Swept", "audit: would remove", *holders)
 
-        assert all(name in report for name in holders)
+        wait_until_swept(lab, release.namespace)
         assert release.holders() == holders
 
 

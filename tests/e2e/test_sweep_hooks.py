@@ -91,9 +91,13 @@ def test_what_is_failed_kept_in_use_or_owns_a_volume_stays(lab, guard):
 
         release.uninstall("--no-hooks")
 
-        report = wait_for_report(release, "LeftoversKept", "failed (it is a delete hook that failed)")
-        assert "kept (it is marked to be kept)" in report
-        assert f"backup (PersistentVolumeClaim {namespace}/dump would go with it)" in report
+        wait_for_report(
+            release,
+            "LeftoversKept",
+            "failed (it is a delete hook that failed)",
+            "kept (it is marked to be kept)",
+            f"backup (PersistentVolumeClaim {namespace}/dump would go with it)",
+        )
         assert len(release.remaining()) == len(manifests)
         lab.api.delete(*address(borrower))
         release.kubelet.release(*lab.api.list("Pod", namespace, labels="job-name=running"))
@@ -115,9 +119,7 @@ def test_hooks_older_than_the_opt_in_go_only_if_nobody_else_can_own_them(lab, gu
 
         release.uninstall()
 
-        assert "ties it to the release" in wait_for_report(
-            release, "LeftoversKept", "another release may list it"
-        )
+        wait_for_report(release, "LeftoversKept", "ties it to the release", "another release may list it")
         assert names(release.remaining()) == names([shared, role])
 
 

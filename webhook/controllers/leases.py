@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from webhook.cluster.discovery import LEASES
 from webhook.controllers.context import Context
-from webhook.graph.fields import timestamp
+from webhook.graph.fields import Json, timestamp
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import POD, Ref
 from webhook.hooks.holders import is_pod_of, remaining_pods
@@ -31,13 +31,13 @@ class LeaseSweep:
         namespace, clock = uninstall.release.namespace, self._context.clock
         if namespace in SYSTEM_NAMESPACES or not (uninstall.pods or uninstall.pod_makers):
             return None
-        if pods != self._pods or any(due <= clock() for _, due in self._suspects.values()):
-            suspects = {}
-            for lease in map(read_lease, await self._context.api.list_all(LEASES, namespace)):
-                if lease.uid in self._settled or not await self._is_abandoned(uninstall, lease):
-                    continue
-                version, due = self._suspects.get(lease.uid, (lease.version, clock() + QUIET_SECONDS))
-                if version == lease.version and due > clock():
+        now = clock()
+        if pods != self._pods or any(due <= now for _, due in self._suspects.values()):
+            abandoned = await self._abandoned(uninstall)
+            suspects, quiet_until = {}, clock() + QUIET_SECONDS
+            for lease in abandoned:
+                version, due = self._suspects.get(lease.uid, (lease.version, quiet_until))
+                if version == lease.version and due > now:
                     suspects[lease.uid] = (version, due)
                     continue
                 if version == lease.version:
@@ -46,15 +46,23 @@ class LeaseSweep:
             self._pods, self._suspects = pods, suspects
         return min((max(due - clock(), 0.0) for _, due in self._suspects.values()), default=None)
 
-    async def _is_abandoned(self, uninstall: Uninstall, lease: Lease) -> bool:
-        graph = self._context.graph
-        if lease.claimed or not graph.knows(POD):
-            return False
+    async def _abandoned(self, uninstall: Uninstall) -> list[Lease]:
+        """Each Pod is read once, so that its Leases go, and are reported, together."""
+        api, graph, namespace = self._context.api, self._context.graph, uninstall.release.namespace
+        listed = map(read_lease, await api.list_all(LEASES, namespace))
+        leases = [lease for lease in listed if not lease.claimed and lease.uid not in self._settled]
+        if not graph.knows(POD):
+            return []
+        names = {lease.holder for lease in leases if lease.holder and is_pod_of(uninstall, lease.holder)}
+        holders = {name: await api.get(graph.kinds[POD], namespace, name) for name in names}
+        return [lease for lease in leases if self._is_abandoned(uninstall, lease, holders)]
+
+    def _is_abandoned(self, uninstall: Uninstall, lease: Lease, holders: dict[str, Json | None]) -> bool:
         if not lease.holder:  # a Pod that stops gracefully may give its Lease up
-            return lease.uid in uninstall.leases and not remaining_pods(graph, uninstall)
-        if not is_pod_of(uninstall, lease.holder):
+            return lease.uid in uninstall.leases and not remaining_pods(self._context.graph, uninstall)
+        if lease.holder not in holders:
             return False
-        pod = await self._context.api.get(graph.kinds[POD], lease.ref.namespace, lease.holder)
+        pod = holders[lease.holder]
         if pod is None or has_finished(self._context.mirror.node(POD, pod)):
             return True
         # The reinstalled StatefulSet's Pod has the name of the one that last renewed the Lease.
