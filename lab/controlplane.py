@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from lab.api import Api, ApiError
 from lab.binaries import binary
+from lab.etcd import Etcd
 from lab.sandbox import Child, Sandbox, free_port
 from lab.wait import wait_for
 
@@ -28,7 +29,7 @@ _USERS = {
 class ControlPlane:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        self._etcd_url = f"http://127.0.0.1:{free_port()}"
+        self.etcd = Etcd(sandbox.folder / "etcd")
         self._port = free_port()
         self._children: dict[str, Child] = {}
         self._key = sandbox.folder / "server.key"
@@ -59,23 +60,15 @@ class ControlPlane:
         return path
 
     def start_etcd(self) -> None:
-        peer = f"http://127.0.0.1:{free_port()}"
-        self._start(
-            "etcd",
-            f"--data-dir={self._sandbox.folder / 'etcd'}",
-            f"--listen-client-urls={self._etcd_url}",
-            f"--advertise-client-urls={self._etcd_url}",
-            f"--listen-peer-urls={peer}",
-            f"--initial-advertise-peer-urls={peer}",
-            f"--initial-cluster=default={peer}",
-            "--unsafe-no-fsync",
-            f"--quota-backend-bytes={4 << 30}",
-        )
+        self._start("etcd", *self.etcd.flags)
+
+    def stop_etcd(self) -> None:
+        self._children.pop("etcd").kill()
 
     def start_api_server(self, *flags: str) -> None:
         self._start(
             "kube-apiserver",
-            f"--etcd-servers={self._etcd_url}",
+            f"--etcd-servers={self.etcd.url}",
             "--bind-address=127.0.0.1",
             f"--secure-port={self._port}",
             "--advertise-address=127.0.0.1",

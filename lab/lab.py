@@ -36,8 +36,8 @@ class Lab:
     kubeconfig: Path
     cleanup: contextlib.ExitStack
 
-    def __init__(self, crds: Iterable[Object] = ()) -> None:
-        self._crds = list(crds)
+    def __init__(self, crds: Iterable[Object] = (), api_server_flags: Iterable[str] = ()) -> None:
+        self._crds, self._api_server_flags = list(crds), list(api_server_flags)
 
     def __enter__(self) -> "Lab":
         with contextlib.ExitStack() as stack:
@@ -46,7 +46,7 @@ class Lab:
             self.api = stack.enter_context(contextlib.closing(plane.api))
             self.kubeconfig = plane.write_kubeconfig(Path(self.sandbox.env["KUBECONFIG"]), self.api.token)
             plane.start_etcd()
-            plane.start_api_server()
+            plane.start_api_server(*self._api_server_flags)
             # The garbage collector looks for new kinds when it starts, and then only every 30 s.
             self.install_crds(self._crds)
             plane.start_controllers()

@@ -11,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from lab.api import Object
 from lab.guard import EXECUTABLE
+from lab.reviews import review_of
 from lab.standins.container import Container
 
 _PROBE_SECONDS = 0.3
@@ -67,9 +68,15 @@ class Replica:
         return [line for line in lines if line["event"] == event]
 
     def metric(self, name: str, /, **labels: str) -> float:
-        families = text_string_to_metric_families(self._get("/metrics").data.decode())
+        families = text_string_to_metric_families(self._request("GET", "/metrics").data.decode())
         samples = (sample for family in families for sample in family.samples)
         return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+    def verdict(self, obj: Object) -> str:
+        """Its own `allow`, `warn` or `deny` on a dry run of deleting that object."""
+        review = json.dumps(review_of("DELETE", old=obj, dryRun=True))
+        response = self._request("POST", "/delete", review).json()["response"]
+        return "deny" if not response["allowed"] else "warn" if "warnings" in response else "allow"
 
     def certificate(self) -> str:
         return ssl.get_server_certificate((self.host, self.port))
@@ -78,17 +85,17 @@ class Replica:
         probe = self.container.spec.get("readinessProbe")
         if probe and time.monotonic() - self._probed > _PROBE_SECONDS:
             try:
-                self._ready = self._get(probe["httpGet"]["path"]).status == 200
+                self._ready = self._request("GET", probe["httpGet"]["path"]).status == 200
             except urllib3.exceptions.HTTPError:
                 self._ready = False
             self._probed = time.monotonic()
         return self._ready
 
-    def _get(self, path: str) -> urllib3.BaseHTTPResponse:
+    def _request(self, method: str, path: str, body: str | None = None) -> urllib3.BaseHTTPResponse:
         # A kubelet does not check a Pod's certificate. A bare connection, unlike a pool, does not warn of it.
         connection = urllib3.connection.HTTPSConnection(self.host, self.port, cert_reqs="NONE", timeout=10)
         try:
-            connection.request("GET", path)
+            connection.request(method, path, body, {"Content-Type": "application/json"})
             return connection.getresponse()
         except OSError as error:
             raise urllib3.exceptions.HTTPError(str(error)) from error

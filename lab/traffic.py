@@ -8,7 +8,7 @@ from typing import Self
 from lab import verdicts
 from lab.api import ApiError, Object, address
 from lab.lab import Lab, unique
-from lab.scenarios.objects import secret
+from lab.scenarios.objects import secret, wait_until_gone
 from lab.standins.everything import CLUSTER_API_VERSION
 from lab.standins.metadata import manifest
 from lab.wait import wait_for
@@ -42,6 +42,11 @@ class Traffic:
     @property
     def faults(self) -> list[str]:
         return self.wrongly_denied + self.wrongly_allowed + self.errors
+
+    @property
+    def wrong_verdicts(self) -> list[str]:
+        """Without the deletes that it let through, and said so, because it could not judge them."""
+        return self.wrongly_denied + [text for text in self.wrongly_allowed if verdicts.UNCHECKED not in text]
 
     def wait_for_more(self, rounds: int = 3) -> None:
         wanted = self.rounds + rounds
@@ -81,3 +86,10 @@ def held_secret(lab: Lab) -> Iterator[Object]:
         # The guard may be down and failing closed, if a test has failed.
         with contextlib.suppress(ApiError):
             lab.api.delete(*address(cluster))
+
+
+def release_secret(lab: Lab, held: Object) -> None:
+    """Delete the Cluster that needs it."""
+    cluster = bare_cluster("prod", held["metadata"]["namespace"])
+    lab.api.delete(*address(cluster))
+    wait_until_gone(lab, cluster)

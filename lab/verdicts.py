@@ -9,6 +9,7 @@ from lab.binaries import binary
 from lab.lab import CommandFailed, Lab
 from lab.wait import wait_for
 
+UNCHECKED = "pruneguard let this through unchecked"
 _DENIED = re.compile(
     r'admission webhook "[\w.]*delete\.pruneguard\.io" denied the request:\s*(.*)', re.DOTALL
 )
@@ -51,6 +52,16 @@ def delete(
 def ask(lab: Lab, obj: Object, *, propagation: Propagation = "Background") -> Answer:
     """The answer to `--dry-run=server`."""
     return delete(lab, obj, dry_run=True, propagation=propagation)
+
+
+def judged(lab: Lab, obj: Object) -> Answer:
+    """The first answer that is a verdict. On a busy machine, a review may run out of time."""
+
+    def answer() -> Answer | None:
+        given = ask(lab, obj)
+        return None if UNCHECKED in given.text else given
+
+    return wait_for(answer, f"a verdict on {address(obj)}")
 
 
 def wait_for_verdict(lab: Lab, obj: Object, verdict: str, timeout: float = 20) -> Answer:

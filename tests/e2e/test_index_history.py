@@ -1,53 +1,97 @@
-"""A watch that asks for history which the API server no longer has."""
+"""The shipped chart when etcd's history is compacted, or is set back to a backup."""
 
-import asyncio
+import shutil
 
-from lab.scenarios.chartparts import crd, manifest
-from webhook.cluster.api import Api
-from webhook.cluster.watch import Watch
-from webhook.graph.refs import ApiKind
+import pytest
 
-# The history of a custom kind begins when it is first served.
-RELICS = ApiKind("Relic.history.example.com", "v1", "relics", True)
+from lab import verdicts
+from lab.lab import MODE_LABEL, Lab
+from lab.scenarios.objects import secret
+from lab.shipped import Shipped
+from lab.standins import everything
+from lab.standins.metadata import manifest, marked
+from lab.traffic import Traffic, bare_cluster, held_secret, release_secret
+from lab.wait import wait_for
 
-
-class FallsBehind:
-    """A sink that, after the first list, sets its watch back to the cluster's first version."""
-
-    def __init__(self):
-        self.watch, self.codes, self.lists, self.recovered = None, [], [], asyncio.Event()
-
-    def put(self, body):
-        pass
-
-    remove = put
-
-    def listed(self, present, version):
-        self.lists.append(present)
-        if len(self.lists) == 1:
-            self.watch.version = 1
-        else:
-            self.recovered.set()
-
-    def failed(self, error):
-        self.codes.append(error.code)
+# The watch cache would answer from its own history, and hide etcd's.
+NO_CACHE = "--watch-cache=false"
 
 
-def test_it_gets_410_and_lists_again(lab):
-    namespace = lab.namespace("history")
-    lab.install_crds([crd("Relic", RELICS.group)])
-    lab.api.create(manifest(RELICS.api_version, "Relic", "kept", namespace))
+@pytest.fixture(scope="module")
+def lab():
+    """Not the shared one, whose controllers would not survive a restore."""
+    with Lab(crds=everything.crds(), api_server_flags=[NO_CACHE]) as lab:
+        yield lab
 
-    async def follow():
-        sink = FallsBehind()
-        async with Api.connect(lab.kubeconfig) as api, asyncio.TaskGroup() as group:
-            sink.watch = Watch(api, RELICS, sink, namespace)
-            running = group.create_task(sink.watch.run())
-            await asyncio.wait_for(sink.recovered.wait(), 30)
-            running.cancel()
-        return sink
 
-    sink = asyncio.run(follow())
+@pytest.fixture(scope="module")
+def shipped(lab):
+    with Shipped(lab, helm=3) as shipped:
+        shipped.deploy({"extraArgs": ["--watch-seconds=6"]})
+        yield shipped
 
-    assert 410 in sink.codes
-    assert (namespace, "kept") in sink.lists[1]
+
+def wait_until_all_say(lab, shipped, obj, verdict):
+    """The API server keeps to one replica, so each is asked by itself too."""
+    verdicts.wait_for_verdict(lab, obj, verdict, timeout=60)
+    for replica in shipped.replicas:
+        wait_for(lambda one=replica: one.verdict(obj) == verdict, f"{replica.name} to {verdict}")
+
+
+def test_both_replicas_list_again_when_history_is_compacted(lab, shipped):
+    replicas, failed_calls = shipped.replicas, shipped.failed_calls()
+    with held_secret(lab) as held, held_secret(lab) as released:
+        wait_until_all_say(lab, shipped, held, "deny")
+        wait_until_all_say(lab, shipped, released, "deny")
+        assert not any(line["code"] == 410 for line in shipped.logs("watch-lost"))
+
+        def have_lost_their_clusters():
+            lost = ({(line["kind"], line["code"]) for line in one.logs("watch-lost")} for one in replicas)
+            return all(("Cluster.cluster.x-k8s.io", 410) in kinds for kinds in lost)
+
+        with Traffic(lab, held) as traffic:
+            lab.control_plane.etcd.compact()
+            wait_for(have_lost_their_clusters, "each replica's watch to get 410")
+
+            release_secret(lab, released)
+            assert verdicts.judged(lab, released).verdict == "allow"
+            with held_secret(lab) as unseen:
+                wait_until_all_say(lab, shipped, unseen, "deny")
+
+    assert traffic.wrong_verdicts + traffic.errors == []
+    assert (shipped.replicas, shipped.failed_calls()) == (replicas, failed_calls)
+
+
+def guarded_secret(lab, name, mode):
+    lab.api.apply(marked(manifest("v1/Namespace", name), "labels", {MODE_LABEL: mode}))
+    lab.api.apply(bare_cluster("prod", name))
+    return lab.api.apply(secret("prod-ca", name))
+
+
+@pytest.mark.parametrize("bumped", [True, False], ids=["with a bumped revision", "with the backup's"])
+def test_a_restore_of_etcd_sets_the_verdicts_back(lab, shipped, bumped, tmp_path):
+    plane, suffix = lab.control_plane, str(bumped).lower()
+    audited = guarded_secret(lab, f"audited-{suffix}", "audit")
+    released = guarded_secret(lab, f"released-{suffix}", "enforce")
+    plane.stop_etcd()
+    shutil.copytree(plane.etcd.folder, tmp_path / "backup")
+    plane.start_etcd()
+    if not bumped:  # so far ahead that the backup stays behind
+        plane.etcd.bump(plane.etcd.advance() + 1000)
+    guarded_secret(lab, f"audited-{suffix}", "enforce")
+    release_secret(lab, released)
+    wait_until_all_say(lab, shipped, audited, "deny")
+    wait_until_all_say(lab, shipped, released, "allow")
+    latest = plane.etcd.advance()
+
+    plane.stop_api_server()
+    plane.stop_etcd()
+    shutil.rmtree(plane.etcd.folder)
+    shutil.move(tmp_path / "backup", plane.etcd.folder)
+    plane.start_etcd()
+    if bumped:
+        plane.etcd.bump(latest)
+    plane.start_api_server(NO_CACHE)
+
+    wait_until_all_say(lab, shipped, audited, "warn")
+    wait_until_all_say(lab, shipped, released, "deny")

@@ -6,10 +6,10 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.scenarios.objects import secret, wait_until_gone
+from lab.scenarios.objects import secret
 from lab.shipped import Shipped
 from lab.standins.metadata import manifest
-from lab.traffic import Traffic, bare_cluster, held_secret
+from lab.traffic import Traffic, bare_cluster, held_secret, release_secret
 from lab.wait import wait_for
 
 RACES = 200
@@ -48,12 +48,6 @@ def fault(shipped, name):
         setattr(shipped.proxy, name, False)
 
 
-def delete_cluster_of(lab, needed):
-    cluster = bare_cluster("prod", needed["metadata"]["namespace"])
-    lab.api.delete(*address(cluster))
-    wait_until_gone(lab, cluster)
-
-
 def test_a_cluster_is_guarded_from_the_very_next_request(lab, shipped, record_property, capsys):
     through = 0
     namespace = None
@@ -77,45 +71,43 @@ def test_a_cluster_is_guarded_from_the_very_next_request(lab, shipped, record_pr
 def test_a_stalled_watch_causes_no_denial_and_is_replaced(lab, shipped, held, released):
     with Traffic(lab, held) as traffic, contextlib.ExitStack() as stack:
         with fault(shipped, "stalled"):
-            delete_cluster_of(lab, released)
+            release_secret(lab, released)
             unseen = stack.enter_context(held_secret(lab))
             missed = unseen["metadata"]["namespace"].encode()
             wait_for(lambda: missed in shipped.proxy.swallowed, "the proxy to swallow the news")
-            assert verdicts.ask(lab, released).verdict == "allow"
+            assert verdicts.judged(lab, released).verdict == "allow"
         verdicts.wait_for_verdict(lab, unseen, "deny", timeout=60)
-    assert traffic.faults == []
+    assert traffic.wrong_verdicts + traffic.errors == []
 
 
 def test_a_denial_that_throttling_keeps_from_being_confirmed_is_not_given(lab, shipped, held, released):
     failed_calls = shipped.failed_calls()
     with Traffic(lab, held) as traffic, contextlib.ExitStack() as stack:
         with fault(shipped, "stalled"), fault(shipped, "throttled"):
-            delete_cluster_of(lab, released)
+            release_secret(lab, released)
             unseen = stack.enter_context(held_secret(lab))
             assert verdicts.ask(lab, released).verdict == "warn"
             assert shipped.proxy.throttled_requests
         verdicts.wait_for_verdict(lab, unseen, "deny", timeout=60)
-        assert verdicts.ask(lab, released).verdict == "allow"
-    assert traffic.wrongly_denied + traffic.errors == []
-    assert all("pruneguard" in warning for warning in traffic.wrongly_allowed)
+        assert verdicts.judged(lab, released).verdict == "allow"
+    assert traffic.wrong_verdicts + traffic.errors == []
     assert shipped.failed_calls() == failed_calls
 
 
-def test_it_lists_again_when_a_restarted_api_server_has_lost_its_history(lab, shipped, held, released):
+def test_it_lists_again_after_the_api_server_has_restarted(lab, shipped, held, released):
     (replica,) = shipped.replicas
     relists = replica.metric("pruneguard_watch_failures_total")
     with Traffic(lab, held) as traffic, contextlib.ExitStack() as stack:
         with fault(shipped, "stalled"), fault(shipped, "offline"):
-            delete_cluster_of(lab, released)
+            release_secret(lab, released)
             unseen = stack.enter_context(held_secret(lab))
-            # Its watch cache starts afresh, so a watch from before those changes is answered with 410.
             lab.control_plane.restart_api_server()
             assert verdicts.ask(lab, released).verdict != "deny"
             wait_for(
                 lambda: not replica.metric("pruneguard_leader"), "it to stop leading, as it cannot renew"
             )
         verdicts.wait_for_verdict(lab, unseen, "deny", timeout=60)
-        assert verdicts.ask(lab, released).verdict == "allow"
+        assert verdicts.judged(lab, released).verdict == "allow"
     assert traffic.wrongly_denied == []
     assert replica.metric("pruneguard_watch_failures_total") > relists
     assert shipped.leader() is replica

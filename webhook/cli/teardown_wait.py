@@ -25,7 +25,7 @@ class _Remaining:
 
     def __init__(self, kind: str, nodes: Sequence[Node], changed: Signal) -> None:
         self.nodes = {node.ref: node for node in nodes}
-        self.finalizers: dict[Ref, tuple[str, ...]] = {}
+        self.finalizers = {node.ref: node.finalizers for node in nodes}
         self.back: set[Ref] = set()  # there is a new object of that name
         self.error: ClusterError | None = None
         self.answered = False
@@ -35,7 +35,7 @@ class _Remaining:
     def _ref(self, body: Json) -> Ref:
         return Ref(self._kind, text(body, "metadata", "namespace"), text(body, "metadata", "name"))
 
-    def put(self, body: Json) -> None:
+    def put(self, body: Json, as_of: int) -> None:
         ref, uid = self._ref(body), text(body, "metadata", "uid")
         if self._uids.get(ref, uid) != uid:
             self.remove(body)
@@ -107,6 +107,6 @@ async def _follow(sinks: list[_Remaining], changed: Signal, terminal: Terminal, 
 
 def _named(sinks: list[_Remaining]) -> str:
     """Those with finalizers first: the others mostly wait for them."""
-    left = [(ref, sink.finalizers.get(ref, ())) for sink in sinks for ref in sink.nodes]
+    left = [(ref, sink.finalizers[ref]) for sink in sinks for ref in sink.nodes]
     left.sort(key=lambda pair: not pair[1])
     return listing([f"{ref} (finalizer {', '.join(names)})" if names else ref for ref, names in left])

@@ -125,13 +125,14 @@ class Mirror:
 
     def _correct(self, kind: str, body: Json) -> None:
         # A watch that is already past this version may have seen the object go.
-        watch = self._watches.get(kind)
-        if watch is not None and resource_version(body) > watch.version:
-            self._put(kind, body, again=False)
+        watch, version = self._watches.get(kind), resource_version(body)
+        if watch is not None and version > watch.version:
+            self._put(kind, body, replaces=version - 1)
 
-    def _put(self, kind: str, body: Json, *, again: bool) -> None:
+    def _put(self, kind: str, body: Json, *, replaces: int) -> None:
+        """`replaces` is the latest version of the object that gives way to this one."""
         known = self.graph.get(Ref(kind, *_identity(body)))
-        if known is not None and resource_version(body) < known.version + (not again):
+        if known is not None and known.version > replaces:
             return
         try:
             node = self.node(kind, body)
@@ -221,8 +222,8 @@ class _KindSink:
     def __init__(self, mirror: Mirror, kind: str) -> None:
         self._mirror, self._kind = mirror, kind
 
-    def put(self, body: Json) -> None:
-        self._mirror._put(self._kind, body, again=True)
+    def put(self, body: Json, as_of: int) -> None:
+        self._mirror._put(self._kind, body, replaces=as_of)
 
     def remove(self, body: Json) -> None:
         known = self._mirror.graph.get(Ref(self._kind, *_identity(body)))

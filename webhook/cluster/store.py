@@ -44,9 +44,8 @@ class Store:
         self, api: Api, namespace: str, records: Records, changed: Signal, watch_seconds: int = WATCH_SECONDS
     ) -> None:
         self.namespace = namespace
-        self.owners: list[
-            Json
-        ] = []  # ownerReferences for all that pruneguard creates, so that it goes with it
+        # The ownerReferences of all that pruneguard creates, so that it goes with it.
+        self.owners: list[Json] = []
         self.complete = asyncio.Event()
         self._api, self._records, self._changed = api, records, changed
         self._known: dict[str, tuple[Stored, str, int]] = {}
@@ -115,13 +114,14 @@ class Store:
 
     def correct(self, body: Json) -> None:
         if resource_version(body) > self._watch.version:
-            self.put(body)
+            self.put(body, resource_version(body))
 
-    def put(self, body: Json) -> None:
+    def put(self, body: Json, as_of: int) -> None:
         name, version = text(body, "metadata", "name"), resource_version(body)
-        if name in self._known and self._known[name][2] >= version:
+        known = self._known[name][2] if name in self._known else 0
+        if known == version or known > as_of:
             return
-        self._forget(name, version)
+        self._forget(name, as_of)
         if record := _decode(body):
             self._known[name] = (record, text(body, "metadata", "uid"), version)
             self._records.put(record)
@@ -151,9 +151,8 @@ class _Corrections:
     """A list made beside the watch, which may be ahead of it."""
 
     def __init__(self, store: Store) -> None:
-        self.put, self.remove, self.listed, self.failed = (
-            store.correct,
-            store.remove,
-            store.listed,
-            store.failed,
-        )
+        self._store = store
+        self.remove, self.listed, self.failed = store.remove, store.listed, store.failed
+
+    def put(self, body: Json, as_of: int) -> None:
+        self._store.correct(body)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from webhook.cluster.api import Api
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.log import log_failure
+from webhook.cluster.log import log, log_failure
 from webhook.graph.fields import Json, dig, resource_version, text
 from webhook.graph.refs import ApiKind
 
@@ -21,7 +21,8 @@ FORBIDDEN_BACKOFF_SECONDS = 30
 
 
 class Sink(Protocol):
-    def put(self, body: Json) -> None: ...
+    def put(self, body: Json, as_of: int) -> None:
+        """At version `as_of`, the object was like this. A restore of etcd can set its own version back."""
 
     def remove(self, body: Json) -> None: ...
 
@@ -58,6 +59,8 @@ class Watch:
                 code = error.code if isinstance(error, ApiError) else 0
                 # 410: history is compacted. 504, or a lost connection: it may be another history altogether.
                 if code in (0, 403, 404, 410, 504) or not fresh:
+                    if fresh:
+                        log("watch-lost", kind=self.kind.kind, code=code, cause=str(error))
                     fresh = False
                     self.sink.failed(error)
                 longest = FORBIDDEN_BACKOFF_SECONDS if code == 403 else MAX_BACKOFF_SECONDS
@@ -84,7 +87,7 @@ class Watch:
                     self.sink.listed(set(), LATEST)
                 for body in page.objects():
                     present.add((text(body, "metadata", "namespace"), text(body, "metadata", "name")))
-                    self.sink.put(body)
+                    self.sink.put(body, version)
         self.version = version
         self.sink.listed(present, version)
 
@@ -107,4 +110,4 @@ class Watch:
                 if change == "DELETED":
                     self.sink.remove(body)
                 elif change != "BOOKMARK":
-                    self.sink.put(body)
+                    self.sink.put(body, self.version)

@@ -41,9 +41,10 @@ class Tracked:
                 self.remove(known)
         self.known = True
 
-    def put(self, body: Json) -> None:
-        name = text(body, "metadata", "name")
-        if name in self._names and resource_version(body) > resource_version(self.get(name) or {}):
+    def put(self, body: Json, as_of: int = 0) -> None:
+        name, version = text(body, "metadata", "name"), resource_version(body)
+        known = resource_version(self.get(name) or {})
+        if name in self._names and known != version and known <= max(version, as_of):
             self._objects[name] = body
             self._changed()
 
