@@ -215,6 +215,31 @@ def test_what_is_wrong_with_a_kubeconfig_is_said_without_quoting_it(tmp_path, co
     assert TOKEN not in problem
 
 
+PROXY = "http://proxy.invalid:3128"
+
+
+@pytest.mark.parametrize(
+    ("cluster", "variables", "proxy"),
+    [
+        pytest.param({}, {}, PROXY, id="HTTPS_PROXY is used"),
+        pytest.param({}, {"https_proxy": "proxy.invalid:3128"}, PROXY, id="its scheme may be left out"),
+        pytest.param({}, {"https_proxy": ""}, None, id="an empty one is none"),
+        pytest.param({"proxy-url": "http://own.invalid"}, {}, "http://own.invalid", id="the kubeconfig wins"),
+        pytest.param({}, {"no_proxy": "a.invalid, 192.0.2.0/24"}, None, id="NO_PROXY may hold a range"),
+        pytest.param({}, {"no_proxy": "198.51.100.0/24"}, PROXY, id="another range does not count"),
+        pytest.param({"server": "https://api.a.invalid"}, {"no_proxy": ".a.invalid"}, None, id="or a domain"),
+        pytest.param({"server": "https://127.0.0.1:6443"}, {}, None, id="loopback is never proxied"),
+    ],
+)
+def test_the_proxy_is_chosen_as_kubectl_chooses_it(tmp_path, monkeypatch, cluster, variables, proxy):
+    """Nothing is connected to."""
+    for name, value in ({"https_proxy": PROXY, "no_proxy": ""} | variables).items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / "config").write_text(kubeconfig({"server": "https://192.0.2.1:6443"} | cluster))
+
+    assert asyncio.run(load_credentials(tmp_path / "config")).proxy == proxy
+
+
 def test_the_last_token_stays_in_use_when_its_file_can_no_longer_be_read(tmp_path, caplog):
     (tmp_path / "token").write_text(TOKEN)
     (tmp_path / "config").write_text(kubeconfig(user={"tokenFile": "token"}))

@@ -5,7 +5,7 @@ from lab.scenarios import any_operator
 from lab.scenarios.chartparts import hook, manifest
 from lab.scenarios.cluster import WorkloadCluster
 from lab.wait import wait_for
-from tests.cli.running import pruneguard, release_target, report, short, target
+from tests.cli.running import invoke, pruneguard, release_target, report, short, target
 
 
 def test_holds_and_what_audit_mode_would_have_refused(lab, guard):
@@ -68,3 +68,12 @@ def test_leftovers_come_with_commands_that_remove_them(lab):
     for leftover in found["leftovers"]:
         verdicts.paste(lab, leftover["command"])
     assert report(lab, "status", "-n", namespace)["exit"] == 0
+
+
+def test_a_login_in_netrc_is_not_for_the_cluster(lab, tmp_path):
+    (tmp_path / ".netrc").write_text("default login someone password elsewhere\n")
+    (tmp_path / ".netrc").chmod(0o600)
+
+    result = invoke("status", "-n", "default", "--kubeconfig", lab.kubeconfig, env={"HOME": str(tmp_path)})
+
+    assert result.exit_code == 0, result.output

@@ -69,7 +69,6 @@ class Api:
             connector=aiohttp.TCPConnector(ssl=credentials.tls, limit=0, keepalive_timeout=60),
             # Compression costs both ends more than it saves inside a cluster.
             headers={"User-Agent": f"pruneguard/{__version__}", "Accept-Encoding": "identity"},
-            trust_env=True,
         ) as session:
             yield cls(credentials, session)
 

@@ -6,10 +6,13 @@ import re
 import ssl
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies_environment, proxy_bypass
 
 import yaml
 from kubernetes.aio import config
@@ -66,14 +69,29 @@ async def load_credentials(kubeconfig: Path | None = None, context: str | None =
         if not (await _header(configuration) or "").isprintable():
             raise ValueError("its token has a line break or a control character")
         tls = RESTClientObject(configuration).ssl_context
+        proxy = configuration.proxy or _proxy_to(configuration.host)
     except Exception as error:  # the loader passes on whatever YAML, base64, files and TLS raise
         raise BadKubeconfig(
             " ".join(f"kubeconfig {source or 'of the Pod'}: {_cause(error)}".split())
         ) from None
-    server_name, proxy = configuration.tls_server_name, configuration.proxy
+    server_name = configuration.tls_server_name
     return Credentials(
         configuration.host, tls, server_name, proxy, namespace, configuration, reload, time.monotonic()
     )
+
+
+def _proxy_to(server: str) -> str | None:
+    """From the environment, read once. aiohttp would do so for each request, and log in from ~/.netrc."""
+    url, proxies = urlsplit(server), getproxies_environment()
+    proxy = proxies.get(url.scheme)
+    if not proxy or url.hostname == "localhost" or proxy_bypass(url.netloc):
+        return None
+    # Like kubectl, and unlike urllib: loopback is exempt, and NO_PROXY may hold address ranges.
+    for exempt in ("127.0.0.0/8", "::1", *proxies.get("no", "").split(",")):
+        with suppress(ValueError):
+            if ip_address(url.hostname or "") in ip_network(exempt.strip(), strict=False):
+                return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 async def _header(configuration: Any) -> str | None:
