@@ -6,7 +6,7 @@ from typing import Self
 from webhook.graph.modes import mode_of, namespace_mode, opted_in
 from webhook.graph.node import Node
 from webhook.graph.records import Observation
-from webhook.graph.refs import NAMESPACE, RELEASE, ApiKind, Ref, namespace_ref
+from webhook.graph.refs import CRD, NAMESPACE, RELEASE, ApiKind, Ref, namespace_ref
 from webhook.graph.releases import release_ref
 from webhook.teardown.holds import Hold
 from webhook.teardown.verdict import Verdict
@@ -49,7 +49,9 @@ def evidence_for(verdict: Verdict) -> Evidence:
     if verdict.refuses:
         for hold in named_holds(verdict.holds):
             _add_hold(evidence, verdict, hold)
-        evidence.refs.update(verdict.needs.ancestry.ancestors(root))
+        # A CRD costs more to read than all the rest, and its deletion shows on the instances that are read.
+        ancestors = verdict.needs.ancestry.ancestors(root)
+        evidence.refs.update(ref for ref, node in ancestors.items() if ref.kind != CRD or node.deleting)
     elif root.ref.kind in view.catalog.root_kinds and not root.deleting:
         _add_possible_dependents(evidence, verdict)
     # The review brings the root itself. But its contents take their mode from the graph's Namespace.
@@ -88,14 +90,10 @@ def _add_possible_dependents(evidence: Evidence, verdict: Verdict) -> None:
     view, cascade = verdict.needs.view, verdict.cascade
     graph, catalog = view.graph, view.catalog
     roots = [node for ref, node in cascade.nodes.items() if ref.kind in catalog.root_kinds]
-    missing = [
-        ref
-        for node in roots
-        for one in node.inventories
-        if one.takes
-        for ref in one.refs
-        if not graph.get(ref)
-    ]
+    listed = (ref for node in roots for one in node.inventories if one.takes for ref in one.refs)
+    # First what the graph lacks, then what may have got its owner's labels a moment ago.
+    missing = [ref for ref in listed if ref not in cascade.nodes]
+    missing.sort(key=lambda ref: graph.get(ref) is not None)
     evidence.refs.update(missing[:MAX_MISSING])
     taken = [node for node in roots if node.ref.kind == NAMESPACE]
     evidence.refs.update(node.ref for node in taken[:MAX_NAMESPACES])
