@@ -184,9 +184,8 @@ class TestNothingIsDeleted:
         lab.api.create(manifest(f"{RBAC}/v1", "ClusterRole", name, rules=rules))
         lab.api.create(manifest(f"{RBAC}/v1", "ClusterRoleBinding", name, roleRef=role, subjects=subjects))
         kubeconfig = lab.kubeconfig_for(lab.token(name, "default"))
-        wait_for(
-            lambda: report(lab, "status", kubeconfig=kubeconfig)["partial"] == [], "the binding to count"
-        )
+        question = ("auth", "can-i", "list", "secrets", "--kubeconfig", kubeconfig)
+        wait_for(lambda: lab.kubectl(*question, check=False).returncode == 0, "the binding to count")
 
         result = tear_down(lab, *target(scenario.root), kubeconfig=kubeconfig)
 

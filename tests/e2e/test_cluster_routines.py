@@ -52,8 +52,10 @@ def move_away(lab, cluster):
     for obj in objects:
         annotate(lab, obj, "clusterctl.cluster.x-k8s.io/delete-for-move", "")
         lab.api.patch(*address(obj), {"metadata": {"finalizers": None}})
-        answer = verdicts.delete(lab, obj)
+        # A real delete may first be reviewed on the API server's stale copy, and keep that one's warnings.
+        answer = verdicts.ask(lab, obj)
         assert answer.verdict == "allow", answer.text
+        assert not verdicts.delete(lab, obj).denial
     return objects
 
 

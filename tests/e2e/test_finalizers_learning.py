@@ -1,6 +1,7 @@
 """pruneguard learns who removes a finalizer from who adds it, and from nothing less."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -77,14 +78,18 @@ def test_only_a_workload_that_adds_a_finalizer_for_itself_teaches(lab, release):
 def test_ordinary_updates_do_not_reach_the_webhook(lab, guard, release):
     [resource] = release.resources()
     tool = lab.api.with_token(token_of(lab, release, "tool"))
-    observed = guard.metric("pruneguard_reviews_total", webhook="observe")
+    observed = partial(guard.metric, "pruneguard_reviews_total", webhook="observe")
+    before = observed()
 
     for size in range(50):
         tool.patch(*address(resource), {"spec": {"size": size}, "metadata": {"labels": {"size": str(size)}}})
-    add(tool, resource, "example.com/its-own")
-    tool.patch(*address(resource), {"metadata": {"finalizers": [release.finalizer]}})
+    assert observed() == before
 
-    assert guard.metric("pruneguard_reviews_total", webhook="observe") == observed + 1
+    # One patch is reviewed twice if the API server first tries it on a stale copy.
+    add(tool, resource, "example.com/its-own")
+    after = observed()
+    tool.patch(*address(resource), {"metadata": {"finalizers": [release.finalizer]}})
+    assert observed() == after > before
 
 
 def test_a_made_up_review_teaches_nothing_that_the_api_does_not_confirm(lab, guard, release):

@@ -107,4 +107,4 @@ def test_a_hook_that_may_not_list_is_reported_and_fails_at_its_deadline(lab, gua
         failed = release.uninstall(check=False)
 
         assert failed.returncode == 1
-        assert release.events("DeadlineExceeded")
+        wait_for(lambda: release.events("DeadlineExceeded"), "the Event of the deadline")

@@ -51,5 +51,5 @@ def test_it_allows_with_a_warning_while_one_kind_is_unlisted_and_then_denies(lab
         proxy.released.set()
         wait_for(lambda: guard.get("/readyz").status == 200, "pruneguard to be ready")
 
-        assert verdicts.ask(lab, needed).verdict == "deny"
+        assert verdicts.judged(lab, needed).verdict == "deny"
         assert guard.metric("pruneguard_ready") == 1

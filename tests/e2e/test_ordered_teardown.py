@@ -87,6 +87,6 @@ def test_it_is_still_refused_if_the_cluster_would_stay_for_good(lab, guard):
 
     annotate(lab, root, TEARDOWN, "ordered")
 
-    answer = verdicts.ask(lab, root)
+    answer = verdicts.wait_for_verdict(lab, root, "deny")
     assert f"would strand HetznerCluster {cluster.namespace}/prod" in answer.denial
     assert "teardown=ordered" not in answer.denial
