@@ -10,6 +10,7 @@ from lab.lab import Lab
 from lab.scenarios.chartparts import account, crd, deployment, manifest, pod_spec, rule
 from lab.scenarios.release import Release
 from lab.standins import operator
+from lab.standins.metadata import marked
 from lab.wait import wait_for
 
 
@@ -66,13 +67,14 @@ def set_up(
     count: int = 2,
     config: bool = False,
     own_namespaces: bool = False,
+    aggregated: bool = False,
 ) -> AnyOperator:
     """Install the operator, and wait until `count` resources carry its finalizer.
 
     Resources are in the release; or made by hand, `beside` the operator or `elsewhere` in a Namespace that
     has the same mode. With `config` the operator mounts a Secret and a ConfigMap. With `own_namespaces` the
     chart brings one Namespace for the operator and one for the release's resources, and only its own has a
-    mode.
+    mode. With `aggregated` its ClusterRole collects its rules from another, as Cluster API's does.
     """
     namespace, group = lab.namespace(_word(), mode), f"{_word()}.example.com"
     definition, finalizer = crd(f"{_word().capitalize()}er", group), f"{group}/{_word()}"
@@ -86,6 +88,8 @@ def set_up(
         target = _word()
         manifests.append(manifest("v1", "Namespace", target))
     controller = _controller(definition, finalizer, home, config)
+    if aggregated:
+        controller.append(_split_off_rules(controller, {f"{group}/aggregate-to-manager": "true"}))
     own = [_resource(definition, target) for _ in range(count if resources == "in-release" else 0)]
     release = AnyOperator(
         lab,
@@ -113,6 +117,14 @@ def set_up(
     for _ in range(count - len(own)):
         release.add_resource()
     return release
+
+
+def _split_off_rules(controller: list[Object], labels: dict[str, str]) -> Object:
+    [role] = (obj for obj in controller if obj["kind"] == "ClusterRole")
+    role["aggregationRule"] = {"clusterRoleSelectors": [{"matchLabels": labels}]}
+    return marked(
+        manifest(role["apiVersion"], "ClusterRole", _word(), rules=role.pop("rules")), "labels", labels
+    )
 
 
 def _resource(definition: Object, namespace: str) -> Object:

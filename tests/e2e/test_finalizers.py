@@ -171,6 +171,26 @@ def test_an_uninstall_is_refused_while_resources_stay_and_keeps_the_whole_contro
     wait_until_nothing_is_left(lab, release)
 
 
+def test_the_role_that_an_aggregated_role_has_its_rules_from_is_held_too(lab, guard, keep):
+    release, unguarded = (
+        keep(any_operator.set_up(lab, 4, mode, resources="elsewhere", count=1, aggregated=True))
+        for mode in ("enforce", None)
+    )
+    lab.api.delete(*address(unguarded.controller[-1]))
+    wait_for(
+        lambda: not live(lab, unguarded.part("ClusterRole")).get("rules"), "the operator to lose its rights"
+    )
+
+    assert guarded(release).uninstall(check=False).returncode == 1
+
+    assert names(release.remaining()) == names(release.controller)
+    [resource] = release.resources()
+    lab.api.delete(*address(resource))
+    wait_until_gone(lab, resource)
+    release.uninstall()
+    wait_until_nothing_is_left(lab, release)
+
+
 def test_a_namespace_that_holds_an_operator_and_its_resources_waits_for_those(lab, guard, keep):
     release = guarded(keep(any_operator.set_up(lab, 4, "enforce", resources="beside")))
     home = namespace(release.namespace)

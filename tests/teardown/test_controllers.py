@@ -72,6 +72,41 @@ def test_a_binding_whose_rights_another_gives_is_not_needed_unless_both_are_goin
     assert world.outcome(twin) == "deny"
 
 
+def aggregate(world, label="example.com/aggregate-to-manager"):
+    """Makes the operator's role an aggregated one, and returns a function that adds a part to it."""
+    role = world.bodies[world.parts[2]]
+    role["aggregationRule"] = {"clusterRoleSelectors": [{"matchLabels": {label: "true"}}]}
+    world.sync(world.parts[2])
+
+    def part(name, resource="widgets", value="true"):
+        rules = [{"apiGroups": ["example.com"], "resources": [resource], "verbs": ["update"]}]
+        return world.add(refs.CLUSTER_ROLE, name, labels={label: value}, rules=rules)
+
+    return part
+
+
+def test_of_an_aggregated_role_the_last_part_that_lets_it_finalize_is_held(observed):
+    world, part = observed, aggregate(observed)
+    needed, unrelated, unselected = part("own"), part("gadgets", "gadgets"), part("other", value="false")
+    assert world.outcome(needed) == "warn"
+
+    world.start_deleting(world.kustomization("flux-system/ops", needed, unrelated, unselected))
+
+    assert [world.outcome(one) for one in (needed, unrelated, unselected)] == ["deny", "allow", "allow"]
+    assert "Widget tenant/one" in explain(world.judge(needed))[0]
+    twin = part("twin")
+    assert world.outcome(needed) == "allow"
+    world.remove(twin)
+    world.bind("direct", part("direct", value="false").name, world.parts[1])
+    assert world.outcome(needed) == "allow"
+
+
+def test_what_a_chart_adds_to_the_admin_role_is_not_held(observed):
+    part = aggregate(observed, "rbac.authorization.k8s.io/aggregate-to-admin")("for-people")
+    observed.start_deleting(observed.kustomization("flux-system/ops", part))
+    assert observed.outcome(part) == "allow"
+
+
 def test_a_stranger_who_binds_the_controller_can_still_delete_their_namespace(observed):
     world = observed
     stranger = world.namespace("stranger")

@@ -21,10 +21,39 @@ class Grant(NamedTuple):
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        return self.role.facts.rules if self.role and isinstance(self.role.facts, Rules) else ()
+        return rules_of(self.role) if self.role else ()
 
     def applies_in(self, namespace: str) -> bool:
         return self.binding.ref.namespace in ("", namespace)
+
+
+def rules_of(role: Node) -> tuple[Rule, ...]:
+    return role.facts.rules if isinstance(role.facts, Rules) else ()
+
+
+def parts_of(graph: Graph, role: Node) -> list[Node]:
+    """The ClusterRoles from which an aggregated one has its rights to update custom kinds."""
+    if not (isinstance(role.facts, Rules) and role.facts.collects):
+        return []
+    return [other for other in _with_like_rights(graph, role) if _collects(role, other)]
+
+
+def collectors_of(graph: Graph, part: Node) -> list[Node]:
+    return [other for other in _with_like_rights(graph, part) if _collects(other, part)]
+
+
+def _with_like_rights(graph: Graph, role: Node) -> list[Node]:
+    found = {one.ref: one for group in role.targets(Tie.UPDATES) for one in graph.linked(Tie.UPDATES, group)}
+    return [found[ref] for ref in sorted(found) if ref != role.ref]
+
+
+def _collects(role: Node, part: Node) -> bool:
+    whole, given = role.facts, part.facts
+    return (
+        isinstance(whole, Rules)
+        and isinstance(given, Rules)
+        and any(selector.matches(given.labels) for selector in whole.collects)
+    )
 
 
 def grant_of(graph: Graph, binding: Node) -> Grant:

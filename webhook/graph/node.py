@@ -108,9 +108,14 @@ class Workload(NamedTuple):
 class Selector(NamedTuple):
     labels: tuple[tuple[str, str], ...]
 
+    def matches(self, labels: tuple[tuple[str, str], ...]) -> bool:
+        return len(self.labels) > 0 and all(pair in labels for pair in self.labels)
+
 
 class Rules(NamedTuple):
     rules: tuple[Rule, ...]
+    labels: tuple[tuple[str, str], ...] = ()  # only of a ClusterRole that may update a custom kind
+    collects: tuple[Selector, ...] = ()  # of an aggregated one
 
 
 class Revision(NamedTuple):

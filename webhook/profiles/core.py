@@ -25,6 +25,10 @@ SERVES_WEBHOOK = Relation(
     Tie.NEEDS, "that webhook needs; it fails closed, so every request it matches would fail", replaceable=True
 )
 
+# Many charts add to these roles, and must not be held for whoever is bound to them.
+_FOR_PEOPLE = frozenset(
+    f"rbac.authorization.k8s.io/aggregate-to-{role}" for role in ("admin", "edit", "view")
+)
 # Every Pod that a controller made has one of these two, so they are shared.
 _RUNNING, _FINISHED = Workload((), "", False), Workload((), "", True)
 
@@ -75,6 +79,11 @@ def _role(node: Node, body: Json) -> None:
     writing = (rule for rule in node.facts.rules if not {"update", "patch", "*"}.isdisjoint(rule.verbs))
     groups = {group for rule in writing for group in rule.groups if "." in group}
     node.links += tuple(Link(UPDATES, group_ref(group)) for group in groups)
+    if groups and node.ref.kind == refs.CLUSTER_ROLE:
+        selectors = items(body, "aggregationRule", "clusterRoleSelectors")
+        plain = (mapping(one, "matchLabels") for one in selectors if not items(one, "matchExpressions"))
+        collects = tuple(Selector(_pairs(one)) for one in plain if _FOR_PEOPLE.isdisjoint(one))
+        node.facts = Rules(node.facts.rules, _pairs(mapping(body, "metadata", "labels")), collects)
 
 
 def _binding(node: Node, body: Json) -> None:

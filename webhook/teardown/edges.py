@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.graph import refs
-from webhook.graph.grants import grant_of
+from webhook.graph.grants import grant_of, parts_of
+from webhook.graph.graph import Graph
 from webhook.graph.node import Link, Node, Relation, Selector, Tie, Workload
-from webhook.graph.refs import ApiKind
+from webhook.graph.refs import ApiKind, Ref
 from webhook.profiles.catalog import controller_ref
 from webhook.teardown.ancestry import Ancestry
 from webhook.teardown.cascade import owned
@@ -64,6 +65,8 @@ class Edges:
         elif kind == refs.ACCOUNT:
             bindings = view.linked(Tie.BINDS, node.ref)
             yield from _working_with(node, [one for one in bindings if grant_of(view.graph, one).role])
+        elif kind == refs.CLUSTER_ROLE:
+            yield from _working_with(node, view.present(parts_of(view.graph, node)))
         elif kind == refs.SERVICE:
             behind = tuple(
                 workload
@@ -90,7 +93,7 @@ class Edges:
             self._backends[namespace] = [
                 service
                 for service in self.view.present(graph.of_kind(refs.SERVICE, namespace))
-                if service.ref in graph.referrers.entries or graph.has_links(Tie.CALLS, service.ref)
+                if is_backend(graph, service.ref)
             ]
         return [service for service in self._backends[namespace] if _selects(service, workload)]
 
@@ -129,6 +132,10 @@ class Edges:
         return route is not None and all(taker.node.ref.kind in _STOP_PODS for taker in route)
 
 
+def is_backend(graph: Graph, service: Ref) -> bool:
+    return service in graph.referrers.entries or graph.has_links(Tie.CALLS, service)
+
+
 def _working_with(node: Node, targets: list[Node]) -> Iterator[Edge]:
     return (Edge(node, Link(WORKS_WITH, target.ref)) for target in targets)
 
@@ -138,6 +145,5 @@ def _selects(service: Node, workload: Node) -> bool:
     return (
         isinstance(selector, Selector)
         and isinstance(template, Workload)
-        and len(selector.labels) > 0
-        and all(pair in template.labels for pair in selector.labels)
+        and selector.matches(template.labels)
     )

@@ -3,7 +3,7 @@
 from itertools import zip_longest
 
 from webhook.graph import refs
-from webhook.graph.grants import Grant, grant_of, grants, may_finalize
+from webhook.graph.grants import Grant, grant_of, grants, may_finalize, parts_of, rules_in, rules_of
 from webhook.graph.node import MOVED, Node, Until, Workload
 from webhook.graph.rbac import covers
 from webhook.graph.refs import Ref, namespace_ref
@@ -70,12 +70,25 @@ class Lapses:
         for edge, following in zip_longest(need.edges, need.edges[1:]):
             if any(peer.ref != edge.link.target and self.stays(peer) for peer in edge.peers):
                 return True
-            if edge.source.ref.kind == refs.ACCOUNT and self._is_spare_grant(need.dependent, edge, following):
+            if edge.source.ref.kind == refs.ACCOUNT and self._is_spare_grant(need, edge, following):
+                return True
+            if edge.source.ref.kind == refs.CLUSTER_ROLE and self._is_spare_part(need, edge):
                 return True
         return False
 
-    def _is_spare_grant(self, dependent: Node, edge: Edge, following: Edge | None) -> bool:
-        graph, account = self._view.graph, edge.source.ref
+    def _is_spare_part(self, need: Need, edge: Edge) -> bool:
+        """An aggregated role collects from many charts. Only the last right to finalize counts."""
+        graph, dependent = self._view.graph, need.dependent.ref
+        kind, part = graph.kinds.get(dependent.kind), graph.get(edge.link.target)
+        if not (need.edges[0].finalizer and kind and part and may_finalize(rules_of(part), kind)):
+            return True
+        chain = {one.link.target for one in need.edges}
+        others = [one for one in parts_of(graph, edge.source) if one.ref not in chain and self.stays(one)]
+        direct = rules_in(self._other_grants(need), dependent.namespace)
+        return may_finalize([*direct, *(rule for one in others for rule in rules_of(one))], kind)
+
+    def _is_spare_grant(self, need: Need, edge: Edge, following: Edge | None) -> bool:
+        graph, account, dependent = self._view.graph, edge.source.ref, need.dependent
         binding = following.source if following else self._cascade.nodes[edge.link.target]
         grant, namespace = grant_of(graph, binding), binding.ref.namespace
         # Anyone can bind an account in a namespace of their own, and must still be able to delete that.
@@ -83,8 +96,18 @@ class Lapses:
             kind = graph.kinds.get(dependent.ref.kind)
             if namespace != dependent.ref.namespace or kind is None or not may_finalize(grant.rules, kind):
                 return True
-        others = [one for one in grants(graph, account) if one.applies_in(namespace) and self._remains(one)]
-        return covers((rule for other in others for rule in other.rules), grant.rules)
+        return covers(rules_in(self._other_grants(need), namespace), grant.rules)
 
-    def _remains(self, grant: Grant) -> bool:
-        return grant.role is not None and self.stays(grant.binding) and self.stays(grant.role)
+    def _other_grants(self, need: Need) -> list[Grant]:
+        """Those of the need's account that stay, and do not depend on what it loses."""
+        accounts = (edge.source.ref for edge in need.edges if edge.source.ref.kind == refs.ACCOUNT)
+        collectors = {edge.source.ref for edge in need.edges if edge.source.ref.kind == refs.CLUSTER_ROLE}
+        return [
+            grant
+            for account in accounts
+            for grant in grants(self._view.graph, account)
+            if grant.role
+            and grant.role.ref not in collectors
+            and self.stays(grant.binding)
+            and self.stays(grant.role)
+        ]

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.graph import refs
+from webhook.graph.grants import collectors_of
 from webhook.graph.graph import Graph
 from webhook.graph.node import ANY_NAMESPACE, Node, Relation, Tie
 from webhook.graph.refs import ApiKind, Ref
 from webhook.profiles.catalog import Catalog
-from webhook.teardown.edges import Edge, Edges
+from webhook.teardown.edges import Edge, Edges, is_backend
 from webhook.teardown.view import View
 
 _RUNNERS = frozenset({refs.POD, refs.JOB})
 _REPLACED = frozenset({refs.POD, refs.REPLICA_SET})
 # These can be needed although nothing names them.
-_FOUND_BY_SEARCH = refs.WORKLOADS | refs.BINDINGS | _REPLACED
+_FOUND_BY_SEARCH = refs.WORKLOADS | refs.BINDINGS | _REPLACED | {refs.CLUSTER_ROLE}
 _USERS = refs.WORKLOADS | refs.BINDINGS | {refs.ACCOUNT, refs.SERVICE, refs.REPLICA_SET}
 
 
@@ -165,9 +166,10 @@ class Needs:
             found.users.extend(self.edges.backends_of(node))
         elif kind in refs.BINDINGS:
             found.users.extend(view.find(node.targets(Tie.BINDS)))
-        elif kind == refs.SERVICE:
-            if node.ref in view.graph.referrers.entries or view.graph.has_links(Tie.CALLS, node.ref):
-                found.users.extend(view.find(self.uses(node)))
+        elif kind == refs.CLUSTER_ROLE:
+            found.users.extend(view.present(collectors_of(view.graph, node)))
+        elif kind == refs.SERVICE and is_backend(view.graph, node.ref):
+            found.users.extend(view.find(self.uses(node)))
         elif kind in _REPLACED and self.is_terminating(node.ref.namespace):
             found.users.extend(view.present(view.graph.owners(node)))
 
