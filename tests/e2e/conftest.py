@@ -4,10 +4,12 @@ import contextlib
 
 import pytest
 
+from lab import verdicts
 from lab.guard import Guard
 from lab.lab import Lab
 from lab.standins import everything
 from lab.standins.kubelet import Kubelet
+from lab.traffic import held_secret
 
 
 @pytest.fixture(scope="session")
@@ -44,3 +46,11 @@ def start_guard(lab, no_guard):
     """Starts a server with further arguments, in place of the shared one, for this test."""
     with contextlib.ExitStack() as stack:
         yield lambda *args, **options: stack.enter_context(Guard(lab, *args, **options))
+
+
+@pytest.fixture
+def held(lab, shipped):
+    """A Secret that the module's `shipped` chart refuses to let go."""
+    with held_secret(lab) as held:
+        verdicts.wait_for_verdict(lab, held, "deny")
+        yield held

@@ -25,13 +25,6 @@ def shipped(lab, shared_guard):
 
 
 @pytest.fixture
-def held(lab, shipped):
-    with held_secret(lab) as held:
-        verdicts.wait_for_verdict(lab, held, "deny")
-        yield held
-
-
-@pytest.fixture
 def released(lab, shipped):
     """Like `held`, but the test will delete its Cluster behind pruneguard's back."""
     with held_secret(lab) as released:

@@ -17,7 +17,7 @@ from lab.scenarios import hook_account
 from lab.scenarios.objects import exists, secret, wait_until_gone
 from lab.shipped import CONFIGURATIONS, Shipped
 from lab.standins.metadata import manifest, marked
-from lab.traffic import Traffic, held_secret
+from lab.traffic import Traffic
 from lab.wait import wait_for
 
 
@@ -27,13 +27,6 @@ def shipped(lab, shared_guard):
     with Shipped(lab, helm=4) as shipped:
         shipped.deploy({"failurePolicy": "Fail"})
         yield shipped
-
-
-@pytest.fixture
-def held(lab, shipped):
-    with held_secret(lab) as held:
-        verdicts.wait_for_verdict(lab, held, "deny")
-        yield held
 
 
 @contextlib.contextmanager
