@@ -144,8 +144,24 @@ def test_sarif_points_at_the_rule_and_the_line(lint):
     assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"] == "hook-order"
     assert result["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "my%20chart.yaml"},
-        "region": {"startLine": 17},
+        "region": {"startLine": 17, "startColumn": 1, "endLine": 17, "endColumn": 30},
     }
+
+
+def test_sarif_rules_have_the_texts_that_github_requires(lint):
+    [run] = json.loads(lint("-", "-o", "sarif", stdin=CLEAN_CHART).stdout)["runs"]
+    rules = {rule["id"]: rule for rule in run["tool"]["driver"]["rules"]}
+    assert (run["results"], rules.keys()) == ([], RULES.keys())
+    assert rules["hook-order"]["fullDescription"] == {"text": RULES["hook-order"]}
+    assert rules["hook-order"]["help"] == {"text": "Raise the hook's weight."}
+
+
+def test_sarif_names_the_real_file_and_makes_no_link_or_placeholder(lint, tmp_path):
+    (tmp_path / "link.yaml").symlink_to("out/é.yaml")
+    files = {"out/é.yaml": CHART.replace(": cleanup", ': "{0}[a](1)"')}
+    [result] = json.loads(lint("link.yaml", "-o", "sarif", files=files).stdout)["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"] == {"uri": "out/%C3%A9.yaml"}
+    assert result["message"]["text"].startswith(r"Job default/{{0}}\[a\](1) ")
 
 
 def test_own_profiles_are_used(lint):
@@ -183,6 +199,23 @@ def test_the_pre_commit_entry_passes_other_yaml_and_fails_a_defect(lint):
     _, _, *options = shlex.split(hook["entry"])
     assert lint(*options, "values.yaml", files={"values.yaml": "replicas: 2", "a.yaml": CHART}).exit_code == 0
     assert lint(*options, "values.yaml", "a.yaml").exit_code == 1
+
+
+def test_settings_with_comments_are_passed_over_but_a_manifest_with_them_is_not(lint):
+    files = {
+        "tsconfig.json": '{\n  // a\n  "b": 1,\n}',
+        "pod.json": '{\n  // a\n  "apiVersion": "v1",\n  "kind": "Pod"\n}',
+    }
+    assert lint("--allow-empty", "tsconfig.json", files=files).exit_code == 0
+    assert lint("--allow-empty", "pod.json").exit_code == 2
+
+
+def test_the_manuals_hook_for_a_folder_runs_whatever_has_changed():
+    manual = (ROOT / "docs" / "lint.md").read_text(encoding="utf-8")
+    [repo] = yaml.safe_load(re.search(r"(?s)```yaml\n(- repo:.*?)```", manual)[1])
+    assert repo["hooks"] == [
+        {"id": "pruneguard-lint", "args": ["rendered"], "pass_filenames": False, "always_run": True}
+    ]
 
 
 def test_the_manual_has_every_rule():

@@ -161,6 +161,34 @@ def test_the_diagram_draws_the_cascade_the_needs_and_the_steps(world):
     assert "partial" in diagram
 
 
+def test_a_name_is_not_taken_for_the_diagrams_direction(world):
+    _, box = mermaid(plan_of(world, world.add(refs.CLUSTER_ROLE, "direction TB")), partial=False)
+
+    assert box == '  n0["Step 1 - ClusterRole direction#32;TB"]'
+
+
+@pytest.mark.parametrize("name", ["a", "a" * 230], ids=["many edges", "long names"])
+def test_a_fleets_diagram_is_cut_to_mermaids_limits_and_keeps_its_top(world, name):
+    def tenant(space):
+        return world.kustomization(
+            f"flux/{space}", world.namespace(space, None), world.cluster(f"{space}/{name}")
+        )
+
+    def group(path, members):
+        return world.kustomization(f"flux/{path}", *members)
+
+    regions = [
+        group(f"r{a}", [group(f"z{a}{b}", [tenant(f"t{a}{b}{c}") for c in range(4)]) for b in range(5)])
+        for a in range(5)
+    ]
+
+    diagram = "\n".join(mermaid(plan_of(world, group("root", regions)), partial=True))
+
+    assert diagram.count("->") <= 500
+    assert len(diagram) <= 50_000
+    assert all(words in diagram for words in ("flux/r4", "more than can be drawn", "-. needs .->"))
+
+
 @pytest.mark.parametrize(
     ("kind", "spec"),
     [

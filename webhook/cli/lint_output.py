@@ -15,6 +15,25 @@ from webhook.teardown.commands import printable
 from webhook.teardown.wording import counted
 
 _COLOURS = {"error": "red", "warning": "yellow"}
+# GitHub code scanning requires help for each rule. A finding's own fix is more exact.
+_HELP = {
+    "hook-need-missing": "Add the object to the release, or create it first.",
+    "hook-need-late": "Make the object a hook of lower weight.",
+    "hook-need-gone": "Make the object a hook of the same event.",
+    "hook-not-repeatable": "Make the account and its RBAC pre-delete hooks.",
+    "hook-order": "Raise the hook's weight.",
+    "hook-verbs": "Grant the verbs, or pass --wait=false.",
+    "hook-no-ttl": "Set ttlSecondsAfterFinished.",
+    "hook-delete-policy": "Add before-hook-creation to helm.sh/hook-delete-policy.",
+    "binding-role-missing": "Add the role, or correct roleRef.",
+    "binding-account-missing": "Add the account, or correct the subject.",
+    "uninstall-order": "Delete the object in a pre-delete hook, or split the release.",
+    "uninstall-namespace": "Delete the object in a pre-delete hook, or keep the Namespace.",
+    "uninstall-strands": "Remove both objects, or keep both.",
+    "uninstall-finalizer-guess": "If the operator adds a finalizer, delete its objects in a pre-delete hook.",
+}
+# In SARIF's plain text, `[text](target)` is a link and `{0}` is a placeholder.
+_SARIF_ESCAPES = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
 
 
 def print_text(reports: list[Report]) -> None:
@@ -76,25 +95,43 @@ def print_as_json(reports: list[Report]) -> None:
 
 
 def print_as_sarif(reports: list[Report]) -> None:
-    rules = [{"id": rule, "shortDescription": {"text": summary}} for rule, summary in RULES.items()]
+    rules = [
+        {
+            "id": rule,
+            "shortDescription": {"text": summary},
+            "fullDescription": {"text": summary},
+            "help": {"text": _HELP[rule]},
+        }
+        for rule, summary in RULES.items()
+    ]
+    widths = {file.name: file.widths for report in reports for file in report.release.files}
     document = {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [
             {
                 "tool": {"driver": {"name": "pruneguard", "version": __version__, "rules": rules}},
-                "results": [_result(placed) for placed in _findings(reports)],
+                "columnKind": "unicodeCodePoints",
+                "results": [_result(placed, widths[placed.manifest.file]) for placed in _findings(reports)],
             }
         ],
     }
     typer.echo(json.dumps(document, indent=2))
 
 
-def _result(placed: Placed) -> Json:
-    finding, path = placed.finding, Path(placed.manifest.file)
-    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
-    # In SARIF's plain text, `[text](target)` is a link.
-    text = printable(f"{finding.message} {finding.fix}").replace("[", r"\[").replace("]", r"\]")
+def _uri(name: str) -> str:
+    """GitHub shows no result whose path is a symbolic link, and reads a relative one from the repository."""
+    path = Path(name)
+    if path.is_file():
+        real, here = path.resolve(), Path.cwd().resolve()
+        path = real.relative_to(here) if real.is_relative_to(here) and not path.is_absolute() else real
+    return path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+
+
+def _result(placed: Placed, widths: tuple[int, ...]) -> Json:
+    finding, line = placed.finding, placed.line
+    text = printable(f"{finding.message} {finding.fix}").translate(_SARIF_ESCAPES)
+    region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": widths[line - 1] + 1}
     return {
         "ruleId": finding.rule,
         "ruleIndex": list(RULES).index(finding.rule),
@@ -102,7 +139,10 @@ def _result(placed: Placed) -> Json:
         "message": {"text": text},
         "locations": [
             {
-                "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": placed.line}},
+                "physicalLocation": {
+                    "artifactLocation": {"uri": _uri(placed.manifest.file)},
+                    "region": region,
+                },
                 "logicalLocations": [{"fullyQualifiedName": str(finding.ref), "kind": "resource"}],
             }
         ],

@@ -16,10 +16,14 @@ from webhook.teardown.commands import delete_command, printable
 from webhook.teardown.holds import Hold
 from webhook.teardown.plan import Plan
 from webhook.teardown.suspension import Unsuspended
+from webhook.teardown.tree import Branch
 from webhook.teardown.verdict import Outcome
 
-# GitHub draws no diagram of more than 500 edges.
+# Mermaid draws no diagram of more than 500 edges or 50,000 characters. These leave room for a last line.
+MAX_TREE_EDGES = 400
 MAX_NEEDS_DRAWN = 40
+MAX_TREE_CHARACTERS = 30_000
+MAX_CHARACTERS = 45_000
 
 
 async def read_plan(source: Source, words: Sequence[str], *, resumed: bool = False) -> tuple[Snapshot, Plan]:
@@ -83,7 +87,19 @@ def _need_json(hold: Hold) -> Json:
 def _label(words: str) -> str:
     """All but plain characters become entities: Mermaid reads quotes, HTML and Markdown in a label."""
     plain = (c if (c.isascii() and c.isalnum()) or c in " ,./-" else f"#{ord(c)};" for c in printable(words))
-    return f'["{"".join(plain)}"]'
+    # Mermaid 11 takes any line with `direction TB` in it for that statement, even between quotes.
+    text = "".join(plain).replace("direction ", "direction#32;")
+    return f'["{text}"]'
+
+
+def _edges(tree: Branch) -> Iterator[tuple[Ref, Ref | str]]:
+    """Level by level, so that a diagram that is cut short keeps its top. Text stands for what is folded."""
+    branches = [tree]
+    for branch in branches:
+        branches += branch.children
+        yield from ((branch.node.ref, child.node.ref) for child in branch.children)
+        if branch.folded:
+            yield branch.node.ref, tally(branch.folded)
 
 
 def mermaid(plan: Plan, *, partial: bool) -> Iterator[str]:
@@ -96,18 +112,21 @@ def mermaid(plan: Plan, *, partial: bool) -> Iterator[str]:
         ids[ref] = f"n{len(ids)}"
         return ids[ref] + _label(f"Step {numbers[ref]} - {ref}" if ref in numbers else str(ref))
 
-    yield "flowchart LR"
-    yield f"  {box(plan.root.ref)}"
-    for branch in plan.tree.walk():
-        parent = box(branch.node.ref)
-        yield from (f"  {parent} --> {box(child.node.ref)}" for child in branch.children)
-        if branch.folded:
-            yield f"  {parent} --> {parent}rest{_label(tally(branch.folded))}"
+    lines = ["flowchart LR", f"  {box(plan.root.ref)}"]
+    for drawn, (ref, below) in enumerate(_edges(plan.tree)):
+        if drawn == MAX_TREE_EDGES or sum(map(len, lines)) > MAX_TREE_CHARACTERS:
+            lines.append(f"  cut{_label('The delete takes more than can be drawn. The text plan has it.')}")
+            break
+        parent = box(ref)
+        child = f"{parent}rest{_label(below)}" if isinstance(below, str) else box(below)
+        lines.append(f"  {parent} --> {child}")
     pairs = list(dict.fromkeys((hold.dependent.ref, hold.provider.ref) for hold in plan.holds))
-    for dependent, provider in pairs[:MAX_NEEDS_DRAWN]:
-        yield f"  {box(dependent)} -. needs .-> {box(provider)}"
-        yield f"  style {box(provider)} stroke:#d1242f,stroke-width:2px"
-    if len(pairs) > MAX_NEEDS_DRAWN:
-        yield f"  more{_label(f'{len(pairs) - MAX_NEEDS_DRAWN} more needs are broken')}"
+    for drawn, (dependent, provider) in enumerate(pairs):
+        if drawn == MAX_NEEDS_DRAWN or sum(map(len, lines)) > MAX_CHARACTERS:
+            lines.append(f"  more{_label(f'{len(pairs) - drawn} more needs are broken')}")
+            break
+        lines.append(f"  {box(dependent)} -. needs .-> {box(provider)}")
+        lines.append(f"  style {box(provider)} stroke:#d1242f,stroke-width:2px")
     if partial:
-        yield f"  partial{_label('This answer is partial. Some kinds could not be listed.')}"
+        lines.append(f"  partial{_label('This answer is partial. Some kinds could not be listed.')}")
+    return iter(lines)

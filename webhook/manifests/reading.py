@@ -15,6 +15,7 @@ from webhook.manifests.values import Located
 RENDER_FIRST = "render it first: helm template CHART | pruneguard lint -"
 
 _ORIGIN = re.compile(r"---|# Source: (.+)")
+_JSON_COMMENT = re.compile(r"(?:^|\s)/[/*]")
 _CHART_ACTION = re.compile(
     r"^\{\{|\{\{[^{}\n]{0,200}(?:\.(?:Values|Release|Chart)\b|\b(?:include|toYaml) )", re.MULTILINE
 )
@@ -39,11 +40,14 @@ class ManifestFile(NamedTuple):
     name: str
     manifests: list[Manifest]
     namespace: str  # the release's, if Helm's status is in the file
+    widths: tuple[int, ...] = ()  # of its lines
 
 
 def read_manifests(name: str, content: bytes) -> ManifestFile:
     """Documents that are not Kubernetes objects are passed over. Raises `BadManifest`."""
     whole = decode(content)
+    if _is_commented_settings(name, whole):
+        return ManifestFile(name, [], "")
     try:
         cleaned = without_chatter(whole)
         bodies = [body for document in parse(cleaned) for body in _objects(document)]
@@ -58,7 +62,12 @@ def read_manifests(name: str, content: bytes) -> ManifestFile:
     for body in bodies:
         above = bisect_right(origins, body.line, key=lambda origin: origin[0])
         manifests.append(Manifest(body, name, origins[above - 1][1].strip() if above else ""))
-    return ManifestFile(name, manifests, release_namespace(whole))
+    return ManifestFile(name, manifests, release_namespace(whole), tuple(map(len, whole.split("\n"))))
+
+
+def _is_commented_settings(name: str, whole: str) -> bool:
+    """tsconfig.json, .vscode/settings.json and the like do not parse, and hold no object."""
+    return name.lower().endswith(".json") and "apiVersion" not in whole and bool(_JSON_COMMENT.search(whole))
 
 
 def _as_template(whole: str, line: int) -> BadManifest | None:
