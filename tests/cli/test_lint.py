@@ -76,7 +76,7 @@ def test_exit_status(lint, text, options, status):
         pytest.param("a.yaml --ignore hook-ordr", "did you mean hook-order?", id="a misspelt rule"),
         pytest.param("a.yaml --ignore x", "the rules are hook-need-missing, ", id="an unknown rule"),
         pytest.param("a.yaml -n Shop", "'Shop' is not a valid name", id="a bad namespace"),
-        pytest.param("a.yaml --profiles typo", "'Secret.' is not a kind", id="a kind that matches nothing"),
+        pytest.param("a.yaml --profiles typo", "would never match", id="a kind that matches nothing"),
         pytest.param("a.yaml --profiles absent", "profiles folder absent: No such", id="no profiles"),
         pytest.param("a.yaml --profiles profiles", "profile profiles/a.yaml: name", id="a bad profile"),
     ],
