@@ -123,6 +123,28 @@ def test_hooks_older_than_the_opt_in_go_only_if_nobody_else_can_own_them(lab, gu
         assert names(release.remaining()) == names([shared, role])
 
 
+def test_an_account_that_two_releases_share_goes_only_with_the_last(lab, guard):
+    def uninstall_both(order):
+        shared = [hook(manifest("v1", "ServiceAccount", "shared"), "pre-install")]
+        with release_of(lab, 4, "enforce", shared) as older:
+            stamped = Release(lab, 4, "newer", older.namespace, shared)
+            older.install()
+            stamped.install()
+            [before] = stamped.remaining()
+            assert before["metadata"]["annotations"][STAMP] == f"{older.namespace}/newer"
+            first, last = order((older, stamped))
+
+            first.uninstall()
+            wait_until_swept(lab, older.namespace)
+            assert last.remaining() == [before]
+
+            last.uninstall()
+            wait_until_swept(lab, older.namespace)
+            assert last.remaining() == []
+
+    side_by_side(partial(uninstall_both, tuple), partial(uninstall_both, reversed))
+
+
 def test_without_the_right_to_delete_a_kind_it_says_so_once_and_sweeps_the_rest(lab, start_guard):
     def manifests(namespace):
         accounts = [manifest("v1", "ServiceAccount", name) for name in ("one", "two")]

@@ -3,7 +3,7 @@
 import pytest
 
 from lab.scenarios.chartparts import account, annotated, deployment, manifest, pod_spec, rule
-from tests.hooks.charts import NAMESPACE, graph_of, hooks, runner
+from tests.hooks.charts import NAMESPACE, as_hook, graph_of, hooks, runner
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import RELEASE, Ref
 from webhook.hooks.holders import is_going, is_pod_of, pods_of
@@ -97,6 +97,19 @@ def test_litter(objects, removed, waiting, kept):
     litter = sort_litter(graph, uninstall, left_by(graph, uninstall), {})
     groups = [node.ref for node in litter.remove], [node.ref for node in litter.waiting], litter.kept
     assert [" ".join(ref.short_kind for ref in group) for group in groups] == [removed, waiting, kept]
+
+
+def test_a_listed_hook_with_anothers_stamp_counts_only_if_it_is_the_rbac_of_a_neighbour_that_has_gone():
+    def left(obj, stamp):
+        record = manifest("v1", "Secret", "sh.helm.release.v1.live.v1", NAMESPACE)
+        record["metadata"]["labels"] = {"owner": "helm", "name": "live", "version": "1", "status": "deployed"}
+        graph = graph_of(record, *stamped(obj, release=stamp))
+        return bool(left_by(graph, Uninstall(APP, "uid", "user", 0, hooks=(as_hook(obj).ref,))))
+
+    assert all(left(obj, "shop/gone") for obj in RBAC)
+    assert not left(RBAC[0], "shop/live")
+    assert not left(RBAC[0], "elsewhere/gone")
+    assert not left(DONE, "shop/gone")
 
 
 def test_a_releases_pods_are_known_by_their_owners_and_later_by_their_names():

@@ -31,8 +31,25 @@ def is_unclaimed(node: Node, release: Ref) -> bool:
 def left_by(graph: Graph, uninstall: Uninstall) -> list[Node]:
     """Hooks and kept objects that name the release, and what exists of the hooks that its record lists."""
     named = [node for node in graph.find(graph.members.get(uninstall.release)) if node.hook or node.keep]
-    listed = [node for node in graph.find(uninstall.hooks) if node.hook and node.release is None]
+    listed = [
+        node
+        for node in graph.find(uninstall.hooks)
+        if node.hook and (node.release is None or _is_inherited(graph, node, uninstall.release))
+    ]
     return [node for node in dict.fromkeys(named + listed) if not node.deleting]
+
+
+def _is_inherited(graph: Graph, node: Node, release: Ref) -> bool:
+    """A shared account or RBAC, whose stamp names a neighbour that was uninstalled first.
+
+    Whoever can make up this release's record could as well make up the neighbour's.
+    """
+    return (
+        node.ref.kind in DISPOSABLE - RUNNERS
+        and node.release is not None
+        and node.release.namespace == release.namespace
+        and graph.get(node.release) is None
+    )
 
 
 def sort_litter(graph: Graph, uninstall: Uninstall, left: list[Node], reasons: dict[Ref, str]) -> Litter:
