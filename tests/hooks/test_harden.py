@@ -5,9 +5,10 @@ import copy
 import pytest
 
 from lab.scenarios.chartparts import account, annotated, job, manifest, pod_spec, rule
+from lab.standins.metadata import marked
 from tests.hooks.charts import NAMESPACE, as_hook, hooks, pack, release_json, runner
 from webhook.hooks.amend import amend
-from webhook.hooks.harden import harden, json_patch, noted, phases_of
+from webhook.hooks.harden import harden, is_reapplied, json_patch, noted, phases_of
 from webhook.hooks.options import DEADLINE, HARDEN, TTL, Options
 from webhook.hooks.record import ReleaseRecord
 
@@ -15,6 +16,7 @@ DEFAULTS = Options(ttl=600, deadline=60)
 ACCOUNT, ROLE, BINDING = RBAC = account("z", NAMESPACE, rule("", "pods", "get"))
 PLAIN = job("job", NAMESPACE, pod_spec())
 ARGO = "argocd.argoproj.io/hook"
+CONFIG_SYNC = "configmanagement.gke.io/managed"
 
 
 def with_spec(body, **fields):
@@ -83,6 +85,19 @@ def test_changes(body, expected):
 @pytest.mark.parametrize("annotations", [{}, {ARGO: "Skip"}, {"helm.sh/hook": "crd-install"}])
 def test_an_annotation_that_makes_nothing_run_makes_no_hook(annotations):
     assert not phases_of(as_hook(annotated(PLAIN, annotations)))
+
+
+@pytest.mark.parametrize(
+    ("field", "marks", "expected"),
+    [
+        pytest.param("labels", {"kapp.k14s.io/app": "1700000000"}, True, id="kapp"),
+        pytest.param("annotations", {CONFIG_SYNC: "enabled"}, True, id="Config Sync"),
+        pytest.param("annotations", {CONFIG_SYNC: "disabled"}, False, id="Config Sync is told to keep off"),
+        pytest.param("annotations", {"kapp.k14s.io/change-group": "a"}, False, id="a chart's hint for kapp"),
+    ],
+)
+def test_a_hook_that_would_be_put_back_after_its_ttl_is_exempt(field, marks, expected):
+    assert is_reapplied(marked(runner("a", "post-install"), field, marks)) == expected
 
 
 @pytest.mark.parametrize("value", ["-1", "1h", "", "²", "9" * 10, "9" * 5000])

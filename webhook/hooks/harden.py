@@ -64,7 +64,7 @@ def harden(
 def is_reapplied(body: Json) -> bool:
     """kapp and Config Sync apply a rendered hook as any other object, and put it back when it has gone."""
     return "kapp.k14s.io/app" in mapping(body, "metadata", "labels") or (
-        "configmanagement.gke.io/managed" in annotations_of(body)
+        text(annotations_of(body), "configmanagement.gke.io/managed") == "enabled"
     )
 
 
