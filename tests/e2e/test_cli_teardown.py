@@ -150,6 +150,87 @@ def test_an_application_stops_healing_and_a_cluster_that_came_meanwhile_stops_th
     assert "deletionTimestamp" not in live(lab, application)["metadata"]
 
 
+class TestARunThatWaitsForACluster:
+    @pytest.fixture
+    def cluster(self, lab, no_guard):
+        cluster = WorkloadCluster(lab, lab.namespace("waiting"), provider="hetzner")
+        cluster.hold()
+        yield cluster
+        cluster.release()
+        lab.api.delete("Namespace", cluster.namespace)
+
+    def deploy(self, lab, cluster, *others):
+        """The cluster needs the credentials, so it goes in a step of its own."""
+        manifests = [*cluster.credentials, *cluster.manifests, *others]
+        root = gitops.deploy(lab, manifests, cluster.namespace)
+        cluster.wait_until_running()
+        return root
+
+    def start_waiting(self, lab, root):
+        run = start(lab, "teardown", *target(root), "--yes")
+        wait_for(lambda: "Waiting for" in run.stdout or run.returncode is not None, "the teardown to wait")
+        assert run.returncode is None, run.stderr
+        return run
+
+    def test_ends_on_sigterm_with_the_way_back_and_leaves_the_users_own_suspension(self, lab, cluster):
+        paused = gitops.kustomization(lab, "paused", cluster.namespace)
+        spared = manifest("v1", "ConfigMap", "spared", cluster.namespace)
+        root = self.deploy(lab, cluster, paused)
+        gitops.commit(lab, paused, [spared])
+        lab.api.patch(*address(paused), {"spec": {"suspend": True}})
+        before = [live(lab, one)["spec"] for one in (root, paused)]
+        run = self.start_waiting(lab, root)
+        assert live(lab, root)["spec"]["suspend"]
+
+        assert run.stop() == 130, run.stderr
+
+        assert f"{root['metadata']['name']} stays suspended" in run.stderr
+        [undo] = (line for line in run.stderr.splitlines() if "kubectl" in line)
+        undone = json.loads(verdicts.paste(lab, f"{undo} --dry-run=server -o json"))
+        assert [undone["spec"], live(lab, paused)["spec"]] == before
+
+        cluster.release()
+        again = start(lab, "teardown", *target(root), "--yes").wait(60)
+
+        assert again.returncode == 0, again.stderr
+        assert [exists(lab, one) for one in (root, paused, spared)] == [False, False, True]
+        assert cluster.in_cloud() == []
+
+    @pytest.mark.parametrize("owned", [False, True], ids=["plain", "with an owner that stays"])
+    def test_stops_if_an_inventory_has_grown(self, lab, cluster, owned):
+        apps = gitops.kustomization(lab, "apps", cluster.namespace)
+        newcomer = manifest("v1", "ConfigMap", "newcomer", cluster.namespace)
+        if owned:
+            uid = lab.api.require("ServiceAccount", "default", cluster.namespace)["metadata"]["uid"]
+            owner = {"apiVersion": "v1", "kind": "ServiceAccount", "name": "default", "uid": uid}
+            newcomer["metadata"]["ownerReferences"] = [owner]
+        root = self.deploy(lab, cluster, apps)
+        run = self.start_waiting(lab, root)
+
+        gitops.commit(lab, apps, [newcomer])
+        cluster.release()
+        result = run.wait(60)
+
+        assert (result.returncode, exists(lab, newcomer)) == (1, True), result.stdout
+        assert f"ConfigMap {cluster.namespace}/newcomer was not in the plan" in result.stderr
+        assert "stays suspended" in result.stderr
+
+    def test_stops_if_the_user_suspends_what_was_to_prune(self, lab, cluster):
+        apps = gitops.kustomization(lab, "apps", cluster.namespace)
+        settings = manifest("v1", "ConfigMap", "settings", cluster.namespace)
+        root = self.deploy(lab, cluster, apps)
+        gitops.commit(lab, apps, [settings])
+        run = self.start_waiting(lab, root)
+
+        lab.api.patch(*address(apps), {"spec": {"suspend": True}})
+        cluster.release()
+        result = run.wait(60)
+
+        assert result.returncode == 1
+        assert f"Kustomization {cluster.namespace}/apps would no longer delete" in result.stderr
+        assert live(lab, apps)["spec"]["suspend"]
+
+
 class TestNothingIsDeleted:
     @pytest.fixture(scope="class")
     @classmethod

@@ -7,6 +7,7 @@ from webhook.cli.options import Source
 from webhook.cli.outcome import BadInput, Refused
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect
+from webhook.cli.teardown_drift import drift
 from webhook.cli.teardown_helm import uninstall
 from webhook.cli.teardown_wait import wait_until_gone
 from webhook.cli.terminal import Terminal
@@ -15,7 +16,7 @@ from webhook.cluster.api import Api
 from webhook.cluster.errors import ApiError
 from webhook.graph.fields import Json, text
 from webhook.graph.node import Node
-from webhook.graph.refs import NAMESPACE, RELEASE, Ref
+from webhook.graph.refs import RELEASE, Ref
 from webhook.teardown.cascade import Cascade
 from webhook.teardown.order import Step
 from webhook.teardown.plan import Plan
@@ -33,7 +34,6 @@ class Run:
         self._source, self._host, self._confirmed, self._terminal = source, host, confirmed, terminal
         self._kinds = confirmed.view.graph.kinds
         self._deadline = time.monotonic() + timeout
-        self._allowed = {node.uid for node in confirmed.taken.values()}
         self._awaited = dict(confirmed.taken)
         self.suspended: dict[Ref, Json] = {}  # each with the patch that undoes it
 
@@ -71,16 +71,8 @@ class Run:
         self.suspended = {ref: patch for ref, patch in catalog.undo.items() if ref in self._awaited}
         if plan is None:
             return None
-        # What controllers own, and what is in a Namespace, comes and goes. An inventory must not grow.
-        listed = (
-            node
-            for ref, node in plan.taken.items()
-            if ref.kind in catalog.root_kinds
-            or (not node.owners and ref in plan.parents and plan.parents[ref].kind != NAMESPACE)
-        )
-        for node in (*(step.node for step in plan.steps), *plan.suspensions, *listed):
-            if node.uid not in self._allowed:
-                raise Refused(f"stopped: {node.ref} was not in the plan. Run it again to see the new one")
+        if change := drift(self._confirmed, plan):
+            raise Refused(f"stopped: {change}. Run it again to see the new one")
         if plan.obstacles:
             raise Refused(f"stopped: {plan.obstacles[0].advice}")
         for hold in plan.verdict.holds:
