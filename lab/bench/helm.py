@@ -19,7 +19,7 @@ from lab.scenarios.chart import build_chart
 from lab.wait import wait_for
 
 OBJECTS = 200
-ROUNDS = 5
+ROUNDS = 9
 _UNGUARDED = "unguarded"
 _VERSIONS = (3, 4)
 _ACTIONS = ("install", "uninstall")

@@ -25,9 +25,8 @@ def limited(lab):
     def withhold(resource):
         rules = [rule(group, name, "*") for group, name in resources if name != resource]
         lab.api.patch(*address(rights[1]), {"rules": rules})
-        if resource:
-            question = ("auth", "can-i", "list", resource, "-A", "--kubeconfig", kubeconfig)
-            wait_for(lambda: lab.kubectl(*question, check=False).stdout.startswith("no"), "the role to count")
+        question = ("auth", "can-i", "list", resource, "-A", "--kubeconfig", kubeconfig)
+        wait_for(lambda: lab.kubectl(*question, check=False).stdout.startswith("no"), "the role to count")
 
     yield kubeconfig, withhold
     for obj in rights:
@@ -50,7 +49,10 @@ def test_it_waits_while_its_blocker_or_a_link_to_that_cannot_be_read(lab, limite
             wait_for(lambda: guard.metric("pruneguard_deferred_deletes"), "a pass over the deferrals")
             assert [address(obj) for obj in held if not exists(lab, obj)] == [], resource
 
-        withhold(None)
+        # No need of this release leads through a Service, so that holds nothing up.
+        guard.stop()
+        withhold("services")
+        guard.start()
         assert release.finish_hook()
         release.kubelet.release(pod)
         wait_until_gone(lab, *held)

@@ -57,7 +57,8 @@ def test_only_hooks_in_enforced_namespaces_are_patched(lab, guard):
         None,
     )
     tracked["metadata"]["name"] = "tracked"
-    for untouched in (plain, tracked, annotated(cleanup, {"pruneguard.io/harden": "disabled"})):
+    synced = annotated(cleanup, {"configmanagement.gke.io/managed": "enabled"})
+    for untouched in (plain, tracked, synced, annotated(cleanup, {"pruneguard.io/harden": "disabled"})):
         assert limits(admitted(lab, enforced, untouched)) == (None, None)
     assert limits(admitted(lab, other, cleanup)) == (None, None)
     assert admitted(lab, audited, cleanup)["metadata"]["annotations"] == cleanup["metadata"]["annotations"]

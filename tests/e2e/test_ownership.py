@@ -9,7 +9,9 @@ from tests.hooks.charts import release_json
 
 def test_once_the_owner_is_recreated_what_is_stored_names_the_new_one(lab, start_guard):
     def owners(*objects):
-        return {owner["uid"] for obj in objects if obj for owner in obj["metadata"]["ownerReferences"]}
+        return {
+            owner["uid"] for obj in objects if obj for owner in obj["metadata"].get("ownerReferences", ())
+        }
 
     def wait_until_owned(kind, name):
         wait_for(lambda: owners(lab.api.get(kind, name, home)) == {uid}, f"the {kind} to name the new owner")

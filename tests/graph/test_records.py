@@ -14,7 +14,8 @@ VERSION_1 = {
     "uninstall": f'"release":{RELEASE},"uid":"1","user":"ana","at":1.5,"pods":[["Pod","a","p"]],'
     '"hooks":[["Job.batch","a","j"]],"podMakers":[["ReplicaSet.apps","a","r"]],"leases":["3"],"enforced":true',
     "deferral": f'"target":{SECRET},"uid":"1","owner":{RELEASE},"release":{RELEASE},"releaseUid":"2",'
-    '"user":"ana","at":1.5,"blockers":[["Pod","a","p"]],"propagation":"Foreground","releaseVersion":3',
+    '"user":"ana","at":1.5,"blockers":[["Pod","a","p"]],"propagation":"Foreground","releaseVersion":3,'
+    '"kinds":["Pod"]',
     "refusal": f'"target":{SECRET},"uid":"1","source":{RELEASE},"attempt":7,"at":1.5',
 }
 

@@ -147,6 +147,7 @@ async def _defer(context: Context, request: Request, verdict: Verdict) -> bool:
         user=request.user_info.username,
         at=context.clock(),
         blockers=tuple(hold.dependent.ref for hold in named_holds(verdict.holds)),
+        kinds=tuple(sorted({edge.source.ref.kind for hold in verdict.holds for edge in hold.need.edges})),
         propagation="Foreground"
         if request.options and request.options.propagation_policy == "Foreground"
         else "Background",

@@ -10,7 +10,6 @@ from webhook.cluster.log import log
 from webhook.controllers.context import Context
 from webhook.controllers.judging import with_view
 from webhook.controllers.loop import on_change
-from webhook.graph import refs
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.records import Deferral
@@ -22,8 +21,6 @@ from webhook.teardown.view import View
 
 # A terminating Pod's needs end with time, and no watch tells of that. This reads memory only.
 RECHECK_SECONDS = 1.0
-# A need reaches its object by way of these: a hook needs a role through its account and a binding.
-_LINKS = refs.WORKLOADS | refs.ROLES | refs.BINDINGS | {refs.ACCOUNT, refs.SERVICE}
 
 
 async def replay(context: Context) -> None:
@@ -125,8 +122,7 @@ def _newcomers(graph: Graph, deferral: Deferral) -> list[Ref]:
 async def _free_object(context: Context, deferral: Deferral) -> Node | None:
     node = context.graph.get(deferral.target)
     # A blocker or a link of a kind that cannot be read is missing from the graph, not gone.
-    kinds = _LINKS | {blocker.kind for blocker in deferral.blockers}
-    unread = any(kind in context.graph.unread for kind in kinds)
+    unread = any(kind in context.graph.unread for kind in deferral.kinds)
     if node is None or unread or not context.graph.knows(SECRET):
         return None
     return None if await with_view(context, partial(_is_held, deferral, node)) else node

@@ -87,6 +87,7 @@ class Deferral(Stored, frozen=True):
     blockers: tuple[Ref, ...]
     propagation: str = "Background"
     release_version: int = 0  # the resource version of its Secret, to tell what was installed later
+    kinds: tuple[str, ...] = ()  # of all that waits for the object, and of the links in between
 
     @property
     def key(self) -> str:
