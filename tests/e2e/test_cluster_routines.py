@@ -12,6 +12,7 @@ from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.objects import (
     annotate,
     exists,
+    force_delete,
     live,
     shared_namespace,
     wait_until_gone,
@@ -56,6 +57,7 @@ def move_away(lab, cluster):
         answer = verdicts.ask(lab, obj)
         assert answer.verdict == "allow", answer.text
         assert not verdicts.delete(lab, obj).denial
+        force_delete(lab, obj)  # even a paused Cluster may have got its finalizer back meanwhile
     return objects
 
 
