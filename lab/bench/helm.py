@@ -88,7 +88,10 @@ def _cycle(lab: Lab, version: int, chart: Path, pods: int) -> tuple[float, float
 
 
 def _check_reviewed(guard: Guard, deletes: int) -> None:
-    allowed = guard.metric("pruneguard_reviews_total", webhook="delete", verdict="allow")
+    # An account whose Pod is still stopping is deferred, and the leader may not have deleted it yet.
+    allowed = sum(
+        guard.metric("pruneguard_reviews_total", webhook="delete", verdict=one) for one in ("allow", "defer")
+    )
     unjudged = guard.metric("pruneguard_unjudged_reviews_total")
     if allowed < deletes or unjudged:
         raise InvalidRun(f"of {deletes} deletes, {allowed:.0f} were allowed and {unjudged:.0f} not judged")
