@@ -13,10 +13,11 @@ from lab.bench.scale import Scale
 from lab.bench.usage import cpu_seconds, wait_until_quiet
 from lab.guard import Guard
 from lab.lab import Lab
+from webhook.cluster.watch import WATCH_SECONDS
 
 TENANTS = 10
-# Long enough to catch whatever runs once a minute.
-SECONDS = 65
+# Long enough for each watch to end twice, and to catch whatever runs once a minute.
+SECONDS = 2 * WATCH_SECONDS + 20
 _RENEWAL = "update leases"
 _POLICY = {
     "apiVersion": "audit.k8s.io/v1",

@@ -30,7 +30,7 @@ def serve(
         Text, _flag("Ignore|Fail", "For a delete that is not judged in time. [Ignore]")
     ] = None,
     review_seconds: Annotated[Text, _flag("N", "The time for one review. [2]")] = None,
-    watch_seconds: Annotated[Text, _flag("N", "The life of one watch connection. [300]")] = None,
+    watch_seconds: Annotated[Text, _flag("N", "The life of one watch connection. [90]")] = None,
     shutdown_seconds: Annotated[Text, _flag("N", "How long to go on serving after SIGTERM. [0]")] = None,
     lease_seconds: Annotated[Text, _flag("N", "When a silent leader counts as gone. [15]")] = None,
     defer: Annotated[

@@ -13,9 +13,7 @@ from webhook.graph.fields import Json, dig, resource_version, text
 from webhook.graph.refs import ApiKind
 
 LATEST = 1 << 63
-WATCH_SECONDS = 300
-# A quiet watch still gets a bookmark about once a minute.
-SILENCE_SECONDS = 90
+WATCH_SECONDS = 90
 MAX_BACKOFF_SECONDS = 5
 FORBIDDEN_BACKOFF_SECONDS = 30
 
@@ -97,7 +95,8 @@ class Watch:
             "labelSelector": self.labels,
             "timeoutSeconds": str(round(self.seconds * random.uniform(0.8, 1))),
         }
-        silence = min(SILENCE_SECONDS, self.seconds + 2)
+        # A quiet kind may get no bookmarks, so a watch has stalled only if it outlives its own timeout.
+        silence = self.seconds * 1.1 + 2
         stream = self.api.watch(
             self.kind, self.namespace, query, metadata_only=self.metadata_only, silence=silence
         )

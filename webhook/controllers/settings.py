@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from webhook.cluster.watch import WATCH_SECONDS
+
 
 def split_address(address: str) -> tuple[str, int]:
     host, colon, port = address.rpartition(":")
@@ -41,7 +43,7 @@ class Settings(BaseSettings):
     register_url: Annotated[str, AfterValidator(_https)] | None = None
     failure_policy: Literal["Ignore", "Fail"] = "Ignore"
     review_seconds: float = Field(default=2.0, gt=0, le=25)
-    watch_seconds: int = Field(default=300, ge=2)
+    watch_seconds: int = Field(default=WATCH_SECONDS, ge=2)
     shutdown_seconds: float = Field(default=0, ge=0)
     defer: bool = True
     defer_warn_seconds: float = Field(default=600, gt=0)
