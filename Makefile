@@ -3,8 +3,9 @@ BIN := .venv/bin
 
 .PHONY: test check demo bench lock
 
+# Kubernetes and Helm spend much of a short life collecting garbage, so they trade memory for CPU.
 test: check
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	GOGC=400 GOMEMLIMIT=1500MiB $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 check: .venv/installed
 	$(BIN)/ruff check .

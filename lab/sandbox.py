@@ -15,7 +15,7 @@ from pathlib import Path
 
 from lab import reaper
 
-_INHERITED = ("PATH", "LANG", "LC_ALL", "TZ")
+_INHERITED = ("PATH", "LANG", "LC_ALL", "TZ", "GOGC", "GOMEMLIMIT")
 
 
 def free_port() -> int:
