@@ -110,6 +110,12 @@ class Guard:
         secret = self._lab.api.require("Secret", "pruneguard-tls", self._namespace)
         return base64.b64decode(secret["data"]["ca.crt"]).decode()
 
+    def registered_path(self, route: str) -> str:
+        """Where the API server posts the reviews of a route such as `/delete`: the route and a secret."""
+        live = (self._lab.api.require(kind, "pruneguard") for kind in _CONFIGURATIONS)
+        urls = (str(webhook["clientConfig"]["url"]) for one in live for webhook in one["webhooks"])
+        return next(path for url in urls if (path := url.removeprefix(self.url)).startswith(f"{route}/"))
+
     def get(self, path: str) -> urllib3.BaseHTTPResponse:
         return self._request("GET", path, None)
 

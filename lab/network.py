@@ -46,10 +46,12 @@ def _listen(
             thread.join()
 
 
-async def _copy(source: Reader, sink: Writer, passes: Callable[[bytes], bool] = lambda _: True) -> None:
+async def _copy(
+    source: Reader, sink: Writer, passes: Callable[[bytes], Awaitable[bool]] | None = None
+) -> None:
     with contextlib.suppress(OSError):
         while chunk := await source.read(1 << 16):
-            if passes(chunk):
+            if passes is None or await passes(chunk):
                 sink.write(chunk)
                 await sink.drain()
 
@@ -84,6 +86,7 @@ class FaultyProxy:
         self.stalled = False  # a watch that meets this stays open, and never delivers anything again
         self.throttled = False  # every request is answered with 429
         self.offline = False  # every new request has its connection closed
+        self.delay = 0.0  # seconds that each request but a watch is held back
         self.throttled_requests = 0
         self.swallowed = bytearray()  # what stalled watches have not delivered
         plane = lab.control_plane
@@ -98,7 +101,7 @@ class FaultyProxy:
     async def _relay(self, reader: Reader, writer: Writer) -> None:
         watching = dead = False
 
-        def asked(chunk: bytes) -> bool:
+        async def asked(chunk: bytes) -> bool:
             nonlocal watching
             if chunk.startswith(_METHODS):
                 watching = b"watch=true" in chunk.partition(b"\r\n")[0]
@@ -107,9 +110,10 @@ class FaultyProxy:
                     writer.write(_THROTTLED)
                 if self.throttled or self.offline:
                     raise ConnectionAbortedError
+                await asyncio.sleep(0 if watching else self.delay)
             return True
 
-        def answered(chunk: bytes) -> bool:
+        async def answered(chunk: bytes) -> bool:
             nonlocal dead
             dead = dead or (watching and self.stalled)
             if dead:

@@ -43,11 +43,6 @@ class Traffic:
     def faults(self) -> list[str]:
         return self.wrongly_denied + self.wrongly_allowed + self.errors
 
-    @property
-    def wrong_verdicts(self) -> list[str]:
-        """Without the deletes that it let through, and said so, because it could not judge them."""
-        return self.wrongly_denied + [text for text in self.wrongly_allowed if verdicts.UNCHECKED not in text]
-
     def wait_for_more(self, rounds: int = 3) -> None:
         wanted = self.rounds + rounds
         wait_for(lambda: self.rounds >= wanted, "deletes to flow")

@@ -63,8 +63,11 @@ class World:
     def metadata(self, ref):
         return self.bodies[ref]["metadata"]
 
+    def next_version(self):
+        return str(next(self._numbers))
+
     def sync(self, ref):
-        self.metadata(ref)["resourceVersion"] = str(next(self._numbers))
+        self.metadata(ref)["resourceVersion"] = self.next_version()
         self.graph.put(self.catalog.node(ref.kind, self.bodies[ref], self.graph.kinds))
         return ref
 

@@ -13,6 +13,7 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: pruneguard}
+
 ---
 # Source: pruneguard/templates/rbac.yaml
 apiVersion: v1
@@ -38,6 +39,7 @@ metadata:
   name: pruneguard-profiles
   namespace: "pruneguard-system"
   labels: {app.kubernetes.io/name: pruneguard}
+
 ---
 # Source: pruneguard/templates/rbac-delete.yaml
 # What an uninstall can leave behind, and what it can be made to wait for.
@@ -100,7 +102,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # A review is not trusted: the API server is asked whether its user has the right.
+  # To lend nobody its rights: it sweeps only what the user who ran Helm may delete.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
@@ -119,6 +121,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: pruneguard-delete}
 subjects:
   - {kind: ServiceAccount, name: pruneguard, namespace: "pruneguard-system"}
+
 ---
 # Source: pruneguard/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -158,6 +161,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pruneguard}
 subjects:
   - {kind: ServiceAccount, name: pruneguard, namespace: "pruneguard-system"}
+
 ---
 # Source: pruneguard/templates/deployment.yaml
 apiVersion: v1
@@ -273,7 +277,6 @@ webhooks:
         name: pruneguard
         namespace: "pruneguard-system"
         port: 8443
-        path: /hooks
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3
@@ -301,6 +304,7 @@ webhooks:
           (has(object.type) && object.type == 'helm.sh/release.v1') || (has(object.metadata.annotations) &&
           ('helm.sh/hook' in object.metadata.annotations ||
           'argocd.argoproj.io/hook' in object.metadata.annotations))
+
 ---
 # Source: pruneguard/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -316,7 +320,6 @@ webhooks:
         name: pruneguard
         namespace: "pruneguard-system"
         port: 8443
-        path: /delete
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3
@@ -345,7 +348,6 @@ webhooks:
         name: pruneguard
         namespace: "pruneguard-system"
         port: 8443
-        path: /delete
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3
@@ -375,7 +377,6 @@ webhooks:
         name: pruneguard
         namespace: "pruneguard-system"
         port: 8443
-        path: /observe
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3

@@ -1,4 +1,4 @@
-"""Reviews that no API server sent. Anyone who can reach pruneguard's port can send one."""
+"""Reviews that no API server sent. Anyone who can reach pruneguard's port can post one to a bare route."""
 
 from lab.api import Object
 from lab.guard import Guard

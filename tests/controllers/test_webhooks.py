@@ -5,7 +5,7 @@ import pytest
 from webhook.controllers import webhooks
 from webhook.controllers.webhooks import Links
 
-INSTALLED = webhooks.validating("https://x", "own", "Fail")
+INSTALLED = webhooks.validating("own", "Fail")
 
 
 def test_with_nothing_to_link_there_is_no_further_webhook():
@@ -26,7 +26,7 @@ def test_a_replica_that_is_not_ready_can_read_the_links_back(links):
 
 def test_a_copy_keeps_the_policy_and_the_exclusions_of_its_original():
     excluded = {"key": "control-plane", "operator": "DoesNotExist"}
-    installed = webhooks.validating("https://x", "own", "Fail")
+    installed = webhooks.validating("own", "Fail")
     installed[1]["namespaceSelector"]["matchExpressions"].append(excluded)
     delete, observe = webhooks.server_owned(installed, Links(frozenset("a"), frozenset("a")))
     assert (delete["failurePolicy"], observe["failurePolicy"]) == ("Fail", "Ignore")

@@ -38,11 +38,8 @@ def granted(objects, verb):
 def test_its_webhooks_are_those_that_the_server_registers_for_itself(helm, policy):
     objects = render(values={"failurePolicy": policy}, helm=helm, namespace="elsewhere")
     for kind, define in (("Validating", webhooks.validating), ("Mutating", webhooks.mutating)):
-        expected = define("", "elsewhere", policy)
-        for webhook in expected:
-            path = webhook["clientConfig"]["url"]
-            service = {"name": "pruneguard", "namespace": "elsewhere", "port": 8443, "path": path}
-            webhook["clientConfig"] = {"service": service}
+        call = {"clientConfig": {"service": {"name": "pruneguard", "namespace": "elsewhere", "port": 8443}}}
+        expected = [webhook | call for webhook in define("elsewhere", policy)]
         assert objects[f"{kind}WebhookConfiguration/pruneguard"]["webhooks"] == expected
 
 

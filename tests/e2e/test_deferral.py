@@ -136,7 +136,7 @@ def test_one_that_waits_too_long_is_reported_and_in_the_end_given_up(lab, start_
         assert exists(lab, release.account)
         release.kubelet.release(pod)
         wait_until_gone(lab, pod)
-        verdicts.paste(lab, abandoned["message"].partition("To delete it: ")[2])
+        verdicts.paste(lab, abandoned["message"].partition("yours to delete: ")[2])
         assert not exists(lab, release.account)
 
 

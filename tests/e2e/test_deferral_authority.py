@@ -9,7 +9,6 @@ import pytest
 from lab import verdicts
 from lab.api import address
 from lab.scenarios import made_up, records, still_running
-from lab.scenarios.chartparts import annotated
 from lab.scenarios.objects import exists, live, wait_until_gone
 from lab.scenarios.release import names
 from lab.standins.metadata import marked
@@ -56,19 +55,19 @@ def test_reviews_of_an_uninstall_that_never_began_defer_nothing(lab, guard, held
     assert records.deferrals(lab, release.namespace) == {}
 
 
-def test_a_record_that_lists_anothers_object_gets_only_its_own_deleted(lab, guard, held):
+def test_only_the_api_servers_review_of_the_releases_own_object_is_deferred(lab, guard, held):
     own, other = held(), held()
     lab.api.update(uninstalling(record_of(lab, own), other.account))
-    foreign = live(lab, other.account)
-    relabelled = annotated(foreign, live(lab, own.account)["metadata"]["annotations"])
-    newer = relabelled | {"metadata": relabelled["metadata"] | {"resourceVersion": "999999999"}}
+    command = ("delete", "serviceaccount")
 
-    codes = [
-        made_up.review(guard, "/delete", ADMIN, obj)["status"]["code"]
-        for obj in (foreign, relabelled, newer, live(lab, own.account))
-    ]
+    refused = lab.kubectl("-n", other.namespace, *command, other.name, check=False)
+    forged = made_up.review(guard, "/delete", ADMIN, live(lab, own.account))
+    assert records.deferrals(lab, own.namespace) == {}
+    deferred = lab.kubectl("-n", own.namespace, *command, own.name, check=False)
 
-    assert codes == [403, 403, 403, 404]
+    assert "(Forbidden)" in refused.stderr
+    assert forged["status"]["code"] == 403
+    assert "(NotFound)" in deferred.stderr
     assert records.deferrals(lab, own.namespace).keys() == names([own.account])
     assert records.deferrals(lab, other.namespace) == {}
     for release in (other, own):

@@ -92,7 +92,7 @@ def test_ordinary_updates_do_not_reach_the_webhook(lab, guard, release):
     assert observed() == after > before
 
 
-def test_a_made_up_review_teaches_nothing_that_the_api_does_not_confirm(lab, guard, release):
+def test_even_the_api_servers_review_teaches_nothing_that_the_api_does_not_confirm(lab, guard, release):
     [resource] = release.resources()
     tool, bystander = (pod_of(lab, release, name) for name in ("tool", "bystander"))
     claims = {
@@ -107,7 +107,7 @@ def test_a_made_up_review_teaches_nothing_that_the_api_does_not_confirm(lab, gua
 
     for finalizer, user in claims.items():
         new = old | {"metadata": old["metadata"] | {"finalizers": [release.finalizer, finalizer]}}
-        assert made_up.review(guard, "/observe", user, old, new)["allowed"]
+        assert made_up.review(guard, guard.registered_path("/observe"), user, old, new)["allowed"]
 
     def unconfirmed():
         return {line["finalizer"] for line in guard.logs() if line["event"] == "observation-unconfirmed"}

@@ -86,6 +86,8 @@ class Target:
     """A server with a namespace and profiles of its own, and valid reviews of what is in the cluster."""
 
     def __init__(self, lab, guard, pool, profiles):
+        # The registered paths, so that the reviews also reach the code that has effects.
+        self.paths = {route: guard.registered_path(route) for route in ("/delete", "/observe", "/hooks")}
         self.lab, self.guard, self.pool, self.profiles = lab, guard, pool, profiles
         self.namespace = lab.namespace("fuzz", "enforce")
         self.reviews = [*self._deletes(), *self._writes()]
@@ -133,7 +135,7 @@ class Target:
     def send(self, route, body):
         """Returns what came of it, in a word."""
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
-        answer = self.pool.request("POST", route, body=body, retries=False, timeout=30)
+        answer = self.pool.request("POST", self.paths[route], body=body, retries=False, timeout=30)
         assert answer.status in (200, 400), answer.data
         assert_no_secret(answer.data.decode() if answer.status == 400 else "")
         if answer.status == 400:

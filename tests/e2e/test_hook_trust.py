@@ -4,13 +4,14 @@ import json
 
 from lab.api import address
 from lab.lab import unique
-from lab.scenarios.chartparts import annotated, hook, manifest
+from lab.scenarios.chartparts import RBAC, account, annotated, hook, manifest, rule
 from tests.e2e.hooked import (
     STAMP,
     is_recorded,
     made_up_record,
     record_secret,
     release_of,
+    wait_for_report,
     wait_until_swept,
     warned,
 )
@@ -54,7 +55,7 @@ def test_a_made_up_record_cannot_claim_or_remove_anothers_hooks(lab, guard):
 
 
 def test_a_made_up_review_removes_nothing(lab, guard):
-    def review(old, status):
+    def review(path, old, status):
         record = json.loads(unpack(old["data"]["release"]))
         for entry in record["hooks"]:
             entry |= {"last_run": {"phase": "Running", "started_at": "2030-01-01T00:00:00Z"}}
@@ -68,12 +69,13 @@ def test_a_made_up_review_removes_nothing(lab, guard):
         }
         request |= {
             "namespace": release.namespace,
-            "userInfo": {"username": "x"},
+            "userInfo": {"username": "admin", "groups": ["system:masters"]},
+            "fromApiServer": True,
             "object": new,
             "oldObject": old,
         }
         answer = guard.post(
-            "/hooks", {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+            path, {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
         )
         assert answer.json()["response"]["allowed"]
 
@@ -81,11 +83,10 @@ def test_a_made_up_review_removes_nothing(lab, guard):
         release.install()
         before, secret = release.remaining(), record_secret(release)
 
-        review(secret | {"metadata": secret["metadata"] | {"uid": "another"}}, "uninstalling")
+        for path in ("/hooks", "/hooks/guessed"):
+            review(path, secret, "pending-upgrade")
+            review(path, secret, "uninstalling")
         assert not is_recorded(lab, release.namespace)
-        review(secret, "pending-upgrade")
-        review(secret, "uninstalling")
-        assert is_recorded(lab, release.namespace)
         with release_of(lab, 3, "enforce", lambda namespace: leftovers(namespace, "pre-install")) as later:
             later.install()
             later.uninstall()
@@ -95,6 +96,39 @@ def test_a_made_up_review_removes_nothing(lab, guard):
         assert len(before) == 2
         assert release.remaining() == before
         assert record_secret(release) == secret
+
+
+def test_marks_that_a_tenant_patches_onto_anothers_binding_do_not_get_it_swept(lab, guard):
+    with release_of(lab, 4, "enforce", leftovers) as release:
+        name, home = release.name, release.namespace
+        rights = account("tenant", home, rule("*", "*", "*"))
+        rights += account(
+            home,
+            home,
+            rule(RBAC, "clusterroles", "*"),
+            rule(RBAC, "rolebindings", "patch"),
+            cluster_wide=True,
+        )[1:]
+        rights[-1]["subjects"] = rights[2]["subjects"]
+        release.extras += map(lab.api.create, rights)
+        as_tenant = ("--kubeconfig", str(lab.kubeconfig_for(lab.token(home, "tenant"))))
+        marks = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": home}
+        marks |= {"helm.sh/hook": "pre-install", STAMP: f"{home}/{name}"}
+        # Where the mode is enforce, the webhook would undo the stamp, so that is written before the opt-in.
+        victims = [account("admins", lab.namespace("victim"), rule("", "pods", "get"))[2] for _ in range(2)]
+        victims = [lab.api.create(annotated(binding, marks)) for binding in victims]
+        opt_in = {"metadata": {"labels": {"pruneguard.io/mode": "enforce"}}}
+        lab.api.patch("Namespace", victims[1]["metadata"]["namespace"], None, opt_in)
+        release.install(*as_tenant)
+
+        release.uninstall(*as_tenant)
+
+        wait_for_report(
+            release, "LeftoversKept", "it is not opted in", "the user who ran Helm may not delete it"
+        )
+        wait_until_swept(lab, home)
+        assert release.remaining() == []
+        assert [lab.api.get(*address(binding)) for binding in victims] == victims
 
 
 def test_an_update_cannot_point_a_stamp_at_another_release(lab, guard):

@@ -58,7 +58,7 @@ def test_both_replicas_list_again_when_history_is_compacted(lab, shipped):
             with held_secret(lab) as unseen:
                 wait_until_all_say(lab, shipped, unseen, "deny")
 
-    assert traffic.wrong_verdicts + traffic.errors == []
+    assert traffic.faults == []
     assert (shipped.replicas, shipped.failed_calls()) == (replicas, failed_calls)
 
 

@@ -6,7 +6,9 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.scenarios.objects import secret
+from lab.scenarios import still_running
+from lab.scenarios.cluster_prune import cluster_prune
+from lab.scenarios.objects import exists, secret, wait_until_gone
 from lab.shipped import Shipped
 from lab.standins.metadata import manifest
 from lab.traffic import Traffic, bare_cluster, held_secret, release_secret
@@ -33,8 +35,8 @@ def released(lab, shipped):
 
 
 @contextlib.contextmanager
-def fault(shipped, name):
-    setattr(shipped.proxy, name, True)
+def fault(shipped, name, value=True):
+    setattr(shipped.proxy, name, value)
     try:
         yield
     finally:
@@ -61,29 +63,45 @@ def test_a_cluster_is_guarded_from_the_very_next_request(lab, shipped, record_pr
     assert through == 0
 
 
-def test_a_stalled_watch_causes_no_denial_and_is_replaced(lab, shipped, held, released):
+def test_a_stalled_watch_causes_no_lasting_denial_and_is_replaced(lab, shipped, held, released):
     with Traffic(lab, held) as traffic, contextlib.ExitStack() as stack:
         with fault(shipped, "stalled"):
             release_secret(lab, released)
             unseen = stack.enter_context(held_secret(lab))
             missed = unseen["metadata"]["namespace"].encode()
             wait_for(lambda: missed in shipped.proxy.swallowed, "the proxy to swallow the news")
-            assert verdicts.judged(lab, released).verdict == "allow"
+            verdicts.wait_for_verdict(lab, released, "allow")
         verdicts.wait_for_verdict(lab, unseen, "deny", timeout=60)
-    assert traffic.wrong_verdicts + traffic.errors == []
+    assert traffic.faults == []
 
 
-def test_a_denial_that_throttling_keeps_from_being_confirmed_is_not_given(lab, shipped, held, released):
+def test_with_a_second_added_to_each_call_it_still_refuses_and_defers(lab, shipped):
+    incident = cluster_prune(lab, "enforce")
+    held = (incident.root, incident.namespace, incident.cluster.certificates[0])
+    verdicts.wait_for_verdict(lab, held[-1], "deny")
+    with still_running.set_up(lab, 3, "enforce", with_hook=True) as release:
+        pod, needed = release.pod(), [release.account, *release.hook_needs]
+        with fault(shipped, "delay", 1.05):
+            assert [verdicts.delete(lab, obj).verdict for obj in held] == ["deny"] * 3
+            release.uninstall()
+
+        assert all(exists(lab, obj) for obj in needed)
+        assert release.finish_hook()
+        release.kubelet.release(pod)
+        wait_until_gone(lab, *needed)
+
+
+def test_while_it_is_throttled_a_denial_stands_on_what_it_knows(lab, shipped, held, released):
     failed_calls = shipped.failed_calls()
     with Traffic(lab, held) as traffic, contextlib.ExitStack() as stack:
         with fault(shipped, "stalled"), fault(shipped, "throttled"):
             release_secret(lab, released)
             unseen = stack.enter_context(held_secret(lab))
-            assert verdicts.ask(lab, released).verdict == "warn"
+            assert verdicts.ask(lab, released).verdict == "deny"
             assert shipped.proxy.throttled_requests
         verdicts.wait_for_verdict(lab, unseen, "deny", timeout=60)
-        assert verdicts.judged(lab, released).verdict == "allow"
-    assert traffic.wrong_verdicts + traffic.errors == []
+        verdicts.wait_for_verdict(lab, released, "allow")
+    assert traffic.faults == []
     assert shipped.failed_calls() == failed_calls
 
 
@@ -95,12 +113,11 @@ def test_it_lists_again_after_the_api_server_has_restarted(lab, shipped, held, r
             release_secret(lab, released)
             unseen = stack.enter_context(held_secret(lab))
             lab.control_plane.restart_api_server()
-            assert verdicts.ask(lab, released).verdict != "deny"
             wait_for(
                 lambda: not replica.metric("pruneguard_leader"), "it to stop leading, as it cannot renew"
             )
         verdicts.wait_for_verdict(lab, unseen, "deny", timeout=60)
-        assert verdicts.judged(lab, released).verdict == "allow"
+        verdicts.wait_for_verdict(lab, released, "allow")
     assert traffic.wrongly_denied == []
     assert replica.metric("pruneguard_watch_failures_total") > relists
     assert shipped.leader() is replica

@@ -74,6 +74,16 @@ def test_an_upgrade_restarts_every_replica_with_no_failed_review(lab, shipped, h
     assert [replica.container.children[0].returncode for replica in before] == [0, 0]
 
 
+def test_the_api_server_posts_to_a_secret_path_and_the_bare_route_still_answers(lab, shipped, held):
+    unverified = shipped.metric("pruneguard_unverified_reviews_total")
+
+    assert verdicts.ask(lab, held).verdict == "deny"
+    assert shipped.metric("pruneguard_unverified_reviews_total") == unverified
+
+    assert shipped.replicas[0].verdict(held) == "deny"
+    assert shipped.metric("pruneguard_unverified_reviews_total") == unverified + 1
+
+
 def test_helm_and_the_server_own_no_field_in_common(lab, shipped):
     name = unique("annotated")
     lab.api.create(marked(manifest("v1/Namespace", name), "annotations", {"pruneguard.io/mode": "audit"}))
@@ -84,7 +94,9 @@ def test_helm_and_the_server_own_no_field_in_common(lab, shipped):
         assert owned["pruneguard"].keys() > owned["helm"].keys()
         assert "caBundle" not in str(owned["helm"])
         for webhook in owned["helm"]:
-            assert owned["pruneguard"][webhook] == {"f:clientConfig": {"f:caBundle": {}}}
+            assert owned["pruneguard"][webhook] == {
+                "f:clientConfig": {"f:caBundle": {}, "f:service": {"f:path": {}}}
+            }
     lab.api.delete("Namespace", name)
 
 

@@ -16,6 +16,8 @@ VERSION_1 = {
     "deferral": f'"target":{SECRET},"uid":"1","owner":{RELEASE},"release":{RELEASE},"releaseUid":"2",'
     '"user":"ana","at":1.5,"blockers":[["Pod","a","p"]],"propagation":"Foreground","releaseVersion":3,'
     '"kinds":["Pod"]',
+    "cancellation": f'"target":{SECRET},"uid":"1","release":{RELEASE},'
+    '"outcome":"kept","reason":"why","at":1.5',
     "refusal": f'"target":{SECRET},"uid":"1","source":{RELEASE},"attempt":7,"at":1.5',
 }
 

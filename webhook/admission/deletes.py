@@ -1,12 +1,15 @@
 """The review of a delete: judged from memory, and confirmed against the live API where it matters."""
 
+import asyncio
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import Struct
 
-from webhook.admission.outcomes import Assessment, conclude, unjudged
-from webhook.admission.review import ALLOW, Answer, Malformed, Request, decode_as, decode_object
+from webhook.admission.outcomes import Assessment, conclude, unjudged, warn_of_own_deletion
+from webhook.admission.review import Answer, Malformed, Request, decode_as, decode_object
+from webhook.cluster import metrics
 from webhook.cluster.access import may
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import load_manifest
@@ -16,18 +19,18 @@ from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.records import Uninstall
-from webhook.graph.refs import JOB, RELEASE
+from webhook.graph.refs import RELEASE, namespace_ref
 from webhook.graph.releases import release_of, release_ref
+from webhook.hooks.removal_checks import switched_off
 from webhook.teardown.evidence import Evidence
 from webhook.teardown.needs import may_be_needed
 from webhook.teardown.verdict import Delete, Outcome, Verdict, is_inert
+from webhook.teardown.view import OverBudget
 from webhook.teardown.wording import named_holds
 
 # Each round reads what the last verdict rested on. A graph that is still wrong after these is far behind.
 ROUNDS = 7
 RIGHTS_SECONDS = 10
-# Through the API, these orphan what they own unless told otherwise.
-_ORPHANING = (JOB, "ReplicationController")
 
 
 class _Identity(Struct, gc=False):
@@ -71,32 +74,83 @@ def _is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
 
 
 async def review_delete(context: Context, request: Request) -> Answer:
-    if request.operation != "DELETE":
-        return ALLOW
+    """Raises `TimeoutError`, `OverBudget` or `ClusterError` only if no blocker is known."""
     if request.group_kind not in context.graph.kinds:
         return unjudged("unknown-kind", "it does not know this kind")
-    deadline = time.monotonic() + context.settings.review_seconds
-    root = _root(context, request)
-    await _read_release(context, root)
-    may_defer = context.settings.defer and request.name != ""
-    delete = Delete(root, request.user_info.username, _orphans(request), may_defer)
-    read, records_read, judged_at, assessment = Evidence(), False, -1, None
-    for _ in range(ROUNDS):
-        if assessment is None or judged_at != context.mirror.changed.count:
-            judged_at = context.mirror.changed.count
-            assess = Assessment.of(delete, audit_only=context.settings.audit_only)
-            assessment = await with_view(context, assess, deadline)
-        verdict, wanted = assessment.verdict, assessment.evidence.beyond(read)
-        if verdict.outcome is Outcome.DEFER and not await _may_delete(context, root):
-            delete, assessment = replace(delete, may_defer=False), None
-        elif verdict.refuses and not verdict.is_brief_deferral and not records_read:
-            records_read = True
-            await _read_records(context, verdict)
-        elif not wanted:
-            return await conclude(context, request, assessment)
-        await context.mirror.refresh(wanted.refs, wanted.scopes)
-        read.add(wanted)
-    raise TimeoutError
+    if request.ref(request.name) == namespace_ref(context.settings.namespace):
+        return warn_of_own_deletion(context)
+    started, seconds = asyncio.get_running_loop().time(), context.settings.review_seconds
+    review = _DeleteReview(context, request)
+    confirming = asyncio.create_task(review.confirm())
+    try:
+        # A refusal can be retried and a delete cannot be undone, so a refusal needs no confirmation. It waits
+        # for one for half the time: the rest is for storing a deferral, and a margin for a busy processor.
+        for limit in (seconds / 2, seconds):
+            await asyncio.wait([confirming], timeout=started + limit - asyncio.get_running_loop().time())
+            failure = confirming.exception() if confirming.done() else TimeoutError()
+            if failure is None:
+                return await conclude(context, request, confirming.result(), started)
+            if known := await review.known_refusal():
+                confirming.cancel()
+                metrics.UNCONFIRMED.inc()
+                return await conclude(context, request, known, started)
+        assert failure
+        raise failure
+    finally:
+        confirming.cancel()
+
+
+class _DeleteReview:
+    def __init__(self, context: Context, request: Request) -> None:
+        self._context, self._root = context, _root(context, request)
+        self._deadline = time.monotonic() + context.settings.review_seconds
+        user, orphan = request.user_info.username, request.propagation == "Orphan"
+        self._delete = Delete(self._root, user, orphan, _may_defer(context, request, self._root))
+        self._judging = asyncio.Lock()
+        self._last: Assessment | None = None
+        self._last_at = -1  # the count of changes to the graph that `_last` has seen
+
+    async def confirm(self) -> Assessment:
+        """Judge, read from the API what the verdict rests on, and judge again until nothing new is read."""
+        context, read, records_read = self._context, Evidence(), False
+        await _read_release(context, self._root)
+        for _ in range(ROUNDS):
+            assessment = await self._assess()
+            verdict, wanted = assessment.verdict, assessment.evidence.beyond(read)
+            if verdict.outcome is Outcome.DEFER and not await _may_delete(context, self._root):
+                self._delete, self._last_at = replace(self._delete, may_defer=False), -1
+            elif verdict.refuses and not verdict.is_brief_deferral and not records_read:
+                records_read = True
+                await _read_records(context, verdict)
+            elif not wanted:
+                return assessment
+            await context.mirror.refresh(wanted.refs, wanted.scopes)
+            read.add(wanted)
+        raise TimeoutError
+
+    async def known_refusal(self) -> Assessment | None:
+        """The verdict on all that is known so far, if that refuses the delete."""
+        # A refusal that is too large to work out again on the spot stands as it is.
+        stands = self._last is not None and self._last.verdict.refuses
+        with suppress(OverBudget, TimeoutError):
+            async with asyncio.timeout(0 if stands else self._deadline - time.monotonic()):
+                await self._assess()
+        return self._last if self._last and self._last.verdict.refuses else None
+
+    async def _assess(self) -> Assessment:
+        async with self._judging:
+            changes = self._context.mirror.changed.count
+            if self._last is None or self._last_at != changes:
+                assess = Assessment.of(self._delete, audit_only=self._context.settings.audit_only)
+                self._last, self._last_at = await with_view(self._context, assess, self._deadline), changes
+            return self._last
+
+
+def _may_defer(context: Context, request: Request, root: Node) -> bool:
+    """Only if the deferral can be stored and carried out. Items of a collection have no name in reviews."""
+    release = release_ref(context.graph, root)
+    can_be_carried_out = release is not None and not switched_off(context.graph, root, release)
+    return context.settings.defer and request.from_api_server and request.name != "" and can_be_carried_out
 
 
 def _root(context: Context, request: Request) -> Node:
@@ -111,14 +165,6 @@ def _root(context: Context, request: Request) -> Node:
         return known
     whole = context.mirror.catalog.reads_body(kind)
     return context.mirror.node(kind, decode_object(request.old_object) if whole else body)
-
-
-def _orphans(request: Request) -> bool:
-    options = request.options
-    if options and options.orphan_dependents is not None:
-        return options.orphan_dependents
-    policy = options.propagation_policy if options else None
-    return policy == "Orphan" or (policy is None and request.group_kind in _ORPHANING)
 
 
 async def _read_release(context: Context, root: Node) -> None:

@@ -4,51 +4,51 @@ import asyncio
 import logging
 
 from webhook.admission.hook_scope import report
-from webhook.cluster import metrics
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.log import log
-from webhook.cluster.releases import IN_FLIGHT, examine_live, listed_by_others, newest_records
+from webhook.cluster.releases import IN_FLIGHT, examine_live, newest_records
 from webhook.controllers.context import Context
-from webhook.graph.modes import mode_of
+from webhook.controllers.deleter import Deleter
 from webhook.graph.names import Mode
 from webhook.graph.node import Node, Revision, Tie
+from webhook.graph.records import Identity
 from webhook.graph.refs import Ref
 from webhook.hooks.chart import PRE_DELETE, Hook
 from webhook.hooks.harden import wants_before_creation
-from webhook.hooks.litter import is_unclaimed
-from webhook.hooks.usage import is_busy, owned_data, scopes_of_users
+from webhook.hooks.removal import Purpose, Removal, Status
 
 GONE_SECONDS = 1.0
 
 
-async def clear_leftover(context: Context, secret: Node, hook: Hook, mode: Mode) -> list[str]:
+async def clear_leftover(context: Context, secret: Node, hook: Hook, mode: Mode, user: Identity) -> list[str]:
     """Remove what an earlier run left of a hook that Helm is about to create. Returns warnings."""
     try:
-        return await _clear(context, secret, hook, mode)
+        return await _clear(context, secret, hook, mode, user)
     except ClusterError as error:
         log("leftover-stays", logging.WARNING, hook=str(hook.ref), cause=str(error))
         return [f"cannot remove what an earlier run left of {hook.ref}: {error}"]
 
 
-async def _clear(context: Context, secret: Node, hook: Hook, mode: Mode) -> list[str]:
+async def _clear(context: Context, secret: Node, hook: Hook, mode: Mode, user: Identity) -> list[str]:
     graph, [release] = context.graph, secret.targets(Tie.RECORDS)
     await context.mirror.refresh([hook.ref])
     node = graph.get(hook.ref)
-    if node is None or not node.hook or node.keep or node.owners:
+    if node is None or not node.hook or not await _is_due(context, secret, release, hook):
         return []
-    if not await _is_due(context, secret, release, hook) or not await _is_own(context, release, node):
-        return []
-    await context.mirror.refresh(scopes=scopes_of_users([node]))
-    if is_busy(graph, node) or owned_data(graph, node):
-        return [f"{hook.ref} is left from an earlier run, but is in use or owns data, so it stays."]
-    if mode is Mode.AUDIT or context.effective(mode_of(graph, node) or mode) is not Mode.ENFORCE:
+    deleter = Deleter(context)
+    removal = Removal(Purpose.REPLACE_HOOK, node.ref, node.uid, release, user=user, listed=True)
+    result = await (deleter.check if mode is Mode.AUDIT else deleter.delete)(removal)
+    if result is None or (mode is Mode.AUDIT and result.status is Status.PAUSED):
         return [f"audit: would remove {hook.ref}, which an earlier run has left."]
-    kind = graph.kinds[node.ref.kind]
-    if await context.api.delete(kind, node.ref.namespace, node.ref.name, uid=node.uid):
-        metrics.SWEPT.labels("leftover").inc()
+    if result.reason:
+        return [f"{hook.ref} is left from an earlier run, and stays because {result.reason}."]
+    if result.status is Status.REPLACED:
+        return []
+    if result.status is Status.DELETED:
         report(
             context, release, mode, "LeftoverRemoved", f"removed {hook.ref}, which an earlier run had left."
         )
+    kind = graph.kinds[node.ref.kind]
     for _ in range(int(GONE_SECONDS / 0.05)):
         if await context.api.get(kind, node.ref.namespace, node.ref.name, metadata_only=True) is None:
             return []
@@ -57,7 +57,7 @@ async def _clear(context: Context, secret: Node, hook: Hook, mode: Mode) -> list
 
 
 async def _is_due(context: Context, secret: Node, release: Ref, hook: Hook) -> bool:
-    """A review proves nothing, so the live record has to bear it out."""
+    """Whether Helm is really about to create the hook, going by the record as it was saved before."""
     live = (await newest_records(context.mirror, release.namespace, f"name={release.name}")).get(release)
     if live is None or live.uid != secret.uid or not isinstance(live.facts, Revision):
         return False
@@ -71,9 +71,3 @@ async def _is_due(context: Context, secret: Node, release: Ref, hook: Hook) -> b
         and (in_flight or (PRE_DELETE in one.events & hook.events and wants_before_creation(one)))
         for one in known
     )
-
-
-async def _is_own(context: Context, release: Ref, node: Node) -> bool:
-    if node.release is not None:
-        return node.release == release
-    return is_unclaimed(node, release) and not await listed_by_others(context.mirror, release, {node.ref})

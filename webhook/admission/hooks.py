@@ -61,7 +61,7 @@ async def _admit(
     if missing and run and options.enabled:
         refused = await _refusal(context, hook, run, missing)
     if refused:
-        if not request.dry_run:
+        if request.has_effects:
             report(context, hook.ref, mode, "HookRefused", refused)
         if mode is Mode.ENFORCE:
             return Answer("deny", refusal=refused)

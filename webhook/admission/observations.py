@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from webhook.admission.review import ALLOW, Answer, Request, decode_object
-from webhook.cluster.access import may
+from webhook.cluster.access import identity_of, may
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.log import log, log_failure
 from webhook.controllers.context import Context
@@ -44,7 +44,7 @@ class Observer:
     async def review(self, request: Request) -> Answer:
         """Always allows, and at once: the learning goes on afterwards."""
         account, extra = account_named(request.user_info.username), request.user_info.extra or {}
-        if request.operation != "UPDATE" or request.dry_run or not account or not extra.get(_POD_NAME):
+        if request.operation != "UPDATE" or not (request.has_effects and account and extra.get(_POD_NAME)):
             return ALLOW
         new, old = decode_object(request.object), decode_object(request.old_object)
         pod, pod_uid = Ref(POD, account.namespace, extra[_POD_NAME][0]), "".join(extra.get(_POD_UID, ()))
@@ -116,7 +116,7 @@ class Observer:
         await context.mirror.refresh([claim.pod])
         controller, kind = self._controller(claim), context.graph.kinds.get(claim.target.kind)
         for verb in ("update", "patch") if controller and kind else ():
-            if kind and await may(context.api, verb, kind, claim.target, claim.account):
+            if kind and await may(context.api, verb, kind, claim.target, identity_of(claim.account)):
                 return controller
         return None
 

@@ -1,19 +1,21 @@
 """What follows from a verdict: the answer, and the records, Event and log line that go with it."""
 
-import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
 from webhook.admission.review import ALLOW, Answer, Request
 from webhook.cluster import metrics
-from webhook.cluster.errors import ClusterError
+from webhook.cluster.background import succeeds_by
 from webhook.cluster.log import log
 from webhook.controllers.context import Context
+from webhook.controllers.webhooks import TIMEOUT_SECONDS
 from webhook.graph.modes import mode_of
 from webhook.graph.names import ALLOW_DELETE, Mode
 from webhook.graph.node import Node, Tie
-from webhook.graph.records import Deferral, Passage, Refusal, Stored
+from webhook.graph.records import Passage, Refusal, Stored
 from webhook.graph.refs import NAMESPACE
+from webhook.hooks.deferrals import deferral_for
+from webhook.hooks.removal_wording import left_to_user
 from webhook.teardown.commands import printable
 from webhook.teardown.evidence import Evidence, evidence_for
 from webhook.teardown.uninstall import refused_members
@@ -23,6 +25,8 @@ from webhook.teardown.wording import explain, named_holds
 
 MAX_COVERED = 5000  # a ConfigMap holds 1 MiB
 MAX_LISTED = 20
+# A deferral is worth waiting for until just before the API server gives up on the webhook.
+LAST_ANSWER_SECONDS = TIMEOUT_SECONDS - 0.5
 _NOT_FOUND = 404
 
 
@@ -75,12 +79,14 @@ def by_failure_policy(context: Context, request: Request, cause: str, why: str) 
     return Answer("unjudged", refusal=message, code=503, warnings=(message,))
 
 
-async def conclude(context: Context, request: Request, assessment: Assessment) -> Answer:
-    verdict, lines = assessment.verdict, assessment.lines
+async def conclude(context: Context, request: Request, assessment: Assessment, started: float) -> Answer:
+    """`started` is when the review arrived, on the event loop's clock."""
+    verdict, lines, settings = assessment.verdict, assessment.lines, context.settings
+    deadline = started + settings.review_seconds
     if not verdict.refuses:
-        return await _admit(context, request, assessment)
+        return await _admit(context, request, assessment, deadline)
     message = "\n".join(lines)
-    if verdict.audit or context.settings.audit_only:
+    if verdict.audit or settings.audit_only:
         deferred = verdict.outcome is Outcome.DEFER
         _report(context, request, verdict, "audit", "DeleteWouldBeDenied", message)
         notice = f"pruneguard is in audit mode. Enforce mode would {'defer' if deferred else 'deny'} this:"
@@ -88,7 +94,9 @@ async def conclude(context: Context, request: Request, assessment: Assessment) -
             "audit", warnings=(notice, *lines), audit={"would-defer" if deferred else "would-deny": message}
         )
     if verdict.outcome is Outcome.DEFER:
-        if await _defer(context, request, verdict):
+        user = request.user_info.username
+        deferral = deferral_for(verdict, user, request.propagation, settings.defer_limit_seconds)
+        if await _store(context, request, deferral, max(deadline, started + LAST_ANSWER_SECONDS)):
             _report(context, request, verdict, "defer", "DeleteDeferred", message)
             # Helm takes "not found" as done, and goes on.
             return Answer("defer", refusal=message, code=_NOT_FOUND, warnings=(lines[0],))
@@ -96,17 +104,19 @@ async def conclude(context: Context, request: Request, assessment: Assessment) -
             f"{verdict.root.ref} is still needed, and its delete could not be deferred. Uninstall again."
         ]
         message = lines[0]
-    await _note_refusal(context, request, verdict)
+    if refusal := _refusal_to_note(context, verdict):
+        await _store(context, request, refusal, started + settings.review_seconds / 2)
     _report(context, request, verdict, "deny", "DeleteDenied", message)
     return Answer("deny", refusal=message, warnings=tuple(lines))
 
 
-async def _admit(context: Context, request: Request, assessment: Assessment) -> Answer:
+async def _admit(context: Context, request: Request, assessment: Assessment, deadline: float) -> Answer:
     verdict, root = assessment.verdict, assessment.verdict.root
     user = request.user_info.username
-    if assessment.covered and not request.dry_run and await _is_live(context, root):
+    if assessment.covered:
         covers = {node.uid: node.ref for node in assessment.covered[:MAX_COVERED]}
-        await _store(context, Passage(root.ref, root.uid, user, root.override, covers, context.clock()), root)
+        passage = Passage(root.ref, root.uid, user, root.override, covers, context.clock())
+        await _store(context, request, passage, deadline)
     overrides = [hold.override for hold in verdict.overridden if hold.override]
     if overrides or assessment.covered:
         on, reason = overrides[0] if overrides else (root.ref, root.override)
@@ -119,63 +129,32 @@ async def _admit(context: Context, request: Request, assessment: Assessment) -> 
     return ALLOW
 
 
-async def _is_live(context: Context, root: Node) -> bool:
-    """Whether the object really is as the review says. Nothing is stored on a review's word alone."""
-    if context.graph.get(root.ref) is root:
-        return True  # it is the watch's own copy
-    await context.mirror.refresh([root.ref])
-    live = context.graph.get(root.ref)
-    return live is not None and all(
-        getattr(live, field) == getattr(root, field)
-        for field in ("uid", "override", "release", "keep", "hook")
-    )
+def warn_of_own_deletion(context: Context) -> Answer:
+    """The delete of pruneguard's own Namespace is always admitted, though it takes every record with it."""
+    lines = tuple(left_to_user(context.graph, context.settings.namespace))
+    return Answer("warn", warnings=lines) if lines else ALLOW
 
 
-async def _defer(context: Context, request: Request, verdict: Verdict) -> bool:
-    root, release = verdict.root, verdict.uninstall
-    if release is None or root.release is None or not await _is_live(context, root):
-        return False
-    if request.dry_run:
-        return True
-    deferral = Deferral(
-        target=root.ref,
-        uid=root.uid,
-        owner=root.release,
-        release=release.ref,
-        release_uid=release.uid,
-        release_version=release.version,
-        user=request.user_info.username,
-        at=context.clock(),
-        blockers=tuple(hold.dependent.ref for hold in named_holds(verdict.holds)),
-        kinds=tuple(sorted({edge.source.ref.kind for hold in verdict.holds for edge in hold.need.edges})),
-        propagation="Foreground"
-        if request.options and request.options.propagation_policy == "Foreground"
-        else "Background",
-    )
-    return await _store(context, deferral, root)
-
-
-async def _note_refusal(context: Context, request: Request, verdict: Verdict) -> None:
+def _refusal_to_note(context: Context, verdict: Verdict) -> Refusal | None:
+    """For a denied delete that Helm or a live Flux Kustomization has sent, and may not send again."""
     root, graph = verdict.root, context.graph
     pruners = [holder for holder in graph.find(root.targets(Tie.TRACKED_BY)) if not holder.deleting]
     source = verdict.uninstall or next(iter(pruners), None)
-    live, noted = graph.get(root.ref), graph.records.get(Refusal, root.uid)
-    if request.dry_run or source is None or live is None or live.uid != root.uid:
-        return
-    attempt = source.version if verdict.uninstall else 0
-    if noted is None or (noted.source, noted.attempt) != (source.ref, attempt):
-        await _store(context, Refusal(root.ref, root.uid, source.ref, attempt, context.clock()), root)
+    if source is None:
+        return None
+    noted, attempt = graph.records.get(Refusal, root.uid), source.version if verdict.uninstall else 0
+    if noted is not None and (noted.source, noted.attempt) == (source.ref, attempt):
+        return None
+    return Refusal(root.ref, root.uid, source.ref, attempt, context.clock())
 
 
-async def _store(context: Context, record: Stored, about: Node) -> bool:
-    """A denial or an override stands even if its record cannot be written."""
-    try:
-        await context.store.save(record)
-    except ClusterError as error:
-        event = f"{type(record).__name__.lower()}-not-stored"
-        log(event, logging.WARNING, object=str(about.ref), cause=str(error))
-        return False
-    return True
+async def _store(context: Context, request: Request, record: Stored, deadline: float) -> bool:
+    """Whether the record was stored by the deadline. The write goes on after that."""
+    if not request.has_effects:
+        return True
+    event, about = f"{type(record).__name__.lower()}-not-stored", str(request.ref(request.name))
+    saving = context.background.start(context.store.save(record), event, object=about)
+    return await succeeds_by(saving, deadline)
 
 
 def _report(
@@ -190,9 +169,9 @@ def _report(
         namespace=root.ref.namespace,
         name=root.ref.name,
         user=request.user_info.username,
-        dry_run=bool(request.dry_run),
+        dry_run=not request.has_effects,
         blockers=[str(hold.dependent.ref) for hold in named_holds(holds)],
         message=message,
     )
-    if reason and not request.dry_run:
+    if reason and request.has_effects:
         context.events.emit(root.ref, root.uid, reason, message)

@@ -1,5 +1,6 @@
 """Reviews of Helm's record of a release: preflight, amendments, and the start of an uninstall."""
 
+import asyncio
 import logging
 from dataclasses import replace
 from itertools import islice
@@ -9,7 +10,6 @@ from webhook.admission.hook_leftovers import clear_leftover
 from webhook.admission.hook_scope import options_in, report, settled_mode
 from webhook.admission.review import ALLOW, Answer, Request, decode_object
 from webhook.cluster import metrics
-from webhook.cluster.errors import ClusterError
 from webhook.cluster.log import log
 from webhook.cluster.releases import examine
 from webhook.controllers.context import Context
@@ -17,7 +17,7 @@ from webhook.controllers.uninstalls import note_uninstall
 from webhook.graph.fields import Json, items, text
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
-from webhook.graph.node import Node, Revision, Tie
+from webhook.graph.node import Revision, Tie
 from webhook.graph.refs import SECRET
 from webhook.hooks.amend import amend, describe_changes
 from webhook.hooks.chart import DELETE_EVENTS, Chart, Hook, annotations_of
@@ -47,17 +47,18 @@ async def review_record(context: Context, request: Request, body: Json) -> Answe
     if not isinstance(secret.facts, Revision) or secret.deleting:
         return ALLOW
     status, [release] = secret.facts.status, secret.targets(Tie.RECORDS)
-    mode = await settled_mode(context, release.namespace)
-    creates, warnings = request.operation == "CREATE", []
+    creates = request.operation == "CREATE"
     old = {} if creates else decode_object(request.old_object)
     # Helm's updates carry no UID.
     secret.uid = text(old, "metadata", "uid")
-    if status == "uninstalling" and not creates and not request.dry_run:
-        warnings += await _note(context, request, secret, mode)
+    begins_uninstall = status == "uninstalling" and not creates and request.has_effects
+    warnings, (mode, options) = await asyncio.gather(
+        _note_uninstall(context, request, old if begins_uninstall else None),
+        _mode_and_options(context, release.namespace),
+    )
     # Such a review comes from a namespace that holds a provider: its uninstall may have to be deferred.
-    if mode is Mode.OFF:
+    if options is None:
         return ALLOW
-    options = await options_in(context, release.namespace)
     try:
         amendable = _is_amendable(request, body)
         live = context.graph if creates and status.startswith("pending-") else None
@@ -75,11 +76,11 @@ async def review_record(context: Context, request: Request, body: Json) -> Answe
             ),
         )
     warnings += map(str, reading.findings)
-    if not request.dry_run:
+    if request.has_effects:
         for finding in reading.findings:
             report(context, release, mode, "HookPreflight", str(finding))
         for hook in () if creates else reading.due:
-            warnings += await clear_leftover(context, secret, hook, mode)
+            warnings += await clear_leftover(context, secret, hook, mode, request.user_info.identity)
     note = "; ".join(reading.amendments)[:MAX_NOTE]
     # Helm saves a record many times, and once is enough to say so.
     if mode is Mode.AUDIT and note and (creates or text(old, "metadata", "labels", "status") == "deployed"):
@@ -91,13 +92,20 @@ async def review_record(context: Context, request: Request, body: Json) -> Answe
     return Answer("warn" if warnings else "allow", warnings=tuple(warnings))
 
 
-async def _note(context: Context, request: Request, secret: Node, mode: Mode) -> list[str]:
-    try:
-        await note_uninstall(context, secret, request.user_info.username, mode)
-    except ClusterError as error:
-        log("uninstall-unrecorded", logging.WARNING, secret=secret.ref.path, cause=str(error))
-        return [f"this uninstall cannot be recorded, so nothing of it is deferred or swept: {error}"]
-    return []
+async def _mode_and_options(context: Context, namespace: str) -> tuple[Mode, Options | None]:
+    mode = await settled_mode(context, namespace)
+    return mode, None if mode is Mode.OFF else await options_in(context, namespace)
+
+
+async def _note_uninstall(context: Context, request: Request, secret: Json | None) -> list[str]:
+    """Returns warnings. The record is stored also if this review runs out of time."""
+    if secret is None:
+        return []
+    noting = note_uninstall(context, secret, request.user_info.identity)
+    task = context.background.start(noting, "uninstall-unrecorded", secret=request.ref(request.name).path)
+    if await asyncio.shield(task):
+        return []
+    return ["this uninstall cannot be recorded, so nothing of it is deferred or swept. The log says why."]
 
 
 def _is_amendable(request: Request, body: Json) -> bool:

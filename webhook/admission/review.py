@@ -6,11 +6,14 @@ import msgspec
 from msgspec import Raw, Struct
 
 from webhook.graph.fields import Json
-from webhook.graph.refs import NAMESPACE, Ref, group_kind
+from webhook.graph.records import Identity
+from webhook.graph.refs import JOB, NAMESPACE, Ref, group_kind
 
 Outcome = Literal["allow", "warn", "deny", "defer", "audit", "override", "patch", "unjudged"]
 T = TypeVar("T")
 _NULL = Raw(b"null")
+# Through the API, these orphan what they own unless told otherwise.
+_ORPHANING = (JOB, "ReplicationController")
 
 
 class Malformed(Exception):
@@ -24,7 +27,13 @@ class GroupKind(Struct, gc=False):
 
 class User(Struct, gc=False):
     username: str = ""
+    groups: list[str] | None = None
     extra: dict[str, list[str]] | None = None
+
+    @property
+    def identity(self) -> Identity:
+        extra = tuple((key, tuple(values)) for key, values in sorted((self.extra or {}).items()))
+        return Identity(self.username, tuple(self.groups or ()), extra)
 
 
 class Options(Struct, rename="camel", gc=False):
@@ -46,6 +55,12 @@ class Request(Struct, rename="camel", gc=False):
     old_object: Raw = _NULL
     options: Options | None = None
     dry_run: bool | None = False
+    from_api_server: bool = False  # set from the path that the review was posted to, whatever its body says
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether the review may lead to a record, an Event or a delete. Otherwise it is only answered."""
+        return self.from_api_server and not self.dry_run
 
     @property
     def group_kind(self) -> str:
@@ -54,6 +69,14 @@ class Request(Struct, rename="camel", gc=False):
     @property
     def field_manager(self) -> str:
         return (self.options.field_manager if self.options else None) or ""
+
+    @property
+    def propagation(self) -> str:
+        """What a delete does to the objects that its target owns: Background, Foreground or Orphan."""
+        options = self.options or Options()
+        if options.orphan_dependents is not None:
+            return "Orphan" if options.orphan_dependents else "Background"
+        return options.propagation_policy or ("Orphan" if self.group_kind in _ORPHANING else "Background")
 
     def ref(self, name: str) -> Ref:
         kind = self.group_kind

@@ -22,7 +22,6 @@ class Reviewer:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._reviews: dict[str, Callable[[Request], Awaitable[Answer]]] = {
-            DELETE: partial(review_delete, context),
             OBSERVE: Observer(context).review,
             HOOKS: partial(review_hook, context),
         }
@@ -33,8 +32,10 @@ class Reviewer:
         if not context.ready:
             return unjudged("not-ready", "it is still reading the cluster")
         try:
-            if webhook == DELETE and is_harmless(context, request):
-                return ALLOW
+            if webhook == DELETE:
+                if request.operation != "DELETE" or is_harmless(context, request):
+                    return ALLOW
+                return await review_delete(context, request)  # it keeps its own time
             async with asyncio.timeout(context.settings.review_seconds):
                 return await self._reviews[webhook](request)
         except Malformed as error:

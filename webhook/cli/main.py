@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from webhook import __version__
+from webhook.cli.cancel import cancel
 from webhook.cli.lint import lint
 from webhook.cli.plan import plan
 from webhook.cli.retire import retire
@@ -62,6 +63,7 @@ app.command()(plan)
 app.command()(why)
 app.command()(teardown)
 app.command()(status)
+app.command()(cancel)
 app.command()(lint)
 app.command()(serve)
 app.command()(retire)

@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_HOME = "pruneguard-system"
+from webhook.graph import names
+
+DEFAULT_HOME = names.DEFAULT_HOME
 
 
 class Format(StrEnum):

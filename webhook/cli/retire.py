@@ -5,11 +5,13 @@ from typing import Annotated
 
 import typer
 
+from webhook.cli.options import DEFAULT_HOME
+
 
 def retire(
     namespace: Annotated[
         str, typer.Option(envvar="PRUNEGUARD_NAMESPACE", help="pruneguard's own namespace.")
-    ] = "pruneguard-system",
+    ] = DEFAULT_HOME,
     kubeconfig: Annotated[Path | None, typer.Option(help="The kubeconfig file to use.")] = None,
     context: Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
@@ -37,19 +39,13 @@ def retire(
 
 async def _retire(namespace: str, kubeconfig: Path | None, context: str | None) -> None:
     from webhook.cluster.api import Api
-    from webhook.controllers.retirement import undone, unregister
-    from webhook.teardown.commands import delete_command, printable
+    from webhook.cluster.store import read_records
+    from webhook.controllers.retirement import unregister
+    from webhook.hooks.removal_wording import left_to_user
 
     async with Api.connect(kubeconfig, context) as api:
         typer.echo(
             "pruneguard is unregistered." if await unregister(api) else "pruneguard was not registered."
         )
-        graph, deferrals = await undone(api, namespace)
-    if not deferrals:
-        typer.echo("No delete is deferred.")
-        return
-    typer.echo("These deletes are still deferred. Once pruneguard has gone, they are yours to carry out:")
-    for deferral in deferrals:
-        blockers = ", ".join(map(str, deferral.blockers))
-        typer.echo(printable(f"  {deferral.target} of {deferral.release}, once these have gone: {blockers}"))
-        typer.echo(f"    {delete_command(graph, deferral.target)}")
+        graph, _ = await read_records(api, namespace)
+    typer.echo("\n".join(left_to_user(graph, namespace)) or "No delete is deferred.")

@@ -11,22 +11,20 @@ from webhook.cli.options import Source
 from webhook.cli.outcome import BadInput
 from webhook.cli.targets import resolve, split_target
 from webhook.cluster.api import Api
-from webhook.cluster.coverage import UNINDEXED
 from webhook.cluster.discovery import NAMESPACES, discover
 from webhook.cluster.errors import ApiError
 from webhook.cluster.mirror import Mirror
 from webhook.cluster.releases import load_manifest
 from webhook.cluster.store import Store
+from webhook.controllers.webhooks import REGISTRATION
 from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
-from webhook.graph.refs import NAMESPACE, RELEASE, SECRET, VALIDATING_WEBHOOKS, Ref
+from webhook.graph.refs import NAMESPACE, RELEASE, SECRET, UNINDEXED, Ref
 from webhook.profiles.catalog import Catalog
 from webhook.teardown.cascade import Cascade
 from webhook.teardown.plan import Plan
 from webhook.teardown.view import View
-
-REGISTRATION = Ref(VALIDATING_WEBHOOKS, "", "pruneguard")
 
 
 def connect(source: Source) -> AbstractAsyncContextManager[Api]:

@@ -19,7 +19,8 @@ def status(
 ) -> None:
     """Show modes, holds, deferred deletes and leftovers.
 
-    It changes nothing. It exits with 1 if there are leftovers, or deletes that audit mode would have refused.
+    It changes nothing. It exits with 1 if there are leftovers, records that cannot be read,
+    or deletes that audit mode would have refused.
 
     \b
     Examples:

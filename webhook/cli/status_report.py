@@ -4,11 +4,13 @@ from datetime import UTC, datetime
 
 from webhook.cli.options import Format, Source
 from webhook.cli.outcome import FINDING, complete
+from webhook.cli.status_deferrals import Deferred, GivenUp
 from webhook.cli.status_survey import Survey, survey
 from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json
 from webhook.graph.fields import Json
 from webhook.graph.names import Mode
 from webhook.graph.refs import Ref
+from webhook.hooks.removal_wording import YOURS_TO_DELETE
 from webhook.teardown.holds import Hold
 from webhook.teardown.repairs import listing
 
@@ -26,7 +28,8 @@ def report(source: Source, output: Format) -> int:
         print_json(_as_json(found))
     else:
         _show(Terminal(), found)
-    return FINDING if found.leftovers or found.would_refuse else 0
+    is_left = any(one.cancellation.outcome in YOURS_TO_DELETE for one in found.given_up)
+    return FINDING if found.leftovers or found.would_refuse or found.unreadable or is_left else 0
 
 
 def _time(seconds: float) -> str:
@@ -48,13 +51,31 @@ def _as_json(found: Survey) -> Json:
         ],
         "deferred": [
             {
-                "object": ref_json(one.target),
-                "release": ref_json(one.release),
+                "object": ref_json(one.deferral.target),
+                "release": ref_json(one.deferral.release),
                 "waitFor": refs_json(one.blockers),
-                "user": one.user,
-                "since": _time(one.at),
+                "user": one.deferral.user,
+                "since": _time(one.deferral.at),
+                "expires": _time(one.deferral.expires_at),
+                "state": one.state,
+                "reason": one.reason,
+                "cancel": one.cancel,
             }
             for one in found.deferred
+        ],
+        "givenUp": [
+            {
+                "object": ref_json(cancellation.target),
+                "release": ref_json(cancellation.release),
+                "outcome": cancellation.outcome,
+                "reason": cancellation.reason,
+                "at": _time(cancellation.at),
+                "command": command,
+            }
+            for cancellation, command in found.given_up
+        ],
+        "unreadableRecords": [
+            {"object": ref_json(ref), "cause": why} for ref, why in found.unreadable.items()
         ],
         "wouldRefuse": [
             {
@@ -88,25 +109,33 @@ def _show(terminal: Terminal, found: Survey) -> None:
         shown = listing(names) if names and (mode is Mode.OFF or len(names) > MAX_ROWS) else ", ".join(names)
         terminal.say(f"  {mode:<8}{len(names):>4}  {shown}".rstrip())
     section("Held", _held_rows(found.holds))
-    section(
-        "Deferred deletes",
-        [
-            (
-                f"{one.target}, since {_time(one.at)}",
-                [
-                    f"from the uninstall of {one.release} by {one.user}",
-                    *(f"waits for {b}" for b in one.blockers),
-                ],
-            )
-            for one in found.deferred
-        ],
-    )
+    section("Deferred deletes", [_deferred_row(one) for one in found.deferred])
+    if found.given_up:
+        section("Deletes that were given up", [_given_up_row(one) for one in found.given_up], "cyan")
+    if found.unreadable:
+        rows = [(str(ref), [f"{why}. It may be a deferred delete."]) for ref, why in found.unreadable.items()]
+        section("Records that cannot be read, and are ignored", rows, "yellow")
     section(
         "Audit mode would have refused",
         [(f"{one.ref}, last at {one.last_seen}", one.message.splitlines()[:1]) for one in found.would_refuse],
     )
     section("Leftovers", [(f"{one.ref}: {one.reason}", [one.command]) for one in found.leftovers], "cyan")
     terminal.partial(found.partial)
+
+
+def _deferred_row(deferred: Deferred) -> tuple[str, list[str]]:
+    deferral = deferred.deferral
+    details = [f"from the uninstall of {deferral.release} by {deferral.user}, at {_time(deferral.at)}"]
+    details.append(f"{deferred.state}: {deferred.reason}")
+    details += [f"needed by {ref}" for ref in deferred.blockers if str(ref) not in deferred.reason]
+    details.append(f"to keep it: {deferred.cancel}")
+    return f"{deferral.target}, expires at {_time(deferral.expires_at)}", details
+
+
+def _given_up_row(given_up: GivenUp) -> tuple[str, list[str]]:
+    cancellation, command = given_up
+    head = f"{cancellation.target} of {cancellation.release}, at {_time(cancellation.at)}"
+    return f"{head}: {cancellation.reason}", [command] if command else []
 
 
 def _held_rows(holds: list[Hold]) -> list[tuple[str, list[str]]]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect, not_found
+from webhook.cli.status_deferrals import Deferred, GivenUp, deferred_deletes, given_up_deletes
 from webhook.cluster.api import path_of
 from webhook.cluster.discovery import EVENTS
 from webhook.cluster.errors import ApiError
@@ -15,8 +16,7 @@ from webhook.cluster.events import COMPONENT
 from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
-from webhook.graph.records import Deferral
-from webhook.graph.refs import LEASE, NAMESPACE, Ref, kind_of, namespace_ref
+from webhook.graph.refs import CONFIG_MAP, LEASE, NAMESPACE, Ref, kind_of, namespace_ref
 from webhook.hooks.orphans import orphaned_hooks, orphaned_leases
 from webhook.teardown.commands import delete_command
 from webhook.teardown.holdings import holdings
@@ -46,7 +46,9 @@ class Survey:
     registered: bool | None
     modes: dict[Mode, list[str]]
     holds: list[Hold]
-    deferred: list[Deferral]
+    deferred: list[Deferred]
+    given_up: list[GivenUp]
+    unreadable: dict[Ref, str]  # the ConfigMaps whose records cannot be read, and why
     would_refuse: list[Refusal]
     leftovers: list[Leftover]
     partial: list[Json]
@@ -73,11 +75,14 @@ async def survey(source: Source) -> Survey:
             modes[mode_of(graph, node) or Mode.OFF].append(node.ref.name)
     holds = (hold for hold in holdings(snapshot.view()) if wanted(hold.dependent.ref, hold.provider.ref))
     refusals = (refusal for refusal in map(_refusal, events) if wanted(refusal.ref))
+    deferred, given_up = deferred_deletes(snapshot, source.home), given_up_deletes(snapshot)
     return Survey(
         snapshot.guarded,
         modes,
         sorted(holds, key=lambda hold: (hold.dependent.ref, hold.provider.ref)),
-        [one for one in graph.records.all(Deferral) if wanted(one.target, one.release)],
+        [one for one in deferred if wanted(one.deferral.target, one.deferral.release)],
+        [one for one in given_up if wanted(one.cancellation.target, one.cancellation.release)],
+        {Ref(CONFIG_MAP, source.home, name): why for name, why in sorted(graph.records.unreadable.items())},
         sorted(refusals, key=lambda refusal: refusal.last_seen, reverse=True),
         sorted(one for one in _leftovers(snapshot, leases, catalog.undo) if wanted(one.ref)),
         snapshot.partial(),

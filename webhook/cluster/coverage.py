@@ -7,20 +7,8 @@ from collections import Counter
 from webhook.cluster import metrics
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.log import log
-from webhook.graph.refs import LEASE
+from webhook.graph.refs import UNINDEXED
 
-# These change all the time, and nothing needs them in order to finish.
-UNINDEXED = frozenset(
-    {
-        "Event",
-        "Event.events.k8s.io",
-        "Endpoints",
-        "EndpointSlice.discovery.k8s.io",
-        "ControllerRevision.apps",
-        "Node",
-        LEASE,
-    }
-)
 EXTENSION_TRIES = 4
 LISTED_TRIES = 8
 

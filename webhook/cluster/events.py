@@ -50,17 +50,18 @@ class Events:
 
     async def run(self) -> None:
         while True:
-            event, count = await self._queue.get()
-            try:
-                await self._write(event, count)
-            except ClusterError as error:
-                log(
-                    "event-dropped",
-                    logging.WARNING,
-                    reason=event.reason,
-                    object=str(event.about),
-                    cause=str(error),
-                )
+            await self._write_or_log(*await self._queue.get())
+
+    async def write_now(self, about: Ref, uid: str, reason: str, message: str) -> None:
+        """For a command, which ends before a queue would be emptied."""
+        await self._write_or_log(_Event(about, uid, reason, message[:MAX_MESSAGE], warning=True), 1)
+
+    async def _write_or_log(self, event: _Event, count: int) -> None:
+        try:
+            await self._write(event, count)
+        except ClusterError as error:
+            about = str(event.about)
+            log("event-dropped", logging.WARNING, reason=event.reason, object=about, cause=str(error))
 
     async def _write(self, event: _Event, count: int) -> None:
         about = event.about

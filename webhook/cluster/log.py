@@ -6,6 +6,7 @@ import traceback
 from datetime import UTC, datetime
 
 _logger = logging.getLogger("pruneguard")
+_logger.addHandler(logging.NullHandler())  # the commands say what matters in their own words
 
 
 def log(event: str, level: int = logging.INFO, **fields: object) -> None:

@@ -12,6 +12,8 @@ REVIEW_SECONDS = Histogram(
     buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 1, 2, 3),
 )
 UNJUDGED = Counter("pruneguard_unjudged_reviews", "Reviews answered without a verdict.", ["cause"])
+UNCONFIRMED = Counter("pruneguard_unconfirmed_refusals", "Refusals from memory, as the live reads were slow.")
+UNVERIFIED = Counter("pruneguard_unverified_reviews", "Reviews without the registered path's secret.")
 BAD_REQUESTS = Counter("pruneguard_bad_requests", "Requests that were not reviews.", ["code"])
 READY = Gauge("pruneguard_ready", "1 once the index is complete.")
 LEADER = Gauge("pruneguard_leader", "1 on the replica that leads.")
@@ -21,6 +23,7 @@ RELISTS = Counter("pruneguard_watch_failures", "Watches that failed, and had to 
 BAD_PROFILES = Gauge("pruneguard_bad_profiles", "Files in the profiles folder that do not load.")
 DEFERRED = Gauge("pruneguard_deferred_deletes", "Deferred deletes that wait.", ["state"])
 DEFERRALS_ENDED = Counter("pruneguard_deferrals_ended", "Deferred deletes that ended.", ["outcome"])
+UNREADABLE_RECORDS = Gauge("pruneguard_unreadable_records", "Stored records that cannot be read.")
 LEFTOVERS = Gauge("pruneguard_forgotten_prunes", "Objects whose denied prune Flux has forgotten.")
 LOOP_FAILURES = Counter("pruneguard_loop_failures", "Passes of a background loop that failed.", ["loop"])
 REGISTERED = Gauge("pruneguard_registered", "1 on the leader while both webhook configurations exist.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from webhook.cluster import metrics
 from webhook.cluster.api import Api
-from webhook.cluster.coverage import UNINDEXED, Coverage
+from webhook.cluster.coverage import Coverage
 from webhook.cluster.discovery import discover
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.log import log_failure
@@ -15,7 +15,7 @@ from webhook.cluster.watch import LATEST, WATCH_SECONDS, Watch
 from webhook.graph.fields import Json, items, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node, Tie
-from webhook.graph.refs import CRD, RELEASE, SECRET, ApiKind, Ref
+from webhook.graph.refs import CRD, RELEASE, SECRET, UNINDEXED, ApiKind, Ref
 from webhook.profiles.catalog import Catalog
 
 PARALLEL_LISTS = 2

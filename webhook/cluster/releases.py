@@ -70,15 +70,19 @@ async def load_manifest(mirror: Mirror, release: Ref) -> None:
         chart = record.chart()
         cleans_up = any(hook.runs and PRE_DELETE in hook.events for hook in chart.hooks)
         members = frozenset(ref for ref, body in chart.objects.items() if not is_kept(body))
-        return Manifest(node.uid, members, chart.pre_delete_needs(), cleans_up)
+        kept = frozenset(chart.objects) - members
+        return Manifest(node.uid, members, chart.pre_delete_needs(), cleans_up, kept)
 
-    read = partial(examine_live, mirror, newest_secret(node), summarise)
-    if manifest := await mirror.once(("manifest", node.uid), read, keep=False):
-        graph.manifests.pop(release, None)
-        graph.manifests[release] = manifest
-        mirror.changed.fire()
-        while len(graph.manifests) > MAX_MANIFESTS:
-            del graph.manifests[next(iter(graph.manifests))]
+    async def load() -> None:
+        if manifest := await examine_live(mirror, newest_secret(node), summarise):
+            graph.manifests.pop(release, None)
+            graph.manifests[release] = manifest
+            mirror.changed.fire()
+            while len(graph.manifests) > MAX_MANIFESTS:
+                del graph.manifests[next(iter(graph.manifests))]
+
+    # The load outlasts a review that runs out of time, so that the next review has the manifest.
+    await mirror.once(("manifest", node.uid), load, keep=False)
 
 
 async def newest_records(mirror: Mirror, namespace: str = "", selector: str = "") -> dict[Ref, Node]:
@@ -95,7 +99,8 @@ async def listed_by_others(mirror: Mirror, release: Ref, hooks: set[Ref]) -> set
     shared: set[Ref] = set()
     for other, secret in (await newest_records(mirror, release.namespace)).items():
         if other != release and status_of(secret) != "uninstalled":
-            listed = await examine_live(mirror, secret, lambda record: {hook.ref for hook in record.hooks})
+            read = partial(examine_live, mirror, secret, lambda record: {hook.ref for hook in record.hooks})
+            listed = await mirror.once(("hooks", secret.uid, secret.version), read, keep=True)
             shared |= hooks if listed is None else hooks & listed
     return shared
 

@@ -4,16 +4,18 @@ import asyncio
 import hashlib
 import logging
 from collections.abc import Callable
+from typing import NamedTuple
 
 import msgspec
 
 from webhook.cluster.api import Api
-from webhook.cluster.discovery import CONFIG_MAPS
+from webhook.cluster.discovery import CONFIG_MAPS, discover
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.log import log
 from webhook.cluster.signal import Signal
 from webhook.cluster.watch import WATCH_SECONDS, Watch
-from webhook.graph.fields import Json, resource_version, text
+from webhook.graph.fields import Json, items, mapping, resource_version, text
+from webhook.graph.graph import Graph
 from webhook.graph.records import FORMAT_VERSION, R, Record, Records, Stored
 
 RECORD_LABEL = "pruneguard.io/record"
@@ -26,17 +28,34 @@ def _name(of_type: type[Stored], key: str) -> str:
     return f"pruneguard-{of_type.__name__.lower()}-{digest}"
 
 
-def _decode(body: Json) -> Record | None:
+class _Versioned(msgspec.Struct):
+    version: int = FORMAT_VERSION
+
+
+class _Known(NamedTuple):
+    """One ConfigMap, as last seen."""
+
+    record: Stored | None  # None if it cannot be read
+    metadata: Json
+    version: int
+
+
+class UnreadableRecord(ClusterError):
+    pass
+
+
+def _decode(body: Json) -> Record:
+    content = text(body, "data", "record")
     try:
-        record = _decoder.decode(text(body, "data", "record"))
+        if (version := msgspec.json.decode(content, type=_Versioned).version) > FORMAT_VERSION:
+            raise UnreadableRecord(f"its format version, {version}, is of a later release")
+        record = _decoder.decode(content)
     except msgspec.DecodeError as error:
-        cause = str(error)
-    else:
-        if record.version <= FORMAT_VERSION:
-            return record
-        cause = f"format version {record.version} is of a later release"
-    log("record-skipped", logging.WARNING, name=text(body, "metadata", "name"), cause=cause)
-    return None
+        raise UnreadableRecord(f"it is damaged: {error}") from None
+    # A copy would otherwise stand in for the original, and take that with it when it is deleted.
+    if (name := _name(type(record), record.key)) != text(body, "metadata", "name"):
+        raise UnreadableRecord(f"it is a copy, as this record belongs in ConfigMap {name}")
+    return record
 
 
 class Store:
@@ -48,7 +67,7 @@ class Store:
         self.owners: list[Json] = []
         self.complete = asyncio.Event()
         self._api, self._records, self._changed = api, records, changed
-        self._known: dict[str, tuple[Stored, str, int]] = {}
+        self._known: dict[str, _Known] = {}
         self._watch = Watch(api, CONFIG_MAPS, self, namespace, RECORD_LABEL, seconds=watch_seconds)
 
     async def follow(self) -> None:
@@ -58,40 +77,46 @@ class Store:
         """Read what other replicas have just written."""
         await Watch(self._api, CONFIG_MAPS, _Corrections(self), self.namespace, RECORD_LABEL).relist()
 
+    async def refresh_one(self, record: Stored) -> None:
+        """Read one record again: a user may just have dropped it."""
+        await self._read(_name(type(record), record.key))
+
+    async def _read(self, name: str) -> None:
+        known = self._known.get(name)
+        if body := await self._api.get(CONFIG_MAPS, self.namespace, name):
+            self.correct(body)
+        elif known:
+            self._forget(name, known.version)
+
     async def update(self, of_type: type[R], key: str, change: Callable[[R | None], R | None]) -> None:
-        """Store what `change` makes of the live record, unless that is None or no different."""
+        """Store what `change` makes of the record, unless that is None or no different.
+
+        It starts from the copy in memory, so it takes one request unless that copy is out of date.
+        """
         name = _name(of_type, key)
         for tries_left in reversed(range(CONFLICT_TRIES)):
-            body = await self._api.get(CONFIG_MAPS, self.namespace, name)
-            old = _decode(body) if body else None
-            if body and old is None:
-                raise ClusterError(f"record {name} cannot be read, and is left as it is")
-            new = change(old if isinstance(old, of_type) else None)
+            known = self._known.get(name)
+            if known and known.record is None:
+                raise UnreadableRecord(f"record {name} cannot be read, and is left as it is")
+            old = known.record if known and isinstance(known.record, of_type) else None
+            new = change(old)
             try:
                 if new is not None and new != old:
-                    body = await self._write(name, new, body)
-            except ApiError as error:
-                if error.code != 409 or not tries_left:
-                    raise
-            else:
-                if body:
-                    self.correct(body)
+                    self.correct(await self._write(name, new, known))
                 return
+            except ApiError as error:
+                is_stale = error.code == 409 or (known and error.code == 404)
+                if not is_stale or not tries_left:
+                    raise
+                await self._read(name)
 
     async def save(self, record: Stored) -> None:
-        name = _name(type(record), record.key)
-        if name not in self._known:  # most are new, and then need no read first
-            try:
-                return self.correct(await self._write(name, record, None))
-            except ApiError as error:
-                if error.code != 409:
-                    raise
-        return await self.update(type(record), record.key, lambda _: record)
+        await self.update(type(record), record.key, lambda _: record)
 
-    async def _write(self, name: str, record: Stored, old: Json | None) -> Json:
+    async def _write(self, name: str, record: Stored, known: _Known | None) -> Json:
         data = {"record": msgspec.json.encode(record, order="deterministic").decode()}
-        if old:
-            return await self._api.replace(CONFIG_MAPS, {**old, "data": data})
+        if known:
+            return await self._api.replace(CONFIG_MAPS, {"metadata": known.metadata, "data": data})
         labels = {RECORD_LABEL: type(record).__name__.lower()}
         metadata = {
             "name": name,
@@ -104,13 +129,18 @@ class Store:
     async def drop(self, record: Stored) -> bool:
         """False if the record has been rewritten or dropped since it was read."""
         name = _name(type(record), record.key)
-        known, uid, version = self._known.get(name, (None, "", 0))
-        if known != record:
+        known = self._known.get(name)
+        if known is None or known.record != record:
             return False
-        dropped = await self._api.delete(CONFIG_MAPS, self.namespace, name, uid=uid, version=version)
+        uid = text(known.metadata, "uid")
+        dropped = await self._api.delete(CONFIG_MAPS, self.namespace, name, uid=uid, version=known.version)
         if dropped:
-            self._forget(name, version)
+            self._forget(name, known.version)
         return dropped
+
+    def owners_of(self, record: Stored) -> list[Json]:
+        """The ownerReferences of a record's ConfigMap."""
+        return items(self._known[_name(type(record), record.key)].metadata, "ownerReferences")
 
     def correct(self, body: Json) -> None:
         if resource_version(body) > self._watch.version:
@@ -118,14 +148,19 @@ class Store:
 
     def put(self, body: Json, as_of: int) -> None:
         name, version = text(body, "metadata", "name"), resource_version(body)
-        known = self._known[name][2] if name in self._known else 0
+        known = self._known[name].version if name in self._known else 0
         if known == version or known > as_of:
             return
         self._forget(name, as_of)
-        if record := _decode(body):
-            self._known[name] = (record, text(body, "metadata", "uid"), version)
-            self._records.put(record)
-            self._changed.fire()
+        record = None
+        try:
+            self._records.put(record := _decode(body))
+        except UnreadableRecord as error:
+            self._records.unreadable[name] = str(error)
+            log("record-skipped", logging.WARNING, name=name, cause=str(error))
+        metadata = {key: value for key, value in mapping(body, "metadata").items() if key != "managedFields"}
+        self._known[name] = _Known(record, metadata, version)
+        self._changed.fire()
 
     def remove(self, body: Json) -> None:
         self._forget(text(body, "metadata", "name"), resource_version(body))
@@ -142,9 +177,19 @@ class Store:
             self.complete.set()
 
     def _forget(self, name: str, version: int) -> None:
-        if name in self._known and self._known[name][2] <= version:
-            self._records.remove(self._known.pop(name)[0])
+        if name in self._known and self._known[name].version <= version:
+            if record := self._known.pop(name).record:
+                self._records.remove(record)
+            self._records.unreadable.pop(name, None)
             self._changed.fire()
+
+
+async def read_records(api: Api, namespace: str) -> tuple[Graph, Store]:
+    """For a command: a graph that holds only the cluster's kinds and the records, and their store."""
+    graph = Graph(await discover(api))
+    store = Store(api, namespace, graph.records, Signal())
+    await store.refresh()
+    return graph, store
 
 
 class _Corrections:

@@ -13,6 +13,7 @@ from webhook.cluster.signal import Signal
 from webhook.controllers import pki
 from webhook.controllers.context import Context
 from webhook.controllers.loop import on_change
+from webhook.controllers.path_secret import PathSecret
 from webhook.controllers.pki import Material, Pair
 from webhook.controllers.tracked import Tracked
 from webhook.controllers.webhooks import NAME
@@ -34,6 +35,7 @@ class Certificates:
         self._hosts = {f"{NAME}.{self._settings.namespace}.svc"}
         if self._settings.register_url:
             self._hosts.add(urlsplit(self._settings.register_url).hostname or "")
+        self.path_secret = PathSecret()
         self._changed = Signal()
         self._secrets = Tracked(
             context, SECRETS, {SECRET_NAME, self._settings.ca_secret or SECRET_NAME}, self._adopt
@@ -96,6 +98,7 @@ class Certificates:
         stored = self._stored()
         if stored.serving and (stored.trusted or self._settings.external_certificate):
             self._current = stored
+            self.path_secret.derive_from(stored.serving.key)
             self._context.mirror.changed.fire()  # wakes the loop that publishes the bundle
         self._changed.fire()
 

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from webhook.cluster.api import Api
+from webhook.cluster.background import Background
 from webhook.cluster.events import Events
 from webhook.cluster.mirror import Mirror
 from webhook.cluster.store import Store
@@ -21,6 +22,7 @@ class Context:
     store: Store
     events: Events
     clock: Callable[[], float] = time.time
+    background: Background = field(default_factory=Background)
 
     @property
     def graph(self) -> Graph:

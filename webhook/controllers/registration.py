@@ -1,4 +1,4 @@
-"""Keeping the two webhook configurations current: the CA bundle, and the webhooks that the server owns."""
+"""Keeping the two webhook configurations current: paths, CA bundle, and the webhooks that the server owns."""
 
 import asyncio
 import logging
@@ -13,8 +13,10 @@ from webhook.controllers.context import Context
 from webhook.controllers.loop import on_change
 from webhook.controllers.tracked import Tracked
 from webhook.controllers.webhooks import NAME, SERVER_OWNED, Links
-from webhook.graph.fields import Json, items
+from webhook.graph.fields import Json, items, mapping
 from webhook.graph.records import Observation
+from webhook.graph.refs import ACCOUNT, REPLICA_SET, Ref
+from webhook.hooks.usage import users_of
 from webhook.teardown.reach import reach
 
 CONFLICT_TRIES = 5
@@ -112,23 +114,42 @@ class _Configuration:
     def _wanted(self, present: list[Json], links: Links) -> list[Json]:
         settings = self._context.settings
         if settings.register_url:
-            define = _DEFINITIONS[self.live.kind]
-            installed = define(settings.register_url, settings.namespace, settings.failure_policy)
+            installed = _DEFINITIONS[self.live.kind](settings.namespace, settings.failure_policy)
         else:
             installed = [webhook for webhook in present if webhook["name"] not in SERVER_OWNED]
-        if settings.register_url or not settings.external_certificate:
-            installed = [_trusting(webhook, self._certs.bundle) for webhook in installed]
-        return installed + webhooks.server_owned(installed, links)
+        installed = [webhook | {"clientConfig": self._client_config(webhook)} for webhook in installed]
+        return [
+            *installed,
+            *webhooks.server_owned(installed, links),
+            *webhooks.for_own_namespace(installed, settings.namespace),
+        ]
+
+    def _client_config(self, webhook: Json) -> Json:
+        settings, config = self._context.settings, dict(mapping(webhook, "clientConfig"))
+        route = f"/{webhooks.route_of(webhook)}"
+        path = f"{route}/{self._certs.path_secret.current}"
+        service = mapping(config, "service")
+        # Replicas of version 0.1.0 answer only the bare route, so that stays until they have gone.
+        keeps_route = service.get("path") == route and _is_rolling_out(self._context)
+        if settings.register_url:
+            config["url"] = settings.register_url + path
+        elif service and not keeps_route:
+            config["service"] = service | {"path": path}
+        if self._certs.bundle and (settings.register_url or not settings.external_certificate):
+            config["caBundle"] = self._certs.bundle
+        return config
+
+
+def _is_rolling_out(context: Context) -> bool:
+    """Whether Pods of more than one ReplicaSet may be running under pruneguard's account."""
+    users = users_of(context.graph, Ref(ACCOUNT, context.settings.namespace, NAME))
+    replica_sets = {owner.uid for pod in users for owner in pod.owners if owner.kind == REPLICA_SET}
+    return not context.ready or len(replica_sets) > 1
 
 
 def _configurations(context: Context, certs: Certificates) -> list[_Configuration]:
     changed = context.mirror.changed.fire
     return [_Configuration(context, certs, Tracked(context, kind, {NAME}, changed)) for kind in _DEFINITIONS]
-
-
-def _trusting(webhook: Json, bundle: str) -> Json:
-    trust = {"caBundle": bundle} if bundle else {}
-    return webhook | {"clientConfig": webhook["clientConfig"] | trust}
 
 
 def _includes(live: object, wanted: object) -> bool:

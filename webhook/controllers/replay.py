@@ -1,150 +1,138 @@
-"""Carrying out deferred deletes once nothing needs their objects."""
+"""The leader's loop that carries out deferred deletes once nothing needs their objects."""
 
 import logging
-from dataclasses import replace
-from functools import partial
+
+from msgspec.structs import replace
 
 from webhook.cluster import metrics
 from webhook.cluster.errors import ApiError
 from webhook.cluster.log import log
 from webhook.controllers.context import Context
-from webhook.controllers.judging import with_view
+from webhook.controllers.deleter import Deleter
 from webhook.controllers.loop import on_change
-from webhook.graph.graph import Graph
-from webhook.graph.node import Node
-from webhook.graph.records import Deferral
-from webhook.graph.refs import NAMESPACE, RELEASE, SECRET, Ref, namespace_ref
-from webhook.graph.releases import release_of
-from webhook.teardown.commands import delete_command, printable
-from webhook.teardown.verdict import Delete, judge
-from webhook.teardown.view import View
+from webhook.graph.records import Cancellation, Deferral
+from webhook.graph.refs import namespace_ref
+from webhook.hooks.removal import Removal, Result, Status
+from webhook.hooks.removal_wording import event_for
 
-# A terminating Pod's needs end with time, and no watch tells of that. This reads memory only.
+# A terminating Pod's needs end with time, and no watch tells of that. This check reads memory only.
 RECHECK_SECONDS = 1.0
+# After the API server has refused a delete: RBAC, or another webhook, rarely changes its mind quickly.
+RETRY_SECONDS = 5.0
 
 
 async def replay(context: Context) -> None:
-    """For the leader."""
-    reported: set[Deferral] = set()
     try:
-        await on_change("replay", context.mirror.changed, partial(_replay_all, context, reported))
+        await on_change("replay", context.mirror.changed, Replay(context).run_once)
     finally:
-        _count([], set())
+        _set_gauges(waiting=0, overdue=0)
 
 
-async def _replay_all(context: Context, reported: set[Deferral]) -> float | None:
-    if not context.ready:
-        return RECHECK_SECONDS
-    waiting = []
-    for deferral in context.graph.records.all(Deferral):
-        if outcome := await _advance(context, deferral):
-            if await context.store.drop(deferral):
-                metrics.DEFERRALS_ENDED.labels(outcome).inc()
-                log(
-                    "deferred-delete",
-                    outcome=outcome,
-                    object=str(deferral.target),
-                    release=deferral.release.path,
-                )
-        else:
-            waiting.append(deferral)
-    overdue = {one for one in waiting if context.clock() - one.at > context.settings.defer_warn_seconds}
-    for deferral in overdue - reported:
-        blockers = ", ".join(map(str, deferral.blockers))
-        _tell(context, deferral, "DeferralOverdue", f"still waits for {blockers}")
-    reported.clear()
-    reported.update(overdue)
-    _count(waiting, overdue)
-    return RECHECK_SECONDS if waiting else None
+class Replay:
+    def __init__(self, context: Context) -> None:
+        self._context, self._deleter = context, Deleter(context)
+        self._waiting: dict[str, Deferral] = {}  # after the last pass, by UID
+        self._overdue: set[str] = set()
+        self._refused: dict[str, tuple[float, Result]] = {}  # when to try again, and what the API server said
+
+    async def run_once(self) -> float | None:
+        """One pass over all deferred deletes. Returns the seconds until the next one is due."""
+        context = self._context
+        if not context.ready:
+            return RECHECK_SECONDS
+        await self._report_dropped_records()
+        self._warn_of_own_deletion()
+        waiting = {}
+        for deferral in context.graph.records.all(Deferral):
+            result = await self._advance(deferral)
+            if result.status.goes_on:
+                waiting[deferral.uid] = deferral
+                await self._keep_waiting(deferral, result)
+            else:
+                await self._end(deferral, result)
+        self._waiting = waiting
+        self._overdue &= waiting.keys()
+        self._refused = {uid: refusal for uid, refusal in self._refused.items() if uid in waiting}
+        _set_gauges(waiting=len(waiting) - len(self._overdue), overdue=len(self._overdue))
+        return RECHECK_SECONDS if waiting else None
+
+    async def _advance(self, deferral: Deferral) -> Result:
+        removal, now = Removal.deferred(deferral), self._context.clock()
+        result = await self._deleter.check(removal)
+        if now > deferral.at + self._context.settings.defer_limit_seconds:
+            if result is None:
+                return Result(Status.ABANDONED, "it has expired")
+            if result.status.goes_on:
+                return Result(Status.ABANDONED, f"it has expired, and {result.reason}")
+        if result and result.status.goes_on:
+            return result
+        retry_at, refusal = self._refused.get(deferral.uid, (0.0, None))
+        if refusal and now < retry_at:
+            return refusal
+        try:
+            # Also if memory says that the deferral has ended: this replica's watches may be behind.
+            return await self._deleter.delete(removal)
+        except ApiError as error:  # one that is refused must not hold up the others
+            log("deferred-delete-failed", logging.WARNING, object=str(deferral.target), cause=str(error))
+            refusal = Result(Status.WAITING, f"the API server says: {error}")
+            self._refused[deferral.uid] = (now + RETRY_SECONDS, refusal)
+            return refusal
+
+    async def _keep_waiting(self, deferral: Deferral, result: Result) -> None:
+        context, settings = self._context, self._context.settings
+        if deferral.limit_seconds != settings.defer_limit_seconds:  # `status` reads the limit from the record
+            await context.store.update(
+                Deferral,
+                deferral.key,
+                lambda live: live and replace(live, limit_seconds=settings.defer_limit_seconds),
+            )
+        if context.clock() - deferral.at > settings.defer_warn_seconds and deferral.uid not in self._overdue:
+            self._overdue.add(deferral.uid)
+            self._warn(deferral, result)
+
+    async def _end(self, deferral: Deferral, result: Result) -> None:
+        # The report comes first, so that a crash in between repeats it and does not lose it.
+        if result.status.leaves_object:
+            await self._deleter.report(Removal.deferred(deferral), result)
+        if await self._context.store.drop(deferral):
+            self._waiting.pop(deferral.uid, None)
+            _count_end(deferral, result.status)
+
+    async def _report_dropped_records(self) -> None:
+        """Someone else may have deleted a record: `pruneguard cancel`, a person, or the garbage collector."""
+        graph = self._context.graph
+        for deferral in tuple(self._waiting.values()):
+            if graph.records.get(Deferral, deferral.uid):
+                continue
+            del self._waiting[deferral.uid]
+            node, cancellation = graph.get(deferral.target), graph.records.get(Cancellation, deferral.uid)
+            if cancellation and cancellation.at >= deferral.at:
+                _count_end(deferral, Status.CANCELLED)
+            elif node and node.uid == deferral.uid and not node.deleting:
+                _count_end(deferral, Status.ABANDONED)
+                result = Result(Status.ABANDONED, "its record was deleted or damaged")
+                await self._deleter.report(Removal.deferred(deferral), result)
+
+    def _warn_of_own_deletion(self) -> None:
+        """The records go with pruneguard's Namespace, five seconds after its deletion. These Events stay."""
+        context = self._context
+        home = context.graph.get(namespace_ref(context.settings.namespace))
+        if home and home.deleting:
+            for deferral in context.graph.records.all(Deferral):
+                result = Result(Status.ABANDONED, "pruneguard's own Namespace is being deleted")
+                context.events.emit(*event_for(context.graph, Removal.deferred(deferral), result))
+
+    def _warn(self, deferral: Deferral, result: Result) -> None:
+        event = event_for(self._context.graph, Removal.deferred(deferral), result)
+        log("deferral-stalled", logging.WARNING, reason=event.reason, message=event.message)
+        self._context.events.emit(*event)
 
 
-async def _advance(context: Context, deferral: Deferral) -> str:
-    """How the deferral ends, or nothing if it goes on."""
-    has_ended = _cancellation(context, deferral)
-    if not has_ended and context.clock() - deferral.at > context.settings.defer_limit_seconds:
-        command = delete_command(context.graph, deferral.target)
-        _tell(context, deferral, "DeferralAbandoned", f"is given up. To delete it: {command}")
-        return "abandoned"
-    if not has_ended and not await _free_object(context, deferral):
-        return ""
-    records = [(SECRET, deferral.target.name)] if deferral.target.kind == NAMESPACE else []
-    await context.mirror.refresh([deferral.target, deferral.release], records)
-    if outcome := _cancellation(context, deferral):
-        if outcome == "occupied":
-            newcomers = ", ".join(map(str, _newcomers(context.graph, deferral)))
-            _tell(context, deferral, "DeferralCancelled", f"is cancelled: {newcomers} uses it now")
-        return outcome
-    node = await _free_object(context, deferral)
-    if node is None or context.settings.audit_only:
-        return ""
-    kind = context.graph.kinds[node.ref.kind]
-    try:
-        # The version catches a reinstall that adopts the object at this very moment.
-        deleted = await context.api.delete(
-            kind, *node.ref[1:], uid=node.uid, version=node.version, propagation=deferral.propagation
-        )
-    except ApiError as error:  # one that is refused must not hold up the others
-        log("deferred-delete-failed", logging.WARNING, object=str(node.ref), cause=str(error))
-        return ""
-    return "deleted" if deleted else ""
+def _count_end(deferral: Deferral, status: Status) -> None:
+    metrics.DEFERRALS_ENDED.labels(status).inc()
+    log("deferred-delete", outcome=status, object=str(deferral.target), release=deferral.release.path)
 
 
-def _cancellation(context: Context, deferral: Deferral) -> str:
-    graph = context.graph
-    node, release = graph.get(deferral.target), graph.get(deferral.release)
-    if deferral.target.kind in graph.unread:
-        return ""
-    if node is None or (node.uid == deferral.uid and node.deleting):
-        return "gone"
-    if node.uid != deferral.uid:
-        return "replaced"
-    reinstalled = release is not None and (release.uid != deferral.release_uid or not release.deleting)
-    if reinstalled or node.release != deferral.owner or node.keep:
-        return "adopted"
-    return "occupied" if _newcomers(graph, deferral) else ""
-
-
-def _newcomers(graph: Graph, deferral: Deferral) -> list[Ref]:
-    """The releases that were installed or upgraded in a Namespace after its delete was deferred."""
-    if deferral.target.kind != NAMESPACE:
-        return []
-    name = deferral.target.name
-    releases = [*graph.of_kind(RELEASE, name), *(release_of(graph, one) for one in graph.in_namespace(name))]
-    return sorted(
-        {
-            release.ref
-            for release in releases
-            if release and not release.deleting and release.version > deferral.release_version
-        }
-    )
-
-
-async def _free_object(context: Context, deferral: Deferral) -> Node | None:
-    node = context.graph.get(deferral.target)
-    # A blocker or a link of a kind that cannot be read is missing from the graph, not gone.
-    unread = any(kind in context.graph.unread for kind in deferral.kinds)
-    if node is None or unread or not context.graph.knows(SECRET):
-        return None
-    return None if await with_view(context, partial(_is_held, deferral, node)) else node
-
-
-def _is_held(deferral: Deferral, node: Node, view: View) -> bool:
-    delete = Delete(node, deferral.user)
-    if judge(view, delete, limit=1).refuses:
-        return True
-    if view.get(namespace_ref(deferral.release.namespace)):
-        return False
-    # People delete the release's Namespace next, and the chart's other Namespaces had their mode from it.
-    verdict = judge(replace(view, enforce_all=True), delete)
-    return any(verdict.needs.ancestry.leaving(hold.dependent) for hold in verdict.holds)
-
-
-def _tell(context: Context, deferral: Deferral, reason: str, what: str) -> None:
-    message = printable(f"The delete of {deferral.target}, deferred for {deferral.release}, {what}")
-    log("deferral-stalled", logging.WARNING, reason=reason, message=message)
-    context.events.emit(deferral.target, deferral.uid, reason, message)
-
-
-def _count(waiting: list[Deferral], overdue: set[Deferral]) -> None:
-    metrics.DEFERRED.labels("waiting").set(len(waiting) - len(overdue))
-    metrics.DEFERRED.labels("overdue").set(len(overdue))
+def _set_gauges(*, waiting: int, overdue: int) -> None:
+    metrics.DEFERRED.labels("waiting").set(waiting)
+    metrics.DEFERRED.labels("overdue").set(overdue)

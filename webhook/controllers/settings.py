@@ -8,6 +8,8 @@ from pydantic import AfterValidator, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from webhook.cluster.watch import WATCH_SECONDS
+from webhook.graph.names import DEFAULT_HOME
+from webhook.graph.records import DEFER_LIMIT_SECONDS
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -37,7 +39,7 @@ class Settings(BaseSettings):
 
     kubeconfig: Path | None = None
     listen: Annotated[str, AfterValidator(_address)] = "0.0.0.0:8443"
-    namespace: Name = "pruneguard-system"
+    namespace: Name = DEFAULT_HOME
     audit_only: bool = False
     profiles: Path | None = None
     register_url: Annotated[str, AfterValidator(_https)] | None = None
@@ -47,7 +49,7 @@ class Settings(BaseSettings):
     shutdown_seconds: float = Field(default=0, ge=0)
     defer: bool = True
     defer_warn_seconds: float = Field(default=600, gt=0)
-    defer_limit_seconds: float = Field(default=86400, gt=0)
+    defer_limit_seconds: float = Field(default=DEFER_LIMIT_SECONDS, gt=0)
     hook_ttl_seconds: int = Field(
         default=604800, ge=0, lt=2**31, description="The TTL given to a hook Job that has none."
     )

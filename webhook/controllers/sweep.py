@@ -8,19 +8,21 @@ from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.log import log
 from webhook.cluster.releases import listed_by_others
 from webhook.controllers.context import Context
+from webhook.controllers.deleter import Deleter
 from webhook.controllers.leases import LeaseSweep
 from webhook.controllers.loop import on_change
 from webhook.graph import refs
 from webhook.graph.fields import items, text
-from webhook.graph.modes import namespace_mode
+from webhook.graph.modes import mode_of, namespace_mode
 from webhook.graph.names import Mode
 from webhook.graph.node import Node
-from webhook.graph.records import Uninstall
+from webhook.graph.records import Identity, Uninstall
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.graph.releases import status_of
 from webhook.hooks.chart import DELETE_EVENTS, DISPOSABLE, RUNNERS, events_of
 from webhook.hooks.holders import is_going, remaining_pods
 from webhook.hooks.litter import Litter, is_unclaimed, left_by, sort_litter
+from webhook.hooks.removal import Purpose, Removal, Result, Status
 from webhook.hooks.usage import has_finished, scopes_of_users
 
 # The record is stored before Helm's write, which may then never happen.
@@ -30,22 +32,29 @@ MAX_NAMED = 12
 
 
 async def sweep(context: Context) -> None:
-    sweeps: dict[str, _Sweep] = {}
-    forbidden: set[tuple[str, str]] = set()
+    await on_change("sweep", context.mirror.changed, Sweeps(context).run_once)
 
-    async def work() -> float | None:
-        uninstalls = {one.uid: one for one in context.graph.records.all(Uninstall)}
-        for uid in sweeps.keys() - uninstalls.keys():
-            del sweeps[uid]
+
+class Sweeps:
+    """One sweep for each uninstall on record."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._sweeps: dict[str, _Sweep] = {}
+        self._forbidden: set[tuple[str, str]] = set()  # verbs and kinds whose refusal has been reported
+
+    async def run_once(self) -> float | None:
+        """Take each sweep one step further. Returns the seconds until the next step is due, if one is."""
+        context, graph = self._context, self._context.graph
         # A kind that cannot be read looks empty, and so would every release.
-        if not context.ready or not context.graph.knows(refs.SECRET) or not context.graph.knows(refs.POD):
+        if not context.ready or not graph.knows(refs.SECRET) or not graph.knows(refs.POD):
             return None
-        for uid in uninstalls.keys() - sweeps.keys():
-            sweeps[uid] = _Sweep(context, uninstalls[uid], forbidden)
-        waits = [await sweeps[uid].step(uninstall) for uid, uninstall in uninstalls.items()]
+        uninstalls = list(graph.records.all(Uninstall))
+        self._sweeps = {
+            one.uid: self._sweeps.get(one.uid) or _Sweep(context, one, self._forbidden) for one in uninstalls
+        }
+        waits = [await self._sweeps[one.uid].step(one) for one in uninstalls]
         return min((wait for wait in waits if wait is not None), default=None)
-
-    await on_change("sweep", context.mirror.changed, work)
 
 
 class _Sweep:
@@ -54,11 +63,13 @@ class _Sweep:
     def __init__(self, context: Context, uninstall: Uninstall, forbidden: set[tuple[str, str]]) -> None:
         self._context, self._graph, self._forbidden = context, context.graph, forbidden
         self._uninstall, self._release = uninstall, uninstall.release
-        self._leases = LeaseSweep(context, self._remove)
+        self._deleter = Deleter(context)
+        self._leases = LeaseSweep(context, self._remove_lease)
         self._reasons: dict[Ref, str] = {}
         self._handled: set[str] = set()
         self._removed: list[Ref] = []
-        self._reported: set[Ref] | None = None
+        self._reported: set[Ref] = set()
+        self._has_read_hooks = False
         self._mode = Mode.OFF
         self._retry_at = 0.0
 
@@ -96,11 +107,14 @@ class _Sweep:
         limit = UNSTARTED_SECONDS if unstarted else context.settings.defer_limit_seconds
         left = uninstall.at + limit - context.clock()
         if left <= 0:
-            waiting = self._litter().waiting if release is None else []
-            self._say("LeftoversKept", "still in use, so left", (str(node.ref) for node in waiting))
+            if release is None and self._mode is Mode.ENFORCE:
+                litter = self._litter()
+                for node in (*litter.waiting, *litter.remove):
+                    reason = self._deleter.switched_off or "it is still in use"
+                    await self._deleter.report(self._hook_removal(node), Result(Status.KEPT, reason))
             await context.store.drop(uninstall)
             return None
-        if unstarted:
+        if unstarted or (self._mode is Mode.ENFORCE and self._deleter.switched_off):
             return left
         if self._mode is Mode.OFF and same:
             return left  # nothing is swept, but deferral reads the record until the uninstall ends
@@ -134,7 +148,7 @@ class _Sweep:
     async def _sweep_hooks(self) -> bool:
         """Whether it has to look again."""
         mirror, litter = self._context.mirror, self._litter()
-        if litter.remove or self._reported is None:
+        if litter.remove or not self._has_read_hooks:
             await mirror.refresh(ref for ref in self._uninstall.hooks if ref.kind in DISPOSABLE)
             left = left_by(self._graph, self._uninstall)
             hooks = (node.ref for node in left if node.ref.kind in DISPOSABLE)
@@ -142,31 +156,28 @@ class _Sweep:
             left = left_by(self._graph, self._uninstall)
             await self._find_reasons(left)
             litter = self._litter()
-            # Last of all, so that no hook that was read above can be a reinstall's.
-            await mirror.refresh([self._release])
-            if self._graph.get(self._release) is not None:
-                return True
+            self._has_read_hooks = True
             for node in (node for node in litter.remove if node in left):
-                await self._remove(node.ref, node.uid, node.version)
-        new = sorted(litter.kept.keys() - (self._reported or set()))
+                if not await self._remove(self._hook_removal(node)):
+                    return True  # a role must stay if its binding does, so the rest is sorted again
+        new = sorted(litter.kept.keys() - self._reported)
         self._say("LeftoversKept", "left", (f"{ref} ({litter.kept[ref]})" for ref in new))
-        self._reported = set(litter.kept)
+        self._reported.update(new)
         return bool(litter.waiting or self._litter().remove)
 
     async def _find_reasons(self, left: list[Node]) -> None:
-        older = {node.ref for node in left if is_unclaimed(node, self._release)}
-        # Releases can share an account of a fixed name, and its stamp names only the last of them.
-        asked = older | {node.ref for node in left if node.ref.kind in DISPOSABLE - RUNNERS}
+        """Those to keep a hook that the graph does not show. Audit mode has to report them too."""
+        asked = {
+            node.ref
+            for node in left
+            if is_unclaimed(node, self._release) or node.ref.kind in DISPOSABLE - RUNNERS
+        }
         shared = await listed_by_others(self._context.mirror, self._release, asked) if asked else set()
         for node in left:
-            own_mode = namespace_mode(self._graph, node.ref.namespace) if node.ref.namespace else node.mode
             if node.ref in shared:
                 self._reasons[node.ref] = "another release may list it"
-            # Audit mode stamps nothing, and reports what would have been removed had it done so.
-            elif node.release is None and node.ref not in older and self._mode is Mode.ENFORCE:
-                self._reasons[node.ref] = "nothing on it ties it to the release"
-            elif own_mode is Mode.OFF or (own_mode is Mode.AUDIT and self._mode is Mode.ENFORCE):
-                self._reasons[node.ref] = f"its mode is {own_mode}"
+            elif self._mode is Mode.AUDIT and mode_of(self._graph, node) is Mode.OFF:
+                self._reasons[node.ref] = "its mode is off"
             elif node.ref.kind in RUNNERS and has_finished(node) and await self._is_failed_delete_hook(node):
                 self._reasons[node.ref] = "it is a delete hook that failed"
 
@@ -177,21 +188,39 @@ class _Sweep:
         ]
         return bool(events_of(body) & DELETE_EVENTS) and "Failed" in (*states, text(body, "status", "phase"))
 
-    async def _remove(self, ref: Ref, uid: str, version: int) -> None:
-        if self._mode is Mode.ENFORCE:
-            try:
-                kind = self._graph.kinds[ref.kind]
-                if not await self._context.api.delete(
-                    kind, ref.namespace, ref.name, uid=uid, version=version
-                ):
-                    return
-            except ApiError as error:
-                self._switch_off("delete", ref.kind, error)
-                self._handled.add(uid)
-                return
-            metrics.SWEPT.labels("lease" if ref.kind == refs.LEASE else "hook").inc()
-        self._handled.add(uid)
-        self._removed.append(ref)
+    def _removal(self, purpose: Purpose, ref: Ref, uid: str) -> Removal:
+        uninstall = self._uninstall
+        user = uninstall.identity or Identity(uninstall.user)
+        return Removal(purpose, ref, uid, self._release, user=user, enforced=uninstall.enforced)
+
+    def _hook_removal(self, node: Node) -> Removal:
+        removal = self._removal(Purpose.SWEEP_HOOK, node.ref, node.uid)
+        return removal._replace(listed=node.ref in self._uninstall.hooks)
+
+    async def _remove_lease(self, ref: Ref, uid: str, version: int) -> None:
+        await self._remove(self._removal(Purpose.SWEEP_LEASE, ref, uid)._replace(version=version))
+
+    async def _remove(self, removal: Removal) -> bool:
+        """Whether the object has gone; in audit mode, whether it would have."""
+        try:
+            audit = self._mode is Mode.AUDIT
+            result = Result(Status.DELETED) if audit else await self._deleter.delete(removal)
+        except ApiError as error:
+            self._switch_off("delete", removal.target.kind, error)
+            result = Result(Status.KEPT, "pruneguard may not delete it")
+        if result.status is Status.WAITING:
+            return False
+        if result.status is Status.PAUSED:  # the uninstall's own mode is enforce, so this will not change
+            result = result._replace(status=Status.KEPT)
+        if result.status.leaves_object:
+            await self._deleter.report(removal, result)
+            self._reasons[removal.target] = result.reason
+            self._reported.add(removal.target)
+            return False
+        self._handled.add(removal.uid)
+        if result.status is Status.DELETED:
+            self._removed.append(removal.target)
+        return True
 
     def _switch_off(self, verb: str, kind: str, error: ApiError) -> None:
         """RBAC, or another webhook, has said no. Any other error is worth another try."""

@@ -1,15 +1,19 @@
 """Recording an uninstall as it begins: afterwards, neither its record nor its Pods are there to ask."""
 
+import asyncio
 from typing import TypeVar
 
-from webhook.cluster.discovery import LEASES, SECRETS
+from msgspec.structs import replace
+
+from webhook.cluster.discovery import LEASES
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import examine
 from webhook.controllers.context import Context
-from webhook.graph.fields import text
+from webhook.graph.fields import Json
+from webhook.graph.modes import namespace_mode
 from webhook.graph.names import Mode
-from webhook.graph.node import Node, Revision, Tie
-from webhook.graph.records import Uninstall
+from webhook.graph.node import Revision, Tie
+from webhook.graph.records import Identity, Uninstall
 from webhook.graph.refs import SECRET, Ref
 from webhook.hooks.documents import BadRecord
 from webhook.hooks.holders import MAX_RECORDED, pods_of
@@ -23,41 +27,44 @@ T = TypeVar("T")
 SAME_ATTEMPT_SECONDS = 10
 
 
-async def note_uninstall(context: Context, secret: Node, user: str, mode: Mode) -> None:
-    """Only the user is taken from the review, and only if the live Secret is the one that it shows."""
+async def note_uninstall(context: Context, body: Json, user: Identity) -> None:
+    """`body` is the release's Secret. Helm's deletes wait for this, so it makes a single request."""
+    secret = bare_node(SECRET, body)
     now, known = context.clock(), context.graph.records.get(Uninstall, secret.uid)
-    if known is not None and known.user == user and now - known.at < SAME_ATTEMPT_SECONDS:
+    is_noted = known is not None and known.user == user.name and now - known.at < SAME_ATTEMPT_SECONDS
+    if is_noted or not isinstance(secret.facts, Revision):
         return
-    body = await context.api.get(SECRETS, secret.ref.namespace, secret.ref.name)
-    if body is None or text(body, "metadata", "uid") != secret.uid:
-        return
-    live = bare_node(SECRET, body)
-    if not isinstance(live.facts, Revision):
-        return
-    [release] = live.targets(Tie.RECORDS)
+    [release] = secret.targets(Tie.RECORDS)
     try:
         hooks = await examine(context.mirror, body, _hooks_of)
     except BadRecord:
         hooks = ()
     pods, makers = pods_of(context.graph, release)
 
-    leases = await _leases_of(context, release.namespace, pods)
-
-    def merged(earlier: Uninstall | None) -> Uninstall:
+    def begun(earlier: Uninstall | None) -> Uninstall:
         # An earlier attempt may have deleted the Pods' owners, and with them every trace of whose they are.
         return Uninstall(
             release,
-            live.uid,
-            user,
+            secret.uid,
+            user.name,
             now,
             pods=_union(pods, earlier.pods if earlier else ()),
             hooks=hooks,
             pod_makers=_union(makers, earlier.pod_makers if earlier else ()),
-            leases=_union(leases, earlier.leases if earlier else ()),
-            enforced=mode is Mode.ENFORCE,
+            leases=earlier.leases if earlier else (),
+            enforced=context.effective(namespace_mode(context.graph, release.namespace)) is Mode.ENFORCE,
+            identity=user,
         )
 
-    await context.store.update(Uninstall, live.uid, merged)
+    # The Leases are listed meanwhile, while the Pods still hold them, and are added afterwards.
+    _, leases = await asyncio.gather(
+        context.store.update(Uninstall, secret.uid, begun), _leases_of(context, release.namespace, pods)
+    )
+    if leases:
+        add_leases = context.store.update(
+            Uninstall, secret.uid, lambda live: live and replace(live, leases=_union(leases, live.leases))
+        )
+        context.background.start(add_leases, "uninstall-unrecorded", secret=secret.ref.path)
 
 
 async def _leases_of(context: Context, namespace: str, pods: tuple[Ref, ...]) -> tuple[str, ...]:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from webhook.graph.fields import Json, items
 from webhook.graph.names import ARGO_HOOK, HELM_HOOK, MODE, Mode
+from webhook.graph.refs import VALIDATING_WEBHOOKS, Ref
 
 NAME = "pruneguard"  # of both configurations, and of the Service
+REGISTRATION = Ref(VALIDATING_WEBHOOKS, "", NAME)
 DELETE = "delete.pruneguard.io"
 LABELLED_DELETE = "labelled.delete.pruneguard.io"
 OBSERVE = "observe.pruneguard.io"
@@ -18,7 +20,8 @@ LINKED_DELETE = "linked.delete.pruneguard.io"
 LINKED_OBSERVE = "linked.observe.pruneguard.io"
 LINKED_HOOKS = "linked.hooks.pruneguard.io"
 PROFILE_ROOTS = "roots.delete.pruneguard.io"
-SERVER_OWNED = frozenset({LINKED_DELETE, LINKED_OBSERVE, LINKED_HOOKS, PROFILE_ROOTS})
+OWN_NAMESPACE = "own.delete.pruneguard.io"
+SERVER_OWNED = frozenset({LINKED_DELETE, LINKED_OBSERVE, LINKED_HOOKS, PROFILE_ROOTS, OWN_NAMESPACE})
 TIMEOUT_SECONDS = 3
 
 # Resources are written `<group>/<plural>`. These are the namespaced cascade roots of the built-in profiles.
@@ -98,11 +101,16 @@ class Links(NamedTuple):
     roots: frozenset[str] = frozenset()  # the cascade roots of users' profiles
 
 
-def validating(url: str, namespace: str, failure_policy: str) -> list[Json]:
+def route_of(webhook: Json) -> str:
+    """The route that answers a webhook: `delete` for `linked.delete.pruneguard.io`."""
+    return str(webhook["name"]).removesuffix(".pruneguard.io").rpartition(".")[2]
+
+
+def validating(namespace: str, failure_policy: str) -> list[Json]:
     roots = [*_rules(["DELETE"], ["*/*"], "Cluster"), *_rules(["DELETE"], BUILT_IN_ROOTS, "Namespaced")]
     contents = _rules(["DELETE"], ["*/*"], "Namespaced")
     everywhere, labelled = _selector(namespace), _selector(namespace, _term(MODE, "In", _OPTED_IN))
-    delete, observe = _call(f"{url}/delete", failure_policy), _call(f"{url}/observe", "Ignore")
+    delete, observe = _call(failure_policy), _call("Ignore")
     return [
         _match(DELETE, roots, everywhere, "not-churn-or-own", _NOT_CHURN_OR_OWN) | delete,
         _match(LABELLED_DELETE, contents, labelled, "can-be-needed", _CAN_BE_NEEDED) | delete,
@@ -111,11 +119,11 @@ def validating(url: str, namespace: str, failure_policy: str) -> list[Json]:
     ]
 
 
-def mutating(url: str, namespace: str, failure_policy: str) -> list[Json]:
+def mutating(namespace: str, failure_policy: str) -> list[Json]:
     rules = _rules(["CREATE", "UPDATE"], _HOOK_KINDS, "*")
     labelled = _selector(namespace, _term(MODE, "In", _OPTED_IN))
     match = _match(HOOKS, rules, labelled, "hook-or-release", _IS_HOOK_OR_RELEASE)
-    return [match | _call(f"{url}/hooks", failure_policy) | {"reinvocationPolicy": "Never"}]
+    return [match | _call(failure_policy) | {"reinvocationPolicy": "Never"}]
 
 
 def server_owned(installed: Iterable[Json], links: Links) -> list[Json]:
@@ -138,6 +146,17 @@ def server_owned(installed: Iterable[Json], links: Links) -> list[Json]:
             selector = _unlabelled(webhook, "NotIn", links.deletes)
             owned.append(webhook | {"name": PROFILE_ROOTS, "rules": rules, "namespaceSelector": selector})
     return owned
+
+
+def for_own_namespace(installed: Iterable[Json], namespace: str) -> list[Json]:
+    """The webhook that warns whoever deletes pruneguard's own Namespace. It never fails closed."""
+    changes = {
+        "name": OWN_NAMESPACE,
+        "rules": _rules(["DELETE"], ["/namespaces"], "Cluster"),
+        "namespaceSelector": {"matchExpressions": [_term(_NAMESPACE_NAME, "In", [namespace])]},
+        "failurePolicy": "Ignore",
+    }
+    return [webhook | changes for webhook in installed if webhook["name"] == DELETE]
 
 
 def links_in(live: Iterable[Json]) -> Links:
@@ -167,9 +186,8 @@ def _match(name: str, rules: list[Json], selector: Json, condition: str, express
     }
 
 
-def _call(url: str, failure_policy: str) -> Json:
+def _call(failure_policy: str) -> Json:
     return {
-        "clientConfig": {"url": url},
         "admissionReviewVersions": ["v1"],
         "sideEffects": "NoneOnDryRun",
         "timeoutSeconds": TIMEOUT_SECONDS,

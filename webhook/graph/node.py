@@ -141,6 +141,7 @@ class Node(Struct, eq=False, gc=False):
     ordered: bool = False
     release: Ref | None = None
     hook: bool = False
+    stamped: bool = False  # a hook on which pruneguard wrote its release, as Helm created it
     keep: bool = False
     tags: tuple[str, ...] = ()
     links: tuple[Link, ...] = ()

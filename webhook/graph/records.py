@@ -8,6 +8,15 @@ from msgspec import Struct
 from webhook.graph.refs import Ref
 
 FORMAT_VERSION = 1
+DEFER_LIMIT_SECONDS = 86400
+
+
+class Identity(NamedTuple):
+    """A user as the API server's authorizers see it."""
+
+    name: str
+    groups: tuple[str, ...] = ()
+    extra: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
 class Stored(Struct, frozen=True, kw_only=True, rename="camel", tag_field="type", tag=str.lower):
@@ -68,6 +77,7 @@ class Uninstall(Stored, frozen=True):
     pod_makers: tuple[Ref, ...] = ()  # the ReplicaSets and the like, after which Pods are named
     leases: tuple[str, ...] = ()  # the UIDs of those that its Pods held, in case they give them up
     enforced: bool = False  # the namespace's mode, in case it goes before the sweep
+    identity: Identity | None = None  # of `user`: the sweep deletes only what that user may delete
 
     @property
     def key(self) -> str:
@@ -88,6 +98,15 @@ class Deferral(Stored, frozen=True):
     propagation: str = "Background"
     release_version: int = 0  # the resource version of its Secret, to tell what was installed later
     kinds: tuple[str, ...] = ()  # of all that waits for the object, and of the links in between
+    limit_seconds: float = DEFER_LIMIT_SECONDS
+    # These three tell what has changed since the user sent the delete.
+    enforced: bool = False  # the object's own mode
+    claimants: tuple[Ref, ...] = ()  # its owners, and the deployers that listed it
+    contents: tuple[str, ...] | None = None  # the UIDs of all that it would take; None if there are too many
+
+    @property
+    def expires_at(self) -> float:
+        return self.at + self.limit_seconds
 
     @property
     def key(self) -> str:
@@ -108,7 +127,22 @@ class Refusal(Stored, frozen=True):
         return self.uid
 
 
-Record = Observation | Passage | Uninstall | Deferral | Refusal
+class Cancellation(Stored, frozen=True):
+    """A delete that pruneguard meant to carry out and gave up. It is kept for `pruneguard status`."""
+
+    target: Ref
+    uid: str
+    release: Ref
+    outcome: str
+    reason: str
+    at: float
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+
+Record = Observation | Passage | Uninstall | Deferral | Refusal | Cancellation
 R = TypeVar("R", bound=Stored)
 
 
@@ -119,10 +153,12 @@ class Manifest(NamedTuple):
     members: frozenset[Ref]
     hook_needs: frozenset[Ref]  # what the pre-delete hooks cannot run without
     cleans_up: bool = False  # it has a pre-delete hook
+    kept: frozenset[Ref] = frozenset()  # what it lists beside `members`: objects marked `keep`
 
 
 class Records:
     def __init__(self) -> None:
+        self.unreadable: dict[str, str] = {}  # why each ConfigMap, by name, holds no usable record
         self._by_type: dict[type[Stored], dict[str, Stored]] = {}
 
     def put(self, record: Stored) -> None:

@@ -26,6 +26,18 @@ RELEASE = "Release.helm.sh"
 WORKLOADS = frozenset({"Deployment.apps", "StatefulSet.apps", "DaemonSet.apps"})
 ROLES = frozenset({ROLE, CLUSTER_ROLE})
 BINDINGS = frozenset({ROLE_BINDING, CLUSTER_ROLE_BINDING})
+# The graph leaves these kinds out: they change all the time, and nothing needs them in order to finish.
+UNINDEXED = frozenset(
+    {
+        "Event",
+        "Event.events.k8s.io",
+        "Endpoints",
+        "EndpointSlice.discovery.k8s.io",
+        "ControllerRevision.apps",
+        "Node",
+        LEASE,
+    }
+)
 
 
 class Ref(NamedTuple):

@@ -34,12 +34,12 @@ def left_by(graph: Graph, uninstall: Uninstall) -> list[Node]:
     listed = [
         node
         for node in graph.find(uninstall.hooks)
-        if node.hook and (node.release is None or _is_inherited(graph, node, uninstall.release))
+        if node.hook and (node.release is None or is_inherited(graph, node, uninstall.release))
     ]
     return [node for node in dict.fromkeys(named + listed) if not node.deleting]
 
 
-def _is_inherited(graph: Graph, node: Node, release: Ref) -> bool:
+def is_inherited(graph: Graph, node: Node, release: Ref) -> bool:
     """A shared account or RBAC, whose stamp names a neighbour that was uninstalled first.
 
     Whoever can make up this release's record could as well make up the neighbour's.
@@ -54,7 +54,7 @@ def _is_inherited(graph: Graph, node: Node, release: Ref) -> bool:
 
 def sort_litter(graph: Graph, uninstall: Uninstall, left: list[Node], reasons: dict[Ref, str]) -> Litter:
     """`reasons` are the ones to keep a hook that the graph cannot show."""
-    kept = {node.ref: why for node in left if (why := _why_kept(graph, node) or reasons.get(node.ref))}
+    kept = {node.ref: why for node in left if (why := why_hook_stays(graph, node) or reasons.get(node.ref))}
     ours = {node.ref: node for node in left if node.ref not in kept}
     hooks = {node.ref for node in left}
     waiting = {ref for ref, node in ours.items() if _in_use(graph, node, hooks, {*uninstall.pods, *hooks})}
@@ -71,7 +71,8 @@ def sort_litter(graph: Graph, uninstall: Uninstall, left: list[Node], reasons: d
     return Litter(remove, [ours[ref] for ref in sorted(waiting)], kept)
 
 
-def _why_kept(graph: Graph, node: Node) -> str:
+def why_hook_stays(graph: Graph, node: Node) -> str:
+    """The reason never to delete a hook, or "" if there is none."""
     if node.keep:
         return "it is marked to be kept"
     if node.ref.kind not in DISPOSABLE:

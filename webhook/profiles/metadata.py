@@ -36,6 +36,8 @@ def bare_node(kind: str, body: Json) -> Node:
         node.hook = names.HELM_HOOK in annotations or names.ARGO_HOOK in annotations
         node.keep = text(annotations, names.HELM_RESOURCE_POLICY).strip().lower() == "keep"
         node.release = _release(annotations, node.hook)
+        if node.hook and node.release:
+            node.stamped = text(annotations, names.RELEASE_STAMP) == node.release.path
     if kind == SECRET and labels.get("owner") == "helm":
         _read_revision(node, labels)
     return node

@@ -10,8 +10,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.types import Receive, Scope, Send
 
 from webhook.admission.review import Outcome
-from webhook.admission.reviewer import WEBHOOKS, Reviewer
+from webhook.admission.reviewer import DELETE, WEBHOOKS, Reviewer
 from webhook.cluster import metrics
+from webhook.controllers.path_secret import PathSecret
 from webhook.server.codec import NotAReview, decode_review, encode_answer
 
 # A review holds up to two objects of 3 MiB.
@@ -28,11 +29,12 @@ class _TooLarge(Exception):
 class App:
     """FastAPI's routing costs more than most verdicts do, so reviews do not pass through it."""
 
-    def __init__(self, reviewer: Reviewer, is_ready: Callable[[], bool]) -> None:
+    def __init__(self, reviewer: Reviewer, path_secret: PathSecret, is_ready: Callable[[], bool]) -> None:
         # While set, connections are closed one by one, so that none is cut under a request at the end.
         self.draining = False
-        self._reviewer = reviewer
-        self._webhooks = {f"/{name}": name for name in WEBHOOKS}
+        self._reviewer, self._path_secret = reviewer, path_secret
+        # The chart leaves the path to the leader. Until that has written it, reviews are posted to `/`.
+        self._webhooks = {"": DELETE, **{name: name for name in WEBHOOKS}}
         self._seconds = {name: metrics.REVIEW_SECONDS.labels(name) for name in WEBHOOKS}
         self._counts = {
             (name, outcome): metrics.REVIEWS.labels(name, outcome)
@@ -42,7 +44,8 @@ class App:
         self._others = _status_routes(lambda: is_ready() and not self.draining)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        webhook = self._webhooks.get(scope["path"])
+        route, _, secret = scope["path"][1:].partition("/")
+        webhook = self._webhooks.get(route)
         if webhook is None:
             await self._others(scope, receive, send)
             return None
@@ -55,6 +58,9 @@ class App:
             return await _reject(send, 413, f"the body is larger than {MAX_BODY >> 20} MiB")
         except NotAReview as error:
             return await _reject(send, 400, str(error))
+        request.from_api_server = self._path_secret.accepts(secret)
+        if not request.from_api_server:
+            metrics.UNVERIFIED.inc()
         answer = await self._reviewer.review(webhook, request)
         await _respond(
             send, 200, encode_answer(request.uid, answer), [_JSON, _CLOSE] if self.draining else [_JSON]

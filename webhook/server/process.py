@@ -70,7 +70,7 @@ async def run(settings: Settings) -> None:
 async def _serve(
     context: Context, certs: Certificates, listening: socket.socket, loops: list[Coroutine[Any, Any, None]]
 ) -> None:
-    app = App(Reviewer(context), lambda: context.ready)
+    app = App(Reviewer(context), certs.path_secret, lambda: context.ready)
     listener = Listener(app, ServingContext(certs).context)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -99,6 +99,7 @@ async def _serve(
 async def _announce(context: Context) -> None:
     metrics.READY.set_function(lambda: context.ready)
     metrics.OBJECTS.set_function(lambda: len(context.graph))
+    metrics.UNREADABLE_RECORDS.set_function(lambda: len(context.graph.records.unreadable))
     await context.mirror.complete.wait()
     await context.store.complete.wait()
     # The collector would otherwise walk the whole graph now and then, in the middle of a review.

@@ -37,6 +37,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Helm was told that an object is deleted, and something still needs it.
+      - alert: PruneguardUnreadableRecord
+        expr: max(pruneguard_unreadable_records) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A stored record cannot be read. If it is a deferred delete, that is not carried out.
       - alert: PruneguardForgottenPrune
         expr: max(pruneguard_forgotten_prunes) > 0
         for: 30m

@@ -49,7 +49,10 @@ annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* Takes the root context, a path and a failure policy. The caBundle is left to whoever keeps the CA. */}}
+{{/*
+Takes the root context, a route and a failure policy. The caBundle is left to whoever keeps the CA, and the path
+to the server, which puts a secret in it. Only replicas of version 0.1.0 need the chart to name their route.
+*/}}
 {{- define "pruneguard.call" -}}
 {{- $root := index . 0 -}}
 clientConfig:
@@ -57,7 +60,10 @@ clientConfig:
     name: pruneguard
     namespace: {{ $root.Release.Namespace | quote }}
     port: {{ $root.Values.port }}
+    {{- $live := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "pruneguard" }}
+    {{- if and $live.webhooks (eq (dig "clientConfig" "service" "path" "" (first $live.webhooks)) "/delete") }}
     path: {{ index . 1 }}
+    {{- end }}
 admissionReviewVersions: [v1]
 sideEffects: NoneOnDryRun
 timeoutSeconds: 3

@@ -34,7 +34,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # A review is not trusted: the API server is asked whether its user has the right.
+  # To lend nobody its rights: it sweeps only what the user who ran Helm may delete.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]

@@ -1,5 +1,5 @@
 {{- /*
-The server adds the caBundle, and webhooks of its own for the namespaces that opted-in objects depend on.
+The server adds the caBundle, the paths, and webhooks of its own for the namespaces that opted-in objects depend on.
 It changes no field that is set here, so applying this again disturbs nothing.
 */ -}}
 apiVersion: admissionregistration.k8s.io/v1

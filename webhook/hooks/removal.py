@@ -1,0 +1,63 @@
+"""A delete that pruneguard means to carry out itself, and how that can end."""
+
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+from webhook.graph.records import Deferral, Identity
+from webhook.graph.refs import Ref
+
+
+class Purpose(StrEnum):
+    """Why pruneguard deletes. The last three are label values of `pruneguard_swept_objects_total`."""
+
+    DEFERRED = "deferred"  # a user sent this delete, and pruneguard postponed it
+    SWEEP_HOOK = "hook"  # the hook's release has been uninstalled
+    SWEEP_LEASE = "lease"  # a Pod of an uninstalled release held the Lease
+    REPLACE_HOOK = "leftover"  # Helm is about to create a hook of the same name
+
+
+class Removal(NamedTuple):
+    purpose: Purpose
+    target: Ref
+    uid: str
+    release: Ref
+    deferral: Deferral | None = None
+    # The rest is for objects whose delete no user has sent.
+    user: Identity | None = None  # who ran Helm, and has to have the right to delete the object
+    listed: bool = False  # the release's record lists the object as a hook
+    enforced: bool = False  # the release's namespace was enforced when Helm ran
+    version: int | None = None  # delete only this version of the object
+
+    @classmethod
+    def deferred(cls, deferral: Deferral) -> Self:
+        return cls(Purpose.DEFERRED, deferral.target, deferral.uid, deferral.release, deferral)
+
+
+class Status(StrEnum):
+    """All but the first two end a removal, and are label values of `pruneguard_deferrals_ended_total`."""
+
+    WAITING = "waiting"  # something needs the object, or cannot be read
+    PAUSED = "paused"  # the mode is not enforce
+    DELETED = "deleted"
+    GONE = "gone"  # someone else has deleted the object
+    REPLACED = "replaced"  # and another of the same name has been created
+    ADOPTED = "adopted"  # a release, an owner or a deployer wants the object now
+    OCCUPIED = "occupied"  # the delete would take something that it would not have taken when it was sent
+    UNLISTED = "unlisted"  # the release is installed again, without the object
+    KEPT = "kept"  # the object is marked to be kept, or is not pruneguard's to delete
+    CANCELLED = "cancelled"  # by `pruneguard cancel`
+    ABANDONED = "abandoned"  # it has waited for too long
+
+    @property
+    def goes_on(self) -> bool:
+        return self in (Status.WAITING, Status.PAUSED)
+
+    @property
+    def leaves_object(self) -> bool:
+        return not self.goes_on and self not in (Status.DELETED, Status.GONE, Status.REPLACED)
+
+
+class Result(NamedTuple):
+    status: Status
+    reason: str = ""  # completes "The object is not deleted, because ..."
+    blockers: tuple[Ref, ...] = ()
