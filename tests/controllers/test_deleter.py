@@ -176,6 +176,17 @@ async def test_a_namespace_stays_for_what_came_later():
 
 
 @in_loop
+async def test_a_namespace_stays_for_what_a_new_kustomization_has_adopted_in_it():
+    rig = await Rig().restart()
+    claim = rig.world.add(CLAIM, "ops/data")
+    await rig.uninstall()
+
+    await finish_unseen(rig, lambda rig: rig.adopt(claim))
+
+    assert outcomes(rig) == {OPS: "occupied"}
+
+
+@in_loop
 async def test_a_namespace_goes_with_what_was_in_it_and_what_that_has_made_since():
     rig = await Rig().restart()
     claim = rig.world.add(CLAIM, "ops/data")

@@ -60,6 +60,8 @@ class History:
 
     async def reinstall(self):
         rig, unlisted = self.rig, self.dice.choice([[], [], [MOUNT]])
+        if rig.record and rig.world.metadata(rig.record)["labels"]["status"] == "deployed":
+            return
         asked = self.to_delete | self.borrowed
         rig.install(without=unlisted)
         self.want(*rig.members)

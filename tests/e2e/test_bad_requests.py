@@ -153,7 +153,7 @@ def test_a_client_that_sends_it_all_anyway_gets_the_cause_and_fills_no_memory(gu
 def test_a_review_that_cannot_be_judged_is_allowed_with_a_warning_and_a_metric(guard, route, review, cause):
     before = guard.metric("pruneguard_unjudged_reviews_total", cause=cause)
 
-    response = guard.post(route, review).json()["response"]
+    response = guard.post(guard.registered_path(route), review).json()["response"]
 
     assert (response["allowed"], response["uid"]) == (True, review["request"]["uid"])
     assert response["warnings"][0].startswith("pruneguard let this through unchecked: ")

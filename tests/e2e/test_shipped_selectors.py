@@ -47,7 +47,7 @@ class Probe:
         self.kinds = {"Validating": webhooks.validating, "Mutating": webhooks.mutating}
         self.names = []
         for kind, define in self.kinds.items():
-            installed = define(url, self.places["own"], "Fail")
+            installed = [one | {"clientConfig": {"url": url}} for one in define(self.places["own"], "Fail")]
             each = [self._alone(one) for one in installed + webhooks.server_owned(installed, links)]
             self.names += [one["name"] for one in each]
             type_ = f"admissionregistration.k8s.io/v1/{kind}WebhookConfiguration"

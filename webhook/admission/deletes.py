@@ -21,7 +21,6 @@ from webhook.graph.node import Node
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import RELEASE, namespace_ref
 from webhook.graph.releases import release_of, release_ref
-from webhook.hooks.removal_checks import switched_off
 from webhook.teardown.evidence import Evidence
 from webhook.teardown.needs import may_be_needed
 from webhook.teardown.verdict import Delete, Outcome, Verdict, is_inert
@@ -105,7 +104,9 @@ class _DeleteReview:
         self._context, self._root = context, _root(context, request)
         self._deadline = time.monotonic() + context.settings.review_seconds
         user, orphan = request.user_info.username, request.propagation == "Orphan"
-        self._delete = Delete(self._root, user, orphan, _may_defer(context, request, self._root))
+        # An item of a collection has no name in its review, and its sender is no Helm.
+        may_defer = context.settings.defer and request.from_api_server and request.name != ""
+        self._delete = Delete(self._root, user, orphan, may_defer)
         self._judging = asyncio.Lock()
         self._last: Assessment | None = None
         self._last_at = -1  # the count of changes to the graph that `_last` has seen
@@ -144,13 +145,6 @@ class _DeleteReview:
                 assess = Assessment.of(self._delete, audit_only=self._context.settings.audit_only)
                 self._last, self._last_at = await with_view(self._context, assess, self._deadline), changes
             return self._last
-
-
-def _may_defer(context: Context, request: Request, root: Node) -> bool:
-    """Only if the deferral can be stored and carried out. Items of a collection have no name in reviews."""
-    release = release_ref(context.graph, root)
-    can_be_carried_out = release is not None and not switched_off(context.graph, root, release)
-    return context.settings.defer and request.from_api_server and request.name != "" and can_be_carried_out
 
 
 def _root(context: Context, request: Request) -> Node:

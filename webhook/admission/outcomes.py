@@ -1,6 +1,7 @@
 """What follows from a verdict: the answer, and the records, Event and log line that go with it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from webhook.admission.review import ALLOW, Answer, Request
@@ -15,6 +16,7 @@ from webhook.graph.node import Node, Tie
 from webhook.graph.records import Passage, Refusal, Stored
 from webhook.graph.refs import NAMESPACE
 from webhook.hooks.deferrals import deferral_for
+from webhook.hooks.removal_checks import switched_off
 from webhook.hooks.removal_wording import left_to_user
 from webhook.teardown.commands import printable
 from webhook.teardown.evidence import Evidence, evidence_for
@@ -42,6 +44,9 @@ class Assessment(NamedTuple):
     def of(cls, delete: Delete, *, audit_only: bool = False) -> Callable[[View], "Assessment"]:
         def assess(view: View) -> Assessment:
             verdict = judge(view, delete)
+            release = verdict.uninstall if verdict.outcome is Outcome.DEFER and not verdict.audit else None
+            if release and switched_off(view.graph, delete.root, release.ref):
+                verdict = judge(view, replace(delete, may_defer=False))  # it would never be carried out
             covered = needed_in(verdict) if delete.root.override and not delete.root.deleting else []
             lines = explain(verdict)
             if verdict.refuses and (verdict.audit or audit_only):

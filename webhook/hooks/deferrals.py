@@ -149,15 +149,17 @@ def _newcomers(graph: Graph, deferral: Deferral, cascade: Cascade) -> Iterator[R
         changed = node.version > deferral.release_version
         is_new = changed if before is None else node.uid not in before
         outside = [one for one in claimants_of(graph, node) if one not in cascade]
-        is_wanted = changed and any(_stays(graph, one) for one in outside)
+        is_wanted = changed and any(_still_claims(graph, node, one) for one in outside)
         if release and not release.deleting and release.version > deferral.release_version:
             yield release.ref
         elif is_wanted or (is_new and not _comes_with_teardown(node, deferral)):
             yield ref
 
 
-def _stays(graph: Graph, ref: Ref) -> bool:
-    return graph.get(ref) is not None and not _is_going(graph, ref)
+def _still_claims(graph: Graph, node: Node, claimant: Ref) -> bool:
+    """A deployer's labels count although the graph lacks the deployer: it may have been created just now."""
+    may_exist = graph.get(claimant) is not None or claimant in node.targets(Tie.TRACKED_BY)
+    return may_exist and not _is_going(graph, claimant)
 
 
 def _comes_with_teardown(node: Node, deferral: Deferral) -> bool:
