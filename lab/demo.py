@@ -63,11 +63,11 @@ def _unguarded(lab: Lab, screen: Screen) -> None:
     incident = _set_up(lab, screen, None)
     cluster = incident.cluster
     _run(lab, screen, _delete_command(incident))
-    screen.say("Flux prunes the Cluster and the Organization at once. The Machines start to drain.")
+    screen.say("Flux prunes the Cluster and the Organization at once. The workers start to shut down.")
     wait_until_gone(lab, cluster.kubeconfig)
     screen.say(f"The Organization's Namespace is emptied, and Secret {cluster.name}-kubeconfig goes with it.")
     cluster.release()
-    screen.say(f"The Machines cannot finish: {cluster.wait_until_stranded()}.", "red")
+    screen.say(f"The MachinePool cannot delete its Nodes: {cluster.wait_until_stranded()}.", "red")
     _expect(is_deleting(live(lab, incident.namespace)), "the Namespace is not terminating")
     _expect(bool(cluster.in_cloud()), "nothing is left in the cloud")
     screen.say("The Namespace stays Terminating, and the cloud keeps running these:", "red")
@@ -93,7 +93,7 @@ def _guarded(lab: Lab, screen: Screen) -> None:
     verdicts.wait_for_event(lab, incident.organization, "DeleteDenied")
     _expect(exists(lab, cluster.kubeconfig), "the kubeconfig has gone")
     _expect(not is_deleting(live(lab, incident.namespace)), "the Namespace is terminating")
-    screen.say("The Machines drain. pruneguard holds the Organization, and Flux keeps retrying.")
+    screen.say("The workers shut down. pruneguard holds the Organization, and Flux keeps retrying.")
     cluster.release()
     cluster.wait_until_gone()
     screen.say("The Cluster has gone, so the hold ends by itself.")
@@ -107,7 +107,7 @@ def _guarded(lab: Lab, screen: Screen) -> None:
 def _set_up(lab: Lab, screen: Screen, mode: str | None) -> ClusterPrune:
     incident = cluster_prune(lab, mode)
     cluster, name = incident.cluster, incident.root["metadata"]["name"]
-    # A real drain takes minutes. This one takes until the demo releases it.
+    # Real machines take minutes to shut down. These take until the demo releases them.
     cluster.hold()
     screen.say(
         f"Kustomization {name} holds Organization {name} and Cluster {cluster.namespace}/{cluster.name}."

@@ -39,6 +39,12 @@ class WorkloadCluster:
         self.control_plane = self._control_plane()
         self.deployment = self._workers("MachineDeployment", selector={"matchLabels": {CLUSTER_LABEL: name}})
         self.pool = self._workers("MachinePool")
+        # With no timeout, a pool that has lost the kubeconfig tries to delete its Nodes for ever.
+        self.pool["spec"]["template"]["spec"] |= (
+            {"nodeDeletionTimeout": "0s"}
+            if self._is_v1beta1
+            else {"deletion": {"nodeDeletionTimeoutSeconds": 0}}
+        )
         self.classes = [self._class(class_in)] if class_in else []
         self.cluster = self._cluster(class_in)
         self.manifests = [self.infrastructure, self.control_plane, self.deployment, self.pool, self.cluster]
@@ -80,7 +86,7 @@ class WorkloadCluster:
             force_delete(self._lab, obj)
 
     def hold(self) -> None:
-        """Keep deleted Machines mid-drain until `release`."""
+        """Keep deleted Machines, and the pool, from finishing until `release`."""
         self._controller.hold(self._key)
 
     def release(self) -> None:
@@ -90,19 +96,22 @@ class WorkloadCluster:
         wait_for(lambda: len(self.in_cloud()) == _CLOUD_RESOURCES, f"cluster {self._key} to run")
 
     def wait_until_draining(self) -> None:
-        wait_for(lambda: self._messages("DrainingNode"), f"a Machine of {self._key} to drain")
+        """Wait until a held Machine is on its way out. If its Cluster is going too, it skips the drain."""
+        reasons = ("DrainingNode", "WaitingForInfrastructureDeletion")
+        wait_for(lambda: self._messages(*reasons), f"a Machine of {self._key} to be going")
 
     def wait_until_stranded(self) -> str:
-        """Wait until a Machine says that it cannot finish, and return its words."""
-        return wait_for(lambda: self._messages("InternalError"), f"a Machine of {self._key} to be stuck")[0]
+        """Wait until a Machine or the pool says that it cannot finish, and return its words."""
+        return wait_for(lambda: self._messages("InternalError"), f"a part of {self._key} to be stuck")[0]
 
     def wait_until_gone(self) -> None:
         """Wait for the end of the Cluster and its Secrets. `in_cloud` tells whether it was a clean one."""
         wait_until_gone(self._lab, *self.manifests, self.kubeconfig, *self.certificates)
 
-    def _messages(self, reason: str) -> list[str]:
-        conditions = (condition(machine, "Deleting") for machine in self.machines())
-        return [found["message"] for found in conditions if found.get("reason") == reason]
+    def _messages(self, *reasons: str) -> list[str]:
+        parts = [*self.machines(), self._lab.api.get(*address(self.pool)) or {}]
+        conditions = (condition(part, "Deleting") for part in parts)
+        return [found["message"] for found in conditions if found.get("reason") in reasons]
 
     def _template(self, kind: str) -> Object:
         provider = self.infrastructure["kind"].removesuffix("Cluster")

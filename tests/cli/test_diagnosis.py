@@ -2,11 +2,15 @@
 
 import pytest
 
-from tests.world import FINALIZER, MACHINE, WIDGET, World, beside
+from tests.world import CLUSTER, FINALIZER, MACHINE, WIDGET, World, beside
 from webhook.graph import refs
 from webhook.graph.records import Controller, Observation
+from webhook.graph.refs import ApiKind
 from webhook.teardown.diagnosis import diagnose, suspects
 from webhook.teardown.symptoms import Symptoms
+
+POOL = "MachinePool.cluster.x-k8s.io"
+OF_PROD = {"cluster.x-k8s.io/cluster-name": "prod"}
 
 
 @pytest.fixture
@@ -87,6 +91,67 @@ def test_a_cluster_with_no_certificates_of_its_own_has_lost_nothing(world, drain
     [cause] = causes(world)
 
     assert (cause.code, cause.objects) == ("controller-missing", (beside(draining, MACHINE, "-0"),))
+
+
+def test_the_machines_of_a_deleting_cluster_do_not_miss_its_kubeconfig(world, draining):
+    world.remove(beside(draining, refs.SECRET, "-kubeconfig"))
+
+    assert [cause.code for cause in causes(world)] == ["controller-missing"]
+
+
+@pytest.mark.parametrize(
+    ("version", "setting"),
+    [("v1beta2", '"nodeDeletionTimeoutSeconds":1'), ("v1beta1", '"nodeDeletionTimeout":"1s"')],
+)
+def test_a_pool_that_has_lost_the_kubeconfig_is_first_given_a_timeout(world, draining, version, setting):
+    world.graph.kinds[POOL] = ApiKind(POOL, version, "machinepools", True)
+    world.start_deleting(world.add(POOL, "tenant/pool", labels=OF_PROD), "machinepool.cluster.x-k8s.io")
+    world.remove(beside(draining, refs.SECRET, "-kubeconfig"))
+
+    [cause] = causes(world)
+
+    [command], [last_resort] = cause.repairs[0].commands, cause.repairs[-1].commands
+    assert setting in command
+    assert not cause.repairs[0].destructive
+    assert all(one.startswith("kubectl -n tenant patch machinepool pool ") for one in (command, last_resort))
+
+
+class TestAMachineThatIsStuckUnderALiveCluster:
+    PROD = refs.Ref(CLUSTER, "tenant", "prod")
+
+    @pytest.fixture
+    def world(self):
+        world = World()
+        world.namespace("tenant")
+        world.cluster("tenant/prod", machines=2, topology={"classRef": {"name": "lost"}})
+        world.home = world.start_deleting(beside(self.PROD, MACHINE, "-0"), "machine.cluster.x-k8s.io")
+        return world
+
+    def test_is_not_explained_by_what_only_the_cluster_itself_needs(self, world):
+        assert [cause.code for cause in causes(world)] == ["controller-missing"]
+
+    def test_has_lost_the_clusters_secrets(self, world):
+        world.remove(*(beside(self.PROD, refs.SECRET, suffix) for suffix in ("-ca", "-kubeconfig")))
+
+        [cause] = causes(world)
+
+        assert cause.objects == (self.PROD, world.home)
+        assert all(f"Secret tenant/prod-{use}" in cause.message for use in ("kubeconfig", "ca"))
+
+    def test_has_lost_the_clusters_credentials(self, world):
+        kind, spec = "HetznerCluster.infrastructure.cluster.x-k8s.io", {"hetznerSecretRef": {"name": "token"}}
+        world.add(kind, "tenant/prod", owners=[self.PROD], labels=OF_PROD, spec=spec)
+
+        [cause] = causes(world)
+
+        assert "HetznerCluster tenant/prod has lost Secret tenant/token" in cause.message
+
+    def test_waits_for_the_cluster_to_be_unpaused(self, world):
+        world.mark(self.PROD, "annotations", {"cluster.x-k8s.io/paused": ""})
+
+        assert [(cause.code, cause.objects) for cause in causes(world)] == [
+            ("paused", (self.PROD, world.home))
+        ]
 
 
 def test_a_cluster_went_before_its_machines(world, draining):

@@ -7,9 +7,10 @@ from lab.scenarios.cluster_prune import cluster_prune
 from lab.scenarios.objects import live, wait_until_gone, wait_until_present
 from lab.standins.kustomize import inventory
 from lab.standins.metadata import is_deleting
+from lab.wait import wait_for
 
 
-def test_unguarded_the_prune_strands_the_machines_whatever_made_the_cluster(lab):
+def test_unguarded_the_prune_strands_the_pool_whatever_made_the_cluster(lab):
     incidents = [cluster_prune(lab, made_by=maker) for maker in ("Kustomization", "App", "HelmRelease")]
     for incident in incidents:
         incident.cluster.hold()
@@ -20,8 +21,8 @@ def test_unguarded_the_prune_strands_the_machines_whatever_made_the_cluster(lab)
         wait_until_gone(lab, cluster.kubeconfig)
         cluster.release()
         assert "prod-kubeconfig not found" in cluster.wait_until_stranded()
-        assert len(cluster.machines()) == 3
-        assert len(cluster.in_cloud()) == 5
+        wait_for(lambda: cluster.in_cloud() == ["network"], "the Machines to go undrained")  # noqa: B023
+        assert is_deleting(live(lab, cluster.pool))
         assert is_deleting(live(lab, incident.namespace))
         cluster.abandon()
 

@@ -71,9 +71,10 @@ def _remnants(snapshot: Snapshot, ref: Ref) -> list[Node]:
 async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
     graph, api, view = snapshot.graph, snapshot.mirror.api, snapshot.view()
     symptoms = Symptoms(guarded=bool(snapshot.guarded), listed_in=snapshot.listed_in)
-    stuck = [node for node in nodes if node.deleting and node.ref.kind not in (refs.RELEASE, refs.SECRET)]
+    nodes = [node for node in nodes if node.ref.kind not in (refs.RELEASE, refs.SECRET)]
+    stuck = [node for node in nodes if node.deleting]
     by_kind: dict[str, list[Node]] = {}
-    for node in stuck:
+    for node in (*stuck, *(one for one in nodes if PAUSED in one.tags and not one.deleting)):
         sample = by_kind.setdefault(node.ref.kind, [])
         if len(sample) < READ_PER_KIND or PAUSED in node.tags:
             sample.append(node)

@@ -46,6 +46,16 @@ class Until(StrEnum):
     INVENTORY_GONE = "inventoryGone"  # once all that it would prune goes with a Namespace anyway
 
 
+class Workaround(NamedTuple):
+    """A merge patch that lets a stuck object finish without a provider that it has lost."""
+
+    kind: str
+    version: str  # the API version that the patch is written for, or empty for all
+    action: str
+    patch: object
+    destructive: bool
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Relation:
     """What all the links that come from one rule have in common."""
@@ -61,6 +71,9 @@ class Relation:
     guessed: bool = False
     beside: str = ""  # the controller whose namespace holds the target
     default_namespace: str = ""
+    # Once the source is being deleted, only its parts of these kinds use the target. Empty means all.
+    parts_while_deleting: tuple[str, ...] = ()
+    workarounds: tuple[Workaround, ...] = ()
 
 
 class Link(NamedTuple):

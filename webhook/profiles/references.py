@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from sys import intern
 
 from webhook.graph.fields import Json, dig, items, text
-from webhook.graph.node import ANY_NAMESPACE, Inventory, Link, Node, Pruning, Relation, Tie
+from webhook.graph.node import ANY_NAMESPACE, Inventory, Link, Node, Pruning, Relation, Tie, Workaround
 from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.profiles.expressions import fill, steps
 from webhook.profiles.schema import CascadeRule, KindRule, NeedRule, Taken, Target, UseRule
@@ -51,6 +51,11 @@ class Reference:
                 yields=rule.yields_to_whole,
                 beside=beside,
                 default_namespace=default,
+                parts_while_deleting=rule.parts_while_deleting,
+                workarounds=tuple(
+                    Workaround(one.kind, one.version or "", one.action, one.patch, one.destructive)
+                    for one in rule.workarounds
+                ),
             )
 
     def read(self, node: Node, body: Json, kinds: Kinds) -> None:

@@ -8,6 +8,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    JsonValue,
     StrictBool,
     StringConstraints,
     ValidationInfo,
@@ -119,6 +120,16 @@ class UseRule(KindRule):
         yield from self.provider.paths()
 
 
+class WorkaroundRule(Strict):
+    """A merge patch that `why` suggests for a stuck object of this kind, when the provider is lost."""
+
+    kind: Kind
+    version: Text | None = None
+    action: Text
+    patch: dict[str, JsonValue] = Field(min_length=1)
+    destructive: StrictBool = False
+
+
 class NeedRule(UseRule):
     reason: Text
     replaceable: StrictBool = False
@@ -126,6 +137,8 @@ class NeedRule(UseRule):
     protected_by: Text | None = None
     yields_to_whole: StrictBool = False
     regenerated_by: Target | None = None
+    parts_while_deleting: Kinds = ()
+    workarounds: tuple[WorkaroundRule, ...] = ()
 
     def paths(self) -> Iterator[tuple[str, ...]]:
         yield from super().paths()

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 
-from webhook.graph.node import PAUSED, Node, Tie, Until
+from webhook.graph.node import PAUSED, Node, Tie
 from webhook.graph.records import Deferral
 from webhook.graph.refs import NAMESPACE, POD, RELEASE, Ref
 from webhook.teardown.cascade import FOREGROUND, Cascade, contents, owned
 from webhook.teardown.commands import delete_command, kubectl
 from webhook.teardown.diagnosis_backends import dead_apis, dead_webhooks
 from webhook.teardown.diagnosis_finalizers import finalizer_cause
+from webhook.teardown.diagnosis_providers import live_objects_behind, lost_providers, lost_wholes
 from webhook.teardown.forecast import forecast
-from webhook.teardown.needs import Need, Needs, may_be_needed
-from webhook.teardown.repairs import Cause, Repair, give_up, listing
+from webhook.teardown.needs import Needs, may_be_needed
+from webhook.teardown.repairs import Cause, Repair, listing
 from webhook.teardown.symptoms import Symptoms
 from webhook.teardown.verdict import Outcome
 from webhook.teardown.view import View
-from webhook.teardown.wholes import is_spent, parts_of, whole_of
+from webhook.teardown.wholes import parts_of, whole_of
 from webhook.teardown.wording import cause as chain_of
 from webhook.teardown.wording import describe
 
@@ -37,8 +38,11 @@ def diagnose(view: View, nodes: list[Node], symptoms: Symptoms) -> list[Cause]:
     needs = Needs(view)
     stuck = [node for node in nodes if node.deleting and node.ref.kind != RELEASE]
     namespaces = tuple(node.ref for node in stuck if node.ref.kind == NAMESPACE)
-    causes = [found for node in stuck for found in _blocked(needs, node, symptoms)]
-    causes += _without_whole(view, stuck, symptoms)
+    causes: list[Cause] = []
+    for node in (*stuck, *live_objects_behind(view, stuck)):
+        causes += _paused(view, node, symptoms)
+        causes += lost_providers(needs, node, symptoms)
+    causes += lost_wholes(view, stuck, symptoms)
     explained = {ref for found in causes for ref in found.objects}
     by_finalizer: dict[tuple[str, str, str], list[Node]] = {}
     for node in stuck:
@@ -63,63 +67,17 @@ def _waits_for_others(view: View, node: Node) -> bool:
     return any(one.deleting and one.ref != node.ref for one in below + owned(view, node))
 
 
-def _blocked(needs: Needs, node: Node, symptoms: Symptoms) -> Iterator[Cause]:
-    view = needs.view
-    affected = [node, *(parts_of(view, node) if whole_of(view, node) == node.ref else ())]
-    refs = tuple(one.ref for one in affected)
-    if PAUSED in node.tags:
+def _paused(view: View, node: Node, symptoms: Symptoms) -> Iterator[Cause]:
+    is_whole = whole_of(view, node) == node.ref
+    if PAUSED in node.tags and (node.deleting or is_whole):
+        parts = [part.ref for part in parts_of(view, node) if is_whole and (node.deleting or part.deleting)]
+        work = "its deletion" if node.deleting else f"the deletion of {listing(parts)}"
         yield Cause(
             "paused",
-            refs,
-            f"{describe(view, node)} is paused, so its controller does not work on its deletion.",
+            (node.ref, *parts),
+            f"{describe(view, node)} is paused, so its controller does not work on {work}.",
             (Repair("Unpause it.", symptoms.unpause.get(node.ref, ())),),
         )
-    if missing := _missing(needs, node, symptoms):
-        need = missing[0]
-        others = list(dict.fromkeys(one.provider for one in missing if one.provider != need.provider))
-        through = "".join(f", which is used by {edge.source.ref}" for edge in reversed(need.edges[1:]))
-        reason = f"{need.relation.reason} {need.edges[0].finalizer}".strip()
-        message = f"{describe(view, node)} has lost {need.provider}{through}, which {reason}."
-        if others:
-            message += f" Also missing: {listing(others)}."
-        leaves = [one for one in affected[1:] if one.deleting] or [node]
-        repairs = (_restore(view, need.provider), *give_up(view.graph, leaves))
-        yield Cause("provider-missing", refs, message, repairs)
-
-
-def _missing(needs: Needs, node: Node, symptoms: Symptoms) -> list[Need]:
-    view = needs.view
-    all_needs = [need for need in needs.of(node) if not need.edges[0].finalizer]
-    # Of what a whole's parts need, only the first is certain: a managed cluster has no certificates here.
-    for_parts = next((need for need in all_needs if need.relation.until is Until.PARTS_GONE), None)
-    parts_are_served = for_parts is None or is_spent(view, node) or view.get(for_parts.provider) is not None
-    return [
-        need
-        for need in all_needs
-        if symptoms.is_missing(view, need.provider)
-        and not (need.relation.until is Until.PARTS_GONE and parts_are_served)
-    ]
-
-
-def _restore(view: View, provider: Ref) -> Repair:
-    if view.terminating(provider.namespace):
-        return Repair(
-            f"{provider} cannot be put back: nothing can be created in a terminating Namespace. "
-            "If a backup has it, use that to clean up by hand."
-        )
-    return Repair(f"Put {provider} back, from a backup or from Git. The deletion then goes on by itself.")
-
-
-def _without_whole(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[Cause]:
-    orphans: dict[Ref, list[Node]] = {}
-    for node in stuck:
-        for whole in node.targets(Tie.PART_OF):
-            if symptoms.is_missing(view, whole):
-                orphans.setdefault(whole, []).append(node)
-    for whole, parts in orphans.items():
-        refs = tuple(part.ref for part in parts)
-        message = f"{whole} went before {listing(refs)}, and nothing finalizes parts without their whole."
-        yield Cause("provider-missing", refs, message, (_restore(view, whole), *give_up(view.graph, parts)))
 
 
 def _held(needs: Needs, node: Node) -> Iterator[Cause]:

@@ -31,7 +31,7 @@ class ClusterApi:
         )
 
     def hold(self, cluster: Key) -> None:
-        """Keep this cluster's Machines mid-drain once they are deleted, as a real drain does for minutes."""
+        """Keep this cluster's Machines from finishing once they are deleted: real ones take minutes."""
         self._held.add(cluster)
 
     def release(self, cluster: Key) -> None:

@@ -1,4 +1,7 @@
-"""Machines and MachinePools, which cannot finish without the cluster's kubeconfig and credentials."""
+"""Machines and MachinePools, which use the cluster's kubeconfig and credentials as Cluster API v1.13 does."""
+
+import time
+from datetime import datetime
 
 from lab.api import Object
 from lab.standins.clusterapi.providers import log_in
@@ -13,6 +16,9 @@ from lab.standins.metadata import (
     remove_finalizer,
     report,
 )
+
+_NO_DRAIN = f"machine.{GROUP}/exclude-node-draining"
+_DEFAULT_NODE_DELETION_SECONDS = 10
 
 
 def create(state: ClusterState, owner: Object, spec: Object, labels: dict[str, str], name: str) -> None:
@@ -37,14 +43,34 @@ def reconcile(state: ClusterState, machine: Object) -> None:
             log_in(state)
             state.cloud.start(state.key, resource)
     elif has_finalizer(machine, finalizer):
+        # A pool is never drained, and neither is a Machine whose whole Cluster is going.
+        drains = not (is_pool or is_deleting(state.cluster))
         try:
-            state.need("Secret", f"{state.name}-kubeconfig", state.namespace)
+            if drains and _NO_DRAIN not in machine["metadata"].get("annotations", {}):
+                _connect(state)
             if state.draining:
-                report(state.api, machine, "Deleting", True, "DrainingNode", "Draining")
+                reason = "DrainingNode" if drains else "WaitingForInfrastructureDeletion"
+                report(state.api, machine, "Deleting", True, reason, "Not finished yet")
                 return
             log_in(state)
+            state.cloud.stop(state.key, resource)
+            if (is_pool or drains) and not _has_given_up_on_nodes(machine):
+                _connect(state)  # to delete the Nodes
         except Missing as error:
             report(state.api, machine, "Deleting", True, "InternalError", error.message)
             raise
-        state.cloud.stop(state.key, resource)
         remove_finalizer(state.api, machine, finalizer)
+
+
+def _connect(state: ClusterState) -> None:
+    state.need("Secret", f"{state.name}-kubeconfig", state.namespace)
+
+
+def _has_given_up_on_nodes(machine: Object) -> bool:
+    """Whether the timeout for deleting its Nodes has passed. A timeout of 0 never does."""
+    spec = machine["spec"].get("template", machine)["spec"]
+    seconds = spec.get("deletion", {}).get("nodeDeletionTimeoutSeconds", _DEFAULT_NODE_DELETION_SECONDS)
+    if v1beta1 := spec.get("nodeDeletionTimeout"):
+        seconds = int(v1beta1.removesuffix("s"))
+    deleted_at = datetime.fromisoformat(machine["metadata"]["deletionTimestamp"]).timestamp()
+    return bool(seconds) and time.time() > deleted_at + seconds

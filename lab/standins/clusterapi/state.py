@@ -36,7 +36,7 @@ class ClusterState:
         self.api = api
         self.cloud = cloud
         self.cluster = cluster
-        # While this is set, no drain ends.
+        # While this is set, no deleted Machine or MachinePool finishes.
         self.draining = draining
         self.key = key_of(cluster)
         self.namespace, self.name = self.key

@@ -14,8 +14,30 @@ needs:
     kind: Cluster.cluster.x-k8s.io
     unless: &self-managed {spec.controlPlaneRef: null, spec.controlPlaneEndpoint.host: {exists: true}}
     provider: {kind: Secret, name: "{metadata.name}-kubeconfig"}
-    reason: Cluster API needs to drain the cluster's nodes
+    reason: Cluster API needs to reach the cluster, as when it deletes a MachinePool's Nodes
     until: partsGone
+    # A Machine drains and deletes its Node only while the Cluster is live. A MachinePool always deletes its
+    # Nodes, and tries until its timeout has passed: 10 s by default, and for ever if it is 0.
+    partsWhileDeleting: MachinePool.cluster.x-k8s.io
+    workarounds:
+      - &pool-timeout
+        kind: MachinePool.cluster.x-k8s.io
+        version: v1beta2
+        action: Set a timeout for deleting the pool's Nodes, so that Cluster API goes on without that.
+        patch: {spec: {template: {spec: {deletion: {nodeDeletionTimeoutSeconds: 1}}}}}
+      - {<<: *pool-timeout, version: v1beta1, patch: {spec: {template: {spec: {nodeDeletionTimeout: 1s}}}}}
+      - &skip-drain
+        kind: Machine.cluster.x-k8s.io
+        version: v1beta2
+        action: Or skip the drain. The machine is still deleted, but its Pods are not evicted first.
+        patch:
+          metadata: &no-drain
+            annotations:
+              machine.cluster.x-k8s.io/exclude-node-draining: ""
+              machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach: ""
+          spec: {deletion: {nodeDeletionTimeoutSeconds: 1}}
+        destructive: true
+      - {<<: *skip-drain, version: v1beta1, patch: {metadata: *no-drain, spec: {nodeDeletionTimeout: 1s}}}
     regeneratedBy:
       kind: "{spec.controlPlaneRef.kind}"
       group: ["{spec.controlPlaneRef.apiGroup}", "{spec.controlPlaneRef.apiVersion}"]
@@ -28,7 +50,7 @@ needs:
   - &certificate
     kind: Cluster.cluster.x-k8s.io
     provider: {kind: Secret, name: "{metadata.name}-ca"}
-    reason: Cluster API needs to manage the control plane, and never regenerates
+    reason: holds keys of the cluster that Cluster API never regenerates
     until: partsGone
   - {<<: *certificate, provider: {kind: Secret, name: "{metadata.name}-etcd"}}
   - {<<: *certificate, provider: {kind: Secret, name: "{metadata.name}-sa"}}
