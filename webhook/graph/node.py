@@ -12,6 +12,7 @@ from webhook.graph.refs import ApiKind, Ref
 
 PAUSED = "paused"
 MOVED = "moved"
+NO_REASON = "no-reason"  # its `allow-delete` still holds the placeholder, and does not count
 # In a link's target: the namespace is not in the object, but follows from where a controller runs.
 ANY_NAMESPACE = "*"
 
@@ -98,6 +99,7 @@ class Pruning:
     tracked: bool = False  # only those that carry its labels
     skip_tag: str = ""
     skip_kinds: frozenset[str] = frozenset()
+    unlisted_tag: str = ""  # marks an object that it may leave out of the inventory, though it is wanted
     waits_until_gone: bool = False  # else it finishes once every delete has been admitted
     orderable: bool = False  # it retries a denied delete, so `teardown: ordered` works
 
@@ -108,6 +110,7 @@ class Inventory(NamedTuple):
     takes: bool  # deleting the holder deletes them
     recreates: bool  # while the holder lives, it puts them back
     waves: dict[Ref, int] | None = None  # a wave is deleted only once the higher ones have gone
+    complete: bool = True  # false while objects may have been applied that it does not list yet
 
 
 class Workload(NamedTuple):

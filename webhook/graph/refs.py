@@ -93,3 +93,15 @@ def kind_of(api_version: str, kind: str) -> str:
 
 def namespace_ref(name: str) -> Ref:
     return Ref(NAMESPACE, "", name)
+
+
+# Kubernetes creates these, and does not work without them.
+SYSTEM_NAMESPACE_REFS = tuple(
+    map(namespace_ref, ("default", "kube-node-lease", "kube-public", "kube-system"))
+)
+
+
+def is_kubernetes_kind(kind: str) -> bool:
+    """Whether Kubernetes defines the kind, as it does Namespace, Ingress and Gateway, and no vendor."""
+    group = kind.partition(".")[2]
+    return "." not in group or group.endswith(".k8s.io")

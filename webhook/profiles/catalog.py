@@ -81,13 +81,15 @@ class Catalog:
             if use.provider.beside_controller:
                 self.kinds_beside_controllers.update(use.provider.kind)
         for number, cascade in enumerate(profile.cascades):
-            tag = f"{profile.name}/skip-{number}"
-            self._add_reader(Listing(cascade, tag))
+            tag, unlisted_tag = f"{profile.name}/skip-{number}", f"{profile.name}/unlisted-{number}"
+            self._add_reader(Listing(cascade, tag, unlisted_tag))
             self.root_kinds.update(cascade.kind)
             for key, expected in cascade.skip.marks.items():
                 self._marks[key].append((tag, expected))
             if cascade.tracking:
                 self._tracking += [(kind, cascade.tracking) for kind in cascade.kind]
+                for key, expected in cascade.tracking.unlisted.items():
+                    self._marks[key].append((unlisted_tag, expected))
         for state in profile.states:
             if isinstance(state, AnnotationState):
                 self._marks[state.annotation].append((state.state, (Test(exists=True),)))

@@ -77,13 +77,14 @@ class Reference:
 class Listing:
     """A rule under `cascades`."""
 
-    def __init__(self, rule: CascadeRule, skip_tag: str) -> None:
+    def __init__(self, rule: CascadeRule, skip_tag: str, unlisted_tag: str) -> None:
         self.rule = rule
         self.pruning = Pruning(
             rule.verb,
             tracked=rule.tracking is not None,
             skip_tag=skip_tag,
             skip_kinds=frozenset(rule.skip.kinds),
+            unlisted_tag=unlisted_tag,
             waits_until_gone=rule.waits_until_gone,
             orderable=rule.retries,
         )
@@ -105,7 +106,8 @@ class Listing:
             recreates = rule.recreates is not None and rule.recreates.applies(body)
             listed = tuple(ref for ref in found if ref)
             takes = rule.on_delete.applies(body)
-            node.inventories += (Inventory(self.pruning, listed, takes, recreates, waves or None),)
+            complete = rule.tracking is None or rule.tracking.is_settled(body)
+            node.inventories += (Inventory(self.pruning, listed, takes, recreates, waves or None, complete),)
 
 
 def _inventory_entry(identifier: str) -> Ref | None:

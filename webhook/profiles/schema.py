@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from webhook.graph import refs
+from webhook.graph.fields import dig
 from webhook.graph.node import Until
 from webhook.profiles.expressions import (
     Condition,
@@ -153,6 +154,17 @@ class Taken(Target):
 class Tracking(Strict):
     name_label: Text
     namespace_label: Text
+    unlisted: dict[Text, Expected] = Field(default_factory=dict)
+    attempted_revision: Path | None = None
+    applied_revision: Path | None = None
+
+    def paths(self) -> Iterator[tuple[str, ...]]:
+        return (steps(path) for path in (self.attempted_revision, self.applied_revision) if path)
+
+    def is_settled(self, body: Any) -> bool:
+        """Whether the last attempt to apply succeeded, as far as the rule says how to tell."""
+        revisions = [dig(body, *path) for path in self.paths()]
+        return revisions[:1] == revisions[-1:]
 
 
 class Skip(Strict):
@@ -176,6 +188,8 @@ class CascadeRule(KindRule):
         yield from self.on_delete.paths()
         if self.recreates:
             yield from self.recreates.paths()
+        if self.tracking:
+            yield from self.tracking.paths()
         if isinstance(self.takes, Taken):
             yield from self.takes.paths()
             yield from template_paths(self.takes.installs_in)

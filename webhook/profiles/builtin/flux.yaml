@@ -16,6 +16,11 @@ cascades:
     tracking:
       nameLabel: kustomize.toolkit.fluxcd.io/name
       namespaceLabel: kustomize.toolkit.fluxcd.io/namespace
+      # kustomize-controller 1.7.0 to 1.8.4 leaves what it skips out of the inventory.
+      unlisted: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}
+      # An apply that fails halfway has labelled objects, but leaves the old inventory.
+      attemptedRevision: status.lastAttemptedRevision
+      appliedRevision: status.lastAppliedRevision
     skip:
       marks:
         kustomize.toolkit.fluxcd.io/prune: disabled
