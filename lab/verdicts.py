@@ -2,10 +2,12 @@
 
 import os
 import re
+import sys
 from dataclasses import dataclass
 
 from lab.api import ApiError, Object, Propagation, address
 from lab.binaries import binary
+from lab.guard import EXECUTABLE
 from lab.lab import CommandFailed, Lab
 from lab.wait import wait_for
 
@@ -13,6 +15,10 @@ UNCHECKED = "pruneguard let this through unchecked"
 _DENIED = re.compile(
     r'admission webhook "[\w.]*delete\.pruneguard\.io" denied the request:\s*(.*)', re.DOTALL
 )
+
+# A command stands indented on a line of its own. Helm logs each such line between double quotes.
+_COMMAND = re.compile(r'  ((?:kubectl|helm|pruneguard) .*?)"?$', re.MULTILINE)
+_IN_TERMINAL = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ class Answer:
 
     @property
     def commands(self) -> list[str]:
-        return [line.strip() for line in self.denial.splitlines() if line.strip().startswith("kubectl ")]
+        return commands_in(self.denial)
 
 
 def delete(
@@ -95,10 +101,24 @@ def wait_for_event(lab: Lab, obj: Object, reason: str) -> Object:
     return wait_for(lambda: events(lab, obj, reason), f"a {reason} Event on {address(obj)}")[0]
 
 
-def paste(lab: Lab, command: str) -> str:
-    """Run a line in a shell that has the lab's kubectl, and return its output."""
-    path = f"{binary('kubectl').parent}{os.pathsep}{os.defpath}"
-    result = lab.sandbox.start(["/bin/sh", "-c", command], env={"PATH": path}).wait(120)
+def commands_in(output: str) -> list[str]:
+    """The commands that a message suggests, each once."""
+    return list(dict.fromkeys(_COMMAND.findall(output)))
+
+
+def paste(lab: Lab, command: str, *, helm: int = 4, typed: str | None = None) -> str:
+    """Run a line in a shell that has the lab's kubectl, Helm and pruneguard, and return its output.
+
+    With `typed`, the shell has a terminal, on which that is typed.
+    """
+    programs = [binary("kubectl"), EXECUTABLE]
+    if "helm" in command or "pruneguard teardown" in command:  # the demo does without Helm
+        programs.append(binary(f"helm{helm}"))
+    path = os.pathsep.join([*(str(program.parent) for program in programs), os.defpath])
+    terminal = [] if typed is None else [sys.executable, "-c", _IN_TERMINAL]
+    result = lab.sandbox.start([*terminal, "/bin/sh", "-c", command], env={"PATH": path}, stdin=typed).wait(
+        120
+    )
     if result.returncode:
         raise CommandFailed(result)
     return result.stdout

@@ -172,6 +172,26 @@ def test_a_hold_is_a_cause_only_where_the_webhook_is_registered(world, draining)
     assert held() == set()
 
 
+def test_holds_for_one_blocker_are_one_cause_that_comes_after_what_keeps_the_blocker(world, draining):
+    found = causes(world, guarded=True)
+
+    assert [cause.code for cause in found] == ["controller-missing", "held"]
+
+
+def test_a_repair_that_serves_two_causes_is_given_once(world, operator):
+    world.graph.records.put(Observation(POOL, FINALIZER, (Controller(operator[0], "widgets", "program"),)))
+    world.bodies[operator[2]]["rules"] = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
+    world.bodies[operator[0]]["spec"]["replicas"] = 0
+    world.sync(operator[0])
+    world.sync(operator[2])
+    world.start_deleting(world.add(POOL, "tenant/pool"), FINALIZER)
+
+    found = causes(world)
+
+    assert [cause.code for cause in found] == ["controller-stopped"] * 2
+    assert [repair.action for cause in found for repair in cause.repairs].count("Scale it up.") == 1
+
+
 def test_a_dead_webhook_is_blamed_only_if_a_condition_names_it(world):
     hook = {"rules": [{}], "clientConfig": {"service": {"namespace": "ops", "name": "policy"}}}
     world.add(refs.VALIDATING_WEBHOOKS, "policy", webhooks=[hook])

@@ -51,8 +51,8 @@ def test_a_deferred_delete_is_listed_and_explained(lab, guard):
 
         [entry] = [one for one in deferred if one["object"]["kind"] == "Deployment"]
         assert [one["name"] for one in entry["waitFor"]] == [resource["metadata"]["name"]]
-        assert [cause["code"] for cause in causes] == ["held"]
-        assert "has deferred the delete" in causes[0]["message"]
+        assert [cause["code"] for cause in causes] == ["controller-stopped", "held"]
+        assert "has deferred the delete" in causes[1]["message"]
 
 
 def test_leftovers_come_with_commands_that_remove_them(lab):

@@ -3,9 +3,11 @@
 import os
 import random
 
-from tests.teardown.simulation import Simulation
-from tests.world import KUSTOMIZATION
+from tests.teardown.simulation import PROFILE, Simulation
+from tests.world import KUSTOMIZATION, WIDGET, World
+from webhook.graph.refs import SECRET
 from webhook.teardown.needs import Needs
+from webhook.teardown.order import safe_order
 from webhook.teardown.verdict import is_inert
 
 SEEDS = range(int(os.environ.get("PRUNEGUARD_RANDOM_GRAPHS", "400")))
@@ -24,6 +26,49 @@ def test_some_order_of_deletes_always_gets_through():
             cluster.settle()
         refusals += cluster.refusals
     assert refusals > len(SEEDS)
+
+
+def test_the_safe_order_gets_through():
+    """As `teardown` does it: one round, and then a new plan."""
+    early_steps, refused = 0, {}
+    for seed in SEEDS:
+        dice = random.Random(seed)
+        cluster = Simulation(dice)
+        world, root = cluster.world, dice.choice(cluster.objects)
+        while root in world.bodies and seed not in refused:
+            rounds = safe_order(world.view(), world.graph.get(root)).rounds
+            if not sum(cluster.delete(step.node.ref) for step in rounds[0]):
+                refused[seed] = (root, cluster.describe())
+            cluster.settle()
+            early_steps += len(rounds) > 1
+    # None of the default graphs may fail. In a longer run, a rare one does: a tangle of needs and owners
+    # leads back to the root, which a plan always puts last.
+    assert len(refused) <= len(SEEDS) // 500, refused
+    assert early_steps > len(SEEDS) / 4
+
+
+def test_the_safe_order_puts_a_dependent_first_unless_the_two_are_in_a_cycle():
+    cycles = 0
+    for seed in SEEDS:
+        dice, world = random.Random(seed), World(PROFILE)
+        home, secret = world.namespace("n"), world.add(SECRET, "n/key")
+        widgets = [world.add(WIDGET, f"n/w{number}") for number in range(dice.randint(3, 8))]
+        needs = {ref: set(dice.sample(widgets, dice.randint(0, 2))) - {ref} for ref in widgets}
+        for ref in widgets:
+            world.bodies[ref]["spec"] = {"needs": [one._asdict() for one in (*needs[ref], secret)]}
+            world.sync(ref)
+        reaches = {ref: set(direct) for ref, direct in needs.items()}
+        for _ in widgets:
+            reaches = {ref: found.union(*(needs[one] for one in found)) for ref, found in reaches.items()}
+
+        rounds = safe_order(world.view(), world.graph.get(home)).rounds
+
+        turn = {step.node.ref: number for number, steps in enumerate(rounds) for step in steps}
+        for dependent, provider in ((ref, one) for ref in widgets for one in needs[ref]):
+            in_cycle = dependent in reaches[provider]
+            cycles += in_cycle
+            assert turn[dependent] == turn[provider] if in_cycle else turn[dependent] < turn[provider], seed
+    assert cycles > len(SEEDS)
 
 
 def test_a_kustomization_whose_delete_is_admitted_finishes_unattended():

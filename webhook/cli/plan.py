@@ -28,7 +28,7 @@ def plan(
     """Show what a delete takes and breaks, and the safe order.
 
     It changes nothing, and judges as enforce mode would, whatever the labels.
-    It exits with 1 if the delete would be refused.
+    It exits with 1 if the delete would be refused, and with 2 if you may not list enough to tell.
 
     \b
     Examples:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import typer
 
 from webhook.cli.options import Source
-from webhook.cli.outcome import FINDING, complete
+from webhook.cli.outcome import BAD_INPUT, FINDING, complete
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.plan_text import show_plan
 from webhook.cli.snapshot import Snapshot, connect, locate, not_found
@@ -17,6 +17,7 @@ from webhook.teardown.holds import Hold
 from webhook.teardown.plan import Plan
 from webhook.teardown.suspension import Unsuspended
 from webhook.teardown.tree import Branch
+from webhook.teardown.unblocking import stop_commands
 from webhook.teardown.verdict import Outcome
 
 # Mermaid draws no diagram of more than 500 edges or 50,000 characters. These leave room for a last line.
@@ -42,16 +43,18 @@ def report(source: Source, words: Sequence[str], output: str) -> int:
     if output == "json":
         print_json({**plan_json(plan), "partial": snapshot.partial()})
     elif output == "mermaid":
-        typer.echo("\n".join(mermaid(plan, partial=bool(snapshot.unread))))
+        typer.echo("\n".join(mermaid(plan, partial=bool(snapshot.partial()))))
     else:
         show_plan(Terminal(), plan, snapshot.partial())
-    return FINDING if plan.verdict.outcome is Outcome.DENY else 0
+    if plan.outcome is None:
+        return BAD_INPUT
+    return FINDING if plan.outcome is Outcome.DENY else 0
 
 
 def plan_json(plan: Plan) -> Json:
     return {
         "root": ref_json(plan.root.ref),
-        "verdict": plan.verdict.outcome.value,
+        "verdict": plan.outcome.value if plan.outcome else "unknown",
         "takes": [
             {"object": ref_json(ref), "with": ref_json(by)} for ref, by in sorted(plan.parents.items())
         ],
@@ -60,12 +63,14 @@ def plan_json(plan: Plan) -> Json:
         "recreated": [
             {"object": ref_json(one.node.ref), "by": ref_json(one.by.ref)} for one in plan.obstacles
         ],
+        "byHand": [repair._asdict() for repair in plan.by_hand],
         "steps": [
             {
                 "step": number,
                 "delete": ref_json(step.node.ref),
                 "waitFor": refs_json(node.ref for node in step.dependents),
                 "outside": step.outside,
+                "before": [command for one in step.stop for command in stop_commands(plan.view, one)],
                 "command": delete_command(plan.view.graph, step.node.ref),
             }
             for number, steps in enumerate(plan.rounds, 1)
@@ -128,5 +133,5 @@ def mermaid(plan: Plan, *, partial: bool) -> Iterator[str]:
         lines.append(f"  {box(dependent)} -. needs .-> {box(provider)}")
         lines.append(f"  style {box(provider)} stroke:#d1242f,stroke-width:2px")
     if partial:
-        lines.append(f"  partial{_label('This answer is partial. Some kinds could not be listed.')}")
+        lines.append(f"  partial{_label('This answer is partial. Not everything could be read.')}")
     return iter(lines)

@@ -10,8 +10,10 @@ from webhook.teardown.cascade import Cascade
 from webhook.teardown.holds import Hold
 from webhook.teardown.order import Step
 from webhook.teardown.plan import Plan
+from webhook.teardown.proposals import replacing_owners
 from webhook.teardown.repairs import listing
 from webhook.teardown.tree import Branch
+from webhook.teardown.unblocking import owner_note
 from webhook.teardown.verdict import Outcome
 from webhook.teardown.wording import WHY_ALLOWED, cause, counted, describe
 
@@ -34,8 +36,11 @@ def show_plan(terminal: Terminal, plan: Plan, unread: Sequence[Json]) -> None:
     _show_needs(terminal, plan)
     _show_order(terminal, plan)
     terminal.say()
-    terminal.say("In one delete, enforce mode ", _VERDICTS[verdict.outcome], ".")
-    if len(plan.rounds) > 1 and not verdict.refuses:
+    if plan.outcome is None:
+        terminal.say(("There is no verdict: what you may not read could change it.", "bold yellow"))
+    else:
+        terminal.say("In one delete, enforce mode ", _VERDICTS[plan.outcome], ".")
+    if len(plan.rounds) > 1 and plan.outcome in (Outcome.ALLOW, Outcome.WARN):
         terminal.say("Where pruneguard does not enforce, only the order above is safe.")
     terminal.partial(unread)
 
@@ -74,7 +79,14 @@ def _show_needs(terminal: Terminal, plan: Plan) -> None:
 
 
 def _show_order(terminal: Terminal, plan: Plan) -> None:
-    terminal.heading("Safe order:")
+    if plan.by_hand:
+        terminal.heading("First, by hand:")
+    for repair in plan.by_hand:
+        terminal.say("  ", (repair.action, "yellow"))
+        terminal.commands("    ", repair.commands)
+    if not plan.rounds:
+        return
+    terminal.heading("Safe order, as far as you may see:" if plan.may_miss_something else "Safe order:")
     for obstacle in plan.obstacles:
         terminal.say("  ", (obstacle.advice, "red"))
     # Advice to suspend it by hand would lead to a delete that prunes nothing.
@@ -97,12 +109,16 @@ def _show_step(terminal: Terminal, plan: Plan, step: Step, prefix: str) -> None:
         words = f"Wait for {node.ref}, which is being deleted already"
     else:
         words = f"{'Uninstall' if node.ref.kind == RELEASE else 'Delete'} {node.ref}"
+    if step.stop:
+        words = f"Scale {listing([one.ref for one in step.stop])} to zero, or it would undo this: {words}"
     if others := [one.ref for one in step.dependents if one.ref != node.ref]:
         words += f", and wait for {listing(others)} to go"
     elif step.dependents and not node.deleting:
         words += ", and wait for it to go"
     terminal.say(prefix, f"{words}.")
     if step.outside and not node.deleting:
+        for owner in replacing_owners(plan.verdict.needs, node):
+            terminal.say(f"     {owner_note(owner)}")
         along = Counter(ref.short_kind for ref in Cascade(plan.view, node).nodes if ref != node.ref)
         takes = f" It takes {tally(along)}." if along else ""
         terminal.say(

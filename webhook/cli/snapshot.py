@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Self
@@ -20,9 +20,11 @@ from webhook.controllers.webhooks import REGISTRATION
 from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
+from webhook.graph.records import Manifest
 from webhook.graph.refs import NAMESPACE, RELEASE, SECRET, UNINDEXED, Ref
 from webhook.profiles.catalog import Catalog
 from webhook.teardown.cascade import Cascade
+from webhook.teardown.partial_view import Unseen
 from webhook.teardown.plan import Plan
 from webhook.teardown.view import View
 
@@ -44,13 +46,18 @@ def not_found(ref: Ref) -> BadInput:
 class Snapshot:
     mirror: Mirror
     namespace: str
+    own_namespace: str  # pruneguard's
     listed_in: set[tuple[str, str]] = field(default_factory=set)  # unread kinds, but for this namespace
+    manifests: dict[Ref, Manifest] = field(default_factory=dict)  # the graph keeps only the latest few
+    unread_releases: dict[Ref, str] = field(default_factory=dict)  # and why their records were not read
 
     @classmethod
     async def take(cls, api: Api, source: Source, catalog: Catalog, about: Ref | None = None) -> Self:
         """What the user may not list everywhere is listed in the one namespace that the question is about."""
         own = about and (about.name if about.kind == NAMESPACE else about.namespace)
-        snapshot = cls(Mirror(api, catalog), own or source.namespace or api.credentials.namespace)
+        snapshot = cls(
+            Mirror(api, catalog), own or source.namespace or api.credentials.namespace, source.home
+        )
         mirror = snapshot.mirror
         await mirror.load()
         await asyncio.gather(*map(snapshot._list_in_namespace, snapshot.unread))
@@ -85,7 +92,13 @@ class Snapshot:
         return self.graph.get(REGISTRATION) is not None if self.graph.knows(REGISTRATION.kind) else None
 
     def view(self, *, enforce_all: bool = False) -> View:
-        return View(self.graph, self.mirror.catalog, time.time(), enforce_all=enforce_all)
+        return View(
+            self.graph,
+            self.mirror.catalog,
+            time.time(),
+            enforce_all=enforce_all,
+            own_namespace=self.own_namespace,
+        )
 
     async def find(self, ref: Ref) -> Node | None:
         """Raises `ApiError` if the user may not read it."""
@@ -112,20 +125,44 @@ class Snapshot:
 
     async def load_manifests(self, root: Node) -> None:
         """Only a release's record says exactly what its uninstall deletes."""
-        for ref in Cascade(self.view(), root).nodes:
-            if ref.kind == RELEASE:
-                with suppress(ApiError):
-                    await load_manifest(self.mirror, ref)
+        await self.read_releases(ref for ref in Cascade(self.view(), root).nodes if ref.kind == RELEASE)
+
+    async def read_releases(self, releases: Iterable[Ref]) -> bool:
+        """Read their records. False if every one of them had been tried before."""
+        new = set(releases) - self.manifests.keys() - self.unread_releases.keys()
+        for ref in sorted(new):
+            cause = "its record is corrupt"
+            try:
+                await load_manifest(self.mirror, ref)
+            except ApiError as error:
+                cause = str(error)
+            if ref in self.graph.manifests:
+                self.manifests[ref] = self.graph.manifests[ref]
+            else:
+                self.unread_releases[ref] = cause
+        self.graph.manifests.update(self.manifests)
+        return bool(new)
+
+    def plan_of(self, root: Node) -> Plan:
+        """From what has been read so far."""
+        unseen = Unseen(frozenset(self.unread), frozenset(self.listed_in), frozenset(self.unread_releases))
+        return Plan(self.view(enforce_all=True), root, unseen)
 
     async def plan(self, ref: Ref) -> Plan | None:
         root = await self.find(ref)
         if root is None:
             return None
         await self.load_manifests(root)
-        return Plan(self.view(enforce_all=True), root)
+        # A release's record can move a step to the release's installer, which may take further releases.
+        while True:
+            plan = self.plan_of(root)
+            releases = plan.verdict.needs.ancestry.releases_above(step.node for step in plan.steps)
+            if not await self.read_releases(releases | {one for one in plan.taken if one.kind == RELEASE}):
+                return plan
 
     def partial(self) -> list[Json]:
         """For `-o json`."""
+        releases = [f"{ref}: {cause}" for ref, cause in self.unread_releases.items()]
         return [
             {
                 "kind": kind,
@@ -133,4 +170,4 @@ class Snapshot:
                 "listedIn": self.namespace if (kind, self.namespace) in self.listed_in else None,
             }
             for kind in self.unread
-        ]
+        ] + [{"kind": RELEASE, "cause": cause, "listedIn": None} for cause in releases]

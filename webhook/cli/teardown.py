@@ -24,6 +24,16 @@ def teardown(
     target: options.Target,
     namespace: options.Namespace = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Carry out the plan without asking.")] = False,
+    also: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KIND/NAME",
+            help="With --yes, agree to a Namespace or CRD that the delete itself would leave. Repeatable.",
+        ),
+    ] = None,
+    allow_partial: Annotated[
+        bool, typer.Option("--allow-partial", help="Go on although what you may not list could matter.")
+    ] = False,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="For the whole teardown.")] = "1h",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -41,6 +51,7 @@ def teardown(
       pruneguard teardown release/pixie -n pl --yes --timeout 10m
     """
     limit = seconds(timeout)
-    from webhook.cli.teardown_dialogue import tear_down
+    from webhook.cli.teardown_dialogue import Consent, tear_down
 
-    tear_down(options.Source(kubeconfig, context, namespace, profiles, home), target, yes=yes, timeout=limit)
+    source = options.Source(kubeconfig, context, namespace, profiles, home)
+    tear_down(source, target, Consent(yes, also or [], allow_partial), timeout=limit)

@@ -5,18 +5,30 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import typer
 
 from webhook.cli.options import Source
-from webhook.cli.outcome import BAD_INPUT, FINDING, complete, fail
+from webhook.cli.outcome import BAD_INPUT, FINDING, BadInput, complete, fail
 from webhook.cli.plan_report import read_plan
 from webhook.cli.plan_text import show_plan
+from webhook.cli.targets import resolve, split_target
 from webhook.cli.teardown_run import Run
 from webhook.cli.terminal import Terminal
 from webhook.graph.refs import RELEASE
+from webhook.teardown.commands import printable, shell_word, target_word
+from webhook.teardown.plan import Plan
 from webhook.teardown.repairs import merge_patch
 from webhook.teardown.suspension import Unsuspended
+
+
+class Consent(NamedTuple):
+    """What the user has agreed to on the command line."""
+
+    yes: bool
+    also: Sequence[str]  # Namespaces and CRDs outside the delete, as KIND/NAME
+    partial: bool
 
 
 @contextmanager
@@ -33,7 +45,30 @@ def _signals_interrupt() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-def tear_down(source: Source, words: Sequence[str], *, yes: bool, timeout: float) -> None:
+def _get_consent(plan: Plan, consent: Consent, host: str) -> None:
+    """Exits unless the user agrees to the plan."""
+    graph, outside = plan.view.graph, plan.containers_outside
+    if not consent.yes:
+        if not sys.stdin.isatty():
+            fail("nothing was deleted: there is no terminal to ask on, so pass --yes", BAD_INPUT)
+        along = f", and also delete {', '.join(map(str, outside))}" if outside else ""
+        if not typer.confirm(printable(f"Carry this out on {host}{along}?")):
+            fail("nothing was deleted", FINDING)
+        return
+    try:
+        named = {resolve(list(graph.kinds.values()), *split_target([word]), "") for word in consent.also}
+    except BadInput as error:
+        fail(f"--also: {error}", BAD_INPUT)
+    if not named.issuperset(outside):
+        flags = " ".join(f"--also {shell_word(target_word(graph, ref))}" for ref in outside)
+        fail(
+            "nothing was deleted: --yes alone does not agree to a Namespace or CRD outside the delete. "
+            f"If that is meant, add: {flags}",
+            BAD_INPUT,
+        )
+
+
+def tear_down(source: Source, words: Sequence[str], consent: Consent, *, timeout: float) -> None:
     snapshot, plan = complete(read_plan(source, words, resumed=True))
     terminal = Terminal()
     show_plan(terminal, plan, snapshot.partial())
@@ -43,16 +78,20 @@ def tear_down(source: Source, words: Sequence[str], *, yes: bool, timeout: float
             terminal.say(
                 f"{ref} was suspended by an earlier teardown. It will be resumed, so that it prunes."
             )
+    if plan.may_miss_something and not consent.partial:
+        fail(
+            "nothing was deleted: what you may not read could change the plan. "
+            "Use an account that may, or pass --allow-partial",
+            BAD_INPUT,
+        )
+    if plan.by_hand:
+        fail("nothing was deleted: first do what the plan leaves to be done by hand", FINDING)
     if plan.obstacles:
         fail(f"nothing was deleted: {plan.obstacles[0].advice}", FINDING)
     if plan.root.ref.kind == RELEASE and not shutil.which("helm"):
         fail("a release is uninstalled with your own helm, and there is none on PATH", BAD_INPUT)
     host = snapshot.mirror.api.credentials.host
-    if not yes:
-        if not sys.stdin.isatty():
-            fail("nothing was deleted: there is no terminal to ask on, so pass --yes", BAD_INPUT)
-        if not typer.confirm(f"Carry this out on {host}?"):
-            fail("nothing was deleted", FINDING)
+    _get_consent(plan, consent, host)
     run = Run(source, host, plan, terminal, timeout)
     try:
         with _signals_interrupt():

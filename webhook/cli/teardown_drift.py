@@ -24,7 +24,7 @@ def drift(confirmed: Plan, plan: Plan) -> str:
 
 def _needing_agreement(plan: Plan) -> Iterator[Node]:
     """What controllers own, and what is in a Namespace, comes and goes. An inventory must not grow."""
-    yield from (step.node for step in plan.steps)
+    yield from (node for step in plan.steps for node in (step.node, *step.stop))
     yield from plan.suspensions
     for ref, node in plan.taken.items():
         listed = not node.owners and ref in plan.parents and plan.parents[ref].kind != NAMESPACE

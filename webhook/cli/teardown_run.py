@@ -21,6 +21,7 @@ from webhook.teardown.cascade import Cascade
 from webhook.teardown.order import Step
 from webhook.teardown.plan import Plan
 from webhook.teardown.suspension import Unsuspended, deletion_patch, suspend_patch, undo_patch
+from webhook.teardown.unblocking import pods_of
 
 
 class Run:
@@ -46,6 +47,8 @@ class Run:
                 for node in plan.suspensions:
                     await self._suspend(node)
                 steps = plan.rounds[0]
+                for workload in {node.ref: node for step in steps for node in step.stop}.values():
+                    await self._stop(plan, workload)
                 for step in steps:
                     await self._delete(plan, step)
                 if len(plan.rounds) == 1:
@@ -56,6 +59,7 @@ class Run:
     async def _check_rights(self) -> None:
         """Finding out at the last step would leave the work half done. Helm checks its own."""
         wanted = [("patch", node.ref) for node in self._confirmed.suspensions]
+        wanted += [("patch", node.ref) for step in self._confirmed.steps for node in step.stop]
         wanted += [("delete", step.node.ref) for step in self._confirmed.steps if not step.node.deleting]
         for verb, ref in (pair for pair in wanted if pair[1].kind != RELEASE):
             if not await may(self._api, verb, self._kinds[ref.kind], ref):
@@ -73,6 +77,10 @@ class Run:
             return None
         if change := drift(self._confirmed, plan):
             raise Refused(f"stopped: {change}. Run it again to see the new one")
+        if plan.may_miss_something and not self._confirmed.may_miss_something:
+            raise Refused("stopped: what you may not read could now change the plan")
+        if plan.by_hand:
+            raise Refused("stopped: something now has to be done by hand. Run it again to see what")
         if plan.obstacles:
             raise Refused(f"stopped: {plan.obstacles[0].advice}")
         for hold in plan.verdict.holds:
@@ -90,6 +98,11 @@ class Run:
             self._terminal.say(f"Suspending {ref}")
         self.suspended[ref] = undo_patch(ref.kind, body)
         await self._patch(node, suspend_patch(ref.kind, body))
+
+    async def _stop(self, plan: Plan, workload: Node) -> None:
+        self._terminal.say(f"Scaling {workload.ref} to zero")
+        await self._patch(workload, {"spec": {"replicas": 0}})
+        await self._wait(pods_of(plan.view, workload))
 
     async def _patch(self, node: Node, patch: Json) -> None:
         # A UID cannot be changed, so naming it makes it a precondition.

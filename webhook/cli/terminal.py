@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from webhook.graph.fields import Json
-from webhook.graph.refs import Ref
+from webhook.graph.refs import RELEASE, Ref
 from webhook.teardown.commands import printable
 from webhook.teardown.repairs import listing
 from webhook.teardown.wording import counted
@@ -48,11 +48,15 @@ class Terminal:
             self.say(indent, (f"and {count} more, which -o json lists", "dim"))
 
     def partial(self, unread: Sequence[Json]) -> None:
+        releases = [one["cause"] for one in unread if one["kind"] == RELEASE]
+        unread = [one for one in unread if one["kind"] != RELEASE]
         nowhere = [one["kind"].partition(".")[0] for one in unread if not one["listedIn"]]
         narrow = [one["listedIn"] for one in unread if one["listedIn"]]
         gaps = [f"{listing(nowhere)} could not be listed"] if nowhere else []
         if narrow:
             gaps.append(f"{counted(len(narrow), 'kind')} could be listed only in namespace {narrow[0]}")
+        if releases:
+            gaps.append(f"could not read {listing(releases)}")
         if gaps:
             self.say()
             self.say((f"This answer is partial: {'; '.join(gaps)}.", "yellow"))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect, locate, not_found
-from webhook.cli.why_release import leftover_causes, uninstall_causes
+from webhook.cli.why_release import leftover_causes, uninstall_causes, with_way_back
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import examine_live
 from webhook.graph import refs
@@ -18,7 +18,9 @@ from webhook.graph.refs import Ref
 from webhook.graph.releases import annotated
 from webhook.hooks.chart import Chart
 from webhook.hooks.record import ReleaseRecord
-from webhook.teardown.diagnosis import diagnose, suspects
+from webhook.teardown.diagnosis import arranged, diagnose, suspects
+from webhook.teardown.diagnosis_holds import held_deletes
+from webhook.teardown.needs import Needs
 from webhook.teardown.repairs import Cause
 from webhook.teardown.symptoms import Symptoms
 
@@ -44,20 +46,32 @@ async def inquire(source: Source, words: Sequence[str]) -> Answer:
         if root is not None:
             await snapshot.load_manifests(root)
         view = snapshot.view()
-        nodes = suspects(view, [root] if root else _remnants(snapshot, ref))
+        nodes = await _suspects(snapshot, [root] if root else _remnants(snapshot, ref))
         symptoms = await _symptoms(snapshot, nodes)
         causes = diagnose(view, nodes, symptoms)
         for release in (node for node in nodes if node.ref.kind == refs.RELEASE and node.deleting):
             is_held = any(release.ref in cause.objects for cause in causes)
             chart = await _chart(snapshot, release.ref)
-            causes[:0] = uninstall_causes(view, release, chart, symptoms, is_held=is_held)
+            causes += uninstall_causes(view, release, chart, symptoms, is_held=is_held)
         if ref.kind == refs.RELEASE or (ref.kind == refs.NAMESPACE and root and not root.deleting):
             causes += leftover_causes(view, ref, await snapshot.list_unindexed(refs.LEASE))
+        causes = with_way_back(view, ref, arranged(causes))
     if root is None and not causes:
         raise not_found(ref)
     going = "uninstalling" if ref.kind == refs.RELEASE else "terminating"
     state = "gone" if root is None else going if root.deleting else "live"
     return Answer(ref, state, causes, symptoms.reported, snapshot.partial())
+
+
+async def _suspects(snapshot: Snapshot, starts: list[Node]) -> list[Node]:
+    """Where pruneguard holds a delete for a blocker that is stuck, that blocker has the real cause."""
+    needs = Needs(snapshot.view())
+    nodes = suspects(needs.view, starts)
+    verdicts = held_deletes(needs, nodes) if snapshot.guarded else ()
+    blockers = {hold.dependent.ref: hold.dependent for verdict in verdicts for hold in verdict.holds}
+    await snapshot.read_releases(needs.ancestry.releases_above(blockers.values()))
+    stuck = [node for node in blockers.values() if node.deleting]
+    return suspects(needs.view, [*starts, *stuck]) if stuck else nodes
 
 
 def _remnants(snapshot: Snapshot, ref: Ref) -> list[Node]:

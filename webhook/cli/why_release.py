@@ -3,20 +3,23 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from operator import attrgetter
 
 from webhook.cli.terminal import tally
 from webhook.graph import refs
 from webhook.graph.fields import Json
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
-from webhook.hooks.chart import DELETE_EVENTS, PRE_DELETE, Chart
+from webhook.hooks.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
 from webhook.hooks.orphans import orphaned_hooks, orphaned_leases
 from webhook.hooks.preflight import check_at_install
 from webhook.hooks.usage import has_finished
 from webhook.teardown.cascade import contents
-from webhook.teardown.commands import delete_command, kubectl
+from webhook.teardown.commands import delete_commands, kubectl
+from webhook.teardown.needs import Needs
 from webhook.teardown.repairs import Cause, Repair, helm, listing
 from webhook.teardown.symptoms import Symptoms
+from webhook.teardown.undoing import undo_deferral, undo_uninstall
 from webhook.teardown.view import View
 
 
@@ -30,21 +33,61 @@ def uninstall_causes(
         (helm(ref, "uninstall", "--no-hooks"),),
         destructive=True,
     )
-    faults = list(_hook_faults(view, ref, chart, symptoms)) if chart else []
-    if faults or is_held:
+    if faults := list(_hook_faults(view, ref, chart, symptoms)) if chart else []:
         return [fault._replace(repairs=(*fault.repairs, again, skip)) for fault in faults]
+    # Helm saves a hook as running just before it creates it, and does not save its failure.
     hooks = [hook for hook in chart.hooks if hook.runs and hook.events & DELETE_EVENTS] if chart else []
-    for node in view.find(hook.ref for hook in hooks if hook.running_since) or view.find(
-        h.ref for h in hooks
+    if hook := max(
+        (one for one in hooks if one.running_since), key=attrgetter("running_since"), default=None
     ):
-        look = Repair("See what it does.", (kubectl(view.graph, "describe", node.ref),))
-        state = "has ended, but the uninstall has not" if has_finished(node) else "has not finished"
-        return [Cause("hook-unfinished", (node.ref,), f"The hook {node.ref} {state}.", (look, again, skip))]
+        return [_unfinished_hook(view, hook, symptoms, again, skip)]
+    if is_held:
+        return []
     left = [node.ref for node in contents(view, release)]
     message = "The uninstall was interrupted, or a delete was refused."
     if left:
         message += f" Still there: {listing(left)}."
     return [Cause("uninstall-unfinished", (ref, *left), message, (again,))]
+
+
+def _unfinished_hook(view: View, hook: Hook, symptoms: Symptoms, again: Repair, skip: Repair) -> Cause:
+    node, repairs = view.get(hook.ref), [again, skip]
+    if node is not None:
+        repairs.insert(0, Repair("See what it does.", (kubectl(view.graph, "describe", hook.ref),)))
+    if node is not None and has_finished(node):
+        state = "has ended, but the uninstall has not."
+    elif symptoms.is_missing(view, hook.ref):
+        state = "did not finish, and has been deleted."
+        if "hook-failed" in hook.policies:
+            state += " Its policy hook-failed makes Helm delete it when it fails or times out."
+        repairs[0] = again._replace(action="Run the uninstall again, and read the hook's log meanwhile.")
+    else:
+        state = "has not finished."
+    return Cause("hook-unfinished", (hook.ref,), f"The hook {hook.ref} {state}", tuple(repairs))
+
+
+def with_way_back(view: View, about: Ref, causes: list[Cause]) -> list[Cause]:
+    """Adds, as the first repair, how to get back from an uninstall that was a mistake."""
+    needs, asked = Needs(view), view.get(about)
+    if about.kind == refs.RELEASE and asked is not None and asked.deleting:
+        return _with_first_repair(causes, 0, undo_uninstall(needs, asked))
+    held = {
+        node.ref: position
+        for position, cause in enumerate(causes)
+        for node in view.find(cause.objects)
+        if cause.code == "held" and needs.ancestry.deferred(node)
+    }
+    if not held:
+        return causes
+    cancel = undo_deferral(view, [about] if about.kind == refs.RELEASE else held)
+    return _with_first_repair(causes, min(held.values()), cancel)
+
+
+def _with_first_repair(causes: list[Cause], position: int, repair: Repair) -> list[Cause]:
+    return [
+        cause._replace(repairs=(repair, *cause.repairs)) if at == position else cause
+        for at, cause in enumerate(causes)
+    ]
 
 
 def _hook_faults(view: View, release: Ref, chart: Chart, symptoms: Symptoms) -> Iterator[Cause]:
@@ -101,4 +144,4 @@ def leftover_causes(view: View, about: Ref, leases: list[Json]) -> Iterator[Caus
 
 
 def _removal(view: View, action: str, objects: tuple[Ref, ...]) -> Repair:
-    return Repair(action, tuple(delete_command(view.graph, ref) for ref in objects), destructive=True)
+    return Repair(action, delete_commands(view.graph, objects), destructive=True)

@@ -17,6 +17,13 @@ HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 HELM_RESOURCE_POLICY = "helm.sh/resource-policy"
 HELM_RECORD_PREFIX = "sh.helm.release.v1."
 
+# Suggested commands have this in place of the reason for `allow-delete`.
+REASON_PLACEHOLDER = "<reason>"
+
+
+def is_placeholder(reason: str) -> bool:
+    return reason.strip("\"' ").lower() == REASON_PLACEHOLDER
+
 
 class Mode(StrEnum):
     ENFORCE = "enforce"

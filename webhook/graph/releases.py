@@ -45,5 +45,11 @@ def uninstalls(graph: Graph, release: Node, node: Node) -> bool:
     return not any(owner.release == node.release for owner in graph.owners(node))
 
 
+def manifest_lists(graph: Graph, release: Node, node: Node) -> bool:
+    """Whether the release's record has been read, and lists the object. Anyone can write an annotation."""
+    manifest = graph.manifests.get(release.ref)
+    return manifest is not None and manifest.uid == release.uid and node.ref in manifest.members
+
+
 def status_of(release: Node) -> str:
     return release.facts.status if isinstance(release.facts, Revision) else ""

@@ -6,7 +6,7 @@ from sys import intern
 from webhook.graph import names
 from webhook.graph.fields import Json, dig, items, mapping, resource_version, text, texts, timestamp
 from webhook.graph.names import Mode
-from webhook.graph.node import Link, Node, Owner, Relation, Revision, Tie
+from webhook.graph.node import NO_REASON, Link, Node, Owner, Relation, Revision, Tie
 from webhook.graph.refs import RELEASE, SECRET, Ref, kind_of
 
 RECORDS = Relation(Tie.RECORDS)
@@ -32,6 +32,8 @@ def bare_node(kind: str, body: Json) -> Node:
         node.labelled = text(labels, names.MODE) in _MODES
     if annotations:
         node.override = text(annotations, names.ALLOW_DELETE).strip()[:MAX_REASON]
+        if node.override and names.is_placeholder(node.override):
+            node.override, node.tags = "", (NO_REASON,)
         node.ordered = text(annotations, names.TEARDOWN) == names.ORDERED
         node.hook = names.HELM_HOOK in annotations or names.ARGO_HOOK in annotations
         node.keep = text(annotations, names.HELM_RESOURCE_POLICY).strip().lower() == "keep"

@@ -1,6 +1,7 @@
 """The cascade read upwards: what would take an object, and whether that is already under way."""
 
 import heapq
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from webhook.graph.node import Node
@@ -62,6 +63,10 @@ class Ancestry:
                     found[taker.ref] = taker
                     queue.append(taker)
         return found
+
+    def releases_above(self, nodes: Iterable[Node]) -> set[Ref]:
+        """The Helm releases that would take these objects. Until its record is read, that is a claim."""
+        return {ref for node in nodes for ref in self.ancestors(node) if ref.kind == RELEASE}
 
     def recreator(self, node: Node) -> Node | None:
         """The GitOps object that would put this one back if it were deleted by hand."""

@@ -3,22 +3,28 @@
 from collections.abc import Iterable, Iterator
 
 from webhook.graph.node import PAUSED, Node, Tie
-from webhook.graph.records import Deferral
 from webhook.graph.refs import NAMESPACE, POD, RELEASE, Ref
 from webhook.teardown.cascade import FOREGROUND, Cascade, contents, owned
-from webhook.teardown.commands import delete_command, kubectl
+from webhook.teardown.commands import kubectl
 from webhook.teardown.diagnosis_backends import dead_apis, dead_webhooks
 from webhook.teardown.diagnosis_finalizers import finalizer_cause
+from webhook.teardown.diagnosis_holds import hold_causes
 from webhook.teardown.diagnosis_providers import live_objects_behind, lost_providers, lost_wholes
-from webhook.teardown.forecast import forecast
-from webhook.teardown.needs import Needs, may_be_needed
+from webhook.teardown.needs import Needs
 from webhook.teardown.repairs import Cause, Repair, listing
 from webhook.teardown.symptoms import Symptoms
-from webhook.teardown.verdict import Outcome
 from webhook.teardown.view import View
 from webhook.teardown.wholes import parts_of, whole_of
-from webhook.teardown.wording import cause as chain_of
 from webhook.teardown.wording import describe
+
+# The codes of causes: what stops everything, faults, what needs a decision, what may only be slow, leftovers.
+_RANKS = (
+    *("api-unavailable", "webhook-unavailable"),
+    *("paused", "provider-missing", "verb-missing", "controller-stopped", "hook-broken", "hook-unfinished"),
+    *("controller-missing", "held", "uninstall-unfinished"),
+    *("finalizer-pending", "pod-stopping", "waits"),
+    *("lease-left", "hook-left"),
+)
 
 
 def suspects(view: View, starts: Iterable[Node]) -> list[Node]:
@@ -54,9 +60,19 @@ def diagnose(view: View, nodes: list[Node], symptoms: Symptoms) -> list[Cause]:
     causes += dead_apis(view, namespaces, symptoms)
     causes += dead_webhooks(view, stuck, symptoms)
     if symptoms.guarded:
-        causes += [found for node in nodes for found in _held(needs, node)]
+        causes += hold_causes(needs, nodes)
     causes += _stopping(view, stuck)
-    return sorted(causes, key=lambda found: found.code in ("finalizer-pending", "pod-stopping"))
+    return arranged(causes)
+
+
+def arranged(causes: list[Cause]) -> list[Cause]:
+    """The likeliest root cause first, and each repair only under the first cause that has it."""
+    said: set[Repair] = set()
+    result = []
+    for cause in sorted(causes, key=lambda one: _RANKS.index("waits" if one.only_waits else one.code)):
+        result.append(cause._replace(repairs=tuple(one for one in cause.repairs if one not in said)))
+        said.update(cause.repairs)
+    return result
 
 
 def _waits_for_others(view: View, node: Node) -> bool:
@@ -78,36 +94,6 @@ def _paused(view: View, node: Node, symptoms: Symptoms) -> Iterator[Cause]:
             f"{describe(view, node)} is paused, so its controller does not work on {work}.",
             (Repair("Unpause it.", symptoms.unpause.get(node.ref, ())),),
         )
-
-
-def _held(needs: Needs, node: Node) -> Iterator[Cause]:
-    """A delete that has been sent, or will be, and that pruneguard does not let through yet."""
-    view, graph = needs.view, needs.view.graph
-    is_release = node.ref.kind == RELEASE
-    can_be_refused = node.ref.kind in view.catalog.root_kinds or may_be_needed(graph, view.catalog, node.ref)
-    route = needs.ancestry.route(node) if can_be_refused else None
-    if route is None or node.deleting != is_release or (route and not route[0].node.deleting):
-        return
-    verdict = forecast(view, node)
-    deferred = graph.records.get(Deferral, node.uid) is not None
-    by_helm = bool(route) and route[0].node.ref.kind == RELEASE  # the release's own cause says it once
-    if verdict.outcome is not Outcome.DENY or verdict.audit or by_helm:
-        return
-    dependents = list({hold.dependent.ref: hold.dependent for hold in verdict.holds}.values())
-    staying = [one.ref for one in dependents if not needs.ancestry.leaving(one)]
-    first = (
-        Repair(f"Delete {listing(staying)}.", tuple(delete_command(graph, ref) for ref in staying), True)
-        if staying
-        else Repair("Wait: the hold ends by itself once that has gone.")
-    )
-    override = kubectl(graph, "annotate", dependents[0].ref, "pruneguard.io/allow-delete=<reason>")
-    yield Cause(
-        "held",
-        (node.ref,),
-        f"pruneguard {'has deferred the delete of' if deferred else 'holds'} {node.ref} "
-        f"for {listing([describe(view, one) for one in dependents])}. {' '.join(chain_of(verdict.holds[0]))}",
-        (first, Repair("Or abandon it, and leave its clean-up undone.", (override,), destructive=True)),
-    )
 
 
 def _stopping(view: View, stuck: list[Node]) -> Iterator[Cause]:

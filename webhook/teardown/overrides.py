@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webhook.graph.node import Node
+from webhook.graph.names import is_placeholder
+from webhook.graph.node import NO_REASON, Node
 from webhook.graph.records import Passage
 from webhook.graph.refs import Ref
 from webhook.teardown.ancestry import Ancestry
@@ -22,9 +23,18 @@ def find_override(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node,
         if node.override:
             return Override(node.ref, node.override)
     for passage in view.graph.records.all(Passage):
-        if chain[-1].uid in passage.covers and _has_begun(view, passage):
+        if (
+            chain[-1].uid in passage.covers
+            and not is_placeholder(passage.reason)
+            and _has_begun(view, passage)
+        ):
             return Override(passage.root, passage.reason)
     return None
+
+
+def find_placeholder(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node, ...]) -> Node | None:
+    """An object whose `allow-delete` would count, if it held a reason and not the placeholder."""
+    return next((node for node in _concerned(view, ancestry, need, chain) if NO_REASON in node.tags), None)
 
 
 def _concerned(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node, ...]) -> Iterator[Node]:

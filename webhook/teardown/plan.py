@@ -5,14 +5,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from webhook.graph.node import Node
-from webhook.graph.refs import RELEASE, Ref
+from webhook.graph.refs import CRD, NAMESPACE, RELEASE, SYSTEM_NAMESPACE_REFS, Ref
 from webhook.teardown.cascade import Cascade
 from webhook.teardown.forecast import afresh, forecast
 from webhook.teardown.holds import Hold
-from webhook.teardown.order import Step, safe_order
+from webhook.teardown.order import Order, Step, safe_order
+from webhook.teardown.partial_view import Unseen
+from webhook.teardown.repairs import Repair
 from webhook.teardown.suspension import can_suspend
 from webhook.teardown.tree import Branch, fold, parents_in
-from webhook.teardown.verdict import Verdict
+from webhook.teardown.unblocking import Unblocking
+from webhook.teardown.verdict import Outcome, Verdict
 from webhook.teardown.view import View
 
 
@@ -31,6 +34,7 @@ class Recreation(NamedTuple):
 class Plan:
     view: View
     root: Node
+    unseen: Unseen = Unseen()  # noqa: RUF009 (it is frozen)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -42,8 +46,46 @@ class Plan:
         return [*self.verdict.holds, *self.verdict.cautions, *self.verdict.overridden]
 
     @cached_property
-    def rounds(self) -> list[list[Step]]:
+    def may_miss_something(self) -> bool:
+        """Whether what the user may not read could change the verdict or the order."""
+        return self.unseen.might_change_verdict(self.view, self.taken.values())
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """None if it is not known. A blocker that is seen refuses the delete, whatever else is unseen."""
+        outcome = self.verdict.outcome
+        return None if outcome is not Outcome.DENY and self.may_miss_something else outcome
+
+    @cached_property
+    def _order(self) -> Order:
         return safe_order(self.view, afresh(self.root))
+
+    @property
+    def rounds(self) -> list[list[Step]]:
+        """Empty if the delete takes a system Namespace, which no order makes safe."""
+        return [] if self._system_namespaces else self._order.rounds
+
+    @property
+    def _system_namespaces(self) -> list[Ref]:
+        return [ref for ref in SYSTEM_NAMESPACE_REFS if ref in self.verdict.cascade]
+
+    @cached_property
+    def by_hand(self) -> list[Repair]:
+        """What the user has to do before the steps can be carried out."""
+        if system := self._system_namespaces:
+            way = "" if system[0] == self.root.ref else f" Take it out of what {self.root.ref} deletes."
+            return [Repair(f"Keep {system[0]}: Kubernetes does not work without it.{way}")]
+        holds = [hold for hold in self._order.left_out if hold.dependent.ref not in self.taken]
+        return Unblocking(self.verdict.needs, holds).steps() if holds else []
+
+    @property
+    def containers_outside(self) -> list[Ref]:
+        """The Namespaces and CRDs that the steps delete, and that the delete itself would leave."""
+        return sorted(
+            ref
+            for ref, node in self.taken.items()
+            if ref.kind in (NAMESPACE, CRD) and ref not in self.verdict.cascade and not node.deleting
+        )
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -87,12 +129,12 @@ class Plan:
     @cached_property
     def _recreations(self) -> list[Recreation]:
         found: dict[Ref, Recreation] = {}
-        for step in self.steps:
-            if step.node.ref == self.root.ref and step.node.deleting:
+        for node in (node for step in self.steps for node in (step.node, *step.stop)):
+            if node.ref == self.root.ref and node.deleting:
                 continue
-            for recreation in self._recreators_above(step.node):
+            for recreation in self._recreators_above(node):
                 # The root's deletion stops the root's own controller, and needs no suspension.
-                if step.node.ref != recreation.by.ref:
+                if node.ref != recreation.by.ref:
                     found.setdefault(recreation.node.ref, recreation)
                 if not self._can_stop(recreation):
                     break

@@ -1,7 +1,7 @@
 """Why something is stuck, and the ways out of that."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from webhook.graph.graph import Graph
@@ -24,13 +24,14 @@ class Cause(NamedTuple):
     objects: tuple[Ref, ...]  # those that it keeps, or that are left over
     message: str
     repairs: tuple[Repair, ...]  # least destructive first
+    only_waits: bool = False  # it ends by itself, once another cause has
 
 
-def listing(things: Sequence[object]) -> str:
+def listing(things: Sequence[object], limit: int = MAX_LISTED) -> str:
     """`a, b and c`, or `a, b, c and 4 more`."""
-    words = [str(thing) for thing in things[: MAX_LISTED + 1]]
+    words = [str(thing) for thing in things[: limit + 1]]
     if len(things) > len(words):
-        words[-1] = f"{len(things) - MAX_LISTED} more"
+        words[-1] = f"{len(things) - limit} more"
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
@@ -42,22 +43,27 @@ def merge_patch(graph: Graph, ref: Ref, patch: object) -> str:
     return kubectl(graph, "patch", ref, "--type=merge", "-p", json.dumps(patch, separators=(",", ":")))
 
 
+def finalizer_removal(node: Node, finalizers: Container[str]) -> list[dict[str, str]]:
+    """A JSON patch, which fails if the object's finalizers have changed since it was read."""
+    return [
+        operation
+        for index, name in reversed(list(enumerate(node.finalizers)))
+        if name in finalizers
+        for operation in (
+            {"op": "test", "path": f"/metadata/finalizers/{index}", "value": name},
+            {"op": "remove", "path": f"/metadata/finalizers/{index}"},
+        )
+    ]
+
+
 def give_up(graph: Graph, nodes: Iterable[Node], finalizer: str | None = None) -> tuple[Repair, ...]:
-    """The last resort, for the user to run. Each command fails if the finalizers have changed since."""
+    """The last resort, for the user to run. Without a `finalizer`, for all but Kubernetes' own."""
     commands = []
     for node in nodes:
-        patch = [
-            operation
-            for index, name in reversed(list(enumerate(node.finalizers)))
-            if name == finalizer or (finalizer is None and not is_kubernetes_own(name))
-            for operation in (
-                {"op": "test", "path": f"/metadata/finalizers/{index}", "value": name},
-                {"op": "remove", "path": f"/metadata/finalizers/{index}"},
-            )
-        ]
-        if patch and node.deleting:
-            encoded = json.dumps(patch, separators=(",", ":"))
-            commands.append(kubectl(graph, "patch", node.ref, "--type=json", "-p", encoded))
+        names = [finalizer] if finalizer else [one for one in node.finalizers if not is_kubernetes_own(one)]
+        if names and node.deleting:
+            patch = json.dumps(finalizer_removal(node, names), separators=(",", ":"))
+            commands.append(kubectl(graph, "patch", node.ref, "--type=json", "-p", patch))
     action = (
         "As a last resort, remove the finalizer. Its clean-up never runs, "
         "so delete by hand whatever that covers, such as cloud resources."

@@ -18,6 +18,7 @@ class _Switch(NamedTuple):
     fields: tuple[tuple[str, ...], ...]  # of `spec`: all that the two patches below change
     off: Json
     for_deletion: Json
+    ends_prune: bool = False  # `off` also ends the prune of a deletion that has begun
 
 
 _SWITCHES = {
@@ -27,6 +28,7 @@ _SWITCHES = {
         (("suspend",), ("dependsOn",)),
         {"suspend": True},
         {"suspend": False, "dependsOn": [{"name": "pruneguard-teardown-in-progress"}]},
+        ends_prune=True,
     ),
     # An Application's deletion cascades whatever its sync policy.
     "Application.argoproj.io": _Switch(
@@ -37,6 +39,12 @@ _SWITCHES = {
 
 def can_suspend(ref: Ref) -> bool:
     return ref.kind in _SWITCHES
+
+
+def end_prune_patch(ref: Ref) -> Json | None:
+    """Makes an object that is being deleted go without deleting anything more, if its kind allows that."""
+    switch = _SWITCHES.get(ref.kind)
+    return {"spec": switch.off} if switch and switch.ends_prune else None
 
 
 def _remembered(body: Json) -> Json | None:

@@ -3,18 +3,24 @@
 from collections import Counter
 
 from webhook.graph import names
-from webhook.graph.node import PAUSED, Node
+from webhook.graph.node import Node
 from webhook.graph.refs import NAMESPACE, RELEASE, WORKLOADS
 from webhook.teardown.blocking import can_be_ordered
-from webhook.teardown.commands import delete_command, kubectl, printable
+from webhook.teardown.commands import kubectl, printable, pruneguard_command
 from webhook.teardown.holds import Hold
 from webhook.teardown.leniency import Leniency
-from webhook.teardown.order import handle_of
+from webhook.teardown.overrides import find_placeholder
+from webhook.teardown.repairs import Repair
+from webhook.teardown.unblocking import Unblocking
+from webhook.teardown.undoing import undo_deferral, way_back
 from webhook.teardown.verdict import Outcome, Verdict
 from webhook.teardown.view import View
 from webhook.teardown.wholes import parts_of, whole_of
 
 MAX_NAMED = 5
+MAX_CHAIN = 8
+# An Event's message is cut at this length, and is all that the sender of a GitOps delete gets to see.
+EVENT_CHARACTERS = 1024
 
 WHY_ALLOWED = {
     Leniency.GUESSED: "that is only a guess",
@@ -26,12 +32,12 @@ WHY_ALLOWED = {
 }
 
 
-def named_holds(holds: list[Hold]) -> list[Hold]:
+def named_holds(holds: list[Hold], limit: int = MAX_NAMED) -> list[Hold]:
     """One for each of the first few dependents."""
     first: dict[object, Hold] = {}
     for hold in holds:
         first.setdefault(hold.dependent.ref, hold)
-    return list(first.values())[:MAX_NAMED]
+    return list(first.values())[:limit]
 
 
 def counted(count: int, kind: str) -> str:
@@ -58,6 +64,8 @@ def cause(hold: Hold) -> list[str]:
     lines = []
     if len(hold.chain) > 1:
         steps = [_step(parent, node) for parent, node in zip(hold.chain, hold.chain[1:], strict=False)]
+        if len(steps) > MAX_CHAIN:
+            steps[2:-3] = [f"{len(steps) - 5} more"]
         lines.append(f"It {_verb(root, hold.chain[1])} {' > '.join(steps)},")
     elif not through:
         lines.append(f"It is the {root.ref.short_kind}")
@@ -78,35 +86,39 @@ def _verb(root: Node, child: Node) -> str:
     return "holds" if root.ref.kind == NAMESPACE else "deletes"
 
 
-def _blockers(verdict: Verdict, holds: list[Hold]) -> str:
-    view, named = verdict.needs.view, named_holds(holds)
+def _blockers(verdict: Verdict, holds: list[Hold], limit: int = MAX_NAMED) -> str:
+    view, named = verdict.needs.view, named_holds(holds, limit)
     listed = [describe(view, hold.dependent) for hold in named]
     if more := len({hold.dependent.ref for hold in holds}) - len(named):
         listed.append(f"{'at least ' if verdict.partial else ''}{more} more")
     return listed[0] if len(listed) == 1 else f"{', '.join(listed[:-1])} and {listed[-1]}"
 
 
-def _strands(verdict: Verdict, holds: list[Hold], modal: str = "would") -> list[str]:
-    head = f"deleting {holds[0].chain[0].ref} {modal} strand {_blockers(verdict, holds)}."
-    return [head, *(f"  {line}" for line in cause(holds[0]))]
+def _strands(verdict: Verdict, holds: list[Hold], modal: str, limit: int = MAX_NAMED) -> list[str]:
+    head = f"deleting {holds[0].chain[0].ref} {modal} strand {_blockers(verdict, holds, limit)}."
+    return [head, *_indented(cause(holds[0]))]
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def repair_lines(repair: Repair) -> list[str]:
+    """The action, and below it each command on a line of its own."""
+    action = f"{repair.action.removesuffix('.')}:" if repair.commands else repair.action
+    return [action, *_indented(list(repair.commands))]
 
 
 def explain(verdict: Verdict) -> list[str]:
     """Lines. Each command stands on a line of its own, and there are none for a plain allow."""
     if verdict.outcome is Outcome.DEFER:
+        back = undo_deferral(verdict.needs.view, [(verdict.uninstall or verdict.root).ref])
         lines = [
             f"{verdict.root.ref} stays for {_blockers(verdict, verdict.holds)}; pruneguard deletes it later.",
-            *(f"  {line}" for line in cause(verdict.holds[0])),
+            *_indented([*cause(verdict.holds[0]), *repair_lines(back)]),
         ]
-    elif verdict.for_retry:
-        lines = [
-            f"{verdict.root.ref} stays, so that the pre-delete hooks can run when the uninstall is repeated."
-        ]
-        if verdict.holds:
-            lines += [f"  {line}" for line in _strands(verdict, verdict.holds)]
-        lines.append(f"  {_escape('it')}")
     elif verdict.outcome is Outcome.DENY:
-        lines = [*_strands(verdict, verdict.holds), *(f"  {line}" for line in _advice(verdict))]
+        lines = _denial(verdict)
     elif verdict.cautions and (leniency := verdict.cautions[0].leniency):
         lines = [
             *_strands(verdict, verdict.cautions, "may"),
@@ -117,35 +129,46 @@ def explain(verdict: Verdict) -> list[str]:
     return [printable(line) for line in lines]
 
 
-def _advice(verdict: Verdict) -> list[str]:
-    lines = _deal_with_blockers(verdict)
+def _denial(verdict: Verdict) -> list[str]:
+    """First the problem, then how to get back, then how to go on, then how to override.
+
+    It names fewer blockers if it then fits into an Event. If it never fits, the command that shows the whole
+    plan comes before the steps, where the Event still has it.
+    """
+    back, override = repair_lines(way_back(verdict.needs, verdict.root)), _override(verdict)
+    for limit in (MAX_NAMED, 3, 1):
+        lines = [*_problem(verdict, limit), *_indented([*back, *_way_on(verdict, limit), *override])]
+        if len("\n".join(lines)) <= EVENT_CHARACTERS:
+            return lines
+    plan = repair_lines(Repair("To see all that it takes to go on", (_plan_command(verdict),)))
+    return [*_problem(verdict, 1), *_indented([*back, *plan, *_way_on(verdict, MAX_NAMED), *override])]
+
+
+def _problem(verdict: Verdict, limit: int) -> list[str]:
+    strands = _strands(verdict, verdict.holds, "would", limit) if verdict.holds else []
+    if not verdict.for_retry:
+        return strands
+    stays = f"{verdict.root.ref} stays, so that the pre-delete hooks can run when the uninstall is repeated."
+    return [stays, *_indented(strands)]
+
+
+def _plan_command(verdict: Verdict) -> str:
+    view, root = verdict.needs.view, verdict.uninstall or verdict.root
+    return pruneguard_command(view.graph, "plan", root.ref, view.own_namespace)
+
+
+def _way_on(verdict: Verdict, limit: int) -> list[str]:
+    if not verdict.holds:
+        return ["If it is meant, uninstall again."]
+    unblocking = Unblocking(verdict.needs, verdict.holds, limit)
+    first, *rest = (line for step in unblocking.steps() for line in repair_lines(step))
+    lines = [f"If it is meant, {first[0].lower()}{first[1:]}", *rest, *unblocking.notes()]
+    if verdict.partial or not unblocking.is_complete:
+        lines += repair_lines(Repair("That is not all. To see the rest", (_plan_command(verdict),)))
+    if verdict.uninstall and not verdict.needs.ancestry.holders(verdict.uninstall):
+        lines.append("Then uninstall again.")
     if can_be_ordered(verdict.root) and all(hold.trapped for hold in verdict.holds):
-        offer, *command = _offer_order(verdict)
-        ends_with_command = lines[-1].startswith(" ")
-        lines[-1:] = [lines[-1], offer, *command] if ends_with_command else [f"{lines[-1]} {offer}", *command]
-    return [*lines, _escape(_best_place_to_override(verdict))]
-
-
-def _deal_with_blockers(verdict: Verdict) -> list[str]:
-    needs, lead = verdict.needs, verdict.holds[0]
-    if lead.need.relation.transient:
-        return ["Try again once that has finished."]
-    handles = {handle.ref: handle for handle in (handle_of(needs, one) for one in named_holds(verdict.holds))}
-    staying = [handle for handle in handles.values() if not _is_going(verdict, handle)]
-    in_git = [handle for handle in staying if needs.ancestry.recreator(handle)]
-    by_hand = [handle for handle in staying if handle not in in_git]
-    lines = [
-        f"{ref} is paused, and cannot finish until it is resumed."
-        for ref, handle in handles.items()
-        if PAUSED in handle.tags
-    ]
-    if not staying:
-        lines.append("That is being deleted already. This delete goes through once it has finished.")
-    if by_hand:
-        lines.append(f"Delete {_the(by_hand, lead)} first:")
-        lines += [f"  {delete_command(needs.view.graph, handle.ref)}" for handle in by_hand]
-    if in_git:
-        lines.append(f"Remove {_the(in_git, lead)} from Git first.")
+        lines += _offer_order(verdict)
     return lines
 
 
@@ -158,25 +181,21 @@ def _offer_order(verdict: Verdict) -> list[str]:
     return ["Or have it all torn down in a safe order, and delete again:", f"  {command}"]
 
 
+def _override(verdict: Verdict) -> list[str]:
+    needs, annotation = verdict.needs, f'{names.ALLOW_DELETE}="{names.REASON_PLACEHOLDER}"'
+    lines = [f"To go ahead regardless, annotate {_best_place_to_override(verdict)} with {annotation}."]
+    for hold in verdict.holds[:1]:
+        if marked := find_placeholder(needs.view, needs.ancestry, hold.need, hold.chain):
+            lines.append(f"On {marked.ref} it says {names.REASON_PLACEHOLDER}. Write your own reason there.")
+    return lines
+
+
 def _best_place_to_override(verdict: Verdict) -> str:
+    if verdict.for_retry:
+        return "it"
     lead = verdict.holds[0]
     # Each part of a controller is refused in turn, and one annotation on its workload covers them all.
     workloads = [edge.source for edge in lead.need.edges[1:] if edge.source.ref.kind in WORKLOADS]
     if verdict.uninstall and workloads:
         return str(workloads[0].ref)
     return str(lead.dependent.ref) if verdict.root.ref.kind == RELEASE else "it"
-
-
-def _is_going(verdict: Verdict, node: Node) -> bool:
-    route = verdict.needs.ancestry.route(node, unattended=True)
-    return route is not None and all(taker.node.ref != verdict.root.ref for taker in route)
-
-
-def _the(handles: list[Node], lead: Hold) -> str:
-    if len(handles) == 1 and handles[0].ref == lead.dependent.ref:
-        return f"the {lead.dependent.ref.short_kind}"
-    return ", ".join(str(handle.ref) for handle in handles)
-
-
-def _escape(subject: str) -> str:
-    return f'To go ahead regardless, annotate {subject} with {names.ALLOW_DELETE}="<reason>".'
