@@ -1,6 +1,5 @@
 """Reading from a live cluster what `status` reports."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect, not_found
 from webhook.cli.status_deferrals import Deferred, GivenUp, deferred_deletes, given_up_deletes
+from webhook.cli.status_leftovers import Leftover, leftovers
 from webhook.cluster.api import path_of
 from webhook.cluster.discovery import EVENTS
 from webhook.cluster.errors import ApiError
@@ -17,19 +17,9 @@ from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
 from webhook.graph.refs import CONFIG_MAP, LEASE, NAMESPACE, Ref, kind_of, namespace_ref
-from webhook.hooks.orphans import orphaned_hooks, orphaned_leases
-from webhook.teardown.commands import delete_command
 from webhook.teardown.holdings import holdings
 from webhook.teardown.holds import Hold
-from webhook.teardown.leftovers import forgotten_by
-from webhook.teardown.repairs import merge_patch
 from webhook.teardown.suspension import Unsuspended
-
-
-class Leftover(NamedTuple):
-    ref: Ref
-    reason: str
-    command: str
 
 
 class Refusal(NamedTuple):
@@ -84,7 +74,7 @@ async def survey(source: Source) -> Survey:
         [one for one in given_up if wanted(one.cancellation.target, one.cancellation.release)],
         {Ref(CONFIG_MAP, source.home, name): why for name, why in sorted(graph.records.unreadable.items())},
         sorted(refusals, key=lambda refusal: refusal.last_seen, reverse=True),
-        sorted(one for one in _leftovers(snapshot, leases, catalog.undo) if wanted(one.ref)),
+        sorted(one for one in leftovers(snapshot, leases, catalog.undo) if wanted(one.ref)),
         snapshot.partial(),
     )
 
@@ -104,20 +94,3 @@ def _refusal(event: Json) -> Refusal:
     kind = kind_of(text(about, "apiVersion"), text(about, "kind"))
     ref = Ref(kind, "" if kind == NAMESPACE else text(about, "namespace"), text(about, "name"))
     return Refusal(ref, text(event, "message"), count or 1, text(event, "lastTimestamp"))
-
-
-def _leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]) -> Iterator[Leftover]:
-    graph = snapshot.graph
-    for lease in orphaned_leases(leases, graph, snapshot.view().now):
-        yield Leftover(
-            lease.ref, f"its holder, Pod {lease.holder}, is gone", delete_command(graph, lease.ref)
-        )
-    for node in orphaned_hooks(graph):
-        yield Leftover(node.ref, "a hook whose release is gone", delete_command(graph, node.ref))
-    for node in graph.everything():
-        # Controllers copy labels to what they create and own.
-        if not node.owners and (holder := forgotten_by(graph, node)):
-            reason = f"{holder.ref} did not prune it, and no longer lists it"
-            yield Leftover(node.ref, reason, delete_command(graph, node.ref))
-    for ref, patch in suspended.items():
-        yield Leftover(ref, "suspended by a teardown that has not finished", merge_patch(graph, ref, patch))

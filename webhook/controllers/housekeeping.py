@@ -11,7 +11,7 @@ from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.records import Cancellation, Observation, Passage, Refusal
 from webhook.graph.refs import RELEASE, SECRET, Ref
-from webhook.teardown.commands import delete_command, printable
+from webhook.teardown.commands import printable, pruneguard_command
 from webhook.teardown.leftovers import forgotten_by
 
 # A record is written before the delete that it is about, and a watch brings the result later still.
@@ -89,9 +89,12 @@ def _is_past(context: Context, refusal: Refusal) -> bool:
 
 
 def _report(context: Context, node: Node, holder: Node) -> None:
-    message = printable(
-        f"{holder.ref} was refused the prune of {node.ref}, and will not try again. "
-        f"Once nothing needs it: {delete_command(context.graph, node.ref)}"
+    lines = (
+        f"{holder.ref} was refused the prune of {node.ref}, and will not try again.",
+        "  If a commit removed it by mistake, revert that commit.",
+        "  If it is meant, delete it in a safe order. This shows the plan, and asks first:",
+        f"    {pruneguard_command(context.graph, 'teardown', node.ref, context.settings.namespace)}",
     )
+    message = "\n".join(map(printable, lines))
     log("leftover", logging.WARNING, object=str(node.ref), message=message)
     context.events.emit(node.ref, node.uid, "Leftover", message)
