@@ -184,7 +184,10 @@ async def _read_records(context: Context, verdict: Verdict) -> None:
     nodes = [node for hold in named_holds(verdict.holds) for node in hold.chain]
     uninstalled = release_of(context.graph, verdict.root)
     nodes += [uninstalled] if uninstalled and uninstalled.deleting else []
-    for release in {node.ref for node in nodes if node.ref.kind == RELEASE}:
+    # The advice names a blocker's installer only if its release's record lists the blocker.
+    claimed = verdict.needs.ancestry.releases_above(hold.dependent for hold in named_holds(verdict.holds))
+    installed = {release for release in claimed if context.graph.holders.get(release)}
+    for release in installed | {node.ref for node in nodes if node.ref.kind == RELEASE}:
         await load_manifest(context.mirror, release)
 
 
