@@ -38,7 +38,9 @@ class Events:
         self._seen: OrderedDict[_Event, tuple[float, int]] = OrderedDict()
 
     def emit(self, about: Ref, uid: str, reason: str, message: str, *, warning: bool = True) -> None:
-        event = _Event(about, uid, reason, message[:MAX_MESSAGE], warning)
+        if len(message) > MAX_MESSAGE:  # by whole lines, as half a command could name another object
+            message = message[: MAX_MESSAGE + 1].rpartition("\n")[0] or message[:MAX_MESSAGE]
+        event = _Event(about, uid, reason, message, warning)
         now = time.monotonic()
         written_at, count = self._seen.pop(event, (now - REPEAT_SECONDS, 0))
         due = now - written_at >= REPEAT_SECONDS and not self._queue.full()

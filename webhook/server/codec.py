@@ -61,7 +61,7 @@ def encode_answer(uid: str, answer: Answer) -> bytes:
 def _wrapped(warnings: tuple[str, ...]) -> Iterator[str]:
     """Each is one line of a header. A command is left whole, so that it can be pasted."""
     for line in (printable(line) for warning in warnings for line in warning.split("\n")):
-        if line.lstrip().startswith(("kubectl ", "helm ")):
+        if line.lstrip().startswith(("kubectl ", "helm ", "pruneguard plan ")):
             yield line
         else:
             yield from textwrap.wrap(
