@@ -16,7 +16,8 @@ from webhook.graph.graph import Graph
 from webhook.graph.records import Cancellation, Deferral
 from webhook.graph.refs import Ref
 from webhook.hooks.removal import Removal, Result, Status
-from webhook.hooks.removal_wording import cancel_command, event_for, unreadable_records
+from webhook.hooks.removal_wording import event_for, unreadable_records
+from webhook.teardown.commands import pruneguard_command
 from webhook.teardown.wording import counted
 
 _CANCELLED = Result(Status.CANCELLED, "a user has run `pruneguard cancel`")
@@ -48,7 +49,7 @@ async def cancel_deferrals(source: Source, words: Sequence[str], dry_run: bool) 
                 terminal.say((f"{deferral.target} has been deleted already.", "yellow"))
     if others := _deferrals_of(graph, named[0].release):
         terminal.say(f"{named[0].release} has {counted(len(others), 'more deferred delete')}. To drop all:")
-        terminal.commands("  ", [cancel_command(graph, named[0].release, source.home)])
+        terminal.commands("  ", [pruneguard_command(graph, "cancel", named[0].release, source.home)])
 
 
 def _deferrals_of(graph: Graph, ref: Ref) -> list[Deferral]:

@@ -8,8 +8,8 @@ from webhook.graph.records import Cancellation, Deferral
 from webhook.graph.refs import Ref
 from webhook.hooks.removal import Removal, Status
 from webhook.hooks.removal_checks import objection
-from webhook.hooks.removal_wording import YOURS_TO_DELETE, cancel_command
-from webhook.teardown.commands import delete_command
+from webhook.hooks.removal_wording import YOURS_TO_DELETE
+from webhook.teardown.commands import delete_command, pruneguard_command
 from webhook.teardown.forecast import forecast
 
 
@@ -39,7 +39,8 @@ def deferred_deletes(snapshot: Snapshot, home: str) -> Iterator[Deferred]:
             blockers = tuple(ref for ref in deferral.blockers if graph.get(ref) or ref.kind in graph.unread)
         else:
             blockers = result.blockers if result else ()
-        yield Deferred(deferral, state, reason, blockers, cancel_command(graph, deferral.target, home))
+        cancel = pruneguard_command(graph, "cancel", deferral.target, home)
+        yield Deferred(deferral, state, reason, blockers, cancel)
 
 
 def given_up_deletes(snapshot: Snapshot) -> Iterator[GivenUp]:

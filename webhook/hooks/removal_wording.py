@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.graph.graph import Graph
-from webhook.graph.names import DEFAULT_HOME
 from webhook.graph.records import Deferral
-from webhook.graph.refs import RELEASE, Ref
+from webhook.graph.refs import Ref
 from webhook.hooks.removal import Removal, Result, Status
-from webhook.teardown.commands import delete_command, printable, resource_word, shell_word
+from webhook.teardown.commands import delete_command, printable
 
 # After these, nobody is known to want the object, so deleting it is left to the user.
 YOURS_TO_DELETE = (Status.ABANDONED, Status.UNLISTED)
@@ -53,12 +52,3 @@ def left_to_user(graph: Graph, home: str) -> Iterator[str]:
 def unreadable_records(graph: Graph, home: str) -> Iterator[str]:
     for name, cause in sorted(graph.records.unreadable.items()):
         yield printable(f"ConfigMap {home}/{name} may hold a deferred delete, but is ignored: {cause}.")
-
-
-def cancel_command(graph: Graph, ref: Ref, home: str) -> str:
-    """`home` is pruneguard's own namespace."""
-    kind = "release" if ref.kind == RELEASE else resource_word(graph, ref.kind)
-    words = ["pruneguard", "cancel", f"{kind}/{ref.name}"]
-    words += ["-n", ref.namespace] if ref.namespace else []
-    words += ["--pruneguard-namespace", home] if home != DEFAULT_HOME else []
-    return " ".join(map(shell_word, words))
