@@ -1,9 +1,11 @@
 """`status` reports modes, holds, deferred deletes, audit mode's refusals and leftovers."""
 
 from lab import verdicts
-from lab.scenarios import any_operator
+from lab.scenarios import any_operator, records
 from lab.scenarios.chartparts import hook, manifest
 from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.objects import wait_until_gone
+from lab.scenarios.release import names
 from lab.wait import wait_for
 from tests.cli.running import invoke, pruneguard, release_target, report, short, target
 
@@ -31,7 +33,7 @@ def test_holds_and_what_audit_mode_would_have_refused(lab, guard):
     assert f"for Cluster {namespace}/prod (audit)" in pruneguard(lab, "status", "-n", namespace).stdout
 
 
-def test_a_deferred_delete_is_listed_and_explained(lab, guard):
+def test_a_deferred_delete_is_listed_explained_and_cancelled(lab, guard):
     with any_operator.set_up(lab, 4, "enforce", count=1) as release:
         [resource] = release.resources()
         deployment = release.part("Deployment")
@@ -53,6 +55,22 @@ def test_a_deferred_delete_is_listed_and_explained(lab, guard):
         assert [one["name"] for one in entry["waitFor"]] == [resource["metadata"]["name"]]
         assert [cause["code"] for cause in causes] == ["controller-stopped", "held"]
         assert "has deferred the delete" in causes[1]["message"]
+
+        role = release.part("ClusterRole")
+        [cancel_one] = report(lab, "why", *target(role))["causes"][1]["repairs"][0]["commands"]
+        verdicts.paste(lab, cancel_one)
+        assert names(release.controller) - records.deferrals(lab, release.namespace).keys() == names([role])
+
+        event = verdicts.wait_for_event(lab, deployment, "DeleteDeferred")
+        [cancel_all] = verdicts.commands_in(event["message"])
+        assert f"  {cancel_all}\n" in pruneguard(lab, "why", *release_target(release)).stdout
+        verdicts.paste(lab, cancel_all)
+        assert records.deferrals(lab, release.namespace) == {}
+
+        verdicts.paste(lab, *causes[0]["repairs"][0]["commands"])
+        wait_until_gone(lab, resource)
+        assert names(release.remaining()) == names(release.controller)
+        release.install()
 
 
 def test_leftovers_come_with_commands_that_remove_them(lab):

@@ -13,7 +13,7 @@ def test_what_an_unfinished_hook_needs_is_denied_until_it_has_finished(lab, guar
         refused = lab.kubectl("-n", release.namespace, "delete", "serviceaccount", "migrate", check=False)
 
         assert "Forbidden" in refused.stderr
-        assert "Try again once that has finished" in refused.stderr
+        assert "try again once that has finished" in refused.stderr
         assert records.deferrals(lab, release.namespace) == {}
         assert release.finish_hook()
         for needed in release.hook_needs:

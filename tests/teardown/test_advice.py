@@ -125,8 +125,7 @@ def test_an_event_holds_all_the_advice_however_many_blockers_there_are(world, le
 
 def test_advice_that_cannot_fit_into_an_event_points_to_the_plan_in_time(world):
     for number in range(5):
-        finalized(world, CLUSTER, f"tenant/{number:063}")
-        finalized(world, WIDGET, f"tenant/{number:0250}")
+        finalized(world, WIDGET, f"tenant/{number:0200}")
     uninstalling(world)
 
     message = "\n".join(explain(world.judge(world.parts[0], user="ana")))
@@ -170,6 +169,18 @@ class TestAFinalizerOnObjectsOfOthers:
 
         assert [one.split()[1] for one in commands(world, world.home)[1:]] == ["patch"]
         assert order(plan_of(world, world.home)) == [[world.home]]
+
+    def test_is_left_to_the_plan_if_they_are_many_so_that_the_review_stays_quick(self, world):
+        names = [finalized(world, refs.NAMESPACE, f"n{number}").name for number in range(1000)]
+        verdict = world.judge(world.home)
+        verdict.needs.view.budget.steps = 500
+
+        lines = explain(verdict)
+
+        assert "vendor's clean-up" in " ".join(lines)
+        assert commands(world, world.home) == ["pruneguard plan namespace/ops"]
+        removals = plan_of(world, world.home).by_hand[-1].commands
+        assert (len(removals), set(" ".join(removals).split()) >= set(names)) == (5, True)
 
     def test_is_overridden_on_the_controller_and_not_on_them(self, world):
         finalized(world, refs.NAMESPACE, "shop")

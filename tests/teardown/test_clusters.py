@@ -37,7 +37,7 @@ def test_the_denial_names_the_blocker_the_chain_and_the_way_out(world):
         "(1 Machine, 1 MachinePool).",
         "  It prunes Organization acme > Namespace org-acme > Secret prod-kubeconfig,",
         "  which Cluster API needs to reach the cluster, as when it deletes a MachinePool's Nodes.",
-        "  If this is a mistake, there is nothing to undo: it has not been deleted.",
+        "  If this is a mistake, leave it at that: a refused delete has nothing to undo.",
         "  If it is meant, remove the Cluster from Git first.",
         "  Or have it all torn down in a safe order, and delete again:",
         "    kubectl -n flux-system annotate kustomization acme pruneguard.io/teardown=ordered",

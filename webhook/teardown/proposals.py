@@ -21,6 +21,7 @@ class Proposals:
 
     def __init__(self, needs: Needs) -> None:
         self.needs, self._view = needs, needs.view
+        self._is_others: dict[tuple[str, str], bool] = {}
         self._owner_can_go: dict[tuple[Ref, Ref], bool] = {}
 
     @cached_property
@@ -38,13 +39,16 @@ class Proposals:
         Such an object is still wanted once the controller has gone. That is so for Kubernetes' own kinds,
         and for a kind to which a profile gives another controller.
         """
-        kind, finalizer = hold.dependent.ref.kind, hold.need.edges[0].finalizer
-        if not finalizer or is_kubernetes_kind(kind):
-            return bool(finalizer)
+        key = (hold.dependent.ref.kind, hold.need.edges[0].finalizer)
+        if key not in self._is_others:
+            self._is_others[key] = bool(key[1]) and self._has_other_controller(*key)
+        return self._is_others[key]
+
+    def _has_other_controller(self, kind: str, finalizer: str) -> bool:
         catalog = self._view.catalog
         patterns = (pattern for rule in catalog.controllers for pattern in rule.kinds if pattern != "*")
-        has_own_controller = any(fnmatchcase(kind, pattern) for pattern in patterns)
-        return has_own_controller and not catalog.controllers_for(kind, finalizer)
+        in_a_profile = any(fnmatchcase(kind, pattern) for pattern in patterns)
+        return is_kubernetes_kind(kind) or (in_a_profile and not catalog.controllers_for(kind, finalizer))
 
     def can_go_in_place_of(self, owner: Node, child: Node, hold: Hold) -> bool:
         """Whether to propose the owner, which would only replace the child: a node pool for its claims.

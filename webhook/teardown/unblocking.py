@@ -33,15 +33,17 @@ class Unblocking:
         self._finalized: dict[str, list[Node]] = {}
         self._to_stop: dict[Ref, Node] = {}
         self._finalized_weight = 0.0
-        self._has_more_to_delete = self._has_more_finalized = False
+        self.is_complete = True  # false if there are more blockers than the limit
         self._add(holds)
         # A workload is stopped only once all else that needs it has gone.
-        for workload in list(self._to_stop.values()):
+        for workload in list(self._to_stop.values()) if self.is_complete else ():
             on_it = Holds(needs, Cascade(needs.view, workload), one_by_one=False)
             self._add(one for one in on_it if not (one.override or one.need.relation.guessed))
 
     def _add(self, holds: Iterable[Hold]) -> None:
         for hold in holds:
+            if not self.is_complete:
+                return  # there can be a hundred thousand more, and a review has a deadline
             key = (hold.dependent.ref, hold.need.edges[0].finalizer)
             if key in self._seen or hold.need.relation.transient:
                 continue
@@ -51,17 +53,17 @@ class Unblocking:
             elif registrars := self._proposals.registrars(hold.dependent):
                 self._registrations[hold.dependent.ref] = hold.dependent
                 self._to_stop |= {workload.ref: workload for workload in registrars}
-            elif not self._has_more_to_delete:
+            else:
                 handle = handle_of(self._proposals, hold)
                 if handle.ref in self._to_delete or len(self._to_delete) < self._limit:
                     self._to_delete[handle.ref] = handle
                 else:
-                    self._has_more_to_delete = True
+                    self.is_complete = False
 
     def _add_finalized(self, hold: Hold) -> None:
         edge = hold.need.edges[0]
         if self._finalized_weight >= self._limit:
-            self._has_more_finalized = True
+            self.is_complete = False
             return
         self._finalized_weight += SHARED_COMMAND_WEIGHT if self._is_built_in(hold.dependent) else 1
         self._finalized.setdefault(edge.finalizer, []).append(hold.dependent)
@@ -81,10 +83,6 @@ class Unblocking:
         return all(one.ref != self._lead.chain[0].ref for one in above)
 
     @property
-    def is_complete(self) -> bool:
-        return not (self._has_more_to_delete or self._has_more_finalized)
-
-    @property
     def only_waits(self) -> bool:
         """Whether every hold ends by itself."""
         return not self._to_stop and all(map(self._is_going, self._to_delete.values()))
@@ -93,9 +91,10 @@ class Unblocking:
         """Each is one or more sentences, of which the first starts with a verb."""
         ancestry, system = self._needs.ancestry, self._proposals.system_namespace_of
         going = [node for node in self._to_delete.values() if self._is_going(node)]
-        staying = [node for node in self._to_delete.values() if node not in going]
-        in_git = [node for node in staying if node.ref not in system and ancestry.recreator(node)]
-        by_hand = [node for node in staying if node.ref not in system and node not in in_git]
+        staying = [node for node in self._to_delete.values() if not self._is_going(node)]
+        deletable = [node for node in staying if node.ref not in system]
+        in_git = [node for node in deletable if ancestry.recreator(node)]
+        by_hand = [node for node in deletable if not ancestry.recreator(node)]
         steps = [
             Repair(f"Do not delete {node.ref} to make way: {system[node.ref]} would go.")
             for node in staying
@@ -111,11 +110,19 @@ class Unblocking:
         if going and not staying:
             is_are = "is" if len(going) == 1 else "are"
             steps.append(Repair(f"Wait for {self._named(going)}, which {is_are} being deleted already."))
-        if self._to_stop and (self._has_more_to_delete or len(by_hand) < len(self._to_delete)):
-            # Pasted now, the rest would stop a controller that still has work to do.
+        finalized = self._finalized_that_stay()
+        if finalized:
+            steps.append(
+                Repair(
+                    f"Run the vendor's clean-up for the finalizer {listing(list(finalized))}: "
+                    "it is on objects that are not the controller's own, and those should stay."
+                )
+            )
+        # Until all else is dealt with, the rest would stop a controller that still has work to do.
+        if self._to_stop and len(by_hand) < len(self._to_delete):
             steps.append(Repair("Then try again, to see what is left to do."))
-        elif self._to_stop:
-            steps += self._after_stopping()
+        elif self.is_complete and (finalized or self._registrations):
+            steps += self._stop_and_remove(finalized)
         return steps or [Repair("Try again once that has finished.")]
 
     def notes(self) -> list[str]:
@@ -132,19 +139,15 @@ class Unblocking:
             return f"the {nodes[0].ref.short_kind}"
         return listing([node.ref for node in nodes], limit=4)
 
-    def _after_stopping(self) -> Iterator[Repair]:
-        finalized = {
+    def _finalized_that_stay(self) -> dict[str, list[Node]]:
+        return {
             finalizer: kept
             for finalizer, nodes in self._finalized.items()
             if (kept := [node for node in nodes if not self._goes_with_a_step(node)])
         }
-        if finalized:
-            yield Repair(
-                f"Run the vendor's clean-up for the finalizer {listing(list(finalized))}: "
-                "it is on objects that are not the controller's own, and those should stay."
-            )
-        if finalized or self._registrations:
-            yield self._stopping("If there is none, stop" if finalized else "Stop")
+
+    def _stop_and_remove(self, finalized: dict[str, list[Node]]) -> Iterator[Repair]:
+        yield self._stopping("If there is none, stop" if finalized else "Stop")
         if self._registrations:
             commands = delete_commands(self._graph, list(self._registrations))
             yield Repair("Then delete the registration.", commands, destructive=True)

@@ -29,7 +29,7 @@ def way_back(needs: Needs, node: Node) -> Repair:
         return _undo_upgrade(needs, release)
     if ancestry.holders(node) or view.find(node.targets(Tie.TRACKED_BY)):
         return Repair("If a commit removed it by mistake, revert that commit.")
-    return Repair(f"{_IF} there is nothing to undo: it has not been deleted.")
+    return Repair(f"{_IF} leave it at that: a refused delete has nothing to undo.")
 
 
 def undo_uninstall(needs: Needs, release: Node) -> Repair:

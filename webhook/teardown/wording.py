@@ -135,13 +135,18 @@ def _denial(verdict: Verdict) -> list[str]:
     It names fewer blockers if it then fits into an Event. If it never fits, the command that shows the whole
     plan comes before the steps, where the Event still has it.
     """
-    back, override = repair_lines(way_back(verdict.needs, verdict.root)), _override(verdict)
+    needs, holds = verdict.needs, verdict.holds
+    back, override = repair_lines(way_back(needs, verdict.root)), _override(verdict)
+    fullest = Unblocking(needs, holds, MAX_NAMED) if holds else None
     for limit in (MAX_NAMED, 3, 1):
-        lines = [*_problem(verdict, limit), *_indented([*back, *_way_on(verdict, limit), *override])]
+        # Steps that deal with every blocker are worth keeping whole.
+        shorten = fullest and not fullest.is_complete and limit < MAX_NAMED
+        way_on = _way_on(verdict, Unblocking(needs, holds, limit) if shorten else fullest)
+        lines = [*_problem(verdict, limit), *_indented([*back, *way_on, *override])]
         if len("\n".join(lines)) <= EVENT_CHARACTERS:
             return lines
     plan = repair_lines(Repair("To see all that it takes to go on", (_plan_command(verdict),)))
-    return [*_problem(verdict, 1), *_indented([*back, *plan, *_way_on(verdict, MAX_NAMED), *override])]
+    return [*_problem(verdict, 1), *_indented([*back, *plan, *way_on, *override])]
 
 
 def _problem(verdict: Verdict, limit: int) -> list[str]:
@@ -157,10 +162,9 @@ def _plan_command(verdict: Verdict) -> str:
     return pruneguard_command(view.graph, "plan", root.ref, view.own_namespace)
 
 
-def _way_on(verdict: Verdict, limit: int) -> list[str]:
-    if not verdict.holds:
+def _way_on(verdict: Verdict, unblocking: Unblocking | None) -> list[str]:
+    if unblocking is None:  # it is held only for the hooks of an uninstall that was refused earlier
         return ["If it is meant, uninstall again."]
-    unblocking = Unblocking(verdict.needs, verdict.holds, limit)
     first, *rest = (line for step in unblocking.steps() for line in repair_lines(step))
     lines = [f"If it is meant, {first[0].lower()}{first[1:]}", *rest, *unblocking.notes()]
     if verdict.partial or not unblocking.is_complete:
