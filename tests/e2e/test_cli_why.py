@@ -12,7 +12,7 @@ from lab.scenarios import any_operator, hook_account, hook_litter, orphaned_fina
 from lab.scenarios.chartparts import hook, job, manifest, pod_spec
 from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.cluster_prune import cluster_prune
-from lab.scenarios.objects import exists, live, secret, wait_until_gone, wait_until_present
+from lab.scenarios.objects import annotate, exists, live, secret, wait_until_gone, wait_until_present
 from lab.scenarios.release import Release
 from lab.standins import olm
 from lab.standins.kubelet import HOLD
@@ -242,6 +242,7 @@ def test_a_controller_has_lost_its_account_and_then_a_pod_does_not_stop(lab, wre
 def test_a_cluster_is_paused(lab, wrecks):
     cluster = WorkloadCluster(lab, lab.namespace("paused")).create()
     cluster.pause()
+    annotate(lab, cluster.cluster, "cluster.x-k8s.io/paused", "")
     lab.api.delete(*address(cluster.cluster))
 
     cause = only_cause(lab, *target(cluster.cluster))
