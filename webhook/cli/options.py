@@ -7,9 +7,7 @@ from typing import Annotated
 
 import typer
 
-from webhook.graph import names
-
-DEFAULT_HOME = names.DEFAULT_HOME
+DEFAULT_HOME = "pruneguard-system"  # as in `webhook.graph.names`, which `--help` does not load
 
 
 class Format(StrEnum):
