@@ -24,7 +24,7 @@ from tests.controllers.rig import (
 from tests.world import NOW
 from webhook.controllers.webhooks import REGISTRATION
 from webhook.graph import refs
-from webhook.graph.records import Passage, Refusal
+from webhook.graph.records import Deferral, Passage, Refusal
 from webhook.graph.refs import Ref
 
 DAY = 86400
@@ -197,6 +197,17 @@ async def test_a_namespace_goes_with_what_was_in_it_and_what_that_has_made_since
     await finish_unseen(rig, lambda _: None)
 
     assert not rig.exists(claim)
+
+
+@in_loop
+async def test_a_system_namespace_is_never_deleted():
+    rig = await Rig().restart()
+    system = rig.world.namespace("kube-node-lease")
+    await rig.context.store.save(Deferral(system, rig.uid(system), RELEASE, RELEASE, "1", "ana", NOW, ()))
+
+    await rig.settle()
+
+    assert (rig.deleted, outcomes(rig)) == ({}, {system: "kept"})
 
 
 @in_loop

@@ -30,11 +30,13 @@ def objection(view: View, removal: Removal, node: Node | None) -> Result | None:
     if node.deleting:
         return Result(Status.GONE)
     # What ends a removal comes first: it has to be noticed also while the removal is paused.
-    checks = (_is_marked_to_keep, _is_wanted, _is_in_other_mode, _rests_on_unread_kinds, _is_needed)
+    checks = (_must_stay, _is_wanted, _is_in_other_mode, _rests_on_unread_kinds, _is_needed)
     return next(filter(None, (check(view, removal, node) for check in checks)), None)
 
 
-def _is_marked_to_keep(_view: View, _removal: Removal, node: Node) -> Result | None:
+def _must_stay(_view: View, _removal: Removal, node: Node) -> Result | None:
+    if node.ref in refs.SYSTEM_NAMESPACE_REFS:
+        return Result(Status.KEPT, "it is a system Namespace")
     return Result(Status.KEPT, "it is marked to be kept") if node.keep else None
 
 
