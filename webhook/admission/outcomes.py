@@ -157,7 +157,7 @@ async def _store(context: Context, request: Request, record: Stored, deadline: f
     """Whether the record was stored by the deadline. The write goes on after that."""
     if not request.has_effects:
         return True
-    event, about = f"{type(record).__name__.lower()}-not-stored", str(request.ref(request.name))
+    event, about = f"{record.type_name()}-not-stored", str(request.ref(request.name))
     saving = context.background.start(context.store.save(record), event, object=about)
     return await succeeds_by(saving, deadline)
 

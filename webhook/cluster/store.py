@@ -25,7 +25,7 @@ _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
 def _name(of_type: type[Stored], key: str) -> str:
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:24]
-    return f"pruneguard-{of_type.__name__.lower()}-{digest}"
+    return f"pruneguard-{of_type.type_name()}-{digest}"
 
 
 class _Versioned(msgspec.Struct):
@@ -117,7 +117,7 @@ class Store:
         data = {"record": msgspec.json.encode(record, order="deterministic").decode()}
         if known:
             return await self._api.replace(CONFIG_MAPS, {"metadata": known.metadata, "data": data})
-        labels = {RECORD_LABEL: type(record).__name__.lower()}
+        labels = {RECORD_LABEL: record.type_name()}
         metadata = {
             "name": name,
             "namespace": self.namespace,

@@ -19,8 +19,15 @@ class Identity(NamedTuple):
     extra: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
-class Stored(Struct, frozen=True, kw_only=True, rename="camel", tag_field="type", tag=str.lower):
+class Stored(Struct, frozen=True, kw_only=True, rename="camel", tag_field="type"):
+    """The base of all records. Their tags and field names are stored in clusters, and must not change."""
+
     version: int = FORMAT_VERSION
+
+    @classmethod
+    def type_name(cls) -> str:
+        """The record's type, as it stands in its JSON, and in its ConfigMap's name and label."""
+        return str(cls.__struct_config__.tag)
 
     @property
     def key(self) -> str:
@@ -34,7 +41,7 @@ class Controller(Struct, frozen=True, rename="camel"):
     program: str
 
 
-class Observation(Stored, frozen=True):
+class Observation(Stored, frozen=True, tag="observation"):
     """Who was seen to add a finalizer to objects of a kind."""
 
     kind: str
@@ -50,7 +57,7 @@ class Observation(Stored, frozen=True):
         return self.key_for(self.kind, self.finalizer)
 
 
-class Passage(Stored, frozen=True):
+class Passage(Stored, frozen=True, tag="passage"):
     """A root's `allow-delete`, kept for the deletes that follow once it has gone."""
 
     root: Ref
@@ -65,7 +72,7 @@ class Passage(Stored, frozen=True):
         return self.uid
 
 
-class Uninstall(Stored, frozen=True):
+class Uninstall(Stored, frozen=True, tag="uninstall"):
     """A `helm uninstall` that has begun, and what to clear once it has ended."""
 
     release: Ref
@@ -84,7 +91,7 @@ class Uninstall(Stored, frozen=True):
         return self.uid
 
 
-class Deferral(Stored, frozen=True):
+class Deferral(Stored, frozen=True, tag="deferral"):
     """A delete that Helm was told is done, to be carried out once nothing needs the object."""
 
     target: Ref
@@ -113,7 +120,7 @@ class Deferral(Stored, frozen=True):
         return self.uid
 
 
-class Refusal(Stored, frozen=True):
+class Refusal(Stored, frozen=True, tag="refusal"):
     """A denied delete whose sender may not try again: a Flux prune, or an attempt to uninstall."""
 
     target: Ref
@@ -127,7 +134,7 @@ class Refusal(Stored, frozen=True):
         return self.uid
 
 
-class Cancellation(Stored, frozen=True):
+class Cancellation(Stored, frozen=True, tag="cancellation"):
     """A delete that pruneguard meant to carry out and gave up. It is kept for `pruneguard status`."""
 
     target: Ref
