@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from prometheus_client.metrics import MetricWrapperBase
 
-from webhook.cluster import metrics
-from webhook.controllers.settings import Settings
+from webhook.runtime.settings import Settings
+from webhook.telemetry import metrics
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = (ROOT / "docs/reference.md").read_text()

@@ -7,10 +7,10 @@ from webhook.graph import refs
 from webhook.graph.graph import Graph
 from webhook.graph.names import ALLOW_DELETE, MODE
 from webhook.graph.refs import ApiKind, Ref
+from webhook.needs.view import View
+from webhook.policy.verdict import Delete, judge
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import parse_profiles
-from webhook.teardown.verdict import Delete, judge
-from webhook.teardown.view import View
 
 NOW = 1_800_000_000
 CLUSTER = "Cluster.cluster.x-k8s.io"

@@ -8,7 +8,7 @@ from prometheus_client import REGISTRY
 
 from lab.reviews import review_of
 from lab.scenarios.chartparts import manifest
-from webhook.admission.reviewer import DELETE, Reviewer
+from webhook.admission.router import DELETE, Reviewer
 from webhook.server.codec import decode_review
 
 

@@ -3,11 +3,11 @@
 import pytest
 
 from tests.world import CLUSTER, FINALIZER, MACHINE, WIDGET, World, beside
+from webhook.diagnosis.causes import diagnose, suspects
+from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
 from webhook.graph.records import Controller, Observation
 from webhook.graph.refs import ApiKind
-from webhook.teardown.diagnosis import diagnose, suspects
-from webhook.teardown.symptoms import Symptoms
 
 POOL = "MachinePool.cluster.x-k8s.io"
 OF_PROD = {"cluster.x-k8s.io/cluster-name": "prod"}

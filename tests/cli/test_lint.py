@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from tests.manifests.samples import CHART, CLEAN_CHART
 from webhook.cli.main import app
-from webhook.manifests.report import RULES
+from webhook.lint.report import RULES
 
 ROOT = Path(__file__).parents[2]
 ONLY_A_WARNING = CLEAN_CHART.replace("  ttlSecondsAfterFinished: 0\n", "")

@@ -6,13 +6,13 @@ import re
 import pytest
 
 from tests.world import APPLICATION, FINALIZER, KUSTOMIZATION, WIDGET, World, beside
-from webhook.cli.plan_report import mermaid, plan_json
-from webhook.cli.plan_text import show_plan
+from webhook.cli.plan.output import mermaid, plan_json
+from webhook.cli.plan.text import show_plan
 from webhook.cli.terminal import Terminal
 from webhook.graph import refs
 from webhook.graph.records import Manifest
-from webhook.teardown.plan import Plan, Recreation
-from webhook.teardown.suspension import (
+from webhook.planning.plan import Plan, Recreation
+from webhook.planning.suspension import (
     SUSPENDED,
     Unsuspended,
     deletion_patch,

@@ -16,7 +16,7 @@ from lab.sandbox import free_port
 from webhook.cli.main import app
 from webhook.cluster.credentials import load_credentials
 from webhook.cluster.errors import BadKubeconfig
-from webhook.controllers.settings import Settings
+from webhook.runtime.settings import Settings
 
 TOKEN = "a-token-that-must-not-be-shown"
 

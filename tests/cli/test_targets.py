@@ -2,7 +2,7 @@
 
 import pytest
 
-from webhook.cli.outcome import BadInput
+from webhook.cli.exits import BadInput
 from webhook.cli.targets import resolve, split_target
 from webhook.graph.refs import RELEASE, ApiKind, Ref
 

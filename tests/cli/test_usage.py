@@ -9,7 +9,7 @@ import pytest
 
 from lab.guard import EXECUTABLE
 from tests.cli.running import invoke
-from webhook.cli.teardown import seconds
+from webhook.cli.teardown.command import seconds
 
 COMMANDS = pytest.mark.parametrize(
     "command",

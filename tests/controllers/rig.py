@@ -12,20 +12,20 @@ import msgspec
 from lab.reviews import review_of
 from tests.hooks.charts import pack, release_json
 from tests.world import DEPLOYMENT, FINALIZER, FLUX, KUSTOMIZATION, NOW, WIDGET, World, inventory_entry
-from webhook.admission.reviewer import Reviewer
+from webhook.admission.router import Reviewer
 from webhook.cluster.api import Page
+from webhook.cluster.cache import Mirror
 from webhook.cluster.errors import ApiError
-from webhook.cluster.mirror import Mirror
 from webhook.cluster.store import Store
-from webhook.controllers.context import Context
-from webhook.controllers.housekeeping import tidy_records
-from webhook.controllers.replay import Replay
-from webhook.controllers.settings import Settings
-from webhook.controllers.sweep import Sweeps
-from webhook.controllers.webhooks import REGISTRATION
+from webhook.controllers.cleanup.housekeeping import tidy_records
+from webhook.controllers.cleanup.replay import Replay
+from webhook.controllers.cleanup.sweep import Sweeps
+from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.graph import refs
 from webhook.graph.names import MODE
 from webhook.graph.refs import ApiKind, Ref, namespace_ref
+from webhook.runtime.context import Context
+from webhook.runtime.settings import Settings
 from webhook.server.codec import decode_review
 
 PROFILE = (

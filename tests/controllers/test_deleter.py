@@ -22,7 +22,7 @@ from tests.controllers.rig import (
     Rig,
 )
 from tests.world import NOW
-from webhook.controllers.webhooks import REGISTRATION
+from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.graph import refs
 from webhook.graph.records import Deferral, Passage, Refusal
 from webhook.graph.refs import Ref

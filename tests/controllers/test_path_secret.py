@@ -1,6 +1,6 @@
 """The secret in the registered paths."""
 
-from webhook.controllers.path_secret import PREVIOUS_SECONDS, PathSecret
+from webhook.controllers.certs.path_secret import PREVIOUS_SECONDS, PathSecret
 
 
 def test_replicas_with_one_key_agree_and_accept_nothing_else():

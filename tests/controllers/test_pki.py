@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
 
-from webhook.controllers import pki
-from webhook.controllers.pki import DAY, Material, Pair
+from webhook.controllers.certs import pki
+from webhook.controllers.certs.pki import DAY, Material, Pair
 
 HOST = "pruneguard.pruneguard-system.svc"
 NOW = 1_800_000_000

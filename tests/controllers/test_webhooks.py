@@ -2,8 +2,8 @@
 
 import pytest
 
-from webhook.controllers import webhooks
-from webhook.controllers.webhooks import Links
+from webhook.controllers.registration import webhooks
+from webhook.controllers.registration.webhooks import Links
 
 INSTALLED = webhooks.validating("own", "Fail")
 

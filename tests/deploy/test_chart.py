@@ -9,7 +9,7 @@ import yaml
 from lab.binaries import binary
 from tests.deploy.rendering import CHART, NAMESPACE, ROOT, by_name, helm_template, pod_of, render
 from webhook import __version__
-from webhook.controllers import webhooks
+from webhook.controllers.registration import webhooks
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import built_in, parse_profiles
 

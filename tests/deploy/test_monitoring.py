@@ -9,7 +9,7 @@ import pytest
 import yaml
 from prometheus_client import REGISTRY
 
-import webhook.cluster.metrics  # noqa: F401 (it fills the registry)
+import webhook.telemetry.metrics  # noqa: F401 (it fills the registry)
 from tests.deploy.rendering import CHART, ROOT, render
 
 ALERTS = CHART / "monitoring" / "alerts.yaml"

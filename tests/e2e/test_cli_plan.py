@@ -24,8 +24,8 @@ from tests.cli.running import pruneguard, release_target, report, short, target
 from webhook.cli.options import DEFAULT_HOME, Source
 from webhook.cli.snapshot import Snapshot, connect
 from webhook.graph.refs import RELEASE
+from webhook.planning.plan import Plan
 from webhook.profiles.catalog import Catalog
-from webhook.teardown.plan import Plan
 
 
 @pytest.fixture(scope="module")

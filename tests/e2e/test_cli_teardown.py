@@ -16,7 +16,7 @@ from lab.standins import everything
 from lab.standins.metadata import condition
 from lab.wait import wait_for
 from tests.cli.running import pruneguard, release_target, report, short, start, target
-from webhook.teardown.suspension import SUSPENDED, deletion_patch
+from webhook.planning.suspension import SUSPENDED, deletion_patch
 
 
 def tear_down(lab, *args, timeout="90s", **options):

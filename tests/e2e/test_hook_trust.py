@@ -16,7 +16,7 @@ from tests.e2e.hooked import (
     warned,
 )
 from tests.hooks.charts import pack, release_json, unpack
-from webhook.hooks.record import MAX_INFLATED_BYTES
+from webhook.hooks.release.record import MAX_INFLATED_BYTES
 
 
 def leftovers(namespace, events="pre-install,pre-upgrade,pre-delete"):

@@ -12,8 +12,8 @@ from lab.lab import unique
 from lab.scenarios.chartparts import RBAC, pod_spec
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
-from webhook.controllers import webhooks
-from webhook.controllers.webhooks import Links
+from webhook.controllers.registration import webhooks
+from webhook.controllers.registration.webhooks import Links
 
 HOOK = {"helm.sh/hook": "pre-delete"}
 OPERATOR = "system:serviceaccount:operators:any"

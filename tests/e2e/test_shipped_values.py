@@ -19,7 +19,7 @@ from lab.shipped import CHART, CONFIGURATIONS, Shipped
 from lab.standins.metadata import manifest
 from lab.traffic import held_secret
 from lab.wait import wait_for
-from webhook.controllers import pki
+from webhook.controllers.certs import pki
 
 CERTS = CHART.parents[1] / "certs"
 

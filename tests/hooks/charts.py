@@ -9,8 +9,8 @@ import yaml
 from lab.scenarios.chartparts import hook, job, pod_spec
 from webhook.graph.graph import Graph
 from webhook.graph.refs import kind_of
-from webhook.hooks.chart import Hook, ref_of
-from webhook.hooks.kinds import BUILT_IN
+from webhook.hooks.release.chart import Hook, ref_of
+from webhook.hooks.release.kinds import BUILT_IN
 from webhook.profiles.catalog import Catalog
 
 NAMESPACE = "shop"

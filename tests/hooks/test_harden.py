@@ -10,7 +10,7 @@ from tests.hooks.charts import NAMESPACE, as_hook, hooks, pack, release_json, ru
 from webhook.hooks.amend import amend
 from webhook.hooks.harden import harden, is_reapplied, json_patch, noted, phases_of
 from webhook.hooks.options import DEADLINE, HARDEN, TTL, Options
-from webhook.hooks.record import ReleaseRecord
+from webhook.hooks.release.record import ReleaseRecord
 
 DEFAULTS = Options(ttl=600, deadline=60)
 ACCOUNT, ROLE, BINDING = RBAC = account("z", NAMESPACE, rule("", "pods", "get"))

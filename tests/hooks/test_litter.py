@@ -4,11 +4,11 @@ import pytest
 
 from lab.scenarios.chartparts import account, annotated, deployment, manifest, pod_spec, rule
 from tests.hooks.charts import NAMESPACE, as_hook, graph_of, hooks, runner
+from webhook.cleanup.leftover_hooks import left_by, sort_litter
+from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
+from webhook.cleanup.release_pods import is_going, is_pod_of, pods_of
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import RELEASE, Ref
-from webhook.hooks.holders import is_going, is_pod_of, pods_of
-from webhook.hooks.litter import left_by, sort_litter
-from webhook.hooks.orphans import orphaned_hooks, orphaned_leases
 
 APP = Ref(RELEASE, NAMESPACE, "app")
 RBAC = hooks(account("z", NAMESPACE, rule("", "pods", "get")), "pre-install")

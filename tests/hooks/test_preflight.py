@@ -6,10 +6,10 @@ from lab.scenarios.chart import RENDERED, rendered
 from lab.scenarios.chartparts import account, annotated, crd, hook, manifest, rule
 from tests.hooks.charts import NAMESPACE, as_hook, graph_of, hooks, runner
 from webhook.graph.refs import RELEASE, Ref
-from webhook.hooks.chart import Chart
-from webhook.hooks.findings import RULES
-from webhook.hooks.preflight import preflight
-from webhook.hooks.startup import refusal
+from webhook.hooks.preflight.checks import preflight
+from webhook.hooks.preflight.findings import RULES
+from webhook.hooks.preflight.startup import refusal
+from webhook.hooks.release.chart import Chart
 
 CLEAN = "before-hook-creation,hook-succeeded"
 ACCOUNT, ROLE, BINDING = RBAC = account("z", NAMESPACE, rule("", "pods", "get"))

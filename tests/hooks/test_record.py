@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from lab.scenarios.chartparts import account, deployment, manifest, pod_spec, rule
 from tests.hooks.charts import NAMESPACE, hooks, pack, release_json, runner, unpack
 from webhook.hooks.amend import amend
-from webhook.hooks.documents import BadRecord
 from webhook.hooks.options import Options
-from webhook.hooks.record import MAX_INFLATED_BYTES, ReleaseRecord
+from webhook.hooks.release.documents import BadRecord
+from webhook.hooks.release.record import MAX_INFLATED_BYTES, ReleaseRecord
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
 

@@ -2,9 +2,9 @@
 
 import yaml
 
-from webhook.manifests.reading import read_manifests
-from webhook.manifests.releases import Release
-from webhook.manifests.report import check_release
+from webhook.lint.reading import read_manifests
+from webhook.lint.releases import Release
+from webhook.lint.report import check_release
 from webhook.profiles.catalog import Catalog
 
 # The Job's weight, on line 17, puts it before its account.

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.manifests.samples import CHART, report_on
-from webhook.manifests.reading import read_manifests
-from webhook.manifests.text import MAX_BYTES, BadManifest
+from webhook.lint.reading import read_manifests
+from webhook.lint.text import MAX_BYTES, BadManifest
 
 BODIES = list(yaml.safe_load_all(CHART))
 ACCOUNT, JOB = CHART.split("---\n")

@@ -2,7 +2,7 @@ import pytest
 
 from lab.scenarios.chartparts import account, hook, job, manifest, pod_spec, rule
 from tests.manifests.samples import file_of, report_on
-from webhook.manifests.releases import releases_in
+from webhook.lint.releases import releases_in
 
 
 def settings(file, name="settings", value="1"):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from webhook.cluster.errors import ClusterError
-from webhook.controllers import pki
+from webhook.controllers.certs import pki
 from webhook.server.tls import ServingContext
 
 AUTHORITY = pki.new_authority(time.time())

@@ -3,12 +3,13 @@
 import pytest
 
 from tests.world import APPLICATION, CLUSTER, FINALIZER, NOW, WIDGET, World, beside
+from webhook.diagnosis.holds import hold_causes
 from webhook.graph import refs
 from webhook.graph.records import Controller, Manifest, Observation, Passage, Uninstall
-from webhook.teardown.diagnosis_holds import hold_causes
-from webhook.teardown.needs import Needs
-from webhook.teardown.plan import Plan
-from webhook.teardown.wording import EVENT_CHARACTERS, explain
+from webhook.messages.plans import steps_by_hand
+from webhook.messages.verdicts import EVENT_CHARACTERS, explain
+from webhook.needs.index import Needs
+from webhook.planning.plan import Plan
 
 HELM_RELEASE = "HelmRelease.helm.toolkit.fluxcd.io"
 POOL = "Pool.example.com"
@@ -159,7 +160,7 @@ class TestAFinalizerOnObjectsOfOthers:
             "'metadata: {$deleteFromPrimitiveList/finalizers: [example.com/cleanup]}'",
         ]
         assert order(plan) == [[world.home]]
-        assert [one for step in plan.by_hand for one in step.commands] == commands(world, world.home)
+        assert [one for step in steps_by_hand(plan) for one in step.commands] == commands(world, world.home)
 
     @pytest.mark.parametrize(
         "kind", [refs.CRD, "PersistentVolume", "Gateway.gateway.networking.k8s.io", CLUSTER]
@@ -226,7 +227,7 @@ def test_a_delete_that_takes_a_system_namespace_has_no_safe_order(world):
     plan = plan_of(world, world.kustomization("flux/all", world.namespace("default"), *world.parts))
 
     assert plan.steps == []
-    assert plan.by_hand[0].action.startswith("Keep Namespace default")
+    assert steps_by_hand(plan)[0].action.startswith("Keep Namespace default")
 
 
 @pytest.mark.parametrize(
@@ -317,7 +318,7 @@ class TestAWebhookThatItsControllerRegisters:
         plan = plan_of(world, world.kustomization("flux/ops", world.service))
 
         assert len(plan.steps) == 1
-        assert plan.by_hand[0].action.startswith("Stop Deployment ops/widgets")
+        assert steps_by_hand(plan)[0].action.startswith("Stop Deployment ops/widgets")
 
 
 @pytest.mark.parametrize("reason", ["<reason>", '"<reason>"', " <REASON> "])

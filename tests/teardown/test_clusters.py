@@ -5,7 +5,7 @@ import pytest
 from tests.world import CLUSTER, CONTROL_PLANE, KUSTOMIZATION, MACHINE, ORGANIZATION, World, beside
 from webhook.graph.names import MODE, ORDERED, TEARDOWN
 from webhook.graph.refs import NAMESPACE, SECRET, Ref
-from webhook.teardown.wording import explain
+from webhook.messages.verdicts import explain
 
 PROD = Ref(CLUSTER, "org-acme", "prod")
 KUBECONFIG, CA = beside(PROD, SECRET, "-kubeconfig"), beside(PROD, SECRET, "-ca")

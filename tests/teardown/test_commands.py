@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 from tests.world import CLUSTER, World
+from webhook.formatting.commands import delete_command
+from webhook.formatting.text import printable
 from webhook.graph.refs import CLUSTER_ROLE, Ref
-from webhook.teardown.commands import delete_command, printable
 
 
 @pytest.mark.parametrize("name", ["a b", "$(id)", "it's", "two\nlines", "\x1b[31m", "é;ls"])

@@ -5,9 +5,9 @@ import pytest
 from tests.world import APPLICATION, DEPLOYMENT, FINALIZER, WIDGET, World
 from webhook.graph import refs
 from webhook.graph.records import Controller, Observation
-from webhook.teardown.holds import LARGE_CASCADE
-from webhook.teardown.reach import reach
-from webhook.teardown.wording import explain
+from webhook.messages.verdicts import explain
+from webhook.needs.linked_namespaces import reach
+from webhook.policy.holds import LARGE_CASCADE
 
 
 @pytest.fixture

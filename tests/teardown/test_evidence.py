@@ -2,7 +2,7 @@
 
 from tests.world import CONTROL_PLANE, FLUX, World, beside
 from webhook.graph import refs
-from webhook.teardown.evidence import evidence_for
+from webhook.policy.live_reads import evidence_for
 
 
 def test_a_denial_reads_the_owners_but_their_crd_only_while_that_is_being_deleted():

@@ -5,7 +5,7 @@ import pytest
 from tests.world import FLUX, NOW, World
 from webhook.graph import refs
 from webhook.graph.records import Refusal
-from webhook.teardown.leftovers import forgotten_by
+from webhook.planning.forgotten_prunes import forgotten_by
 
 FAILED = {"lastAppliedRevision": "main@sha1:a", "lastAttemptedRevision": "main@sha1:b"}
 

@@ -6,9 +6,9 @@ import random
 from tests.teardown.simulation import PROFILE, Simulation
 from tests.world import KUSTOMIZATION, WIDGET, World
 from webhook.graph.refs import SECRET
-from webhook.teardown.needs import Needs
-from webhook.teardown.order import safe_order
-from webhook.teardown.verdict import is_inert
+from webhook.needs.index import Needs
+from webhook.planning.order import safe_order
+from webhook.policy.verdict import is_inert
 
 SEEDS = range(int(os.environ.get("PRUNEGUARD_RANDOM_GRAPHS", "400")))
 

@@ -5,7 +5,7 @@ import pytest
 from tests.world import NOW, World, beside
 from webhook.graph.records import Passage
 from webhook.graph.refs import SECRET
-from webhook.teardown.verdict import needed_in
+from webhook.policy.verdict import needed_in
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 from tests.world import CLUSTER, DEPLOYMENT, WIDGET, World, beside
 from webhook.graph import refs
 from webhook.graph.refs import ApiKind
-from webhook.teardown.partial_view import Unseen
-from webhook.teardown.plan import Plan
+from webhook.planning.partial_view import Unseen
+from webhook.planning.plan import Plan
 
 APP = "App.application.giantswarm.io"
 

@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from webhook import __version__
-from webhook.cli.cancel import cancel
-from webhook.cli.lint import lint
-from webhook.cli.plan import plan
+from webhook.cli.cancel.command import cancel
+from webhook.cli.lint.command import lint
+from webhook.cli.plan.command import plan
 from webhook.cli.retire import retire
 from webhook.cli.serve import serve
-from webhook.cli.status import status
-from webhook.cli.teardown import teardown
-from webhook.cli.why import why
+from webhook.cli.status.command import status
+from webhook.cli.teardown.command import teardown
+from webhook.cli.why.command import why
 
 app = typer.Typer(
     add_completion=False,
@@ -76,7 +76,7 @@ def main() -> None:
     except typer.Abort:
         sys.exit(1)
     except typer.TyperException as error:
-        from webhook.teardown.commands import printable
+        from webhook.formatting.text import printable
 
         message = error.format_message()
         is_help = len(sys.argv) == 1

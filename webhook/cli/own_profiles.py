@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from webhook.cli.outcome import BadInput
+from webhook.cli.exits import BadInput
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import BadProfile, load_strictly
 

@@ -38,10 +38,10 @@ def retire(
 
 
 async def _retire(namespace: str, kubeconfig: Path | None, context: str | None) -> None:
+    from webhook.cleanup.reports import left_to_user
     from webhook.cluster.api import Api
     from webhook.cluster.store import read_records
-    from webhook.controllers.retirement import unregister
-    from webhook.hooks.removal_wording import left_to_user
+    from webhook.controllers.registration.retirement import unregister
 
     async with Api.connect(kubeconfig, context) as api:
         typer.echo(

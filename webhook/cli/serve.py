@@ -58,7 +58,7 @@ def serve(
     """
     problem = _run({name: value for name, value in context.params.items() if value is not None})
     if problem:
-        from webhook.teardown.commands import printable
+        from webhook.formatting.text import printable
 
         typer.echo(f"pruneguard: {printable(' '.join(problem.split()))}", err=True)
         raise typer.Exit(2)
@@ -68,7 +68,7 @@ def _run(flags: dict[str, Any]) -> str:
     """What kept the server from running, if anything."""
     from pydantic import ValidationError
 
-    from webhook.controllers.settings import Settings
+    from webhook.runtime.settings import Settings
 
     try:
         settings = Settings(**flags)

@@ -7,26 +7,26 @@ from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Self
 
+from webhook.cli.exits import BadInput
 from webhook.cli.options import Source
-from webhook.cli.outcome import BadInput
 from webhook.cli.targets import resolve, split_target
 from webhook.cluster.api import Api
+from webhook.cluster.cache import Mirror
 from webhook.cluster.discovery import NAMESPACES, discover
 from webhook.cluster.errors import ApiError
-from webhook.cluster.mirror import Mirror
 from webhook.cluster.releases import load_manifest
 from webhook.cluster.store import Store
-from webhook.controllers.webhooks import REGISTRATION
+from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.records import Manifest
 from webhook.graph.refs import NAMESPACE, RELEASE, SECRET, UNINDEXED, Ref
+from webhook.needs.cascade import Cascade
+from webhook.needs.view import View
+from webhook.planning.partial_view import Unseen
+from webhook.planning.plan import Plan
 from webhook.profiles.catalog import Catalog
-from webhook.teardown.cascade import Cascade
-from webhook.teardown.partial_view import Unseen
-from webhook.teardown.plan import Plan
-from webhook.teardown.view import View
 
 
 def connect(source: Source) -> AbstractAsyncContextManager[Api]:

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Sequence
 
-from webhook.cli.outcome import BadInput
+from webhook.cli.exits import BadInput
 from webhook.graph.refs import RELEASE, ApiKind, Ref
 
 _RELEASE_WORDS = ("release", "releases", RELEASE.lower())

@@ -1,17 +1,15 @@
 """Writing reports: coloured on a terminal, plain in a pipe, and users' text never taken for markup."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import typer
 from rich.console import Console
 from rich.text import Text
 
+from webhook.formatting.text import counted, listing, printable
 from webhook.graph.fields import Json
 from webhook.graph.refs import RELEASE, Ref
-from webhook.teardown.commands import printable
-from webhook.teardown.repairs import listing
-from webhook.teardown.wording import counted
 
 REPORT_VERSION = 1
 MAX_LINES = 10
@@ -60,12 +58,6 @@ class Terminal:
         if gaps:
             self.say()
             self.say((f"This answer is partial: {'; '.join(gaps)}.", "yellow"))
-
-
-def tally(counts: Mapping[str, int]) -> str:
-    """`3 Machines, 1 Secret`."""
-    ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
-    return ", ".join(counted(count, kind) for kind, count in ranked)
 
 
 def ref_json(ref: Ref) -> Json:

@@ -20,7 +20,7 @@ from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
 from webhook.cluster.errors import BadKubeconfig
-from webhook.cluster.log import log
+from webhook.telemetry.log import log
 
 RELOAD_SECONDS = 60
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from webhook.cluster.api import Api
 from webhook.cluster.discovery import EVENTS
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.log import log
 from webhook.graph.fields import Json
 from webhook.graph.refs import ApiKind, Ref
+from webhook.telemetry.log import log
 
 COMPONENT = "pruneguard"
 MAX_MESSAGE = 1024

@@ -8,18 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from webhook.cluster.cache import Mirror
 from webhook.cluster.discovery import SECRETS
-from webhook.cluster.log import log
-from webhook.cluster.mirror import Mirror
 from webhook.graph.fields import Json, text
 from webhook.graph.node import Node, Revision, Tie
 from webhook.graph.records import Manifest
 from webhook.graph.refs import SECRET, Ref
 from webhook.graph.releases import status_of
-from webhook.hooks.chart import PRE_DELETE, is_kept
-from webhook.hooks.documents import BadRecord
-from webhook.hooks.record import ReleaseRecord
+from webhook.hooks.release.chart import PRE_DELETE, is_kept
+from webhook.hooks.release.documents import BadRecord
+from webhook.hooks.release.record import ReleaseRecord
 from webhook.profiles.metadata import bare_node
+from webhook.telemetry.log import log
 
 T = TypeVar("T")
 

@@ -11,12 +11,12 @@ import msgspec
 from webhook.cluster.api import Api
 from webhook.cluster.discovery import CONFIG_MAPS, discover
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.log import log
 from webhook.cluster.signal import Signal
 from webhook.cluster.watch import WATCH_SECONDS, Watch
 from webhook.graph.fields import Json, items, mapping, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.records import FORMAT_VERSION, R, Record, Records, Stored
+from webhook.telemetry.log import log
 
 RECORD_LABEL = "pruneguard.io/record"
 CONFLICT_TRIES = 5

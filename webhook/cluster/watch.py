@@ -8,9 +8,9 @@ from typing import Protocol
 
 from webhook.cluster.api import Api
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.log import log, log_failure
 from webhook.graph.fields import Json, dig, resource_version, text
 from webhook.graph.refs import ApiKind
+from webhook.telemetry.log import log, log_failure
 
 LATEST = 1 << 63
 WATCH_SECONDS = 90

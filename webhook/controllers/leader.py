@@ -12,14 +12,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from webhook.cluster import metrics
 from webhook.cluster.discovery import LEASES
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.log import log
 from webhook.cluster.signal import Signal
-from webhook.controllers.context import Context
-from webhook.controllers.tracked import Tracked
 from webhook.graph.fields import Json, dig, mapping, resource_version, text
+from webhook.runtime.context import Context
+from webhook.runtime.named_objects import Tracked
+from webhook.telemetry import metrics
+from webhook.telemetry.log import log
 
 LEASE_NAME = "pruneguard"
 RELEASE_SECONDS = 2

@@ -2,9 +2,9 @@
 
 from webhook.cluster.discovery import CONFIG_MAPS
 from webhook.cluster.errors import ClusterError
-from webhook.controllers.context import Context
-from webhook.controllers.tracked import Tracked
 from webhook.graph.fields import text
+from webhook.runtime.context import Context
+from webhook.runtime.named_objects import Tracked
 
 
 async def adopt_owner(context: Context) -> Tracked | None:

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from webhook.graph import refs
-from webhook.hooks.chart import (
+from webhook.hooks.harden import wants_before_creation
+from webhook.hooks.options import Options
+from webhook.hooks.preflight.timing import Presence, later_hooks, presence, wanted
+from webhook.hooks.release.chart import (
     BEFORE_CREATION,
     POST_DELETE,
     PRE_DELETE,
@@ -13,9 +16,6 @@ from webhook.hooks.chart import (
     Hook,
     annotations_of,
 )
-from webhook.hooks.harden import wants_before_creation
-from webhook.hooks.options import Options
-from webhook.hooks.timing import Presence, later_hooks, presence, wanted
 
 _MAX_WEIGHT = 2**31 - 2
 

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, mapping, text
 from webhook.graph.names import ARGO_HOOK
-from webhook.hooks.chart import (
+from webhook.hooks.options import MAX_SECONDS, Options
+from webhook.hooks.preflight.timing import EARLIER
+from webhook.hooks.release.chart import (
     BEFORE_CREATION,
     DELETE_EVENTS,
     DISPOSABLE,
@@ -17,8 +19,6 @@ from webhook.hooks.chart import (
     lacks_before_creation,
     listed,
 )
-from webhook.hooks.options import MAX_SECONDS, Options
-from webhook.hooks.timing import EARLIER
 
 HARDENED = "pruneguard.io/hardened"
 # Before version 3, Argo CD waits for ever for a hook Job that has gone before it looked.

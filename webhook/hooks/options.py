@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from webhook.graph.fields import Json, text
-from webhook.hooks.chart import annotations_of
+from webhook.hooks.release.chart import annotations_of
 
 HARDEN = "pruneguard.io/harden"
 TTL = "pruneguard.io/hook-ttl-seconds"

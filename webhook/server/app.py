@@ -10,10 +10,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.types import Receive, Scope, Send
 
 from webhook.admission.review import Outcome
-from webhook.admission.reviewer import DELETE, WEBHOOKS, Reviewer
-from webhook.cluster import metrics
-from webhook.controllers.path_secret import PathSecret
+from webhook.admission.router import DELETE, WEBHOOKS, Reviewer
+from webhook.controllers.certs.path_secret import PathSecret
 from webhook.server.codec import NotAReview, decode_review, encode_answer
+from webhook.telemetry import metrics
 
 # A review holds up to two objects of 3 MiB.
 MAX_BODY = 8 * 1024 * 1024

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from webhook.admission.review import ALLOW, Answer, Request
+from webhook.formatting.text import printable
 from webhook.graph.fields import Json
-from webhook.teardown.commands import printable
 
 WARNING_WIDTH = 120
 MAX_WARNINGS = 40

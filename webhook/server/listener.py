@@ -11,7 +11,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from webhook.controllers.settings import split_address
+from webhook.runtime.settings import split_address
 
 # The API server keeps a connection idle for 90 s, and a request fails if the server closes it first.
 KEEP_ALIVE_SECONDS = 120

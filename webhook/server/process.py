@@ -10,29 +10,29 @@ from functools import partial
 from typing import Any
 
 from webhook import __version__
-from webhook.admission.reviewer import Reviewer
-from webhook.cluster import metrics
+from webhook.admission.router import Reviewer
 from webhook.cluster.api import Api
+from webhook.cluster.cache import Mirror
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.events import Events
-from webhook.cluster.log import log, start_logging
-from webhook.cluster.mirror import Mirror
 from webhook.cluster.store import Store
-from webhook.controllers.certificates import Certificates
-from webhook.controllers.context import Context
-from webhook.controllers.housekeeping import keep_house
+from webhook.controllers.certs.certificates import Certificates
+from webhook.controllers.cleanup.housekeeping import keep_house
+from webhook.controllers.cleanup.replay import replay
+from webhook.controllers.cleanup.sweep import sweep
 from webhook.controllers.leader import Job, lead
 from webhook.controllers.ownership import adopt_owner
-from webhook.controllers.registration import maintain, register
-from webhook.controllers.reloading import follow_profiles
-from webhook.controllers.replay import replay
-from webhook.controllers.settings import Settings
-from webhook.controllers.sweep import sweep
+from webhook.controllers.profile_reload import follow_profiles
+from webhook.controllers.registration.sync import maintain, register
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import load_strictly
+from webhook.runtime.context import Context
+from webhook.runtime.settings import Settings
 from webhook.server.app import App
 from webhook.server.listener import Listener, bind
 from webhook.server.tls import ServingContext
+from webhook.telemetry import metrics
+from webhook.telemetry.log import log, start_logging
 
 
 async def run(settings: Settings) -> None:

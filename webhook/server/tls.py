@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from webhook.cluster import metrics
 from webhook.cluster.errors import ClusterError
-from webhook.cluster.log import log
-from webhook.controllers.pki import Pair
+from webhook.controllers.certs.pki import Pair
+from webhook.telemetry import metrics
+from webhook.telemetry.log import log
 
 
 class Source(Protocol):

@@ -1,0 +1,183 @@
+"""What follows from a verdict: the answer, and the records, Event and log line that go with it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from webhook.admission.review import ALLOW, Answer, Request
+from webhook.cleanup.checks import switched_off
+from webhook.cleanup.deferrals import deferral_for
+from webhook.cleanup.reports import left_to_user
+from webhook.controllers.registration.webhooks import TIMEOUT_SECONDS
+from webhook.formatting.text import printable
+from webhook.graph.modes import mode_of
+from webhook.graph.names import ALLOW_DELETE, Mode
+from webhook.graph.node import Node, Tie
+from webhook.graph.records import Passage, Refusal, Stored
+from webhook.graph.refs import NAMESPACE
+from webhook.messages.verdicts import explain
+from webhook.needs.view import View
+from webhook.policy.holds import named_holds
+from webhook.policy.live_reads import Evidence, evidence_for
+from webhook.policy.uninstall import refused_members
+from webhook.policy.verdict import Delete, Outcome, Verdict, judge, needed_in
+from webhook.runtime.background import succeeds_by
+from webhook.runtime.context import Context
+from webhook.telemetry import metrics
+from webhook.telemetry.log import log
+
+MAX_COVERED = 5000  # a ConfigMap holds 1 MiB
+MAX_LISTED = 20
+# A deferral is worth waiting for until just before the API server gives up on the webhook.
+LAST_ANSWER_SECONDS = TIMEOUT_SECONDS - 0.5
+_NOT_FOUND = 404
+
+
+class Assessment(NamedTuple):
+    """All the pure work of a review, done under one budget."""
+
+    verdict: Verdict
+    evidence: Evidence
+    lines: list[str]
+    covered: list[Node]  # by the root's `allow-delete`
+
+    @classmethod
+    def of(cls, delete: Delete, *, audit_only: bool = False) -> Callable[[View], "Assessment"]:
+        def assess(view: View) -> Assessment:
+            verdict = judge(view, delete)
+            release = verdict.uninstall if verdict.outcome is Outcome.DEFER and not verdict.audit else None
+            if release and switched_off(view.graph, delete.root, release.ref):
+                verdict = judge(view, replace(delete, may_defer=False))  # it would never be carried out
+            covered = needed_in(verdict) if delete.root.override and not delete.root.deleting else []
+            lines = explain(verdict)
+            if verdict.refuses and (verdict.audit or audit_only):
+                lines += _held_with(view, verdict)
+            return cls(verdict, evidence_for(verdict), lines, covered)
+
+        return assess
+
+
+def _held_with(view: View, verdict: Verdict) -> list[str]:
+    """An audited uninstall really deletes, and once a binding has gone nothing is seen to need its role."""
+    members = refused_members(view, verdict.uninstall, defer=False) if verdict.uninstall else {}
+    others = [str(ref) for ref in sorted(members) if ref != verdict.root.ref]
+    if len(others) > MAX_LISTED:
+        others[MAX_LISTED:] = [f"and {len(others) - MAX_LISTED} more"]
+    return [printable(f"  These would be held too: {', '.join(others)}.")] if others else []
+
+
+def unjudged(cause: str, why: str) -> Answer:
+    metrics.UNJUDGED.labels(cause).inc()
+    return Answer("unjudged", warnings=(f"pruneguard let this through unchecked: {why}",))
+
+
+def by_failure_policy(context: Context, request: Request, cause: str, why: str) -> Answer:
+    """For a delete that could not be judged in time."""
+    answer, settings = unjudged(cause, why), context.settings
+    if settings.failure_policy == "Ignore" or settings.audit_only:
+        return answer
+    root = context.graph.get(request.ref(request.name))
+    if root is not None and (root.override or mode_of(context.graph, root) is Mode.AUDIT):
+        return answer
+    if not any(namespace.mode is Mode.ENFORCE for namespace in context.graph.of_kind(NAMESPACE)):
+        return answer
+    message = f"pruneguard could not judge this delete, and its failure policy is Fail: {why}"
+    return Answer("unjudged", refusal=message, code=503, warnings=(message,))
+
+
+async def conclude(context: Context, request: Request, assessment: Assessment, started: float) -> Answer:
+    """`started` is when the review arrived, on the event loop's clock."""
+    verdict, lines, settings = assessment.verdict, assessment.lines, context.settings
+    deadline = started + settings.review_seconds
+    if not verdict.refuses:
+        return await _admit(context, request, assessment, deadline)
+    message = "\n".join(lines)
+    if verdict.audit or settings.audit_only:
+        deferred = verdict.outcome is Outcome.DEFER
+        _report(context, request, verdict, "audit", "DeleteWouldBeDenied", message)
+        notice = f"pruneguard is in audit mode. Enforce mode would {'defer' if deferred else 'deny'} this:"
+        return Answer(
+            "audit", warnings=(notice, *lines), audit={"would-defer" if deferred else "would-deny": message}
+        )
+    if verdict.outcome is Outcome.DEFER:
+        user = request.user_info.username
+        deferral = deferral_for(verdict, user, request.propagation, settings.defer_limit_seconds)
+        if await _store(context, request, deferral, max(deadline, started + LAST_ANSWER_SECONDS)):
+            _report(context, request, verdict, "defer", "DeleteDeferred", message)
+            # Helm takes "not found" as done, and goes on.
+            return Answer("defer", refusal=message, code=_NOT_FOUND, warnings=(lines[0],))
+        lines = [
+            f"{verdict.root.ref} is still needed, and its delete could not be deferred. Uninstall again."
+        ]
+        message = lines[0]
+    if refusal := _refusal_to_note(context, verdict):
+        await _store(context, request, refusal, started + settings.review_seconds / 2)
+    _report(context, request, verdict, "deny", "DeleteDenied", message)
+    return Answer("deny", refusal=message, warnings=tuple(lines))
+
+
+async def _admit(context: Context, request: Request, assessment: Assessment, deadline: float) -> Answer:
+    verdict, root = assessment.verdict, assessment.verdict.root
+    user = request.user_info.username
+    if assessment.covered:
+        covers = {node.uid: node.ref for node in assessment.covered[:MAX_COVERED]}
+        passage = Passage(root.ref, root.uid, user, root.override, covers, context.clock())
+        await _store(context, request, passage, deadline)
+    overrides = [hold.override for hold in verdict.overridden if hold.override]
+    if overrides or assessment.covered:
+        on, reason = overrides[0] if overrides else (root.ref, root.override)
+        message = printable(f"{user} deletes {root.ref} under {ALLOW_DELETE} on {on}: {reason}")
+        _report(context, request, verdict, "override", "DeleteOverridden", message)
+        return Answer("override", audit={"override": message})
+    if verdict.outcome is Outcome.WARN:
+        _report(context, request, verdict, "warn", "", "\n".join(assessment.lines))
+        return Answer("warn", warnings=tuple(assessment.lines))
+    return ALLOW
+
+
+def warn_of_own_deletion(context: Context) -> Answer:
+    """The delete of pruneguard's own Namespace is always admitted, though it takes every record with it."""
+    lines = tuple(left_to_user(context.graph, context.settings.namespace))
+    return Answer("warn", warnings=lines) if lines else ALLOW
+
+
+def _refusal_to_note(context: Context, verdict: Verdict) -> Refusal | None:
+    """For a denied delete that Helm or a live Flux Kustomization has sent, and may not send again."""
+    root, graph = verdict.root, context.graph
+    pruners = [holder for holder in graph.find(root.targets(Tie.TRACKED_BY)) if not holder.deleting]
+    source = verdict.uninstall or next(iter(pruners), None)
+    if source is None:
+        return None
+    noted, attempt = graph.records.get(Refusal, root.uid), source.version if verdict.uninstall else 0
+    if noted is not None and (noted.source, noted.attempt) == (source.ref, attempt):
+        return None
+    return Refusal(root.ref, root.uid, source.ref, attempt, context.clock())
+
+
+async def _store(context: Context, request: Request, record: Stored, deadline: float) -> bool:
+    """Whether the record was stored by the deadline. The write goes on after that."""
+    if not request.has_effects:
+        return True
+    event, about = f"{record.type_name()}-not-stored", str(request.ref(request.name))
+    saving = context.background.start(context.store.save(record), event, object=about)
+    return await succeeds_by(saving, deadline)
+
+
+def _report(
+    context: Context, request: Request, verdict: Verdict, outcome: str, reason: str, message: str
+) -> None:
+    root = verdict.root
+    holds = verdict.holds or verdict.overridden or verdict.cautions
+    log(
+        "verdict",
+        verdict=outcome,
+        kind=root.ref.kind,
+        namespace=root.ref.namespace,
+        name=root.ref.name,
+        user=request.user_info.username,
+        dry_run=not request.has_effects,
+        blockers=[str(hold.dependent.ref) for hold in named_holds(holds)],
+        message=message,
+    )
+    if reason and request.has_effects:
+        context.events.emit(root.ref, root.uid, reason, message)

@@ -1,0 +1,1 @@
+"""Reviews of hooks, and of Helm's release records."""

@@ -1,0 +1,146 @@
+"""The mutating webhook: hardens a hook as it is created, and refuses one that cannot start."""
+
+import asyncio
+import logging
+
+from webhook.admission.helm.release_records import RECORD_TYPE, review_record
+from webhook.admission.helm.scope import options_in, report, settled_mode
+from webhook.admission.review import ALLOW, Answer, Request, decode_object
+from webhook.cluster.errors import ClusterError
+from webhook.cluster.releases import Run, examine_live, runs_of
+from webhook.graph.fields import Json, text
+from webhook.graph.names import RELEASE_STAMP, Mode
+from webhook.graph.node import Tie
+from webhook.graph.refs import JOB, SECRET, Ref
+from webhook.hooks.harden import Change, annotate, harden, is_reapplied, json_patch, noted, phases_of
+from webhook.hooks.preflight.startup import refusal
+from webhook.hooks.release.chart import TEST, Hook, annotations_of
+from webhook.runtime.context import Context
+from webhook.telemetry.log import log
+
+MAX_NEEDS = 32
+
+
+async def review_hook(context: Context, request: Request) -> Answer:
+    if request.operation not in ("CREATE", "UPDATE"):
+        return ALLOW
+    body = decode_object(request.object)
+    ref = request.ref(text(body, "metadata", "name"))
+    if ref.kind == SECRET and text(body, "type") == RECORD_TYPE:
+        return await review_record(context, request, body)
+    hook, node = Hook.annotated(ref, body), context.mirror.node(ref.kind, body)
+    # Charts often copy a Job's annotations to its Pods. Flux would recreate a Job that its TTL removed.
+    if (
+        not phases_of(hook)
+        or node.owners
+        or node.deleting
+        or node.targets(Tie.TRACKED_BY)
+        or is_reapplied(body)
+    ):
+        return ALLOW
+    run = await _run_of(context, request, hook)
+    home = ref.namespace or (run.release.namespace if run else "")
+    mode = context.effective(node.mode) if node.mode else await settled_mode(context, home)
+    if mode is Mode.OFF:
+        return ALLOW
+    if request.operation == "UPDATE" and run is None:
+        restored = _restored_stamp(request, body) if mode is Mode.ENFORCE else []
+        return Answer("patch", patch=json_patch(body, restored)) if restored else ALLOW
+    return await _admit(context, request, hook, run, mode, home)
+
+
+async def _admit(
+    context: Context, request: Request, hook: Hook, run: Run | None, mode: Mode, home: str
+) -> Answer:
+    starts = hook.runs and request.operation == "CREATE"
+    defaults, missing = await asyncio.gather(
+        options_in(context, home), _missing(context, hook.start_needs if starts else [])
+    )
+    options = defaults.under(hook.body)
+    warnings, refused = list(options.problems), ""
+    if missing and run and options.enabled:
+        refused = await _refusal(context, hook, run, missing)
+    if refused:
+        if request.has_effects:
+            report(context, hook.ref, mode, "HookRefused", refused)
+        if mode is Mode.ENFORCE:
+            return Answer("deny", refusal=refused)
+        warnings.append(f"audit: would refuse {hook.ref}: {refused}")
+    elif missing:
+        warnings.append(
+            f"{hook.ref} is a hook that cannot start until these exist: {', '.join(map(str, missing))}."
+        )
+    if (
+        run
+        and hook.ref.kind == JOB
+        and await examine_live(context.mirror, run.secret, lambda record: record.awaits(hook.ref.name))
+    ):
+        options = options._replace(ttl=None)  # once it had gone, no new Pod of the release would start
+    changes = harden(
+        hook,
+        options,
+        by_argo="argocd" in request.field_manager,
+        uninstalling=run is not None and run.status == "uninstalling",
+        weight=run.weight if run else 0,
+    )
+    if mode is Mode.AUDIT:
+        if changes and not refused:
+            warnings.append(f"audit: would set {' '.join(map(str, changes))} on {hook.ref}.")
+        if changes or refused:
+            return Answer("audit", warnings=tuple(warnings), audit={"hook": warnings[-1]})
+        return Answer("warn" if warnings else "allow", warnings=tuple(warnings))
+    changes = noted(hook.body, changes)
+    if run and options.enabled and text(annotations_of(hook.body), RELEASE_STAMP) != run.release.path:
+        changes.append(annotate(RELEASE_STAMP, run.release.path))
+    if changes:
+        return Answer("patch", warnings=tuple(warnings), patch=json_patch(hook.body, changes))
+    return Answer("warn" if warnings else "allow", warnings=tuple(warnings))
+
+
+async def _run_of(context: Context, request: Request, hook: Hook) -> Run | None:
+    """Anyone can write a record that lists another's hook, so a hook that two releases claim is nobody's."""
+    if "helm" not in request.field_manager.lower() or not hook.events or not context.graph.knows(SECRET):
+        return None
+    try:
+        runs = await runs_of(context.mirror, hook.ref, test=TEST in hook.events)
+    except ClusterError as error:
+        log("hook-unstamped", logging.WARNING, hook=str(hook.ref), cause=str(error))
+        return None
+    if len(runs) > 1:
+        claims = ", ".join(run.release.path for run in runs[:5])
+        log(
+            "hook-unstamped",
+            logging.WARNING,
+            hook=str(hook.ref),
+            cause=f"several releases claim it: {claims}",
+        )
+    return runs[0] if len(runs) == 1 else None
+
+
+def _restored_stamp(request: Request, body: Json) -> list[Change]:
+    """The right to update a hook must not become the right to have it swept. A stamp may only be removed."""
+    stamp = text(annotations_of(body), RELEASE_STAMP)
+    before = text(annotations_of(decode_object(request.old_object)), RELEASE_STAMP) if stamp else ""
+    return [annotate(RELEASE_STAMP, before)] if stamp != before else []
+
+
+async def _missing(context: Context, needs: list[Ref]) -> list[Ref]:
+    """Read live, since Helm has created or deleted them only milliseconds ago."""
+
+    async def is_missing(ref: Ref) -> bool:
+        if not context.graph.knows(ref.kind):
+            return False
+        kind = context.graph.kinds[ref.kind]
+        return await context.api.get(kind, ref.namespace, ref.name, metadata_only=True) is None
+
+    answers = await asyncio.gather(*map(is_missing, needs[:MAX_NEEDS]), return_exceptions=True)
+    return [ref for ref, answer in zip(needs, answers, strict=False) if answer is True]
+
+
+async def _refusal(context: Context, hook: Hook, run: Run, missing: list[Ref]) -> str:
+    found = await examine_live(
+        context.mirror,
+        run.secret,
+        lambda record: refusal(record.chart(), hook, run.release, run.status, missing),
+    )
+    return found or ""

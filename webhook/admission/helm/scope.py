@@ -1,0 +1,34 @@
+"""What the reviews of hooks and of release records share: their namespace's settings, and their reports."""
+
+import logging
+from contextlib import suppress
+
+from webhook.cluster.discovery import NAMESPACES
+from webhook.cluster.errors import ClusterError
+from webhook.graph.modes import namespace_mode, opted_in
+from webhook.graph.names import Mode
+from webhook.graph.refs import Ref, namespace_ref
+from webhook.hooks.options import Options
+from webhook.runtime.context import Context
+from webhook.telemetry.log import log
+
+
+async def settled_mode(context: Context, namespace: str) -> Mode:
+    """A namespace is often created, or labelled, just before the install that follows."""
+    if namespace and not opted_in(namespace_mode(context.graph, namespace)):
+        with suppress(ClusterError):
+            await context.mirror.refresh([namespace_ref(namespace)])
+    return context.effective(namespace_mode(context.graph, namespace))
+
+
+async def options_in(context: Context, namespace: str) -> Options:
+    """The graph keeps no annotations, so the Namespace is read."""
+    defaults = Options(context.settings.hook_ttl_seconds, context.settings.hook_deadline_seconds)
+    body = await context.api.get(NAMESPACES, "", namespace, metadata_only=True)
+    return defaults.under({**body, "kind": "Namespace"}) if body else defaults
+
+
+def report(context: Context, about: Ref, mode: Mode, reason: str, message: str) -> None:
+    """Controllers that run Helm show its warnings to nobody."""
+    log("hook-report", logging.WARNING, reason=reason, object=str(about), mode=mode, message=message)
+    context.events.emit(about, "", reason, f"audit: {message}" if mode is Mode.AUDIT else message)

@@ -1,0 +1,84 @@
+"""Recording an uninstall as it begins: afterwards, neither its record nor its Pods are there to ask."""
+
+import asyncio
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from webhook.cleanup.orphans import read_lease
+from webhook.cleanup.release_pods import MAX_RECORDED, pods_of
+from webhook.cluster.discovery import LEASES
+from webhook.cluster.errors import ApiError
+from webhook.cluster.releases import examine
+from webhook.graph.fields import Json
+from webhook.graph.modes import namespace_mode
+from webhook.graph.names import Mode
+from webhook.graph.node import Revision, Tie
+from webhook.graph.records import Identity, Uninstall
+from webhook.graph.refs import SECRET, Ref
+from webhook.hooks.release.documents import BadRecord
+from webhook.hooks.release.record import ReleaseRecord
+from webhook.profiles.metadata import bare_node
+from webhook.runtime.context import Context
+
+T = TypeVar("T")
+
+# Helm saves the record again for each hook of one attempt.
+SAME_ATTEMPT_SECONDS = 10
+
+
+async def note_uninstall(context: Context, body: Json, user: Identity) -> None:
+    """`body` is the release's Secret. Helm's deletes wait for this, so it makes a single request."""
+    secret = bare_node(SECRET, body)
+    now, known = context.clock(), context.graph.records.get(Uninstall, secret.uid)
+    is_noted = known is not None and known.user == user.name and now - known.at < SAME_ATTEMPT_SECONDS
+    if is_noted or not isinstance(secret.facts, Revision):
+        return
+    [release] = secret.targets(Tie.RECORDS)
+    try:
+        hooks = await examine(context.mirror, body, _hooks_of)
+    except BadRecord:
+        hooks = ()
+    pods, makers = pods_of(context.graph, release)
+
+    def begun(earlier: Uninstall | None) -> Uninstall:
+        # An earlier attempt may have deleted the Pods' owners, and with them every trace of whose they are.
+        return Uninstall(
+            release,
+            secret.uid,
+            user.name,
+            now,
+            pods=_union(pods, earlier.pods if earlier else ()),
+            hooks=hooks,
+            pod_makers=_union(makers, earlier.pod_makers if earlier else ()),
+            leases=earlier.leases if earlier else (),
+            enforced=context.effective(namespace_mode(context.graph, release.namespace)) is Mode.ENFORCE,
+            identity=user,
+        )
+
+    # The Leases are listed meanwhile, while the Pods still hold them, and are added afterwards.
+    _, leases = await asyncio.gather(
+        context.store.update(Uninstall, secret.uid, begun), _leases_of(context, release.namespace, pods)
+    )
+    if leases:
+        add_leases = context.store.update(
+            Uninstall, secret.uid, lambda live: live and replace(live, leases=_union(leases, live.leases))
+        )
+        context.background.start(add_leases, "uninstall-unrecorded", secret=secret.ref.path)
+
+
+async def _leases_of(context: Context, namespace: str, pods: tuple[Ref, ...]) -> tuple[str, ...]:
+    names = {pod.name for pod in pods if pod.namespace == namespace}
+    try:
+        bodies = await context.api.list_all(LEASES, namespace) if names else []
+    except ApiError:  # the sweep says so
+        return ()
+    return tuple(lease.uid for lease in map(read_lease, bodies) if lease.holder in names)
+
+
+def _hooks_of(record: ReleaseRecord) -> tuple[Ref, ...]:
+    return tuple(dict.fromkeys(hook.ref for hook in record.hooks if len("".join(hook.ref)) < 512))
+
+
+def _union(new: tuple[T, ...], old: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(new + old))[:MAX_RECORDED]

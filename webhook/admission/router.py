@@ -1,0 +1,52 @@
+"""The three webhooks, and what each answers when it cannot judge."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from webhook.admission.delete.respond import by_failure_policy, unjudged
+from webhook.admission.delete.review import is_harmless, review_delete
+from webhook.admission.finalizers import Observer
+from webhook.admission.helm.hooks import review_hook
+from webhook.admission.review import ALLOW, Answer, Malformed, Request
+from webhook.cluster.errors import ClusterError
+from webhook.needs.view import OverBudget
+from webhook.runtime.context import Context
+from webhook.telemetry.log import log, log_failure
+
+DELETE, OBSERVE, HOOKS = WEBHOOKS = ("delete", "observe", "hooks")
+
+
+class Reviewer:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._reviews: dict[str, Callable[[Request], Awaitable[Answer]]] = {
+            OBSERVE: Observer(context).review,
+            HOOKS: partial(review_hook, context),
+        }
+
+    async def review(self, webhook: str, request: Request) -> Answer:
+        """Never raises, and always answers within the review's time."""
+        context = self._context
+        if not context.ready:
+            return unjudged("not-ready", "it is still reading the cluster")
+        try:
+            if webhook == DELETE:
+                if request.operation != "DELETE" or is_harmless(context, request):
+                    return ALLOW
+                return await review_delete(context, request)  # it keeps its own time
+            async with asyncio.timeout(context.settings.review_seconds):
+                return await self._reviews[webhook](request)
+        except Malformed as error:
+            return unjudged("malformed", str(error))
+        except (OverBudget, TimeoutError):
+            cause, why = "timeout", "it is too large, or the API server too slow, to judge in time"
+        except ClusterError as error:
+            log("read-failed", logging.WARNING, cause=str(error))
+            cause, why = "api-error", "the API server did not confirm what it rests on"
+        except Exception as error:
+            log_failure("review-failed", error, webhook=webhook)
+            return unjudged("internal-error", "an internal error, which is in its log")
+        log("unjudged", logging.WARNING, webhook=webhook, cause=cause, object=str(request.ref(request.name)))
+        return by_failure_policy(context, request, cause, why) if webhook == DELETE else unjudged(cause, why)

@@ -1,0 +1,1 @@
+"""Deciding what pruneguard may delete itself: deferred deletes, and what a release leaves behind."""

@@ -1,0 +1,135 @@
+"""The checks that every one of pruneguard's own deletes has to pass. When in doubt, the object stays."""
+
+from dataclasses import replace
+
+from webhook.cleanup.deferrals import change_since, claimants_of, deferred_users
+from webhook.cleanup.leftover_hooks import is_inherited, why_hook_stays
+from webhook.cleanup.removal import Purpose, Removal, Result, Status
+from webhook.cleanup.usage import is_busy
+from webhook.formatting.text import listing
+from webhook.graph import refs
+from webhook.graph.graph import Graph
+from webhook.graph.modes import mode_of, namespace_mode
+from webhook.graph.names import Mode
+from webhook.graph.node import Node
+from webhook.graph.records import Deferral
+from webhook.graph.refs import Ref, namespace_ref
+from webhook.needs.view import View
+from webhook.policy.verdict import Delete, judge
+
+MAX_BLOCKERS = 5
+
+
+def objection(view: View, removal: Removal, node: Node | None) -> Result | None:
+    """Why the object may not be deleted now, or None if it may. `node` is the object as last read."""
+    if node is None:
+        kind = removal.target.kind
+        return _unreadable([kind]) if kind in view.graph.unread else Result(Status.GONE)
+    if node.uid != removal.uid:
+        return Result(Status.REPLACED)
+    if node.deleting:
+        return Result(Status.GONE)
+    # What ends a removal comes first: it has to be noticed also while the removal is paused.
+    checks = (_must_stay, _is_wanted, _is_in_other_mode, _rests_on_unread_kinds, _is_needed)
+    return next(filter(None, (check(view, removal, node) for check in checks)), None)
+
+
+def _must_stay(_view: View, _removal: Removal, node: Node) -> Result | None:
+    if node.ref in refs.SYSTEM_NAMESPACE_REFS:
+        return Result(Status.KEPT, "it is a system Namespace")
+    return Result(Status.KEPT, "it is marked to be kept") if node.keep else None
+
+
+def _is_wanted(view: View, removal: Removal, node: Node) -> Result | None:
+    graph = view.graph
+    if removal.deferral:
+        return change_since(view, removal.deferral, node)
+    if claimants := claimants_of(graph, node):
+        return Result(Status.ADOPTED, f"{listing(claimants)} manages it")
+    if removal.purpose is Purpose.SWEEP_LEASE:
+        return Result(Status.ADOPTED, f"it is part of {node.release}") if node.release else None
+    if removal.purpose is Purpose.SWEEP_HOOK and graph.get(removal.release):
+        return Result(Status.WAITING, f"{removal.release} is installed again")
+    if not _is_hook_of_release(graph, removal, node):
+        return Result(Status.KEPT, "nothing on it ties it to the release")
+    reason = why_hook_stays(graph, node)
+    return Result(Status.KEPT, reason) if reason else None
+
+
+def _is_hook_of_release(graph: Graph, removal: Removal, node: Node) -> bool:
+    """Helm's ownership annotations prove nothing here: whoever may patch an object can write them."""
+    if not node.hook:
+        return False
+    if node.release not in (None, removal.release):
+        return removal.listed and node.stamped and is_inherited(graph, node, removal.release)
+    return node.stamped or (removal.listed and node.ref.namespace == removal.release.namespace)
+
+
+def _is_in_other_mode(view: View, removal: Removal, node: Node) -> Result | None:
+    graph, home = view.graph, removal.release.namespace
+    if reason := switched_off(graph, node, removal.release):
+        return Result(Status.PAUSED, reason)
+    if mode_of(graph, node) is Mode.ENFORCE:
+        return None
+    # People delete the release's Namespace next, and cluster-scoped objects had their mode from that.
+    home_has_gone = graph.get(namespace_ref(home)) is None
+    if removal.deferral:
+        # An operator with no mode is deferred for the sake of an enforced tenant.
+        may_go = not removal.deferral.enforced or (home_has_gone and _inherits_mode(graph, node, removal))
+    else:
+        may_go = removal.enforced and home_has_gone and not node.ref.namespace
+    return None if may_go else Result(Status.PAUSED, "it is not opted in")
+
+
+def _inherits_mode(graph: Graph, node: Node, removal: Removal) -> bool:
+    namespace = graph.get(namespace_ref(node.ref.namespace)) if node.ref.namespace else node
+    return namespace is None or (
+        namespace.release is not None and namespace.release.namespace == removal.release.namespace
+    )
+
+
+def switched_off(graph: Graph, node: Node, release: Ref) -> str:
+    """Says so if the object, or the namespace of its release, is set to `off` or `audit`."""
+    if (mode := mode_of(graph, node)) in (Mode.OFF, Mode.AUDIT):
+        return f"its mode is {mode}"
+    if (mode := namespace_mode(graph, release.namespace)) in (Mode.OFF, Mode.AUDIT):
+        return f"the mode of Namespace {release.namespace} is {mode}"
+    return ""
+
+
+def _rests_on_unread_kinds(view: View, removal: Removal, node: Node) -> Result | None:
+    """An object of a kind that cannot be listed is missing from the graph, but may well exist."""
+    kinds = {refs.NAMESPACE, refs.SECRET, *(removal.deferral.kinds if removal.deferral else [refs.POD])}
+    kinds.update(kind for kind, _ in scopes_taken_by(view.graph, node))
+    unread = sorted(kinds & view.graph.unread.keys())
+    return _unreadable(unread) if unread else None
+
+
+def scopes_taken_by(graph: Graph, node: Node) -> list[tuple[str, str]]:
+    """Each kind, with a namespace or "" for all, whose objects go with a Namespace or a CRD."""
+    if isinstance(node.facts, refs.ApiKind):
+        return [(node.facts.kind, "")]
+    if node.ref.kind != refs.NAMESPACE:
+        return []
+    kinds = (kind for kind in tuple(graph.kinds.values()) if kind.namespaced)
+    return [(kind.kind, node.ref.name) for kind in kinds if kind.kind not in refs.UNINDEXED]
+
+
+def _unreadable(kinds: list[str]) -> Result:
+    return Result(Status.WAITING, f"{listing(kinds)} cannot be listed")
+
+
+def _is_needed(view: View, removal: Removal, node: Node) -> Result | None:
+    """Judged as enforce mode would: switching a dependent off does not make its provider safe to delete."""
+    deferral: Deferral | None = removal.deferral
+    if deferral is None and is_busy(view.graph, node):
+        return Result(Status.WAITING, "it is in use")
+    delete = Delete(node, deferral.user, deferral.propagation == "Orphan") if deferral else Delete(node)
+    verdict = judge(replace(view, enforce_all=True), delete)
+    blockers = [hold.dependent.ref for hold in verdict.holds] if verdict.refuses else []
+    if deferral and not (verdict.refuses or node.override):
+        blockers = deferred_users(view, deferral)
+    if not (verdict.refuses or blockers):
+        return None
+    named = tuple(dict.fromkeys(blockers))[:MAX_BLOCKERS]
+    return Result(Status.WAITING, f"it waits for {listing(named or [removal.release])}", named)

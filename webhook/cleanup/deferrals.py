@@ -1,0 +1,168 @@
+"""What a deferred delete meant when the user sent it, and what has changed since."""
+
+from collections.abc import Iterator
+
+from webhook.cleanup.removal import Result, Status
+from webhook.formatting.text import listing
+from webhook.graph import refs
+from webhook.graph.graph import Graph
+from webhook.graph.modes import mode_of
+from webhook.graph.names import Mode
+from webhook.graph.node import Node, Tie
+from webhook.graph.records import Cancellation, Deferral
+from webhook.graph.refs import Ref
+from webhook.graph.releases import release_of
+from webhook.needs.cascade import Cascade
+from webhook.needs.index import Needs
+from webhook.needs.view import View
+from webhook.policy.holds import named_holds
+from webhook.policy.verdict import Verdict
+
+MAX_CONTENTS = 5000  # a ConfigMap holds 1 MiB
+# Kubernetes puts these in every namespace, and puts them back when they are deleted.
+_IN_EVERY_NAMESPACE = {(refs.ACCOUNT, "default"), (refs.CONFIG_MAP, "kube-root-ca.crt")}
+
+
+def deferral_for(verdict: Verdict, user: str, propagation: str, limit_seconds: float) -> Deferral:
+    """The record of a delete whose verdict is `defer`."""
+    view, root, release = verdict.needs.view, verdict.root, verdict.uninstall
+    assert release
+    assert root.release
+    taken = [node.uid for node in verdict.cascade.nodes.values() if node is not root]
+    return Deferral(
+        target=root.ref,
+        uid=root.uid,
+        owner=root.release,
+        release=release.ref,
+        release_uid=release.uid,
+        release_version=release.version,
+        user=user,
+        at=view.now,
+        blockers=tuple(hold.dependent.ref for hold in named_holds(verdict.holds)),
+        kinds=tuple(sorted({edge.source.ref.kind for hold in verdict.holds for edge in hold.need.edges})),
+        propagation=propagation,
+        limit_seconds=limit_seconds,
+        enforced=mode_of(view.graph, root) is Mode.ENFORCE,
+        claimants=tuple(claimants_of(view.graph, root)),
+        contents=tuple(taken) if len(taken) <= MAX_CONTENTS else None,
+    )
+
+
+def claimants_of(graph: Graph, node: Node) -> list[Ref]:
+    """An object's owners, and the deployers that list it or have put their labels on it."""
+    owners = (
+        Ref(owner.kind, node.ref.namespace if _is_namespaced(graph, owner.kind) else "", owner.name)
+        for owner in node.owners
+    )
+    return sorted({*owners, *node.targets(Tie.TRACKED_BY), *graph.holders.get(node.ref)})
+
+
+def _is_namespaced(graph: Graph, kind: str) -> bool:
+    return kind not in graph.kinds or graph.kinds[kind].namespaced
+
+
+def change_since(view: View, deferral: Deferral, node: Node) -> Result | None:
+    """What has happened since the delete was deferred that makes the object, or its contents, wanted."""
+    graph = view.graph
+    if reinstall := _reinstall(graph, deferral):
+        return reinstall
+    if node.release != deferral.owner:
+        return Result(Status.ADOPTED, f"it belongs to {node.release or 'no release'} now")
+    if staying := [ref for ref in claimants_of(graph, node) if _wants_it(graph, deferral, ref)]:
+        return Result(Status.ADOPTED, f"{listing(staying)} manages it now")
+    cascade = Cascade(view, node, orphan=deferral.propagation == "Orphan")
+    if newcomers := sorted(set(_newcomers(graph, deferral, cascade))):
+        return Result(Status.OCCUPIED, f"it would now take {listing(newcomers)} with it")
+    for kept, outcome in _given_up_since(graph, deferral):
+        has_expired = outcome == Status.ABANDONED
+        if kept.ref in cascade and kept.ref != node.ref:
+            return Result(
+                Status.ABANDONED if has_expired else Status.OCCUPIED, f"it would take {kept.ref}, which stays"
+            )
+        if _uses(view, kept, node.ref):
+            return Result(
+                Status.ABANDONED if has_expired else Status.ADOPTED, f"{kept.ref} stays, and uses it"
+            )
+    return None
+
+
+def deferred_users(view: View, deferral: Deferral) -> list[Ref]:
+    """The workloads that use the object and are deferred too. They go first, as they may yet be adopted."""
+    others = (one for one in view.graph.records.all(Deferral) if one.release == deferral.release)
+    workloads = view.find(one.target for one in others if one.target.kind in refs.WORKLOADS)
+    return [one.ref for one in workloads if not one.deleting and _uses(view, one, deferral.target)]
+
+
+def _reinstall(graph: Graph, deferral: Deferral) -> Result | None:
+    release, manifest = graph.get(deferral.release), graph.manifests.get(deferral.release)
+    if release is None or (release.uid == deferral.release_uid and release.deleting):
+        return None
+    if release.deleting:  # if this later uninstall still wants the delete, it defers it afresh
+        return Result(Status.WAITING, f"{release.ref} is being uninstalled once more")
+    if manifest and manifest.uid == release.uid and deferral.target in manifest.members | manifest.kept:
+        return Result(Status.ADOPTED, f"{release.ref} is installed again, and lists it")
+    # The new release may still use it without listing it, as it does under `serviceAccount.create=false`.
+    return Result(Status.UNLISTED, f"{release.ref} is installed again, though without it")
+
+
+def _wants_it(graph: Graph, deferral: Deferral, claimant: Ref) -> bool:
+    """An owner that the object had already does not count, as the user deleted it despite that one."""
+    node = graph.get(claimant)
+    is_deployer = node is not None and bool(node.inventories)
+    return (is_deployer or claimant not in deferral.claimants) and not _is_going(graph, claimant)
+
+
+def _is_going(graph: Graph, ref: Ref) -> bool:
+    node = graph.get(ref)
+    return node is not None and (node.deleting or graph.records.get(Deferral, node.uid) is not None)
+
+
+def _given_up_since(graph: Graph, deferral: Deferral) -> Iterator[tuple[Node, str]]:
+    """The release's objects that stay because their delete was given up, each with that outcome."""
+    for cancellation in graph.records.all(Cancellation):
+        node = graph.get(cancellation.target)
+        is_related = cancellation.release == deferral.release and cancellation.at >= deferral.at
+        if is_related and node and node.uid == cancellation.uid and not _is_going(graph, node.ref):
+            yield node, cancellation.outcome
+
+
+def _uses(view: View, user: Node, target: Ref) -> bool:
+    """Whether an object works with the target, directly or through others: its account's role, say."""
+    needs, seen, queue = Needs(view), {user.ref}, [user]
+    for node in queue:
+        further = needs.uses(node).keys() - seen
+        if target in further and target != user.ref:
+            return True
+        seen |= further
+        # A Service leads on to every workload behind it, which its other users do not depend on.
+        queue += view.find(ref for ref in further if ref.kind != refs.SERVICE)
+    return False
+
+
+def _newcomers(graph: Graph, deferral: Deferral, cascade: Cascade) -> Iterator[Ref]:
+    """What the delete would take that came later, or that someone has since taken over."""
+    before = None if deferral.contents is None else frozenset(deferral.contents)
+    for ref, node in cascade.nodes.items():
+        if node is cascade.root or node.deleting or (ref.kind, ref.name) in _IN_EVERY_NAMESPACE:
+            continue
+        release = next(iter(graph.find(node.targets(Tie.RECORDS))), None) or release_of(graph, node)
+        changed = node.version > deferral.release_version
+        is_new = changed if before is None else node.uid not in before
+        outside = [one for one in claimants_of(graph, node) if one not in cascade]
+        is_wanted = changed and any(_still_claims(graph, node, one) for one in outside)
+        if release and not release.deleting and release.version > deferral.release_version:
+            yield release.ref
+        elif is_wanted or (is_new and not _comes_with_teardown(node, deferral)):
+            yield ref
+
+
+def _still_claims(graph: Graph, node: Node, claimant: Ref) -> bool:
+    """A deployer's labels count although the graph lacks the deployer: it may have been created just now."""
+    may_exist = graph.get(claimant) is not None or claimant in node.targets(Tie.TRACKED_BY)
+    return may_exist and not _is_going(graph, claimant)
+
+
+def _comes_with_teardown(node: Node, deferral: Deferral) -> bool:
+    """Controllers go on replacing what they own, and the uninstall creates its post-delete hooks."""
+    is_own_hook = node.stamped and node.release == deferral.release
+    return bool(node.owners) or is_own_hook or deferral.release in node.targets(Tie.RECORDS)

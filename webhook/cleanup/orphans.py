@@ -1,0 +1,93 @@
+"""Leases and hooks that have outlived what they belonged to."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from webhook.cleanup.usage import has_finished, is_busy, owned_data, users_of
+from webhook.graph import refs
+from webhook.graph.fields import Json, dig, items, resource_version, text, timestamp
+from webhook.graph.graph import Graph
+from webhook.graph.names import HELM_RELEASE_NAME, HELM_RESOURCE_POLICY
+from webhook.graph.node import Node, Tie
+from webhook.graph.refs import Ref
+from webhook.graph.releases import release_of
+from webhook.hooks.release.chart import DISPOSABLE
+
+SYSTEM_NAMESPACES = frozenset({"kube-system", "kube-node-lease", "kube-public"})
+# A Deployment's Pod, a DaemonSet's or Job's, and a StatefulSet's. Other holders may be hosts or anything.
+_POD_NAME = re.compile(r"[a-z0-9.-]+-(?:[bcdfghjklmnpqrstvwxz2456789]{5}|[0-9]+)")
+
+
+class Lease(NamedTuple):
+    ref: Ref
+    uid: str
+    version: int
+    holder: str  # the Pod's name, if a Pod holds it
+    renewed_at: float
+    seconds: float
+    claimed: bool  # an owner or a chart decides when it goes
+
+    @property
+    def expires_at(self) -> float:
+        return self.renewed_at + self.seconds
+
+
+def read_lease(body: Json) -> Lease:
+    """Leader election writes the holder as `<pod>_<uuid>` or `<pod>`."""
+    metadata, seconds = body.get("metadata"), dig(body, "spec", "leaseDurationSeconds")
+    marks = (HELM_RELEASE_NAME, HELM_RESOURCE_POLICY)
+    return Lease(
+        Ref(refs.LEASE, text(metadata, "namespace"), text(metadata, "name")),
+        text(metadata, "uid"),
+        resource_version(body),
+        text(body, "spec", "holderIdentity").partition("_")[0],
+        timestamp(body, "spec", "renewTime") or timestamp(metadata, "creationTimestamp"),
+        seconds if isinstance(seconds, int) else 0,
+        bool(items(metadata, "ownerReferences")) or any(text(metadata, "annotations", key) for key in marks),
+    )
+
+
+def orphaned_leases(leases: Iterable[Json], graph: Graph, now: float) -> list[Lease]:
+    """Those held in the name of a Pod that no longer exists anywhere, and not renewed lately."""
+    if not graph.knows(refs.POD):
+        return []
+    pods = {pod.ref.name for pod in graph.of_kind(refs.POD) if not has_finished(pod)}
+    return [
+        lease
+        for lease in map(read_lease, leases)
+        if lease.ref.namespace not in SYSTEM_NAMESPACES
+        and not lease.claimed
+        and _POD_NAME.fullmatch(lease.holder)
+        and lease.holder not in pods
+        # A holder outside the cluster shows itself only by renewing.
+        and now > min(lease.expires_at, lease.renewed_at + 60)
+    ]
+
+
+def orphaned_hooks(graph: Graph) -> list[Node]:
+    """The hook Jobs, Pods, accounts and RBAC whose release has gone, and that nothing uses.
+
+    A hook that names no release counts only in a namespace where no release or GitOps object has anything.
+    """
+    if not graph.knows(refs.SECRET) or not graph.knows(refs.POD):
+        return []
+    managed = {node.ref.namespace for node in graph.of_kind(refs.RELEASE)}
+    managed |= {ref.namespace for ref in graph.holders.entries}
+    for release in graph.members.entries:
+        members = graph.find(graph.members.get(release))
+        if members and release_of(graph, members[0]):
+            managed |= {node.ref.namespace for node in members}
+
+    def is_orphan(node: Node) -> bool:
+        if not node.hook or node.keep or node.owners or node.deleting or owned_data(graph, node):
+            return False
+        if is_busy(graph, node) or any(users_of(graph, ref) for ref in node.targets(Tie.BINDS)):
+            return False
+        if node.ref.kind in refs.ROLES and not all(map(is_orphan, graph.linked(Tie.USES, node.ref))):
+            return False
+        if node.release is not None:
+            return release_of(graph, node) is None
+        return bool(node.ref.namespace) and node.ref.namespace not in managed
+
+    return [node for kind in sorted(DISPOSABLE) for node in graph.of_kind(kind) if is_orphan(node)]

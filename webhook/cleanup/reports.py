@@ -1,0 +1,55 @@
+"""What pruneguard says about a delete that it has not carried out."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from webhook.cleanup.removal import Removal, Result, Status
+from webhook.formatting.commands import delete_command
+from webhook.formatting.text import printable
+from webhook.graph.graph import Graph
+from webhook.graph.records import Deferral
+from webhook.graph.refs import Ref
+
+# After these, nobody is known to want the object, so deleting it is left to the user.
+YOURS_TO_DELETE = (Status.ABANDONED, Status.UNLISTED)
+
+
+class Event(NamedTuple):
+    about: Ref
+    uid: str
+    reason: str
+    message: str
+
+
+def event_for(graph: Graph, removal: Removal, result: Result) -> Event:
+    """For a removal that has ended and left its object, or for a deferred delete that is overdue."""
+    target, release = removal.target, removal.release
+    if removal.deferral is None:
+        message = f"left after the uninstall of {release}: {target} ({result.reason})"
+        return Event(release, "", "LeftoversKept", printable(message))
+    reason, state = "DeferralCancelled", "is cancelled"
+    if result.status.goes_on:
+        reason, state = "DeferralOverdue", "is overdue"
+    elif result.status is Status.ABANDONED:
+        reason, state = "DeferralAbandoned", "is given up"
+    message = f"The delete of {target}, deferred for {release}, {state}: {result.reason}."
+    if result.status in YOURS_TO_DELETE:
+        message += f" Once nothing needs it, it is yours to delete: {delete_command(graph, target)}"
+    return Event(target, removal.uid, reason, printable(message))
+
+
+def left_to_user(graph: Graph, home: str) -> Iterator[str]:
+    """Lines that name the deletes which nobody carries out once pruneguard has gone from namespace `home`."""
+    deferrals = sorted(graph.records.all(Deferral), key=lambda one: one.at)
+    if deferrals:
+        yield "These deletes are still deferred. Once pruneguard has gone, they are yours to carry out:"
+    for deferral in deferrals:
+        blockers = ", ".join(map(str, deferral.blockers))
+        yield printable(f"  {deferral.target} of {deferral.release}, once these have gone: {blockers}")
+        yield f"    {delete_command(graph, deferral.target)}"
+    yield from unreadable_records(graph, home)
+
+
+def unreadable_records(graph: Graph, home: str) -> Iterator[str]:
+    for name, cause in sorted(graph.records.unreadable.items()):
+        yield printable(f"ConfigMap {home}/{name} may hold a deferred delete, but is ignored: {cause}.")

@@ -1,0 +1,1 @@
+"""`pruneguard cancel`: dropping deferred deletes."""

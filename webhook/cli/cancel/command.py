@@ -1,0 +1,30 @@
+"""The `cancel` command."""
+
+from typing import Annotated
+
+import typer
+
+from webhook.cli import options
+
+
+def cancel(
+    target: options.Target,
+    namespace: options.Namespace = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be cancelled.")] = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    home: options.Home = options.DEFAULT_HOME,
+) -> None:
+    """Drop the deferred delete of an object, or all those of a Helm release.
+
+    The objects stay. It exits with 1 if no such delete is deferred.
+
+    \b
+    Examples:
+      pruneguard cancel release/pixie -n pl
+      pruneguard cancel deployment/olm-operator -n olm
+    """
+    from webhook.cli.cancel.run import cancel_deferrals
+    from webhook.cli.exits import complete
+
+    complete(cancel_deferrals(options.Source(kubeconfig, context, namespace, None, home), target, dry_run))

@@ -1,0 +1,1 @@
+"""`pruneguard lint`: checking manifests with no cluster."""

@@ -1,0 +1,83 @@
+"""What `lint` is given: options, profiles, files and folders."""
+
+import re
+import sys
+from difflib import get_close_matches
+from pathlib import Path
+
+from webhook.cli.exits import BadInput
+from webhook.cli.terminal import Terminal
+from webhook.lint.reading import RENDER_FIRST, ManifestFile, read_manifests
+from webhook.lint.releases import Release, Tree, releases_in
+from webhook.lint.report import RULES
+from webhook.lint.text import MAX_BYTES, BadManifest
+
+STDIN = "<stdin>"
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def known_rules(lists: list[str]) -> set[str]:
+    rules = {rule.strip() for listed in lists for rule in listed.split(",")}
+    for rule in sorted(rules - RULES.keys()):
+        close = get_close_matches(rule, RULES, 1)
+        hint = f"did you mean {close[0]}?" if close else f"the rules are {', '.join(RULES)}"
+        raise BadInput(f"--ignore: there is no rule {rule!r}; {hint}")
+    return rules
+
+
+def check_namespace(namespace: str | None) -> None:
+    if namespace is not None and not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace):
+        raise BadInput(f"--namespace: {namespace!r} is not a valid name for a namespace")
+
+
+def read_releases(arguments: list[str], *, allow_empty: bool) -> list[Release]:
+    names = [STDIN if argument == "-" else argument for argument in arguments]
+    try:
+        releases = list(releases_in([_argument(argument) for argument in dict.fromkeys(arguments)]))
+    except OSError as error:
+        raise BadInput(f"{error.filename or STDIN}: {error.strerror}") from None
+    if not releases and not allow_empty:
+        # Above all in a pipe, where it means that the renderer failed.
+        raise BadInput(f"no Kubernetes objects in {', '.join(names)}")
+    return releases
+
+
+def _argument(argument: str) -> Tree:
+    if argument == "-":
+        return _parse(STDIN, sys.stdin.buffer.read(MAX_BYTES + 1) if sys.stdin else b"")
+    if not argument:
+        raise BadInput("a file name is empty")
+    path = Path(argument)
+    if _is_chart(path):
+        raise BadInput(f"{path}: this is a chart, not manifests; {RENDER_FIRST}")
+    return _folder(path) if path.is_dir() else _file(path)
+
+
+def _is_chart(path: Path) -> bool:
+    return (path / "Chart.yaml").is_file()
+
+
+def _folder(folder: Path) -> Tree:
+    found: list[Tree] = []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_file() and path.suffix.lower() in _SUFFIXES:
+            found.append(_file(path))
+        elif path.is_dir() and _is_chart(path):
+            Terminal(stderr=True).say(f"pruneguard: {path}: passed over, as it is a chart; {RENDER_FIRST}")
+        elif path.is_dir() and not path.is_symlink():
+            found.append(_folder(path))
+    return found
+
+
+def _file(path: Path) -> ManifestFile:
+    with path.open("rb") as file:
+        return _parse(str(path), file.read(MAX_BYTES + 1))
+
+
+def _parse(name: str, content: bytes) -> ManifestFile:
+    try:
+        return read_manifests(name, content)
+    except BadManifest as error:
+        raise BadInput(f"{name}:{error.line}: {error}" if error.line else f"{name}: {error}") from None

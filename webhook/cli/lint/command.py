@@ -1,0 +1,80 @@
+"""`pruneguard lint`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from webhook.cli.options import Profiles
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    SARIF = "sarif"
+
+
+class FailOn(StrEnum):
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def lint(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input.")
+    ],
+    namespace: Annotated[
+        str | None,
+        typer.Option(
+            "--namespace", "-n", metavar="NS", help="For objects that name none. [inferred from references]"
+        ),
+    ] = None,
+    output: Annotated[Format, typer.Option("--output", "-o", help="How to report.")] = Format.TEXT,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="RULE", help="Leave out a rule. Repeat it, or use commas.")
+    ] = None,
+    fail_on: Annotated[
+        FailOn, typer.Option(help="The least severity that gives exit status 1.")
+    ] = FailOn.WARNING,
+    allow_empty: Annotated[
+        bool, typer.Option("--allow-empty", help="Accept input that has no Kubernetes objects.")
+    ] = False,
+    profiles: Profiles = None,
+) -> None:
+    """Check manifests for hooks that cannot run, and uninstalls that cannot finish.
+
+    It needs no cluster. All the input is one release, unless two files define an object differently.
+
+    \b
+    Examples:
+      helm template web ./chart -n shop --include-crds | pruneguard lint -n shop -
+      kustomize build overlays/prod | pruneguard lint -
+      pruneguard lint rendered/ --ignore hook-no-ttl --fail-on error
+      pruneguard lint rendered/ -o sarif > lint.sarif
+
+    Exit status: 0 nothing found; 1 a finding; 2 bad usage or bad input.
+    """
+    from webhook.cli import own_profiles
+    from webhook.cli.exits import BAD_INPUT, FINDING, BadInput, fail
+    from webhook.cli.lint import collect as lint_input
+    from webhook.cli.lint import output as lint_output
+    from webhook.lint.report import check_release
+
+    try:
+        ignored = lint_input.known_rules(ignore or [])
+        lint_input.check_namespace(namespace)
+        catalog = own_profiles.load_catalog(profiles)
+        releases = lint_input.read_releases(paths, allow_empty=allow_empty)
+    except BadInput as error:
+        fail(error, BAD_INPUT)
+    reports = [check_release(release, catalog, namespace or "", ignored) for release in releases]
+    match output:
+        case Format.TEXT:
+            lint_output.print_text(reports)
+        case Format.JSON:
+            lint_output.print_as_json(reports)
+        case Format.SARIF:
+            lint_output.print_as_sarif(reports)
+    severities = {placed.finding.severity for report in reports for placed in report.findings}
+    if "error" in severities or (severities and fail_on is FailOn.WARNING):
+        raise typer.Exit(FINDING)

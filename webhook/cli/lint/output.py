@@ -1,0 +1,148 @@
+"""`lint`'s findings as text, JSON and SARIF."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from urllib.parse import quote
+
+import typer
+
+from webhook import __version__
+from webhook.cli.terminal import Terminal, print_json, ref_json
+from webhook.formatting.text import counted, printable
+from webhook.graph.fields import Json
+from webhook.lint.report import RULES, Placed, Report
+
+_COLOURS = {"error": "red", "warning": "yellow"}
+# GitHub code scanning requires help for each rule. A finding's own fix is more exact.
+_HELP = {
+    "hook-need-missing": "Add the object to the release, or create it first.",
+    "hook-need-late": "Make the object a hook of lower weight.",
+    "hook-need-gone": "Make the object a hook of the same event.",
+    "hook-not-repeatable": "Make the account and its RBAC pre-delete hooks.",
+    "hook-order": "Raise the hook's weight.",
+    "hook-verbs": "Grant the verbs, or pass --wait=false.",
+    "hook-no-ttl": "Set ttlSecondsAfterFinished.",
+    "hook-delete-policy": "Add before-hook-creation to helm.sh/hook-delete-policy.",
+    "binding-role-missing": "Add the role, or correct roleRef.",
+    "binding-account-missing": "Add the account, or correct the subject.",
+    "uninstall-order": "Delete the object in a pre-delete hook, or split the release.",
+    "uninstall-namespace": "Delete the object in a pre-delete hook, or keep the Namespace.",
+    "uninstall-strands": "Remove both objects, or keep both.",
+    "uninstall-finalizer-guess": "If the operator adds a finalizer, delete its objects in a pre-delete hook.",
+}
+# In SARIF's plain text, `[text](target)` is a link and `{0}` is a placeholder.
+_SARIF_ESCAPES = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
+
+
+def print_text(reports: list[Report]) -> None:
+    terminal = Terminal()
+    for placed in _findings(reports):
+        finding, manifest = placed
+        severity = (finding.severity, _COLOURS[finding.severity])
+        terminal.say((f"{manifest.file}:{placed.line}:", "bold"), " ", severity, f" [{finding.rule}]")
+        terminal.say(f"  {finding.message}")
+        terminal.say(f"  Fix: {finding.fix}")
+        if manifest.template:
+            terminal.say((f"  Template: {manifest.template}", "dim"))
+        terminal.say()
+    terminal.say(_summary(reports))
+
+
+def _findings(reports: list[Report]) -> list[Placed]:
+    return [placed for report in reports for placed in report.findings]
+
+
+def _summary(reports: list[Report]) -> str:
+    if not reports:
+        return "No Kubernetes objects to check."
+    counts = Counter(placed.finding.severity for placed in _findings(reports))
+    found = " and ".join(counted(count, severity) for severity, count in sorted(counts.items()))
+    objects = counted(sum(len(report.release.manifests) for report in reports), "object")
+    if len(reports) == 1:
+        scope = f"as one release in namespace {reports[0].namespace}"
+    else:
+        scope = f"as {len(reports)} releases, because {reports[0].release.apart_because}"
+    return f"{found or 'No findings'} in {objects}, checked {scope}."
+
+
+def print_as_json(reports: list[Report]) -> None:
+    document = {
+        "findings": [
+            {
+                "rule": placed.finding.rule,
+                "severity": placed.finding.severity,
+                "file": placed.manifest.file,
+                "line": placed.line,
+                "template": placed.manifest.template or None,
+                "object": ref_json(placed.finding.ref),
+                "message": placed.finding.message,
+                "fix": placed.finding.fix,
+            }
+            for placed in _findings(reports)
+        ],
+        "releases": [
+            {
+                "files": [file.name for file in report.release.files],
+                "namespace": report.namespace,
+                "objects": len(report.release.manifests),
+            }
+            for report in reports
+        ],
+    }
+    print_json(document)
+
+
+def print_as_sarif(reports: list[Report]) -> None:
+    rules = [
+        {
+            "id": rule,
+            "shortDescription": {"text": summary},
+            "fullDescription": {"text": summary},
+            "help": {"text": _HELP[rule]},
+        }
+        for rule, summary in RULES.items()
+    ]
+    widths = {file.name: file.widths for report in reports for file in report.release.files}
+    document = {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [
+            {
+                "tool": {"driver": {"name": "pruneguard", "version": __version__, "rules": rules}},
+                "columnKind": "unicodeCodePoints",
+                "results": [_result(placed, widths[placed.manifest.file]) for placed in _findings(reports)],
+            }
+        ],
+    }
+    typer.echo(json.dumps(document, indent=2))
+
+
+def _uri(name: str) -> str:
+    """GitHub shows no result whose path is a symbolic link, and reads a relative one from the repository."""
+    path = Path(name)
+    if path.is_file():
+        real, here = path.resolve(), Path.cwd().resolve()
+        path = real.relative_to(here) if real.is_relative_to(here) and not path.is_absolute() else real
+    return path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+
+
+def _result(placed: Placed, widths: tuple[int, ...]) -> Json:
+    finding, line = placed.finding, placed.line
+    text = printable(f"{finding.message} {finding.fix}").translate(_SARIF_ESCAPES)
+    region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": widths[line - 1] + 1}
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": list(RULES).index(finding.rule),
+        "level": finding.severity,
+        "message": {"text": text},
+        "locations": [
+            {
+                "physicalLocation": {
+                    "artifactLocation": {"uri": _uri(placed.manifest.file)},
+                    "region": region,
+                },
+                "logicalLocations": [{"fullyQualifiedName": str(finding.ref), "kind": "resource"}],
+            }
+        ],
+    }

@@ -1,0 +1,1 @@
+"""`pruneguard plan`: what a delete takes and breaks, and the safe order."""

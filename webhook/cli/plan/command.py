@@ -1,0 +1,41 @@
+"""The `plan` command."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from webhook.cli import options
+
+
+class PlanFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MERMAID = "mermaid"
+
+
+def plan(
+    target: options.Target,
+    namespace: options.Namespace = None,
+    output: Annotated[
+        PlanFormat, typer.Option("--output", "-o", help="The format of the report.")
+    ] = PlanFormat.TEXT,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    profiles: options.Profiles = None,
+    home: options.Home = options.DEFAULT_HOME,
+) -> None:
+    """Show what a delete takes and breaks, and the safe order.
+
+    It changes nothing, and judges as enforce mode would, whatever the labels.
+    It exits with 1 if the delete would be refused, and with 2 if you may not list enough to tell.
+
+    \b
+    Examples:
+      pruneguard plan ks/acme -n flux-system
+      pruneguard plan release/pixie -n pl -o json
+      pruneguard plan namespace org-acme -o mermaid
+    """
+    from webhook.cli.plan.output import report
+
+    raise typer.Exit(report(options.Source(kubeconfig, context, namespace, profiles, home), target, output))

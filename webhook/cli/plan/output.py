@@ -1,0 +1,139 @@
+"""Making a plan from a live cluster, and giving it as JSON or as a Mermaid diagram."""
+
+from collections.abc import Iterator, Sequence
+
+import typer
+
+from webhook.cli.exits import BAD_INPUT, FINDING, complete
+from webhook.cli.options import Source
+from webhook.cli.own_profiles import load_catalog
+from webhook.cli.plan.text import show_plan
+from webhook.cli.snapshot import Snapshot, connect, locate, not_found
+from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json
+from webhook.formatting.commands import delete_command
+from webhook.formatting.text import printable, tally
+from webhook.graph.fields import Json
+from webhook.graph.refs import Ref
+from webhook.messages.plans import steps_by_hand
+from webhook.messages.way_on import stop_commands
+from webhook.planning.plan import Plan
+from webhook.planning.suspension import Unsuspended
+from webhook.planning.tree import Branch
+from webhook.policy.holds import Hold
+from webhook.policy.verdict import Outcome
+
+# Mermaid draws no diagram of more than 500 edges or 50,000 characters. These leave room for a last line.
+MAX_TREE_EDGES = 400
+MAX_NEEDS_DRAWN = 40
+MAX_TREE_CHARACTERS = 30_000
+MAX_CHARACTERS = 45_000
+
+
+async def read_plan(source: Source, words: Sequence[str], *, resumed: bool = False) -> tuple[Snapshot, Plan]:
+    catalog = Unsuspended(load_catalog(source.profiles)) if resumed else load_catalog(source.profiles)
+    async with connect(source) as api:
+        ref = await locate(api, source, words)
+        snapshot = await Snapshot.take(api, source, catalog, ref)
+        plan = await snapshot.plan(ref)
+    if plan is None:
+        raise not_found(ref)
+    return snapshot, plan
+
+
+def report(source: Source, words: Sequence[str], output: str) -> int:
+    snapshot, plan = complete(read_plan(source, words))
+    if output == "json":
+        print_json({**plan_json(plan), "partial": snapshot.partial()})
+    elif output == "mermaid":
+        typer.echo("\n".join(mermaid(plan, partial=bool(snapshot.partial()))))
+    else:
+        show_plan(Terminal(), plan, snapshot.partial())
+    if plan.outcome is None:
+        return BAD_INPUT
+    return FINDING if plan.outcome is Outcome.DENY else 0
+
+
+def plan_json(plan: Plan) -> Json:
+    return {
+        "root": ref_json(plan.root.ref),
+        "verdict": plan.outcome.value if plan.outcome else "unknown",
+        "takes": [
+            {"object": ref_json(ref), "with": ref_json(by)} for ref, by in sorted(plan.parents.items())
+        ],
+        "breaks": [_need_json(hold) for hold in plan.holds],
+        "suspend": refs_json(node.ref for node in plan.suspensions),
+        "recreated": [
+            {"object": ref_json(one.node.ref), "by": ref_json(one.by.ref)} for one in plan.obstacles
+        ],
+        "byHand": [repair._asdict() for repair in steps_by_hand(plan)],
+        "steps": [
+            {
+                "step": number,
+                "delete": ref_json(step.node.ref),
+                "waitFor": refs_json(node.ref for node in step.dependents),
+                "outside": step.outside,
+                "before": [command for one in step.stop for command in stop_commands(plan.view, one)],
+                "command": delete_command(plan.view.graph, step.node.ref),
+            }
+            for number, steps in enumerate(plan.rounds, 1)
+            for step in steps
+        ],
+    }
+
+
+def _need_json(hold: Hold) -> Json:
+    return {
+        "dependent": ref_json(hold.dependent.ref),
+        "provider": ref_json(hold.provider.ref),
+        "reason": f"{hold.need.relation.reason} {hold.need.edges[0].finalizer}".strip(),
+        "path": refs_json(node.ref for node in hold.chain),
+        "allowedBecause": "overridden" if hold.override else hold.leniency,
+    }
+
+
+def _label(words: str) -> str:
+    """All but plain characters become entities: Mermaid reads quotes, HTML and Markdown in a label."""
+    plain = (c if (c.isascii() and c.isalnum()) or c in " ,./-" else f"#{ord(c)};" for c in printable(words))
+    # Mermaid 11 takes any line with `direction TB` in it for that statement, even between quotes.
+    text = "".join(plain).replace("direction ", "direction#32;")
+    return f'["{text}"]'
+
+
+def _edges(tree: Branch) -> Iterator[tuple[Ref, Ref | str]]:
+    """Level by level, so that a diagram that is cut short keeps its top. Text stands for what is folded."""
+    branches = [tree]
+    for branch in branches:
+        branches += branch.children
+        yield from ((branch.node.ref, child.node.ref) for child in branch.children)
+        if branch.folded:
+            yield branch.node.ref, tally(branch.folded)
+
+
+def mermaid(plan: Plan, *, partial: bool) -> Iterator[str]:
+    ids: dict[Ref, str] = {}
+    numbers = {step.node.ref: number for number, steps in enumerate(plan.rounds, 1) for step in steps}
+
+    def box(ref: Ref) -> str:
+        if ref in ids:
+            return ids[ref]
+        ids[ref] = f"n{len(ids)}"
+        return ids[ref] + _label(f"Step {numbers[ref]} - {ref}" if ref in numbers else str(ref))
+
+    lines = ["flowchart LR", f"  {box(plan.root.ref)}"]
+    for drawn, (ref, below) in enumerate(_edges(plan.tree)):
+        if drawn == MAX_TREE_EDGES or sum(map(len, lines)) > MAX_TREE_CHARACTERS:
+            lines.append(f"  cut{_label('The delete takes more than can be drawn. The text plan has it.')}")
+            break
+        parent = box(ref)
+        child = f"{parent}rest{_label(below)}" if isinstance(below, str) else box(below)
+        lines.append(f"  {parent} --> {child}")
+    pairs = list(dict.fromkeys((hold.dependent.ref, hold.provider.ref) for hold in plan.holds))
+    for drawn, (dependent, provider) in enumerate(pairs):
+        if drawn == MAX_NEEDS_DRAWN or sum(map(len, lines)) > MAX_CHARACTERS:
+            lines.append(f"  more{_label(f'{len(pairs) - drawn} more needs are broken')}")
+            break
+        lines.append(f"  {box(dependent)} -. needs .-> {box(provider)}")
+        lines.append(f"  style {box(provider)} stroke:#d1242f,stroke-width:2px")
+    if partial:
+        lines.append(f"  partial{_label('This answer is partial. Not everything could be read.')}")
+    return iter(lines)

@@ -1,0 +1,127 @@
+"""A plan in words."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from webhook.cli.terminal import MAX_LINES, Piece, Terminal
+from webhook.formatting.text import counted, listing, tally
+from webhook.graph.fields import Json
+from webhook.graph.refs import RELEASE, Ref
+from webhook.messages.plans import steps_by_hand
+from webhook.messages.verdicts import WHY_ALLOWED, cause, describe
+from webhook.messages.way_on import owner_note
+from webhook.needs.cascade import Cascade
+from webhook.planning.order import Step
+from webhook.planning.plan import Plan
+from webhook.planning.proposals import replacing_owners
+from webhook.planning.tree import Branch
+from webhook.policy.holds import Hold
+from webhook.policy.verdict import Outcome
+
+_VERDICTS = {
+    Outcome.ALLOW: ("would allow it", "green"),
+    Outcome.WARN: ("would allow it, with a warning", "yellow"),
+    Outcome.DEFER: ("would let it run, and put off some deletes until it is safe", "yellow"),
+    Outcome.DENY: ("would refuse it", "bold red"),
+}
+
+
+def show_plan(terminal: Terminal, plan: Plan, unread: Sequence[Json]) -> None:
+    verdict, ref = plan.verdict, plan.root.ref
+    others = counted(len(verdict.cascade.nodes) - 1, "other object")
+    terminal.say((f"{'Uninstalling' if ref.kind == RELEASE else 'Deleting'} {ref} takes {others}:", "bold"))
+    marks: dict[Ref, Piece] = {hold.provider.ref: ("  (needed)", "red") for hold in plan.holds}
+    marks |= {hold.dependent.ref: ("  (at risk)", "yellow") for hold in plan.holds}
+    terminal.say(f"  {ref}", marks.get(ref, ""))
+    _show_branch(terminal, plan.tree, marks, "  ")
+    _show_needs(terminal, plan)
+    _show_order(terminal, plan)
+    terminal.say()
+    if plan.outcome is None:
+        terminal.say(("There is no verdict: what you may not read could change it.", "bold yellow"))
+    else:
+        terminal.say("In one delete, enforce mode ", _VERDICTS[plan.outcome], ".")
+    if len(plan.rounds) > 1 and plan.outcome in (Outcome.ALLOW, Outcome.WARN):
+        terminal.say("Where pruneguard does not enforce, only the order above is safe.")
+    terminal.partial(unread)
+
+
+def _show_branch(terminal: Terminal, branch: Branch, marks: dict[Ref, Piece], indent: str) -> None:
+    plain = terminal.console.options.ascii_only
+    tee, corner, bar = ("|- ", "`- ", "|  ") if plain else ("├─ ", "└─ ", "│  ")
+    for child in branch.children:
+        last = child is branch.children[-1] and not branch.folded
+        ref = child.node.ref
+        terminal.say((indent + (corner if last else tee), "dim"), str(ref), marks.get(ref, ""))
+        _show_branch(terminal, child, marks, indent + ("   " if last else bar))
+    if branch.folded:
+        terminal.say((indent + corner + tally(branch.folded), "dim"))
+
+
+def _show_needs(terminal: Terminal, plan: Plan) -> None:
+    by_dependent: dict[Ref, list[Hold]] = {}
+    for hold in plan.holds:
+        by_dependent.setdefault(hold.dependent.ref, []).append(hold)
+    if by_dependent:
+        terminal.heading(f"It breaks the needs of {counted(len(by_dependent), 'object')}:")
+    for first, *rest in list(by_dependent.values())[:MAX_LINES]:
+        terminal.say("  ", (describe(plan.view, first.dependent), "yellow"), f" needs {first.provider.ref}.")
+        for line in cause(first):
+            terminal.say(f"    {line}")
+        if more := [
+            ref for ref in dict.fromkeys(one.provider.ref for one in rest) if ref != first.provider.ref
+        ]:
+            terminal.say(f"    It also needs {listing([f'{ref.short_kind} {ref.name}' for ref in more])}.")
+        if first.override:
+            terminal.say(f"    Allowed by the annotation on {first.override.on}: {first.override.reason}")
+        elif first.leniency:
+            terminal.say(f"    This only warns, because {WHY_ALLOWED[first.leniency]}.")
+    terminal.more("  ", len(by_dependent) - MAX_LINES)
+
+
+def _show_order(terminal: Terminal, plan: Plan) -> None:
+    if steps_by_hand(plan):
+        terminal.heading("First, by hand:")
+    for repair in steps_by_hand(plan):
+        terminal.say("  ", (repair.action, "yellow"))
+        terminal.commands("    ", repair.commands)
+    if not plan.rounds:
+        return
+    terminal.heading("Safe order, as far as you may see:" if plan.may_miss_something else "Safe order:")
+    for obstacle in plan.obstacles:
+        terminal.say("  ", (obstacle.advice, "red"))
+    # Advice to suspend it by hand would lead to a delete that prunes nothing.
+    for node in plan.suspensions:
+        terminal.say(f"  {node.ref} would undo a delete by hand. Use Git, or `pruneguard teardown`,")
+        terminal.say("  which suspends it meanwhile.")
+    for number, steps in enumerate(plan.rounds, 1):
+        # Whoever confirms the plan has to see every delete that they did not ask for.
+        inside = [step for step in steps if not step.outside]
+        shown = [step for step in steps if step.outside] + inside[:MAX_LINES]
+        for step in shown:
+            _show_step(terminal, plan, step, f"  {number}. " if step is shown[0] else "     ")
+        if rest := Counter(step.node.ref.short_kind for step in inside[MAX_LINES:]):
+            terminal.say(f"     Likewise for {tally(rest)}.")
+
+
+def _show_step(terminal: Terminal, plan: Plan, step: Step, prefix: str) -> None:
+    node = step.node
+    if node.deleting:
+        words = f"Wait for {node.ref}, which is being deleted already"
+    else:
+        words = f"{'Uninstall' if node.ref.kind == RELEASE else 'Delete'} {node.ref}"
+    if step.stop:
+        words = f"Scale {listing([one.ref for one in step.stop])} to zero, or it would undo this: {words}"
+    if others := [one.ref for one in step.dependents if one.ref != node.ref]:
+        words += f", and wait for {listing(others)} to go"
+    elif step.dependents and not node.deleting:
+        words += ", and wait for it to go"
+    terminal.say(prefix, f"{words}.")
+    if step.outside and not node.deleting:
+        for owner in replacing_owners(plan.verdict.needs, node):
+            terminal.say(f"     {owner_note(owner)}")
+        along = Counter(ref.short_kind for ref in Cascade(plan.view, node).nodes if ref != node.ref)
+        takes = f" It takes {tally(along)}." if along else ""
+        terminal.say(
+            "     ", (f"OUTSIDE the delete that you asked for, which would leave it.{takes}", "bold red")
+        )

@@ -1,0 +1,1 @@
+"""`pruneguard status`: modes, holds, deferred deletes and leftovers."""

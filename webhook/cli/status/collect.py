@@ -1,0 +1,96 @@
+"""Reading from a live cluster what `status` reports."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from webhook.cli.options import Source
+from webhook.cli.own_profiles import load_catalog
+from webhook.cli.snapshot import Snapshot, connect, not_found
+from webhook.cli.status.deferrals import Deferred, GivenUp, deferred_deletes, given_up_deletes
+from webhook.cli.status.leftovers import Leftover, leftovers
+from webhook.cluster.api import path_of
+from webhook.cluster.discovery import EVENTS
+from webhook.cluster.errors import ApiError
+from webhook.cluster.events import COMPONENT
+from webhook.graph.fields import Json, dig, items, text
+from webhook.graph.modes import mode_of
+from webhook.graph.names import Mode
+from webhook.graph.refs import CONFIG_MAP, LEASE, NAMESPACE, Ref, kind_of, namespace_ref
+from webhook.planning.current_holds import holdings
+from webhook.planning.suspension import Unsuspended
+from webhook.policy.holds import Hold
+
+
+class Refusal(NamedTuple):
+    """One that audit mode has only reported."""
+
+    ref: Ref
+    message: str
+    times: int
+    last_seen: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    registered: bool | None
+    modes: dict[Mode, list[str]]
+    holds: list[Hold]
+    deferred: list[Deferred]
+    given_up: list[GivenUp]
+    unreadable: dict[Ref, str]  # the ConfigMaps whose records cannot be read, and why
+    would_refuse: list[Refusal]
+    leftovers: list[Leftover]
+    partial: list[Json]
+
+
+async def survey(source: Source) -> Survey:
+    catalog = Unsuspended(load_catalog(source.profiles))
+    async with connect(source) as api:
+        snapshot = await Snapshot.take(api, source, catalog)
+        leases = await snapshot.list_unindexed(LEASE)
+        events = await _audit_events(snapshot)
+    graph, only = snapshot.graph, source.namespace
+    if not len(graph):
+        raise ApiError(403, f"you may list nothing, not even in namespace {snapshot.namespace}")
+    if only and graph.knows(NAMESPACE) and graph.get(namespace_ref(only)) is None:
+        raise not_found(namespace_ref(only))
+
+    def wanted(*refs: Ref) -> bool:
+        return not only or any(ref.namespace == only or ref == namespace_ref(only) for ref in refs)
+
+    modes: dict[Mode, list[str]] = {mode: [] for mode in Mode}
+    for node in sorted(graph.of_kind(NAMESPACE), key=lambda node: node.ref):
+        if wanted(node.ref):
+            modes[mode_of(graph, node) or Mode.OFF].append(node.ref.name)
+    holds = (hold for hold in holdings(snapshot.view()) if wanted(hold.dependent.ref, hold.provider.ref))
+    refusals = (refusal for refusal in map(_refusal, events) if wanted(refusal.ref))
+    deferred, given_up = deferred_deletes(snapshot, source.home), given_up_deletes(snapshot)
+    return Survey(
+        snapshot.guarded,
+        modes,
+        sorted(holds, key=lambda hold: (hold.dependent.ref, hold.provider.ref)),
+        [one for one in deferred if wanted(one.deferral.target, one.deferral.release)],
+        [one for one in given_up if wanted(one.cancellation.target, one.cancellation.release)],
+        {Ref(CONFIG_MAP, source.home, name): why for name, why in sorted(graph.records.unreadable.items())},
+        sorted(refusals, key=lambda refusal: refusal.last_seen, reverse=True),
+        sorted(one for one in leftovers(snapshot, leases, catalog.undo) if wanted(one.ref)),
+        snapshot.partial(),
+    )
+
+
+async def _audit_events(snapshot: Snapshot) -> list[Json]:
+    query = {"fieldSelector": f"source={COMPONENT},reason=DeleteWouldBeDenied"}
+    for namespace in ("", snapshot.namespace):
+        with suppress(ApiError):
+            return items(
+                await snapshot.mirror.api.request("GET", path_of(EVENTS, namespace), query=query), "items"
+            )
+    return []
+
+
+def _refusal(event: Json) -> Refusal:
+    about, count = event.get("involvedObject"), dig(event, "count")
+    kind = kind_of(text(about, "apiVersion"), text(about, "kind"))
+    ref = Ref(kind, "" if kind == NAMESPACE else text(about, "namespace"), text(about, "name"))
+    return Refusal(ref, text(event, "message"), count or 1, text(event, "lastTimestamp"))

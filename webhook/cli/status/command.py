@@ -1,0 +1,32 @@
+"""The `status` command."""
+
+from typing import Annotated
+
+import typer
+
+from webhook.cli import options
+
+
+def status(
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", metavar="NS", help="Only this one; by default all.")
+    ] = None,
+    output: options.Output = options.Format.TEXT,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    profiles: options.Profiles = None,
+    home: options.Home = options.DEFAULT_HOME,
+) -> None:
+    """Show modes, holds, deferred deletes and leftovers.
+
+    It changes nothing. It exits with 1 if there are leftovers, records that cannot be read,
+    or deletes that audit mode would have refused.
+
+    \b
+    Examples:
+      pruneguard status
+      pruneguard status -n org-acme -o json
+    """
+    from webhook.cli.status.output import report
+
+    raise typer.Exit(report(options.Source(kubeconfig, context, namespace, profiles, home), output))

@@ -1,0 +1,59 @@
+"""What `status` says of the deletes that pruneguard has deferred, or has given up."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from webhook.cleanup.checks import objection
+from webhook.cleanup.removal import Removal, Status
+from webhook.cleanup.reports import YOURS_TO_DELETE
+from webhook.cli.snapshot import Snapshot
+from webhook.formatting.commands import delete_command, pruneguard_command
+from webhook.graph.records import Cancellation, Deferral
+from webhook.graph.refs import Ref
+from webhook.planning.preview import forecast
+
+
+class Deferred(NamedTuple):
+    deferral: Deferral
+    state: str  # waiting, paused, or due: the leader is about to end it
+    reason: str
+    blockers: tuple[Ref, ...]
+    cancel: str  # the command that drops it
+
+
+class GivenUp(NamedTuple):
+    cancellation: Cancellation
+    command: str | None  # deletes the object, if nobody is known to want or need it
+
+
+def deferred_deletes(snapshot: Snapshot, home: str) -> Iterator[Deferred]:
+    graph, view = snapshot.graph, snapshot.view()
+    for deferral in sorted(graph.records.all(Deferral), key=lambda one: (one.release, one.target)):
+        result = objection(view, Removal.deferred(deferral), graph.get(deferral.target))
+        state, reason = "due", "the leader ends it in a moment, unless it is down or runs with --audit-only"
+        if result and result.status.goes_on:
+            state, reason = result.status, result.reason
+        if snapshot.guarded is False:
+            state, reason = Status.PAUSED, "pruneguard's webhook is not registered"
+        if result and result.status.goes_on and not result.blockers:  # it was not judged, so go by the record
+            blockers = tuple(ref for ref in deferral.blockers if graph.get(ref) or ref.kind in graph.unread)
+        else:
+            blockers = result.blockers if result else ()
+        cancel = pruneguard_command(graph, "cancel", deferral.target, home)
+        yield Deferred(deferral, state, reason, blockers, cancel)
+
+
+def given_up_deletes(snapshot: Snapshot) -> Iterator[GivenUp]:
+    graph = snapshot.graph
+    for cancellation in sorted(graph.records.all(Cancellation), key=lambda one: (one.release, one.target)):
+        node = graph.get(cancellation.target)
+        if node is None and cancellation.target.kind in graph.unread:
+            yield GivenUp(cancellation, None)
+        elif node and node.uid == cancellation.uid and not graph.records.get(Deferral, node.uid):
+            is_free = cancellation.outcome in YOURS_TO_DELETE and not _is_needed(snapshot, node.ref)
+            yield GivenUp(cancellation, delete_command(graph, node.ref) if is_free else None)
+
+
+def _is_needed(snapshot: Snapshot, ref: Ref) -> bool:
+    verdict = forecast(snapshot.view(enforce_all=True), snapshot.graph.find([ref])[0])
+    return bool(verdict.holds or verdict.cautions)

@@ -1,0 +1,49 @@
+"""The leftovers that `status` lists, each with the command that deals with it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
+from webhook.cli.snapshot import Snapshot
+from webhook.formatting.commands import delete_command, merge_patch, pruneguard_command
+from webhook.formatting.text import listing
+from webhook.graph.fields import Json
+from webhook.graph.node import Node
+from webhook.graph.refs import Ref
+from webhook.messages.plans import steps_by_hand
+from webhook.planning.forgotten_prunes import forgotten_by
+
+
+class Leftover(NamedTuple):
+    ref: Ref
+    reason: str
+    command: str
+
+
+def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]) -> Iterator[Leftover]:
+    """`suspended` has the patch that resumes each object which an unfinished teardown has suspended."""
+    graph = snapshot.graph
+    for lease in orphaned_leases(leases, graph, snapshot.view().now):
+        yield Leftover(
+            lease.ref, f"its holder, Pod {lease.holder}, is gone", delete_command(graph, lease.ref)
+        )
+    for node in orphaned_hooks(graph):
+        yield Leftover(node.ref, "a hook whose release is gone", delete_command(graph, node.ref))
+    for node in graph.everything():
+        # Controllers copy labels to what they create and own.
+        if not node.owners and (holder := forgotten_by(graph, node)):
+            yield _forgotten(snapshot, node, holder)
+    for ref, patch in suspended.items():
+        yield Leftover(ref, "suspended by a teardown that has not finished", merge_patch(graph, ref, patch))
+
+
+def _forgotten(snapshot: Snapshot, node: Node, holder: Node) -> Leftover:
+    """Whatever refused the prune would refuse a plain delete too. `teardown` deals with that first."""
+    graph, plan = snapshot.graph, snapshot.plan_of(node)
+    reason = f"{holder.ref} did not prune it, and no longer lists it"
+    if blockers := list(dict.fromkeys(hold.dependent.ref for hold in plan.verdict.holds)):
+        reason += f"; deleting it would strand {listing(blockers)}"
+    reason += ". If it should stay, see that it is in Git"
+    if len(plan.steps) == 1 and not (blockers or steps_by_hand(plan)):
+        return Leftover(node.ref, reason, delete_command(graph, node.ref))
+    return Leftover(node.ref, reason, pruneguard_command(graph, "teardown", node.ref, snapshot.own_namespace))

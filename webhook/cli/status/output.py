@@ -1,0 +1,150 @@
+"""A survey in words, or as JSON."""
+
+from datetime import UTC, datetime
+
+from webhook.cleanup.reports import YOURS_TO_DELETE
+from webhook.cli.exits import FINDING, complete
+from webhook.cli.options import Format, Source
+from webhook.cli.status.collect import Survey, survey
+from webhook.cli.status.deferrals import Deferred, GivenUp
+from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json
+from webhook.formatting.text import listing
+from webhook.graph.fields import Json
+from webhook.graph.names import Mode
+from webhook.graph.refs import Ref
+from webhook.policy.holds import Hold
+
+MAX_ROWS = 40
+_REGISTRATION = {
+    True: ("pruneguard's webhook is registered.", "green"),
+    False: ("pruneguard's webhook is not registered, so no mode has any effect.", "yellow"),
+    None: ("You may not see whether pruneguard's webhook is registered.", "yellow"),
+}
+
+
+def report(source: Source, output: Format) -> int:
+    found = complete(survey(source))
+    if output is Format.JSON:
+        print_json(_as_json(found))
+    else:
+        _show(Terminal(), found)
+    is_left = any(one.cancellation.outcome in YOURS_TO_DELETE for one in found.given_up)
+    return FINDING if found.leftovers or found.would_refuse or found.unreadable or is_left else 0
+
+
+def _time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _as_json(found: Survey) -> Json:
+    return {
+        "registered": found.registered,
+        "namespaces": found.modes,
+        "held": [
+            {
+                "provider": ref_json(hold.provider.ref),
+                "dependent": ref_json(hold.dependent.ref),
+                "mode": hold.mode,
+                "onlyInTeardown": hold.leniency is not None,
+            }
+            for hold in found.holds
+        ],
+        "deferred": [
+            {
+                "object": ref_json(one.deferral.target),
+                "release": ref_json(one.deferral.release),
+                "waitFor": refs_json(one.blockers),
+                "user": one.deferral.user,
+                "since": _time(one.deferral.at),
+                "expires": _time(one.deferral.expires_at),
+                "state": one.state,
+                "reason": one.reason,
+                "cancel": one.cancel,
+            }
+            for one in found.deferred
+        ],
+        "givenUp": [
+            {
+                "object": ref_json(cancellation.target),
+                "release": ref_json(cancellation.release),
+                "outcome": cancellation.outcome,
+                "reason": cancellation.reason,
+                "at": _time(cancellation.at),
+                "command": command,
+            }
+            for cancellation, command in found.given_up
+        ],
+        "unreadableRecords": [
+            {"object": ref_json(ref), "cause": why} for ref, why in found.unreadable.items()
+        ],
+        "wouldRefuse": [
+            {
+                "object": ref_json(one.ref),
+                "message": one.message,
+                "count": one.times,
+                "lastSeen": one.last_seen,
+            }
+            for one in found.would_refuse
+        ],
+        "leftovers": [
+            {"object": ref_json(one.ref), "reason": one.reason, "command": one.command}
+            for one in found.leftovers
+        ],
+        "partial": found.partial,
+    }
+
+
+def _show(terminal: Terminal, found: Survey) -> None:
+    def section(title: str, rows: list[tuple[str, list[str]]], style: str = "") -> None:
+        terminal.heading(f"{title}:{'' if rows else ' none'}")
+        for head, details in rows[:MAX_ROWS]:
+            terminal.say(f"  {head}")
+            for detail in details:
+                terminal.say("    ", (detail, style))
+        terminal.more("  ", len(rows) - MAX_ROWS)
+
+    terminal.say(_REGISTRATION[found.registered])
+    terminal.heading("Namespaces:")
+    for mode, names in found.modes.items():
+        shown = listing(names) if names and (mode is Mode.OFF or len(names) > MAX_ROWS) else ", ".join(names)
+        terminal.say(f"  {mode:<8}{len(names):>4}  {shown}".rstrip())
+    section("Held", _held_rows(found.holds))
+    section("Deferred deletes", [_deferred_row(one) for one in found.deferred])
+    if found.given_up:
+        section("Deletes that were given up", [_given_up_row(one) for one in found.given_up], "cyan")
+    if found.unreadable:
+        rows = [(str(ref), [f"{why}. It may be a deferred delete."]) for ref, why in found.unreadable.items()]
+        section("Records that cannot be read, and are ignored", rows, "yellow")
+    section(
+        "Audit mode would have refused",
+        [(f"{one.ref}, last at {one.last_seen}", one.message.splitlines()[:1]) for one in found.would_refuse],
+    )
+    section("Leftovers", [(f"{one.ref}: {one.reason}", [one.command]) for one in found.leftovers], "cyan")
+    terminal.partial(found.partial)
+
+
+def _deferred_row(deferred: Deferred) -> tuple[str, list[str]]:
+    deferral = deferred.deferral
+    details = [f"from the uninstall of {deferral.release} by {deferral.user}, at {_time(deferral.at)}"]
+    details.append(f"{deferred.state}: {deferred.reason}")
+    details += [f"needed by {ref}" for ref in deferred.blockers if str(ref) not in deferred.reason]
+    details.append(f"to keep it: {deferred.cancel}")
+    return f"{deferral.target}, expires at {_time(deferral.expires_at)}", details
+
+
+def _given_up_row(given_up: GivenUp) -> tuple[str, list[str]]:
+    cancellation, command = given_up
+    head = f"{cancellation.target} of {cancellation.release}, at {_time(cancellation.at)}"
+    return f"{head}: {cancellation.reason}", [command] if command else []
+
+
+def _held_rows(holds: list[Hold]) -> list[tuple[str, list[str]]]:
+    """Dependents that hold the same things share a row, as all of an operator's resources do."""
+    held: dict[tuple[Ref, Mode], list[str]] = {}
+    for hold in holds:
+        note = " (only in a teardown)" if hold.leniency else ""
+        held.setdefault((hold.dependent.ref, hold.mode), []).append(f"{hold.provider.ref}{note}")
+    rows: dict[tuple[Mode, tuple[str, ...]], list[Ref]] = {}
+    for (dependent, mode), providers in held.items():
+        rows.setdefault((mode, tuple(providers)), []).append(dependent)
+    return [(f"for {listing(refs)} ({mode})", list(providers)) for (mode, providers), refs in rows.items()]

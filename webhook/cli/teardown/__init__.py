@@ -1,0 +1,1 @@
+"""`pruneguard teardown`: carrying out a plan."""

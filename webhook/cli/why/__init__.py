@@ -1,0 +1,1 @@
+"""`pruneguard why`: the causes of a deletion that is stuck."""

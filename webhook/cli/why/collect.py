@@ -1,0 +1,119 @@
+"""Gathering from a live cluster what a diagnosis needs."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from webhook.cli.options import Source
+from webhook.cli.own_profiles import load_catalog
+from webhook.cli.snapshot import Snapshot, connect, locate, not_found
+from webhook.cluster.errors import ApiError
+from webhook.cluster.releases import examine_live
+from webhook.diagnosis.causes import arranged, diagnose, suspects
+from webhook.diagnosis.holds import held_deletes
+from webhook.diagnosis.releases import leftover_causes, uninstall_causes, with_way_back
+from webhook.diagnosis.repairs import Cause
+from webhook.diagnosis.symptoms import Symptoms
+from webhook.graph import refs
+from webhook.graph.fields import Json, text
+from webhook.graph.node import PAUSED, Node, Revision, Tie
+from webhook.graph.refs import Ref
+from webhook.graph.releases import annotated
+from webhook.hooks.release.chart import Chart
+from webhook.hooks.release.record import ReleaseRecord
+from webhook.needs.index import Needs
+
+READ_PER_KIND = 2
+MAX_RECORDS = 4
+
+
+@dataclass(frozen=True)
+class Answer:
+    root: Ref
+    state: str  # terminating, uninstalling, live or gone
+    causes: list[Cause]
+    reported: dict[Ref, list[str]]
+    partial: list[Json]
+
+
+async def inquire(source: Source, words: Sequence[str]) -> Answer:
+    catalog = load_catalog(source.profiles)
+    async with connect(source) as api:
+        ref = await locate(api, source, words)
+        snapshot = await Snapshot.take(api, source, catalog, ref)
+        root = await snapshot.find(ref)
+        if root is not None:
+            await snapshot.load_manifests(root)
+        view = snapshot.view()
+        nodes = await _suspects(snapshot, [root] if root else _remnants(snapshot, ref))
+        symptoms = await _symptoms(snapshot, nodes)
+        causes = diagnose(view, nodes, symptoms)
+        for release in (node for node in nodes if node.ref.kind == refs.RELEASE and node.deleting):
+            is_held = any(release.ref in cause.objects for cause in causes)
+            chart = await _chart(snapshot, release.ref)
+            causes += uninstall_causes(view, release, chart, symptoms, is_held=is_held)
+        if ref.kind == refs.RELEASE or (ref.kind == refs.NAMESPACE and root and not root.deleting):
+            causes += leftover_causes(view, ref, await snapshot.list_unindexed(refs.LEASE))
+        causes = with_way_back(view, ref, arranged(causes))
+    if root is None and not causes:
+        raise not_found(ref)
+    going = "uninstalling" if ref.kind == refs.RELEASE else "terminating"
+    state = "gone" if root is None else going if root.deleting else "live"
+    return Answer(ref, state, causes, symptoms.reported, snapshot.partial())
+
+
+async def _suspects(snapshot: Snapshot, starts: list[Node]) -> list[Node]:
+    """Where pruneguard holds a delete for a blocker that is stuck, that blocker has the real cause."""
+    needs = Needs(snapshot.view())
+    nodes = suspects(needs.view, starts)
+    verdicts = held_deletes(needs, nodes) if snapshot.guarded else ()
+    blockers = {hold.dependent.ref: hold.dependent for verdict in verdicts for hold in verdict.holds}
+    await snapshot.read_releases(needs.ancestry.releases_above(blockers.values()))
+    stuck = [node for node in blockers.values() if node.deleting]
+    return suspects(needs.view, [*starts, *stuck]) if stuck else nodes
+
+
+def _remnants(snapshot: Snapshot, ref: Ref) -> list[Node]:
+    """Helm and Flux do not wait for what they delete, so that can be stuck after they have finished."""
+    graph = snapshot.graph
+    if ref.kind == refs.RELEASE:
+        return annotated(graph, ref)
+    return [node for node in graph.everything() if ref in node.targets(Tie.TRACKED_BY)]
+
+
+async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
+    graph, api, view = snapshot.graph, snapshot.mirror.api, snapshot.view()
+    symptoms = Symptoms(guarded=bool(snapshot.guarded), listed_in=snapshot.listed_in)
+    nodes = [node for node in nodes if node.ref.kind not in (refs.RELEASE, refs.SECRET)]
+    stuck = [node for node in nodes if node.deleting]
+    by_kind: dict[str, list[Node]] = {}
+    for node in (*stuck, *(one for one in nodes if PAUSED in one.tags and not one.deleting)):
+        sample = by_kind.setdefault(node.ref.kind, [])
+        if len(sample) < READ_PER_KIND or PAUSED in node.tags:
+            sample.append(node)
+
+    async def read(ref: Ref) -> None:
+        with suppress(ApiError):
+            if body := await api.get(graph.kinds[ref.kind], ref.namespace, ref.name):
+                symptoms.read_stuck(view, ref, body)
+
+    await asyncio.gather(*(read(node.ref) for sample in by_kind.values() for node in sample))
+    if refs.NAMESPACE in by_kind and graph.knows(refs.API_SERVICE):
+        for body in await api.list_all(graph.kinds[refs.API_SERVICE]):
+            symptoms.read_api_service(Ref(refs.API_SERVICE, "", text(body, "metadata", "name")), body)
+    for release in list(dict.fromkeys(node.release for node in stuck if node.release))[:MAX_RECORDS]:
+        if chart := await _chart(snapshot, release):
+            workloads = (ref for ref in chart.objects if ref.kind in refs.WORKLOADS)
+            symptoms.lost_workloads[release] = [ref for ref in workloads if symptoms.is_missing(view, ref)]
+    return symptoms
+
+
+async def _chart(snapshot: Snapshot, release: Ref) -> Chart | None:
+    """From the newest record, which `--keep-history` leaves even after an uninstall."""
+    secrets = snapshot.graph.linked(Tie.RECORDS, release)
+    revisions = {one.facts.number: one for one in secrets if isinstance(one.facts, Revision)}
+    if revisions:
+        with suppress(ApiError):
+            return await examine_live(snapshot.mirror, revisions[max(revisions)], ReleaseRecord.chart)
+    return None

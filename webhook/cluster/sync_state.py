@@ -1,0 +1,62 @@
+"""Which kinds the graph is complete for."""
+
+import asyncio
+import logging
+from collections import Counter
+
+from webhook.cluster.errors import ApiError, ClusterError
+from webhook.graph.refs import UNINDEXED
+from webhook.telemetry import metrics
+from webhook.telemetry.log import log
+
+EXTENSION_TRIES = 4
+LISTED_TRIES = 8
+
+
+class Coverage:
+    def __init__(self, unread: dict[str, str], complete: asyncio.Event) -> None:
+        self.pending: set[str] = set()  # not listed yet
+        self._unread, self._complete = unread, complete
+        self._failures: Counter[str] = Counter()
+
+    def expect(self, kind: str) -> None:
+        self.pending.add(kind)
+        self._unread[kind] = "not listed yet"
+
+    def settle(self, kind: str) -> None:
+        """It has been listed, or is no longer served."""
+        self._unread.pop(kind, None)
+        self._failures.pop(kind, None)
+        self._stop_waiting_for(kind)
+
+    def give_up(self, kind: str, error: ClusterError) -> bool:
+        """Whether this failure makes the kind count as unreadable, until it is listed again."""
+        if not self._is_lasting(kind, error):
+            return False
+        if kind in self.pending or kind not in self._unread:
+            effect = "its objects are not guarded"
+            log("kind-unread", logging.WARNING, kind=kind, cause=str(error), effect=effect)
+        self._unread[kind] = str(error)
+        self._stop_waiting_for(kind)
+        return True
+
+    def _is_lasting(self, kind: str, error: ClusterError) -> bool:
+        refused = isinstance(error, ApiError) and error.code not in (401, 410, 429, 504)
+        self._failures[kind] += refused or kind in self.pending
+        if kind not in self.pending:
+            # An API server that is starting refuses anything for a moment, and the holds must outlast that.
+            return refused and self._failures[kind] >= LISTED_TRIES
+        # An unreachable or busy server says nothing of this kind, so the index is not complete without it.
+        # But an extension whose backend is down can answer like that for ever.
+        return refused or (self._failures[kind] >= EXTENSION_TRIES and _is_extension(kind))
+
+    def _stop_waiting_for(self, kind: str) -> None:
+        if self.pending == {kind}:
+            self._complete.set()
+        self.pending.discard(kind)
+        metrics.UNREAD_KINDS.set(len(self._unread.keys() - UNINDEXED - self.pending))
+
+
+def _is_extension(kind: str) -> bool:
+    group = kind.partition(".")[2]
+    return "." in group and not group.endswith(".k8s.io")

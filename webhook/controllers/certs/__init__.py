@@ -1,0 +1,1 @@
+"""The serving certificate, its CA, and the secret in the registered paths."""

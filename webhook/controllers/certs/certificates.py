@@ -1,0 +1,191 @@
+"""The serving certificate and its CA, kept in one Secret that all replicas share."""
+
+import asyncio
+import logging
+import time
+from base64 import b64decode, b64encode
+from urllib.parse import urlsplit
+
+from webhook.cluster.discovery import MUTATING_WEBHOOKS, NAMESPACES, SECRETS, VALIDATING_WEBHOOKS
+from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.signal import Signal
+from webhook.controllers.certs import pki
+from webhook.controllers.certs.path_secret import PathSecret
+from webhook.controllers.certs.pki import Material, Pair
+from webhook.controllers.registration.webhooks import NAME
+from webhook.graph.fields import Json, items, mapping, text
+from webhook.runtime.context import Context
+from webhook.runtime.loop import on_change
+from webhook.runtime.named_objects import Tracked
+from webhook.telemetry.log import log
+
+SECRET_NAME = "pruneguard-tls"
+FORMAT_ANNOTATION = "pruneguard.io/format-version"
+FORMAT_VERSION = "1"
+# Each API server learns of a new caBundle through a watch of its own.
+PUBLISHED_SECONDS = 5
+RECHECK_SECONDS = 300
+
+
+class Certificates:
+    """A mounted Secret lags by a minute or more, so this one is read through the API."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._settings = context, context.settings
+        self._hosts = {f"{NAME}.{self._settings.namespace}.svc"}
+        if self._settings.register_url:
+            self._hosts.add(urlsplit(self._settings.register_url).hostname or "")
+        self.path_secret = PathSecret()
+        self._changed = Signal()
+        self._secrets = Tracked(
+            context, SECRETS, {SECRET_NAME, self._settings.ca_secret or SECRET_NAME}, self._adopt
+        )
+        self._current = Material()  # the last that could be served
+        self._published: tuple[tuple[bytes, ...], float] = ((), 0.0)
+
+    @property
+    def pair(self) -> Pair:
+        assert self._current.serving, "start() comes first"
+        return self._current.serving
+
+    @property
+    def bundle(self) -> str:
+        """The CAs to trust, as a `caBundle`."""
+        return b64encode(b"".join(self._current.trusted)).decode()
+
+    async def start(self) -> None:
+        """Return once there is a pair to serve."""
+        if self._settings.register_url:
+            await self._create_namespace()
+        await self._secrets.refresh()
+        if self._settings.external_certificate:
+            await self._wait_for_issuer()
+            return
+        self._given_authority()  # a bad one stops start-up, not the next renewal
+        while not pki.serves(self._current.serving, self._hosts, self._context.clock()):
+            await self._step(self._stored(), published=False)
+
+    async def follow(self) -> None:
+        await self._secrets.follow()
+
+    async def rotate(self) -> None:
+        if not self._settings.external_certificate:
+            await on_change("certificates", self._changed, self._rotate)
+
+    async def _create_namespace(self) -> None:
+        api, name = self._context.api, self._settings.namespace
+        try:
+            if not await api.get(NAMESPACES, "", name):
+                await api.create(NAMESPACES, {"metadata": {"name": name}})
+        except ApiError as error:
+            if error.code != 409:
+                raise
+
+    async def _wait_for_issuer(self) -> None:
+        if not self._current.serving:
+            log("certificate-awaited", logging.WARNING, secret=f"{self._settings.namespace}/{SECRET_NAME}")
+        while not self._current.serving:
+            await asyncio.sleep(1)
+            await self._secrets.refresh()
+
+    def _stored(self) -> Material:
+        secret = self._secrets.get(SECRET_NAME)
+        trusted = pki.read_bundle(_field(secret, "ca.crt"))
+        authority = pki.read_pair(trusted[0], _field(secret, "ca.key")) if trusted else None
+        return Material(trusted, authority, _pair_in(secret))
+
+    def _adopt(self) -> None:
+        stored = self._stored()
+        if stored.serving and (stored.trusted or self._settings.external_certificate):
+            self._current = stored
+            self.path_secret.derive_from(stored.serving.key)
+            self._context.mirror.changed.fire()  # wakes the loop that publishes the bundle
+        self._changed.fire()
+
+    def _given_authority(self) -> Pair | None:
+        if not (name := self._settings.ca_secret):
+            return None
+        secret = self._secrets.get(name)
+        pair = _pair_in(secret)
+        if secret is None:
+            problem = "does not exist"
+        elif pair is None:
+            problem = "needs a PEM certificate in tls.crt, and its unencrypted key in tls.key"
+        elif not pki.is_authority(pair):
+            problem = "holds a certificate that is not a CA"
+        elif pair.expires <= self._context.clock():
+            problem = "holds a CA that has expired"
+        else:
+            return pair
+        raise ClusterError(f"--ca-secret: Secret {self._settings.namespace}/{name} {problem}")
+
+    async def _rotate(self) -> float:
+        old = self._stored()
+        if not old.serving or not old.trusted:
+            # Deleted or damaged. What is being served stays in use until a new CA is trusted.
+            signers = tuple(ca for ca in self._current.trusted if pki.signed_by(self.pair, Pair(ca, b"")))
+            old = self._current._replace(authority=None, trusted=signers or self._current.trusted)
+        signer = self._given_authority() or old.authority
+        waiting = bool(signer and old.serving and not pki.signed_by(old.serving, signer))
+        await self._step(old, published=waiting and await self._is_published(old.trusted))
+        return 1 if waiting else RECHECK_SECONDS
+
+    async def _is_published(self, trusted: tuple[bytes, ...]) -> bool:
+        for kind in (VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS):
+            for webhook in items(await self._context.api.get(kind, "", NAME), "webhooks"):
+                if set(trusted) - set(pki.read_bundle(b64decode(text(webhook, "clientConfig", "caBundle")))):
+                    self._published = ((), 0.0)
+                    return False
+        if self._published[0] != trusted:
+            self._published = (trusted, time.monotonic())
+        return time.monotonic() - self._published[1] >= PUBLISHED_SECONDS
+
+    async def _step(self, old: Material, *, published: bool) -> None:
+        given = self._given_authority()
+        new = pki.advance(old, self._hosts, self._context.clock(), published=published, given=given)
+        if given:
+            new = new._replace(authority=None)  # the user's key stays in the user's Secret
+        if new == self._stored():
+            return
+        try:
+            self._secrets.put(await self._write(new))
+        except ApiError as error:
+            replaced = error.code == 404 and self._secrets.get(SECRET_NAME)
+            if error.code != 409 and not replaced:
+                raise
+            await self._secrets.refresh()  # another replica was first, and its pair is as good
+        else:
+            issued = new.serving != old.serving
+            log("certificate-issued" if issued else "ca-bundle-changed", authorities=len(new.trusted))
+
+    async def _write(self, material: Material) -> Json:
+        assert material.serving
+        fields = {
+            "ca.crt": b"".join(material.trusted),
+            "ca.key": material.authority.key if material.authority else b"",
+            "tls.crt": material.serving.chain,
+            "tls.key": material.serving.key,
+        }
+        data = {name: b64encode(value).decode() for name, value in fields.items() if value}
+        old = self._secrets.get(SECRET_NAME)
+        annotations = {FORMAT_ANNOTATION: FORMAT_VERSION, **mapping(old, "metadata", "annotations")}
+        if annotations[FORMAT_ANNOTATION] != FORMAT_VERSION:
+            raise ClusterError(f"Secret {SECRET_NAME} is of a later release's format, and is left as it is")
+        metadata = {
+            **mapping(old, "metadata"),
+            "name": SECRET_NAME,
+            "namespace": self._settings.namespace,
+            "annotations": annotations,
+            "ownerReferences": self._context.store.owners,
+        }
+        body = {"type": "kubernetes.io/tls", **(old or {}), "metadata": metadata, "data": data}
+        write = self._context.api.replace if old else self._context.api.create
+        return await write(SECRETS, body)
+
+
+def _field(secret: Json | None, name: str) -> bytes:
+    return b64decode(text(secret, "data", name))
+
+
+def _pair_in(secret: Json | None) -> Pair | None:
+    return pki.read_pair(_field(secret, "tls.crt"), _field(secret, "tls.key"))

@@ -1,0 +1,139 @@
+"""The one place where pruneguard deletes a user's object: a deferred delete, a hook or a Lease."""
+
+import asyncio
+import logging
+from functools import partial
+
+from webhook.cleanup.checks import objection, scopes_taken_by
+from webhook.cleanup.removal import Purpose, Removal, Result, Status
+from webhook.cleanup.reports import event_for
+from webhook.cleanup.usage import scopes_of_users
+from webhook.cluster.access import may
+from webhook.cluster.releases import listed_by_others, load_manifest
+from webhook.controllers.registration.webhooks import REGISTRATION
+from webhook.graph import refs
+from webhook.graph.node import Node
+from webhook.graph.records import Cancellation, Deferral
+from webhook.graph.refs import namespace_ref
+from webhook.hooks.release.chart import RUNNERS
+from webhook.runtime.context import Context
+from webhook.runtime.judging import with_view
+from webhook.telemetry import metrics
+from webhook.telemetry.log import log
+
+
+class Deleter:
+    def __init__(self, context: Context) -> None:
+        self._context, self._graph, self._mirror = context, context.graph, context.mirror
+
+    @property
+    def switched_off(self) -> str:
+        """Why pruneguard deletes nothing in the whole cluster, or "" if it may."""
+        if self._context.settings.audit_only:
+            return "pruneguard runs with --audit-only"
+        if self._graph.knows(REGISTRATION.kind) and self._graph.get(REGISTRATION) is None:
+            return "pruneguard's webhook is not registered"
+        return ""
+
+    async def check(self, removal: Removal) -> Result | None:
+        """What speaks against the delete, going by memory alone. It is cheap, and may be out of date."""
+        return await self._objection(removal, self._graph.get(removal.target))
+
+    async def delete(self, removal: Removal) -> Result:
+        """Read again all that the checks rest on, and delete the object if it passes them.
+
+        Raises `ClusterError` if a read fails, or if the API server refuses the delete.
+        """
+        node = await self._read(removal)
+        if node is None and removal.purpose is Purpose.SWEEP_LEASE:
+            return Result(Status.GONE)
+        if result := await self._objection(removal, node):
+            return result
+        assert node
+        if result := await self._is_not_ours_to_delete(removal, node):
+            return result
+        # The version catches an adoption that has happened since the read.
+        deleted = await self._context.api.delete(
+            self._graph.kinds[node.ref.kind],
+            *node.ref[1:],
+            uid=node.uid,
+            version=removal.version or node.version,
+            propagation=removal.deferral.propagation if removal.deferral else "Background",
+        )
+        if not deleted:
+            return Result(Status.WAITING, "it has just changed")
+        if removal.deferral is None:
+            metrics.SWEPT.labels(removal.purpose).inc()
+        # The next removal's checks must see this object as going: its Pods still need their account.
+        await self._mirror.refresh([node.ref])
+        return Result(Status.DELETED)
+
+    async def report(self, removal: Removal, result: Result) -> None:
+        """Say that an object is left after all: in the log, in an Event, and in a record for `status`."""
+        context = self._context
+        event = event_for(self._graph, removal, result)
+        log("delete-given-up", logging.WARNING, outcome=result.status, message=event.message)
+        context.events.emit(*event, warning=result.status is not Status.ADOPTED)
+        await context.store.save(
+            Cancellation(
+                removal.target, removal.uid, removal.release, result.status, result.reason, context.clock()
+            )
+        )
+
+    async def _objection(self, removal: Removal, node: Node | None) -> Result | None:
+        result = await with_view(self._context, partial(objection, removal=removal, node=node))
+        if self.switched_off and (result is None or result.status.goes_on):
+            return Result(Status.PAUSED, self.switched_off, result.blockers if result else ())
+        return result
+
+    async def _read(self, removal: Removal) -> Node | None:
+        graph, mirror, target = self._graph, self._mirror, removal.target
+        homes = map(namespace_ref, {target.namespace, removal.release.namespace} - {""})
+        await mirror.refresh([target, REGISTRATION, *homes], self._scopes(removal))
+        node = graph.get(target)
+        if target.kind in refs.UNINDEXED:
+            body = await self._context.api.get(graph.kinds[target.kind], *target[1:], metadata_only=True)
+            node = mirror.node(target.kind, body) if body else None
+        # A reinstall writes its record before its objects, so the record is read after the object.
+        reads = [mirror.refresh([removal.release])]
+        if removal.deferral:
+            reads.append(self._context.store.refresh_one(removal.deferral))
+        await asyncio.gather(*reads)
+        if removal.deferral and (release := graph.get(removal.release)) and not release.deleting:
+            await load_manifest(mirror, removal.release)
+        return node
+
+    def _scopes(self, removal: Removal) -> list[tuple[str, str]]:
+        """The kinds to list, each with its namespace: what may need the object, or go with it."""
+        known = self._graph.get(removal.target)
+        if known is None:
+            return []
+        if removal.deferral is None:
+            return list(scopes_of_users([known]))
+        blockers = [
+            (ref.kind, ref.namespace if ref.kind in RUNNERS else "") for ref in removal.deferral.blockers
+        ]
+        return blockers + scopes_taken_by(self._graph, known)
+
+    async def _is_not_ours_to_delete(self, removal: Removal, node: Node) -> Result | None:
+        """The checks that only the API server can answer."""
+        if removal.deferral:
+            # The API server authorised the user's delete before it asked the webhook.
+            is_current = self._graph.records.get(Deferral, removal.uid) == removal.deferral
+            return None if is_current else Result(Status.WAITING, "its record has just changed")
+        # Marks on an object can be forged by whoever may patch it. The right to delete it cannot.
+        user, kind = removal.user, self._graph.kinds[node.ref.kind]
+        if user is None or not await may(self._context.api, "delete", kind, node.ref, user):
+            return Result(Status.KEPT, "the user who ran Helm may not delete it")
+        if _may_be_shared(removal, node) and await listed_by_others(
+            self._mirror, removal.release, {node.ref}
+        ):
+            return Result(Status.ADOPTED, "another release may list it")
+        return None
+
+
+def _may_be_shared(removal: Removal, node: Node) -> bool:
+    """Releases can share a hook account of a fixed name, and its stamp names only the last of them."""
+    if removal.purpose is Purpose.SWEEP_HOOK:
+        return not node.stamped or node.ref.kind not in RUNNERS
+    return removal.purpose is Purpose.REPLACE_HOOK and not node.stamped

@@ -1,0 +1,101 @@
+"""Reporting the prunes that Flux has forgotten, and dropping records that have served their purpose."""
+
+import logging
+from functools import partial
+
+from webhook.formatting.commands import pruneguard_command
+from webhook.formatting.text import printable
+from webhook.graph.graph import Graph
+from webhook.graph.node import Node
+from webhook.graph.records import Cancellation, Observation, Passage, Refusal
+from webhook.graph.refs import RELEASE, SECRET, Ref
+from webhook.planning.forgotten_prunes import forgotten_by
+from webhook.runtime.context import Context
+from webhook.runtime.loop import on_change
+from webhook.telemetry import metrics
+from webhook.telemetry.log import log
+
+# A record is written before the delete that it is about, and a watch brings the result later still.
+SETTLE_SECONDS = 600
+# How long `pruneguard status` shows a delete that was given up.
+CANCELLATION_SECONDS = 7 * 86400
+
+
+async def keep_house(context: Context) -> None:
+    """For the leader."""
+    reported: set[str] = set()
+    try:
+        await on_change(
+            "housekeeping", context.mirror.changed, partial(tidy_records, context, reported), pause=1
+        )
+    finally:
+        metrics.LEFTOVERS.set(0)
+
+
+async def tidy_records(context: Context, reported: set[str]) -> float | None:
+    if not context.ready:
+        return 1
+    graph, store, now = context.graph, context.store, context.clock()
+    forgotten = set()
+    for refusal in graph.records.all(Refusal):
+        node = _same(graph, refusal.target, refusal.uid)
+        if node and (holder := forgotten_by(graph, node)):
+            forgotten.add(node.uid)
+            if node.uid not in reported:
+                _report(context, node, holder)
+        elif _has_gone(graph, refusal.target, refusal.uid) or _is_past(context, refusal):
+            await store.drop(refusal)
+    reported.clear()
+    reported.update(forgotten)
+    metrics.LEFTOVERS.set(len(forgotten))
+    for passage in graph.records.all(Passage):
+        root = _same(graph, passage.root, passage.uid)
+        never_began = root is not None and not root.deleting and now - passage.at > SETTLE_SECONDS
+        done = all(_has_gone(graph, ref, uid) for uid, ref in passage.covers.items())
+        if never_began or done or now - passage.at > context.settings.defer_limit_seconds:
+            await store.drop(passage)
+    for observation in graph.records.all(Observation):
+        # Its CRD has gone. While an operator is still there, the CRD may be about to come back.
+        workloads = (one.workload for one in observation.controllers)
+        if observation.kind not in graph.kinds and all(_has_gone(graph, ref) for ref in workloads):
+            await store.drop(observation)
+    for cancellation in graph.records.all(Cancellation):
+        is_old = now - cancellation.at > CANCELLATION_SECONDS
+        if is_old or _has_gone(graph, cancellation.target, cancellation.uid):
+            await store.drop(cancellation)
+    return SETTLE_SECONDS
+
+
+def _same(graph: Graph, ref: Ref, uid: str) -> Node | None:
+    node = graph.get(ref)
+    return node if node is not None and node.uid == uid else None
+
+
+def _has_gone(graph: Graph, ref: Ref, uid: str = "") -> bool:
+    """An object of a kind that cannot be listed is missing from the graph, but has not gone."""
+    node = graph.get(ref)
+    if node is None:
+        return (SECRET if ref.kind == RELEASE else ref.kind) not in graph.unread
+    return uid not in ("", node.uid)
+
+
+def _is_past(context: Context, refusal: Refusal) -> bool:
+    graph, source = context.graph, context.graph.get(refusal.source)
+    if source is None:
+        return _has_gone(graph, refusal.source)
+    if refusal.source.kind == RELEASE:
+        return source.version > refusal.attempt
+    is_old = context.clock() - refusal.at > context.settings.defer_limit_seconds
+    return is_old and refusal.target.kind not in graph.unread
+
+
+def _report(context: Context, node: Node, holder: Node) -> None:
+    lines = (
+        f"{holder.ref} was refused the prune of {node.ref}, and will not try again.",
+        "  If a commit removed it by mistake, revert that commit.",
+        "  If it is meant, delete it in a safe order. This shows the plan, and asks first:",
+        f"    {pruneguard_command(context.graph, 'teardown', node.ref, context.settings.namespace)}",
+    )
+    message = "\n".join(map(printable, lines))
+    log("leftover", logging.WARNING, object=str(node.ref), message=message)
+    context.events.emit(node.ref, node.uid, "Leftover", message)

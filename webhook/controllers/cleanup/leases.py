@@ -1,0 +1,70 @@
+"""Removing the Leases that the Pods of an uninstalled release held."""
+
+from collections.abc import Awaitable, Callable
+
+from webhook.cleanup.orphans import SYSTEM_NAMESPACES, Lease, read_lease
+from webhook.cleanup.release_pods import is_pod_of, remaining_pods
+from webhook.cleanup.usage import has_finished
+from webhook.cluster.discovery import LEASES
+from webhook.graph.fields import Json, timestamp
+from webhook.graph.records import Uninstall
+from webhook.graph.refs import POD, Ref
+from webhook.runtime.context import Context
+
+# Leader election renews every two seconds by default, so a holder that is still running shows itself.
+QUIET_SECONDS = 3.0
+
+Remove = Callable[[Ref, str, int], Awaitable[None]]
+
+
+class LeaseSweep:
+    """Of one uninstall. Leases are not watched, so they are listed when its Pods change."""
+
+    def __init__(self, context: Context, remove: Remove) -> None:
+        self._context, self._remove = context, remove
+        self._pods: frozenset[str] | None = None
+        self._suspects: dict[str, tuple[int, float]] = {}  # by UID: its version, and when it is due
+        self._settled: set[str] = set()
+
+    async def step(self, uninstall: Uninstall, pods: frozenset[str]) -> float | None:
+        """`pods` are the UIDs of those that remain. Returns the seconds until a Lease is due, if one is."""
+        namespace, clock = uninstall.release.namespace, self._context.clock
+        if namespace in SYSTEM_NAMESPACES or not (uninstall.pods or uninstall.pod_makers):
+            return None
+        now = clock()
+        if pods != self._pods or any(due <= now for _, due in self._suspects.values()):
+            abandoned = await self._abandoned(uninstall)
+            suspects, quiet_until = {}, clock() + QUIET_SECONDS
+            for lease in abandoned:
+                version, due = self._suspects.get(lease.uid, (lease.version, quiet_until))
+                if version == lease.version and due > now:
+                    suspects[lease.uid] = (version, due)
+                    continue
+                if version == lease.version:
+                    await self._remove(lease.ref, lease.uid, version)
+                self._settled.add(lease.uid)
+            self._pods, self._suspects = pods, suspects
+        return min((max(due - clock(), 0.0) for _, due in self._suspects.values()), default=None)
+
+    async def _abandoned(self, uninstall: Uninstall) -> list[Lease]:
+        """Each Pod is read once, so that its Leases go, and are reported, together."""
+        api, graph, namespace = self._context.api, self._context.graph, uninstall.release.namespace
+        listed = map(read_lease, await api.list_all(LEASES, namespace))
+        leases = [lease for lease in listed if not lease.claimed and lease.uid not in self._settled]
+        if not graph.knows(POD):
+            return []
+        names = {lease.holder for lease in leases if lease.holder and is_pod_of(uninstall, lease.holder)}
+        holders = {name: await api.get(graph.kinds[POD], namespace, name) for name in names}
+        return [lease for lease in leases if self._is_abandoned(uninstall, lease, holders)]
+
+    def _is_abandoned(self, uninstall: Uninstall, lease: Lease, holders: dict[str, Json | None]) -> bool:
+        if not lease.holder:  # a Pod that stops gracefully may give its Lease up
+            return lease.uid in uninstall.leases and not remaining_pods(self._context.graph, uninstall)
+        if lease.holder not in holders:
+            return False
+        pod = holders[lease.holder]
+        if pod is None or has_finished(self._context.mirror.node(POD, pod)):
+            return True
+        # The reinstalled StatefulSet's Pod has the name of the one that last renewed the Lease.
+        created = timestamp(pod, "metadata", "creationTimestamp")
+        return created > lease.renewed_at and created >= int(uninstall.at)

@@ -1,0 +1,242 @@
+"""Clearing what an uninstall leaves behind: its finished hooks, and the Leases of its Pods."""
+
+import logging
+from collections.abc import Iterable
+
+from webhook.cleanup.leftover_hooks import Litter, is_unclaimed, left_by, sort_litter
+from webhook.cleanup.release_pods import is_going, remaining_pods
+from webhook.cleanup.removal import Purpose, Removal, Result, Status
+from webhook.cleanup.usage import has_finished, scopes_of_users
+from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.releases import listed_by_others
+from webhook.controllers.cleanup.deleter import Deleter
+from webhook.controllers.cleanup.leases import LeaseSweep
+from webhook.graph import refs
+from webhook.graph.fields import items, text
+from webhook.graph.modes import mode_of, namespace_mode
+from webhook.graph.names import Mode
+from webhook.graph.node import Node
+from webhook.graph.records import Identity, Uninstall
+from webhook.graph.refs import Ref, namespace_ref
+from webhook.graph.releases import status_of
+from webhook.hooks.release.chart import DELETE_EVENTS, DISPOSABLE, RUNNERS, events_of
+from webhook.runtime.context import Context
+from webhook.runtime.loop import on_change
+from webhook.telemetry import metrics
+from webhook.telemetry.log import log
+
+# The record is stored before Helm's write, which may then never happen.
+UNSTARTED_SECONDS = 60
+RETRY_SECONDS = 3
+MAX_NAMED = 12
+
+
+async def sweep(context: Context) -> None:
+    await on_change("sweep", context.mirror.changed, Sweeps(context).run_once)
+
+
+class Sweeps:
+    """One sweep for each uninstall on record."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._sweeps: dict[str, _Sweep] = {}
+        self._forbidden: set[tuple[str, str]] = set()  # verbs and kinds whose refusal has been reported
+
+    async def run_once(self) -> float | None:
+        """Take each sweep one step further. Returns the seconds until the next step is due, if one is."""
+        context, graph = self._context, self._context.graph
+        # A kind that cannot be read looks empty, and so would every release.
+        if not context.ready or not graph.knows(refs.SECRET) or not graph.knows(refs.POD):
+            return None
+        uninstalls = list(graph.records.all(Uninstall))
+        self._sweeps = {
+            one.uid: self._sweeps.get(one.uid) or _Sweep(context, one, self._forbidden) for one in uninstalls
+        }
+        waits = [await self._sweeps[one.uid].step(one) for one in uninstalls]
+        return min((wait for wait in waits if wait is not None), default=None)
+
+
+class _Sweep:
+    """Of one uninstall. A new leader starts afresh, and finds less to do."""
+
+    def __init__(self, context: Context, uninstall: Uninstall, forbidden: set[tuple[str, str]]) -> None:
+        self._context, self._graph, self._forbidden = context, context.graph, forbidden
+        self._uninstall, self._release = uninstall, uninstall.release
+        self._deleter = Deleter(context)
+        self._leases = LeaseSweep(context, self._remove_lease)
+        self._reasons: dict[Ref, str] = {}
+        self._handled: set[str] = set()
+        self._removed: list[Ref] = []
+        self._reported: set[Ref] = set()
+        self._has_read_hooks = False
+        self._mode = Mode.OFF
+        self._retry_at = 0.0
+
+    async def step(self, uninstall: Uninstall) -> float | None:
+        """Returns the seconds after which it has to run again, even if nothing changes."""
+        clock = self._context.clock
+        if clock() < self._retry_at:
+            return self._retry_at - clock()
+        # The mode is fixed for the step: what audit mode would report is more than enforce mode may delete.
+        self._uninstall, self._mode = uninstall, self._current_mode()
+        try:
+            return await self._advance()
+        except ClusterError as error:
+            # One tenant's trouble must not hold up the other sweeps.
+            metrics.LOOP_FAILURES.labels("sweep").inc()
+            log("sweep-failed", logging.WARNING, release=self._release.path, cause=str(error))
+            self._retry_at = clock() + RETRY_SECONDS
+            return RETRY_SECONDS
+        finally:
+            removed, self._removed = self._removed, []
+            self._say(
+                "Swept", "removed" if self._mode is Mode.ENFORCE else "audit: would remove", map(str, removed)
+            )
+
+    def _current_mode(self) -> Mode:
+        if self._graph.get(namespace_ref(self._release.namespace)) is None:
+            return self._context.effective(Mode.ENFORCE if self._uninstall.enforced else Mode.AUDIT)
+        return self._context.effective(namespace_mode(self._graph, self._release.namespace))
+
+    async def _advance(self) -> float | None:
+        uninstall, context = self._uninstall, self._context
+        release = self._graph.get(self._release)
+        same = release is not None and release.uid == uninstall.uid
+        unstarted = same and release is not None and status_of(release) != "uninstalling"
+        limit = UNSTARTED_SECONDS if unstarted else context.settings.defer_limit_seconds
+        left = uninstall.at + limit - context.clock()
+        if left <= 0:
+            if release is None and self._mode is Mode.ENFORCE:
+                litter = self._litter()
+                for node in (*litter.waiting, *litter.remove):
+                    reason = self._deleter.switched_off or "it is still in use"
+                    await self._deleter.report(self._hook_removal(node), Result(Status.KEPT, reason))
+            await context.store.drop(uninstall)
+            return None
+        if unstarted or (self._mode is Mode.ENFORCE and self._deleter.switched_off):
+            return left
+        if self._mode is Mode.OFF and same:
+            return left  # nothing is swept, but deferral reads the record until the uninstall ends
+        if self._mode is not Mode.OFF:
+            pods = remaining_pods(self._graph, uninstall)
+            due = await self._sweep_leases(frozenset(pod.uid for pod in pods))
+            busy = await self._sweep_hooks() if release is None else same
+            # After a reinstall, the Pods that are not on their way out are the new release's.
+            if busy or due is not None or any(release is None or is_going(self._graph, pod) for pod in pods):
+                return left if due is None else due
+        # This replica's watches may be behind those of the one that stored the record.
+        await context.mirror.refresh([self._release, namespace_ref(self._release.namespace)])
+        now = self._graph.get(self._release)
+        if self._current_mode() is not self._mode or (now and now.uid) != (release and release.uid):
+            return 0
+        await context.store.drop(uninstall)
+        return None
+
+    async def _sweep_leases(self, pods: frozenset[str]) -> float | None:
+        try:
+            return await self._leases.step(self._uninstall, pods)
+        except ApiError as error:
+            self._switch_off("list", refs.LEASE, error)
+            return None
+
+    def _litter(self) -> Litter:
+        left = left_by(self._graph, self._uninstall)
+        litter = sort_litter(self._graph, self._uninstall, left, self._reasons)
+        return litter._replace(remove=[node for node in litter.remove if node.uid not in self._handled])
+
+    async def _sweep_hooks(self) -> bool:
+        """Whether it has to look again."""
+        mirror, litter = self._context.mirror, self._litter()
+        if litter.remove or not self._has_read_hooks:
+            await mirror.refresh(ref for ref in self._uninstall.hooks if ref.kind in DISPOSABLE)
+            left = left_by(self._graph, self._uninstall)
+            hooks = (node.ref for node in left if node.ref.kind in DISPOSABLE)
+            await mirror.refresh(hooks, scopes_of_users(left))
+            left = left_by(self._graph, self._uninstall)
+            await self._find_reasons(left)
+            litter = self._litter()
+            self._has_read_hooks = True
+            for node in (node for node in litter.remove if node in left):
+                if not await self._remove(self._hook_removal(node)):
+                    return True  # a role must stay if its binding does, so the rest is sorted again
+        new = sorted(litter.kept.keys() - self._reported)
+        self._say("LeftoversKept", "left", (f"{ref} ({litter.kept[ref]})" for ref in new))
+        self._reported.update(new)
+        return bool(litter.waiting or self._litter().remove)
+
+    async def _find_reasons(self, left: list[Node]) -> None:
+        """Those to keep a hook that the graph does not show. Audit mode has to report them too."""
+        asked = {
+            node.ref
+            for node in left
+            if is_unclaimed(node, self._release) or node.ref.kind in DISPOSABLE - RUNNERS
+        }
+        shared = await listed_by_others(self._context.mirror, self._release, asked) if asked else set()
+        for node in left:
+            if node.ref in shared:
+                self._reasons[node.ref] = "another release may list it"
+            elif self._mode is Mode.AUDIT and mode_of(self._graph, node) is Mode.OFF:
+                self._reasons[node.ref] = "its mode is off"
+            elif node.ref.kind in RUNNERS and has_finished(node) and await self._is_failed_delete_hook(node):
+                self._reasons[node.ref] = "it is a delete hook that failed"
+
+    async def _is_failed_delete_hook(self, node: Node) -> bool:
+        body = await self._context.api.get(self._graph.kinds[node.ref.kind], *node.ref[1:]) or {}
+        states = [
+            text(one, "type") for one in items(body, "status", "conditions") if text(one, "status") == "True"
+        ]
+        return bool(events_of(body) & DELETE_EVENTS) and "Failed" in (*states, text(body, "status", "phase"))
+
+    def _removal(self, purpose: Purpose, ref: Ref, uid: str) -> Removal:
+        uninstall = self._uninstall
+        user = uninstall.identity or Identity(uninstall.user)
+        return Removal(purpose, ref, uid, self._release, user=user, enforced=uninstall.enforced)
+
+    def _hook_removal(self, node: Node) -> Removal:
+        removal = self._removal(Purpose.SWEEP_HOOK, node.ref, node.uid)
+        return removal._replace(listed=node.ref in self._uninstall.hooks)
+
+    async def _remove_lease(self, ref: Ref, uid: str, version: int) -> None:
+        await self._remove(self._removal(Purpose.SWEEP_LEASE, ref, uid)._replace(version=version))
+
+    async def _remove(self, removal: Removal) -> bool:
+        """Whether the object has gone; in audit mode, whether it would have."""
+        try:
+            audit = self._mode is Mode.AUDIT
+            result = Result(Status.DELETED) if audit else await self._deleter.delete(removal)
+        except ApiError as error:
+            self._switch_off("delete", removal.target.kind, error)
+            result = Result(Status.KEPT, "pruneguard may not delete it")
+        if result.status is Status.WAITING:
+            return False
+        if result.status is Status.PAUSED:  # the uninstall's own mode is enforce, so this will not change
+            result = result._replace(status=Status.KEPT)
+        if result.status.leaves_object:
+            await self._deleter.report(removal, result)
+            self._reasons[removal.target] = result.reason
+            self._reported.add(removal.target)
+            return False
+        self._handled.add(removal.uid)
+        if result.status is Status.DELETED:
+            self._removed.append(removal.target)
+        return True
+
+    def _switch_off(self, verb: str, kind: str, error: ApiError) -> None:
+        """RBAC, or another webhook, has said no. Any other error is worth another try."""
+        if error.code not in (400, 403):
+            raise error
+        if (verb, kind) not in self._forbidden:
+            self._forbidden.add((verb, kind))
+            effect = (
+                f"objects of kind {kind.partition('.')[0]} are not swept, as pruneguard may not {verb} them"
+            )
+            log("sweep-off", logging.WARNING, kind=kind, cause=str(error), effect=effect)
+            self._context.events.emit(self._release, "", "SweepOff", f"{effect}: {error}")
+
+    def _say(self, reason: str, verb: str, objects: Iterable[str]) -> None:
+        if names := list(objects):
+            log("sweep", release=self._release.path, mode=self._mode, action=verb, objects=names)
+            more = f", and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+            message = f"{verb} after the uninstall of {self._release}: {', '.join(names[:MAX_NAMED])}{more}"
+            self._context.events.emit(self._release, "", reason, message, warning=False)

@@ -1,0 +1,1 @@
+"""The webhook configurations, which tell the API server what to send to pruneguard."""

@@ -1,0 +1,159 @@
+"""Keeping the two webhook configurations current: paths, CA bundle, and the webhooks that the server owns."""
+
+import asyncio
+import logging
+
+from webhook.cleanup.usage import users_of
+from webhook.cluster.discovery import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
+from webhook.cluster.errors import ApiError
+from webhook.controllers.certs.certificates import Certificates
+from webhook.controllers.registration import webhooks
+from webhook.controllers.registration.webhooks import NAME, SERVER_OWNED, Links
+from webhook.graph.fields import Json, items, mapping
+from webhook.graph.records import Observation
+from webhook.graph.refs import ACCOUNT, REPLICA_SET, Ref
+from webhook.needs.linked_namespaces import reach
+from webhook.runtime.context import Context
+from webhook.runtime.loop import on_change
+from webhook.runtime.named_objects import Tracked
+from webhook.telemetry import metrics
+from webhook.telemetry.log import log
+
+CONFLICT_TRIES = 5
+# A chart's own Namespace has to be selected before its operator starts to add finalizers.
+PAUSE_SECONDS = 0.05
+_DEFINITIONS = {VALIDATING_WEBHOOKS: webhooks.validating, MUTATING_WEBHOOKS: webhooks.mutating}
+
+
+async def register(context: Context, certs: Certificates) -> None:
+    """Create both configurations for `--register-url`, or point them at it."""
+    for configuration in _configurations(context, certs):
+        await configuration.live.refresh()
+        await configuration.sync(None)
+
+
+async def maintain(context: Context, certs: Certificates) -> None:
+    configurations = _configurations(context, certs)
+
+    links: Links | None = None
+    worked_out_for: object = None
+
+    async def sync() -> None:
+        nonlocal links, worked_out_for
+        graph = context.graph
+        state = (graph.shape, context.mirror.catalog, tuple(graph.records.all(Observation)))
+        if context.ready and state != worked_out_for:
+            links, worked_out_for = await _links(context), state
+        for configuration in configurations:
+            if configuration.live.known:
+                await configuration.sync(links)
+        metrics.REGISTERED.set(all(configuration.live.get(NAME) for configuration in configurations))
+
+    async def wake_when_ready() -> None:
+        await context.mirror.complete.wait()
+        await context.store.complete.wait()
+        context.mirror.changed.fire()
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for configuration in configurations:
+                group.create_task(configuration.live.follow())
+            group.create_task(wake_when_ready())
+            await on_change("registration", context.mirror.changed, sync, pause=PAUSE_SECONDS)
+    finally:
+        metrics.REGISTERED.set(0)
+
+
+async def _links(context: Context) -> Links:
+    catalog, kinds = context.mirror.catalog, context.graph.kinds
+    found = await asyncio.to_thread(reach, context.graph, catalog)
+    served = (kinds[kind] for kind in catalog.root_kinds if kind in kinds)
+    roots = frozenset(f"{kind.group}/{kind.plural}" for kind in served if kind.namespaced)
+    return Links(
+        found.providers | found.inheriting, found.inheriting, roots.difference(webhooks.BUILT_IN_ROOTS)
+    )
+
+
+class _Configuration:
+    def __init__(self, context: Context, certs: Certificates, live: Tracked) -> None:
+        self._context, self._certs, self.live = context, certs, live
+        self._missed = False
+
+    async def sync(self, links: Links | None) -> None:
+        """With no `links`, because the index is not complete yet, those that are registered stay."""
+        for tries_left in reversed(range(CONFLICT_TRIES)):
+            try:
+                return await self._sync(links)
+            except ApiError as error:
+                if error.code not in (404, 409) or not tries_left:
+                    raise
+                await self.live.refresh()
+        return None
+
+    async def _sync(self, links: Links | None) -> None:
+        live, kind = self.live.get(NAME), self.live.kind
+        if live is None and not self._context.settings.register_url:
+            # Deleting the configurations is the off switch.
+            if not self._missed:
+                log("not-registered", logging.WARNING, kind=kind.kind, effect="its reviews do not arrive")
+            self._missed = True
+            return
+        self._missed = False
+        present = items(live, "webhooks")
+        wanted = self._wanted(present, links or webhooks.links_in(present))
+        by_name = {webhook["name"]: webhook for webhook in present}
+        if len(wanted) == len(present) and all(_includes(by_name.get(one["name"]), one) for one in wanted):
+            return
+        # An update, not an apply: that could not remove a webhook whose caBundle a CA injector has applied.
+        # Either way this field manager comes to own only what it changes.
+        api = self._context.api
+        body = (live or {"metadata": {"name": NAME}}) | {"webhooks": wanted}
+        self.live.put(await (api.replace if live else api.create)(kind, body))
+        log("registered", kind=kind.kind, webhooks=[webhook["name"] for webhook in wanted])
+
+    def _wanted(self, present: list[Json], links: Links) -> list[Json]:
+        settings = self._context.settings
+        if settings.register_url:
+            installed = _DEFINITIONS[self.live.kind](settings.namespace, settings.failure_policy)
+        else:
+            installed = [webhook for webhook in present if webhook["name"] not in SERVER_OWNED]
+        installed = [webhook | {"clientConfig": self._client_config(webhook)} for webhook in installed]
+        return [
+            *installed,
+            *webhooks.server_owned(installed, links),
+            *webhooks.for_own_namespace(installed, settings.namespace),
+        ]
+
+    def _client_config(self, webhook: Json) -> Json:
+        settings, config = self._context.settings, dict(mapping(webhook, "clientConfig"))
+        route = f"/{webhooks.route_of(webhook)}"
+        path = f"{route}/{self._certs.path_secret.current}"
+        service = mapping(config, "service")
+        # Replicas of version 0.1.0 answer only the bare route, so that stays until they have gone.
+        keeps_route = service.get("path") == route and _is_rolling_out(self._context)
+        if settings.register_url:
+            config["url"] = settings.register_url + path
+        elif service and not keeps_route:
+            config["service"] = service | {"path": path}
+        if self._certs.bundle and (settings.register_url or not settings.external_certificate):
+            config["caBundle"] = self._certs.bundle
+        return config
+
+
+def _is_rolling_out(context: Context) -> bool:
+    """Whether Pods of more than one ReplicaSet may be running under pruneguard's account."""
+    users = users_of(context.graph, Ref(ACCOUNT, context.settings.namespace, NAME))
+    replica_sets = {owner.uid for pod in users for owner in pod.owners if owner.kind == REPLICA_SET}
+    return not context.ready or len(replica_sets) > 1
+
+
+def _configurations(context: Context, certs: Certificates) -> list[_Configuration]:
+    changed = context.mirror.changed.fire
+    return [_Configuration(context, certs, Tracked(context, kind, {NAME}, changed)) for kind in _DEFINITIONS]
+
+
+def _includes(live: object, wanted: object) -> bool:
+    """The API server adds defaults."""
+    if isinstance(live, dict) and isinstance(wanted, dict):
+        return all(_includes(live.get(key), value) for key, value in wanted.items())
+    return live == wanted

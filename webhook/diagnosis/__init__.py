@@ -1,0 +1,1 @@
+"""Why a deletion is stuck, and how to repair that."""

@@ -1,0 +1,52 @@
+"""Deletions that hang on an API or a webhook whose backend has gone."""
+
+from collections.abc import Iterator
+
+from webhook.diagnosis.repairs import Cause
+from webhook.diagnosis.symptoms import Symptoms
+from webhook.formatting.commands import Repair, delete_command
+from webhook.formatting.text import listing
+from webhook.graph.node import Node, Tie
+from webhook.graph.refs import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Ref
+from webhook.needs.view import View
+
+
+def dead_apis(view: View, namespaces: tuple[Ref, ...], symptoms: Symptoms) -> Iterator[Cause]:
+    for api in view.find(symptoms.unavailable) if namespaces else ():
+        yield Cause(
+            "api-unavailable",
+            namespaces,
+            f"{api.ref} is unavailable ({symptoms.unavailable[api.ref]}). "
+            "No Namespace finishes terminating while an API cannot be listed.",
+            _repairs(view, api, api.targets(Tie.NEEDS)),
+        )
+
+
+def dead_webhooks(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[Cause]:
+    """The graph does not know which requests a webhook matches, so a condition has to name its Service."""
+    said = {
+        node.ref: " ".join(symptoms.reported[node.ref]) for node in stuck if node.ref in symptoms.reported
+    }
+    for registration in view.graph.of_kind(VALIDATING_WEBHOOKS) + view.graph.of_kind(MUTATING_WEBHOOKS):
+        for service in registration.targets(Tie.NEEDS):
+            host = f"//{service.name}.{service.namespace}.svc"
+            if failing := tuple(ref for ref, words in said.items() if host in words):
+                yield Cause(
+                    "webhook-unavailable",
+                    failing,
+                    f"{registration.ref} fails closed, and {service} does not answer it, "
+                    f"so the requests that would finish {listing(failing)} fail.",
+                    _repairs(view, registration, [service]),
+                )
+
+
+def _repairs(view: View, registration: Node, services: list[Ref]) -> tuple[Repair, ...]:
+    backend = f"{services[0]} and the workload behind it" if services else "its server"
+    return (
+        Repair(f"Bring back {backend}."),
+        Repair(
+            "If that was removed for good, delete its registration too.",
+            (delete_command(view.graph, registration.ref),),
+            destructive=True,
+        ),
+    )

@@ -1,0 +1,102 @@
+"""Why a finalizer stays: its controller is gone, stopped, locked out, or merely not done."""
+
+from webhook.diagnosis.repairs import Cause, give_up
+from webhook.diagnosis.symptoms import Symptoms
+from webhook.formatting.commands import Repair, helm, kubectl, shell_word
+from webhook.formatting.text import listing
+from webhook.graph import refs
+from webhook.graph.grants import may_finalize, rules_in
+from webhook.graph.node import Node, Tie, Workload
+from webhook.graph.records import Observation
+from webhook.graph.refs import Ref
+from webhook.needs.finalizers import is_kubernetes_own
+from webhook.needs.index import Needs
+from webhook.needs.view import View
+
+_Fault = tuple[str, str, tuple[Repair, ...]]  # a code, the rest of the sentence, and the repairs
+
+
+def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: Symptoms) -> Cause:
+    """For objects of one kind in one namespace."""
+    view, node = needs.view, nodes[0]
+    workloads, guessed = needs.edges.finalizers.controllers(node, finalizer)
+    subject = "Its controller, going by RBAC," if guessed else "Its controller"
+    fault: _Fault
+    if is_kubernetes_own(finalizer):
+        described = kubectl(view.graph, "describe", node.ref)
+        fault = (
+            "finalizer-pending",
+            "Kubernetes removes it.",
+            (Repair("See what it waits for.", (described,)),),
+        )
+    elif workloads:
+        faults = [_fault_of(needs, node, workload, subject, symptoms) for workload in workloads]
+        fault = next((one for one in faults if one[0] == "finalizer-pending"), faults[0])
+    elif any(kind in view.graph.unread for kind in refs.WORKLOADS):
+        fault = "finalizer-pending", "Its controller is not among the workloads that you may list.", ()
+    else:
+        fault = _gone(needs, node, finalizer, symptoms)
+    code, sentence, repairs = fault
+    held = tuple(one.ref for one in nodes)
+    waits = f"{listing(held)} {'waits' if len(held) == 1 else 'wait'} for the finalizer {finalizer}."
+    return Cause(code, held, f"{waits} {sentence}", (*repairs, *give_up(view.graph, nodes, finalizer)))
+
+
+def _fault_of(needs: Needs, node: Node, workload: Node, subject: str, symptoms: Symptoms) -> _Fault:
+    view, graph = needs.view, needs.view.graph
+    subject = f"{subject} {workload.ref}"
+    parts = workload.targets(Tie.RUNS_AS) + workload.targets(Tie.MOUNTS)
+    if lost := [ref for ref in parts if symptoms.is_missing(view, ref)]:
+        restart = _on_workload(view, workload.ref, "rollout", "restart")
+        repair = Repair(f"Put {listing(lost)} back, and restart the controller.", (restart,))
+        return "provider-missing", f"{subject} has lost {listing(lost)}.", (repair,)
+    kind, account = graph.kinds[node.ref.kind], parts[0]
+    rules = rules_in(needs.edges.finalizers.grants_of(workload), node.ref.namespace)
+    if all(map(graph.knows, refs.ROLES | refs.BINDINGS)) and not may_finalize(rules, kind):
+        resource = f"{kind.plural}.{kind.group}".rstrip(".")
+        repair = Repair(f"Put back the role and binding that let {account} update {resource}.")
+        sentence = f"{subject} runs as {account}, which may neither update nor patch {resource}."
+        return "verb-missing", sentence, (repair,)
+    if isinstance(workload.facts, Workload) and workload.facts.finished:
+        repair = Repair("Scale it up.", (kubectl(graph, "scale", workload.ref, "--replicas=1"),))
+        return "controller-stopped", f"{subject} is scaled to zero.", (repair,)
+    repair = Repair("Wait, or read its log.", (_on_workload(view, workload.ref, "logs"),))
+    return "finalizer-pending", f"{subject} lacks nothing that pruneguard knows of.", (repair,)
+
+
+def _on_workload(view: View, ref: Ref, *verb: str) -> str:
+    target = f"{view.graph.kinds[ref.kind].plural}/{ref.name}"
+    return " ".join(map(shell_word, ["kubectl", "-n", ref.namespace, *verb, target]))
+
+
+def _gone(needs: Needs, node: Node, finalizer: str, symptoms: Symptoms) -> _Fault:
+    view = needs.view
+    releases = [one.release for one in needs.ancestry.ancestors(node).values() if one.release]
+    release = next((ref for ref in releases if (one := view.get(ref)) is None or one.deleting), None)
+    if names := _controller_names(view, node, finalizer):
+        sentence = f"Its controller, {listing(names)}, is not in the cluster."
+    else:
+        sentence = "No workload in the cluster is known to remove it."
+        if manager := symptoms.managers.get((node.ref.kind, finalizer)):
+            sentence += f" It was added by {manager}."
+    repairs = [Repair("Install the controller again until the object has gone, and only then remove it.")]
+    if release is not None:
+        sentence += f" It may have gone with the uninstall of {release}"
+        if lost := symptoms.lost_workloads.get(release):
+            sentence += f", which took {listing(lost)}"
+            manifest = helm(release, "get", "manifest")
+            repairs[0] = Repair(f"{repairs[0].action} The release's record still has it.", (manifest,))
+        sentence += "."
+    else:
+        repairs.insert(0, Repair("If it runs outside the cluster, wait, or read its log there."))
+    return "controller-missing", sentence, tuple(repairs)
+
+
+def _controller_names(view: View, node: Node, finalizer: str) -> list[str]:
+    observation = view.graph.records.get(Observation, Observation.key_for(node.ref.kind, finalizer))
+    if observation is not None and observation.controllers:
+        return [str(seen.workload) for seen in observation.controllers]
+    return [
+        next((name for match in rule.workload for name in match.name), rule.name)
+        for rule in view.catalog.controllers_for(node.ref.kind, finalizer)
+    ]

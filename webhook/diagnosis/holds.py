@@ -1,0 +1,85 @@
+"""Deletions that wait because pruneguard itself holds or has deferred a delete."""
+
+from collections.abc import Iterable, Iterator
+
+from webhook.diagnosis.repairs import Cause
+from webhook.formatting.commands import Repair, delete_command, kubectl_for_all
+from webhook.formatting.text import listing
+from webhook.graph.names import ALLOW_DELETE, REASON_PLACEHOLDER
+from webhook.graph.node import Node
+from webhook.graph.refs import RELEASE, Ref
+from webhook.messages.verdicts import cause as chain_of
+from webhook.messages.verdicts import describe
+from webhook.messages.way_on import Unblocking
+from webhook.needs.index import Needs, may_be_needed
+from webhook.planning.preview import forecast
+from webhook.planning.proposals import Proposals
+from webhook.policy.holds import Hold
+from webhook.policy.verdict import Outcome, Verdict
+
+
+def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:
+    """The verdict on each delete that has been sent, or will be, and that is not let through yet."""
+    view = needs.view
+    for node in nodes:
+        ref = node.ref
+        can_be_refused = ref.kind in view.catalog.root_kinds or may_be_needed(view.graph, view.catalog, ref)
+        route = needs.ancestry.route(node) if can_be_refused else None
+        if route is None or node.deleting != (ref.kind == RELEASE):
+            continue
+        # The members of a release are left to the release's own verdict.
+        if route and (not route[0].node.deleting or route[0].node.ref.kind == RELEASE):
+            continue
+        verdict = forecast(view, node)
+        if verdict.outcome is Outcome.DENY and not verdict.audit:
+            yield verdict
+
+
+def hold_causes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Cause]:
+    """Objects that are held for the same blockers share a cause, as the Secrets of a Cluster do."""
+    alike: dict[tuple[bool, frozenset[Ref]], list[Verdict]] = {}
+    for verdict in held_deletes(needs, nodes):
+        blockers = frozenset(hold.dependent.ref for hold in verdict.holds)
+        alike.setdefault((needs.ancestry.deferred(verdict.root), blockers), []).append(verdict)
+    for (deferred, _), verdicts in alike.items():
+        yield _cause(needs, verdicts, deferred=deferred)
+
+
+def _cause(needs: Needs, verdicts: list[Verdict], *, deferred: bool) -> Cause:
+    view, graph = needs.view, needs.view.graph
+    held = tuple(verdict.root.ref for verdict in verdicts)
+    holds = [hold for verdict in verdicts for hold in verdict.holds]
+    blockers = {hold.dependent.ref: hold.dependent for hold in holds}
+    unblocking = Unblocking(needs, holds)
+    steps = unblocking.steps()
+    # Helm never repeats an uninstall by itself, but a HelmRelease's or an App's controller does.
+    releases = [one for one in view.find(held) if one.ref.kind == RELEASE and not needs.ancestry.holders(one)]
+    again = tuple(delete_command(graph, release.ref) for release in releases)
+    then = ["Then uninstall again."] if again else []
+    go_on = Repair(
+        " ".join([*(step.action for step in steps), *unblocking.notes(), *then]),
+        (*(command for step in steps for command in step.commands), *again),
+        destructive=any(step.destructive for step in steps),
+    )
+    annotation = f"{ALLOW_DELETE}={REASON_PLACEHOLDER}"
+    proposals = Proposals(needs)
+    places = dict.fromkeys(_place_to_override(proposals, hold) for hold in holds)
+    abandon = Repair(
+        f"Or go ahead regardless, and leave the clean-up of {listing(list(blockers))} undone. "
+        f"It counts only with your own reason in place of {REASON_PLACEHOLDER}.",
+        (*kubectl_for_all(graph, "annotate", places, "--overwrite", annotation), *again),
+        destructive=True,
+    )
+    message = (
+        f"pruneguard {'has deferred the delete of' if deferred else 'holds'} {listing(held)} "
+        f"for {listing([describe(view, node) for node in blockers.values()])}. {' '.join(chain_of(holds[0]))}"
+    )
+    return Cause("held", held, message, (go_on, abandon), only_waits=unblocking.only_waits)
+
+
+def _place_to_override(proposals: Proposals, hold: Hold) -> Ref:
+    """The blocker, unless the annotation would stay there and later wave through a delete of far more."""
+    is_root = hold.dependent.ref.kind in proposals.needs.view.catalog.root_kinds
+    if is_root or proposals.is_for_others_object(hold):
+        return hold.need.edges[0].link.target
+    return hold.dependent.ref

@@ -1,0 +1,95 @@
+"""Deletions that hang because a provider has gone: a Secret, an identity, or the Cluster of a Machine."""
+
+from collections.abc import Iterator
+
+from webhook.diagnosis.repairs import Cause, give_up
+from webhook.diagnosis.symptoms import Symptoms
+from webhook.formatting.commands import Repair, merge_patch
+from webhook.formatting.text import listing
+from webhook.graph.node import Node, Relation, Tie, Until
+from webhook.graph.refs import Ref
+from webhook.messages.verdicts import describe
+from webhook.needs.cascade import owned
+from webhook.needs.index import Need, Needs
+from webhook.needs.view import View
+from webhook.needs.wholes import parts_of, whole_of
+
+
+def live_objects_behind(view: View, stuck: list[Node]) -> list[Node]:
+    """The objects that are not being deleted, but whose providers a stuck part uses.
+
+    A Machine drains with its Cluster's kubeconfig, and is shut down with the credentials of the
+    infrastructure object that the Cluster owns.
+    """
+    wholes = view.find(dict.fromkeys(whole for node in stuck for whole in node.targets(Tie.PART_OF)))
+    children = [child for whole in wholes for child in owned(view, whole) if child.targets(Tie.NEEDS)]
+    return [node for node in (*wholes, *children) if not node.deleting]
+
+
+def lost_providers(needs: Needs, node: Node, symptoms: Symptoms) -> Iterator[Cause]:
+    """At most one cause, which names every provider that the object has lost."""
+    view, missing = needs.view, _missing(needs, node, symptoms)
+    if not missing:
+        return
+    need = missing[0]
+    through = "".join(f", which is used by {edge.source.ref}" for edge in reversed(need.edges[1:]))
+    reason = f"{need.relation.reason} {need.edges[0].finalizer}".strip()
+    message = f"{describe(view, node)} has lost {need.provider}{through}, which {reason}."
+    if others := list(dict.fromkeys(one.provider for one in missing if one.provider != need.provider)):
+        message += f" Also missing: {listing(others)}."
+    parts = parts_of(view, node) if whole_of(view, node) == node.ref or not node.deleting else []
+    waiting = [part for part in _parts_that_use(need.relation, node, parts) if part.deleting] or [node]
+    repairs = [*_workarounds(view, need.relation, waiting), _restore(view, need.provider)]
+    repairs.sort(key=lambda repair: repair.destructive)
+    kept = (node.ref, *(part.ref for part in parts if node.deleting or part.deleting))
+    yield Cause("provider-missing", kept, message, (*repairs, *give_up(view.graph, waiting)))
+
+
+def lost_wholes(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[Cause]:
+    """One cause for each whole, such as a Cluster, that went before its parts."""
+    orphans: dict[Ref, list[Node]] = {}
+    for node in stuck:
+        for whole in node.targets(Tie.PART_OF):
+            if symptoms.is_missing(view, whole):
+                orphans.setdefault(whole, []).append(node)
+    for whole, parts in orphans.items():
+        refs = tuple(part.ref for part in parts)
+        message = f"{whole} went before {listing(refs)}, and nothing finalizes parts without their whole."
+        yield Cause("provider-missing", refs, message, (_restore(view, whole), *give_up(view.graph, parts)))
+
+
+def _missing(needs: Needs, node: Node, symptoms: Symptoms) -> list[Need]:
+    view = needs.view
+    declared = [need for need in needs.of(node) if not need.edges[0].finalizer]
+    missing = [need for need in declared if symptoms.is_missing(view, need.provider)]
+    # Of what a whole's parts need, only the first is certain: a managed cluster has no certificates here.
+    first = next((need for need in declared if need.relation.until is Until.PARTS_GONE), None)
+    if not (first and first in missing and _parts_that_use(first.relation, node, parts_of(view, node))):
+        missing = [need for need in missing if need.relation.until is not Until.PARTS_GONE]
+    if not node.deleting and whole_of(view, node) == node.ref:
+        # A live Cluster's Machines come and go without its other providers, such as its ClusterClass.
+        return [need for need in missing if need.relation.until is Until.PARTS_GONE]
+    return missing
+
+
+def _parts_that_use(relation: Relation, dependent: Node, parts: list[Node]) -> list[Node]:
+    kinds = relation.parts_while_deleting if dependent.deleting else ()
+    return [part for part in parts if not kinds or part.ref.kind in kinds]
+
+
+def _workarounds(view: View, relation: Relation, stuck: list[Node]) -> Iterator[Repair]:
+    graph = view.graph
+    for workaround in relation.workarounds:
+        refs = [node.ref for node in stuck if node.ref.kind == workaround.kind]
+        if refs and workaround.version in ("", graph.kinds[workaround.kind].version):
+            commands = tuple(merge_patch(graph, ref, workaround.patch) for ref in refs)
+            yield Repair(workaround.action, commands, workaround.destructive)
+
+
+def _restore(view: View, provider: Ref) -> Repair:
+    if view.terminating(provider.namespace):
+        return Repair(
+            f"{provider} cannot be put back: nothing can be created in a terminating Namespace. "
+            "If a backup has it, use that to clean up by hand."
+        )
+    return Repair(f"Put {provider} back, from a backup or from Git. The deletion then goes on by itself.")

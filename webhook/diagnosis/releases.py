@@ -1,0 +1,147 @@
+"""Why an uninstall has not finished, and what a finished one has left behind."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from operator import attrgetter
+
+from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
+from webhook.cleanup.usage import has_finished
+from webhook.diagnosis.repairs import Cause
+from webhook.diagnosis.symptoms import Symptoms
+from webhook.formatting.commands import Repair, delete_commands, helm, kubectl
+from webhook.formatting.text import listing, tally
+from webhook.graph import refs
+from webhook.graph.fields import Json
+from webhook.graph.node import Node
+from webhook.graph.refs import Ref
+from webhook.hooks.preflight.checks import check_at_install
+from webhook.hooks.release.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
+from webhook.messages.way_back import undo_deferral, undo_uninstall
+from webhook.needs.cascade import contents
+from webhook.needs.index import Needs
+from webhook.needs.view import View
+
+
+def uninstall_causes(
+    view: View, release: Node, chart: Chart | None, symptoms: Symptoms, *, is_held: bool
+) -> list[Cause]:
+    ref = release.ref
+    again = Repair("Run the uninstall again, if it is not still running.", (helm(ref, "uninstall"),))
+    skip = Repair(
+        "Or uninstall without the hooks, and do their work by hand.",
+        (helm(ref, "uninstall", "--no-hooks"),),
+        destructive=True,
+    )
+    if faults := list(_hook_faults(view, ref, chart, symptoms)) if chart else []:
+        return [fault._replace(repairs=(*fault.repairs, again, skip)) for fault in faults]
+    # Helm saves a hook as running just before it creates it, and does not save its failure.
+    hooks = [hook for hook in chart.hooks if hook.runs and hook.events & DELETE_EVENTS] if chart else []
+    if hook := max(
+        (one for one in hooks if one.running_since), key=attrgetter("running_since"), default=None
+    ):
+        return [_unfinished_hook(view, hook, symptoms, again, skip)]
+    if is_held:
+        return []
+    left = [node.ref for node in contents(view, release)]
+    message = "The uninstall was interrupted, or a delete was refused."
+    if left:
+        message += f" Still there: {listing(left)}."
+    return [Cause("uninstall-unfinished", (ref, *left), message, (again,))]
+
+
+def _unfinished_hook(view: View, hook: Hook, symptoms: Symptoms, again: Repair, skip: Repair) -> Cause:
+    node, repairs = view.get(hook.ref), [again, skip]
+    if node is not None:
+        repairs.insert(0, Repair("See what it does.", (kubectl(view.graph, "describe", hook.ref),)))
+    if node is not None and has_finished(node):
+        state = "has ended, but the uninstall has not."
+    elif symptoms.is_missing(view, hook.ref):
+        state = "did not finish, and has been deleted."
+        if "hook-failed" in hook.policies:
+            state += " Its policy hook-failed makes Helm delete it when it fails or times out."
+        repairs[0] = again._replace(action="Run the uninstall again, and read the hook's log meanwhile.")
+    else:
+        state = "has not finished."
+    return Cause("hook-unfinished", (hook.ref,), f"The hook {hook.ref} {state}", tuple(repairs))
+
+
+def with_way_back(view: View, about: Ref, causes: list[Cause]) -> list[Cause]:
+    """Adds, as the first repair, how to get back from an uninstall that was a mistake."""
+    needs, asked = Needs(view), view.get(about)
+    if about.kind == refs.RELEASE and asked is not None and asked.deleting:
+        return _with_first_repair(causes, 0, undo_uninstall(needs, asked))
+    held = {
+        node.ref: position
+        for position, cause in enumerate(causes)
+        for node in view.find(cause.objects)
+        if cause.code == "held" and needs.ancestry.deferred(node)
+    }
+    if not held:
+        return causes
+    cancel = undo_deferral(view, [about] if about.kind == refs.RELEASE else held)
+    return _with_first_repair(causes, min(held.values()), cancel)
+
+
+def _with_first_repair(causes: list[Cause], position: int, repair: Repair) -> list[Cause]:
+    return [
+        cause._replace(repairs=(repair, *cause.repairs)) if at == position else cause
+        for at, cause in enumerate(causes)
+    ]
+
+
+def _hook_faults(view: View, release: Ref, chart: Chart, symptoms: Symptoms) -> Iterator[Cause]:
+    for hook in (hook for hook in chart.hooks if hook.runs and PRE_DELETE in hook.events):
+        regular = (ref for ref in chart.needs(hook) if ref in chart.objects and not chart.hooks_at(ref))
+        lost = [ref for ref in regular if symptoms.is_missing(view, ref)]
+        if not lost:
+            continue
+        if len(lost) == 1 and lost[0].kind == refs.ACCOUNT:
+            repair = Repair("Create the account again.", (kubectl(view.graph, "create", lost[0]),))
+        else:
+            manifest = helm(release, "get", "manifest")
+            repair = Repair(f"Apply {listing(lost)} again, from the release's manifest.", (manifest,))
+        message = f"The pre-delete hook {hook.ref} has lost {listing(lost)}, and cannot run without that."
+        yield Cause("provider-missing", (hook.ref,), message, (repair,))
+    for finding in dict.fromkeys(check_at_install(chart, frozenset(), chart, view.graph)):
+        if finding.severity == "error":
+            code = "verb-missing" if finding.rule == "hook-verbs" else "hook-broken"
+            yield Cause(code, (finding.ref,), finding.message, (Repair(finding.fix),))
+
+
+def leftover_causes(view: View, about: Ref, leases: list[Json]) -> Iterator[Cause]:
+    """In a release's namespace, or in a Namespace. Neither Leases nor plain hooks name their release."""
+    graph = view.graph
+    is_release = about.kind == refs.RELEASE
+    namespace = about.namespace if is_release else about.name
+    # Whoever asks has just seen a Pod fail to lead, so there is no waiting for the Leases to run out.
+    stale = [one for one in orphaned_leases(leases, graph, math.inf) if one.ref.namespace == namespace]
+    if stale:
+        held = tuple(lease.ref for lease in stale)
+        holders = listing(sorted({lease.holder for lease in stale}))
+        wait = max(lease.expires_at for lease in stale) - view.now
+        patience = (Repair(f"Wait {wait:.0f} s, until the last has run out."),) if wait >= 1 else ()
+        yield Cause(
+            "lease-left",
+            held,
+            f"The holder of {listing(held)} no longer exists: Pod {holders}. "
+            "A new Pod cannot lead until it has taken over.",
+            (*patience, _removal(view, "Delete them. The next leader creates its own.", held)),
+        )
+    hooks = tuple(
+        node.ref
+        for node in orphaned_hooks(graph)
+        if (node.release == about if is_release and node.release else node.ref.namespace == namespace)
+    )
+    if hooks:
+        yield Cause(
+            "hook-left",
+            hooks,
+            f"Helm does not delete hooks, so these have outlived their release: "
+            f"{tally(Counter(ref.short_kind for ref in hooks))} ({listing(hooks)}).",
+            (_removal(view, "Save any logs that you need, and delete them.", hooks),),
+        )
+
+
+def _removal(view: View, action: str, objects: tuple[Ref, ...]) -> Repair:
+    return Repair(action, delete_commands(view.graph, objects), destructive=True)

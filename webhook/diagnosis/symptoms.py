@@ -1,0 +1,69 @@
+"""What a diagnosis uses beyond the graph: the parts of live objects that slim nodes leave out."""
+
+from dataclasses import dataclass, field
+
+from webhook.formatting.commands import kubectl, merge_patch
+from webhook.graph.fields import Json, dig, items, mapping, text
+from webhook.graph.node import PAUSED
+from webhook.graph.refs import Ref
+from webhook.needs.view import View
+from webhook.profiles.schema import AnnotationState
+
+MAX_MESSAGE = 400
+
+
+@dataclass
+class Symptoms:
+    guarded: bool = False  # pruneguard's webhook is registered
+    listed_in: set[tuple[str, str]] = field(default_factory=set)  # kinds that were read in one namespace only
+    unavailable: dict[Ref, str] = field(default_factory=dict)  # APIServices, and what each says
+    reported: dict[Ref, list[str]] = field(default_factory=dict)  # conditions that tell of trouble
+    managers: dict[tuple[str, str], str] = field(default_factory=dict)  # who wrote a kind's finalizer
+    unpause: dict[Ref, tuple[str, ...]] = field(default_factory=dict)
+    lost_workloads: dict[Ref, list[Ref]] = field(default_factory=dict)  # by the release that records them
+
+    def can_see(self, view: View, kind: str, namespace: str) -> bool:
+        return kind not in view.graph.unread or (kind, namespace) in self.listed_in
+
+    def is_missing(self, view: View, ref: Ref) -> bool:
+        return view.get(ref) is None and self.can_see(view, ref.kind, ref.namespace)
+
+    def read_api_service(self, ref: Ref, body: Json) -> None:
+        for condition in items(body, "status", "conditions"):
+            if (text(condition, "type"), text(condition, "status")) == ("Available", "False"):
+                self.unavailable[ref] = text(condition, "message")[:MAX_MESSAGE]
+
+    def read_stuck(self, view: View, ref: Ref, body: Json) -> None:
+        conditions = items(body, "status", "conditions")
+        if messages := [text(one, "message")[:MAX_MESSAGE] for one in conditions if _is_trouble(one)]:
+            self.reported[ref] = messages
+        for entry in items(body, "metadata", "managedFields"):
+            for key in mapping(entry, "fieldsV1", "f:metadata", "f:finalizers"):
+                self.managers.setdefault((ref.kind, key[3:-1]), text(entry, "manager"))  # `v:"<name>"`
+        self.unpause[ref] = tuple(_unpausing(view, ref, body))
+
+
+def _is_trouble(condition: Json) -> bool:
+    name, status = text(condition, "type"), text(condition, "status")
+    if not text(condition, "message"):
+        return False
+    if name == "Ready":
+        return status == "False"
+    return status != "False" and name.endswith(("Deleting", "Failure", "Remaining", "Error", "Stalled"))
+
+
+def _unpausing(view: View, ref: Ref, body: Json) -> list[str]:
+    commands = []
+    for state in (one for profile in view.catalog.profiles for one in profile.states if one.state == PAUSED):
+        if isinstance(state, AnnotationState):
+            for verb in ("annotate", "label"):
+                marks = mapping(body, "metadata", "labels" if verb == "label" else "annotations")
+                if state.annotation in marks:
+                    commands.append(kubectl(view.graph, verb, ref, f"{state.annotation}-"))
+        elif ref.kind in state.kind and state.applies(body):
+            for path in (path for path in state.paths() if dig(body, *path) is True):
+                patch: object = False
+                for step in reversed(path):
+                    patch = {step: patch}
+                commands.append(merge_patch(view.graph, ref, patch))
+    return commands

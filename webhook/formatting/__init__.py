@@ -1,0 +1,1 @@
+"""Names, lists and shell commands as text."""

@@ -1,0 +1,116 @@
+"""Commands that can be pasted into a shell, and text that stays text."""
+
+import json
+import shlex
+from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
+
+from webhook.graph.graph import Graph
+from webhook.graph.names import DEFAULT_HOME
+from webhook.graph.node import Node
+from webhook.graph.refs import RELEASE, Ref
+
+# Up to this many objects get a command each. More share commands, so that a screenful covers them all.
+MAX_SEPARATE = 5
+NAMES_PER_COMMAND = 200
+
+
+def shell_word(word: str) -> str:
+    if word.isprintable():
+        return shlex.quote(word)
+    escaped = (
+        chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\x{byte:02x}"
+        for byte in word.encode(errors="replace")
+    )
+    return f"$'{''.join(escaped)}'"
+
+
+def resource_word(graph: Graph, kind: str) -> str:
+    """The kind in lower case, with its group if kubectl could take it for another."""
+    name, _, group = kind.lower().partition(".")
+    clash = any(
+        other.kind != kind
+        and name in (other.kind.partition(".")[0].lower(), other.plural, *other.short_names)
+        for other in tuple(graph.kinds.values())
+    )
+    return f"{name}.{group}" if clash and group else name
+
+
+def kubectl(graph: Graph, verb: str, ref: Ref, *arguments: str) -> str:
+    return _kubectl(graph, verb, [ref], arguments)
+
+
+def kubectl_for_all(graph: Graph, verb: str, refs: Iterable[Ref], *arguments: str) -> tuple[str, ...]:
+    """As few commands as cover the objects: one for each kind and namespace, unless that is too long."""
+    alike: dict[tuple[str, str], list[Ref]] = {}
+    for ref in refs:
+        alike.setdefault((ref.kind, ref.namespace), []).append(ref)
+    return tuple(
+        _kubectl(graph, verb, group[start : start + NAMES_PER_COMMAND], arguments)
+        for group in alike.values()
+        for start in range(0, len(group), NAMES_PER_COMMAND)
+    )
+
+
+def _kubectl(graph: Graph, verb: str, refs: Sequence[Ref], arguments: Sequence[str]) -> str:
+    """For objects of one kind, in one namespace."""
+    resource, names = resource_word(graph, refs[0].kind), [ref.name for ref in refs]
+    looks_like_flag = any(name.startswith("-") for name in names)
+    targets = [f"{resource}/{name}" for name in names] if looks_like_flag else [resource, *names]
+    where = ["-n", refs[0].namespace] if refs[0].namespace else []
+    return " ".join(map(shell_word, ["kubectl", *where, verb, *targets, *arguments]))
+
+
+def delete_command(graph: Graph, ref: Ref) -> str:
+    if ref.kind == RELEASE:
+        return " ".join(map(shell_word, ["helm", "-n", ref.namespace, "uninstall", ref.name]))
+    return kubectl(graph, "delete", ref)
+
+
+def delete_commands(graph: Graph, refs: Sequence[Ref], *flags: str) -> tuple[str, ...]:
+    """For objects of the API, which a Helm release is not."""
+    if len(refs) <= MAX_SEPARATE:
+        return tuple(kubectl(graph, "delete", ref, *flags) for ref in refs)
+    return kubectl_for_all(graph, "delete", refs, *flags)
+
+
+def target_word(graph: Graph, ref: Ref) -> str:
+    """`KIND/NAME`, as pruneguard's own commands take it. To them, a bare `release` is Helm's."""
+    if ref.kind == RELEASE:
+        return f"release/{ref.name}"
+    resource = resource_word(graph, ref.kind)
+    return f"{ref.kind.lower() if resource == 'release' else resource}/{ref.name}"
+
+
+def pruneguard_command(graph: Graph, verb: str, ref: Ref, own_namespace: str) -> str:
+    words = ["pruneguard", verb, target_word(graph, ref), *(["-n", ref.namespace] if ref.namespace else [])]
+    if own_namespace != DEFAULT_HOME:
+        words += ["--pruneguard-namespace", own_namespace]
+    return " ".join(map(shell_word, words))
+
+
+class Repair(NamedTuple):
+    action: str
+    commands: tuple[str, ...] = ()
+    destructive: bool = False
+
+
+def helm(release: Ref, *arguments: str) -> str:
+    return " ".join(map(shell_word, ["helm", "-n", release.namespace, *arguments, release.name]))
+
+
+def merge_patch(graph: Graph, ref: Ref, patch: object) -> str:
+    return kubectl(graph, "patch", ref, "--type=merge", "-p", json.dumps(patch, separators=(",", ":")))
+
+
+def finalizer_removal(node: Node, finalizers: Container[str]) -> list[dict[str, str]]:
+    """A JSON patch, which fails if the object's finalizers have changed since it was read."""
+    return [
+        operation
+        for index, name in reversed(list(enumerate(node.finalizers)))
+        if name in finalizers
+        for operation in (
+            {"op": "test", "path": f"/metadata/finalizers/{index}", "value": name},
+            {"op": "remove", "path": f"/metadata/finalizers/{index}"},
+        )
+    ]

@@ -1,0 +1,35 @@
+"""Objects and counts in words, and users' text made safe to print."""
+
+from collections.abc import Mapping, Sequence
+
+
+def printable(text: str) -> str:
+    """RBAC names and annotations can hold line breaks and terminal escapes."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+MAX_LISTED = 3
+
+
+def listing(things: Sequence[object], limit: int = MAX_LISTED) -> str:
+    """`a, b and c`, or `a, b, c and 4 more`."""
+    words = [str(thing) for thing in things[: limit + 1]]
+    if len(things) > len(words):
+        words[-1] = f"{len(things) - limit} more"
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+
+
+def counted(count: int, kind: str) -> str:
+    if count == 1:
+        return f"1 {kind}"
+    if kind.endswith("y") and kind[-2:-1] not in "aeiou":
+        return f"{count} {kind[:-1]}ies"
+    return f"{count} {kind}{'es' if kind.endswith(('s', 'x')) else 's'}"
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """`3 Machines, 1 Secret`."""
+    ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+    return ", ".join(counted(count, kind) for kind, count in ranked)

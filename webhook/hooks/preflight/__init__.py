@@ -1,0 +1,1 @@
+"""Finding the hooks that cannot work, before they run."""

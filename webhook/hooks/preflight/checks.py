@@ -1,0 +1,154 @@
+"""What will go wrong with a release's hooks, told from its manifests."""
+
+from collections.abc import Iterable, Iterator
+
+from webhook.graph import refs
+from webhook.graph.fields import Json, dig
+from webhook.graph.graph import Graph
+from webhook.graph.names import ARGO_HOOK
+from webhook.graph.refs import Ref
+from webhook.hooks.preflight.findings import Finding, Severity
+from webhook.hooks.preflight.rights import check_binding, check_commands, exists, spec_path
+from webhook.hooks.preflight.timing import EARLIER, Presence, later_hooks, presence, wanted
+from webhook.hooks.release.chart import (
+    BEFORE_CREATION,
+    DELETE_EVENTS,
+    DISPOSABLE,
+    ON_SUCCESS,
+    POLICY,
+    PRE_DELETE,
+    RBAC,
+    WEIGHT,
+    Chart,
+    Hook,
+    is_kept,
+    lacks_before_creation,
+    listed,
+)
+
+_ANNOTATIONS = ("metadata", "annotations")
+
+
+def preflight(manifests: Iterable[Json], namespace: str, live: Graph | None = None) -> list[Finding]:
+    """Every finding on one release's regular objects and hooks.
+
+    `namespace` is for the objects that name none. Without `live`, whatever could be created outside the
+    release is at most a warning.
+    """
+    return check_chart(Chart.of(manifests, namespace, live.kinds if live is not None else {}), live)
+
+
+def check_chart(chart: Chart, live: Graph | None = None) -> list[Finding]:
+    found = [finding for hook in chart.hooks for finding in _check_hook(chart, hook, hook.events, live)]
+    for binding in chart.graph.find(ref for ref, _ in chart.bodies() if ref.kind in refs.BINDINGS):
+        found += check_binding(chart, binding, live)
+    for ref, body in chart.bodies():
+        found += _check_litter(ref, body)
+    return list(dict.fromkeys(found))
+
+
+def check_at_install(running: Chart, events: frozenset[str], stored: Chart, live: Graph) -> Iterator[Finding]:
+    """What is worth a line in Helm's output: the order of the hooks of `events`, and the delete hooks."""
+    for hook in running.hooks:
+        if hook.runs:
+            needs = _check_needs(running, hook, hook.events & events, live)
+            yield from (finding for finding in needs if finding.rule == "hook-order")
+    for hook in stored.hooks:
+        if hook.events & DELETE_EVENTS:
+            yield from _check_hook(stored, hook, hook.events & DELETE_EVENTS, live)
+            for node in stored.graph.find(stored.rights(hook) if hook.runs else [hook.ref]):
+                if node.ref.kind in refs.BINDINGS:
+                    yield from check_binding(stored, node, live)
+
+
+def _check_hook(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | None) -> Iterator[Finding]:
+    if not hook.runs:
+        return
+    yield from _check_needs(chart, hook, events, live)
+    yield from check_commands(chart, hook, live)
+    account = chart.objects.get(hook.account)
+    if (
+        PRE_DELETE in events
+        and account is not None
+        and not is_kept(account)
+        and not chart.hooks_at(hook.account)
+    ):
+        yield Finding(
+            "hook-not-repeatable",
+            "warning",
+            hook.ref,
+            f"{hook.ref} (pre-delete) runs as {hook.account}, which the uninstall deletes: "
+            "if that is interrupted, the next attempt has no account to run the hook.",
+            "Give the hook an account and RBAC of its own, as pre-delete hooks of a lower weight.",
+            (*spec_path(hook), "serviceAccountName"),
+        )
+
+
+def _check_needs(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | None) -> Iterator[Finding]:
+    """Each need is reported for the first event at which it is absent."""
+    seen: set[Ref] = set()
+    for event in (event for event in EARLIER if event in events):
+        for need in wanted(chart, hook, event):
+            state = presence(chart, hook, event, need)
+            if state is Presence.THERE or need in seen:
+                continue
+            found = exists(live, need)
+            if not (found and state in (Presence.OUTSIDE, Presence.OTHER_EVENT, Presence.NOT_INSTALLED)):
+                seen.add(need)
+                yield describe(chart, hook, event, need, state, found)
+
+
+def describe(chart: Chart, hook: Hook, event: str, need: Ref, state: Presence, found: bool | None) -> Finding:
+    """`found` is whether the cluster has the need now, if that is known."""
+    subject = f"{hook.ref} ({event}) needs {need}, which"
+    # A hook starts without its RBAC, and may not use it.
+    severity: Severity = "warning" if need.kind in RBAC else "error"
+    field = (*spec_path(hook), "serviceAccountName") if need.kind == refs.ACCOUNT else spec_path(hook)
+    as_hook = f'Make it a {event} hook with {WEIGHT}: "{hook.weight - 1}".'
+    if state is Presence.LATER_HOOK:
+        late = [one for ref in wanted(chart, hook, event) for one in later_hooks(chart, hook, event, ref)]
+        weight = max((one.weight for one in late), default=hook.weight) + 1
+        fix = f'Set {WEIGHT}: "{weight}" on the {hook.ref.short_kind}.'
+        message = f"{subject} Helm creates only after it."
+        return Finding("hook-order", severity, hook.ref, message, fix, (*_ANNOTATIONS, WEIGHT), event)
+    if state is Presence.NOT_INSTALLED:
+        rule, cause = "hook-need-late", "is not a hook, so Helm creates it only afterwards"
+    elif state is Presence.UNINSTALLED:
+        rule, cause = "hook-need-gone", "the uninstall has deleted by then"
+    elif state is Presence.SPENT_HOOK:
+        rule, cause = "hook-need-gone", f"is a hook of another event, and has gone by then ({ON_SUCCESS})"
+    elif state is Presence.OTHER_EVENT:
+        rule, cause, severity = "hook-need-missing", "is created only for other events", "warning"
+    else:
+        rule = "hook-need-missing"
+        cause = "is not in the release" if found is None else "is in neither the release nor the cluster"
+        # Controllers write Secrets and ConfigMaps for a release, but seldom accounts.
+        severity = "error" if found is False and need.kind == refs.ACCOUNT else "warning"
+        as_hook = "Add it to the chart, or create it before the hook runs."
+    return Finding(rule, severity, hook.ref, f"{subject} {cause}.", as_hook, field, event)
+
+
+def _check_litter(ref: Ref, body: Json) -> Iterator[Finding]:
+    hook = Hook.annotated(ref, body)
+    by_argo = set(listed(body, ARGO_HOOK)) - {"skip"}
+    cleared = ON_SUCCESS in hook.policies or "hooksucceeded" in listed(body, f"{ARGO_HOOK}-delete-policy")
+    timeless = ref.kind == refs.JOB and dig(body, "spec", "ttlSecondsAfterFinished") is None
+    if (hook.events or by_argo) and timeless and not cleared and not is_kept(body):
+        yield Finding(
+            "hook-no-ttl",
+            "warning",
+            ref,
+            f"{ref} is a hook with no TTL: it and its Pods outlive the release.",
+            "Set spec.ttlSecondsAfterFinished; 604800 keeps its logs for a week.",
+            ("spec",),
+        )
+    if hook.events and ref.kind in DISPOSABLE and lacks_before_creation(hook.policies) and not is_kept(body):
+        yield Finding(
+            "hook-delete-policy",
+            "warning",
+            ref,
+            f"{ref} has a delete policy without {BEFORE_CREATION}: "
+            "if a run leaves it behind, the next one fails on it.",
+            f"Add {BEFORE_CREATION} to {POLICY}.",
+            (*_ANNOTATIONS, POLICY),
+        )

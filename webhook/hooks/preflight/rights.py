@@ -1,0 +1,138 @@
+"""Preflight's checks of RBAC: bindings to nothing, and kubectl commands that an account may not run."""
+
+from collections.abc import Iterator
+
+from webhook.graph import refs
+from webhook.graph.fields import dig
+from webhook.graph.grants import Grant, grants
+from webhook.graph.graph import Graph
+from webhook.graph.node import Node, Tie
+from webhook.graph.refs import Ref
+from webhook.hooks.preflight.findings import Finding
+from webhook.hooks.preflight.kubectl import UNKNOWN, Call, calls
+from webhook.hooks.release.chart import Chart, Hook
+from webhook.hooks.release.kinds import BUILT_IN
+from webhook.profiles.podspec import containers
+
+_DEFAULT_ROLES = frozenset(
+    {"cluster-admin", "admin", "edit", "view", "extension-apiserver-authentication-reader"}
+)
+# Kubernetes, or a cloud's controllers, take their time over these.
+_LINGERING = frozenset(
+    {refs.POD, refs.NAMESPACE, refs.CRD, refs.SERVICE, "Node", "PersistentVolume", "PersistentVolumeClaim"}
+    | {"Ingress.networking.k8s.io", "VolumeAttachment.storage.k8s.io"}
+)
+
+
+def exists(live: Graph | None, ref: Ref) -> bool | None:
+    """None if there is no telling."""
+    return live.get(ref) is not None if live is not None and live.knows(ref.kind) else None
+
+
+def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[Finding]:
+    for role in binding.targets(Tie.USES):
+        found = exists(live, role)
+        # Every cluster, or its distribution, brings these.
+        supplied = role.name in _DEFAULT_ROLES or role.name.startswith("system:")
+        if chart.defines(role) or found or (found is None and supplied):
+            continue
+        namesakes = [ref for ref, _ in chart.bodies() if ref.kind in refs.ROLES and ref.name == role.name]
+        hint = f" The release has {namesakes[0]}, which this binding does not refer to." if namesakes else ""
+        yield Finding(
+            "binding-role-missing",
+            "warning" if found is None else "error",
+            binding.ref,
+            f"{binding.ref} grants nothing: {role} is {_nowhere(found)}.{hint}",
+            f"Add that {role.short_kind}, or correct roleRef.",
+            ("roleRef",),
+        )
+    accounts = [ref for ref in binding.targets(Tie.BINDS) if ref.kind == refs.ACCOUNT]
+    known = (ref.name == "default" or chart.defines(ref) or exists(live, ref) for ref in accounts)
+    if chart.hooks_at(binding.ref) and accounts and not any(known):
+        yield Finding(
+            "binding-account-missing",
+            "warning",
+            binding.ref,
+            f"{binding.ref} binds nobody: {accounts[0]} is {_nowhere(exists(live, accounts[0]))}.",
+            "Add that ServiceAccount, or correct the subject's name and namespace.",
+            ("subjects",),
+        )
+
+
+def _nowhere(found: bool | None) -> str:
+    return "not in the release" if found is None else "in neither the release nor the cluster"
+
+
+def _grants(chart: Chart, account: Ref, live: Graph | None) -> list[Grant] | None:
+    """The chart's version of an object replaces the live one. None if some rules cannot be known."""
+    if live is not None and not all(map(live.knows, refs.ROLES | refs.BINDINGS)):
+        return None
+    bindings = [grant.binding for grant in grants(chart.graph, account)]
+    if live is not None:
+        bindings += [one.binding for one in grants(live, account) if not chart.defines(one.binding.ref)]
+    aggregated = {ref for ref, body in chart.bodies() if dig(body, "aggregationRule")}
+    held = []
+    for binding in bindings:
+        for ref in binding.targets(Tie.USES):
+            role = chart.graph.get(ref) or (live.get(ref) if live is not None else None)
+            if ref in aggregated or (role is None and live is None):
+                return None
+            held.append(Grant(binding, role))
+    return held
+
+
+def _permits(held: list[Grant], call: Call, verb: str) -> bool:
+    # A selector's matches, like a shell variable, may be just the names that a rule lists.
+    any_name = call.name == UNKNOWN or (not call.name and verb not in ("list", "create"))
+    return any(
+        (rule._replace(names=()) if any_name else rule).allows(
+            verb, call.kind.group, call.resource, call.name
+        )
+        for grant in held
+        if call.namespace == UNKNOWN or grant.applies_in(_scope(call))
+        for rule in grant.rules
+    )
+
+
+def _scope(call: Call) -> str:
+    """The API server authorises a request for one Namespace as if it were made inside it."""
+    return call.name if call.kind.kind == refs.NAMESPACE and call.name != UNKNOWN else call.namespace
+
+
+def _goes_at_once(kind: str) -> bool:
+    """Unless somebody has added a finalizer, which manifests do not show."""
+    return kind in BUILT_IN and kind not in _LINGERING
+
+
+def check_commands(chart: Chart, hook: Hook, live: Graph | None) -> Iterator[Finding]:
+    made = [call for one in containers(hook.pod_spec) for call in calls(one, hook.ref.namespace, chart.kinds)]
+    own = chart.defines(hook.account)
+    if not made or (live is None and not own) or (held := _grants(chart, hook.account, live)) is None:
+        return
+    for call in dict.fromkeys(made):
+        missing = [verb for verb in (*call.verbs, *call.waiting) if not _permits(held, call, verb)]
+        only_waiting = set(missing) <= set(call.waiting)
+        # Without `get`, a delete does not wait at all.
+        if not missing or (only_waiting and not _permits(held, call, "get")):
+            continue
+        polls = missing == ["watch"]  # kubectl then lists again and again, and does finish
+        certain = call.certain and not polls and not (only_waiting and _goes_at_once(call.kind.kind))
+        verbs = ", ".join(missing)
+        resource = f"{call.resource} ({call.kind.group})" if call.kind.group else call.resource
+        trouble = "logs errors as it waits" if polls else "hangs whenever the object lingers"
+        effect = trouble if only_waiting else "fails"
+        role = "ClusterRole" if not call.namespace else "Role"
+        where = f" in {call.namespace}" if call.namespace not in ("", UNKNOWN) else ""
+        yield Finding(
+            "hook-verbs",
+            "error" if certain and (own or live is not None) else "warning",
+            hook.ref,
+            f"{hook.ref} runs `{call.command}`, which {effect}: "
+            f"{hook.account} may not {verbs} {resource}{where}.",
+            f"Grant {verbs} in a {role}{', or pass --wait=false' if only_waiting else ''}.",
+            (*spec_path(hook), "containers"),
+        )
+
+
+def spec_path(hook: Hook) -> tuple[str, ...]:
+    return ("spec",) if hook.ref.kind == refs.POD else ("spec", "template", "spec")

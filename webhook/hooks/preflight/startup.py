@@ -1,0 +1,49 @@
+"""Whether a hook that Helm is running, and that lacks something, provably cannot start."""
+
+import shlex
+
+from webhook.graph import refs
+from webhook.graph.fields import dig, items
+from webhook.graph.refs import Ref
+from webhook.hooks.preflight.checks import describe
+from webhook.hooks.preflight.timing import Presence, events_during, presence
+from webhook.hooks.release.chart import DELETE_EVENTS, Chart, Hook
+from webhook.hooks.release.kinds import BUILT_IN
+
+
+def refusal(chart: Chart, hook: Hook, release: Ref, status: str, missing: list[Ref]) -> str:
+    """The cause and the way out. Empty if something may yet create all that is missing."""
+    events = [event for event in events_during(status) if event in hook.events]
+    need = next((need for need in missing if events and _cannot_come(chart, hook, events, need)), None)
+    if need is None:
+        return ""
+    # The record's weight may not be that of the annotation.
+    recorded = next((one for one in chart.hooks_at(hook.ref) if one.events & set(events)), hook)
+    states = ((event, presence(chart, recorded, event, need)) for event in events)
+    event, state = next((pair for pair in states if pair[1] is not Presence.THERE), (events[0], None))
+    if state is None:
+        cause, fix = f"{hook.ref} ({event}) needs {need}, which has been deleted.", "Create it again."
+    else:
+        finding = describe(chart, recorded, event, need, state, False)
+        cause, fix = finding.message, finding.fix
+    lines = [f"this hook cannot start, and Helm would wait for it in vain. {cause}", fix]
+    if event == "pre-delete":
+        command = shlex.join(["helm", "uninstall", release.name, "-n", release.namespace, "--no-hooks"])
+        lines.append(f"To uninstall without running any hook:\n    {command}")
+    return "\n  ".join(lines)
+
+
+def _cannot_come(chart: Chart, hook: Hook, events: list[str], need: Ref) -> bool:
+    if chart.defines(need):
+        return True  # Helm creates nothing while it waits for a hook
+    if any(one.ref.kind not in BUILT_IN and one.events & set(events) for one in chart.hooks):
+        return False  # a hook such as an ExternalSecret has a controller write it in a moment
+    deleting = events[0] in DELETE_EVENTS
+    if need.kind != refs.ACCOUNT:
+        # An init container, or the driver of a CSI volume, can write a Secret for its own Pod.
+        spec = hook.pod_spec
+        writes = items(spec, "initContainers") or any(dig(volume, "csi") for volume in items(spec, "volumes"))
+        return deleting and not writes
+    # What the release has just installed, or has a controller act on, may be about to create the account.
+    custom = any(ref.kind not in BUILT_IN for ref, _ in chart.bodies())
+    return deleting or (not custom and not any(event.startswith("post-") for event in events))

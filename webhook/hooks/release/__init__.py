@@ -1,0 +1,1 @@
+"""Reading a Helm release's record, and the chart in it."""

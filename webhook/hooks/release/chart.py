@@ -1,0 +1,164 @@
+"""A release's regular objects and hooks, and what each hook needs in order to run."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Self
+
+from webhook.graph import refs
+from webhook.graph.fields import Json, mapping, text
+from webhook.graph.grants import grants
+from webhook.graph.graph import Graph
+from webhook.graph.names import HELM_HOOK, HELM_RESOURCE_POLICY
+from webhook.graph.node import Tie
+from webhook.graph.refs import ApiKind, Ref, kind_of, namespace_ref
+from webhook.hooks.release.kinds import BUILT_IN
+from webhook.profiles.catalog import Catalog
+from webhook.profiles.core import defined_kind
+from webhook.profiles.podspec import account_of, mounts_of, pod_template
+
+WEIGHT = "helm.sh/hook-weight"
+POLICY = "helm.sh/hook-delete-policy"
+BEFORE_CREATION = "before-hook-creation"
+ON_SUCCESS = "hook-succeeded"
+PRE_DELETE, POST_DELETE, TEST = "pre-delete", "post-delete", "test"
+DELETE_EVENTS = frozenset({PRE_DELETE, POST_DELETE})
+
+RUNNERS = frozenset({refs.JOB, refs.POD})
+RBAC = refs.ROLES | refs.BINDINGS
+# Hooks of these kinds hold no data, so deleting a finished one loses nothing but its logs.
+DISPOSABLE = RUNNERS | RBAC | {refs.ACCOUNT}
+
+_catalog = cache(Catalog)
+
+
+def annotations_of(body: Json) -> Json:
+    return mapping(body, "metadata", "annotations")
+
+
+def listed(body: Json, annotation: str) -> tuple[str, ...]:
+    """A comma-separated annotation, read as Helm does."""
+    words = (word.strip().lower() for word in text(annotations_of(body), annotation).split(","))
+    return tuple(filter(None, words))
+
+
+def events_of(body: Json) -> frozenset[str]:
+    return frozenset(TEST if event == "test-success" else event for event in listed(body, HELM_HOOK))
+
+
+def is_kept(body: Json) -> bool:
+    return listed(body, HELM_RESOURCE_POLICY) == ("keep",)
+
+
+def lacks_before_creation(policies: tuple[str, ...]) -> bool:
+    """It is the default, but any explicit policy replaces the default."""
+    return bool(policies) and BEFORE_CREATION not in policies
+
+
+def ref_of(body: Json, namespace: str, kinds: Mapping[str, ApiKind]) -> Ref:
+    """Where Helm puts an object. A kind that nobody knows counts as namespaced."""
+    kind = kind_of(text(body, "apiVersion"), text(body, "kind"))
+    served = kinds.get(kind) or BUILT_IN.get(kind)
+    home = (text(body, "metadata", "namespace") or namespace) if not served or served.namespaced else ""
+    return Ref(kind, home, text(body, "metadata", "name"))
+
+
+@dataclass(frozen=True, eq=False)
+class Hook:
+    ref: Ref
+    body: Json
+    events: frozenset[str]
+    weight: int
+    policies: tuple[str, ...]
+    position: int = 0  # in its record's list
+    running_since: str = ""
+
+    @classmethod
+    def annotated(cls, ref: Ref, body: Json) -> Self:
+        weight = str(annotations_of(body).get(WEIGHT, ""))
+        # Helm takes a weight that is not an integer for 0.
+        number = int(weight) if re.fullmatch(r"[-+]?[0-9]{1,18}", weight) else 0
+        return cls(ref, body, events_of(body), number, listed(body, POLICY))
+
+    @property
+    def runs(self) -> bool:
+        return self.ref.kind in RUNNERS
+
+    @property
+    def turn(self) -> tuple[int, str, bool]:
+        """Helm sorts by weight, then name, then kind; Pods and Jobs come after the kinds that they need."""
+        return self.weight, self.ref.name, self.runs
+
+    @property
+    def pod_spec(self) -> Json:
+        return mapping(pod_template(self.ref.kind, self.body), "spec")
+
+    @property
+    def account(self) -> Ref:
+        return account_of(self.pod_spec, self.ref.namespace)
+
+    @property
+    def start_needs(self) -> list[Ref]:
+        """What its Pod does not start without. Every namespace gets a `default` account."""
+        accounts = [] if self.account.name == "default" else [self.account]
+        return accounts + mounts_of(self.pod_spec, self.ref.namespace)
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    hooks: list[Hook]
+    objects: dict[Ref, Json]
+    kinds: Mapping[str, ApiKind]
+
+    @classmethod
+    def of(cls, manifests: Iterable[Json], namespace: str, kinds: Mapping[str, ApiKind]) -> Self:
+        """From rendered manifests, in which annotations tell the hooks from the rest."""
+        bodies = list(manifests)
+        defined = (defined_kind(body) for body in bodies if text(body, "kind") == "CustomResourceDefinition")
+        known = {**BUILT_IN, **{kind.kind: kind for kind in defined}, **kinds}
+        placed = [(ref_of(body, namespace, known), body) for body in bodies]
+        hooks = [Hook.annotated(ref, body) for ref, body in placed if HELM_HOOK in annotations_of(body)]
+        return cls(hooks, {ref: body for ref, body in placed if HELM_HOOK not in annotations_of(body)}, known)
+
+    @cached_property
+    def _hooks_by_ref(self) -> dict[Ref, list[Hook]]:
+        found: dict[Ref, list[Hook]] = {}
+        for hook in self.hooks:
+            found.setdefault(hook.ref, []).append(hook)
+        return found
+
+    def hooks_at(self, ref: Ref) -> list[Hook]:
+        """A chart may define one object several times, for different events."""
+        return self._hooks_by_ref.get(ref, [])
+
+    def defines(self, ref: Ref) -> bool:
+        return ref in self.objects or ref in self._hooks_by_ref
+
+    def bodies(self) -> list[tuple[Ref, Json]]:
+        return [*self.objects.items(), *((hook.ref, hook.body) for hook in self.hooks)]
+
+    @cached_property
+    def graph(self) -> Graph:
+        """Of its roles and bindings."""
+        graph = Graph(self.kinds.values())
+        for ref, body in self.bodies():
+            if ref.kind in RBAC:
+                placed = {**body, "metadata": {"namespace": ref.namespace, "name": ref.name}}
+                graph.put(_catalog().node(ref.kind, placed, self.kinds))
+        return graph
+
+    def rights(self, hook: Hook) -> list[Ref]:
+        """The chart's bindings of a hook's account, and the roles that they name."""
+        bindings = [grant.binding for grant in grants(self.graph, hook.account)]
+        return list(dict.fromkeys(ref for one in bindings for ref in (one.ref, *one.targets(Tie.USES))))
+
+    def needs(self, hook: Hook) -> list[Ref]:
+        found = [*hook.start_needs, *self.rights(hook)] if hook.runs else []
+        homes = dict.fromkeys(ref.namespace for ref in (hook.ref, *found) if ref.namespace)
+        return [*found, *map(namespace_ref, homes)]
+
+    def pre_delete_needs(self) -> frozenset[Ref]:
+        """The regular objects without which an uninstall cannot be tried again."""
+        hooks = (hook for hook in self.hooks if PRE_DELETE in hook.events)
+        return frozenset(ref for hook in hooks for ref in self.needs(hook) if ref in self.objects)

@@ -1,0 +1,82 @@
+"""Which files make up one release, and which namespace it is for."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from webhook.graph.refs import Ref
+from webhook.hooks.release.chart import Chart, events_of, ref_of
+from webhook.lint.reading import Manifest, ManifestFile
+from webhook.profiles.catalog import Catalog
+
+# A folder, or the command's arguments.
+Tree = ManifestFile | Sequence["Tree"]
+
+_UNSET = "?"
+
+
+class Release(NamedTuple):
+    files: list[ManifestFile]
+    apart_because: str = ""
+
+    @property
+    def manifests(self) -> list[Manifest]:
+        return [manifest for file in self.files for manifest in file.manifests]
+
+
+def releases_in(tree: Tree, apart_because: str = "") -> Iterator[Release]:
+    """Everything is one release, unless two files disagree on an object: then each branch is tried alone.
+
+    Two versions or environments of a chart would otherwise hide each other's defects.
+    """
+    release = Release([file for file in _files(tree) if file.manifests], apart_because)
+    clash = _clash(release)
+    if clash and not isinstance(tree, ManifestFile):
+        for branch in tree:
+            yield from releases_in(branch, clash)
+    elif release.files:
+        yield release
+
+
+def _files(tree: Tree) -> Iterator[ManifestFile]:
+    if isinstance(tree, ManifestFile):
+        yield tree
+    else:
+        for branch in tree:
+            yield from _files(branch)
+
+
+def _clash(release: Release) -> str:
+    seen: dict[tuple[Ref, frozenset[str]], Manifest] = {}
+    for manifest in release.manifests:
+        # A chart may define a hook once for each event.
+        ref = ref_of(manifest.body, "", {})
+        first = seen.setdefault((ref, events_of(manifest.body)), manifest)
+        if first.file != manifest.file and first.body != manifest.body:
+            return f"{first.file} and {manifest.file} define {ref} differently"
+    return ""
+
+
+def likely_namespace(release: Release, catalog: Catalog) -> str:
+    """The one in which the objects that name none would meet most of the references to and from them.
+
+    `helm template -n x` writes `x` only where a template asks for it.
+    """
+    for file in release.files:
+        if file.namespace:
+            return file.namespace
+    chart = Chart.of((manifest.body for manifest in release.manifests), _UNSET, {})
+    homes: dict[tuple[str, str], list[str]] = {}
+    for ref, _ in chart.bodies():
+        homes.setdefault((ref.kind, ref.name), []).append(ref.namespace)
+    votes: Counter[str] = Counter()
+    for ref, body in chart.bodies():
+        placed = {**body, "metadata": {**body["metadata"], "namespace": ref.namespace}}
+        for link in catalog.node(ref.kind, placed, chart.kinds).links:
+            kind, wanted, name = link.target
+            if wanted == _UNSET and not chart.defines(link.target):
+                votes.update(homes.get((kind, name), ()))
+            elif not chart.defines(link.target) and chart.defines(Ref(kind, _UNSET, name)):
+                votes[wanted] += 1
+    del votes[""]
+    return votes.most_common(1)[0][0] if votes else "default"

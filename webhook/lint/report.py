@@ -1,0 +1,54 @@
+"""Every finding on some manifests, each with its place."""
+
+from collections.abc import Container
+from typing import NamedTuple
+
+from webhook.graph.fields import Json
+from webhook.hooks.preflight import findings
+from webhook.hooks.preflight.checks import check_chart
+from webhook.hooks.preflight.findings import Finding
+from webhook.hooks.release.chart import Chart
+from webhook.lint import uninstall
+from webhook.lint.reading import Manifest
+from webhook.lint.releases import Release, likely_namespace
+from webhook.profiles.catalog import Catalog
+
+RULES = {**findings.RULES, **uninstall.RULES}
+
+
+class Placed(NamedTuple):
+    finding: Finding
+    manifest: Manifest
+
+    @property
+    def line(self) -> int:
+        return self.manifest.line_of(self.finding.field)
+
+
+class Report(NamedTuple):
+    release: Release
+    namespace: str
+    findings: list[Placed]
+
+
+def check_release(release: Release, catalog: Catalog, namespace: str, ignored: Container[str]) -> Report:
+    """An empty `namespace` is worked out from the manifests."""
+    namespace = namespace or likely_namespace(release, catalog)
+    manifests = {id(manifest.body): manifest for manifest in release.manifests}
+    chart = Chart.of((manifest.body for manifest in manifests.values()), namespace, {})
+    found = [
+        Placed(finding, manifests[id(_body_of(chart, finding))])
+        for finding in (*check_chart(chart), *uninstall.check_uninstall(chart, namespace, catalog))
+        if finding.rule not in ignored
+    ]
+    found.sort(key=lambda placed: (placed.manifest.file, placed.line, placed.finding.rule))
+    return Report(release, namespace, found)
+
+
+def _body_of(chart: Chart, finding: Finding) -> Json:
+    """A chart may define one hook several times, for different events."""
+    hooks = chart.hooks_at(finding.ref)
+    for hook in hooks:
+        if finding.event in hook.events:
+            return hook.body
+    return chart.objects.get(finding.ref) or hooks[0].body

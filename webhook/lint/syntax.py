@@ -1,0 +1,99 @@
+"""Parsing a stream of YAML or JSON documents."""
+
+import json
+import re
+from typing import Any
+
+import yaml
+
+from webhook.lint.text import BadManifest, line_at
+from webhook.lint.values import MAX_DEPTH, Builder
+
+_Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
+_SPACE = re.compile(r"[ \t\n]*")
+# What the parser's own words do not explain.
+_SLIPS = {
+    r"^ *\t.*\Z": "indent with spaces, not tabs",
+    r"^```": "remove the Markdown fence",
+    r"^ *//": "`//` does not start a comment",
+    r"[:-]\xa0|^ *\xa0": "there is a no-break space here or just above",
+}
+
+
+def parse(text: str) -> list[Any]:
+    if not _JSON_START.match(text):
+        return _parse_yaml(text)
+    try:
+        return _parse_json(text)
+    except json.JSONDecodeError as error:
+        try:
+            return _parse_yaml(text)  # JSON with comments, or with `---` between the objects
+        except BadManifest:
+            if re.search(r"^---", text, re.MULTILINE):
+                raise
+            problem = error.msg.removesuffix(" at").removesuffix(" starting")
+            raise BadManifest(f"not valid JSON: {problem[0].lower()}{problem[1:]}", error.lineno) from None
+
+
+def _parse_yaml(text: str) -> list[Any]:
+    if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
+        problem = f"not valid YAML: it has the control character U+{ord(control[0]):04X}"
+        raise BadManifest(problem, line_at(text, control.start()))
+    builder = Builder()
+    try:
+        for event in yaml.parse(text, _Parser):
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            if isinstance(event, yaml.ScalarEvent):
+                plain = event.implicit[0] or (event.tag or "").endswith((":int", ":bool", ":null"))
+                builder.scalar(line, event.value, plain=plain, anchor=event.anchor)
+            elif isinstance(event, yaml.CollectionStartEvent):
+                builder.begin(line, mapping=isinstance(event, yaml.MappingStartEvent), anchor=event.anchor)
+            elif isinstance(event, yaml.CollectionEndEvent):
+                builder.end(line)
+            elif isinstance(event, yaml.AliasEvent):
+                builder.alias(line, event.anchor or "")
+    except yaml.MarkedYAMLError as error:
+        raise _broken(error, text) from None
+    return builder.documents
+
+
+def _broken(error: yaml.MarkedYAMLError, text: str) -> BadManifest:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    begun = error.context_mark.line + 1 if error.context_mark else line
+    context = f" ({error.context} from line {begun})" if begun != line else ""
+    lines = text.rstrip("\n").split("\n", line)[:line]
+    near = "\n".join(lines[-3:])
+    hint = next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, near, re.MULTILINE)), "")
+    return BadManifest(f"not valid YAML: {error.problem}{context}{hint}", len(lines))
+
+
+def _parse_json(text: str) -> list[Any]:
+    """YAML's parser takes neither a stream of objects nor surrogate pairs, and `json` gives no lines."""
+    _check_json(text)
+    builder, line = Builder(), 1
+    for found in _JSON_TOKEN.finditer(text):
+        token = found[0]
+        if token == "\n":
+            line += 1
+        elif token in "{[":
+            builder.begin(line, mapping=token == "{")
+        elif token in "}]":
+            builder.end(line)
+        elif token[0] == '"':
+            builder.scalar(line, json.loads(token) if "\\" in token else token[1:-1], plain=False)
+        else:
+            builder.scalar(line, token, plain=True)
+    return builder.documents
+
+
+def _check_json(text: str) -> None:
+    decoder, offset = json.JSONDecoder(parse_int=str), 0
+    while (space := _SPACE.match(text, offset)) and space.end() < len(text):
+        try:
+            _, offset = decoder.raw_decode(text, space.end())
+        except RecursionError:
+            raise BadManifest(
+                f"nested more than {MAX_DEPTH} levels deep", line_at(text, space.end())
+            ) from None

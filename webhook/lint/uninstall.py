@@ -1,0 +1,151 @@
+"""What removing a whole release would break, by the holds that the server would find."""
+
+import re
+from collections.abc import Iterator
+
+from webhook.graph import refs
+from webhook.graph.fields import mapping
+from webhook.graph.grants import grants
+from webhook.graph.node import Node, Tie, Until
+from webhook.graph.rbac import allows
+from webhook.graph.refs import Ref, namespace_ref
+from webhook.hooks.preflight.findings import Finding, Severity
+from webhook.hooks.release.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
+from webhook.lint.installed import UNNAMED_FINALIZER, Installed
+from webhook.needs.cascade import Cascade, contents
+from webhook.needs.index import Needs
+from webhook.needs.view import View
+from webhook.policy.holds import Hold
+from webhook.policy.rules import final_holds
+from webhook.policy.warn_only import Leniency
+from webhook.profiles.catalog import Catalog
+
+ORDER, NAMESPACE, STRANDS, GUESS = (
+    f"uninstall-{name}" for name in ("order", "namespace", "strands", "finalizer-guess")
+)
+# The ids are public: people ignore rules by them.
+RULES = {
+    ORDER: "The uninstall removes an object together with what it needs in order to finish.",
+    NAMESPACE: "The uninstall removes a Namespace that holds both an object and what it needs to finish.",
+    STRANDS: "The uninstall leaves an object behind, and removes what it needs.",
+    GUESS: "The uninstall removes an operator, and RBAC suggests that it finalizes objects of the release.",
+}
+
+_WAVE = "argocd.argoproj.io/sync-wave"
+_REGISTRATIONS = frozenset({refs.API_SERVICE, refs.VALIDATING_WEBHOOKS, refs.MUTATING_WEBHOOKS})
+
+
+def check_uninstall(chart: Chart, namespace: str, catalog: Catalog) -> list[Finding]:
+    return list(_Uninstall(chart, Installed(chart, namespace, catalog), catalog).findings())
+
+
+class _Uninstall:
+    def __init__(self, chart: Chart, installed: Installed, catalog: Catalog) -> None:
+        self._chart, self._installed = chart, installed
+        self._needs = Needs(View(installed.graph, catalog, now=0, enforce_all=True))
+
+    def findings(self) -> Iterator[Finding]:
+        """One for each cause: a controller's account and RBAC go with it, and need no mention."""
+        causes: dict[tuple[str, Ref], dict[Ref, Hold]] = {}
+        trapped: set[tuple[Ref, Ref]] = set()
+        for hold in sorted(self._holds(), key=_directness):
+            rule, need = self._rule(hold), (hold.dependent.ref, hold.need.edges[0].link.target)
+            if rule == NAMESPACE:
+                trapped.add(need)
+            if rule == NAMESPACE or need not in trapped:
+                cause = hold.chain[0].ref if rule == NAMESPACE else need[1]
+                causes.setdefault((rule, cause), {}).setdefault(hold.dependent.ref, hold)
+        for (rule, _), holds in causes.items():
+            yield self._describe(rule, next(iter(holds.values())), len(holds) - 1)
+
+    def _holds(self) -> Iterator[Hold]:
+        view = self._needs.view
+        for member in contents(view, self._installed.release):
+            for hold in final_holds(self._needs, Cascade(view, member)):
+                counts = hold.leniency in (None, Leniency.GUESSED) and hold.override is None
+                if counts and not hold.need.relation.transient and not self._is_harmless(hold):
+                    yield hold
+
+    def _goes(self, node: Node) -> bool:
+        return self._needs.ancestry.leaving(node)
+
+    def _rule(self, hold: Hold) -> str:
+        if hold.need.relation.guessed or hold.need.edges[0].finalizer == UNNAMED_FINALIZER:
+            return GUESS
+        if hold.trapped:
+            return NAMESPACE
+        return ORDER if self._goes(hold.dependent) else STRANDS
+
+    def _is_harmless(self, hold: Hold) -> bool:
+        dependent = hold.dependent
+        waits = dependent.ref.kind not in _REGISTRATIONS and hold.need.relation.tie is not Tie.CONVERTS
+        if self._goes(dependent) and (
+            not (waits or dependent.finalizers) or self._wave(dependent) > self._wave(hold.chain[0])
+        ):
+            return True
+        # A provider with a finalizer stays for as long as its own controller sees fit.
+        if set(hold.provider.finalizers) - {UNNAMED_FINALIZER}:
+            return True
+        events = {PRE_DELETE} if waits else DELETE_EVENTS
+        return any(
+            hook.runs and hook.events & events and self._may_delete(hook, dependent.ref)
+            for hook in self._chart.hooks
+        )
+
+    def _wave(self, node: Node) -> int:
+        """Argo CD deletes the highest wave first, and waits for it."""
+        wave = str(mapping(self._chart.objects.get(node.ref), "metadata", "annotations").get(_WAVE))
+        return int(wave) if re.fullmatch(r"[-+]?[0-9]{1,18}", wave) else 0
+
+    def _may_delete(self, hook: Hook, ref: Ref) -> bool:
+        """A hook's program cannot be read, so one that has the right is trusted to use it."""
+        kind = self._installed.graph.kinds[ref.kind]
+        name = "" if ref in self._installed.creators else ref.name
+        return any(
+            allows(grant.rules, "delete", kind.group, kind.plural, name)
+            or allows(grant.rules, "deletecollection", kind.group, kind.plural)
+            or Ref(refs.CLUSTER_ROLE, "", "cluster-admin") in grant.binding.targets(Tie.USES)
+            for grant in grants(self._chart.graph, hook.account)
+            if grant.applies_in(ref.namespace)
+        )
+
+    def _describe(self, rule: str, hold: Hold, others: int) -> Finding:
+        root, dependent, edge = hold.chain[0].ref, hold.dependent.ref, hold.need.edges[0]
+        creator, needed = self._installed.creators.get(dependent), edge.link.target
+        who = f"the {dependent.short_kind} that is created for {creator}" if creator else str(dependent)
+        who += f" (and {others} more)" if others else ""
+        home = namespace_ref(dependent.namespace)
+        if rule == NAMESPACE:
+            taken = str(root) if root == home else f"{root}, and so {home}"
+            taken += f", which holds both {who} and {hold.provider.ref}"
+        elif self._goes(hold.dependent):
+            taken = f"{root} without waiting for {who} to go"
+        else:
+            taken = f"{root} but leaves {who}"
+        if not edge.finalizer:
+            why = f"The {dependent.short_kind} depends on {needed}, which {hold.need.relation.reason}."
+        elif edge.finalizer == UNNAMED_FINALIZER:
+            why = f"By its RBAC, {needed} may add a finalizer that nothing would then remove."
+        else:
+            verb = "probably takes" if rule == GUESS else "takes"
+            why = f"It {verb} {needed} to remove the finalizer {edge.finalizer}."
+        if rule == STRANDS and dependent.kind in _REGISTRATIONS:
+            fix = (
+                f"Make the {dependent.short_kind} a regular object that is not kept, or delete it in a hook."
+            )
+        else:
+            fix = (
+                f"Delete the {dependent.short_kind} in a pre-delete hook that waits for it, "
+                f"or install {root} separately and remove it last."
+            )
+        severity: Severity = "warning" if rule == GUESS else "error"
+        return Finding(rule, severity, root, f"The uninstall removes {taken}. {why}", fix)
+
+
+def _directness(hold: Hold) -> tuple[bool, bool, int, int]:
+    return (
+        not hold.trapped,
+        hold.need.relation.until is not Until.PARTS_GONE,
+        len(hold.need.edges),
+        len(hold.chain),
+    )

@@ -1,0 +1,127 @@
+"""Building documents from a parser's events, with the line of every key.
+
+PyYAML's own loaders lose the lines, overflow the C stack on deep nesting, and reject scalars that
+Kubernetes takes for text, such as `=` and `2024-13-01`.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from webhook.lint.text import BadManifest
+
+MAX_DEPTH = 200
+MAX_ALIASED = 4_000_000  # characters that aliases may add to one file
+
+_MERGE = "<<"
+_WORDS: dict[str, bool | None] = {
+    spelling: value
+    for value, words in ((True, "true yes on y"), (False, "false no off n"), (None, "null ~ "))
+    for word in words.split(" ")
+    for spelling in (word, word.title(), word.upper())
+}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+
+
+class Located(dict[str, Any]):
+    """A mapping that knows where it was written."""
+
+    __slots__ = ("line", "lines")
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+        self.lines: dict[str, int] = {}
+
+
+@dataclass(slots=True)
+class _Open:
+    value: Located | list[Any]
+    anchor: str | None
+    size_before: int
+    key: str | None = None
+    repeated: set[str] = field(default_factory=set)
+
+
+class Builder:
+    """Of one file. An alias shares its anchor's value, but counts at full size, as readers will walk it."""
+
+    def __init__(self) -> None:
+        self.documents: list[Any] = []
+        self._open: list[_Open] = []
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._size = self._aliased = 0
+
+    def begin(self, line: int, *, mapping: bool, anchor: str | None = None) -> None:
+        if len(self._open) == MAX_DEPTH:
+            raise BadManifest(f"nested more than {MAX_DEPTH} levels deep", line)
+        self._open.append(_Open(Located(line) if mapping else [], anchor, self._size))
+        self._size += 1
+
+    def end(self, line: int) -> None:
+        done = self._open.pop()
+        if isinstance(done.value, Located):
+            if {"kind", "metadata"} <= done.repeated and not self._open:
+                second = min(done.value.lines[key] for key in done.repeated)
+                raise BadManifest("a second object starts here, with no `---` before it", second)
+            if _MERGE in done.value:
+                _merge(done.value)
+        if done.anchor:
+            self._anchors[done.anchor] = done.value, self._size - done.size_before
+        self._add(done.value, line)
+
+    def scalar(self, line: int, written: str, *, plain: bool, anchor: str | None = None) -> None:
+        value = self._typed(written) if plain else written
+        self._size += len(written) + 1
+        if anchor:
+            self._anchors[anchor] = value, len(written) + 1
+        self._add(value, line)
+
+    def alias(self, line: int, anchor: str) -> None:
+        if anchor not in self._anchors:
+            raise BadManifest("this alias has no complete anchor before it", line)
+        value, size = self._anchors[anchor]
+        self._size += size
+        self._aliased += size
+        if self._aliased > MAX_ALIASED:
+            raise BadManifest(f"its aliases expand to more than {MAX_ALIASED:,} characters", line)
+        self._add(value, line)
+
+    def _typed(self, written: str) -> Any:
+        parent = self._open[-1] if self._open else None
+        if parent and isinstance(parent.value, Located):
+            if parent.key is None:
+                return written
+            # `123` and `no` are names like any other.
+            if parent.key.endswith(("name", "Name", "namespace")) and _WORDS.get(written, "") is not None:
+                return written
+        return int(written) if _INTEGER.fullmatch(written) else _WORDS.get(written, written)
+
+    def _add(self, value: Any, line: int) -> None:
+        if not self._open:
+            self.documents.append(value)
+            return
+        parent = self._open[-1]
+        if isinstance(parent.value, list):
+            parent.value.append(value)
+        elif parent.key is None:
+            if isinstance(value, dict | list):
+                raise BadManifest("a key must be text", line)
+            parent.key = key = str(value)
+            if key in parent.value:
+                parent.repeated.add(key)
+            parent.value.lines[key] = line
+        else:
+            if parent.key == _MERGE:
+                value = [*(value if isinstance(value, list) else [value]), *parent.value.get(_MERGE, ())]
+            # Of a repeated key the last counts, as it does for Helm and kubectl.
+            parent.value[parent.key] = value
+            parent.key = None
+
+
+def _merge(mapping: Located) -> None:
+    for source in mapping.pop(_MERGE):
+        if not isinstance(source, Located):
+            raise BadManifest("`<<` can merge only mappings", mapping.lines[_MERGE])
+        for key, value in source.items():
+            if key not in mapping:
+                mapping[key], mapping.lines[key] = value, source.lines[key]

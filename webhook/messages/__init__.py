@@ -1,0 +1,1 @@
+"""Verdicts and advice in words. No decision depends on this package."""

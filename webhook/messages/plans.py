@@ -1,0 +1,14 @@
+"""What a plan leaves for the user to do."""
+
+from webhook.formatting.commands import Repair
+from webhook.messages.way_on import Unblocking
+from webhook.planning.plan import Plan
+
+
+def steps_by_hand(plan: Plan) -> list[Repair]:
+    """What the user has to do before the plan's own steps can be carried out."""
+    if system := plan.system_namespaces:
+        way = "" if system[0] == plan.root.ref else f" Take it out of what {plan.root.ref} deletes."
+        return [Repair(f"Keep {system[0]}: Kubernetes does not work without it.{way}")]
+    holds = plan.holds_without_step
+    return Unblocking(plan.verdict.needs, holds).steps() if holds else []

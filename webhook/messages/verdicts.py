@@ -1,0 +1,188 @@
+"""A verdict in words: the blocker, the chain that leads to it, and what to do next."""
+
+from collections import Counter
+
+from webhook.formatting.commands import Repair, kubectl, pruneguard_command
+from webhook.formatting.text import counted, printable
+from webhook.graph import names
+from webhook.graph.node import Node
+from webhook.graph.refs import NAMESPACE, RELEASE, WORKLOADS
+from webhook.messages.way_back import undo_deferral, way_back
+from webhook.messages.way_on import Unblocking
+from webhook.needs.view import View
+from webhook.needs.wholes import parts_of, whole_of
+from webhook.policy.holds import MAX_NAMED, Hold, named_holds
+from webhook.policy.overrides import find_placeholder
+from webhook.policy.rules import can_be_ordered
+from webhook.policy.verdict import Outcome, Verdict
+from webhook.policy.warn_only import Leniency
+
+MAX_CHAIN = 8
+# An Event's message is cut at this length, and is all that the sender of a GitOps delete gets to see.
+EVENT_CHARACTERS = 1024
+
+WHY_ALLOWED = {
+    Leniency.GUESSED: "that is only a guess",
+    Leniency.REPLACEABLE: "this is not a teardown, and it can be put back",
+    Leniency.REGENERATED: "it will be regenerated",
+    Leniency.FOREIGN: "the reference comes from another namespace, and this one is not enforced",
+    Leniency.CYCLE: "holding it would leave the two waiting for each other",
+    Leniency.HELD_LATER: "what is needed is held when its own turn comes",
+}
+
+
+def describe(view: View, node: Node) -> str:
+    """`Cluster org-acme/prod (3 Machines, 1 MachinePool)`."""
+    parts = parts_of(view, node) if whole_of(view, node) == node.ref else []
+    counts = sorted(Counter(part.ref.short_kind for part in parts).items())
+    summary = ", ".join(counted(count, kind) for kind, count in counts)
+    return f"{node.ref} ({summary})" if summary else str(node.ref)
+
+
+def cause(hold: Hold) -> list[str]:
+    """How the delete gets to the provider, and what the provider is needed for."""
+    root, edges = hold.chain[0], hold.need.edges
+    reason = f"{hold.need.relation.reason} {edges[0].finalizer}".strip()
+    through = [str(edge.source.ref) for edge in reversed(edges[1:])]
+    lines = []
+    if len(hold.chain) > 1:
+        steps = [_step(parent, node) for parent, node in zip(hold.chain, hold.chain[1:], strict=False)]
+        if len(steps) > MAX_CHAIN:
+            steps[2:-3] = [f"{len(steps) - 5} more"]
+        lines.append(f"It {_verb(root, hold.chain[1])} {' > '.join(steps)},")
+    elif not through:
+        lines.append(f"It is the {root.ref.short_kind}")
+    if through:
+        lines.append(f"{'which' if lines else 'It'} is used by {', and so by '.join(through)},")
+    return [*lines, f"which {reason}."] if len(hold.chain) > 1 or through else [f"{lines[0]} which {reason}."]
+
+
+def _step(parent: Node, node: Node) -> str:
+    return f"{node.ref.short_kind} {node.ref.name}" if parent.ref.kind == NAMESPACE else str(node.ref)
+
+
+def _verb(root: Node, child: Node) -> str:
+    if any(owner.uid == root.uid for owner in child.owners):
+        return "owns"
+    if root.inventories:
+        return root.inventories[0].pruning.verb
+    return "holds" if root.ref.kind == NAMESPACE else "deletes"
+
+
+def _blockers(verdict: Verdict, holds: list[Hold], limit: int = MAX_NAMED) -> str:
+    view, named = verdict.needs.view, named_holds(holds, limit)
+    listed = [describe(view, hold.dependent) for hold in named]
+    if more := len({hold.dependent.ref for hold in holds}) - len(named):
+        listed.append(f"{'at least ' if verdict.partial else ''}{more} more")
+    return listed[0] if len(listed) == 1 else f"{', '.join(listed[:-1])} and {listed[-1]}"
+
+
+def _strands(verdict: Verdict, holds: list[Hold], modal: str, limit: int = MAX_NAMED) -> list[str]:
+    head = f"deleting {holds[0].chain[0].ref} {modal} strand {_blockers(verdict, holds, limit)}."
+    return [head, *_indented(cause(holds[0]))]
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def repair_lines(repair: Repair) -> list[str]:
+    """The action, and below it each command on a line of its own."""
+    action = f"{repair.action.removesuffix('.')}:" if repair.commands else repair.action
+    return [action, *_indented(list(repair.commands))]
+
+
+def explain(verdict: Verdict) -> list[str]:
+    """Lines. Each command stands on a line of its own, and there are none for a plain allow."""
+    if verdict.outcome is Outcome.DEFER:
+        back = undo_deferral(verdict.needs.view, [(verdict.uninstall or verdict.root).ref])
+        lines = [
+            f"{verdict.root.ref} stays for {_blockers(verdict, verdict.holds)}; pruneguard deletes it later.",
+            *_indented([*cause(verdict.holds[0]), *repair_lines(back)]),
+        ]
+    elif verdict.outcome is Outcome.DENY:
+        lines = _denial(verdict)
+    elif verdict.cautions and (leniency := verdict.cautions[0].leniency):
+        lines = [
+            *_strands(verdict, verdict.cautions, "may"),
+            f"  It is allowed, because {WHY_ALLOWED[leniency]}.",
+        ]
+    else:
+        lines = []
+    return [printable(line) for line in lines]
+
+
+def _denial(verdict: Verdict) -> list[str]:
+    """First the problem, then how to get back, then how to go on, then how to override.
+
+    It names fewer blockers if it then fits into an Event. If it never fits, the command that shows the whole
+    plan comes before the steps, where the Event still has it.
+    """
+    needs, holds = verdict.needs, verdict.holds
+    back, override = repair_lines(way_back(needs, verdict.root)), _override(verdict)
+    fullest = Unblocking(needs, holds, MAX_NAMED) if holds else None
+    for limit in (MAX_NAMED, 3, 1):
+        # Steps that deal with every blocker are worth keeping whole.
+        shorten = fullest and not fullest.is_complete and limit < MAX_NAMED
+        way_on = _way_on(verdict, Unblocking(needs, holds, limit) if shorten else fullest)
+        lines = [*_problem(verdict, limit), *_indented([*back, *way_on, *override])]
+        if len("\n".join(lines)) <= EVENT_CHARACTERS:
+            return lines
+    plan = repair_lines(Repair("To see all that it takes to go on", (_plan_command(verdict),)))
+    return [*_problem(verdict, 1), *_indented([*back, *plan, *way_on, *override])]
+
+
+def _problem(verdict: Verdict, limit: int) -> list[str]:
+    strands = _strands(verdict, verdict.holds, "would", limit) if verdict.holds else []
+    if not verdict.for_retry:
+        return strands
+    stays = f"{verdict.root.ref} stays, so that the pre-delete hooks can run when the uninstall is repeated."
+    return [stays, *_indented(strands)]
+
+
+def _plan_command(verdict: Verdict) -> str:
+    view, root = verdict.needs.view, verdict.uninstall or verdict.root
+    return pruneguard_command(view.graph, "plan", root.ref, view.own_namespace)
+
+
+def _way_on(verdict: Verdict, unblocking: Unblocking | None) -> list[str]:
+    if unblocking is None:  # it is held only for the hooks of an uninstall that was refused earlier
+        return ["If it is meant, uninstall again."]
+    first, *rest = (line for step in unblocking.steps() for line in repair_lines(step))
+    lines = [f"If it is meant, {first[0].lower()}{first[1:]}", *rest, *unblocking.notes()]
+    if verdict.partial or not unblocking.is_complete:
+        lines += repair_lines(Repair("That is not all. To see the rest", (_plan_command(verdict),)))
+    if verdict.uninstall and not verdict.needs.ancestry.holders(verdict.uninstall):
+        lines.append("Then uninstall again.")
+    if can_be_ordered(verdict.root) and all(hold.trapped for hold in verdict.holds):
+        lines += _offer_order(verdict)
+    return lines
+
+
+def _offer_order(verdict: Verdict) -> list[str]:
+    root, annotation = verdict.root, f"{names.TEARDOWN}={names.ORDERED}"
+    # Its parent would undo what kubectl annotates, and put it back once it had gone.
+    if verdict.needs.ancestry.recreator(root):
+        return [f"Or annotate the {root.ref.short_kind} in Git with {annotation}, and then remove it."]
+    command = kubectl(verdict.needs.view.graph, "annotate", root.ref, annotation)
+    return ["Or have it all torn down in a safe order, and delete again:", f"  {command}"]
+
+
+def _override(verdict: Verdict) -> list[str]:
+    needs, annotation = verdict.needs, f'{names.ALLOW_DELETE}="{names.REASON_PLACEHOLDER}"'
+    lines = [f"To go ahead regardless, annotate {_best_place_to_override(verdict)} with {annotation}."]
+    for hold in verdict.holds[:1]:
+        if marked := find_placeholder(needs.view, needs.ancestry, hold.need, hold.chain):
+            lines.append(f"On {marked.ref} it says {names.REASON_PLACEHOLDER}. Write your own reason there.")
+    return lines
+
+
+def _best_place_to_override(verdict: Verdict) -> str:
+    if verdict.for_retry:
+        return "it"
+    lead = verdict.holds[0]
+    # Each part of a controller is refused in turn, and one annotation on its workload covers them all.
+    workloads = [edge.source for edge in lead.need.edges[1:] if edge.source.ref.kind in WORKLOADS]
+    if verdict.uninstall and workloads:
+        return str(workloads[0].ref)
+    return str(lead.dependent.ref) if verdict.root.ref.kind == RELEASE else "it"

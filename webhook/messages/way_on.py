@@ -1,0 +1,208 @@
+"""What to do, and in which order, so that a refused delete goes through."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import yaml
+
+from webhook.formatting.commands import Repair, delete_commands, finalizer_removal, kubectl, kubectl_for_all
+from webhook.formatting.text import listing
+from webhook.graph.node import PAUSED, Node, Workload
+from webhook.graph.refs import POD, Ref, is_kubernetes_kind
+from webhook.needs.cascade import Cascade
+from webhook.needs.index import Needs
+from webhook.needs.view import View
+from webhook.planning.order import handle_of
+from webhook.planning.proposals import Proposals, replacing_owners
+from webhook.policy.holds import Hold, Holds
+
+# Objects that share one command take a fifth of the room in a message.
+SHARED_COMMAND_WEIGHT = 0.2
+
+
+class Unblocking:
+    """Sorts the blockers of one delete by what ends their holds. It deals with at most `limit` of them."""
+
+    def __init__(self, needs: Needs, holds: Sequence[Hold], limit: float = math.inf) -> None:
+        self._needs, self._graph, self._proposals = needs, needs.view.graph, Proposals(needs)
+        self._lead, self._limit = holds[0], limit
+        self._seen: set[tuple[Ref, str]] = set()
+        self._to_delete: dict[Ref, Node] = {}
+        # These two come back unless the workloads in `_to_stop` are stopped first.
+        self._registrations: dict[Ref, Node] = {}
+        self._finalized: dict[str, list[Node]] = {}
+        self._to_stop: dict[Ref, Node] = {}
+        self._finalized_weight = 0.0
+        self.is_complete = True  # false if there are more blockers than the limit
+        self._add(holds)
+        # A workload is stopped only once all else that needs it has gone.
+        for workload in list(self._to_stop.values()) if self.is_complete else ():
+            on_it = Holds(needs, Cascade(needs.view, workload), one_by_one=False)
+            self._add(one for one in on_it if not (one.override or one.need.relation.guessed))
+
+    def _add(self, holds: Iterable[Hold]) -> None:
+        for hold in holds:
+            if not self.is_complete:
+                return  # there can be a hundred thousand more, and a review has a deadline
+            key = (hold.dependent.ref, hold.need.edges[0].finalizer)
+            if key in self._seen or hold.need.relation.transient:
+                continue
+            self._seen.add(key)
+            if self._proposals.is_for_others_object(hold) and not self._is_going(hold.dependent):
+                self._add_finalized(hold)
+            elif registrars := self._proposals.registrars(hold.dependent):
+                self._registrations[hold.dependent.ref] = hold.dependent
+                self._to_stop |= {workload.ref: workload for workload in registrars}
+            else:
+                handle = handle_of(self._proposals, hold)
+                if handle.ref in self._to_delete or len(self._to_delete) < self._limit:
+                    self._to_delete[handle.ref] = handle
+                else:
+                    self.is_complete = False
+
+    def _add_finalized(self, hold: Hold) -> None:
+        edge = hold.need.edges[0]
+        if self._finalized_weight >= self._limit:
+            self.is_complete = False
+            return
+        self._finalized_weight += SHARED_COMMAND_WEIGHT if self._is_built_in(hold.dependent) else 1
+        self._finalized.setdefault(edge.finalizer, []).append(hold.dependent)
+        self._to_stop |= {workload.ref: workload for workload in self._graph.find([edge.link.target])}
+
+    def _is_going(self, node: Node) -> bool:
+        """Whether it will go with nobody's help, and without the delete that was refused."""
+        ancestry = self._needs.ancestry
+        if node.ref in self._proposals.system_namespace_of and not node.deleting:
+            return False
+        above = [node, *(taker.node for taker in ancestry.route(node) or ())]
+        if not ancestry.deferred(above[-1]):
+            route = ancestry.route(node, unattended=True)
+            if route is None:
+                return False
+            above = [taker.node for taker in route]
+        return all(one.ref != self._lead.chain[0].ref for one in above)
+
+    @property
+    def only_waits(self) -> bool:
+        """Whether every hold ends by itself."""
+        return not self._to_stop and all(map(self._is_going, self._to_delete.values()))
+
+    def steps(self) -> list[Repair]:
+        """Each is one or more sentences, of which the first starts with a verb."""
+        ancestry, system = self._needs.ancestry, self._proposals.system_namespace_of
+        going = [node for node in self._to_delete.values() if self._is_going(node)]
+        staying = [node for node in self._to_delete.values() if not self._is_going(node)]
+        deletable = [node for node in staying if node.ref not in system]
+        in_git = [node for node in deletable if ancestry.recreator(node)]
+        by_hand = [node for node in deletable if not ancestry.recreator(node)]
+        steps = [
+            Repair(f"Do not delete {node.ref} to make way: {system[node.ref]} would go.")
+            for node in staying
+            if node.ref in system
+        ]
+        if by_hand:
+            # The uninstall that was refused goes on to delete the rest of its release.
+            flags = ["--ignore-not-found"] if any(map(ancestry.leaving, by_hand)) else []
+            commands = delete_commands(self._graph, [node.ref for node in by_hand], *flags)
+            steps.append(Repair(f"Delete {self._named(by_hand)} first.", commands, destructive=True))
+        if in_git:
+            steps.append(Repair(f"Remove {self._named(in_git)} from Git first.", destructive=True))
+        if going and not staying:
+            is_are = "is" if len(going) == 1 else "are"
+            steps.append(Repair(f"Wait for {self._named(going)}, which {is_are} being deleted already."))
+        finalized = self._finalized_that_stay()
+        if finalized:
+            steps.append(
+                Repair(
+                    f"Run the vendor's clean-up for the finalizer {listing(list(finalized))}: "
+                    "it is on objects that are not the controller's own, and those should stay."
+                )
+            )
+        # Until all else is dealt with, the rest would stop a controller that still has work to do.
+        if self._to_stop and len(by_hand) < len(self._to_delete):
+            steps.append(Repair("Then try again, to see what is left to do."))
+        elif self.is_complete and (finalized or self._registrations):
+            steps += self._stop_and_remove(finalized)
+        return steps or [Repair("Try again once that has finished.")]
+
+    def notes(self) -> list[str]:
+        """What may keep the steps from working."""
+        notes = []
+        for ref, node in self._to_delete.items():
+            if PAUSED in node.tags:
+                notes.append(f"{ref} is paused, and cannot finish until it is resumed.")
+            notes += [owner_note(owner) for owner in replacing_owners(self._needs, node)]
+        return list(dict.fromkeys(notes))
+
+    def _named(self, nodes: list[Node]) -> str:
+        if len(self._to_delete) == 1 and nodes[0].ref == self._lead.dependent.ref:
+            return f"the {nodes[0].ref.short_kind}"
+        return listing([node.ref for node in nodes], limit=4)
+
+    def _finalized_that_stay(self) -> dict[str, list[Node]]:
+        return {
+            finalizer: kept
+            for finalizer, nodes in self._finalized.items()
+            if (kept := [node for node in nodes if not self._goes_with_a_step(node)])
+        }
+
+    def _stop_and_remove(self, finalized: dict[str, list[Node]]) -> Iterator[Repair]:
+        yield self._stopping("If there is none, stop" if finalized else "Stop")
+        if self._registrations:
+            commands = delete_commands(self._graph, list(self._registrations))
+            yield Repair("Then delete the registration.", commands, destructive=True)
+        if finalized:
+            removals = (one for name, nodes in finalized.items() for one in self._removals(name, nodes))
+            yield Repair("Then remove the finalizer. Its own clean-up will not run.", tuple(removals), True)
+
+    def _goes_with_a_step(self, node: Node) -> bool:
+        return not self._to_delete.keys().isdisjoint(self._needs.ancestry.ancestors(node))
+
+    def _stopping(self, verb: str) -> Repair:
+        needs, workloads = self._needs, list(self._to_stop.values())
+        action = f"{verb} {listing([one.ref for one in workloads])}, which would undo the next step."
+        commands: list[str] = []
+        for workload in workloads:
+            if recreator := needs.ancestry.recreator(workload):
+                action += f" Do that in Git, as {recreator.ref} would start it again."
+            elif owners := replacing_owners(needs, workload):
+                action += f" Do that through {owners[0].ref}, which would start it again."
+            elif self._proposals.can_scale_down(workload):
+                commands += stop_commands(needs.view, workload)
+        return Repair(action, tuple(commands), destructive=True)
+
+    def _is_built_in(self, node: Node) -> bool:
+        return is_kubernetes_kind(node.ref.kind) and not self._needs.edges.definition(node)
+
+    def _removals(self, finalizer: str, nodes: list[Node]) -> Iterator[str]:
+        """Built-in kinds take a patch that names the finalizer, so their objects can share a command."""
+        graph, built_in = self._graph, []
+        for node in nodes:
+            if self._is_built_in(node):
+                built_in.append(node.ref)
+            else:
+                operations = _unquoted(finalizer_removal(node, [finalizer]))
+                yield kubectl(graph, "patch", node.ref, "--type=json", "-p", operations)
+        metadata = _unquoted({"$deleteFromPrimitiveList/finalizers": [finalizer]})
+        yield from kubectl_for_all(graph, "patch", built_in, "-p", f"metadata: {metadata}")
+
+
+def _unquoted(value: object) -> str:
+    """As one line of YAML. Helm prints a denial with its double quotes escaped, which would break JSON."""
+    return yaml.safe_dump(value, default_flow_style=True, width=math.inf).strip()
+
+
+def owner_note(owner: Node) -> str:
+    return f"If its owner, {owner.ref}, puts it back, change or delete that instead."
+
+
+def pods_of(view: View, workload: Node) -> list[Node]:
+    return [node for ref, node in Cascade(view, workload).nodes.items() if ref.kind == POD]
+
+
+def stop_commands(view: View, workload: Node) -> list[str]:
+    """A Pod goes on working while it terminates, so the second command waits for the end of that."""
+    is_stopped = isinstance(workload.facts, Workload) and workload.facts.finished
+    scale = [] if is_stopped else [kubectl(view.graph, "scale", workload.ref, "--replicas=0")]
+    pods = sorted(pod.ref for pod in pods_of(view, workload))
+    return [*scale, *kubectl_for_all(view.graph, "wait", pods, "--for=delete", "--timeout=5m")]

@@ -1,0 +1,1 @@
+"""What goes with an object, and what an object needs in order to finish being deleted."""

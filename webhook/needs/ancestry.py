@@ -1,0 +1,136 @@
+"""The cascade read upwards: what would take an object, and whether that is already under way."""
+
+import heapq
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from webhook.graph.node import Node
+from webhook.graph.records import Deferral
+from webhook.graph.refs import NAMESPACE, RELEASE, Ref, namespace_ref
+from webhook.graph.releases import release_of, uninstalls
+from webhook.needs.cascade import FOREGROUND, ORPHAN, live_owners, prunes
+from webhook.needs.view import View
+
+# A Namespace takes everything at once, so any other way of going is preferred, however long.
+_NAMESPACE_COST = 1000
+
+
+class Taker(NamedTuple):
+    node: Node
+    owner: bool
+
+
+class Ancestry:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._takers: dict[Ref, list[Taker]] = {}
+        self._routes: dict[tuple[Ref, bool], tuple[Taker, ...] | None] = {}
+
+    def takers(self, node: Node) -> list[Taker]:
+        """The objects whose deletion takes this one directly."""
+        if node.ref not in self._takers:
+            self._view.budget.spend(5)
+            found = [Taker(holder, False) for holder in self._view.present(self._containers(node))]
+            self._takers[node.ref] = found  # before the owners are asked, which may lead back here
+            owners = live_owners(self._view, node) or []
+            # An object goes with the last of its owners.
+            staying = [owner for owner in owners if not self.leaving(owner)] if len(owners) > 1 else []
+            if len(staying) <= 1:
+                found += [Taker(owner, True) for owner in staying or owners if ORPHAN not in owner.finalizers]
+        return self._takers[node.ref]
+
+    def _containers(self, node: Node) -> list[Node]:
+        graph, ref = self._view.graph, node.ref
+        found = [holder for holder in self.holders(node) if _takes(holder, node)]
+        if (release := release_of(graph, node)) and uninstalls(graph, release, node):
+            found.append(release)
+        if ref.namespace and ref.kind != RELEASE:
+            found += graph.find([namespace_ref(ref.namespace)])
+        if kind := graph.kinds.get(ref.kind):
+            found += graph.find([kind.crd])
+        return found
+
+    def holders(self, node: Node) -> list[Node]:
+        """The objects whose inventory lists this one, whether or not they would prune it."""
+        return self._view.find(self._view.graph.holders.get(node.ref))
+
+    def ancestors(self, node: Node) -> dict[Ref, Node]:
+        found = {node.ref: node}
+        queue = [node]
+        for current in queue:
+            for taker, _ in self.takers(current):
+                if taker.ref not in found:
+                    found[taker.ref] = taker
+                    queue.append(taker)
+        return found
+
+    def releases_above(self, nodes: Iterable[Node]) -> set[Ref]:
+        """The Helm releases that would take these objects. Until its record is read, that is a claim."""
+        return {ref for node in nodes for ref in self.ancestors(node) if ref.kind == RELEASE}
+
+    def recreator(self, node: Node) -> Node | None:
+        """The GitOps object that would put this one back if it were deleted by hand."""
+        for holder in self.holders(node):
+            if not holder.deleting and any(inventory.recreates for inventory in holder.inventories):
+                return holder
+        return None
+
+    def route(self, node: Node, *, unattended: bool = False) -> tuple[Taker, ...] | None:
+        """The takers through which a deletion that has begun will reach the object, nearest first.
+
+        It is empty if that deletion is the object's own, and None if there is none. With `unattended`,
+        only deletions count whose sender retries for ever, which a person's `helm uninstall` does not.
+        """
+        key = (node.ref, unattended)
+        if key not in self._routes:
+            self._routes[key] = self._search(node, unattended)
+        return self._routes[key]
+
+    def leaving(self, node: Node) -> bool:
+        return self.route(node) is not None
+
+    def _search(self, start: Node, unattended: bool) -> tuple[Taker, ...] | None:
+        frontier: list[tuple[int, Ref, tuple[Taker, ...]]] = [(0, start.ref, ())]
+        costs = {start.ref: 0}
+        while frontier:
+            cost, _, route = heapq.heappop(frontier)
+            node = route[-1].node if route else start
+            if self._has_begun(node, unattended):
+                return route
+            for taker in self.takers(node):
+                further = cost + _cost(taker)
+                if further < costs.get(taker.node.ref, further + 1):
+                    costs[taker.node.ref] = further
+                    heapq.heappush(frontier, (further, taker.node.ref, (*route, taker)))
+        return None
+
+    def _has_begun(self, node: Node, unattended: bool) -> bool:
+        if node.deleting:
+            return not (unattended and node.ref.kind == RELEASE)
+        if node.owners and live_owners(self._view, node) == []:
+            return True  # the garbage collector is about to delete it
+        return not unattended and self.deferred(node)
+
+    def deferred(self, node: Node) -> bool:
+        return self._view.graph.records.get(Deferral, node.uid) is not None
+
+
+def _takes(holder: Node, node: Node) -> bool:
+    inventories = holder.inventories
+    return any(
+        inventory.takes
+        and prunes(holder, inventory, node)
+        and (len(inventories) == 1 or node.ref in inventory.refs)
+        for inventory in inventories
+    )
+
+
+def waits_for_owner(taker: Taker) -> bool:
+    """In a background deletion, what an object owns goes only after it."""
+    return taker.owner and FOREGROUND not in taker.node.finalizers
+
+
+def _cost(taker: Taker) -> int:
+    if taker.node.ref.kind == NAMESPACE and not taker.node.deleting:
+        return _NAMESPACE_COST
+    return 2 if waits_for_owner(taker) else 1

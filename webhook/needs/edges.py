@@ -1,0 +1,149 @@
+"""What an object needs in order to finish, and what it works with. Every need is made of these edges."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from webhook.graph import refs
+from webhook.graph.grants import grant_of, parts_of
+from webhook.graph.graph import Graph
+from webhook.graph.node import Link, Node, Relation, Selector, Tie, Workload
+from webhook.graph.refs import ApiKind, Ref
+from webhook.needs.ancestry import Ancestry
+from webhook.needs.cascade import owned
+from webhook.needs.finalizers import Finalizers
+from webhook.needs.view import View
+from webhook.profiles.catalog import controller_ref
+
+TERMINATING_POD_SECONDS = 60
+_STOP_PODS = refs.WORKLOADS | {refs.REPLICA_SET, refs.JOB, "CronJob.batch", refs.RELEASE}
+
+FINALIZED_BY = Relation(Tie.NEEDS, "must stay to remove the finalizer", replaceable=True)
+PROBABLY_FINALIZED_BY = Relation(
+    Tie.NEEDS, "by its RBAC is likely to remove the finalizer", replaceable=True, guessed=True
+)
+HOOK_RUNS = Relation(Tie.NEEDS, "that hook needs until it has finished", transient=True)
+POD_STOPS = Relation(Tie.NEEDS, "that Pod needs until it has stopped", transient=True, chains=False)
+WORKS_WITH = Relation(Tie.USES, replaceable=True)
+
+
+class Edge(NamedTuple):
+    source: Node
+    link: Link
+    peers: tuple[Node, ...] = ()  # any one of these would do as well as the target
+    finalizer: str = ""
+
+
+class Edges:
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.ancestry = Ancestry(view)
+        self.finalizers = Finalizers(view)
+        self._backends: dict[str, list[Node]] = {}
+
+    def needs(self, node: Node) -> Iterator[Edge]:
+        """The object cannot finish being deleted without these. They may not exist."""
+        yield from self._declared(node, Tie.NEEDS)
+        for finalizer in node.finalizers:
+            workloads, guessed = self.finalizers.controllers(node, finalizer)
+            relation = PROBABLY_FINALIZED_BY if guessed else FINALIZED_BY
+            for workload in workloads:
+                yield Edge(node, Link(relation, workload.ref), () if guessed else workloads, finalizer)
+        if crd := self.definition(node):
+            yield from (Edge(node, link) for link in crd.links if link.relation.tie is Tie.CONVERTS)
+        if node.ref.kind in (refs.POD, refs.JOB):
+            yield from self._while_running(node)
+
+    def uses(self, node: Node) -> Iterator[Edge]:
+        """Whoever needs the object needs these too."""
+        view, kind = self.view, node.ref.kind
+        yield from self._declared(node, Tie.USES)
+        if kind in refs.WORKLOADS:
+            yield from (
+                Edge(node, link) for link in node.links if link.relation.tie in (Tie.RUNS_AS, Tie.MOUNTS)
+            )
+            yield from _working_with(node, [one for one in self.backends_of(node) if self._has_webhook(one)])
+        elif kind == refs.ACCOUNT:
+            bindings = view.linked(Tie.BINDS, node.ref)
+            yield from _working_with(node, [one for one in bindings if grant_of(view.graph, one).role])
+        elif kind == refs.CLUSTER_ROLE:
+            yield from _working_with(node, view.present(parts_of(view.graph, node)))
+        elif kind == refs.SERVICE:
+            behind = tuple(
+                workload
+                for workload_kind in sorted(refs.WORKLOADS)
+                for workload in view.present(view.graph.of_kind(workload_kind, node.ref.namespace))
+                if _selects(node, workload)
+            )
+            yield from (Edge(node, Link(WORKS_WITH, workload.ref), behind) for workload in behind)
+        # Pods are replaced all the time, but in a terminating namespace none can be created.
+        if (kind in refs.WORKLOADS or kind == refs.REPLICA_SET) and view.terminating(node.ref.namespace):
+            children = owned(view, node)
+            yield from _working_with(
+                node, [one for one in children if one.ref.kind in (refs.POD, refs.REPLICA_SET)]
+            )
+
+    def definition(self, node: Node) -> Node | None:
+        kind: ApiKind | None = self.view.graph.kinds.get(node.ref.kind)
+        return self.view.get(kind.crd) if kind else None
+
+    def backends_of(self, workload: Node) -> list[Node]:
+        """The Services that select a workload, and that something refers to."""
+        graph, namespace = self.view.graph, workload.ref.namespace
+        if namespace not in self._backends:
+            self._backends[namespace] = [
+                service
+                for service in self.view.present(graph.of_kind(refs.SERVICE, namespace))
+                if is_backend(graph, service.ref)
+            ]
+        return [service for service in self._backends[namespace] if _selects(service, workload)]
+
+    def _has_webhook(self, service: Node) -> bool:
+        callers = self.view.linked(Tie.CALLS, service.ref) + self.view.linked(Tie.NEEDS, service.ref)
+        return any(one.ref.kind in (refs.VALIDATING_WEBHOOKS, refs.MUTATING_WEBHOOKS) for one in callers)
+
+    def _declared(self, node: Node, tie: Tie) -> Iterator[Edge]:
+        for link in node.links:
+            if link.relation.tie is not tie:
+                continue
+            if not link.relation.beside:
+                yield Edge(node, link)
+                continue
+            controllers = self.view.linked(Tie.CONTROLS, controller_ref(link.relation.beside))
+            for namespace in sorted({one.ref.namespace for one in controllers}) or [
+                link.relation.default_namespace
+            ]:
+                yield Edge(node, link._replace(target=link.target._replace(namespace=namespace)))
+
+    def _while_running(self, node: Node) -> Iterator[Edge]:
+        if not isinstance(node.facts, Workload) or node.facts.finished:
+            return
+        if node.hook and not node.deleting:
+            targets = node.targets(Tie.RUNS_AS) + node.targets(Tie.MOUNTS)
+            yield from (Edge(node, Link(HOOK_RUNS, target)) for target in targets)
+        elif node.ref.kind == refs.POD and self._is_stopping(node):
+            yield from (Edge(node, Link(POD_STOPS, target)) for target in node.targets(Tie.RUNS_AS))
+
+    def _is_stopping(self, pod: Node) -> bool:
+        if pod.deleting:
+            return self.view.now < pod.deleted_at + TERMINATING_POD_SECONDS
+        # Helm deletes the account right after the workload, before the garbage collector gets to the Pods.
+        # An owner further up may itself wait for the account to go, so it does not count.
+        route = self.ancestry.route(pod)
+        return route is not None and all(taker.node.ref.kind in _STOP_PODS for taker in route)
+
+
+def is_backend(graph: Graph, service: Ref) -> bool:
+    return service in graph.referrers.entries or graph.has_links(Tie.CALLS, service)
+
+
+def _working_with(node: Node, targets: list[Node]) -> Iterator[Edge]:
+    return (Edge(node, Link(WORKS_WITH, target.ref)) for target in targets)
+
+
+def _selects(service: Node, workload: Node) -> bool:
+    selector, template = service.facts, workload.facts
+    return (
+        isinstance(selector, Selector)
+        and isinstance(template, Workload)
+        and selector.matches(template.labels)
+    )

@@ -1,0 +1,81 @@
+"""The unlabelled namespaces whose deletes must reach the webhook all the same."""
+
+import time
+from typing import NamedTuple
+
+from webhook.graph.graph import Graph
+from webhook.graph.modes import mode_of, opted_in
+from webhook.graph.node import Node, Tie
+from webhook.graph.refs import (
+    API_SERVICE,
+    CRD,
+    MUTATING_WEBHOOKS,
+    NAMESPACE,
+    VALIDATING_WEBHOOKS,
+    ApiKind,
+    Ref,
+)
+from webhook.graph.releases import release_ref
+from webhook.needs.finalizers import is_kubernetes_own
+from webhook.needs.index import Needs
+from webhook.needs.view import View
+from webhook.profiles.catalog import Catalog
+
+
+class Reach(NamedTuple):
+    providers: frozenset[str]  # they hold what an opted-in object needs, or an owner of that
+    inheriting: frozenset[str]  # they have a mode, but from an annotation or from a Helm release
+
+
+def reach(graph: Graph, catalog: Catalog) -> Reach:
+
+    needs = Needs(View(graph, catalog, time.time()))
+    guarded = {node.ref.name: node for node in graph.of_kind(NAMESPACE) if opted_in(mode_of(graph, node))}
+    needed: dict[Ref, Node] = {}
+    for dependent in _dependents(graph, catalog):
+        namespace = dependent.ref.namespace
+        if namespace in guarded or (not namespace and opted_in(mode_of(graph, dependent))):
+            needed |= {
+                node.ref: node for node in graph.find(e.link.target for e in needs.edges.needs(dependent))
+            }
+    for crd in graph.of_kind(CRD):
+        if crd.links and opted_in(mode_of(graph, crd)):
+            needed |= {node.ref: node for node in graph.find(crd.targets(Tie.CONVERTS))}
+    queue = list(needed.values())
+    for node in queue:
+        # A binding elsewhere counts only in the dependent's own namespace, which is guarded already.
+        used = [
+            one for one in graph.find(needs.uses(node)) if not one.targets(Tie.BINDS) or not one.ref.namespace
+        ]
+        for one in used:
+            if one.ref not in needed:
+                needed[one.ref] = one
+                queue.append(one)
+    namespaces = {
+        ref.namespace
+        for node in queue
+        for ref in needs.ancestry.ancestors(node)
+        if _has_selector(ref, node, catalog)
+    }
+    # An uninstall is recorded where its release is.
+    namespaces |= {release.namespace for node in queue if (release := release_ref(graph, node))}
+    return Reach(
+        frozenset(namespaces - {""} - guarded.keys()),
+        frozenset(name for name, node in guarded.items() if not node.labelled),
+    )
+
+
+def _has_selector(ref: Ref, provider: Node, catalog: Catalog) -> bool:
+    """The roots of cascades reach the webhook from every namespace."""
+    return ref == provider.ref or ref.kind not in catalog.root_kinds
+
+
+def _dependents(graph: Graph, catalog: Catalog) -> list[Node]:
+    kinds = catalog.dependent_kinds | {API_SERVICE, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS}
+    converted = (crd.facts for crd in graph.of_kind(CRD) if crd.targets(Tie.CONVERTS))
+    kinds |= {kind.kind for kind in converted if isinstance(kind, ApiKind)}
+    found = [node for kind in kinds for node in graph.of_kind(kind)]
+    for key in tuple(graph.finalized.entries):
+        if key[0] not in kinds and not is_kubernetes_own(key[1]):
+            found += graph.find(graph.finalized.get(key))
+    return found

@@ -1,0 +1,1 @@
+"""Previews of a delete, and the order in which it is safe."""

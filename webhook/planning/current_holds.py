@@ -1,0 +1,28 @@
+"""What is held at this moment, and for whom."""
+
+from collections.abc import Iterator
+
+from webhook.needs.cascade import Cascade
+from webhook.needs.index import Needs, may_be_needed
+from webhook.needs.view import View
+from webhook.policy.holds import Hold, Holds, can_be_held
+from webhook.policy.warn_only import Leniency
+
+# These let a lone delete through, but not a teardown.
+ONLY_IN_TEARDOWN = (Leniency.REPLACEABLE, Leniency.REGENERATED)
+
+
+def holdings(view: View) -> Iterator[Hold]:
+    """One hold for each provider and dependent, in the modes that are set."""
+    needs = Needs(view)
+    for node in view.graph.everything():
+        if not (may_be_needed(view.graph, view.catalog, node.ref) and can_be_held(node)):
+            continue
+        if not any(needs.on(node)):
+            continue
+        seen = set()
+        for hold in Holds(needs, Cascade(view, node)):
+            counts = hold.override is None and hold.leniency in (None, *ONLY_IN_TEARDOWN)
+            if counts and hold.provider is node and hold.dependent.ref not in seen:
+                seen.add(hold.dependent.ref)
+                yield hold

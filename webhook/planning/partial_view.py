@@ -1,0 +1,85 @@
+"""Whether the kinds that a user may not list could change the verdict on a delete."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from webhook.graph import refs
+from webhook.graph.node import Node
+from webhook.graph.refs import ApiKind, Ref
+from webhook.needs.view import View
+from webhook.policy.holds import can_be_held
+from webhook.profiles.schema import Provider
+
+# An object of any kind can need one of these, through its finalizer or its conversion webhook.
+_CONTROLLER_KINDS = refs.WORKLOADS | refs.ROLES | refs.BINDINGS | {refs.SERVICE}
+_USED_BY_PODS = frozenset({refs.ACCOUNT, refs.SECRET, refs.CONFIG_MAP})
+_RUN_PODS = refs.WORKLOADS | {refs.POD, refs.JOB}
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """What is in the cluster, but not in the graph."""
+
+    kinds: frozenset[str] = frozenset()
+    listed_in: frozenset[tuple[str, str]] = frozenset()  # a kind, and the one namespace where it was listed
+    releases: frozenset[Ref] = frozenset()  # whose records could not be read
+
+    def might_change_verdict(self, view: View, taken: Iterable[Node]) -> bool:
+        """`taken` is what the delete is seen to take. In doubt, the answer is yes."""
+        return bool(self.kinds or self.releases) and any(
+            node.ref in self.releases or self._may_take_more(view, node) or self._may_be_needed(view, node)
+            for node in taken
+        )
+
+    def _hidden_in(self, view: View, namespace: str) -> set[str]:
+        """The unseen kinds that can have objects in a namespace, or anywhere if that is empty."""
+        return {
+            kind
+            for kind in self.kinds
+            if not namespace
+            or (view.graph.kinds[kind].namespaced and (kind, namespace) not in self.listed_in)
+        }
+
+    def _may_take_more(self, view: View, node: Node) -> bool:
+        if node.ref.kind == refs.NAMESPACE and self._hidden_in(view, node.ref.name):
+            return True
+        if isinstance(node.facts, ApiKind) and node.facts.kind in self.kinds:
+            return True
+        for ref in _listed_by(view, node):
+            stored_as = refs.SECRET if ref.kind == refs.RELEASE else ref.kind
+            if stored_as in self.kinds and (stored_as, ref.namespace) not in self.listed_in:
+                return True
+        # It may own anything. Of that, only what others need, or what takes still more, can matter.
+        weighty = _CONTROLLER_KINDS | _USED_BY_PODS | view.catalog.root_kinds
+        return not weighty.isdisjoint(self._hidden_in(view, node.ref.namespace))
+
+    def _may_be_needed(self, view: View, node: Node) -> bool:
+        ref = node.ref
+        if not self.kinds or not can_be_held(node):
+            return False
+        if ref.kind in _CONTROLLER_KINDS or ref in view.graph.referrers.entries:
+            return True
+        beside_it = self._hidden_in(view, ref.namespace)
+        if ref.kind in _USED_BY_PODS and not _RUN_PODS.isdisjoint(beside_it):
+            return True
+        for profile in view.catalog.profiles:
+            for rule in (*profile.needs, *profile.uses):
+                from_anywhere = rule.provider.namespace or rule.provider.beside_controller
+                sources = self.kinds if from_anywhere else beside_it
+                if not sources.isdisjoint(rule.kind) and _may_name(rule.provider, ref.kind):
+                    return True
+        return False
+
+
+def _listed_by(view: View, node: Node) -> Iterator[Ref]:
+    """What an object's inventories, or a release's record, say that it deletes."""
+    yield from (ref for inventory in node.inventories if inventory.takes for ref in inventory.refs)
+    if manifest := view.graph.manifests.get(node.ref):
+        yield from manifest.members
+
+
+def _may_name(provider: Provider, kind: str) -> bool:
+    """Whether a profile's rule can refer to an object of that kind. A template can stand for anything."""
+    name, _, group = kind.partition(".")
+    group_fits = not provider.group or any("{" in one or one == group for one in provider.group)
+    return group_fits and any("{" in one or one.partition(".")[0] == name for one in provider.kind)

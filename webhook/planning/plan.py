@@ -1,0 +1,148 @@
+"""A plan: what a delete takes and breaks, the safe order, and what GitOps would put back meanwhile."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from webhook.graph.node import Node
+from webhook.graph.refs import CRD, NAMESPACE, RELEASE, SYSTEM_NAMESPACE_REFS, Ref
+from webhook.needs.cascade import Cascade
+from webhook.needs.view import View
+from webhook.planning.order import Order, Step, safe_order
+from webhook.planning.partial_view import Unseen
+from webhook.planning.preview import afresh, forecast
+from webhook.planning.suspension import can_suspend
+from webhook.planning.tree import Branch, fold, parents_in
+from webhook.policy.holds import Hold
+from webhook.policy.verdict import Outcome, Verdict
+
+
+class Recreation(NamedTuple):
+    node: Node
+    by: Node
+
+    @property
+    def advice(self) -> str:
+        if self.node.ref.kind == RELEASE:
+            return f"{self.by.ref} would install {self.node.ref} again. Tear that down instead."
+        return f"{self.by.ref} would put {self.node.ref} back. Remove it from Git first."
+
+
+@dataclass(frozen=True)
+class Plan:
+    view: View
+    root: Node
+    unseen: Unseen = Unseen()  # noqa: RUF009 (it is frozen)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return forecast(self.view, self.root)
+
+    @cached_property
+    def holds(self) -> list[Hold]:
+        """Every need that the delete breaks, those that refuse it first."""
+        return [*self.verdict.holds, *self.verdict.cautions, *self.verdict.overridden]
+
+    @cached_property
+    def may_miss_something(self) -> bool:
+        """Whether what the user may not read could change the verdict or the order."""
+        return self.unseen.might_change_verdict(self.view, self.taken.values())
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """None if it is not known. A blocker that is seen refuses the delete, whatever else is unseen."""
+        outcome = self.verdict.outcome
+        return None if outcome is not Outcome.DENY and self.may_miss_something else outcome
+
+    @cached_property
+    def _order(self) -> Order:
+        return safe_order(self.view, afresh(self.root))
+
+    @property
+    def rounds(self) -> list[list[Step]]:
+        """Empty if the delete takes a system Namespace, which no order makes safe."""
+        return [] if self.system_namespaces else self._order.rounds
+
+    @property
+    def system_namespaces(self) -> list[Ref]:
+        return [ref for ref in SYSTEM_NAMESPACE_REFS if ref in self.verdict.cascade]
+
+    @property
+    def holds_without_step(self) -> list[Hold]:
+        """The holds that no step may end, so that the user has to."""
+        return [hold for hold in self._order.left_out if hold.dependent.ref not in self.taken]
+
+    @property
+    def containers_outside(self) -> list[Ref]:
+        """The Namespaces and CRDs that the steps delete, and that the delete itself would leave."""
+        return sorted(
+            ref
+            for ref, node in self.taken.items()
+            if ref.kind in (NAMESPACE, CRD) and ref not in self.verdict.cascade and not node.deleting
+        )
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return [step for steps in self.rounds for step in steps]
+
+    @cached_property
+    def taken(self) -> dict[Ref, Node]:
+        """All that has gone once every step is done."""
+        found = dict(self.verdict.cascade.nodes)
+        for step in self.steps:
+            if step.outside:
+                found |= Cascade(self.view, step.node).nodes
+        return found
+
+    @cached_property
+    def parents(self) -> dict[Ref, Ref]:
+        return parents_in(self.verdict.cascade, self.holds)
+
+    @cached_property
+    def tree(self) -> Branch:
+        roots = self.view.catalog.root_kinds
+        prominent = [ref for ref in self.verdict.cascade.nodes if ref.kind in roots]
+        prominent += [node.ref for hold in self.holds for node in (hold.dependent, hold.provider)]
+        prominent += [node.ref for step in self.steps for node in (step.node, *step.dependents)]
+        return fold(self.verdict.cascade, self.parents, prominent)
+
+    @property
+    def suspensions(self) -> list[Node]:
+        """Outermost first, as each would undo the suspension of those that it applies."""
+        found = {one.by.ref: one.by for one in self._recreations if self._can_stop(one)}
+        return sorted(found.values(), key=lambda node: (len(self._recreators_above(node)), node.ref))
+
+    @property
+    def obstacles(self) -> list[Recreation]:
+        """What only a change in Git can deal with."""
+        return [one for one in self._recreations if not self._can_stop(one)]
+
+    def _can_stop(self, recreation: Recreation) -> bool:
+        return recreation.by.ref in self.taken and can_suspend(recreation.by.ref)
+
+    @cached_property
+    def _recreations(self) -> list[Recreation]:
+        found: dict[Ref, Recreation] = {}
+        for node in (node for step in self.steps for node in (step.node, *step.stop)):
+            if node.ref == self.root.ref and node.deleting:
+                continue
+            for recreation in self._recreators_above(node):
+                # The root's deletion stops the root's own controller, and needs no suspension.
+                if node.ref != recreation.by.ref:
+                    found.setdefault(recreation.node.ref, recreation)
+                if not self._can_stop(recreation):
+                    break
+        return list(found.values())
+
+    def _recreators_above(self, node: Node) -> list[Recreation]:
+        ancestry = self.verdict.needs.ancestry
+        chain: dict[Ref, Recreation] = {}
+        while node.ref not in chain:
+            by = ancestry.recreator(node)
+            if node.ref.kind == RELEASE:
+                by = next((one for one, _ in ancestry.takers(node) if not one.deleting), None)
+            if by is None:
+                break
+            chain[node.ref] = Recreation(node, by)
+            node = by
+        return list(chain.values())

@@ -1,0 +1,46 @@
+"""What deleting an object would come to, told before any request is sent."""
+
+from msgspec.structs import replace
+
+from webhook.graph.node import Node
+from webhook.graph.refs import RELEASE
+from webhook.needs.cascade import Cascade
+from webhook.needs.view import View
+from webhook.policy.holds import Hold
+from webhook.policy.uninstall import refused_members
+from webhook.policy.verdict import Delete, Outcome, Verdict, judge
+
+
+def afresh(root: Node) -> Node:
+    """An object's deletion goes on by itself, but an unfinished uninstall has to be run again."""
+    return replace(root, deleted_at=0.0) if root.ref.kind == RELEASE and root.deleting else root
+
+
+def forecast(view: View, root: Node) -> Verdict:
+    """The webhook's verdict. It never sees a release go, so there it is the worst one on a member."""
+    verdict = judge(view, Delete(afresh(root)), limit=None)
+    if root.ref.kind != RELEASE:
+        return verdict
+    uninstalling = replace(root, deleted_at=1.0)
+    view.graph.put(uninstalling)
+    try:
+        refused = _lasting(view, uninstalling, verdict.cascade, defer=True)
+        verdict.holds = refused or _lasting(view, uninstalling, verdict.cascade, defer=False)
+    finally:
+        view.graph.put(root)
+    if verdict.holds:
+        verdict.outcome = Outcome.DENY if refused else Outcome.DEFER
+    else:
+        verdict.outcome = Outcome.WARN if verdict.cautions else Outcome.ALLOW
+    return verdict
+
+
+def _lasting(view: View, release: Node, cascade: Cascade, *, defer: bool) -> list[Hold]:
+    """Every workload's Pods hold their account for a moment, which is not worth a line."""
+    holds = [
+        hold._replace(chain=(cascade.root, *hold.chain))
+        for held in refused_members(view, release, defer=defer).values()
+        for hold in held
+        if not hold.need.relation.transient
+    ]
+    return sorted(holds, key=lambda hold: (len(hold.need.edges), len(hold.chain), hold.dependent.ref))

@@ -1,0 +1,102 @@
+"""The limits on what a plan or a denial may propose to delete, beyond what the user asked for."""
+
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from webhook.graph import refs
+from webhook.graph.grants import rules_in
+from webhook.graph.node import Node, Tie
+from webhook.graph.rbac import allows
+from webhook.graph.refs import SYSTEM_NAMESPACE_REFS, Ref, is_kubernetes_kind
+from webhook.needs.cascade import contents, owned
+from webhook.needs.index import Needs
+from webhook.policy.holds import Hold
+
+REGISTRATIONS = frozenset({refs.API_SERVICE, refs.VALIDATING_WEBHOOKS, refs.MUTATING_WEBHOOKS})
+_SCALABLE = frozenset({"Deployment.apps", "StatefulSet.apps"})
+
+
+class Proposals:
+    """Answers questions about the blockers of one delete, and remembers the costly answers."""
+
+    def __init__(self, needs: Needs) -> None:
+        self.needs, self._view = needs, needs.view
+        self._is_others: dict[tuple[str, str], bool] = {}
+        self._owner_can_go: dict[tuple[Ref, Ref], bool] = {}
+
+    @cached_property
+    def system_namespace_of(self) -> dict[Ref, Ref]:
+        """Every object whose deletion would take a system Namespace, with that Namespace."""
+        return {
+            ancestor: namespace.ref
+            for namespace in self._view.find(SYSTEM_NAMESPACE_REFS)
+            for ancestor in self.needs.ancestry.ancestors(namespace)
+        }
+
+    def is_for_others_object(self, hold: Hold) -> bool:
+        """Whether the hold is for a finalizer on an object that is not its controller's own.
+
+        Such an object is still wanted once the controller has gone. That is so for Kubernetes' own kinds,
+        and for a kind to which a profile gives another controller.
+        """
+        key = (hold.dependent.ref.kind, hold.need.edges[0].finalizer)
+        if key not in self._is_others:
+            self._is_others[key] = bool(key[1]) and self._has_other_controller(*key)
+        return self._is_others[key]
+
+    def _has_other_controller(self, kind: str, finalizer: str) -> bool:
+        catalog = self._view.catalog
+        patterns = (pattern for rule in catalog.controllers for pattern in rule.kinds if pattern != "*")
+        in_a_profile = any(fnmatchcase(kind, pattern) for pattern in patterns)
+        return is_kubernetes_kind(kind) or (in_a_profile and not catalog.controllers_for(kind, finalizer))
+
+    def can_go_in_place_of(self, owner: Node, child: Node, hold: Hold) -> bool:
+        """Whether to propose the owner, which would only replace the child: a node pool for its claims.
+
+        The owner has to block the delete too, or take nothing but blockers. It also has to share the child's
+        namespace, since whoever may edit the child can name any owner.
+        """
+        if owner.ref.namespace != child.ref.namespace or is_kubernetes_kind(owner.ref.kind):
+            return False
+        if owner not in replacing_owners(self.needs, child):
+            return False
+        key = (owner.ref, provider := hold.need.edges[0].link.target)
+        if key not in self._owner_can_go:
+            taken = (*owned(self._view, owner), *contents(self._view, owner))
+            self._owner_can_go[key] = self._depends_on(owner, provider) or all(
+                self._depends_on(node, provider) for node in taken
+            )
+        return self._owner_can_go[key]
+
+    def _depends_on(self, node: Node, provider: Ref) -> bool:
+        return any(edge.link.target == provider for edge in self.needs.edges.needs(node))
+
+    def registrars(self, node: Node) -> list[Node]:
+        """The workloads that may register a webhook or an API again as soon as its registration is deleted.
+
+        They are behind its Service and have the right to create it, and no release or GitOps object made it.
+        """
+        needs, view = self.needs, self._view
+        if node.ref.kind not in REGISTRATIONS or node.release or needs.ancestry.holders(node):
+            return []
+        kind = view.graph.kinds[node.ref.kind]
+        behind = {ref for service in view.find(node.targets(Tie.NEEDS)) for ref in needs.uses(service)}
+        return [
+            workload
+            for workload in view.find(sorted(ref for ref in behind if ref.kind in refs.WORKLOADS))
+            if allows(
+                rules_in(needs.edges.finalizers.grants_of(workload), ""), "create", kind.group, kind.plural
+            )
+        ]
+
+    def can_scale_down(self, workload: Node) -> bool:
+        """A DaemonSet has no replicas, and an owner would set them back."""
+        return workload.ref.kind in _SCALABLE and not replacing_owners(self.needs, workload)
+
+
+def replacing_owners(needs: Needs, node: Node) -> list[Node]:
+    """The owners that stay and may put the object back. Controllers set `blockOwnerDeletion` on those."""
+    if node.deleting:
+        return []
+    owners = (needs.view.graph.owner(node, owner) for owner in node.owners if owner.blocks)
+    return [owner for owner in owners if owner and not owner.deleting]

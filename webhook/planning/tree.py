@@ -1,0 +1,65 @@
+"""A cascade as a tree that a person can read: what matters is named, and the bulk is counted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from webhook.graph.node import Node
+from webhook.graph.refs import Ref
+from webhook.needs.cascade import Cascade
+from webhook.policy.holds import Hold
+
+MAX_NAMED_OF_KIND = 6
+MAX_UNFOLDED = 3
+MAX_DEPTH = 30
+
+
+@dataclass
+class Branch:
+    node: Node
+    children: list["Branch"] = field(default_factory=list)
+    folded: Counter[str] = field(default_factory=Counter)  # all else below it, by short kind
+
+    def walk(self) -> Iterator["Branch"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+def parents_in(cascade: Cascade, holds: Iterable[Hold]) -> dict[Ref, Ref]:
+    """A provider is put where its hold says that it is lost, which need not be the shortest way to it."""
+    parents = {ref: parent.ref for ref, parent in cascade.parents.items()}
+    inner = set(parents.values())
+    for hold in holds:
+        if hold.trapped and hold.provider.ref not in inner:
+            parents[hold.provider.ref] = hold.chain[-2].ref
+    return parents
+
+
+def fold(cascade: Cascade, parents: dict[Ref, Ref], prominent: Iterable[Ref]) -> Branch:
+    children: dict[Ref, list[Ref]] = defaultdict(list)
+    for ref in sorted(parents):
+        children[parents[ref]].append(ref)
+    named: set[Ref] = set()
+    for ref in prominent:
+        while ref in parents and ref not in named:
+            named.add(ref)
+            ref = parents[ref]
+
+    def grow(ref: Ref, depth: int) -> Branch:
+        branch, shown = Branch(cascade.nodes[ref]), Counter[str]()
+        are_few = sum(child not in named for child in children[ref]) <= MAX_UNFOLDED
+        rest = []
+        for child in children[ref]:
+            wanted = child in named or (are_few and depth == 0)
+            if wanted and shown[child.kind] < MAX_NAMED_OF_KIND and depth < MAX_DEPTH:
+                shown[child.kind] += 1
+                branch.children.append(grow(child, depth + 1))
+            else:
+                rest.append(child)
+        for child in rest:
+            rest += children[child]
+        branch.folded.update(child.short_kind for child in rest)
+        return branch
+
+    return grow(cascade.root.ref, 0)

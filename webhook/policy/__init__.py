@@ -1,0 +1,1 @@
+"""The verdict on a delete, and the rules that it comes from."""

@@ -1,0 +1,113 @@
+"""Needs that count no longer: they have ended, or something that stays meets them too."""
+
+from itertools import zip_longest
+
+from webhook.graph import refs
+from webhook.graph.grants import Grant, grant_of, grants, may_finalize, parts_of, rules_in, rules_of
+from webhook.graph.node import MOVED, Node, Until, Workload
+from webhook.graph.rbac import covers
+from webhook.graph.refs import Ref, namespace_ref
+from webhook.needs.cascade import Cascade
+from webhook.needs.edges import Edge
+from webhook.needs.index import Need, Needs
+from webhook.needs.wholes import is_spent, owning_whole, whole_of
+
+
+class Lapses:
+    """Given one delete."""
+
+    def __init__(self, needs: Needs, cascade: Cascade) -> None:
+        self._needs, self._view, self._cascade = needs, needs.view, cascade
+
+    def has_lapsed(self, need: Need) -> bool:
+        return self._has_ended(need) or self._is_met_elsewhere(need)
+
+    def stays(self, node: Node) -> bool:
+        if isinstance(node.facts, Workload) and node.facts.finished:
+            return False
+        return (
+            node.ref not in self._cascade
+            and self._view.get(node.ref) is not None
+            and not self._needs.ancestry.leaving(node)
+        )
+
+    def _has_ended(self, need: Need) -> bool:
+        view, dependent, relation = self._view, need.dependent, need.relation
+        if MOVED in dependent.tags or (relation.until is Until.PARTS_GONE and is_spent(view, dependent)):
+            return True
+        if relation.until is Until.INVENTORY_GONE and self._namespaces_take_inventory(dependent):
+            return True
+        if relation.transient:
+            return self._needs.is_terminating(dependent.ref.namespace)
+        target = view.get(need.edges[0].link.target)
+        if target is None:
+            return False
+        return relation.protected_by in target.finalizers or (relation.yields and self._has_yielded(target))
+
+    def _namespaces_take_inventory(self, holder: Node) -> bool:
+        def goes(ref: Ref) -> bool:
+            name = ref.name if ref.kind == refs.NAMESPACE else ref.namespace
+            return (
+                self._needs.is_terminating(name)
+                or self._cascade.root.ref == namespace_ref(name)
+                or (ref.kind != refs.NAMESPACE and namespace_ref(name) in self._cascade)
+            )
+
+        return bool(holder.inventories) and all(goes(ref) for one in holder.inventories for ref in one.refs)
+
+    def _has_yielded(self, target: Node) -> bool:
+        view = self._view
+        name = whole_of(view, target) or owning_whole(view, target)
+        if name is None:
+            return False
+        whole = view.get(name)
+        if whole is None or name in self._cascade or is_spent(view, whole):
+            return True
+        # The whole's own teardown deletes the owners of the provider, which is held when its turn comes.
+        return target.ref != self._cascade.root.ref and self._needs.ancestry.leaving(whole)
+
+    def _is_met_elsewhere(self, need: Need) -> bool:
+        for edge, following in zip_longest(need.edges, need.edges[1:]):
+            if any(peer.ref != edge.link.target and self.stays(peer) for peer in edge.peers):
+                return True
+            if edge.source.ref.kind == refs.ACCOUNT and self._is_spare_grant(need, edge, following):
+                return True
+            if edge.source.ref.kind == refs.CLUSTER_ROLE and self._is_spare_part(need, edge):
+                return True
+        return False
+
+    def _is_spare_part(self, need: Need, edge: Edge) -> bool:
+        """An aggregated role collects from many charts. Only the last right to finalize counts."""
+        graph, dependent = self._view.graph, need.dependent.ref
+        kind, part = graph.kinds.get(dependent.kind), graph.get(edge.link.target)
+        if not (need.edges[0].finalizer and kind and part and may_finalize(rules_of(part), kind)):
+            return True
+        chain = {one.link.target for one in need.edges}
+        others = [one for one in parts_of(graph, edge.source) if one.ref not in chain and self.stays(one)]
+        direct = rules_in(self._other_grants(need), dependent.namespace)
+        return may_finalize([*direct, *(rule for one in others for rule in rules_of(one))], kind)
+
+    def _is_spare_grant(self, need: Need, edge: Edge, following: Edge | None) -> bool:
+        graph, account, dependent = self._view.graph, edge.source.ref, need.dependent
+        binding = following.source if following else self._cascade.nodes[edge.link.target]
+        grant, namespace = grant_of(graph, binding), binding.ref.namespace
+        # Anyone can bind an account in a namespace of their own, and must still be able to delete that.
+        if namespace not in ("", account.namespace):
+            kind = graph.kinds.get(dependent.ref.kind)
+            if namespace != dependent.ref.namespace or kind is None or not may_finalize(grant.rules, kind):
+                return True
+        return covers(rules_in(self._other_grants(need), namespace), grant.rules)
+
+    def _other_grants(self, need: Need) -> list[Grant]:
+        """Those of the need's account that stay, and do not depend on what it loses."""
+        accounts = (edge.source.ref for edge in need.edges if edge.source.ref.kind == refs.ACCOUNT)
+        collectors = {edge.source.ref for edge in need.edges if edge.source.ref.kind == refs.CLUSTER_ROLE}
+        return [
+            grant
+            for account in accounts
+            for grant in grants(self._view.graph, account)
+            if grant.role
+            and grant.role.ref not in collectors
+            and self.stays(grant.binding)
+            and self.stays(grant.role)
+        ]

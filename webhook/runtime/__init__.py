@@ -1,0 +1,1 @@
+"""What the reviews and the loops of one server share."""

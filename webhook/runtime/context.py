@@ -1,0 +1,37 @@
+"""What the reviews and the loops of one server share."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from webhook.cluster.api import Api
+from webhook.cluster.cache import Mirror
+from webhook.cluster.events import Events
+from webhook.cluster.store import Store
+from webhook.graph.graph import Graph
+from webhook.graph.names import Mode
+from webhook.runtime.background import Background
+from webhook.runtime.settings import Settings
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    api: Api
+    mirror: Mirror
+    store: Store
+    events: Events
+    clock: Callable[[], float] = time.time
+    background: Background = field(default_factory=Background)
+
+    @property
+    def graph(self) -> Graph:
+        return self.mirror.graph
+
+    @property
+    def ready(self) -> bool:
+        return self.mirror.complete.is_set() and self.store.complete.is_set()
+
+    def effective(self, mode: Mode | None) -> Mode:
+        """The mode that counts, given `--audit-only`."""
+        return Mode.AUDIT if mode is Mode.ENFORCE and self.settings.audit_only else mode or Mode.OFF

@@ -1,0 +1,29 @@
+"""Running the pure rules without holding up other reviews."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from webhook.needs.view import Budget, OverBudget, View
+from webhook.runtime.context import Context
+
+T = TypeVar("T")
+
+# A few milliseconds' worth. Nearly every verdict takes less, and a thread would only slow it down.
+INLINE_STEPS = 1000
+_threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix="judge")
+
+
+async def with_view(context: Context, work: Callable[[View], T], deadline: float = math.inf) -> T:
+    """Raises `OverBudget` once the deadline, on the monotonic clock, has passed."""
+
+    def attempt(budget: Budget) -> T:
+        graph, catalog, home = context.graph, context.mirror.catalog, context.settings.namespace
+        return work(View(graph, catalog, context.clock(), budget=budget, own_namespace=home))
+
+    try:
+        return attempt(Budget(INLINE_STEPS))
+    except OverBudget:
+        return await asyncio.get_running_loop().run_in_executor(_threads, attempt, Budget(deadline=deadline))

@@ -1,0 +1,40 @@
+"""Running a pass of work whenever the cluster changes."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from webhook.cluster.errors import ClusterError
+from webhook.cluster.signal import Signal
+from webhook.telemetry import metrics
+from webhook.telemetry.log import log, log_failure
+
+MAX_BACKOFF_SECONDS = 30
+
+
+async def on_change(
+    name: str, changed: Signal, work: Callable[[], Awaitable[float | None]], pause: float = 0.2
+) -> None:
+    """Run `work` now and after every change, until cancelled.
+
+    `work` may return the seconds after which it wants to run again even if nothing changes.
+    """
+    backoff = 0.5
+    while True:
+        seen, started = changed.count, time.process_time()
+        try:
+            again = await work()
+            backoff = 0.5
+        except Exception as error:
+            metrics.LOOP_FAILURES.labels(name).inc()
+            if isinstance(error, ClusterError):
+                log("loop-failed", logging.WARNING, loop=name, cause=str(error))
+            else:
+                log_failure("loop-failed", error, loop=name)
+            await asyncio.sleep(backoff)
+            backoff = min(backoff * 2, MAX_BACKOFF_SECONDS)
+            continue
+        # A busy cluster changes all the time, and reviews must keep most of the processor.
+        await asyncio.sleep(max(pause, min(4 * (time.process_time() - started), 2.0)))
+        await changed.after(seen, again)

@@ -1,0 +1,68 @@
+"""Whole copies of a few objects that are known by name, kept current by a watch."""
+
+import logging
+from collections.abc import Callable, Collection
+
+from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.watch import Watch
+from webhook.graph.fields import Json, resource_version, text
+from webhook.graph.refs import ApiKind
+from webhook.runtime.context import Context
+from webhook.telemetry.log import log
+
+
+class Tracked:
+    """A namespaced kind is looked for in pruneguard's own namespace."""
+
+    def __init__(
+        self, context: Context, kind: ApiKind, names: Collection[str], changed: Callable[[], None]
+    ) -> None:
+        self.kind = kind
+        self.known = False  # until then, an object that is not here may still exist
+        self._api, self._namespace = context.api, context.settings.namespace
+        self._names, self._changed = names, changed
+        self._objects: dict[str, Json] = {}
+        self._refused = False
+        self._watch = Watch(self._api, kind, self, self._namespace, seconds=context.settings.watch_seconds)
+
+    def get(self, name: str) -> Json | None:
+        return self._objects.get(name)
+
+    async def follow(self) -> None:
+        await self._watch.run()
+
+    async def refresh(self) -> None:
+        """Read them now: a write has met a conflict, so the watch may be behind."""
+        for name in self._names:
+            known = self.get(name)
+            if body := await self._api.get(self.kind, self._namespace, name):
+                self.put(body)
+            elif known:
+                self.remove(known)
+        self.known = True
+
+    def put(self, body: Json, as_of: int = 0) -> None:
+        name, version = text(body, "metadata", "name"), resource_version(body)
+        known = resource_version(self.get(name) or {})
+        if name in self._names and known != version and known <= max(version, as_of):
+            self._objects[name] = body
+            self._changed()
+
+    def remove(self, body: Json) -> None:
+        self._forget(text(body, "metadata", "name"), resource_version(body))
+
+    def listed(self, present: set[tuple[str, str]], version: int) -> None:
+        for name in self._objects.keys() - {name for _, name in present}:
+            self._forget(name, version)
+        self.known, self._refused = True, False
+        self._changed()
+
+    def failed(self, error: ClusterError) -> None:
+        if isinstance(error, ApiError) and error.code == 403 and not self._refused:
+            self._refused = True
+            log("watch-refused", logging.WARNING, kind=self.kind.kind, cause=str(error))
+
+    def _forget(self, name: str, version: int) -> None:
+        if name in self._objects and resource_version(self._objects[name]) <= version:
+            del self._objects[name]
+            self._changed()

@@ -1,1 +1,0 @@
-"""Cascades, needs, verdicts and the safe order."""
