@@ -8,7 +8,7 @@ from prometheus_client import REGISTRY
 
 from lab.reviews import review_of
 from lab.scenarios.chartparts import manifest
-from webhook.admission.router import DELETE, Reviewer
+from webhook.admission.router import DELETE, Router
 from webhook.server.codec import decode_review
 
 
@@ -21,7 +21,7 @@ def test_an_internal_error_is_allowed_with_a_warning_and_a_metric():
     request = decode_review(json.dumps(review_of("DELETE", old=manifest("v1", "Secret", "a", "b"))).encode())
     broken, before = SimpleNamespace(ready=True, graph=None), errors()
 
-    answer = asyncio.run(Reviewer(broken).review(DELETE, request))
+    answer = asyncio.run(Router(broken).review(DELETE, request))
 
     assert not answer.refusal
     assert "an internal error" in answer.warnings[0]

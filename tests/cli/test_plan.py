@@ -10,7 +10,7 @@ from webhook.cli.plan.output import mermaid, plan_json
 from webhook.cli.plan.text import show_plan
 from webhook.cli.terminal import Terminal
 from webhook.graph import refs
-from webhook.graph.records import Manifest
+from webhook.graph.records import ReleaseContents
 from webhook.planning.plan import Plan, Recreation
 from webhook.planning.suspension import (
     SUSPENDED,
@@ -98,7 +98,7 @@ def test_a_namespace_that_a_pre_delete_hook_needs_is_no_early_step(world):
     release = world.release("org/widgets", *members)
     assert order(plan_of(world, release)) == [[space], [release]]
 
-    world.graph.manifests[release] = Manifest(
+    world.graph.release_contents[release] = ReleaseContents(
         world.graph.get(release).uid, frozenset(members), frozenset([space])
     )
 

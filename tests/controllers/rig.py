@@ -12,9 +12,9 @@ import msgspec
 from lab.reviews import review_of
 from tests.hooks.charts import pack, release_json
 from tests.world import DEPLOYMENT, FINALIZER, FLUX, KUSTOMIZATION, NOW, WIDGET, World, inventory_entry
-from webhook.admission.router import Reviewer
+from webhook.admission.router import Router
 from webhook.cluster.api import Page
-from webhook.cluster.cache import Mirror
+from webhook.cluster.cache import Cache
 from webhook.cluster.errors import ApiError
 from webhook.cluster.store import Store
 from webhook.controllers.cleanup.housekeeping import tidy_records
@@ -146,16 +146,16 @@ class Rig:
         self.install()
 
     async def restart(self, **settings):
-        mirror = Mirror(self.api, self.world.catalog)
-        store = Store(self.api, "pruneguard-system", mirror.graph.records, mirror.changed)
+        cache = Cache(self.api, self.world.catalog)
+        store = Store(self.api, "pruneguard-system", cache.graph.records, cache.changed)
         events = SimpleNamespace(emit=lambda *event, **_: self.events.append(event))
-        self.context = Context(Settings(**settings), self.api, mirror, store, events, lambda: self.now)
+        self.context = Context(Settings(**settings), self.api, cache, store, events, lambda: self.now)
         self._loops = Replay(self.context), Sweeps(self.context)
         await self.catch_up()
         return self
 
     async def catch_up(self):
-        await self.context.mirror.load()
+        await self.context.cache.load()
         await self.context.store.refresh()
 
     async def lead(self):
@@ -225,7 +225,7 @@ class Rig:
     async def review(self, route, review, *, from_api_server=True):
         request = decode_review(json.dumps(review).encode())
         request.from_api_server = from_api_server
-        return await Reviewer(self.context).review(route, request)
+        return await Router(self.context).review(route, request)
 
     def finish_resource(self):
         self.world.remove(RESOURCE)

@@ -24,7 +24,7 @@ from tests.controllers.rig import (
 from tests.world import NOW
 from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.graph import refs
-from webhook.graph.records import Deferral, Passage, Refusal
+from webhook.graph.records import CascadeOverride, Deferral, Refusal
 from webhook.graph.refs import Ref
 
 DAY = 86400
@@ -326,7 +326,7 @@ async def test_records_outlast_a_time_in_which_their_kind_cannot_be_listed():
     await rig.catch_up()
     records = (
         Refusal(claim, rig.uid(claim), source, 0, NOW),
-        Passage(Ref(refs.NAMESPACE, "", "gone"), "1", "ana", "dead", {rig.uid(claim): claim}, NOW),
+        CascadeOverride(Ref(refs.NAMESPACE, "", "gone"), "1", "ana", "dead", {rig.uid(claim): claim}, NOW),
     )
     for record in records:
         await rig.context.store.save(record)

@@ -14,7 +14,7 @@ def test_nothing_stays_indexed_once_every_object_has_gone():
     world.release("a/op", *world.operator("a/op"))
     world.kustomization("a/all", cluster, world.add(WIDGET, "a/w", finalizers=[FINALIZER]))
     graph = world.graph
-    indexes = [graph.referrers, graph.children, graph.members, graph.holders, graph.finalized]
+    indexes = [graph.referrers, graph.children, graph.members, graph.listed_by, graph.finalized]
     assert all(index.entries for index in indexes)
 
     world.remove(*list(world.bodies))
@@ -61,10 +61,10 @@ def test_whether_rules_cover_reading_pods(held, expected):
 def test_status_updates_and_pods_leave_the_shape_as_it_is():
     world = World()
     cluster = world.cluster("a/prod")
-    shape = world.graph.shape
+    shape = world.graph.structure_version
     world.bodies[cluster]["status"] = {"phase": "Provisioned"}
     world.sync(cluster)
     world.remove(world.add("Pod", "a/web"))
-    assert world.graph.shape == shape
+    assert world.graph.structure_version == shape
     world.start_deleting(cluster)
-    assert world.graph.shape > shape
+    assert world.graph.structure_version > shape

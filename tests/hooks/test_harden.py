@@ -9,10 +9,10 @@ from lab.standins.metadata import marked
 from tests.hooks.charts import NAMESPACE, as_hook, hooks, pack, release_json, runner
 from webhook.hooks.amend import amend
 from webhook.hooks.harden import harden, is_reapplied, json_patch, noted, phases_of
-from webhook.hooks.options import DEADLINE, HARDEN, TTL, Options
+from webhook.hooks.options import DEADLINE, HARDEN, TTL, HardeningOptions
 from webhook.hooks.release.record import ReleaseRecord
 
-DEFAULTS = Options(ttl=600, deadline=60)
+DEFAULTS = HardeningOptions(ttl=600, deadline=60)
 ACCOUNT, ROLE, BINDING = RBAC = account("z", NAMESPACE, rule("", "pods", "get"))
 PLAIN = job("job", NAMESPACE, pod_spec())
 ARGO = "argocd.argoproj.io/hook"

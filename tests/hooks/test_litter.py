@@ -4,7 +4,7 @@ import pytest
 
 from lab.scenarios.chartparts import account, annotated, deployment, manifest, pod_spec, rule
 from tests.hooks.charts import NAMESPACE, as_hook, graph_of, hooks, runner
-from webhook.cleanup.leftover_hooks import left_by, sort_litter
+from webhook.cleanup.leftover_hooks import left_by, sort_leftover_hooks
 from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
 from webhook.cleanup.release_pods import is_going, is_pod_of, pods_of
 from webhook.graph.records import Uninstall
@@ -94,7 +94,7 @@ def pod(name, user="default", phase="Running"):
 )
 def test_litter(objects, removed, waiting, kept):
     graph, uninstall = graph_of(*objects), Uninstall(APP, "uid", "user", 0)
-    litter = sort_litter(graph, uninstall, left_by(graph, uninstall), {})
+    litter = sort_leftover_hooks(graph, uninstall, left_by(graph, uninstall), {})
     groups = [node.ref for node in litter.remove], [node.ref for node in litter.waiting], litter.kept
     assert [" ".join(ref.short_kind for ref in group) for group in groups] == [removed, waiting, kept]
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from lab.scenarios.chartparts import account, deployment, manifest, pod_spec, rule
 from tests.hooks.charts import NAMESPACE, hooks, pack, release_json, runner, unpack
 from webhook.hooks.amend import amend
-from webhook.hooks.options import Options
+from webhook.hooks.options import HardeningOptions
 from webhook.hooks.release.documents import BadRecord
 from webhook.hooks.release.record import MAX_INFLATED_BYTES, ReleaseRecord
 
@@ -150,7 +150,7 @@ def test_a_gzip_bomb_is_not_inflated_past_the_limit():
 
 def amended(content):
     record = read(pack(content))
-    after = amend(record.hooks, Options(1, 1), record.runs_as)
+    after = amend(record.hooks, HardeningOptions(1, 1), record.runs_as)
     return unpack(record.rewritten([new for new in after if new not in record.hooks]))
 
 

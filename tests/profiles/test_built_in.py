@@ -4,7 +4,7 @@ import pytest
 
 from tests.world import APPLICATION, DEPLOYMENT, World
 from webhook.graph import refs
-from webhook.graph.node import Tie
+from webhook.graph.node import LinkType
 from webhook.profiles.catalog import Catalog
 
 CATALOG = Catalog()
@@ -57,7 +57,7 @@ def test_a_finalizer_has_one_controller(kind, finalizer, controller):
 )
 def test_shipped_workloads(name, labels, controllers):
     node = CATALOG.node(DEPLOYMENT, {"metadata": {"name": name, "labels": labels}}, {})
-    assert [ref.name for ref in node.targets(Tie.CONTROLS) if ref.kind == "Controller"] == controllers
+    assert [ref.name for ref in node.targets(LinkType.CONTROLS) if ref.kind == "Controller"] == controllers
 
 
 def node_of(kind, spec, finalizers=()):
@@ -126,7 +126,7 @@ def test_an_aws_identity_that_the_provider_recreates_only_warns(kind, identity_k
 )
 def test_an_application_needs_its_project_to_remove_a_finalizer(project, finalizers, needed):
     node = node_of(APPLICATION, {"project": project}, finalizers)
-    assert [ref.name for ref in node.targets(Tie.NEEDS)] == needed
+    assert [ref.name for ref in node.targets(LinkType.NEEDS)] == needed
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.world import CLUSTER, KUSTOMIZATION, World
 from webhook.graph import refs
-from webhook.graph.node import Tie
+from webhook.graph.node import LinkType
 from webhook.graph.refs import Ref
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.core import READERS
@@ -39,7 +39,7 @@ def test_flux_inventory_ids(identifier, expected):
 def test_the_cluster_class_is_found_in_both_versions(topology):
     world = World()
     node = world.graph.get(world.add(CLUSTER, "a/prod", spec={"topology": topology}))
-    assert Ref("ClusterClass.cluster.x-k8s.io", "b", "gold") in node.targets(Tie.NEEDS)
+    assert Ref("ClusterClass.cluster.x-k8s.io", "b", "gold") in node.targets(LinkType.NEEDS)
 
 
 def test_optional_and_regenerated_configuration_is_not_a_mount():

@@ -5,7 +5,7 @@ import pytest
 from tests.world import APPLICATION, CLUSTER, FINALIZER, NOW, WIDGET, World, beside
 from webhook.diagnosis.holds import hold_causes
 from webhook.graph import refs
-from webhook.graph.records import Controller, Manifest, Observation, Passage, Uninstall
+from webhook.graph.records import CascadeOverride, Controller, Observation, ReleaseContents, Uninstall
 from webhook.messages.plans import steps_by_hand
 from webhook.messages.verdicts import EVENT_CHARACTERS, explain
 from webhook.needs.index import Needs
@@ -180,7 +180,7 @@ class TestAFinalizerOnObjectsOfOthers:
 
         assert "vendor's clean-up" in " ".join(lines)
         assert commands(world, world.home) == ["pruneguard plan namespace/ops"]
-        removals = plan_of(world, world.home).by_hand[-1].commands
+        removals = steps_by_hand(plan_of(world, world.home))[-1].commands
         assert (len(removals), set(" ".join(removals).split()) >= set(names)) == (5, True)
 
     def test_is_overridden_on_the_controller_and_not_on_them(self, world):
@@ -219,7 +219,7 @@ def test_what_would_take_a_system_namespace_is_never_proposed(world):
 
     assert commands(world, world.home) == []
     assert order(plan_of(world, world.home)) == [[world.home]]
-    assert "Namespace kube-system would go" in plan_of(world, world.home).by_hand[0].action
+    assert "Namespace kube-system would go" in steps_by_hand(plan_of(world, world.home))[0].action
 
 
 def test_a_delete_that_takes_a_system_namespace_has_no_safe_order(world):
@@ -244,7 +244,9 @@ def test_helm_annotations_lead_to_the_installer_of_a_release(world, listed, prop
     world.add(HELM_RELEASE, "prod/db")
     if listed is not None:
         members = frozenset([claim, widget] if listed else [claim])
-        world.graph.manifests[release] = Manifest(world.graph.get(release).uid, members, frozenset())
+        world.graph.release_contents[release] = ReleaseContents(
+            world.graph.get(release).uid, members, frozenset()
+        )
 
     assert commands(world, world.home) == [f"kubectl -n {proposed}"]
     assert (claim in plan_of(world, world.home).taken) is bool(listed)
@@ -331,6 +333,8 @@ def test_the_placeholder_is_no_reason_and_the_denial_says_so(world, reason):
 def test_the_placeholder_is_no_reason_in_a_stored_override_either(world):
     secret = beside(world.cluster("tenant/prod"), refs.SECRET, "-ca")
     gone = refs.Ref(WIDGET, "tenant", "gone")
-    world.graph.records.put(Passage(gone, "1", "ana", "<reason>", {world.graph.get(secret).uid: secret}, NOW))
+    world.graph.records.put(
+        CascadeOverride(gone, "1", "ana", "<reason>", {world.graph.get(secret).uid: secret}, NOW)
+    )
 
     assert world.outcome(secret) == "deny"

@@ -6,7 +6,7 @@ from tests.world import APPLICATION, DEPLOYMENT, FINALIZER, WIDGET, World
 from webhook.graph import refs
 from webhook.graph.records import Controller, Observation
 from webhook.messages.verdicts import explain
-from webhook.needs.linked_namespaces import reach
+from webhook.needs.linked_namespaces import linked_namespaces
 from webhook.policy.holds import LARGE_CASCADE
 
 
@@ -158,9 +158,9 @@ def test_argo_cd_is_refused_a_provider_in_a_wave_that_it_deletes_first(observed)
 
 
 def test_deletes_reach_the_webhook_from_a_controllers_namespace_only_while_it_is_needed(observed):
-    assert reach(observed.graph, observed.catalog).providers == {"ops"}
+    assert linked_namespaces(observed.graph, observed.catalog).providers == {"ops"}
     observed.remove(observed.widget)
-    assert reach(observed.graph, observed.catalog).providers == set()
+    assert linked_namespaces(observed.graph, observed.catalog).providers == set()
 
 
 SERVICE = {"service": {"namespace": "api", "name": "hook"}}

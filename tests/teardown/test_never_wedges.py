@@ -8,7 +8,7 @@ from tests.world import KUSTOMIZATION, WIDGET, World
 from webhook.graph.refs import SECRET
 from webhook.needs.index import Needs
 from webhook.planning.order import safe_order
-from webhook.policy.verdict import is_inert
+from webhook.policy.verdict import is_plainly_allowed
 
 SEEDS = range(int(os.environ.get("PRUNEGUARD_RANDOM_GRAPHS", "400")))
 
@@ -77,7 +77,7 @@ def test_a_kustomization_whose_delete_is_admitted_finishes_unattended():
         cluster = Simulation(random.Random(seed))
         roots = [ref for ref in cluster.objects if ref.kind == KUSTOMIZATION]
         verdict = cluster.world.judge(roots[0]) if roots else None
-        if verdict and not verdict.cautions and cluster.delete(roots[0]):
+        if verdict and not verdict.warnings and cluster.delete(roots[0]):
             cluster.settle()
             stuck = [ref for ref in cluster.objects if cluster.is_deleting(ref)]
             assert not stuck, f"seed {seed} is stuck: {cluster.describe()}"
@@ -92,7 +92,7 @@ def test_a_provider_never_goes_before_its_dependent_without_a_warning():
         for providers in cluster.needs.values():
             for provider in providers:
                 verdict = cluster.world.judge(provider)
-                assert verdict.holds or verdict.cautions, f"seed {seed}: {provider}"
+                assert verdict.holds or verdict.warnings, f"seed {seed}: {provider}"
                 denied += verdict.refuses
     assert denied > len(SEEDS)
 
@@ -106,5 +106,5 @@ def test_the_shortcut_and_both_directions_of_a_need_agree_with_the_full_rules():
         assert backward == {pair for pair in forward if pair[1] in world.bodies}
         assert {provider for _, provider in backward} <= needs.all_providers()
         for node in nodes:
-            if is_inert(world.graph, world.catalog, node.ref, node.uid):
+            if is_plainly_allowed(world.graph, world.catalog, node.ref, node.uid):
                 assert world.outcome(node.ref) == "allow"

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.world import NOW, World, beside
-from webhook.graph.records import Passage
+from webhook.graph.records import CascadeOverride
 from webhook.graph.refs import SECRET
 from webhook.policy.verdict import needed_in
 
@@ -40,7 +40,7 @@ def test_on_a_namespace_it_counts_only_once_that_is_deleted(world):
 def test_on_a_root_it_covers_the_cascade_after_the_root_has_gone(world):
     root = world.override(world.kustomization("flux-system/team", world.home))
     covers = {node.uid: node.ref for node in needed_in(world.judge(root))}
-    world.graph.records.put(Passage(root, world.graph.get(root).uid, "ana", "dead", covers, NOW))
+    world.graph.records.put(CascadeOverride(root, world.graph.get(root).uid, "ana", "dead", covers, NOW))
     assert world.outcome(world.ca) == "deny"
 
     world.remove(root)

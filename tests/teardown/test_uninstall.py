@@ -4,7 +4,7 @@ import pytest
 
 from tests.world import FINALIZER, NOW, WIDGET, World
 from webhook.graph import refs
-from webhook.graph.records import Controller, Manifest, Observation, Refusal, Uninstall
+from webhook.graph.records import Controller, Observation, Refusal, ReleaseContents, Uninstall
 
 HOOK = {"helm.sh/hook": "post-install"}
 
@@ -23,7 +23,7 @@ def uninstall(world, *members, user="ana", hook_needs=()):
     release = world.release("app/web", *members, status="uninstalling")
     uid = world.graph.get(release).uid
     world.graph.records.put(Uninstall(release, uid, user, NOW))
-    world.graph.manifests[release] = Manifest(uid, frozenset(members), frozenset(hook_needs))
+    world.graph.release_contents[release] = ReleaseContents(uid, frozenset(members), frozenset(hook_needs))
     return release
 
 
@@ -156,8 +156,8 @@ def test_a_helm_release_object_may_go_if_a_pre_delete_hook_could_remove_the_depe
 ):
     world.add(WIDGET, "app/one", finalizers=[FINALIZER])
     release = world.release("app/web", *world.parts)
-    manifest = Manifest(world.graph.get(release).uid, frozenset(world.parts), frozenset(), cleans_up)
-    world.graph.manifests[release] = manifest
+    manifest = ReleaseContents(world.graph.get(release).uid, frozenset(world.parts), frozenset(), cleans_up)
+    world.graph.release_contents[release] = manifest
     assert world.outcome(world.add("HelmRelease.helm.toolkit.fluxcd.io", "app/web")) == outcome
 
 

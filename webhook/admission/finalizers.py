@@ -5,11 +5,11 @@ import logging
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from webhook.admission.review import ALLOW, Answer, Request, decode_object
+from webhook.admission.review import ALLOW, Request, Response, decode_object
 from webhook.cluster.access import identity_of, may
 from webhook.cluster.errors import ClusterError
 from webhook.graph.fields import Json, items, mapping, text, texts
-from webhook.graph.node import Node, Tie, Workload
+from webhook.graph.node import LinkType, Node, Workload
 from webhook.graph.records import Controller, Observation
 from webhook.graph.refs import POD, WORKLOADS, Ref
 from webhook.needs.finalizers import is_kubernetes_own
@@ -36,19 +36,19 @@ class _Claim(NamedTuple):
     pod_uid: str
 
 
-class Observer:
+class FinalizerObserver:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._pending: dict[tuple[str, str, Ref], asyncio.Task[None]] = {}
 
-    async def review(self, request: Request) -> Answer:
+    async def review(self, request: Request) -> Response:
         """Always allows, and at once: the learning goes on afterwards."""
         account, extra = account_named(request.user_info.username), request.user_info.extra or {}
         if request.operation != "UPDATE" or not (request.has_effects and account and extra.get(_POD_NAME)):
             return ALLOW
         new, old = decode_object(request.object), decode_object(request.old_object)
         pod, pod_uid = Ref(POD, account.namespace, extra[_POD_NAME][0]), "".join(extra.get(_POD_UID, ()))
-        appliers = self._context.mirror.catalog.appliers
+        appliers = self._context.cache.catalog.appliers
         for finalizer in _own_finalizers(new, old, request.field_manager, appliers):
             claim = _Claim(request.ref(text(new, "metadata", "name")), finalizer, account, pod, pod_uid)
             key = (claim.target.kind, finalizer, pod)
@@ -79,7 +79,7 @@ class Observer:
         if (
             not lineage
             or lineage[0].uid != claim.pod_uid
-            or lineage[0].targets(Tie.RUNS_AS) != [claim.account]
+            or lineage[0].targets(LinkType.RUNS_AS) != [claim.account]
         ):
             return None
         top = lineage[-1]
@@ -101,19 +101,19 @@ class Observer:
             del self._pending[key]
 
     async def _has_landed(self, claim: _Claim) -> bool:
-        mirror, loop = self._context.mirror, asyncio.get_running_loop()
+        cache, loop = self._context.cache, asyncio.get_running_loop()
         deadline = loop.time() + SECONDS_TO_LAND
         while True:
-            node = mirror.graph.get(claim.target)
+            node = cache.graph.get(claim.target)
             if node is not None and claim.finalizer in node.finalizers:
                 return True
             if loop.time() > deadline:
                 return False
-            await mirror.changed.after(mirror.changed.count, deadline - loop.time())
+            await cache.changed.after(cache.changed.count, deadline - loop.time())
 
     async def _confirm(self, claim: _Claim) -> Controller | None:
         context = self._context
-        await context.mirror.refresh([claim.pod])
+        await context.cache.refresh([claim.pod])
         controller, kind = self._controller(claim), context.graph.kinds.get(claim.target.kind)
         for verb in ("update", "patch") if controller and kind else ():
             if kind and await may(context.api, verb, kind, claim.target, identity_of(claim.account)):

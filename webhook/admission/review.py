@@ -36,7 +36,7 @@ class User(Struct, gc=False):
         return Identity(self.username, tuple(self.groups or ()), extra)
 
 
-class Options(Struct, rename="camel", gc=False):
+class OperationOptions(Struct, rename="camel", gc=False):
     propagation_policy: str | None = None
     orphan_dependents: bool | None = None
     field_manager: str | None = None
@@ -53,7 +53,7 @@ class Request(Struct, rename="camel", gc=False):
     user_info: User = msgspec.field(default_factory=User)
     object: Raw = _NULL
     old_object: Raw = _NULL
-    options: Options | None = None
+    options: OperationOptions | None = None
     dry_run: bool | None = False
     from_api_server: bool = False  # set from the path that the review was posted to, whatever its body says
 
@@ -73,7 +73,7 @@ class Request(Struct, rename="camel", gc=False):
     @property
     def propagation(self) -> str:
         """What a delete does to the objects that its target owns: Background, Foreground or Orphan."""
-        options = self.options or Options()
+        options = self.options or OperationOptions()
         if options.orphan_dependents is not None:
             return "Orphan" if options.orphan_dependents else "Background"
         return options.propagation_policy or ("Orphan" if self.group_kind in _ORPHANING else "Background")
@@ -98,7 +98,7 @@ def decode_object(raw: Raw) -> Json:
     return body
 
 
-class Answer(Struct, frozen=True, gc=False):
+class Response(Struct, frozen=True, gc=False):
     outcome: Outcome = "allow"
     refusal: str = ""  # if set, the request is denied with this message
     code: int = 403
@@ -107,4 +107,4 @@ class Answer(Struct, frozen=True, gc=False):
     patch: list[dict[str, Any]] | None = None  # JSON Patch
 
 
-ALLOW = Answer()
+ALLOW = Response()

@@ -7,9 +7,9 @@ from functools import partial
 
 from webhook.admission.delete.respond import by_failure_policy, unjudged
 from webhook.admission.delete.review import is_harmless, review_delete
-from webhook.admission.finalizers import Observer
+from webhook.admission.finalizers import FinalizerObserver
 from webhook.admission.helm.hooks import review_hook
-from webhook.admission.review import ALLOW, Answer, Malformed, Request
+from webhook.admission.review import ALLOW, Malformed, Request, Response
 from webhook.cluster.errors import ClusterError
 from webhook.needs.view import OverBudget
 from webhook.runtime.context import Context
@@ -18,15 +18,15 @@ from webhook.telemetry.log import log, log_failure
 DELETE, OBSERVE, HOOKS = WEBHOOKS = ("delete", "observe", "hooks")
 
 
-class Reviewer:
+class Router:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._reviews: dict[str, Callable[[Request], Awaitable[Answer]]] = {
-            OBSERVE: Observer(context).review,
+        self._reviews: dict[str, Callable[[Request], Awaitable[Response]]] = {
+            OBSERVE: FinalizerObserver(context).review,
             HOOKS: partial(review_hook, context),
         }
 
-    async def review(self, webhook: str, request: Request) -> Answer:
+    async def review(self, webhook: str, request: Request) -> Response:
         """Never raises, and always answers within the review's time."""
         context = self._context
         if not context.ready:

@@ -8,14 +8,14 @@ from webhook.graph import refs
 from webhook.graph.graph import Graph
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
-from webhook.graph.node import Node, Tie
+from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Cancellation, Deferral
 from webhook.graph.refs import Ref
 from webhook.graph.releases import release_of
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.view import View
-from webhook.policy.holds import named_holds
+from webhook.policy.holds import leading_holds
 from webhook.policy.verdict import Verdict
 
 MAX_CONTENTS = 5000  # a ConfigMap holds 1 MiB
@@ -38,7 +38,7 @@ def deferral_for(verdict: Verdict, user: str, propagation: str, limit_seconds: f
         release_version=release.version,
         user=user,
         at=view.now,
-        blockers=tuple(hold.dependent.ref for hold in named_holds(verdict.holds)),
+        blockers=tuple(hold.dependent.ref for hold in leading_holds(verdict.holds)),
         kinds=tuple(sorted({edge.source.ref.kind for hold in verdict.holds for edge in hold.need.edges})),
         propagation=propagation,
         limit_seconds=limit_seconds,
@@ -54,7 +54,7 @@ def claimants_of(graph: Graph, node: Node) -> list[Ref]:
         Ref(owner.kind, node.ref.namespace if _is_namespaced(graph, owner.kind) else "", owner.name)
         for owner in node.owners
     )
-    return sorted({*owners, *node.targets(Tie.TRACKED_BY), *graph.holders.get(node.ref)})
+    return sorted({*owners, *node.targets(LinkType.TRACKED_BY), *graph.listed_by.get(node.ref)})
 
 
 def _is_namespaced(graph: Graph, kind: str) -> bool:
@@ -94,7 +94,7 @@ def deferred_users(view: View, deferral: Deferral) -> list[Ref]:
 
 
 def _reinstall(graph: Graph, deferral: Deferral) -> Result | None:
-    release, manifest = graph.get(deferral.release), graph.manifests.get(deferral.release)
+    release, manifest = graph.get(deferral.release), graph.release_contents.get(deferral.release)
     if release is None or (release.uid == deferral.release_uid and release.deleting):
         return None
     if release.deleting:  # if this later uninstall still wants the delete, it defers it afresh
@@ -145,7 +145,7 @@ def _newcomers(graph: Graph, deferral: Deferral, cascade: Cascade) -> Iterator[R
     for ref, node in cascade.nodes.items():
         if node is cascade.root or node.deleting or (ref.kind, ref.name) in _IN_EVERY_NAMESPACE:
             continue
-        release = next(iter(graph.find(node.targets(Tie.RECORDS))), None) or release_of(graph, node)
+        release = next(iter(graph.find(node.targets(LinkType.RECORDS))), None) or release_of(graph, node)
         changed = node.version > deferral.release_version
         is_new = changed if before is None else node.uid not in before
         outside = [one for one in claimants_of(graph, node) if one not in cascade]
@@ -158,11 +158,11 @@ def _newcomers(graph: Graph, deferral: Deferral, cascade: Cascade) -> Iterator[R
 
 def _still_claims(graph: Graph, node: Node, claimant: Ref) -> bool:
     """A deployer's labels count although the graph lacks the deployer: it may have been created just now."""
-    may_exist = graph.get(claimant) is not None or claimant in node.targets(Tie.TRACKED_BY)
+    may_exist = graph.get(claimant) is not None or claimant in node.targets(LinkType.TRACKED_BY)
     return may_exist and not _is_going(graph, claimant)
 
 
 def _comes_with_teardown(node: Node, deferral: Deferral) -> bool:
     """Controllers go on replacing what they own, and the uninstall creates its post-delete hooks."""
     is_own_hook = node.stamped and node.release == deferral.release
-    return bool(node.owners) or is_own_hook or deferral.release in node.targets(Tie.RECORDS)
+    return bool(node.owners) or is_own_hook or deferral.release in node.targets(LinkType.RECORDS)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from webhook.cleanup.usage import is_busy, owned_data, users_of
 from webhook.graph import refs
 from webhook.graph.graph import Graph
-from webhook.graph.node import Node, Tie
+from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import Ref
 from webhook.hooks.release.chart import DISPOSABLE, RUNNERS
 
 
-class Litter(NamedTuple):
+class LeftoverHooks(NamedTuple):
     remove: list[Node]  # in the order of deletion
     waiting: list[Node]  # in use for now
     kept: dict[Ref, str]  # and why
@@ -24,7 +24,7 @@ def is_unclaimed(node: Node, release: Ref) -> bool:
         node.hook
         and node.release is None
         and node.ref.namespace == release.namespace
-        and not node.targets(Tie.TRACKED_BY)
+        and not node.targets(LinkType.TRACKED_BY)
     )
 
 
@@ -52,7 +52,9 @@ def is_inherited(graph: Graph, node: Node, release: Ref) -> bool:
     )
 
 
-def sort_litter(graph: Graph, uninstall: Uninstall, left: list[Node], reasons: dict[Ref, str]) -> Litter:
+def sort_leftover_hooks(
+    graph: Graph, uninstall: Uninstall, left: list[Node], reasons: dict[Ref, str]
+) -> LeftoverHooks:
     """`reasons` are the ones to keep a hook that the graph cannot show."""
     kept = {node.ref: why for node in left if (why := why_hook_stays(graph, node) or reasons.get(node.ref))}
     ours = {node.ref: node for node in left if node.ref not in kept}
@@ -60,7 +62,7 @@ def sort_litter(graph: Graph, uninstall: Uninstall, left: list[Node], reasons: d
     waiting = {ref for ref, node in ours.items() if _in_use(graph, node, hooks, {*uninstall.pods, *hooks})}
     for ref in (ref for ref in ours if ref.kind in refs.ROLES):
         staying = [
-            one.ref for one in graph.linked(Tie.USES, ref) if one.ref not in ours or one.ref in waiting
+            one.ref for one in graph.linked(LinkType.USES, ref) if one.ref not in ours or one.ref in waiting
         ]
         if others := [one for one in staying if one not in waiting]:
             kept[ref] = f"{others[0]} refers to it"
@@ -68,7 +70,7 @@ def sort_litter(graph: Graph, uninstall: Uninstall, left: list[Node], reasons: d
             waiting.add(ref)
     remove = [node for ref, node in ours.items() if ref not in waiting and ref not in kept]
     remove.sort(key=lambda node: (node.ref.kind not in RUNNERS, node.ref.kind not in refs.BINDINGS, node.ref))
-    return Litter(remove, [ours[ref] for ref in sorted(waiting)], kept)
+    return LeftoverHooks(remove, [ours[ref] for ref in sorted(waiting)], kept)
 
 
 def why_hook_stays(graph: Graph, node: Node) -> str:
@@ -77,7 +79,7 @@ def why_hook_stays(graph: Graph, node: Node) -> str:
         return "it is marked to be kept"
     if node.ref.kind not in DISPOSABLE:
         return "it may hold data"
-    if node.owners or node.targets(Tie.TRACKED_BY):
+    if node.owners or node.targets(LinkType.TRACKED_BY):
         return "something else manages it"
     data = owned_data(graph, node)
     return f"{data.ref} would go with it" if data else ""
@@ -87,6 +89,6 @@ def _in_use(graph: Graph, node: Node, hooks: Container[Ref], own: Container[Ref]
     """A binding is in use while the release's Pods run under it, or anything under a hook's account."""
     return is_busy(graph, node) or any(
         account in hooks or user.ref in own
-        for account in node.targets(Tie.BINDS)
+        for account in node.targets(LinkType.BINDS)
         for user in users_of(graph, account)
     )

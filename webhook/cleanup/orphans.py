@@ -9,7 +9,7 @@ from webhook.graph import refs
 from webhook.graph.fields import Json, dig, items, resource_version, text, timestamp
 from webhook.graph.graph import Graph
 from webhook.graph.names import HELM_RELEASE_NAME, HELM_RESOURCE_POLICY
-from webhook.graph.node import Node, Tie
+from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
 from webhook.graph.releases import release_of
 from webhook.hooks.release.chart import DISPOSABLE
@@ -73,7 +73,7 @@ def orphaned_hooks(graph: Graph) -> list[Node]:
     if not graph.knows(refs.SECRET) or not graph.knows(refs.POD):
         return []
     managed = {node.ref.namespace for node in graph.of_kind(refs.RELEASE)}
-    managed |= {ref.namespace for ref in graph.holders.entries}
+    managed |= {ref.namespace for ref in graph.listed_by.entries}
     for release in graph.members.entries:
         members = graph.find(graph.members.get(release))
         if members and release_of(graph, members[0]):
@@ -82,9 +82,9 @@ def orphaned_hooks(graph: Graph) -> list[Node]:
     def is_orphan(node: Node) -> bool:
         if not node.hook or node.keep or node.owners or node.deleting or owned_data(graph, node):
             return False
-        if is_busy(graph, node) or any(users_of(graph, ref) for ref in node.targets(Tie.BINDS)):
+        if is_busy(graph, node) or any(users_of(graph, ref) for ref in node.targets(LinkType.BINDS)):
             return False
-        if node.ref.kind in refs.ROLES and not all(map(is_orphan, graph.linked(Tie.USES, node.ref))):
+        if node.ref.kind in refs.ROLES and not all(map(is_orphan, graph.linked(LinkType.USES, node.ref))):
             return False
         if node.release is not None:
             return release_of(graph, node) is None

@@ -2,7 +2,7 @@
 
 from webhook.graph import refs
 from webhook.graph.graph import Graph
-from webhook.graph.node import Node, Tie, Workload
+from webhook.graph.node import LinkType, Node, Workload
 from webhook.graph.refs import Ref
 from webhook.hooks.release.chart import DISPOSABLE, RUNNERS
 
@@ -13,7 +13,7 @@ def has_finished(node: Node) -> bool:
 
 def users_of(graph: Graph, account: Ref) -> list[Node]:
     """The Pods, Jobs and workloads that run under an account, or may yet."""
-    return [node for node in graph.linked(Tie.RUNS_AS, account) if not has_finished(node)]
+    return [node for node in graph.linked(LinkType.RUNS_AS, account) if not has_finished(node)]
 
 
 def descendants(graph: Graph, node: Node) -> list[Node]:

@@ -11,7 +11,7 @@ from webhook.cli.exits import BadInput
 from webhook.cli.options import Source
 from webhook.cli.targets import resolve, split_target
 from webhook.cluster.api import Api
-from webhook.cluster.cache import Mirror
+from webhook.cluster.cache import Cache
 from webhook.cluster.discovery import NAMESPACES, discover
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import load_manifest
@@ -20,7 +20,7 @@ from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
-from webhook.graph.records import Manifest
+from webhook.graph.records import ReleaseContents
 from webhook.graph.refs import NAMESPACE, RELEASE, SECRET, UNINDEXED, Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
@@ -44,43 +44,41 @@ def not_found(ref: Ref) -> BadInput:
 
 @dataclass
 class Snapshot:
-    mirror: Mirror
+    cache: Cache
     namespace: str
     own_namespace: str  # pruneguard's
     listed_in: set[tuple[str, str]] = field(default_factory=set)  # unread kinds, but for this namespace
-    manifests: dict[Ref, Manifest] = field(default_factory=dict)  # the graph keeps only the latest few
+    manifests: dict[Ref, ReleaseContents] = field(default_factory=dict)  # the graph keeps only the latest few
     unread_releases: dict[Ref, str] = field(default_factory=dict)  # and why their records were not read
 
     @classmethod
     async def take(cls, api: Api, source: Source, catalog: Catalog, about: Ref | None = None) -> Self:
         """What the user may not list everywhere is listed in the one namespace that the question is about."""
         own = about and (about.name if about.kind == NAMESPACE else about.namespace)
-        snapshot = cls(
-            Mirror(api, catalog), own or source.namespace or api.credentials.namespace, source.home
-        )
-        mirror = snapshot.mirror
-        await mirror.load()
+        snapshot = cls(Cache(api, catalog), own or source.namespace or api.credentials.namespace, source.home)
+        cache = snapshot.cache
+        await cache.load()
         await asyncio.gather(*map(snapshot._list_in_namespace, snapshot.unread))
         with suppress(ApiError):  # pruneguard need not be installed, nor its records readable
-            await Store(api, source.home, mirror.graph.records, mirror.changed).refresh()
+            await Store(api, source.home, cache.graph.records, cache.changed).refresh()
         return snapshot
 
     async def _list_in_namespace(self, name: str) -> None:
-        api, kind = self.mirror.api, self.graph.kinds[name]
+        api, kind = self.cache.api, self.graph.kinds[name]
         with suppress(ApiError):
             if kind.namespaced:
-                whole = self.mirror.catalog.reads_body(name)
+                whole = self.cache.catalog.reads_body(name)
                 bodies = await api.list_all(kind, self.namespace, metadata_only=not whole)
                 self.listed_in.add((name, self.namespace))
             else:
                 body = await api.get(NAMESPACES, "", self.namespace) if name == NAMESPACE else None
                 bodies = [body] if body else []
             for one in bodies:
-                self.graph.put(self.mirror.node(name, one))
+                self.graph.put(self.cache.node(name, one))
 
     @property
     def graph(self) -> Graph:
-        return self.mirror.graph
+        return self.cache.graph
 
     @property
     def unread(self) -> list[str]:
@@ -94,7 +92,7 @@ class Snapshot:
     def view(self, *, enforce_all: bool = False) -> View:
         return View(
             self.graph,
-            self.mirror.catalog,
+            self.cache.catalog,
             time.time(),
             enforce_all=enforce_all,
             own_namespace=self.own_namespace,
@@ -102,7 +100,7 @@ class Snapshot:
 
     async def find(self, ref: Ref) -> Node | None:
         """Raises `ApiError` if the user may not read it."""
-        graph, api = self.graph, self.mirror.api
+        graph, api = self.graph, self.cache.api
         if graph.get(ref) is None:
             if (
                 ref.kind == RELEASE
@@ -111,16 +109,16 @@ class Snapshot:
             ):
                 raise BadInput(f"cannot read {ref}: {graph.unread[SECRET]}")
             if ref.kind in graph.unread:
-                whole = self.mirror.catalog.reads_body(ref.kind)
+                whole = self.cache.catalog.reads_body(ref.kind)
                 if body := await api.get(graph.kinds[ref.kind], *ref[1:], metadata_only=not whole):
-                    graph.put(self.mirror.node(ref.kind, body))
+                    graph.put(self.cache.node(ref.kind, body))
         return graph.get(ref)
 
     async def list_unindexed(self, kind: str) -> list[Json]:
         """Everywhere, or else in the one namespace, or else nothing."""
         for namespace in ("", self.namespace):
             with suppress(ApiError):
-                return await self.mirror.api.list_all(self.graph.kinds[kind], namespace)
+                return await self.cache.api.list_all(self.graph.kinds[kind], namespace)
         return []
 
     async def load_manifests(self, root: Node) -> None:
@@ -133,14 +131,14 @@ class Snapshot:
         for ref in sorted(new):
             cause = "its record is corrupt"
             try:
-                await load_manifest(self.mirror, ref)
+                await load_manifest(self.cache, ref)
             except ApiError as error:
                 cause = str(error)
-            if ref in self.graph.manifests:
-                self.manifests[ref] = self.graph.manifests[ref]
+            if ref in self.graph.release_contents:
+                self.manifests[ref] = self.graph.release_contents[ref]
             else:
                 self.unread_releases[ref] = cause
-        self.graph.manifests.update(self.manifests)
+        self.graph.release_contents.update(self.manifests)
         return bool(new)
 
     def plan_of(self, root: Node) -> Plan:

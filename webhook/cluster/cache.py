@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from webhook.cluster.api import Api
 from webhook.cluster.discovery import discover
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.shared_reads import Once
+from webhook.cluster.shared_reads import SharedReads
 from webhook.cluster.signal import Signal
-from webhook.cluster.sync_state import Coverage
+from webhook.cluster.sync_state import SyncState
 from webhook.cluster.watch import LATEST, WATCH_SECONDS, Watch
 from webhook.graph.fields import Json, items, resource_version, text
 from webhook.graph.graph import Graph
-from webhook.graph.node import Node, Tie
+from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import CRD, RELEASE, SECRET, UNINDEXED, ApiKind, Ref
 from webhook.profiles.catalog import Catalog
 from webhook.telemetry import metrics
@@ -22,19 +22,19 @@ PARALLEL_LISTS = 2
 PARALLEL_READS = 16
 
 
-class Mirror:
+class Cache:
     def __init__(self, api: Api, catalog: Catalog, watch_seconds: int = WATCH_SECONDS) -> None:
         self.api = api
         self.catalog = catalog
         self.graph = Graph()
         self.changed = Signal()
-        self.once = Once()
+        self.shared_read = SharedReads()
         self.complete = asyncio.Event()  # every kind has been listed once, or has been found unreadable
         self._watch_seconds = watch_seconds
         self._watches: dict[str, Watch] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._following = False
-        self._coverage = Coverage(self.graph.unread, self.complete)
+        self._sync_state = SyncState(self.graph.unread, self.complete)
         self._lists = asyncio.Semaphore(PARALLEL_LISTS)
         self._reads = asyncio.Semaphore(PARALLEL_READS)
 
@@ -86,7 +86,7 @@ class Mirror:
     async def _refresh_object(self, ref: Ref) -> None:
         if ref.kind == RELEASE:
             return await self._refresh_scope(SECRET, ref.namespace, ref)
-        if not self.graph.knows(ref.kind) and ref.kind not in self._coverage.pending:
+        if not self.graph.knows(ref.kind) and ref.kind not in self._sync_state.pending:
             return None
         kind, known = self.graph.kinds[ref.kind], self.graph.get(ref)
         async with self._reads:
@@ -98,7 +98,7 @@ class Mirror:
         return None
 
     async def _refresh_scope(self, kind: str, namespace: str, release: Ref | None = None) -> None:
-        if not self.graph.knows(kind) and kind not in self._coverage.pending:
+        if not self.graph.knows(kind) and kind not in self._sync_state.pending:
             return
         served = self.graph.kinds[kind]
         labels = f"owner=helm,name={release.name}" if release else ""
@@ -118,7 +118,7 @@ class Mirror:
                     raise
                 version = LATEST  # the CRD has gone, and its objects with it
         if release:
-            self._drop_absent(self.graph.linked(Tie.RECORDS, release), present, version)
+            self._drop_absent(self.graph.linked(LinkType.RECORDS, release), present, version)
         else:
             within = namespace if namespace and served.namespaced else None
             self._drop_absent(self.graph.of_kind(kind, within), present, version)
@@ -174,7 +174,7 @@ class Mirror:
             self.graph.unread[kind.kind] = "not indexed"
             return
         if self._following and kind.kind not in self._watches:
-            self._coverage.expect(kind.kind)
+            self._sync_state.expect(kind.kind)
         self._start(kind)
 
     def _start(self, kind: ApiKind) -> None:
@@ -199,7 +199,7 @@ class Mirror:
         if task := self._tasks.pop(kind, None):
             task.cancel()
         del self.graph.kinds[kind], self._watches[kind]
-        self._coverage.settle(kind)
+        self._sync_state.settle(kind)
         self._drop_kind(kind)
 
     def _drop_kind(self, kind: str) -> None:
@@ -209,32 +209,32 @@ class Mirror:
 
     def _listed(self, kind: str, present: set[tuple[str, str]], version: int) -> None:
         self._drop_absent(self.graph.of_kind(kind), present, version)
-        self._coverage.settle(kind)
+        self._sync_state.settle(kind)
         self.changed.fire()
 
     def _failed(self, kind: str, error: ClusterError) -> None:
         metrics.RELISTS.inc()
-        if self._coverage.give_up(kind, error):
+        if self._sync_state.give_up(kind, error):
             self._drop_kind(kind)
 
 
 class _KindSink:
-    def __init__(self, mirror: Mirror, kind: str) -> None:
-        self._mirror, self._kind = mirror, kind
+    def __init__(self, cache: Cache, kind: str) -> None:
+        self._cache, self._kind = cache, kind
 
     def put(self, body: Json, as_of: int) -> None:
-        self._mirror._put(self._kind, body, replaces=as_of)
+        self._cache._put(self._kind, body, replaces=as_of)
 
     def remove(self, body: Json) -> None:
-        known = self._mirror.graph.get(Ref(self._kind, *_identity(body)))
+        known = self._cache.graph.get(Ref(self._kind, *_identity(body)))
         if known is not None and known.version <= resource_version(body):
-            self._mirror._remove(known)
+            self._cache._remove(known)
 
     def listed(self, present: set[tuple[str, str]], version: int) -> None:
-        self._mirror._listed(self._kind, present, version)
+        self._cache._listed(self._kind, present, version)
 
     def failed(self, error: ClusterError) -> None:
-        self._mirror._failed(self._kind, error)
+        self._cache._failed(self._kind, error)
 
 
 def _identity(body: Json) -> tuple[str, str]:

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from webhook.cluster.cache import Mirror
+from webhook.cluster.cache import Cache
 from webhook.cluster.discovery import SECRETS
 from webhook.graph.fields import Json, text
-from webhook.graph.node import Node, Revision, Tie
-from webhook.graph.records import Manifest
+from webhook.graph.node import LinkType, Node, Revision
+from webhook.graph.records import ReleaseContents
 from webhook.graph.refs import SECRET, Ref
 from webhook.graph.releases import status_of
 from webhook.hooks.release.chart import PRE_DELETE, is_kept
@@ -33,22 +33,22 @@ _decoders = ThreadPoolExecutor(max_workers=2, thread_name_prefix="records")
 _running: OrderedDict[tuple[str, int], dict[Ref, int]] = OrderedDict()
 
 
-async def examine(mirror: Mirror, secret: Json, question: Callable[[ReleaseRecord], T]) -> T:
+async def examine(cache: Cache, secret: Json, question: Callable[[ReleaseRecord], T]) -> T:
     """What `question` makes of a Secret's record, worked out off the event loop. Raises `BadRecord`."""
     data, namespace = text(secret, "data", "release"), text(secret, "metadata", "namespace")
-    kinds = dict(mirror.graph.kinds)
+    kinds = dict(cache.graph.kinds)
     return await asyncio.get_running_loop().run_in_executor(
         _decoders, lambda: question(ReleaseRecord(data, namespace, kinds))
     )
 
 
-async def examine_live(mirror: Mirror, secret: Node, question: Callable[[ReleaseRecord], T]) -> T | None:
+async def examine_live(cache: Cache, secret: Node, question: Callable[[ReleaseRecord], T]) -> T | None:
     """The same for a Secret that is read now. None if it has gone, been replaced, or is corrupt."""
-    body = await mirror.api.get(SECRETS, secret.ref.namespace, secret.ref.name)
+    body = await cache.api.get(SECRETS, secret.ref.namespace, secret.ref.name)
     if body is None or text(body, "metadata", "uid") != secret.uid:
         return None
     try:
-        return await examine(mirror, body, question)
+        return await examine(cache, body, question)
     except BadRecord as error:
         log("release-record-skipped", logging.WARNING, secret=secret.ref.path, cause=str(error))
         return None
@@ -59,53 +59,53 @@ def newest_secret(release: Node) -> Node:
     return Node(Ref(SECRET, release.ref.namespace, name), release.uid)
 
 
-async def load_manifest(mirror: Mirror, release: Ref) -> None:
-    """Put what the release's newest record says in `graph.manifests`, unless that record is corrupt."""
-    graph = mirror.graph
-    node, known = graph.get(release), graph.manifests.get(release)
+async def load_manifest(cache: Cache, release: Ref) -> None:
+    """Put what the release's newest record says in `graph.release_contents`, unless it is corrupt."""
+    graph = cache.graph
+    node, known = graph.get(release), graph.release_contents.get(release)
     if node is None or (known is not None and known.uid == node.uid):
         return
 
-    def summarise(record: ReleaseRecord) -> Manifest:
+    def summarise(record: ReleaseRecord) -> ReleaseContents:
         chart = record.chart()
         cleans_up = any(hook.runs and PRE_DELETE in hook.events for hook in chart.hooks)
         members = frozenset(ref for ref, body in chart.objects.items() if not is_kept(body))
         kept = frozenset(chart.objects) - members
-        return Manifest(node.uid, members, chart.pre_delete_needs(), cleans_up, kept)
+        return ReleaseContents(node.uid, members, chart.pre_delete_needs(), cleans_up, kept)
 
     async def load() -> None:
-        if manifest := await examine_live(mirror, newest_secret(node), summarise):
-            graph.manifests.pop(release, None)
-            graph.manifests[release] = manifest
-            mirror.changed.fire()
-            while len(graph.manifests) > MAX_MANIFESTS:
-                del graph.manifests[next(iter(graph.manifests))]
+        if manifest := await examine_live(cache, newest_secret(node), summarise):
+            graph.release_contents.pop(release, None)
+            graph.release_contents[release] = manifest
+            cache.changed.fire()
+            while len(graph.release_contents) > MAX_MANIFESTS:
+                del graph.release_contents[next(iter(graph.release_contents))]
 
     # The load outlasts a review that runs out of time, so that the next review has the manifest.
-    await mirror.once(("manifest", node.uid), load, keep=False)
+    await cache.shared_read(("manifest", node.uid), load, keep=False)
 
 
-async def newest_records(mirror: Mirror, namespace: str = "", selector: str = "") -> dict[Ref, Node]:
+async def newest_records(cache: Cache, namespace: str = "", selector: str = "") -> dict[Ref, Node]:
     """For each release, the newest of its Secrets that match, read live."""
     labels = f"owner=helm,{selector}" if selector else "owner=helm"
-    bodies = await mirror.api.list_all(SECRETS, namespace, metadata_only=True, labels=labels)
+    bodies = await cache.api.list_all(SECRETS, namespace, metadata_only=True, labels=labels)
     nodes = (bare_node(SECRET, body) for body in bodies)
     revisions = sorted(((n.facts, n) for n in nodes if isinstance(n.facts, Revision)), key=lambda p: p[0])
-    return {release: node for _, node in revisions for release in node.targets(Tie.RECORDS)}
+    return {release: node for _, node in revisions for release in node.targets(LinkType.RECORDS)}
 
 
-async def listed_by_others(mirror: Mirror, release: Ref, hooks: set[Ref]) -> set[Ref]:
+async def listed_by_others(cache: Cache, release: Ref, hooks: set[Ref]) -> set[Ref]:
     """Those that another release in its namespace lists too. One that cannot be read may list them all."""
     shared: set[Ref] = set()
-    for other, secret in (await newest_records(mirror, release.namespace)).items():
+    for other, secret in (await newest_records(cache, release.namespace)).items():
         if other != release and status_of(secret) != "uninstalled":
-            read = partial(examine_live, mirror, secret, lambda record: {hook.ref for hook in record.hooks})
-            listed = await mirror.once(("hooks", secret.uid, secret.version), read, keep=True)
+            read = partial(examine_live, cache, secret, lambda record: {hook.ref for hook in record.hooks})
+            listed = await cache.shared_read(("hooks", secret.uid, secret.version), read, keep=True)
             shared |= hooks if listed is None else hooks & listed
     return shared
 
 
-class Run(NamedTuple):
+class HookRun(NamedTuple):
     """Of a hook, by Helm."""
 
     release: Ref
@@ -114,28 +114,28 @@ class Run(NamedTuple):
     weight: int
 
 
-async def runs_of(mirror: Mirror, hook: Ref, *, test: bool) -> list[Run]:
+async def runs_of(cache: Cache, hook: Ref, *, test: bool) -> list[HookRun]:
     """One for each release whose live record says that Helm is running this hook.
 
     `helm test` leaves the release's status alone, so a test is looked for among its neighbours instead.
     """
     if not test:
-        records = await newest_records(mirror, selector=f"status in ({','.join(IN_FLIGHT)})")
+        records = await newest_records(cache, selector=f"status in ({','.join(IN_FLIGHT)})")
     else:
-        records = await newest_records(mirror, hook.namespace) if hook.namespace else {}
+        records = await newest_records(cache, hook.namespace) if hook.namespace else {}
     runs = []
     for release, secret in records.items():
-        running = await _running_hooks(mirror, secret)
+        running = await _running_hooks(cache, secret)
         if hook in running:
-            runs.append(Run(release, secret, status_of(secret), running[hook]))
+            runs.append(HookRun(release, secret, status_of(secret), running[hook]))
     return runs
 
 
-async def _running_hooks(mirror: Mirror, secret: Node) -> dict[Ref, int]:
+async def _running_hooks(cache: Cache, secret: Node) -> dict[Ref, int]:
     key = (secret.uid, secret.version)
     found = _running.get(key)
     if found is None:
-        _running[key] = found = await examine_live(mirror, secret, _running_in) or {}
+        _running[key] = found = await examine_live(cache, secret, _running_in) or {}
         if len(_running) > MAX_REMEMBERED:
             _running.popitem(last=False)
     return found

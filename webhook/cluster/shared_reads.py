@@ -9,7 +9,7 @@ T = TypeVar("T")
 REMEMBERED = 256
 
 
-class Once:
+class SharedReads:
     def __init__(self) -> None:
         self._tasks: dict[Hashable, asyncio.Task[Any]] = {}
 

@@ -13,7 +13,7 @@ EXTENSION_TRIES = 4
 LISTED_TRIES = 8
 
 
-class Coverage:
+class SyncState:
     def __init__(self, unread: dict[str, str], complete: asyncio.Event) -> None:
         self.pending: set[str] = set()  # not listed yet
         self._unread, self._complete = unread, complete

@@ -17,7 +17,7 @@ from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.signal import Signal
 from webhook.graph.fields import Json, dig, mapping, resource_version, text
 from webhook.runtime.context import Context
-from webhook.runtime.named_objects import Tracked
+from webhook.runtime.named_objects import NamedObjects
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
@@ -55,7 +55,7 @@ class _Election:
         self._seconds = context.settings.lease_seconds
         self._changed = Signal()
         self._renewed = 0.0
-        self.leases = Tracked(context, LEASES, {LEASE_NAME}, self._changed.fire)
+        self.leases = NamedObjects(context, LEASES, {LEASE_NAME}, self._changed.fire)
         # No two live replicas share a host and an address, and one that restarts knows its own Lease.
         self.identity = f"{socket.gethostname()}_{context.settings.listen}"
 

@@ -4,10 +4,10 @@ from webhook.cluster.discovery import CONFIG_MAPS
 from webhook.cluster.errors import ClusterError
 from webhook.graph.fields import text
 from webhook.runtime.context import Context
-from webhook.runtime.named_objects import Tracked
+from webhook.runtime.named_objects import NamedObjects
 
 
-async def adopt_owner(context: Context) -> Tracked | None:
+async def adopt_owner(context: Context) -> NamedObjects | None:
     """Follow the result: once the ConfigMap is recreated, whatever names the old one is collected."""
     name = context.settings.owner_config_map
     if name is None:
@@ -18,7 +18,7 @@ async def adopt_owner(context: Context) -> Tracked | None:
         if uid := text(tracked.get(name), "metadata", "uid"):
             context.store.owners = [{"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": uid}]
 
-    tracked = Tracked(context, CONFIG_MAPS, {name}, adopt)
+    tracked = NamedObjects(context, CONFIG_MAPS, {name}, adopt)
     await tracked.refresh()
     if not context.store.owners:
         raise ClusterError(f"--owner-config-map: there is no ConfigMap {context.settings.namespace}/{name}")

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from pathlib import Path
 
-from webhook.cluster.cache import Mirror
+from webhook.cluster.cache import Cache
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import Loaded, load_folder, profile_files
 from webhook.telemetry import metrics
@@ -21,7 +21,7 @@ def _fingerprint(folder: Path) -> object:
     return [(name, stat.st_ino, stat.st_mtime_ns, stat.st_size) for name, stat in stats]
 
 
-async def follow_profiles(mirror: Mirror, folder: Path, current: Loaded) -> None:
+async def follow_profiles(cache: Cache, folder: Path, current: Loaded) -> None:
     """A file that no longer loads is reported, and its last good version stays in force."""
     seen = None
     while True:
@@ -41,5 +41,5 @@ async def follow_profiles(mirror: Mirror, folder: Path, current: Loaded) -> None
         )
         if loaded.profiles != current.profiles:
             current = loaded
-            mirror.use(Catalog(loaded.flattened()))
+            cache.use(Catalog(loaded.flattened()))
             log("profiles-loaded", files=sorted(loaded.profiles))

@@ -6,7 +6,7 @@ from webhook.diagnosis.repairs import Cause
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import Repair, delete_command
 from webhook.formatting.text import listing
-from webhook.graph.node import Node, Tie
+from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Ref
 from webhook.needs.view import View
 
@@ -18,7 +18,7 @@ def dead_apis(view: View, namespaces: tuple[Ref, ...], symptoms: Symptoms) -> It
             namespaces,
             f"{api.ref} is unavailable ({symptoms.unavailable[api.ref]}). "
             "No Namespace finishes terminating while an API cannot be listed.",
-            _repairs(view, api, api.targets(Tie.NEEDS)),
+            _repairs(view, api, api.targets(LinkType.NEEDS)),
         )
 
 
@@ -28,7 +28,7 @@ def dead_webhooks(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator
         node.ref: " ".join(symptoms.reported[node.ref]) for node in stuck if node.ref in symptoms.reported
     }
     for registration in view.graph.of_kind(VALIDATING_WEBHOOKS) + view.graph.of_kind(MUTATING_WEBHOOKS):
-        for service in registration.targets(Tie.NEEDS):
+        for service in registration.targets(LinkType.NEEDS):
             host = f"//{service.name}.{service.namespace}.svc"
             if failing := tuple(ref for ref, words in said.items() if host in words):
                 yield Cause(

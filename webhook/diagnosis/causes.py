@@ -10,7 +10,7 @@ from webhook.diagnosis.repairs import Cause
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import Repair, kubectl
 from webhook.formatting.text import listing
-from webhook.graph.node import PAUSED, Node, Tie
+from webhook.graph.node import PAUSED, LinkType, Node
 from webhook.graph.refs import NAMESPACE, POD, RELEASE, Ref
 from webhook.messages.verdicts import describe
 from webhook.needs.cascade import FOREGROUND, Cascade, contents, owned
@@ -36,7 +36,9 @@ def suspects(view: View, starts: Iterable[Node]) -> list[Node]:
         for node in () if start.ref in found else Cascade(view, start).nodes.values():
             found[node.ref] = node
             if node.deleting and (whole := whole_of(view, node)):
-                queue += parts_of(view, node) if whole == node.ref else view.find(node.targets(Tie.PART_OF))
+                queue += (
+                    parts_of(view, node) if whole == node.ref else view.find(node.targets(LinkType.PART_OF))
+                )
     return list(found.values())
 
 

@@ -6,7 +6,7 @@ from webhook.formatting.commands import Repair, helm, kubectl, shell_word
 from webhook.formatting.text import listing
 from webhook.graph import refs
 from webhook.graph.grants import may_finalize, rules_in
-from webhook.graph.node import Node, Tie, Workload
+from webhook.graph.node import LinkType, Node, Workload
 from webhook.graph.records import Observation
 from webhook.graph.refs import Ref
 from webhook.needs.finalizers import is_kubernetes_own
@@ -45,7 +45,7 @@ def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: S
 def _fault_of(needs: Needs, node: Node, workload: Node, subject: str, symptoms: Symptoms) -> _Fault:
     view, graph = needs.view, needs.view.graph
     subject = f"{subject} {workload.ref}"
-    parts = workload.targets(Tie.RUNS_AS) + workload.targets(Tie.MOUNTS)
+    parts = workload.targets(LinkType.RUNS_AS) + workload.targets(LinkType.MOUNTS)
     if lost := [ref for ref in parts if symptoms.is_missing(view, ref)]:
         restart = _on_workload(view, workload.ref, "rollout", "restart")
         repair = Repair(f"Put {listing(lost)} back, and restart the controller.", (restart,))

@@ -12,7 +12,7 @@ from webhook.messages.verdicts import cause as chain_of
 from webhook.messages.verdicts import describe
 from webhook.messages.way_on import Unblocking
 from webhook.needs.index import Needs, may_be_needed
-from webhook.planning.preview import forecast
+from webhook.planning.preview import preview
 from webhook.planning.proposals import Proposals
 from webhook.policy.holds import Hold
 from webhook.policy.verdict import Outcome, Verdict
@@ -24,13 +24,15 @@ def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:
     for node in nodes:
         ref = node.ref
         can_be_refused = ref.kind in view.catalog.root_kinds or may_be_needed(view.graph, view.catalog, ref)
-        route = needs.ancestry.route(node) if can_be_refused else None
-        if route is None or node.deleting != (ref.kind == RELEASE):
+        deletion_path = needs.ancestry.deletion_path(node) if can_be_refused else None
+        if deletion_path is None or node.deleting != (ref.kind == RELEASE):
             continue
         # The members of a release are left to the release's own verdict.
-        if route and (not route[0].node.deleting or route[0].node.ref.kind == RELEASE):
+        if deletion_path and (
+            not deletion_path[0].node.deleting or deletion_path[0].node.ref.kind == RELEASE
+        ):
             continue
-        verdict = forecast(view, node)
+        verdict = preview(view, node)
         if verdict.outcome is Outcome.DENY and not verdict.audit:
             yield verdict
 
@@ -53,7 +55,9 @@ def _cause(needs: Needs, verdicts: list[Verdict], *, deferred: bool) -> Cause:
     unblocking = Unblocking(needs, holds)
     steps = unblocking.steps()
     # Helm never repeats an uninstall by itself, but a HelmRelease's or an App's controller does.
-    releases = [one for one in view.find(held) if one.ref.kind == RELEASE and not needs.ancestry.holders(one)]
+    releases = [
+        one for one in view.find(held) if one.ref.kind == RELEASE and not needs.ancestry.listed_by(one)
+    ]
     again = tuple(delete_command(graph, release.ref) for release in releases)
     then = ["Then uninstall again."] if again else []
     go_on = Repair(

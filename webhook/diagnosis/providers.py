@@ -6,7 +6,7 @@ from webhook.diagnosis.repairs import Cause, give_up
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import Repair, merge_patch
 from webhook.formatting.text import listing
-from webhook.graph.node import Node, Relation, Tie, Until
+from webhook.graph.node import LinkType, Node, Relation, Until
 from webhook.graph.refs import Ref
 from webhook.messages.verdicts import describe
 from webhook.needs.cascade import owned
@@ -21,8 +21,8 @@ def live_objects_behind(view: View, stuck: list[Node]) -> list[Node]:
     A Machine drains with its Cluster's kubeconfig, and is shut down with the credentials of the
     infrastructure object that the Cluster owns.
     """
-    wholes = view.find(dict.fromkeys(whole for node in stuck for whole in node.targets(Tie.PART_OF)))
-    children = [child for whole in wholes for child in owned(view, whole) if child.targets(Tie.NEEDS)]
+    wholes = view.find(dict.fromkeys(whole for node in stuck for whole in node.targets(LinkType.PART_OF)))
+    children = [child for whole in wholes for child in owned(view, whole) if child.targets(LinkType.NEEDS)]
     return [node for node in (*wholes, *children) if not node.deleting]
 
 
@@ -49,7 +49,7 @@ def lost_wholes(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[C
     """One cause for each whole, such as a Cluster, that went before its parts."""
     orphans: dict[Ref, list[Node]] = {}
     for node in stuck:
-        for whole in node.targets(Tie.PART_OF):
+        for whole in node.targets(LinkType.PART_OF):
             if symptoms.is_missing(view, whole):
                 orphans.setdefault(whole, []).append(node)
     for whole, parts in orphans.items():

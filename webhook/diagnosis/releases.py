@@ -118,13 +118,13 @@ def leftover_causes(view: View, about: Ref, leases: list[Json]) -> Iterator[Caus
     stale = [one for one in orphaned_leases(leases, graph, math.inf) if one.ref.namespace == namespace]
     if stale:
         held = tuple(lease.ref for lease in stale)
-        holders = listing(sorted({lease.holder for lease in stale}))
+        listed_by = listing(sorted({lease.holder for lease in stale}))
         wait = max(lease.expires_at for lease in stale) - view.now
         patience = (Repair(f"Wait {wait:.0f} s, until the last has run out."),) if wait >= 1 else ()
         yield Cause(
             "lease-left",
             held,
-            f"The holder of {listing(held)} no longer exists: Pod {holders}. "
+            f"The holder of {listing(held)} no longer exists: Pod {listed_by}. "
             "A new Pod cannot lead until it has taken over.",
             (*patience, _removal(view, "Delete them. The next leader creates its own.", held)),
         )

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from webhook.graph.graph import Graph
-from webhook.graph.node import Node, Rules, Tie
+from webhook.graph.node import LinkType, Node, Rules
 from webhook.graph.rbac import Rule, allows
 from webhook.graph.refs import ApiKind, Ref
 
@@ -43,7 +43,11 @@ def collectors_of(graph: Graph, part: Node) -> list[Node]:
 
 
 def _with_like_rights(graph: Graph, role: Node) -> list[Node]:
-    found = {one.ref: one for group in role.targets(Tie.UPDATES) for one in graph.linked(Tie.UPDATES, group)}
+    found = {
+        one.ref: one
+        for group in role.targets(LinkType.UPDATES)
+        for one in graph.linked(LinkType.UPDATES, group)
+    }
     return [found[ref] for ref in sorted(found) if ref != role.ref]
 
 
@@ -57,14 +61,16 @@ def _collects(role: Node, part: Node) -> bool:
 
 
 def grant_of(graph: Graph, binding: Node) -> Grant:
-    return Grant(binding, next(iter(graph.find(binding.targets(Tie.USES))), None))
+    return Grant(binding, next(iter(graph.find(binding.targets(LinkType.USES))), None))
 
 
 def grants(graph: Graph, account: Ref) -> list[Grant]:
     """Through bindings that name the account, or a group that it is in."""
     groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}")
     subjects = (account, *(Ref(GROUP, "", group) for group in groups))
-    return [grant_of(graph, binding) for subject in subjects for binding in graph.linked(Tie.BINDS, subject)]
+    return [
+        grant_of(graph, binding) for subject in subjects for binding in graph.linked(LinkType.BINDS, subject)
+    ]
 
 
 def rules_in(held: list[Grant], namespace: str) -> list[Rule]:

@@ -6,14 +6,14 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from webhook.graph.index import Index
-from webhook.graph.node import Node, Owner, Revision, Tie
-from webhook.graph.records import Manifest, Records
+from webhook.graph.node import LinkType, Node, Owner, Revision
+from webhook.graph.records import Records, ReleaseContents
 from webhook.graph.refs import JOB, POD, RELEASE, REPLICA_SET, ApiKind, Ref
 
 _NOTHING: dict[str, Any] = {}
-_NEEDED_BY = frozenset({Tie.NEEDS, Tie.CONVERTS})
-_HELD_BY = _NEEDED_BY | {Tie.USES, Tie.RUNS_AS, Tie.MOUNTS}
-_UNINDEXED = frozenset({Tie.TRACKED_BY, Tie.BELONGS_TO})
+_NEEDED_BY = frozenset({LinkType.NEEDS, LinkType.CONVERTS})
+_HELD_BY = _NEEDED_BY | {LinkType.USES, LinkType.RUNS_AS, LinkType.MOUNTS}
+_UNINDEXED = frozenset({LinkType.TRACKED_BY, LinkType.BELONGS_TO})
 _SHORT_LIVED = frozenset({POD, REPLICA_SET, JOB})
 _USUAL_FINALIZERS = ((), ("batch.kubernetes.io/job-tracking",))
 
@@ -29,15 +29,19 @@ class Graph:
         self.kinds: dict[str, ApiKind] = {kind.kind: kind for kind in kinds}
         self.unread: dict[str, str] = {}  # served kinds whose objects are not in the graph, and why
         self.records = Records()
-        self.shape = 0  # grows with each change that can alter a lasting need, which a status or a Pod cannot
-        self.manifests: dict[Ref, Manifest] = {}
+        self.structure_version = (
+            0  # grows with each change that can alter a lasting need, which a status or a Pod cannot
+        )
+        self.release_contents: dict[Ref, ReleaseContents] = {}
         self.referrers = Index[Ref]()  # every link by which a target can come to be needed
         self.needed = Index[Ref]()  # those of the links that make their source a dependent
         self.children = Index[str]()
         self.members = Index[Ref]()
-        self.holders = Index[Ref]()
+        self.listed_by = Index[Ref]()
         self.finalized = Index[tuple[str, str]]()
-        self._linked = {tie: self.referrers if tie in _HELD_BY else Index[Ref]() for tie in Tie}
+        self._linked = {
+            link_type: self.referrers if link_type in _HELD_BY else Index[Ref]() for link_type in LinkType
+        }
         self._nodes: dict[str, dict[str, dict[str, Node]]] = {}
 
     def __len__(self) -> int:
@@ -71,12 +75,16 @@ class Graph:
         for kind in tuple(self._nodes):
             yield from self.of_kind(kind)
 
-    def linked(self, tie: Tie, target: Ref) -> list[Node]:
+    def linked(self, link_type: LinkType, target: Ref) -> list[Node]:
         """The sources of the links of that type to `target`."""
-        return [node for node in self.find(self._linked[tie].get(target)) if target in node.targets(tie)]
+        return [
+            node
+            for node in self.find(self._linked[link_type].get(target))
+            if target in node.targets(link_type)
+        ]
 
-    def has_links(self, tie: Tie, target: Ref) -> bool:
-        return target in self._linked[tie].entries
+    def has_links(self, link_type: LinkType, target: Ref) -> bool:
+        return target in self._linked[link_type].entries
 
     def owner(self, node: Node, owner: Owner) -> Node | None:
         found = self.get(Ref(owner.kind, node.ref.namespace, owner.name)) or self.get(
@@ -118,7 +126,7 @@ class Graph:
 
     def _count_change(self, node: Node, *, changed: bool) -> None:
         if changed and (node.ref.kind not in _SHORT_LIVED or node.finalizers not in _USUAL_FINALIZERS):
-            self.shape += 1
+            self.structure_version += 1
 
     @staticmethod
     def _index(
@@ -129,29 +137,31 @@ class Graph:
 
     def _keys(self, node: Node) -> list[tuple[Index[Any], Any]]:
         keys: list[tuple[Index[Any], Any]] = [
-            (self._linked[link.relation.tie], link.target)
+            (self._linked[link.relation.link_type], link.target)
             for link in node.links
-            if link.relation.tie not in _UNINDEXED
+            if link.relation.link_type not in _UNINDEXED
         ]
-        keys += [(self.needed, link.target) for link in node.links if link.relation.tie in _NEEDED_BY]
+        keys += [(self.needed, link.target) for link in node.links if link.relation.link_type in _NEEDED_BY]
         keys += [(self.children, owner.uid) for owner in node.owners]
         keys += [(self.finalized, (node.ref.kind, finalizer)) for finalizer in node.finalizers]
-        keys += [(self.holders, ref) for inventory in node.inventories for ref in inventory.refs]
+        keys += [(self.listed_by, ref) for inventory in node.inventories for ref in inventory.refs]
         if node.release is not None:
             keys.append((self.members, node.release))
         return keys
 
     def _derive_releases(self, *changed: Node | None) -> None:
-        for release in {ref for node in changed if node and node.links for ref in node.targets(Tie.RECORDS)}:
+        for release in {
+            ref for node in changed if node and node.links for ref in node.targets(LinkType.RECORDS)
+        }:
             revisions = [
                 (secret.facts, secret)
-                for secret in self.linked(Tie.RECORDS, release)
+                for secret in self.linked(LinkType.RECORDS, release)
                 if isinstance(secret.facts, Revision)
             ]
             newest = max(revisions, key=lambda pair: pair[0], default=None)
             if newest is None or newest[0].status == "uninstalled":
                 self.remove(release)
-                self.manifests.pop(release, None)
+                self.release_contents.pop(release, None)
                 continue
             revision, secret = newest
             self.put(

@@ -17,7 +17,7 @@ NO_REASON = "no-reason"  # its `allow-delete` still holds the placeholder, and d
 ANY_NAMESPACE = "*"
 
 
-class Tie(Enum):
+class LinkType(Enum):
     """What a link says of its source and its target."""
 
     NEEDS = auto()  # the source cannot finish being deleted without the target
@@ -61,14 +61,14 @@ class Workaround(NamedTuple):
 class Relation:
     """What all the links that come from one rule have in common."""
 
-    tie: Tie
+    link_type: LinkType
     reason: str = ""
     replaceable: bool = False  # the target can be put back, so it is held only in a teardown
     until: Until = Until.GONE
     protected_by: str = ""  # a finalizer by which the target waits for its dependents itself
-    yields: bool = False  # never outlasts the whole that the target belongs to
+    yields_to_whole: bool = False  # never outlasts the whole that the target belongs to
     transient: bool = False  # ends by itself, with nothing deleted
-    chains: bool = True  # extends to what the target uses
+    includes_uses: bool = True  # extends to what the target uses
     guessed: bool = False
     beside: str = ""  # the controller whose namespace holds the target
     default_namespace: str = ""
@@ -168,8 +168,8 @@ class Node(Struct, eq=False, gc=False):
     def deleting(self) -> bool:
         return self.deleted_at > 0
 
-    def targets(self, tie: Tie) -> list[Ref]:
-        return [link.target for link in self.links if link.relation.tie is tie]
+    def targets(self, link_type: LinkType) -> list[Ref]:
+        return [link.target for link in self.links if link.relation.link_type is link_type]
 
     def __repr__(self) -> str:
         return f"<{self.ref}>"

@@ -57,7 +57,7 @@ class Observation(Stored, frozen=True, tag="observation"):
         return self.key_for(self.kind, self.finalizer)
 
 
-class Passage(Stored, frozen=True, tag="passage"):
+class CascadeOverride(Stored, frozen=True, tag="passage"):
     """A root's `allow-delete`, kept for the deletes that follow once it has gone."""
 
     root: Ref
@@ -149,11 +149,11 @@ class Cancellation(Stored, frozen=True, tag="cancellation"):
         return self.uid
 
 
-Record = Observation | Passage | Uninstall | Deferral | Refusal | Cancellation
+Record = Observation | CascadeOverride | Uninstall | Deferral | Refusal | Cancellation
 R = TypeVar("R", bound=Stored)
 
 
-class Manifest(NamedTuple):
+class ReleaseContents(NamedTuple):
     """What a release's record says. It is read only when a verdict turns on it."""
 
     uid: str

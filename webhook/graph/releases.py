@@ -1,7 +1,7 @@
 """Which objects belong to a Helm release."""
 
 from webhook.graph.graph import Graph
-from webhook.graph.node import Node, Revision, Tie
+from webhook.graph.node import LinkType, Node, Revision
 from webhook.graph.refs import RELEASE, Ref
 
 
@@ -12,7 +12,7 @@ def release_ref(graph: Graph, node: Node) -> Ref | None:
     """
     if node.release is None or graph.get(node.release):
         return node.release
-    for installer in graph.linked(Tie.INSTALLS, node.release):
+    for installer in graph.linked(LinkType.INSTALLS, node.release):
         for inventory in installer.inventories:
             for ref in inventory.refs:
                 if ref.kind == RELEASE:
@@ -28,15 +28,15 @@ def release_of(graph: Graph, node: Node) -> Node | None:
 def annotated(graph: Graph, release: Ref) -> list[Node]:
     """Every object that names the release, its hooks and kept objects included."""
     names = [release]
-    for installer in graph.find(graph.holders.get(release)):
-        names += [name for name in installer.targets(Tie.INSTALLS) if name not in names]
+    for installer in graph.find(graph.listed_by.get(release)):
+        names += [name for name in installer.targets(LinkType.INSTALLS) if name not in names]
     return [node for name in names for node in graph.find(graph.members.get(name))]
 
 
 def uninstalls(graph: Graph, release: Node, node: Node) -> bool:
     """Whether an uninstall deletes an object that names the release."""
     # Helm goes by its record alone, so `keep` on the live object does not stop it.
-    manifest = graph.manifests.get(release.ref)
+    manifest = graph.release_contents.get(release.ref)
     if manifest is not None and manifest.uid == release.uid:
         return node.ref in manifest.members
     if node.keep or node.hook:
@@ -47,7 +47,7 @@ def uninstalls(graph: Graph, release: Node, node: Node) -> bool:
 
 def manifest_lists(graph: Graph, release: Node, node: Node) -> bool:
     """Whether the release's record has been read, and lists the object. Anyone can write an annotation."""
-    manifest = graph.manifests.get(release.ref)
+    manifest = graph.release_contents.get(release.ref)
     return manifest is not None and manifest.uid == release.uid and node.ref in manifest.members
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from webhook.graph import refs
 from webhook.hooks.harden import wants_before_creation
-from webhook.hooks.options import Options
+from webhook.hooks.options import HardeningOptions
 from webhook.hooks.preflight.timing import Presence, later_hooks, presence, wanted
 from webhook.hooks.release.chart import (
     BEFORE_CREATION,
@@ -20,7 +20,7 @@ from webhook.hooks.release.chart import (
 _MAX_WEIGHT = 2**31 - 2
 
 
-def amend(hooks: list[Hook], options: Options, runs_as: Callable[[str], bool]) -> list[Hook]:
+def amend(hooks: list[Hook], options: HardeningOptions, runs_as: Callable[[str], bool]) -> list[Hook]:
     """The same hooks in the same order, with a new object for each that changes.
 
     `runs_as` tells the accounts of the release's workloads: deleting one would void their tokens.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, mapping, text
 from webhook.graph.names import ARGO_HOOK
-from webhook.hooks.options import MAX_SECONDS, Options
+from webhook.hooks.options import MAX_SECONDS, HardeningOptions
 from webhook.hooks.preflight.timing import EARLIER
 from webhook.hooks.release.chart import (
     BEFORE_CREATION,
@@ -45,7 +45,12 @@ def phases_of(hook: Hook) -> frozenset[str]:
 
 
 def harden(
-    hook: Hook, options: Options, *, by_argo: bool = False, uninstalling: bool = False, weight: int = 0
+    hook: Hook,
+    options: HardeningOptions,
+    *,
+    by_argo: bool = False,
+    uninstalling: bool = False,
+    weight: int = 0,
 ) -> list[Change]:
     """`weight` is the one in its release's record, which Helm goes by."""
     if not options.enabled:
@@ -72,7 +77,7 @@ def wants_before_creation(hook: Hook) -> bool:
     return hook.ref.kind in DISPOSABLE and lacks_before_creation(hook.policies) and not is_kept(hook.body)
 
 
-def _limits(hook: Hook, options: Options, by_argo: bool, uninstalling: bool) -> list[Change]:
+def _limits(hook: Hook, options: HardeningOptions, by_argo: bool, uninstalling: bool) -> list[Change]:
     spec, changes = mapping(hook.body, "spec"), []
     if options.ttl is not None and spec.get("ttlSecondsAfterFinished") is None and not is_kept(hook.body):
         ttl = min(max(options.ttl, ARGO_MIN_TTL if by_argo else 0), MAX_SECONDS)

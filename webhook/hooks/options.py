@@ -13,13 +13,13 @@ DISABLED = "disabled"
 MAX_SECONDS = 2**31 - 1  # the TTL is an int32
 
 
-class Options(NamedTuple):
+class HardeningOptions(NamedTuple):
     ttl: int | None
     deadline: int | None
     enabled: bool = True
     problems: tuple[str, ...] = ()
 
-    def under(self, body: Json) -> "Options":
+    def under(self, body: Json) -> "HardeningOptions":
         """As changed by an object's annotations. A bad value is left out, and named in `problems`."""
         annotations, options = annotations_of(body), self
         where = f"{text(body, 'kind')} {text(body, 'metadata', 'name')}"

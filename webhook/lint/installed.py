@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from webhook.graph import refs
 from webhook.graph.fields import Json, mapping, text
 from webhook.graph.graph import Graph
-from webhook.graph.node import ANY_NAMESPACE, MOVED, PAUSED, Node, Rules, Tie
+from webhook.graph.node import ANY_NAMESPACE, MOVED, PAUSED, LinkType, Node, Rules
 from webhook.graph.refs import ApiKind, Ref, namespace_ref
 from webhook.hooks.release.chart import DELETE_EVENTS, DISPOSABLE, ON_SUCCESS, TEST, Chart
 from webhook.hooks.release.kinds import BUILT_IN, plural_of
@@ -85,7 +85,7 @@ class Installed:
         for node in list(self.graph.everything()):
             taken = [ref for inventory in node.inventories for ref in inventory.refs]
             homes = [namespace_ref(ref.name) for ref in taken if ref.kind == refs.NAMESPACE]
-            for ref in (*node.targets(Tie.NEEDS), *homes):
+            for ref in (*node.targets(LinkType.NEEDS), *homes):
                 if ref.namespace != ANY_NAMESPACE and self.graph.get(ref) is None:
                     self.graph.put(Node(ref, str(ref)))
 

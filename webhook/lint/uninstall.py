@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from webhook.graph import refs
 from webhook.graph.fields import mapping
 from webhook.graph.grants import grants
-from webhook.graph.node import Node, Tie, Until
+from webhook.graph.node import LinkType, Node, Until
 from webhook.graph.rbac import allows
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.hooks.preflight.findings import Finding, Severity
@@ -17,7 +17,7 @@ from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.policy.holds import Hold
 from webhook.policy.rules import final_holds
-from webhook.policy.warn_only import Leniency
+from webhook.policy.warn_only import WarnReason
 from webhook.profiles.catalog import Catalog
 
 ORDER, NAMESPACE, STRANDS, GUESS = (
@@ -47,12 +47,12 @@ class _Uninstall:
     def findings(self) -> Iterator[Finding]:
         """One for each cause: a controller's account and RBAC go with it, and need no mention."""
         causes: dict[tuple[str, Ref], dict[Ref, Hold]] = {}
-        trapped: set[tuple[Ref, Ref]] = set()
+        shares_deleted_namespace: set[tuple[Ref, Ref]] = set()
         for hold in sorted(self._holds(), key=_directness):
             rule, need = self._rule(hold), (hold.dependent.ref, hold.need.edges[0].link.target)
             if rule == NAMESPACE:
-                trapped.add(need)
-            if rule == NAMESPACE or need not in trapped:
+                shares_deleted_namespace.add(need)
+            if rule == NAMESPACE or need not in shares_deleted_namespace:
                 cause = hold.chain[0].ref if rule == NAMESPACE else need[1]
                 causes.setdefault((rule, cause), {}).setdefault(hold.dependent.ref, hold)
         for (rule, _), holds in causes.items():
@@ -62,23 +62,25 @@ class _Uninstall:
         view = self._needs.view
         for member in contents(view, self._installed.release):
             for hold in final_holds(self._needs, Cascade(view, member)):
-                counts = hold.leniency in (None, Leniency.GUESSED) and hold.override is None
+                counts = hold.warn_reason in (None, WarnReason.GUESSED) and hold.override is None
                 if counts and not hold.need.relation.transient and not self._is_harmless(hold):
                     yield hold
 
     def _goes(self, node: Node) -> bool:
-        return self._needs.ancestry.leaving(node)
+        return self._needs.ancestry.will_be_deleted(node)
 
     def _rule(self, hold: Hold) -> str:
         if hold.need.relation.guessed or hold.need.edges[0].finalizer == UNNAMED_FINALIZER:
             return GUESS
-        if hold.trapped:
+        if hold.shares_deleted_namespace:
             return NAMESPACE
         return ORDER if self._goes(hold.dependent) else STRANDS
 
     def _is_harmless(self, hold: Hold) -> bool:
         dependent = hold.dependent
-        waits = dependent.ref.kind not in _REGISTRATIONS and hold.need.relation.tie is not Tie.CONVERTS
+        waits = (
+            dependent.ref.kind not in _REGISTRATIONS and hold.need.relation.link_type is not LinkType.CONVERTS
+        )
         if self._goes(dependent) and (
             not (waits or dependent.finalizers) or self._wave(dependent) > self._wave(hold.chain[0])
         ):
@@ -104,7 +106,7 @@ class _Uninstall:
         return any(
             allows(grant.rules, "delete", kind.group, kind.plural, name)
             or allows(grant.rules, "deletecollection", kind.group, kind.plural)
-            or Ref(refs.CLUSTER_ROLE, "", "cluster-admin") in grant.binding.targets(Tie.USES)
+            or Ref(refs.CLUSTER_ROLE, "", "cluster-admin") in grant.binding.targets(LinkType.USES)
             for grant in grants(self._chart.graph, hook.account)
             if grant.applies_in(ref.namespace)
         )
@@ -144,7 +146,7 @@ class _Uninstall:
 
 def _directness(hold: Hold) -> tuple[bool, bool, int, int]:
     return (
-        not hold.trapped,
+        not hold.shares_deleted_namespace,
         hold.need.relation.until is not Until.PARTS_GONE,
         len(hold.need.edges),
         len(hold.chain),

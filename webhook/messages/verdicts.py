@@ -11,23 +11,23 @@ from webhook.messages.way_back import undo_deferral, way_back
 from webhook.messages.way_on import Unblocking
 from webhook.needs.view import View
 from webhook.needs.wholes import parts_of, whole_of
-from webhook.policy.holds import MAX_NAMED, Hold, named_holds
+from webhook.policy.holds import MAX_NAMED, Hold, leading_holds
 from webhook.policy.overrides import find_placeholder
 from webhook.policy.rules import can_be_ordered
 from webhook.policy.verdict import Outcome, Verdict
-from webhook.policy.warn_only import Leniency
+from webhook.policy.warn_only import WarnReason
 
 MAX_CHAIN = 8
 # An Event's message is cut at this length, and is all that the sender of a GitOps delete gets to see.
 EVENT_CHARACTERS = 1024
 
 WHY_ALLOWED = {
-    Leniency.GUESSED: "that is only a guess",
-    Leniency.REPLACEABLE: "this is not a teardown, and it can be put back",
-    Leniency.REGENERATED: "it will be regenerated",
-    Leniency.FOREIGN: "the reference comes from another namespace, and this one is not enforced",
-    Leniency.CYCLE: "holding it would leave the two waiting for each other",
-    Leniency.HELD_LATER: "what is needed is held when its own turn comes",
+    WarnReason.GUESSED: "that is only a guess",
+    WarnReason.REPLACEABLE: "this is not a teardown, and it can be put back",
+    WarnReason.REGENERATED: "it will be regenerated",
+    WarnReason.FOREIGN: "the reference comes from another namespace, and this one is not enforced",
+    WarnReason.CYCLE: "holding it would leave the two waiting for each other",
+    WarnReason.HELD_LATER: "what is needed is held when its own turn comes",
 }
 
 
@@ -70,7 +70,7 @@ def _verb(root: Node, child: Node) -> str:
 
 
 def _blockers(verdict: Verdict, holds: list[Hold], limit: int = MAX_NAMED) -> str:
-    view, named = verdict.needs.view, named_holds(holds, limit)
+    view, named = verdict.needs.view, leading_holds(holds, limit)
     listed = [describe(view, hold.dependent) for hold in named]
     if more := len({hold.dependent.ref for hold in holds}) - len(named):
         listed.append(f"{'at least ' if verdict.partial else ''}{more} more")
@@ -102,10 +102,10 @@ def explain(verdict: Verdict) -> list[str]:
         ]
     elif verdict.outcome is Outcome.DENY:
         lines = _denial(verdict)
-    elif verdict.cautions and (leniency := verdict.cautions[0].leniency):
+    elif verdict.warnings and (warn_reason := verdict.warnings[0].warn_reason):
         lines = [
-            *_strands(verdict, verdict.cautions, "may"),
-            f"  It is allowed, because {WHY_ALLOWED[leniency]}.",
+            *_strands(verdict, verdict.warnings, "may"),
+            f"  It is allowed, because {WHY_ALLOWED[warn_reason]}.",
         ]
     else:
         lines = []
@@ -152,9 +152,9 @@ def _way_on(verdict: Verdict, unblocking: Unblocking | None) -> list[str]:
     lines = [f"If it is meant, {first[0].lower()}{first[1:]}", *rest, *unblocking.notes()]
     if verdict.partial or not unblocking.is_complete:
         lines += repair_lines(Repair("That is not all. To see the rest", (_plan_command(verdict),)))
-    if verdict.uninstall and not verdict.needs.ancestry.holders(verdict.uninstall):
+    if verdict.uninstall and not verdict.needs.ancestry.listed_by(verdict.uninstall):
         lines.append("Then uninstall again.")
-    if can_be_ordered(verdict.root) and all(hold.trapped for hold in verdict.holds):
+    if can_be_ordered(verdict.root) and all(hold.shares_deleted_namespace for hold in verdict.holds):
         lines += _offer_order(verdict)
     return lines
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from webhook.formatting.commands import Repair, helm, merge_patch, pruneguard_command
-from webhook.graph.node import Node, Revision, Tie
+from webhook.graph.node import LinkType, Node, Revision
 from webhook.graph.refs import RELEASE, Ref, namespace_ref
 from webhook.graph.releases import release_of, status_of
 from webhook.needs.index import Needs
@@ -16,24 +16,24 @@ _IF = "If this is a mistake,"
 def way_back(needs: Needs, node: Node) -> Repair:
     """For the object whose delete was refused. The answer depends on what sent that delete."""
     view, ancestry = needs.view, needs.ancestry
-    route = ancestry.route(node)
+    deletion_path = ancestry.deletion_path(node)
     if view.terminating(node.ref.namespace):
         return Repair(f"{_IF} copy what you need: {namespace_ref(node.ref.namespace)} cannot be kept now.")
-    if route:
-        return _call_off(needs, route[-1].node)
-    if route is not None and not ancestry.deferred(node):
+    if deletion_path:
+        return _call_off(needs, deletion_path[-1].node)
+    if deletion_path is not None and not ancestry.deferred(node):
         return Repair(f"{_IF} remove its ownerReferences, or the garbage collector will try again.")
     release = release_of(view.graph, node)
     if release and status_of(release) == "pending-upgrade":
         return _undo_upgrade(needs, release)
-    if ancestry.holders(node) or view.find(node.targets(Tie.TRACKED_BY)):
+    if ancestry.listed_by(node) or view.find(node.targets(LinkType.TRACKED_BY)):
         return Repair("If a commit removed it by mistake, revert that commit.")
     return Repair(f"{_IF} leave it at that: a refused delete has nothing to undo.")
 
 
 def undo_uninstall(needs: Needs, release: Node) -> Repair:
     """For a release that is `uninstalling`. Helm refuses to upgrade one, but rolls it back."""
-    if installers := needs.ancestry.holders(release):
+    if installers := needs.ancestry.listed_by(release):
         return Repair(f"{_IF} revert the change to {installers[0].ref}, or apply it again once it has gone.")
     # With no number, Helm would go to the revision before this one.
     number = release.facts.number if isinstance(release.facts, Revision) else 0
@@ -66,9 +66,9 @@ def _call_off(needs: Needs, origin: Node) -> Repair:
 
 
 def _undo_upgrade(needs: Needs, release: Node) -> Repair:
-    revisions = [secret.facts for secret in needs.view.linked(Tie.RECORDS, release.ref)]
+    revisions = [secret.facts for secret in needs.view.linked(LinkType.RECORDS, release.ref)]
     deployed = [one.number for one in revisions if isinstance(one, Revision) and one.status == "deployed"]
-    if needs.ancestry.holders(release) or not deployed:
+    if needs.ancestry.listed_by(release) or not deployed:
         return Repair(f"{_IF} revert the change that removed it from {release.ref}.")
     command = f"{helm(release.ref, 'rollback')} {max(deployed)}"
     return Repair("If the upgrade is a mistake, roll back once Helm has ended.", (command,))

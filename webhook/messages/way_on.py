@@ -12,7 +12,7 @@ from webhook.graph.refs import POD, Ref, is_kubernetes_kind
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.view import View
-from webhook.planning.order import handle_of
+from webhook.planning.order import top_level_owner
 from webhook.planning.proposals import Proposals, replacing_owners
 from webhook.policy.holds import Hold, Holds
 
@@ -54,7 +54,7 @@ class Unblocking:
                 self._registrations[hold.dependent.ref] = hold.dependent
                 self._to_stop |= {workload.ref: workload for workload in registrars}
             else:
-                handle = handle_of(self._proposals, hold)
+                handle = top_level_owner(self._proposals, hold)
                 if handle.ref in self._to_delete or len(self._to_delete) < self._limit:
                     self._to_delete[handle.ref] = handle
                 else:
@@ -74,12 +74,12 @@ class Unblocking:
         ancestry = self._needs.ancestry
         if node.ref in self._proposals.system_namespace_of and not node.deleting:
             return False
-        above = [node, *(taker.node for taker in ancestry.route(node) or ())]
+        above = [node, *(parent.node for parent in ancestry.deletion_path(node) or ())]
         if not ancestry.deferred(above[-1]):
-            route = ancestry.route(node, unattended=True)
-            if route is None:
+            deletion_path = ancestry.deletion_path(node, unattended=True)
+            if deletion_path is None:
                 return False
-            above = [taker.node for taker in route]
+            above = [parent.node for parent in deletion_path]
         return all(one.ref != self._lead.chain[0].ref for one in above)
 
     @property
@@ -102,7 +102,7 @@ class Unblocking:
         ]
         if by_hand:
             # The uninstall that was refused goes on to delete the rest of its release.
-            flags = ["--ignore-not-found"] if any(map(ancestry.leaving, by_hand)) else []
+            flags = ["--ignore-not-found"] if any(map(ancestry.will_be_deleted, by_hand)) else []
             commands = delete_commands(self._graph, [node.ref for node in by_hand], *flags)
             steps.append(Repair(f"Delete {self._named(by_hand)} first.", commands, destructive=True))
         if in_git:

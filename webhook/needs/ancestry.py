@@ -15,7 +15,7 @@ from webhook.needs.view import View
 _NAMESPACE_COST = 1000
 
 
-class Taker(NamedTuple):
+class CascadeParent(NamedTuple):
     node: Node
     owner: bool
 
@@ -23,25 +23,31 @@ class Taker(NamedTuple):
 class Ancestry:
     def __init__(self, view: View) -> None:
         self._view = view
-        self._takers: dict[Ref, list[Taker]] = {}
-        self._routes: dict[tuple[Ref, bool], tuple[Taker, ...] | None] = {}
+        self._parents: dict[Ref, list[CascadeParent]] = {}
+        self._paths: dict[tuple[Ref, bool], tuple[CascadeParent, ...] | None] = {}
 
-    def takers(self, node: Node) -> list[Taker]:
+    def cascade_parents(self, node: Node) -> list[CascadeParent]:
         """The objects whose deletion takes this one directly."""
-        if node.ref not in self._takers:
+        if node.ref not in self._parents:
             self._view.budget.spend(5)
-            found = [Taker(holder, False) for holder in self._view.present(self._containers(node))]
-            self._takers[node.ref] = found  # before the owners are asked, which may lead back here
+            found = [CascadeParent(holder, False) for holder in self._view.present(self._containers(node))]
+            self._parents[node.ref] = found  # before the owners are asked, which may lead back here
             owners = live_owners(self._view, node) or []
             # An object goes with the last of its owners.
-            staying = [owner for owner in owners if not self.leaving(owner)] if len(owners) > 1 else []
+            staying = (
+                [owner for owner in owners if not self.will_be_deleted(owner)] if len(owners) > 1 else []
+            )
             if len(staying) <= 1:
-                found += [Taker(owner, True) for owner in staying or owners if ORPHAN not in owner.finalizers]
-        return self._takers[node.ref]
+                found += [
+                    CascadeParent(owner, True)
+                    for owner in staying or owners
+                    if ORPHAN not in owner.finalizers
+                ]
+        return self._parents[node.ref]
 
     def _containers(self, node: Node) -> list[Node]:
         graph, ref = self._view.graph, node.ref
-        found = [holder for holder in self.holders(node) if _takes(holder, node)]
+        found = [holder for holder in self.listed_by(node) if _takes(holder, node)]
         if (release := release_of(graph, node)) and uninstalls(graph, release, node):
             found.append(release)
         if ref.namespace and ref.kind != RELEASE:
@@ -50,18 +56,18 @@ class Ancestry:
             found += graph.find([kind.crd])
         return found
 
-    def holders(self, node: Node) -> list[Node]:
+    def listed_by(self, node: Node) -> list[Node]:
         """The objects whose inventory lists this one, whether or not they would prune it."""
-        return self._view.find(self._view.graph.holders.get(node.ref))
+        return self._view.find(self._view.graph.listed_by.get(node.ref))
 
     def ancestors(self, node: Node) -> dict[Ref, Node]:
         found = {node.ref: node}
         queue = [node]
         for current in queue:
-            for taker, _ in self.takers(current):
-                if taker.ref not in found:
-                    found[taker.ref] = taker
-                    queue.append(taker)
+            for parent, _ in self.cascade_parents(current):
+                if parent.ref not in found:
+                    found[parent.ref] = parent
+                    queue.append(parent)
         return found
 
     def releases_above(self, nodes: Iterable[Node]) -> set[Ref]:
@@ -70,38 +76,38 @@ class Ancestry:
 
     def recreator(self, node: Node) -> Node | None:
         """The GitOps object that would put this one back if it were deleted by hand."""
-        for holder in self.holders(node):
+        for holder in self.listed_by(node):
             if not holder.deleting and any(inventory.recreates for inventory in holder.inventories):
                 return holder
         return None
 
-    def route(self, node: Node, *, unattended: bool = False) -> tuple[Taker, ...] | None:
+    def deletion_path(self, node: Node, *, unattended: bool = False) -> tuple[CascadeParent, ...] | None:
         """The takers through which a deletion that has begun will reach the object, nearest first.
 
         It is empty if that deletion is the object's own, and None if there is none. With `unattended`,
         only deletions count whose sender retries for ever, which a person's `helm uninstall` does not.
         """
         key = (node.ref, unattended)
-        if key not in self._routes:
-            self._routes[key] = self._search(node, unattended)
-        return self._routes[key]
+        if key not in self._paths:
+            self._paths[key] = self._search(node, unattended)
+        return self._paths[key]
 
-    def leaving(self, node: Node) -> bool:
-        return self.route(node) is not None
+    def will_be_deleted(self, node: Node) -> bool:
+        return self.deletion_path(node) is not None
 
-    def _search(self, start: Node, unattended: bool) -> tuple[Taker, ...] | None:
-        frontier: list[tuple[int, Ref, tuple[Taker, ...]]] = [(0, start.ref, ())]
+    def _search(self, start: Node, unattended: bool) -> tuple[CascadeParent, ...] | None:
+        frontier: list[tuple[int, Ref, tuple[CascadeParent, ...]]] = [(0, start.ref, ())]
         costs = {start.ref: 0}
         while frontier:
-            cost, _, route = heapq.heappop(frontier)
-            node = route[-1].node if route else start
+            cost, _, deletion_path = heapq.heappop(frontier)
+            node = deletion_path[-1].node if deletion_path else start
             if self._has_begun(node, unattended):
-                return route
-            for taker in self.takers(node):
-                further = cost + _cost(taker)
-                if further < costs.get(taker.node.ref, further + 1):
-                    costs[taker.node.ref] = further
-                    heapq.heappush(frontier, (further, taker.node.ref, (*route, taker)))
+                return deletion_path
+            for parent in self.cascade_parents(node):
+                further = cost + _cost(parent)
+                if further < costs.get(parent.node.ref, further + 1):
+                    costs[parent.node.ref] = further
+                    heapq.heappush(frontier, (further, parent.node.ref, (*deletion_path, parent)))
         return None
 
     def _has_begun(self, node: Node, unattended: bool) -> bool:
@@ -125,12 +131,12 @@ def _takes(holder: Node, node: Node) -> bool:
     )
 
 
-def waits_for_owner(taker: Taker) -> bool:
+def waits_for_owner(parent: CascadeParent) -> bool:
     """In a background deletion, what an object owns goes only after it."""
-    return taker.owner and FOREGROUND not in taker.node.finalizers
+    return parent.owner and FOREGROUND not in parent.node.finalizers
 
 
-def _cost(taker: Taker) -> int:
-    if taker.node.ref.kind == NAMESPACE and not taker.node.deleting:
+def _cost(parent: CascadeParent) -> int:
+    if parent.node.ref.kind == NAMESPACE and not parent.node.deleting:
         return _NAMESPACE_COST
-    return 2 if waits_for_owner(taker) else 1
+    return 2 if waits_for_owner(parent) else 1

@@ -1,6 +1,6 @@
 """Everything that goes when an object goes."""
 
-from webhook.graph.node import Inventory, Node, Tie
+from webhook.graph.node import Inventory, LinkType, Node
 from webhook.graph.refs import CRD, NAMESPACE, RELEASE, ApiKind, Ref
 from webhook.graph.releases import annotated, uninstalls
 from webhook.needs.view import View
@@ -14,7 +14,7 @@ def prunes(holder: Node, inventory: Inventory, node: Node) -> bool:
     pruning = inventory.pruning
     if pruning.skip_tag in node.tags or node.ref.kind in pruning.skip_kinds:
         return False
-    return not pruning.tracked or holder.ref in node.targets(Tie.TRACKED_BY)
+    return not pruning.tracked or holder.ref in node.targets(LinkType.TRACKED_BY)
 
 
 def contents(view: View, node: Node) -> list[Node]:
@@ -64,7 +64,11 @@ class Cascade:
         queue = [root]
         for node in queue:
             taken = contents(view, node) if node.ref.kind in roots else []
-            if node is root and (manifest := view.graph.manifests.get(root.ref)) and manifest.uid == root.uid:
+            if (
+                node is root
+                and (manifest := view.graph.release_contents.get(root.ref))
+                and manifest.uid == root.uid
+            ):
                 taken += view.find(
                     sorted(manifest.members)
                 )  # Helm 3 deletes these, whoever's they are by now

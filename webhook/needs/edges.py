@@ -6,7 +6,7 @@ from typing import NamedTuple
 from webhook.graph import refs
 from webhook.graph.grants import grant_of, parts_of
 from webhook.graph.graph import Graph
-from webhook.graph.node import Link, Node, Relation, Selector, Tie, Workload
+from webhook.graph.node import Link, LinkType, Node, Relation, Selector, Workload
 from webhook.graph.refs import ApiKind, Ref
 from webhook.needs.ancestry import Ancestry
 from webhook.needs.cascade import owned
@@ -17,13 +17,15 @@ from webhook.profiles.catalog import controller_ref
 TERMINATING_POD_SECONDS = 60
 _STOP_PODS = refs.WORKLOADS | {refs.REPLICA_SET, refs.JOB, "CronJob.batch", refs.RELEASE}
 
-FINALIZED_BY = Relation(Tie.NEEDS, "must stay to remove the finalizer", replaceable=True)
+FINALIZED_BY = Relation(LinkType.NEEDS, "must stay to remove the finalizer", replaceable=True)
 PROBABLY_FINALIZED_BY = Relation(
-    Tie.NEEDS, "by its RBAC is likely to remove the finalizer", replaceable=True, guessed=True
+    LinkType.NEEDS, "by its RBAC is likely to remove the finalizer", replaceable=True, guessed=True
 )
-HOOK_RUNS = Relation(Tie.NEEDS, "that hook needs until it has finished", transient=True)
-POD_STOPS = Relation(Tie.NEEDS, "that Pod needs until it has stopped", transient=True, chains=False)
-WORKS_WITH = Relation(Tie.USES, replaceable=True)
+HOOK_RUNS = Relation(LinkType.NEEDS, "that hook needs until it has finished", transient=True)
+POD_STOPS = Relation(
+    LinkType.NEEDS, "that Pod needs until it has stopped", transient=True, includes_uses=False
+)
+WORKS_WITH = Relation(LinkType.USES, replaceable=True)
 
 
 class Edge(NamedTuple):
@@ -42,28 +44,32 @@ class Edges:
 
     def needs(self, node: Node) -> Iterator[Edge]:
         """The object cannot finish being deleted without these. They may not exist."""
-        yield from self._declared(node, Tie.NEEDS)
+        yield from self._declared(node, LinkType.NEEDS)
         for finalizer in node.finalizers:
             workloads, guessed = self.finalizers.controllers(node, finalizer)
             relation = PROBABLY_FINALIZED_BY if guessed else FINALIZED_BY
             for workload in workloads:
                 yield Edge(node, Link(relation, workload.ref), () if guessed else workloads, finalizer)
         if crd := self.definition(node):
-            yield from (Edge(node, link) for link in crd.links if link.relation.tie is Tie.CONVERTS)
+            yield from (
+                Edge(node, link) for link in crd.links if link.relation.link_type is LinkType.CONVERTS
+            )
         if node.ref.kind in (refs.POD, refs.JOB):
             yield from self._while_running(node)
 
     def uses(self, node: Node) -> Iterator[Edge]:
         """Whoever needs the object needs these too."""
         view, kind = self.view, node.ref.kind
-        yield from self._declared(node, Tie.USES)
+        yield from self._declared(node, LinkType.USES)
         if kind in refs.WORKLOADS:
             yield from (
-                Edge(node, link) for link in node.links if link.relation.tie in (Tie.RUNS_AS, Tie.MOUNTS)
+                Edge(node, link)
+                for link in node.links
+                if link.relation.link_type in (LinkType.RUNS_AS, LinkType.MOUNTS)
             )
             yield from _working_with(node, [one for one in self.backends_of(node) if self._has_webhook(one)])
         elif kind == refs.ACCOUNT:
-            bindings = view.linked(Tie.BINDS, node.ref)
+            bindings = view.linked(LinkType.BINDS, node.ref)
             yield from _working_with(node, [one for one in bindings if grant_of(view.graph, one).role])
         elif kind == refs.CLUSTER_ROLE:
             yield from _working_with(node, view.present(parts_of(view.graph, node)))
@@ -98,17 +104,19 @@ class Edges:
         return [service for service in self._backends[namespace] if _selects(service, workload)]
 
     def _has_webhook(self, service: Node) -> bool:
-        callers = self.view.linked(Tie.CALLS, service.ref) + self.view.linked(Tie.NEEDS, service.ref)
+        callers = self.view.linked(LinkType.CALLS, service.ref) + self.view.linked(
+            LinkType.NEEDS, service.ref
+        )
         return any(one.ref.kind in (refs.VALIDATING_WEBHOOKS, refs.MUTATING_WEBHOOKS) for one in callers)
 
-    def _declared(self, node: Node, tie: Tie) -> Iterator[Edge]:
+    def _declared(self, node: Node, link_type: LinkType) -> Iterator[Edge]:
         for link in node.links:
-            if link.relation.tie is not tie:
+            if link.relation.link_type is not link_type:
                 continue
             if not link.relation.beside:
                 yield Edge(node, link)
                 continue
-            controllers = self.view.linked(Tie.CONTROLS, controller_ref(link.relation.beside))
+            controllers = self.view.linked(LinkType.CONTROLS, controller_ref(link.relation.beside))
             for namespace in sorted({one.ref.namespace for one in controllers}) or [
                 link.relation.default_namespace
             ]:
@@ -118,22 +126,24 @@ class Edges:
         if not isinstance(node.facts, Workload) or node.facts.finished:
             return
         if node.hook and not node.deleting:
-            targets = node.targets(Tie.RUNS_AS) + node.targets(Tie.MOUNTS)
+            targets = node.targets(LinkType.RUNS_AS) + node.targets(LinkType.MOUNTS)
             yield from (Edge(node, Link(HOOK_RUNS, target)) for target in targets)
         elif node.ref.kind == refs.POD and self._is_stopping(node):
-            yield from (Edge(node, Link(POD_STOPS, target)) for target in node.targets(Tie.RUNS_AS))
+            yield from (Edge(node, Link(POD_STOPS, target)) for target in node.targets(LinkType.RUNS_AS))
 
     def _is_stopping(self, pod: Node) -> bool:
         if pod.deleting:
             return self.view.now < pod.deleted_at + TERMINATING_POD_SECONDS
         # Helm deletes the account right after the workload, before the garbage collector gets to the Pods.
         # An owner further up may itself wait for the account to go, so it does not count.
-        route = self.ancestry.route(pod)
-        return route is not None and all(taker.node.ref.kind in _STOP_PODS for taker in route)
+        deletion_path = self.ancestry.deletion_path(pod)
+        return deletion_path is not None and all(
+            parent.node.ref.kind in _STOP_PODS for parent in deletion_path
+        )
 
 
 def is_backend(graph: Graph, service: Ref) -> bool:
-    return service in graph.referrers.entries or graph.has_links(Tie.CALLS, service)
+    return service in graph.referrers.entries or graph.has_links(LinkType.CALLS, service)
 
 
 def _working_with(node: Node, targets: list[Node]) -> Iterator[Edge]:

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from webhook.graph.grants import Grant, grants, group_ref, may_finalize, rules_in
-from webhook.graph.node import Node, Rules, Tie
+from webhook.graph.node import LinkType, Node, Rules
 from webhook.graph.rbac import Rule
 from webhook.graph.records import Observation
 from webhook.graph.refs import WORKLOADS, ApiKind, Ref, namespace_ref
@@ -37,7 +37,7 @@ class Finalizers:
         self._grants: dict[Ref, list[Grant]] = {}
 
     def grants_of(self, workload: Node) -> list[Grant]:
-        account = workload.targets(Tie.RUNS_AS)[0]
+        account = workload.targets(LinkType.RUNS_AS)[0]
         if account not in self._grants:
             self._grants[account] = grants(self._view.graph, account)
         return self._grants[account]
@@ -77,7 +77,7 @@ class Finalizers:
         found = [
             workload
             for rule in view.catalog.controllers_for(*key)
-            for workload in view.linked(Tie.CONTROLS, controller_ref(rule.name))
+            for workload in view.linked(LinkType.CONTROLS, controller_ref(rule.name))
         ]
         observation = view.graph.records.get(Observation, Observation.key_for(*key))
         for seen in observation.controllers if observation else ():
@@ -85,7 +85,7 @@ class Finalizers:
             # An operator that is renamed or moved does not add its finalizers again.
             found += [
                 workload
-                for workload in view.linked(Tie.CONTROLS, program_ref(seen.program))
+                for workload in view.linked(LinkType.CONTROLS, program_ref(seen.program))
                 if self._names_kind(workload, key[0])
             ]
         self._known[key] = list({workload.ref: workload for workload in found}.values())
@@ -99,13 +99,13 @@ class Finalizers:
         """Only for custom kinds: too many accounts may update Kubernetes' own for a guess to be of use."""
         if kind_name not in self._guessed:
             view, kind = self._view, self._view.graph.kinds.get(kind_name)
-            roles = view.linked(Tie.UPDATES, group_ref(kind.group)) if kind else []
+            roles = view.linked(LinkType.UPDATES, group_ref(kind.group)) if kind else []
             accounts = {
                 account
                 for role in roles
                 if kind and isinstance(role.facts, Rules) and _names(role.facts.rules, kind)
-                for binding in view.linked(Tie.USES, role.ref)
-                for account in binding.targets(Tie.BINDS)
+                for binding in view.linked(LinkType.USES, role.ref)
+                for account in binding.targets(LinkType.BINDS)
             }
             users = {user for account in accounts for user in view.graph.referrers.get(account)}
             self._guessed[kind_name] = view.find(sorted(user for user in users if user.kind in WORKLOADS))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from webhook.graph import refs
 from webhook.graph.grants import collectors_of
 from webhook.graph.graph import Graph
-from webhook.graph.node import ANY_NAMESPACE, Node, Relation, Tie
+from webhook.graph.node import ANY_NAMESPACE, LinkType, Node, Relation
 from webhook.graph.refs import ApiKind, Ref
 from webhook.needs.edges import Edge, Edges, is_backend
 from webhook.needs.view import View
@@ -47,7 +47,7 @@ def may_be_needed(graph: Graph, catalog: Catalog, ref: Ref) -> bool:
     return (
         ref in graph.referrers.entries
         or ref.kind in _FOUND_BY_SEARCH
-        or (ref.kind == refs.SERVICE and graph.has_links(Tie.CALLS, ref))
+        or (ref.kind == refs.SERVICE and graph.has_links(LinkType.CALLS, ref))
         or (
             ref.kind in catalog.kinds_beside_controllers
             and Ref(ref.kind, ANY_NAMESPACE, ref.name) in graph.referrers.entries
@@ -72,7 +72,7 @@ class Needs:
             queue = [Need((first,))]
             for need in queue:
                 yield need
-                node = self.view.get(need.provider) if first.link.relation.chains else None
+                node = self.view.get(need.provider) if first.link.relation.includes_uses else None
                 for target, edge in self.uses(node).items() if node else ():
                     if target not in seen:
                         seen.add(target)
@@ -89,7 +89,7 @@ class Needs:
             for dependent in dependents:
                 self.view.budget.spend(3)
                 for edge in self.edges.needs(dependent):
-                    if edge.link.target == node.ref and (edge.link.relation.chains or not rest):
+                    if edge.link.target == node.ref and (edge.link.relation.includes_uses or not rest):
                         yield Need((edge, *rest))
             for user in users:
                 wanted = user.ref not in seen and self._leads_to_dependent(user, transient)
@@ -153,7 +153,7 @@ class Needs:
             kind = source.ref.kind
             if isinstance(source.facts, ApiKind):
                 found.dependents.extend(view.present(view.graph.of_kind(source.facts.kind)))
-            elif kind in _RUNNERS or source.targets(Tie.NEEDS):
+            elif kind in _RUNNERS or source.targets(LinkType.NEEDS):
                 found.dependents.append(source)
             if kind not in _RUNNERS:
                 found.users.append(source)
@@ -165,7 +165,7 @@ class Needs:
                 found.dependents.extend(view.find(view.graph.finalized.get(finalizer)))
             found.users.extend(self.edges.backends_of(node))
         elif kind in refs.BINDINGS:
-            found.users.extend(view.find(node.targets(Tie.BINDS)))
+            found.users.extend(view.find(node.targets(LinkType.BINDS)))
         elif kind == refs.CLUSTER_ROLE:
             found.users.extend(view.present(collectors_of(view.graph, node)))
         elif kind == refs.SERVICE and is_backend(view.graph, node.ref):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from webhook.graph.graph import Graph
 from webhook.graph.modes import mode_of, opted_in
-from webhook.graph.node import Node, Tie
+from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import (
     API_SERVICE,
     CRD,
@@ -22,12 +22,12 @@ from webhook.needs.view import View
 from webhook.profiles.catalog import Catalog
 
 
-class Reach(NamedTuple):
+class LinkedNamespaces(NamedTuple):
     providers: frozenset[str]  # they hold what an opted-in object needs, or an owner of that
     inheriting: frozenset[str]  # they have a mode, but from an annotation or from a Helm release
 
 
-def reach(graph: Graph, catalog: Catalog) -> Reach:
+def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
 
     needs = Needs(View(graph, catalog, time.time()))
     guarded = {node.ref.name: node for node in graph.of_kind(NAMESPACE) if opted_in(mode_of(graph, node))}
@@ -40,12 +40,14 @@ def reach(graph: Graph, catalog: Catalog) -> Reach:
             }
     for crd in graph.of_kind(CRD):
         if crd.links and opted_in(mode_of(graph, crd)):
-            needed |= {node.ref: node for node in graph.find(crd.targets(Tie.CONVERTS))}
+            needed |= {node.ref: node for node in graph.find(crd.targets(LinkType.CONVERTS))}
     queue = list(needed.values())
     for node in queue:
         # A binding elsewhere counts only in the dependent's own namespace, which is guarded already.
         used = [
-            one for one in graph.find(needs.uses(node)) if not one.targets(Tie.BINDS) or not one.ref.namespace
+            one
+            for one in graph.find(needs.uses(node))
+            if not one.targets(LinkType.BINDS) or not one.ref.namespace
         ]
         for one in used:
             if one.ref not in needed:
@@ -59,7 +61,7 @@ def reach(graph: Graph, catalog: Catalog) -> Reach:
     }
     # An uninstall is recorded where its release is.
     namespaces |= {release.namespace for node in queue if (release := release_ref(graph, node))}
-    return Reach(
+    return LinkedNamespaces(
         frozenset(namespaces - {""} - guarded.keys()),
         frozenset(name for name, node in guarded.items() if not node.labelled),
     )
@@ -72,7 +74,7 @@ def _has_selector(ref: Ref, provider: Node, catalog: Catalog) -> bool:
 
 def _dependents(graph: Graph, catalog: Catalog) -> list[Node]:
     kinds = catalog.dependent_kinds | {API_SERVICE, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS}
-    converted = (crd.facts for crd in graph.of_kind(CRD) if crd.targets(Tie.CONVERTS))
+    converted = (crd.facts for crd in graph.of_kind(CRD) if crd.targets(LinkType.CONVERTS))
     kinds |= {kind.kind for kind in converted if isinstance(kind, ApiKind)}
     found = [node for kind in kinds for node in graph.of_kind(kind)]
     for key in tuple(graph.finalized.entries):

@@ -8,7 +8,7 @@ from typing import Self
 
 from webhook.graph.graph import Graph
 from webhook.graph.names import DEFAULT_HOME
-from webhook.graph.node import Node, Tie
+from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.profiles.catalog import Catalog
 
@@ -52,8 +52,8 @@ class View:
             self.budget.spend(len(nodes))
         return [node for node in nodes if node.ref not in self.gone] if self.gone else nodes
 
-    def linked(self, tie: Tie, target: Ref) -> list[Node]:
-        return self.present(self.graph.linked(tie, target))
+    def linked(self, link_type: LinkType, target: Ref) -> list[Node]:
+        return self.present(self.graph.linked(link_type, target))
 
     def terminating(self, namespace: str) -> bool:
         node = self.get(namespace_ref(namespace)) if namespace else None

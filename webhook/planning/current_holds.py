@@ -6,13 +6,13 @@ from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs, may_be_needed
 from webhook.needs.view import View
 from webhook.policy.holds import Hold, Holds, can_be_held
-from webhook.policy.warn_only import Leniency
+from webhook.policy.warn_only import WarnReason
 
 # These let a lone delete through, but not a teardown.
-ONLY_IN_TEARDOWN = (Leniency.REPLACEABLE, Leniency.REGENERATED)
+ONLY_IN_TEARDOWN = (WarnReason.REPLACEABLE, WarnReason.REGENERATED)
 
 
-def holdings(view: View) -> Iterator[Hold]:
+def current_holds(view: View) -> Iterator[Hold]:
     """One hold for each provider and dependent, in the modes that are set."""
     needs = Needs(view)
     for node in view.graph.everything():
@@ -22,7 +22,7 @@ def holdings(view: View) -> Iterator[Hold]:
             continue
         seen = set()
         for hold in Holds(needs, Cascade(view, node)):
-            counts = hold.override is None and hold.leniency in (None, *ONLY_IN_TEARDOWN)
+            counts = hold.override is None and hold.warn_reason in (None, *ONLY_IN_TEARDOWN)
             if counts and hold.provider is node and hold.dependent.ref not in seen:
                 seen.add(hold.dependent.ref)
                 yield hold

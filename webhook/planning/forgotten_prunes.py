@@ -1,7 +1,7 @@
 """Objects that a GitOps controller meant to prune, and has forgotten."""
 
 from webhook.graph.graph import Graph
-from webhook.graph.node import Inventory, Node, Tie
+from webhook.graph.node import Inventory, LinkType, Node
 from webhook.graph.records import Refusal
 from webhook.graph.refs import SYSTEM_NAMESPACE_REFS
 from webhook.needs.cascade import prunes
@@ -9,9 +9,9 @@ from webhook.needs.cascade import prunes
 
 def forgotten_by(graph: Graph, node: Node) -> Node | None:
     """The object whose labels it carries, if that prunes but no longer lists it."""
-    if node.deleting or graph.holders.get(node.ref) or node.ref in SYSTEM_NAMESPACE_REFS:
+    if node.deleting or graph.listed_by.get(node.ref) or node.ref in SYSTEM_NAMESPACE_REFS:
         return None
-    for holder in graph.find(node.targets(Tie.TRACKED_BY)):
+    for holder in graph.find(node.targets(LinkType.TRACKED_BY)):
         if any(_has_dropped(graph, holder, inventory, node) for inventory in holder.inventories):
             return holder
     return None

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
-from webhook.graph.node import Node, Tie
+from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import NAMESPACE, RELEASE, Ref, namespace_ref
 from webhook.graph.releases import manifest_lists
 from webhook.needs.cascade import Cascade
@@ -29,7 +29,7 @@ class Order(NamedTuple):
     left_out: list[Hold]  # no step may end these, so the user has to
 
 
-def handle_of(
+def top_level_owner(
     proposals: Proposals, hold: Hold, within: Cascade | None = None, never: Iterable[Ref] = ()
 ) -> Node:
     """What to delete so that the dependent goes properly: a Machine's Cluster, or the App that installs it.
@@ -40,8 +40,8 @@ def handle_of(
     view, ancestry = proposals.needs.view, proposals.needs.ancestry
     is_others = proposals.is_for_others_object(hold)
     # Anything can carry a cluster's label, and that is no reason to delete the cluster.
-    whole = next(iter(hold.dependent.targets(Tie.PART_OF)), None) or owning_whole(view, hold.dependent)
-    goes_alone = is_others or hold.need.relation.yields
+    whole = next(iter(hold.dependent.targets(LinkType.PART_OF)), None) or owning_whole(view, hold.dependent)
+    goes_alone = is_others or hold.need.relation.yields_to_whole
     handle = (view.get(whole) if whole and not goes_alone else None) or hold.dependent
     above_provider = ancestry.ancestors(hold.provider)
     barred = {hold.chain[0].ref, hold.provider.ref, *proposals.system_namespace_of, *never}
@@ -51,25 +51,27 @@ def handle_of(
     if home := view.get(namespace_ref(hold.provider.ref.namespace)):
         barred |= ancestry.ancestors(home).keys()
     # The uninstall comes last, and its pre-delete hooks must still find their Namespace.
-    if within is not None and (manifest := view.graph.manifests.get(within.root.ref)):
+    if within is not None and (manifest := view.graph.release_contents.get(within.root.ref)):
         barred |= manifest.hook_needs
 
-    def fits(taker: Node) -> bool:
-        after_dependent = handle.ref in above_provider and taker.ref.kind != NAMESPACE
-        return taker.ref not in barred and (taker.ref not in above_provider or after_dependent)
+    def fits(parent: Node) -> bool:
+        after_dependent = handle.ref in above_provider and parent.ref.kind != NAMESPACE
+        return parent.ref not in barred and (parent.ref not in above_provider or after_dependent)
 
     while True:
         barred.add(handle.ref)
         may_be_outside = not is_others and (within is None or handle.ref not in within)
         choices = []
-        for taker, is_owner in ancestry.takers(handle):
-            if taker.ref.kind == RELEASE:
-                installers = ancestry.takers(taker) if manifest_lists(view.graph, taker, handle) else []
+        for parent, is_owner in ancestry.cascade_parents(handle):
+            if parent.ref.kind == RELEASE:
+                installers = (
+                    ancestry.cascade_parents(parent) if manifest_lists(view.graph, parent, handle) else []
+                )
                 choices += [installer for installer, _ in installers]
-            elif (within is not None and taker.ref in within) or (
-                is_owner and may_be_outside and proposals.can_go_in_place_of(taker, handle, hold)
+            elif (within is not None and parent.ref in within) or (
+                is_owner and may_be_outside and proposals.can_go_in_place_of(parent, handle, hold)
             ):
-                choices.append(taker)
+                choices.append(parent)
         allowed = (one for one in choices if may_be_outside or (within is not None and one.ref in within))
         further = next(filter(fits, allowed), None)
         if further is None:
@@ -112,13 +114,13 @@ def _find_steps(
         for hold in Holds(proposals.needs, cascade, one_by_one=False):
             if hold.override or hold.need.relation.transient:
                 continue
-            handle = handle_of(proposals, hold, whole, too_large)
+            handle = top_level_owner(proposals, hold, whole, too_large)
             if handle.ref == root.ref and root.ref not in cascade and hold.blocks:
                 before[node.ref].add(root.ref)
             if handle.ref in (node.ref, root.ref) or handle.ref in skipped:
                 continue
             # A need that only warns, such as a guess, still orders what is going anyway.
-            if hold.leniency and handle.ref not in whole:
+            if hold.warn_reason and handle.ref not in whole:
                 continue
             if not _can_be_step(proposals, hold, handle, whole):
                 left_out.append(hold)
@@ -144,7 +146,7 @@ def _find_steps(
 def _can_be_step(proposals: Proposals, hold: Hold, handle: Node, whole: Cascade) -> bool:
     if handle.ref in proposals.system_namespace_of:
         return False
-    if handle.ref in whole or proposals.needs.ancestry.leaving(handle):
+    if handle.ref in whole or proposals.needs.ancestry.will_be_deleted(handle):
         return True
     stays_deleted = len(_to_stop(proposals, handle, whole)) == len(proposals.registrars(handle))
     return stays_deleted and not proposals.is_for_others_object(hold)

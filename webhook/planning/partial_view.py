@@ -74,7 +74,7 @@ class Unseen:
 def _listed_by(view: View, node: Node) -> Iterator[Ref]:
     """What an object's inventories, or a release's record, say that it deletes."""
     yield from (ref for inventory in node.inventories if inventory.takes for ref in inventory.refs)
-    if manifest := view.graph.manifests.get(node.ref):
+    if manifest := view.graph.release_contents.get(node.ref):
         yield from manifest.members
 
 

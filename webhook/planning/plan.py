@@ -10,7 +10,7 @@ from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 from webhook.planning.order import Order, Step, safe_order
 from webhook.planning.partial_view import Unseen
-from webhook.planning.preview import afresh, forecast
+from webhook.planning.preview import as_not_started, preview
 from webhook.planning.suspension import can_suspend
 from webhook.planning.tree import Branch, fold, parents_in
 from webhook.policy.holds import Hold
@@ -36,12 +36,12 @@ class Plan:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return forecast(self.view, self.root)
+        return preview(self.view, self.root)
 
     @cached_property
     def holds(self) -> list[Hold]:
         """Every need that the delete breaks, those that refuse it first."""
-        return [*self.verdict.holds, *self.verdict.cautions, *self.verdict.overridden]
+        return [*self.verdict.holds, *self.verdict.warnings, *self.verdict.overridden]
 
     @cached_property
     def may_miss_something(self) -> bool:
@@ -56,7 +56,7 @@ class Plan:
 
     @cached_property
     def _order(self) -> Order:
-        return safe_order(self.view, afresh(self.root))
+        return safe_order(self.view, as_not_started(self.root))
 
     @property
     def rounds(self) -> list[list[Step]]:
@@ -140,7 +140,7 @@ class Plan:
         while node.ref not in chain:
             by = ancestry.recreator(node)
             if node.ref.kind == RELEASE:
-                by = next((one for one, _ in ancestry.takers(node) if not one.deleting), None)
+                by = next((one for one, _ in ancestry.cascade_parents(node) if not one.deleting), None)
             if by is None:
                 break
             chain[node.ref] = Recreation(node, by)

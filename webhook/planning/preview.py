@@ -11,14 +11,14 @@ from webhook.policy.uninstall import refused_members
 from webhook.policy.verdict import Delete, Outcome, Verdict, judge
 
 
-def afresh(root: Node) -> Node:
+def as_not_started(root: Node) -> Node:
     """An object's deletion goes on by itself, but an unfinished uninstall has to be run again."""
     return replace(root, deleted_at=0.0) if root.ref.kind == RELEASE and root.deleting else root
 
 
-def forecast(view: View, root: Node) -> Verdict:
+def preview(view: View, root: Node) -> Verdict:
     """The webhook's verdict. It never sees a release go, so there it is the worst one on a member."""
-    verdict = judge(view, Delete(afresh(root)), limit=None)
+    verdict = judge(view, Delete(as_not_started(root)), limit=None)
     if root.ref.kind != RELEASE:
         return verdict
     uninstalling = replace(root, deleted_at=1.0)
@@ -31,7 +31,7 @@ def forecast(view: View, root: Node) -> Verdict:
     if verdict.holds:
         verdict.outcome = Outcome.DENY if refused else Outcome.DEFER
     else:
-        verdict.outcome = Outcome.WARN if verdict.cautions else Outcome.ALLOW
+        verdict.outcome = Outcome.WARN if verdict.warnings else Outcome.ALLOW
     return verdict
 
 

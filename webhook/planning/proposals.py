@@ -5,7 +5,7 @@ from functools import cached_property
 
 from webhook.graph import refs
 from webhook.graph.grants import rules_in
-from webhook.graph.node import Node, Tie
+from webhook.graph.node import LinkType, Node
 from webhook.graph.rbac import allows
 from webhook.graph.refs import SYSTEM_NAMESPACE_REFS, Ref, is_kubernetes_kind
 from webhook.needs.cascade import contents, owned
@@ -77,10 +77,10 @@ class Proposals:
         They are behind its Service and have the right to create it, and no release or GitOps object made it.
         """
         needs, view = self.needs, self._view
-        if node.ref.kind not in REGISTRATIONS or node.release or needs.ancestry.holders(node):
+        if node.ref.kind not in REGISTRATIONS or node.release or needs.ancestry.listed_by(node):
             return []
         kind = view.graph.kinds[node.ref.kind]
-        behind = {ref for service in view.find(node.targets(Tie.NEEDS)) for ref in needs.uses(service)}
+        behind = {ref for service in view.find(node.targets(LinkType.NEEDS)) for ref in needs.uses(service)}
         return [
             workload
             for workload in view.find(sorted(ref for ref in behind if ref.kind in refs.WORKLOADS))

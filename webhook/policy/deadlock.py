@@ -11,7 +11,7 @@ from webhook.needs.wholes import parts_of
 from webhook.policy.holds import Hold, Holds
 
 
-class Waiting:
+class WaitForGraph:
     """Seen from one object whose delete is being judged."""
 
     def __init__(self, needs: Needs, root: Ref) -> None:
@@ -20,7 +20,7 @@ class Waiting:
         self._waits: dict[Ref, list[Node]] = {}
         self._needed: dict[tuple[str, str], list[Node]] = {}
 
-    def closes_circle(self, hold: Hold) -> bool:
+    def would_deadlock(self, hold: Hold) -> bool:
         queue = self.awaited(hold)
         seen = {node.ref for node in queue}
         for node in queue:
@@ -63,22 +63,22 @@ class Waiting:
         for hold in Holds(self._needs, Cascade(self._view, node)):
             if hold.blocks:
                 yield from self.awaited(hold)
-        route = self._needs.ancestry.route(node, unattended=True)
-        if not route:
+        deletion_path = self._needs.ancestry.deletion_path(node, unattended=True)
+        if not deletion_path:
             return
-        taker = route[0].node
-        if route[0].owner:
-            owners = (one for one in self._needs.ancestry.takers(node) if one.owner)
+        parent = deletion_path[0].node
+        if deletion_path[0].owner:
+            owners = (one for one in self._needs.ancestry.cascade_parents(node) if one.owner)
             yield from (one.node for one in owners if not one.node.deleting or waits_for_owner(one))
-        elif not taker.deleting:
-            yield taker
-        elif taker.ref.kind == NAMESPACE:
+        elif not parent.deleting:
+            yield parent
+        elif parent.ref.kind == NAMESPACE:
             # One denial stops the namespace controller for the rest of that kind.
             yield from (sibling for sibling in self._needed_siblings(node) if sibling.ref < node.ref)
-        for inventory in taker.inventories:
+        for inventory in parent.inventories:
             if waves := inventory.waves:
                 own = waves.get(node.ref, 0)
-                yield from (one for one in contents(self._view, taker) if waves.get(one.ref, 0) > own)
+                yield from (one for one in contents(self._view, parent) if waves.get(one.ref, 0) > own)
 
     def _needed_siblings(self, node: Node) -> list[Node]:
         view, key = self._view, node.ref[:2]

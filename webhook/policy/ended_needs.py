@@ -10,16 +10,16 @@ from webhook.graph.refs import Ref, namespace_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.edges import Edge
 from webhook.needs.index import Need, Needs
-from webhook.needs.wholes import is_spent, owning_whole, whole_of
+from webhook.needs.wholes import is_deleting_with_no_parts, owning_whole, whole_of
 
 
-class Lapses:
+class EndedNeeds:
     """Given one delete."""
 
     def __init__(self, needs: Needs, cascade: Cascade) -> None:
         self._needs, self._view, self._cascade = needs, needs.view, cascade
 
-    def has_lapsed(self, need: Need) -> bool:
+    def no_longer_needed(self, need: Need) -> bool:
         return self._has_ended(need) or self._is_met_elsewhere(need)
 
     def stays(self, node: Node) -> bool:
@@ -28,12 +28,14 @@ class Lapses:
         return (
             node.ref not in self._cascade
             and self._view.get(node.ref) is not None
-            and not self._needs.ancestry.leaving(node)
+            and not self._needs.ancestry.will_be_deleted(node)
         )
 
     def _has_ended(self, need: Need) -> bool:
         view, dependent, relation = self._view, need.dependent, need.relation
-        if MOVED in dependent.tags or (relation.until is Until.PARTS_GONE and is_spent(view, dependent)):
+        if MOVED in dependent.tags or (
+            relation.until is Until.PARTS_GONE and is_deleting_with_no_parts(view, dependent)
+        ):
             return True
         if relation.until is Until.INVENTORY_GONE and self._namespaces_take_inventory(dependent):
             return True
@@ -42,7 +44,9 @@ class Lapses:
         target = view.get(need.edges[0].link.target)
         if target is None:
             return False
-        return relation.protected_by in target.finalizers or (relation.yields and self._has_yielded(target))
+        return relation.protected_by in target.finalizers or (
+            relation.yields_to_whole and self._has_yielded(target)
+        )
 
     def _namespaces_take_inventory(self, holder: Node) -> bool:
         def goes(ref: Ref) -> bool:
@@ -61,10 +65,10 @@ class Lapses:
         if name is None:
             return False
         whole = view.get(name)
-        if whole is None or name in self._cascade or is_spent(view, whole):
+        if whole is None or name in self._cascade or is_deleting_with_no_parts(view, whole):
             return True
         # The whole's own teardown deletes the owners of the provider, which is held when its turn comes.
-        return target.ref != self._cascade.root.ref and self._needs.ancestry.leaving(whole)
+        return target.ref != self._cascade.root.ref and self._needs.ancestry.will_be_deleted(whole)
 
     def _is_met_elsewhere(self, need: Need) -> bool:
         for edge, following in zip_longest(need.edges, need.edges[1:]):

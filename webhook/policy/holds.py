@@ -6,13 +6,13 @@ from typing import NamedTuple
 from webhook.graph import refs
 from webhook.graph.modes import mode_of, opted_in
 from webhook.graph.names import Mode
-from webhook.graph.node import MOVED, Node, Tie
+from webhook.graph.node import MOVED, LinkType, Node
 from webhook.graph.refs import namespace_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Need, Needs, may_be_needed
-from webhook.policy.ended_needs import Lapses
+from webhook.policy.ended_needs import EndedNeeds
 from webhook.policy.overrides import Override, find_override
-from webhook.policy.warn_only import Leniencies, Leniency
+from webhook.policy.warn_only import WarnOnlyCases, WarnReason
 
 LARGE_CASCADE = 1000
 
@@ -21,8 +21,8 @@ class Hold(NamedTuple):
     need: Need
     chain: tuple[Node, ...]  # from the object that is deleted to the provider
     mode: Mode
-    trapped: bool  # a Namespace takes the dependent and the provider at once
-    leniency: Leniency | None
+    shares_deleted_namespace: bool  # a Namespace takes the dependent and the provider at once
+    warn_reason: WarnReason | None
     override: Override | None
 
     @property
@@ -35,7 +35,7 @@ class Hold(NamedTuple):
 
     @property
     def blocks(self) -> bool:
-        return self.leniency is None and self.override is None
+        return self.warn_reason is None and self.override is None
 
 
 class Holds:
@@ -47,7 +47,7 @@ class Holds:
     def __init__(self, needs: Needs, cascade: Cascade, *, one_by_one: bool = True) -> None:
         self._needs, self._cascade, self._one_by_one = needs, cascade, one_by_one
         self._view, self._ancestry, self._root = needs.view, needs.ancestry, cascade.root
-        self._lapses, self._leniencies = Lapses(needs, cascade), Leniencies(needs, cascade)
+        self._ended_needs, self._warn_only = EndedNeeds(needs, cascade), WarnOnlyCases(needs, cascade)
 
     def __iter__(self) -> Iterator[Hold]:
         root = self._root
@@ -71,16 +71,22 @@ class Holds:
     def _weigh(self, need: Need, provider: Node) -> Hold | None:
         dependent, cascade = need.dependent, self._cascade
         home = None if provider is self._root else cascade.nodes.get(namespace_ref(provider.ref.namespace))
-        trapped = home is not None and not home.deleting and dependent.ref.namespace == home.ref.name
-        if not trapped and self._finishes_first(dependent, provider):
+        shares_deleted_namespace = (
+            home is not None and not home.deleting and dependent.ref.namespace == home.ref.name
+        )
+        if not shares_deleted_namespace and self._finishes_first(dependent, provider):
             return None
         mode = self._mode(need, provider)
-        if not opted_in(mode) or self._lapses.has_lapsed(need):
+        if not opted_in(mode) or self._ended_needs.no_longer_needed(need):
             return None
-        chain = (*cascade.path(home.ref), provider) if trapped and home else cascade.path(provider.ref)
-        leniency = self._leniencies.of(need, chain, mode, trapped=trapped)
+        chain = (
+            (*cascade.path(home.ref), provider)
+            if shares_deleted_namespace and home
+            else cascade.path(provider.ref)
+        )
+        warn_reason = self._warn_only.of(need, chain, mode, shares_deleted_namespace=shares_deleted_namespace)
         override = find_override(self._view, self._ancestry, need, chain)
-        return Hold(need, chain, mode, trapped, leniency, override)
+        return Hold(need, chain, mode, shares_deleted_namespace, warn_reason, override)
 
     def _finishes_first(self, dependent: Node, provider: Node) -> bool:
         """The dependent is going too, and the provider's own delete is still to come and can be held."""
@@ -90,7 +96,7 @@ class Holds:
         if dependent.ref in cascade:
             return not (self._is_in_earlier_wave(provider, dependent) or self._races_with_record(dependent))
         at_once = root.ref.kind == refs.CRD or root.ref == namespace_ref(provider.ref.namespace)
-        return not at_once and self._ancestry.leaving(dependent)
+        return not at_once and self._ancestry.will_be_deleted(dependent)
 
     def _races_with_record(self, dependent: Node) -> bool:
         """A release is never uninstalled if its Namespace takes the record before the controller reads it."""
@@ -114,7 +120,7 @@ class Holds:
         if self._view.enforce_all:
             return Mode.ENFORCE
         mode = mode_of(graph, dependent)
-        if mode is None and need.relation.tie is Tie.CONVERTS:
+        if mode is None and need.relation.link_type is LinkType.CONVERTS:
             dependent = self._needs.edges.definition(dependent) or dependent
             mode = mode_of(graph, dependent)
         if mode is None and not dependent.ref.namespace:
@@ -133,7 +139,7 @@ def can_be_held(node: Node) -> bool:
 MAX_NAMED = 5
 
 
-def named_holds(holds: list[Hold], limit: int = MAX_NAMED) -> list[Hold]:
+def leading_holds(holds: list[Hold], limit: int = MAX_NAMED) -> list[Hold]:
     """One for each of the first few dependents."""
     first: dict[object, Hold] = {}
     for hold in holds:

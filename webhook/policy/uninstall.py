@@ -49,13 +49,13 @@ def refused_members(view: View, release: Node, *, defer: bool) -> dict[Ref, list
 
 
 def _ends_unaided(needs: Needs, hold: Hold, release: Node) -> bool:
-    route = needs.ancestry.route(hold.dependent, unattended=True)
-    elsewhere = route is not None and all(taker.node.ref != release.ref for taker in route)
+    deletion_path = needs.ancestry.deletion_path(hold.dependent, unattended=True)
+    elsewhere = deletion_path is not None and all(parent.node.ref != release.ref for parent in deletion_path)
     return hold.need.relation.transient or elsewhere
 
 
 def is_hook_need(view: View, release: Node, node: Node) -> bool:
-    manifest = view.graph.manifests.get(release.ref)
+    manifest = view.graph.release_contents.get(release.ref)
     return manifest is not None and manifest.uid == release.uid and node.ref in manifest.hook_needs
 
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
-from webhook.graph.node import Node, Tie, Until, Workload
+from webhook.graph.node import LinkType, Node, Until, Workload
 from webhook.graph.refs import JOB, POD, Ref
 from webhook.graph.releases import release_of
 from webhook.needs.cascade import Cascade
@@ -14,7 +14,7 @@ from webhook.needs.view import View
 from webhook.policy.holds import Hold, Holds
 from webhook.policy.rules import final_holds
 from webhook.policy.uninstall import attempt_has_failed, is_hook_need, refused_members, uninstall_by
-from webhook.policy.warn_only import Leniency
+from webhook.policy.warn_only import WarnReason
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.core import account_named
 
@@ -46,7 +46,7 @@ class Verdict:
     outcome: Outcome = Outcome.ALLOW
     audit: bool = False
     holds: list[Hold] = field(default_factory=list)
-    cautions: list[Hold] = field(default_factory=list)  # broken needs that only warn
+    warnings: list[Hold] = field(default_factory=list)  # broken needs that only warn
     overridden: list[Hold] = field(default_factory=list)
     partial: bool = False  # there are more holds than these
     uninstall: Node | None = None  # the release whose uninstall sent this delete
@@ -66,7 +66,7 @@ class Verdict:
         return self.outcome is Outcome.DEFER and all(hold.need.relation.transient for hold in self.holds)
 
 
-def is_inert(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bool:
+def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bool:
     """True if the delete takes nothing else and breaks nothing, so that `judge` would allow it."""
     return not (
         ref.kind in catalog.root_kinds or uid in graph.children.entries or may_be_needed(graph, catalog, ref)
@@ -79,11 +79,11 @@ def judge(view: View, delete: Delete, limit: int | None = ENOUGH_HOLDS) -> Verdi
     verdict.uninstall = release = uninstall_by(view, delete.root, delete.user)
     if verdict.holds:
         verdict.outcome = Outcome.DENY
-    elif verdict.cautions:
+    elif verdict.warnings:
         verdict.outcome = Outcome.WARN
     if release is not None:
         _settle_uninstall(verdict, release, delete.may_defer)
-    for holds in (verdict.holds, verdict.cautions):
+    for holds in (verdict.holds, verdict.warnings):
         holds.sort(key=_prominence)
     return verdict
 
@@ -92,11 +92,11 @@ def _collect(verdict: Verdict, delete: Delete, limit: int | None) -> None:
     audited: list[Hold] = []
     for hold in final_holds(verdict.needs, verdict.cascade):
         if _waits_for_sender(verdict.needs, hold, delete.user):
-            hold = hold._replace(leniency=Leniency.CYCLE)
+            hold = hold._replace(warn_reason=WarnReason.CYCLE)
         if hold.override:
             into = verdict.overridden
-        elif hold.leniency:
-            into = verdict.cautions
+        elif hold.warn_reason:
+            into = verdict.warnings
         else:
             into = verdict.holds if hold.mode is Mode.ENFORCE else audited
         if len(into) != limit:
@@ -122,7 +122,7 @@ def _is_running_hook(view: View, user: str) -> bool:
         and node.ref.kind in (JOB, POD)
         and isinstance(node.facts, Workload)
         and not node.facts.finished
-        for node in view.linked(Tie.RUNS_AS, account)
+        for node in view.linked(LinkType.RUNS_AS, account)
     )
 
 
@@ -153,7 +153,7 @@ def _settle_uninstall(verdict: Verdict, release: Node, may_defer: bool) -> None:
 def _prominence(hold: Hold) -> tuple[bool, bool, int, int, Ref]:
     """A Cluster says more than its infrastructure object, and a profile lists its weightiest need first."""
     relation, dependent = hold.need.relation, hold.dependent
-    relations = [link.relation for link in dependent.links if link.relation.tie is Tie.NEEDS]
+    relations = [link.relation for link in dependent.links if link.relation.link_type is LinkType.NEEDS]
     rank = relations.index(relation) if relation in relations else 0
     return (
         relation.transient,

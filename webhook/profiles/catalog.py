@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from webhook.graph.fields import Json, mapping, text
-from webhook.graph.node import Link, Node, Relation, Rules, Selector, Tie, Workload
+from webhook.graph.node import Link, LinkType, Node, Relation, Rules, Selector, Workload
 from webhook.graph.refs import CRD, NAMESPACE, RELEASE, WORKLOADS, Ref
 from webhook.profiles import core
 from webhook.profiles.expressions import Test, Value, matches
@@ -25,10 +25,10 @@ from webhook.profiles.schema import (
     WorkloadMatch,
 )
 
-PART_OF = Relation(Tie.PART_OF)
-BELONGS_TO = Relation(Tie.BELONGS_TO)
-TRACKED_BY = Relation(Tie.TRACKED_BY)
-CONTROLS = Relation(Tie.CONTROLS)
+PART_OF = Relation(LinkType.PART_OF)
+BELONGS_TO = Relation(LinkType.BELONGS_TO)
+TRACKED_BY = Relation(LinkType.TRACKED_BY)
+CONTROLS = Relation(LinkType.CONTROLS)
 
 
 def controller_ref(name: str) -> Ref:

@@ -6,23 +6,25 @@ from sys import intern
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, items, mapping, text, texts
 from webhook.graph.grants import GROUP, group_ref
-from webhook.graph.node import Link, Node, Relation, Rules, Selector, Tie, Workload
+from webhook.graph.node import Link, LinkType, Node, Relation, Rules, Selector, Workload
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.profiles.podspec import account_of, mounts_of, pod_template, program_of
 
-RUNS_AS = Relation(Tie.RUNS_AS, replaceable=True)
-MOUNTS = Relation(Tie.MOUNTS, replaceable=True)
-BINDS = Relation(Tie.BINDS)
-GRANTS = Relation(Tie.USES, replaceable=True)
-UPDATES = Relation(Tie.UPDATES)
-CALLS = Relation(Tie.CALLS)
-CONVERTS = Relation(Tie.CONVERTS, "the API server needs to read objects of that kind", replaceable=True)
+RUNS_AS = Relation(LinkType.RUNS_AS, replaceable=True)
+MOUNTS = Relation(LinkType.MOUNTS, replaceable=True)
+BINDS = Relation(LinkType.BINDS)
+GRANTS = Relation(LinkType.USES, replaceable=True)
+UPDATES = Relation(LinkType.UPDATES)
+CALLS = Relation(LinkType.CALLS)
+CONVERTS = Relation(LinkType.CONVERTS, "the API server needs to read objects of that kind", replaceable=True)
 SERVES_API = Relation(
-    Tie.NEEDS, "that API needs; while it is down, no Namespace finishes terminating", replaceable=True
+    LinkType.NEEDS, "that API needs; while it is down, no Namespace finishes terminating", replaceable=True
 )
 SERVES_WEBHOOK = Relation(
-    Tie.NEEDS, "that webhook needs; it fails closed, so every request it matches would fail", replaceable=True
+    LinkType.NEEDS,
+    "that webhook needs; it fails closed, so every request it matches would fail",
+    replaceable=True,
 )
 
 # Many charts add to these roles, and must not be held for whoever is bound to them.

@@ -6,10 +6,10 @@ from sys import intern
 from webhook.graph import names
 from webhook.graph.fields import Json, dig, items, mapping, resource_version, text, texts, timestamp
 from webhook.graph.names import Mode
-from webhook.graph.node import NO_REASON, Link, Node, Owner, Relation, Revision, Tie
+from webhook.graph.node import NO_REASON, Link, LinkType, Node, Owner, Relation, Revision
 from webhook.graph.refs import RELEASE, SECRET, Ref, kind_of
 
-RECORDS = Relation(Tie.RECORDS)
+RECORDS = Relation(LinkType.RECORDS)
 MAX_REASON = 300
 _MODES = {mode.value: mode for mode in Mode}
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from sys import intern
 
 from webhook.graph.fields import Json, dig, items, text
-from webhook.graph.node import ANY_NAMESPACE, Inventory, Link, Node, Pruning, Relation, Tie, Workaround
+from webhook.graph.node import ANY_NAMESPACE, Inventory, Link, LinkType, Node, Pruning, Relation, Workaround
 from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.profiles.expressions import fill, steps
 from webhook.profiles.schema import CascadeRule, KindRule, NeedRule, Taken, Target, UseRule
 
-INSTALLS = Relation(Tie.INSTALLS)
+INSTALLS = Relation(LinkType.INSTALLS)
 Kinds = Mapping[str, ApiKind]
 
 
@@ -40,15 +40,15 @@ class Reference:
         self.rule = rule
         beside = rule.provider.beside_controller or ""
         default = fill(rule.provider.namespace, {}) if beside else ""
-        self.relation = Relation(Tie.USES, beside=beside, default_namespace=default)
+        self.relation = Relation(LinkType.USES, beside=beside, default_namespace=default)
         if isinstance(rule, NeedRule):
             self.relation = Relation(
-                Tie.NEEDS,
+                LinkType.NEEDS,
                 rule.reason,
                 replaceable=rule.replaceable,
                 until=rule.until,
                 protected_by=rule.protected_by or "",
-                yields=rule.yields_to_whole,
+                yields_to_whole=rule.yields_to_whole,
                 beside=beside,
                 default_namespace=default,
                 parts_while_deleting=rule.parts_while_deleting,

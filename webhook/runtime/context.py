@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from webhook.cluster.api import Api
-from webhook.cluster.cache import Mirror
+from webhook.cluster.cache import Cache
 from webhook.cluster.events import Events
 from webhook.cluster.store import Store
 from webhook.graph.graph import Graph
@@ -18,7 +18,7 @@ from webhook.runtime.settings import Settings
 class Context:
     settings: Settings
     api: Api
-    mirror: Mirror
+    cache: Cache
     store: Store
     events: Events
     clock: Callable[[], float] = time.time
@@ -26,11 +26,11 @@ class Context:
 
     @property
     def graph(self) -> Graph:
-        return self.mirror.graph
+        return self.cache.graph
 
     @property
     def ready(self) -> bool:
-        return self.mirror.complete.is_set() and self.store.complete.is_set()
+        return self.cache.complete.is_set() and self.store.complete.is_set()
 
     def effective(self, mode: Mode | None) -> Mode:
         """The mode that counts, given `--audit-only`."""

@@ -20,7 +20,7 @@ async def with_view(context: Context, work: Callable[[View], T], deadline: float
     """Raises `OverBudget` once the deadline, on the monotonic clock, has passed."""
 
     def attempt(budget: Budget) -> T:
-        graph, catalog, home = context.graph, context.mirror.catalog, context.settings.namespace
+        graph, catalog, home = context.graph, context.cache.catalog, context.settings.namespace
         return work(View(graph, catalog, context.clock(), budget=budget, own_namespace=home))
 
     try:

@@ -11,7 +11,7 @@ from webhook.runtime.context import Context
 from webhook.telemetry.log import log
 
 
-class Tracked:
+class NamedObjects:
     """A namespaced kind is looked for in pruneguard's own namespace."""
 
     def __init__(

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.types import Receive, Scope, Send
 
 from webhook.admission.review import Outcome
-from webhook.admission.router import DELETE, WEBHOOKS, Reviewer
+from webhook.admission.router import DELETE, WEBHOOKS, Router
 from webhook.controllers.certs.path_secret import PathSecret
 from webhook.server.codec import NotAReview, decode_review, encode_answer
 from webhook.telemetry import metrics
@@ -29,10 +29,10 @@ class _TooLarge(Exception):
 class App:
     """FastAPI's routing costs more than most verdicts do, so reviews do not pass through it."""
 
-    def __init__(self, reviewer: Reviewer, path_secret: PathSecret, is_ready: Callable[[], bool]) -> None:
+    def __init__(self, router: Router, path_secret: PathSecret, is_ready: Callable[[], bool]) -> None:
         # While set, connections are closed one by one, so that none is cut under a request at the end.
         self.draining = False
-        self._reviewer, self._path_secret = reviewer, path_secret
+        self._router, self._path_secret = router, path_secret
         # The chart leaves the path to the leader. Until that has written it, reviews are posted to `/`.
         self._webhooks = {"": DELETE, **{name: name for name in WEBHOOKS}}
         self._seconds = {name: metrics.REVIEW_SECONDS.labels(name) for name in WEBHOOKS}
@@ -61,7 +61,7 @@ class App:
         request.from_api_server = self._path_secret.accepts(secret)
         if not request.from_api_server:
             metrics.UNVERIFIED.inc()
-        answer = await self._reviewer.review(webhook, request)
+        answer = await self._router.review(webhook, request)
         await _respond(
             send, 200, encode_answer(request.uid, answer), [_JSON, _CLOSE] if self.draining else [_JSON]
         )

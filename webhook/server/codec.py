@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from webhook.admission.review import ALLOW, Answer, Request
+from webhook.admission.review import ALLOW, Request, Response
 from webhook.formatting.text import printable
 from webhook.graph.fields import Json
 
@@ -41,7 +41,7 @@ def decode_review(body: bytes) -> Request:
         raise NotAReview(f"the body is not an AdmissionReview v1: {str(error)[:200]}") from None
 
 
-def encode_answer(uid: str, answer: Answer) -> bytes:
+def encode_answer(uid: str, answer: Response) -> bytes:
     if answer is ALLOW:
         return _ALLOWED % _encode(uid)
     response: Json = {"uid": uid, "allowed": not answer.refusal}

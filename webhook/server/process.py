@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any
 
 from webhook import __version__
-from webhook.admission.router import Reviewer
+from webhook.admission.router import Router
 from webhook.cluster.api import Api
-from webhook.cluster.cache import Mirror
+from webhook.cluster.cache import Cache
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.events import Events
 from webhook.cluster.store import Store
@@ -41,20 +41,16 @@ async def run(settings: Settings) -> None:
     start_logging()
     with bind(settings.listen) as listening:
         async with Api.connect(settings.kubeconfig) as api:
-            mirror = Mirror(api, Catalog(profiles.flattened()), settings.watch_seconds)
-            store = Store(
-                api, settings.namespace, mirror.graph.records, mirror.changed, settings.watch_seconds
-            )
-            context = Context(
-                settings, api, mirror, store, Events(api, settings.namespace, mirror.graph.kinds)
-            )
+            cache = Cache(api, Catalog(profiles.flattened()), settings.watch_seconds)
+            store = Store(api, settings.namespace, cache.graph.records, cache.changed, settings.watch_seconds)
+            context = Context(settings, api, cache, store, Events(api, settings.namespace, cache.graph.kinds))
             ownership = await adopt_owner(context)
             certs = Certificates(context)
             await certs.start()
             if settings.register_url:
                 await register(context, certs)
             loops = [
-                mirror.follow(),
+                cache.follow(),
                 store.follow(),
                 context.events.run(),
                 certs.follow(),
@@ -63,14 +59,14 @@ async def run(settings: Settings) -> None:
             if ownership:
                 loops.append(ownership.follow())
             if settings.profiles:
-                loops.append(follow_profiles(mirror, settings.profiles, profiles))
+                loops.append(follow_profiles(cache, settings.profiles, profiles))
             await _serve(context, certs, listening, loops)
 
 
 async def _serve(
     context: Context, certs: Certificates, listening: socket.socket, loops: list[Coroutine[Any, Any, None]]
 ) -> None:
-    app = App(Reviewer(context), certs.path_secret, lambda: context.ready)
+    app = App(Router(context), certs.path_secret, lambda: context.ready)
     listener = Listener(app, ServingContext(certs).context)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -100,7 +96,7 @@ async def _announce(context: Context) -> None:
     metrics.READY.set_function(lambda: context.ready)
     metrics.OBJECTS.set_function(lambda: len(context.graph))
     metrics.UNREADABLE_RECORDS.set_function(lambda: len(context.graph.records.unreadable))
-    await context.mirror.complete.wait()
+    await context.cache.complete.wait()
     await context.store.complete.wait()
     # The collector would otherwise walk the whole graph now and then, in the middle of a review.
     gc.collect()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from webhook.admission.review import ALLOW, Answer, Request
+from webhook.admission.review import ALLOW, Request, Response
 from webhook.cleanup.checks import switched_off
 from webhook.cleanup.deferrals import deferral_for
 from webhook.cleanup.reports import left_to_user
@@ -12,13 +12,13 @@ from webhook.controllers.registration.webhooks import TIMEOUT_SECONDS
 from webhook.formatting.text import printable
 from webhook.graph.modes import mode_of
 from webhook.graph.names import ALLOW_DELETE, Mode
-from webhook.graph.node import Node, Tie
-from webhook.graph.records import Passage, Refusal, Stored
+from webhook.graph.node import LinkType, Node
+from webhook.graph.records import CascadeOverride, Refusal, Stored
 from webhook.graph.refs import NAMESPACE
 from webhook.messages.verdicts import explain
 from webhook.needs.view import View
-from webhook.policy.holds import named_holds
-from webhook.policy.live_reads import Evidence, evidence_for
+from webhook.policy.holds import leading_holds
+from webhook.policy.live_reads import LiveReads, live_reads_for
 from webhook.policy.uninstall import refused_members
 from webhook.policy.verdict import Delete, Outcome, Verdict, judge, needed_in
 from webhook.runtime.background import succeeds_by
@@ -37,7 +37,7 @@ class Assessment(NamedTuple):
     """All the pure work of a review, done under one budget."""
 
     verdict: Verdict
-    evidence: Evidence
+    live_reads: LiveReads
     lines: list[str]
     covered: list[Node]  # by the root's `allow-delete`
 
@@ -52,7 +52,7 @@ class Assessment(NamedTuple):
             lines = explain(verdict)
             if verdict.refuses and (verdict.audit or audit_only):
                 lines += _held_with(view, verdict)
-            return cls(verdict, evidence_for(verdict), lines, covered)
+            return cls(verdict, live_reads_for(verdict), lines, covered)
 
         return assess
 
@@ -66,12 +66,12 @@ def _held_with(view: View, verdict: Verdict) -> list[str]:
     return [printable(f"  These would be held too: {', '.join(others)}.")] if others else []
 
 
-def unjudged(cause: str, why: str) -> Answer:
+def unjudged(cause: str, why: str) -> Response:
     metrics.UNJUDGED.labels(cause).inc()
-    return Answer("unjudged", warnings=(f"pruneguard let this through unchecked: {why}",))
+    return Response("unjudged", warnings=(f"pruneguard let this through unchecked: {why}",))
 
 
-def by_failure_policy(context: Context, request: Request, cause: str, why: str) -> Answer:
+def by_failure_policy(context: Context, request: Request, cause: str, why: str) -> Response:
     """For a delete that could not be judged in time."""
     answer, settings = unjudged(cause, why), context.settings
     if settings.failure_policy == "Ignore" or settings.audit_only:
@@ -82,10 +82,10 @@ def by_failure_policy(context: Context, request: Request, cause: str, why: str) 
     if not any(namespace.mode is Mode.ENFORCE for namespace in context.graph.of_kind(NAMESPACE)):
         return answer
     message = f"pruneguard could not judge this delete, and its failure policy is Fail: {why}"
-    return Answer("unjudged", refusal=message, code=503, warnings=(message,))
+    return Response("unjudged", refusal=message, code=503, warnings=(message,))
 
 
-async def conclude(context: Context, request: Request, assessment: Assessment, started: float) -> Answer:
+async def conclude(context: Context, request: Request, assessment: Assessment, started: float) -> Response:
     """`started` is when the review arrived, on the event loop's clock."""
     verdict, lines, settings = assessment.verdict, assessment.lines, context.settings
     deadline = started + settings.review_seconds
@@ -96,7 +96,7 @@ async def conclude(context: Context, request: Request, assessment: Assessment, s
         deferred = verdict.outcome is Outcome.DEFER
         _report(context, request, verdict, "audit", "DeleteWouldBeDenied", message)
         notice = f"pruneguard is in audit mode. Enforce mode would {'defer' if deferred else 'deny'} this:"
-        return Answer(
+        return Response(
             "audit", warnings=(notice, *lines), audit={"would-defer" if deferred else "would-deny": message}
         )
     if verdict.outcome is Outcome.DEFER:
@@ -105,7 +105,7 @@ async def conclude(context: Context, request: Request, assessment: Assessment, s
         if await _store(context, request, deferral, max(deadline, started + LAST_ANSWER_SECONDS)):
             _report(context, request, verdict, "defer", "DeleteDeferred", message)
             # Helm takes "not found" as done, and goes on.
-            return Answer("defer", refusal=message, code=_NOT_FOUND, warnings=(lines[0],))
+            return Response("defer", refusal=message, code=_NOT_FOUND, warnings=(lines[0],))
         lines = [
             f"{verdict.root.ref} is still needed, and its delete could not be deferred. Uninstall again."
         ]
@@ -113,38 +113,38 @@ async def conclude(context: Context, request: Request, assessment: Assessment, s
     if refusal := _refusal_to_note(context, verdict):
         await _store(context, request, refusal, started + settings.review_seconds / 2)
     _report(context, request, verdict, "deny", "DeleteDenied", message)
-    return Answer("deny", refusal=message, warnings=tuple(lines))
+    return Response("deny", refusal=message, warnings=tuple(lines))
 
 
-async def _admit(context: Context, request: Request, assessment: Assessment, deadline: float) -> Answer:
+async def _admit(context: Context, request: Request, assessment: Assessment, deadline: float) -> Response:
     verdict, root = assessment.verdict, assessment.verdict.root
     user = request.user_info.username
     if assessment.covered:
         covers = {node.uid: node.ref for node in assessment.covered[:MAX_COVERED]}
-        passage = Passage(root.ref, root.uid, user, root.override, covers, context.clock())
-        await _store(context, request, passage, deadline)
+        override = CascadeOverride(root.ref, root.uid, user, root.override, covers, context.clock())
+        await _store(context, request, override, deadline)
     overrides = [hold.override for hold in verdict.overridden if hold.override]
     if overrides or assessment.covered:
         on, reason = overrides[0] if overrides else (root.ref, root.override)
         message = printable(f"{user} deletes {root.ref} under {ALLOW_DELETE} on {on}: {reason}")
         _report(context, request, verdict, "override", "DeleteOverridden", message)
-        return Answer("override", audit={"override": message})
+        return Response("override", audit={"override": message})
     if verdict.outcome is Outcome.WARN:
         _report(context, request, verdict, "warn", "", "\n".join(assessment.lines))
-        return Answer("warn", warnings=tuple(assessment.lines))
+        return Response("warn", warnings=tuple(assessment.lines))
     return ALLOW
 
 
-def warn_of_own_deletion(context: Context) -> Answer:
+def warn_of_own_deletion(context: Context) -> Response:
     """The delete of pruneguard's own Namespace is always admitted, though it takes every record with it."""
     lines = tuple(left_to_user(context.graph, context.settings.namespace))
-    return Answer("warn", warnings=lines) if lines else ALLOW
+    return Response("warn", warnings=lines) if lines else ALLOW
 
 
 def _refusal_to_note(context: Context, verdict: Verdict) -> Refusal | None:
     """For a denied delete that Helm or a live Flux Kustomization has sent, and may not send again."""
     root, graph = verdict.root, context.graph
-    pruners = [holder for holder in graph.find(root.targets(Tie.TRACKED_BY)) if not holder.deleting]
+    pruners = [holder for holder in graph.find(root.targets(LinkType.TRACKED_BY)) if not holder.deleting]
     source = verdict.uninstall or next(iter(pruners), None)
     if source is None:
         return None
@@ -167,7 +167,7 @@ def _report(
     context: Context, request: Request, verdict: Verdict, outcome: str, reason: str, message: str
 ) -> None:
     root = verdict.root
-    holds = verdict.holds or verdict.overridden or verdict.cautions
+    holds = verdict.holds or verdict.overridden or verdict.warnings
     log(
         "verdict",
         verdict=outcome,
@@ -176,7 +176,7 @@ def _report(
         name=root.ref.name,
         user=request.user_info.username,
         dry_run=not request.has_effects,
-        blockers=[str(hold.dependent.ref) for hold in named_holds(holds)],
+        blockers=[str(hold.dependent.ref) for hold in leading_holds(holds)],
         message=message,
     )
     if reason and request.has_effects:

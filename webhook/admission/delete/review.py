@@ -8,7 +8,7 @@ from dataclasses import replace
 from msgspec import Struct
 
 from webhook.admission.delete.respond import Assessment, conclude, unjudged, warn_of_own_deletion
-from webhook.admission.review import Answer, Malformed, Request, decode_as, decode_object
+from webhook.admission.review import Malformed, Request, Response, decode_as, decode_object
 from webhook.cluster.access import may
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import load_manifest
@@ -20,9 +20,9 @@ from webhook.graph.refs import RELEASE, namespace_ref
 from webhook.graph.releases import release_of, release_ref
 from webhook.needs.index import may_be_needed
 from webhook.needs.view import OverBudget
-from webhook.policy.holds import named_holds
-from webhook.policy.live_reads import Evidence
-from webhook.policy.verdict import Delete, Outcome, Verdict, is_inert
+from webhook.policy.holds import leading_holds
+from webhook.policy.live_reads import LiveReads
+from webhook.policy.verdict import Delete, Outcome, Verdict, is_plainly_allowed
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
 from webhook.telemetry import metrics
@@ -61,7 +61,7 @@ def is_harmless(context: Context, request: Request) -> bool:
         return False
     if known is not None and known.release is not None and _is_uninstall_with_hooks(graph, known):
         return False  # a pre-delete hook may need it
-    return is_inert(graph, context.mirror.catalog, ref, uid)
+    return is_plainly_allowed(graph, context.cache.catalog, ref, uid)
 
 
 def _is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
@@ -72,7 +72,7 @@ def _is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
     return begun is not None and len(begun.hooks) > 0
 
 
-async def review_delete(context: Context, request: Request) -> Answer:
+async def review_delete(context: Context, request: Request) -> Response:
     """Raises `TimeoutError`, `OverBudget` or `ClusterError` only if no blocker is known."""
     if request.group_kind not in context.graph.kinds:
         return unjudged("unknown-kind", "it does not know this kind")
@@ -113,11 +113,11 @@ class _DeleteReview:
 
     async def confirm(self) -> Assessment:
         """Judge, read from the API what the verdict rests on, and judge again until nothing new is read."""
-        context, read, records_read = self._context, Evidence(), False
+        context, read, records_read = self._context, LiveReads(), False
         await _read_release(context, self._root)
         for _ in range(ROUNDS):
             assessment = await self._assess()
-            verdict, wanted = assessment.verdict, assessment.evidence.beyond(read)
+            verdict, wanted = assessment.verdict, assessment.live_reads.beyond(read)
             if verdict.outcome is Outcome.DEFER and not await _may_delete(context, self._root):
                 self._delete, self._last_at = replace(self._delete, may_defer=False), -1
             elif verdict.refuses and not verdict.is_brief_deferral and not records_read:
@@ -125,7 +125,7 @@ class _DeleteReview:
                 await _read_records(context, verdict)
             elif not wanted:
                 return assessment
-            await context.mirror.refresh(wanted.refs, wanted.scopes)
+            await context.cache.refresh(wanted.refs, wanted.scopes)
             read.add(wanted)
         raise TimeoutError
 
@@ -140,7 +140,7 @@ class _DeleteReview:
 
     async def _assess(self) -> Assessment:
         async with self._judging:
-            changes = self._context.mirror.changed.count
+            changes = self._context.cache.changed.count
             if self._last is None or self._last_at != changes:
                 assess = Assessment.of(self._delete, audit_only=self._context.settings.audit_only)
                 self._last, self._last_at = await with_view(self._context, assess, self._deadline), changes
@@ -157,21 +157,21 @@ def _root(context: Context, request: Request) -> Node:
     known = context.graph.get(ref)
     if known and (known.uid, known.version) == (text(body, "metadata", "uid"), resource_version(body)):
         return known
-    whole = context.mirror.catalog.reads_body(kind)
-    return context.mirror.node(kind, decode_object(request.old_object) if whole else body)
+    whole = context.cache.catalog.reads_body(kind)
+    return context.cache.node(kind, decode_object(request.old_object) if whole else body)
 
 
 async def _read_release(context: Context, root: Node) -> None:
     """Helm's first deletes follow its record within milliseconds, which a watch may not have brought yet."""
-    graph, mirror = context.graph, context.mirror
+    graph, cache = context.graph, context.cache
     name = release_ref(graph, root)
     if name is None:
         return
     release = graph.get(name)
-    if not (release and release.deleting) and may_be_needed(graph, mirror.catalog, root.ref):
-        await mirror.refresh([name])
+    if not (release and release.deleting) and may_be_needed(graph, cache.catalog, root.ref):
+        await cache.refresh([name])
     if _is_uninstall_with_hooks(graph, root):
-        await load_manifest(mirror, name)
+        await load_manifest(cache, name)
 
 
 async def _read_records(context: Context, verdict: Verdict) -> None:
@@ -181,18 +181,20 @@ async def _read_records(context: Context, verdict: Verdict) -> None:
     except ApiError as error:
         if error.code != 403:  # without that right there are no records, and the guard goes on
             raise
-    nodes = [node for hold in named_holds(verdict.holds) for node in hold.chain]
+    nodes = [node for hold in leading_holds(verdict.holds) for node in hold.chain]
     uninstalled = release_of(context.graph, verdict.root)
     nodes += [uninstalled] if uninstalled and uninstalled.deleting else []
     # The advice names a blocker's installer only if its release's record lists the blocker.
-    claimed = verdict.needs.ancestry.releases_above(hold.dependent for hold in named_holds(verdict.holds))
-    installed = {release for release in claimed if context.graph.holders.get(release)}
+    claimed = verdict.needs.ancestry.releases_above(hold.dependent for hold in leading_holds(verdict.holds))
+    installed = {release for release in claimed if context.graph.listed_by.get(release)}
     for release in installed | {node.ref for node in nodes if node.ref.kind == RELEASE}:
-        await load_manifest(context.mirror, release)
+        await load_manifest(context.cache, release)
 
 
 async def _may_delete(context: Context, root: Node) -> bool:
     """An uninstall asks this for many objects at once, and the answer is the same for all of a kind."""
     kind, scope = context.graph.kinds[root.ref.kind], root.ref._replace(name="")
     question = ("may-delete", scope, context.clock() // RIGHTS_SECONDS)
-    return await context.mirror.once(question, lambda: may(context.api, "delete", kind, scope), keep=True)
+    return await context.cache.shared_read(
+        question, lambda: may(context.api, "delete", kind, scope), keep=True
+    )

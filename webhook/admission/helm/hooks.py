@@ -5,12 +5,12 @@ import logging
 
 from webhook.admission.helm.release_records import RECORD_TYPE, review_record
 from webhook.admission.helm.scope import options_in, report, settled_mode
-from webhook.admission.review import ALLOW, Answer, Request, decode_object
+from webhook.admission.review import ALLOW, Request, Response, decode_object
 from webhook.cluster.errors import ClusterError
-from webhook.cluster.releases import Run, examine_live, runs_of
+from webhook.cluster.releases import HookRun, examine_live, runs_of
 from webhook.graph.fields import Json, text
 from webhook.graph.names import RELEASE_STAMP, Mode
-from webhook.graph.node import Tie
+from webhook.graph.node import LinkType
 from webhook.graph.refs import JOB, SECRET, Ref
 from webhook.hooks.harden import Change, annotate, harden, is_reapplied, json_patch, noted, phases_of
 from webhook.hooks.preflight.startup import refusal
@@ -21,20 +21,20 @@ from webhook.telemetry.log import log
 MAX_NEEDS = 32
 
 
-async def review_hook(context: Context, request: Request) -> Answer:
+async def review_hook(context: Context, request: Request) -> Response:
     if request.operation not in ("CREATE", "UPDATE"):
         return ALLOW
     body = decode_object(request.object)
     ref = request.ref(text(body, "metadata", "name"))
     if ref.kind == SECRET and text(body, "type") == RECORD_TYPE:
         return await review_record(context, request, body)
-    hook, node = Hook.annotated(ref, body), context.mirror.node(ref.kind, body)
+    hook, node = Hook.annotated(ref, body), context.cache.node(ref.kind, body)
     # Charts often copy a Job's annotations to its Pods. Flux would recreate a Job that its TTL removed.
     if (
         not phases_of(hook)
         or node.owners
         or node.deleting
-        or node.targets(Tie.TRACKED_BY)
+        or node.targets(LinkType.TRACKED_BY)
         or is_reapplied(body)
     ):
         return ALLOW
@@ -45,13 +45,13 @@ async def review_hook(context: Context, request: Request) -> Answer:
         return ALLOW
     if request.operation == "UPDATE" and run is None:
         restored = _restored_stamp(request, body) if mode is Mode.ENFORCE else []
-        return Answer("patch", patch=json_patch(body, restored)) if restored else ALLOW
+        return Response("patch", patch=json_patch(body, restored)) if restored else ALLOW
     return await _admit(context, request, hook, run, mode, home)
 
 
 async def _admit(
-    context: Context, request: Request, hook: Hook, run: Run | None, mode: Mode, home: str
-) -> Answer:
+    context: Context, request: Request, hook: Hook, run: HookRun | None, mode: Mode, home: str
+) -> Response:
     starts = hook.runs and request.operation == "CREATE"
     defaults, missing = await asyncio.gather(
         options_in(context, home), _missing(context, hook.start_needs if starts else [])
@@ -64,7 +64,7 @@ async def _admit(
         if request.has_effects:
             report(context, hook.ref, mode, "HookRefused", refused)
         if mode is Mode.ENFORCE:
-            return Answer("deny", refusal=refused)
+            return Response("deny", refusal=refused)
         warnings.append(f"audit: would refuse {hook.ref}: {refused}")
     elif missing:
         warnings.append(
@@ -73,7 +73,7 @@ async def _admit(
     if (
         run
         and hook.ref.kind == JOB
-        and await examine_live(context.mirror, run.secret, lambda record: record.awaits(hook.ref.name))
+        and await examine_live(context.cache, run.secret, lambda record: record.awaits(hook.ref.name))
     ):
         options = options._replace(ttl=None)  # once it had gone, no new Pod of the release would start
     changes = harden(
@@ -87,22 +87,22 @@ async def _admit(
         if changes and not refused:
             warnings.append(f"audit: would set {' '.join(map(str, changes))} on {hook.ref}.")
         if changes or refused:
-            return Answer("audit", warnings=tuple(warnings), audit={"hook": warnings[-1]})
-        return Answer("warn" if warnings else "allow", warnings=tuple(warnings))
+            return Response("audit", warnings=tuple(warnings), audit={"hook": warnings[-1]})
+        return Response("warn" if warnings else "allow", warnings=tuple(warnings))
     changes = noted(hook.body, changes)
     if run and options.enabled and text(annotations_of(hook.body), RELEASE_STAMP) != run.release.path:
         changes.append(annotate(RELEASE_STAMP, run.release.path))
     if changes:
-        return Answer("patch", warnings=tuple(warnings), patch=json_patch(hook.body, changes))
-    return Answer("warn" if warnings else "allow", warnings=tuple(warnings))
+        return Response("patch", warnings=tuple(warnings), patch=json_patch(hook.body, changes))
+    return Response("warn" if warnings else "allow", warnings=tuple(warnings))
 
 
-async def _run_of(context: Context, request: Request, hook: Hook) -> Run | None:
+async def _run_of(context: Context, request: Request, hook: Hook) -> HookRun | None:
     """Anyone can write a record that lists another's hook, so a hook that two releases claim is nobody's."""
     if "helm" not in request.field_manager.lower() or not hook.events or not context.graph.knows(SECRET):
         return None
     try:
-        runs = await runs_of(context.mirror, hook.ref, test=TEST in hook.events)
+        runs = await runs_of(context.cache, hook.ref, test=TEST in hook.events)
     except ClusterError as error:
         log("hook-unstamped", logging.WARNING, hook=str(hook.ref), cause=str(error))
         return None
@@ -137,9 +137,9 @@ async def _missing(context: Context, needs: list[Ref]) -> list[Ref]:
     return [ref for ref, answer in zip(needs, answers, strict=False) if answer is True]
 
 
-async def _refusal(context: Context, hook: Hook, run: Run, missing: list[Ref]) -> str:
+async def _refusal(context: Context, hook: Hook, run: HookRun, missing: list[Ref]) -> str:
     found = await examine_live(
-        context.mirror,
+        context.cache,
         run.secret,
         lambda record: refusal(record.chart(), hook, run.release, run.status, missing),
     )

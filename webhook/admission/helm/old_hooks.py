@@ -9,7 +9,7 @@ from webhook.cluster.errors import ClusterError
 from webhook.cluster.releases import IN_FLIGHT, examine_live, newest_records
 from webhook.controllers.cleanup.deleter import Deleter
 from webhook.graph.names import Mode
-from webhook.graph.node import Node, Revision, Tie
+from webhook.graph.node import LinkType, Node, Revision
 from webhook.graph.records import Identity
 from webhook.graph.refs import Ref
 from webhook.hooks.harden import wants_before_creation
@@ -30,8 +30,8 @@ async def clear_leftover(context: Context, secret: Node, hook: Hook, mode: Mode,
 
 
 async def _clear(context: Context, secret: Node, hook: Hook, mode: Mode, user: Identity) -> list[str]:
-    graph, [release] = context.graph, secret.targets(Tie.RECORDS)
-    await context.mirror.refresh([hook.ref])
+    graph, [release] = context.graph, secret.targets(LinkType.RECORDS)
+    await context.cache.refresh([hook.ref])
     node = graph.get(hook.ref)
     if node is None or not node.hook or not await _is_due(context, secret, release, hook):
         return []
@@ -58,11 +58,11 @@ async def _clear(context: Context, secret: Node, hook: Hook, mode: Mode, user: I
 
 async def _is_due(context: Context, secret: Node, release: Ref, hook: Hook) -> bool:
     """Whether Helm is really about to create the hook, going by the record as it was saved before."""
-    live = (await newest_records(context.mirror, release.namespace, f"name={release.name}")).get(release)
+    live = (await newest_records(context.cache, release.namespace, f"name={release.name}")).get(release)
     if live is None or live.uid != secret.uid or not isinstance(live.facts, Revision):
         return False
     in_flight = live.facts.status in IN_FLIGHT
-    known = await examine_live(context.mirror, live, lambda record: record.hooks) or []
+    known = await examine_live(context.cache, live, lambda record: record.hooks) or []
     return any(
         one.ref == hook.ref
         # A hook that failed stays marked as running, and Helm saves that mark again without running it.

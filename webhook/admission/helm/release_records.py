@@ -9,16 +9,16 @@ from typing import NamedTuple
 from webhook.admission.helm.old_hooks import clear_leftover
 from webhook.admission.helm.scope import options_in, report, settled_mode
 from webhook.admission.helm.uninstalls import note_uninstall
-from webhook.admission.review import ALLOW, Answer, Request, decode_object
+from webhook.admission.review import ALLOW, Request, Response, decode_object
 from webhook.cluster.releases import examine
 from webhook.graph.fields import Json, items, text
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
-from webhook.graph.node import Revision, Tie
+from webhook.graph.node import LinkType, Revision
 from webhook.graph.refs import SECRET
 from webhook.hooks.amend import amend, describe_changes
 from webhook.hooks.harden import HARDENED, Change, annotate, json_patch, wants_before_creation
-from webhook.hooks.options import Options
+from webhook.hooks.options import HardeningOptions
 from webhook.hooks.preflight.checks import check_at_install
 from webhook.hooks.preflight.findings import Finding
 from webhook.hooks.preflight.timing import events_during
@@ -42,11 +42,11 @@ class _Reading(NamedTuple):
     due: list[Hook]  # about to be created, and Helm has not deleted their leftovers
 
 
-async def review_record(context: Context, request: Request, body: Json) -> Answer:
+async def review_record(context: Context, request: Request, body: Json) -> Response:
     secret = bare_node(SECRET, body)
     if not isinstance(secret.facts, Revision) or secret.deleting:
         return ALLOW
-    status, [release] = secret.facts.status, secret.targets(Tie.RECORDS)
+    status, [release] = secret.facts.status, secret.targets(LinkType.RECORDS)
     creates = request.operation == "CREATE"
     old = {} if creates else decode_object(request.old_object)
     # Helm's updates carry no UID.
@@ -63,12 +63,12 @@ async def review_record(context: Context, request: Request, body: Json) -> Answe
         amendable = _is_amendable(request, body)
         live = context.graph if creates and status.startswith("pending-") else None
         reading = await examine(
-            context.mirror, body, lambda record: _read(record, status, options, amendable, mode, live)
+            context.cache, body, lambda record: _read(record, status, options, amendable, mode, live)
         )
     except BadRecord as error:
         metrics.SKIPPED_RECORDS.inc()
         log("release-record-skipped", logging.WARNING, secret=secret.ref.path, cause=str(error))
-        return Answer(
+        return Response(
             "warn",
             warnings=(
                 *warnings,
@@ -86,13 +86,13 @@ async def review_record(context: Context, request: Request, body: Json) -> Answe
     if mode is Mode.AUDIT and note and (creates or text(old, "metadata", "labels", "status") == "deployed"):
         warnings.append(f"audit: would change the record of {release}: {note}.")
     if mode is Mode.ENFORCE and (changes := _changes(body, old, reading.data, note)):
-        return Answer("patch", warnings=tuple(warnings), patch=json_patch(body, changes))
+        return Response("patch", warnings=tuple(warnings), patch=json_patch(body, changes))
     if mode is Mode.AUDIT and warnings:
-        return Answer("audit", warnings=tuple(warnings), audit={"release": " ".join(warnings)[:MAX_NOTE]})
-    return Answer("warn" if warnings else "allow", warnings=tuple(warnings))
+        return Response("audit", warnings=tuple(warnings), audit={"release": " ".join(warnings)[:MAX_NOTE]})
+    return Response("warn" if warnings else "allow", warnings=tuple(warnings))
 
 
-async def _mode_and_options(context: Context, namespace: str) -> tuple[Mode, Options | None]:
+async def _mode_and_options(context: Context, namespace: str) -> tuple[Mode, HardeningOptions | None]:
     mode = await settled_mode(context, namespace)
     return mode, None if mode is Mode.OFF else await options_in(context, namespace)
 
@@ -121,7 +121,12 @@ def _is_amendable(request: Request, body: Json) -> bool:
 
 
 def _read(
-    record: ReleaseRecord, status: str, options: Options, amendable: bool, mode: Mode, live: Graph | None
+    record: ReleaseRecord,
+    status: str,
+    options: HardeningOptions,
+    amendable: bool,
+    mode: Mode,
+    live: Graph | None,
 ) -> _Reading:
     hooks, events = record.hooks, frozenset(events_during(status))
     amended = amend(hooks, options, record.runs_as) if amendable else hooks

@@ -8,7 +8,7 @@ from webhook.cluster.errors import ClusterError
 from webhook.graph.modes import namespace_mode, opted_in
 from webhook.graph.names import Mode
 from webhook.graph.refs import Ref, namespace_ref
-from webhook.hooks.options import Options
+from webhook.hooks.options import HardeningOptions
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log
 
@@ -17,13 +17,13 @@ async def settled_mode(context: Context, namespace: str) -> Mode:
     """A namespace is often created, or labelled, just before the install that follows."""
     if namespace and not opted_in(namespace_mode(context.graph, namespace)):
         with suppress(ClusterError):
-            await context.mirror.refresh([namespace_ref(namespace)])
+            await context.cache.refresh([namespace_ref(namespace)])
     return context.effective(namespace_mode(context.graph, namespace))
 
 
-async def options_in(context: Context, namespace: str) -> Options:
+async def options_in(context: Context, namespace: str) -> HardeningOptions:
     """The graph keeps no annotations, so the Namespace is read."""
-    defaults = Options(context.settings.hook_ttl_seconds, context.settings.hook_deadline_seconds)
+    defaults = HardeningOptions(context.settings.hook_ttl_seconds, context.settings.hook_deadline_seconds)
     body = await context.api.get(NAMESPACES, "", namespace, metadata_only=True)
     return defaults.under({**body, "kind": "Namespace"}) if body else defaults
 

@@ -13,7 +13,7 @@ from webhook.cluster.releases import examine
 from webhook.graph.fields import Json
 from webhook.graph.modes import namespace_mode
 from webhook.graph.names import Mode
-from webhook.graph.node import Revision, Tie
+from webhook.graph.node import LinkType, Revision
 from webhook.graph.records import Identity, Uninstall
 from webhook.graph.refs import SECRET, Ref
 from webhook.hooks.release.documents import BadRecord
@@ -34,9 +34,9 @@ async def note_uninstall(context: Context, body: Json, user: Identity) -> None:
     is_noted = known is not None and known.user == user.name and now - known.at < SAME_ATTEMPT_SECONDS
     if is_noted or not isinstance(secret.facts, Revision):
         return
-    [release] = secret.targets(Tie.RECORDS)
+    [release] = secret.targets(LinkType.RECORDS)
     try:
-        hooks = await examine(context.mirror, body, _hooks_of)
+        hooks = await examine(context.cache, body, _hooks_of)
     except BadRecord:
         hooks = ()
     pods, makers = pods_of(context.graph, release)

@@ -87,7 +87,7 @@ def _need_json(hold: Hold) -> Json:
         "provider": ref_json(hold.provider.ref),
         "reason": f"{hold.need.relation.reason} {hold.need.edges[0].finalizer}".strip(),
         "path": refs_json(node.ref for node in hold.chain),
-        "allowedBecause": "overridden" if hold.override else hold.leniency,
+        "allowedBecause": "overridden" if hold.override else hold.warn_reason,
     }
 
 

@@ -74,8 +74,8 @@ def _show_needs(terminal: Terminal, plan: Plan) -> None:
             terminal.say(f"    It also needs {listing([f'{ref.short_kind} {ref.name}' for ref in more])}.")
         if first.override:
             terminal.say(f"    Allowed by the annotation on {first.override.on}: {first.override.reason}")
-        elif first.leniency:
-            terminal.say(f"    This only warns, because {WHY_ALLOWED[first.leniency]}.")
+        elif first.warn_reason:
+            terminal.say(f"    This only warns, because {WHY_ALLOWED[first.warn_reason]}.")
     terminal.more("  ", len(by_dependent) - MAX_LINES)
 
 

@@ -17,12 +17,12 @@ from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
 from webhook.graph.refs import CONFIG_MAP, LEASE, NAMESPACE, Ref, kind_of, namespace_ref
-from webhook.planning.current_holds import holdings
+from webhook.planning.current_holds import current_holds
 from webhook.planning.suspension import Unsuspended
 from webhook.policy.holds import Hold
 
 
-class Refusal(NamedTuple):
+class AuditedDenial(NamedTuple):
     """One that audit mode has only reported."""
 
     ref: Ref
@@ -39,7 +39,7 @@ class Survey:
     deferred: list[Deferred]
     given_up: list[GivenUp]
     unreadable: dict[Ref, str]  # the ConfigMaps whose records cannot be read, and why
-    would_refuse: list[Refusal]
+    would_refuse: list[AuditedDenial]
     leftovers: list[Leftover]
     partial: list[Json]
 
@@ -63,8 +63,8 @@ async def survey(source: Source) -> Survey:
     for node in sorted(graph.of_kind(NAMESPACE), key=lambda node: node.ref):
         if wanted(node.ref):
             modes[mode_of(graph, node) or Mode.OFF].append(node.ref.name)
-    holds = (hold for hold in holdings(snapshot.view()) if wanted(hold.dependent.ref, hold.provider.ref))
-    refusals = (refusal for refusal in map(_refusal, events) if wanted(refusal.ref))
+    holds = (hold for hold in current_holds(snapshot.view()) if wanted(hold.dependent.ref, hold.provider.ref))
+    refusals = (refusal for refusal in map(_audited_denial, events) if wanted(refusal.ref))
     deferred, given_up = deferred_deletes(snapshot, source.home), given_up_deletes(snapshot)
     return Survey(
         snapshot.guarded,
@@ -84,13 +84,13 @@ async def _audit_events(snapshot: Snapshot) -> list[Json]:
     for namespace in ("", snapshot.namespace):
         with suppress(ApiError):
             return items(
-                await snapshot.mirror.api.request("GET", path_of(EVENTS, namespace), query=query), "items"
+                await snapshot.cache.api.request("GET", path_of(EVENTS, namespace), query=query), "items"
             )
     return []
 
 
-def _refusal(event: Json) -> Refusal:
+def _audited_denial(event: Json) -> AuditedDenial:
     about, count = event.get("involvedObject"), dig(event, "count")
     kind = kind_of(text(about, "apiVersion"), text(about, "kind"))
     ref = Ref(kind, "" if kind == NAMESPACE else text(about, "namespace"), text(about, "name"))
-    return Refusal(ref, text(event, "message"), count or 1, text(event, "lastTimestamp"))
+    return AuditedDenial(ref, text(event, "message"), count or 1, text(event, "lastTimestamp"))

@@ -10,7 +10,7 @@ from webhook.cli.snapshot import Snapshot
 from webhook.formatting.commands import delete_command, pruneguard_command
 from webhook.graph.records import Cancellation, Deferral
 from webhook.graph.refs import Ref
-from webhook.planning.preview import forecast
+from webhook.planning.preview import preview
 
 
 class Deferred(NamedTuple):
@@ -55,5 +55,5 @@ def given_up_deletes(snapshot: Snapshot) -> Iterator[GivenUp]:
 
 
 def _is_needed(snapshot: Snapshot, ref: Ref) -> bool:
-    verdict = forecast(snapshot.view(enforce_all=True), snapshot.graph.find([ref])[0])
-    return bool(verdict.holds or verdict.cautions)
+    verdict = preview(snapshot.view(enforce_all=True), snapshot.graph.find([ref])[0])
+    return bool(verdict.holds or verdict.warnings)

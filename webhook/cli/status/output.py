@@ -45,7 +45,7 @@ def _as_json(found: Survey) -> Json:
                 "provider": ref_json(hold.provider.ref),
                 "dependent": ref_json(hold.dependent.ref),
                 "mode": hold.mode,
-                "onlyInTeardown": hold.leniency is not None,
+                "onlyInTeardown": hold.warn_reason is not None,
             }
             for hold in found.holds
         ],
@@ -142,7 +142,7 @@ def _held_rows(holds: list[Hold]) -> list[tuple[str, list[str]]]:
     """Dependents that hold the same things share a row, as all of an operator's resources do."""
     held: dict[tuple[Ref, Mode], list[str]] = {}
     for hold in holds:
-        note = " (only in a teardown)" if hold.leniency else ""
+        note = " (only in a teardown)" if hold.warn_reason else ""
         held.setdefault((hold.dependent.ref, hold.mode), []).append(f"{hold.provider.ref}{note}")
     rows: dict[tuple[Mode, tuple[str, ...]], list[Ref]] = {}
     for (dependent, mode), providers in held.items():

@@ -14,7 +14,7 @@ from webhook.cli.options import Source
 from webhook.cli.plan.output import read_plan
 from webhook.cli.plan.text import show_plan
 from webhook.cli.targets import resolve, split_target
-from webhook.cli.teardown.run import Run
+from webhook.cli.teardown.run import Teardown
 from webhook.cli.terminal import Terminal
 from webhook.formatting.commands import merge_patch, shell_word, target_word
 from webhook.formatting.text import printable
@@ -91,9 +91,9 @@ def tear_down(source: Source, words: Sequence[str], consent: Consent, *, timeout
         fail(f"nothing was deleted: {plan.obstacles[0].advice}", FINDING)
     if plan.root.ref.kind == RELEASE and not shutil.which("helm"):
         fail("a release is uninstalled with your own helm, and there is none on PATH", BAD_INPUT)
-    host = snapshot.mirror.api.credentials.host
+    host = snapshot.cache.api.credentials.host
     _get_consent(plan, consent, host)
-    run = Run(source, host, plan, terminal, timeout)
+    run = Teardown(source, host, plan, terminal, timeout)
     try:
         with _signals_interrupt():
             complete(run.carry_out())

@@ -25,7 +25,7 @@ from webhook.planning.plan import Plan
 from webhook.planning.suspension import Unsuspended, deletion_patch, suspend_patch, undo_patch
 
 
-class Run:
+class Teardown:
     """A cluster takes minutes to go, so each round is planned afresh, and checked against what was agreed."""
 
     _api: Api

@@ -17,7 +17,7 @@ from webhook.diagnosis.repairs import Cause
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
 from webhook.graph.fields import Json, text
-from webhook.graph.node import PAUSED, Node, Revision, Tie
+from webhook.graph.node import PAUSED, LinkType, Node, Revision
 from webhook.graph.refs import Ref
 from webhook.graph.releases import annotated
 from webhook.hooks.release.chart import Chart
@@ -29,7 +29,7 @@ MAX_RECORDS = 4
 
 
 @dataclass(frozen=True)
-class Answer:
+class Diagnosis:
     root: Ref
     state: str  # terminating, uninstalling, live or gone
     causes: list[Cause]
@@ -37,7 +37,7 @@ class Answer:
     partial: list[Json]
 
 
-async def inquire(source: Source, words: Sequence[str]) -> Answer:
+async def inquire(source: Source, words: Sequence[str]) -> Diagnosis:
     catalog = load_catalog(source.profiles)
     async with connect(source) as api:
         ref = await locate(api, source, words)
@@ -60,7 +60,7 @@ async def inquire(source: Source, words: Sequence[str]) -> Answer:
         raise not_found(ref)
     going = "uninstalling" if ref.kind == refs.RELEASE else "terminating"
     state = "gone" if root is None else going if root.deleting else "live"
-    return Answer(ref, state, causes, symptoms.reported, snapshot.partial())
+    return Diagnosis(ref, state, causes, symptoms.reported, snapshot.partial())
 
 
 async def _suspects(snapshot: Snapshot, starts: list[Node]) -> list[Node]:
@@ -79,11 +79,11 @@ def _remnants(snapshot: Snapshot, ref: Ref) -> list[Node]:
     graph = snapshot.graph
     if ref.kind == refs.RELEASE:
         return annotated(graph, ref)
-    return [node for node in graph.everything() if ref in node.targets(Tie.TRACKED_BY)]
+    return [node for node in graph.everything() if ref in node.targets(LinkType.TRACKED_BY)]
 
 
 async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
-    graph, api, view = snapshot.graph, snapshot.mirror.api, snapshot.view()
+    graph, api, view = snapshot.graph, snapshot.cache.api, snapshot.view()
     symptoms = Symptoms(guarded=bool(snapshot.guarded), listed_in=snapshot.listed_in)
     nodes = [node for node in nodes if node.ref.kind not in (refs.RELEASE, refs.SECRET)]
     stuck = [node for node in nodes if node.deleting]
@@ -111,9 +111,9 @@ async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
 
 async def _chart(snapshot: Snapshot, release: Ref) -> Chart | None:
     """From the newest record, which `--keep-history` leaves even after an uninstall."""
-    secrets = snapshot.graph.linked(Tie.RECORDS, release)
+    secrets = snapshot.graph.linked(LinkType.RECORDS, release)
     revisions = {one.facts.number: one for one in secrets if isinstance(one.facts, Revision)}
     if revisions:
         with suppress(ApiError):
-            return await examine_live(snapshot.mirror, revisions[max(revisions)], ReleaseRecord.chart)
+            return await examine_live(snapshot.cache, revisions[max(revisions)], ReleaseRecord.chart)
     return None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from webhook.cli.exits import FINDING, complete
 from webhook.cli.options import Format, Source
 from webhook.cli.terminal import MAX_LINES, Terminal, print_json, ref_json, refs_json
-from webhook.cli.why.collect import Answer, inquire
+from webhook.cli.why.collect import Diagnosis, inquire
 from webhook.graph.fields import Json
 
 _STATES = {
@@ -17,18 +17,18 @@ _STATES = {
 
 
 def report(source: Source, words: Sequence[str], output: Format) -> int:
-    answer = complete(inquire(source, words))
+    diagnosis = complete(inquire(source, words))
     if output is Format.JSON:
-        print_json(_as_json(answer))
+        print_json(_as_json(diagnosis))
     else:
-        _show(Terminal(), answer)
-    return FINDING if answer.causes else 0
+        _show(Terminal(), diagnosis)
+    return FINDING if diagnosis.causes else 0
 
 
-def _as_json(answer: Answer) -> Json:
+def _as_json(diagnosis: Diagnosis) -> Json:
     return {
-        "root": ref_json(answer.root),
-        "state": answer.state,
+        "root": ref_json(diagnosis.root),
+        "state": diagnosis.state,
         "causes": [
             {
                 "code": cause.code,
@@ -36,34 +36,34 @@ def _as_json(answer: Answer) -> Json:
                 "message": cause.message,
                 "repairs": [repair._asdict() for repair in cause.repairs],
             }
-            for cause in answer.causes
+            for cause in diagnosis.causes
         ],
         "reported": [
             {"object": ref_json(ref), "message": message}
-            for ref, messages in sorted(answer.reported.items())
+            for ref, messages in sorted(diagnosis.reported.items())
             for message in messages
         ],
-        "partial": answer.partial,
+        "partial": diagnosis.partial,
     }
 
 
-def _show(terminal: Terminal, answer: Answer) -> None:
-    terminal.say((f"{answer.root} {_STATES[answer.state]}.", "bold"))
-    if not answer.causes:
-        is_live = answer.state == "live"
+def _show(terminal: Terminal, diagnosis: Diagnosis) -> None:
+    terminal.say((f"{diagnosis.root} {_STATES[diagnosis.state]}.", "bold"))
+    if not diagnosis.causes:
+        is_live = diagnosis.state == "live"
         terminal.say(
             "`pruneguard plan` shows what a delete would do." if is_live else "Nothing known holds it."
         )
-    for cause in answer.causes[:MAX_LINES]:
+    for cause in diagnosis.causes[:MAX_LINES]:
         terminal.say()
         terminal.say((cause.message, "red"))
         for number, repair in enumerate(cause.repairs, 1):
             terminal.say(f"  {number}. ", (repair.action, "yellow" if repair.destructive else ""))
             terminal.commands("       ", repair.commands)
-    terminal.more("", len(answer.causes) - MAX_LINES)
-    if answer.reported:
+    terminal.more("", len(diagnosis.causes) - MAX_LINES)
+    if diagnosis.reported:
         terminal.heading("Their conditions say:")
-    for ref, messages in sorted(answer.reported.items()):
+    for ref, messages in sorted(diagnosis.reported.items()):
         for message in messages:
             terminal.say((f"  {ref}: {message}", "dim"))
-    terminal.partial(answer.partial)
+    terminal.partial(diagnosis.partial)

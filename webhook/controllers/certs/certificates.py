@@ -16,7 +16,7 @@ from webhook.controllers.registration.webhooks import NAME
 from webhook.graph.fields import Json, items, mapping, text
 from webhook.runtime.context import Context
 from webhook.runtime.loop import on_change
-from webhook.runtime.named_objects import Tracked
+from webhook.runtime.named_objects import NamedObjects
 from webhook.telemetry.log import log
 
 SECRET_NAME = "pruneguard-tls"
@@ -37,7 +37,7 @@ class Certificates:
             self._hosts.add(urlsplit(self._settings.register_url).hostname or "")
         self.path_secret = PathSecret()
         self._changed = Signal()
-        self._secrets = Tracked(
+        self._secrets = NamedObjects(
             context, SECRETS, {SECRET_NAME, self._settings.ca_secret or SECRET_NAME}, self._adopt
         )
         self._current = Material()  # the last that could be served
@@ -99,7 +99,7 @@ class Certificates:
         if stored.serving and (stored.trusted or self._settings.external_certificate):
             self._current = stored
             self.path_secret.derive_from(stored.serving.key)
-            self._context.mirror.changed.fire()  # wakes the loop that publishes the bundle
+            self._context.cache.changed.fire()  # wakes the loop that publishes the bundle
         self._changed.fire()
 
     def _given_authority(self) -> Pair | None:

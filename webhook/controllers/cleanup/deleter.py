@@ -24,7 +24,7 @@ from webhook.telemetry.log import log
 
 class Deleter:
     def __init__(self, context: Context) -> None:
-        self._context, self._graph, self._mirror = context, context.graph, context.mirror
+        self._context, self._graph, self._cache = context, context.graph, context.cache
 
     @property
     def switched_off(self) -> str:
@@ -65,7 +65,7 @@ class Deleter:
         if removal.deferral is None:
             metrics.SWEPT.labels(removal.purpose).inc()
         # The next removal's checks must see this object as going: its Pods still need their account.
-        await self._mirror.refresh([node.ref])
+        await self._cache.refresh([node.ref])
         return Result(Status.DELETED)
 
     async def report(self, removal: Removal, result: Result) -> None:
@@ -87,20 +87,20 @@ class Deleter:
         return result
 
     async def _read(self, removal: Removal) -> Node | None:
-        graph, mirror, target = self._graph, self._mirror, removal.target
+        graph, cache, target = self._graph, self._cache, removal.target
         homes = map(namespace_ref, {target.namespace, removal.release.namespace} - {""})
-        await mirror.refresh([target, REGISTRATION, *homes], self._scopes(removal))
+        await cache.refresh([target, REGISTRATION, *homes], self._scopes(removal))
         node = graph.get(target)
         if target.kind in refs.UNINDEXED:
             body = await self._context.api.get(graph.kinds[target.kind], *target[1:], metadata_only=True)
-            node = mirror.node(target.kind, body) if body else None
+            node = cache.node(target.kind, body) if body else None
         # A reinstall writes its record before its objects, so the record is read after the object.
-        reads = [mirror.refresh([removal.release])]
+        reads = [cache.refresh([removal.release])]
         if removal.deferral:
             reads.append(self._context.store.refresh_one(removal.deferral))
         await asyncio.gather(*reads)
         if removal.deferral and (release := graph.get(removal.release)) and not release.deleting:
-            await load_manifest(mirror, removal.release)
+            await load_manifest(cache, removal.release)
         return node
 
     def _scopes(self, removal: Removal) -> list[tuple[str, str]]:
@@ -125,9 +125,7 @@ class Deleter:
         user, kind = removal.user, self._graph.kinds[node.ref.kind]
         if user is None or not await may(self._context.api, "delete", kind, node.ref, user):
             return Result(Status.KEPT, "the user who ran Helm may not delete it")
-        if _may_be_shared(removal, node) and await listed_by_others(
-            self._mirror, removal.release, {node.ref}
-        ):
+        if _may_be_shared(removal, node) and await listed_by_others(self._cache, removal.release, {node.ref}):
             return Result(Status.ADOPTED, "another release may list it")
         return None
 

@@ -7,7 +7,7 @@ from webhook.formatting.commands import pruneguard_command
 from webhook.formatting.text import printable
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
-from webhook.graph.records import Cancellation, Observation, Passage, Refusal
+from webhook.graph.records import Cancellation, CascadeOverride, Observation, Refusal
 from webhook.graph.refs import RELEASE, SECRET, Ref
 from webhook.planning.forgotten_prunes import forgotten_by
 from webhook.runtime.context import Context
@@ -26,7 +26,7 @@ async def keep_house(context: Context) -> None:
     reported: set[str] = set()
     try:
         await on_change(
-            "housekeeping", context.mirror.changed, partial(tidy_records, context, reported), pause=1
+            "housekeeping", context.cache.changed, partial(tidy_records, context, reported), pause=1
         )
     finally:
         metrics.LEFTOVERS.set(0)
@@ -48,12 +48,12 @@ async def tidy_records(context: Context, reported: set[str]) -> float | None:
     reported.clear()
     reported.update(forgotten)
     metrics.LEFTOVERS.set(len(forgotten))
-    for passage in graph.records.all(Passage):
-        root = _same(graph, passage.root, passage.uid)
-        never_began = root is not None and not root.deleting and now - passage.at > SETTLE_SECONDS
-        done = all(_has_gone(graph, ref, uid) for uid, ref in passage.covers.items())
-        if never_began or done or now - passage.at > context.settings.defer_limit_seconds:
-            await store.drop(passage)
+    for override in graph.records.all(CascadeOverride):
+        root = _same(graph, override.root, override.uid)
+        never_began = root is not None and not root.deleting and now - override.at > SETTLE_SECONDS
+        done = all(_has_gone(graph, ref, uid) for uid, ref in override.covers.items())
+        if never_began or done or now - override.at > context.settings.defer_limit_seconds:
+            await store.drop(override)
     for observation in graph.records.all(Observation):
         # Its CRD has gone. While an operator is still there, the CRD may be about to come back.
         workloads = (one.workload for one in observation.controllers)

@@ -63,7 +63,7 @@ class LeaseSweep:
         if lease.holder not in holders:
             return False
         pod = holders[lease.holder]
-        if pod is None or has_finished(self._context.mirror.node(POD, pod)):
+        if pod is None or has_finished(self._context.cache.node(POD, pod)):
             return True
         # The reinstalled StatefulSet's Pod has the name of the one that last renewed the Lease.
         created = timestamp(pod, "metadata", "creationTimestamp")

@@ -23,7 +23,7 @@ RETRY_SECONDS = 5.0
 
 async def replay(context: Context) -> None:
     try:
-        await on_change("replay", context.mirror.changed, Replay(context).run_once)
+        await on_change("replay", context.cache.changed, Replay(context).run_once)
     finally:
         _set_gauges(waiting=0, overdue=0)
 

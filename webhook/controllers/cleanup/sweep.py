@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from webhook.cleanup.leftover_hooks import Litter, is_unclaimed, left_by, sort_litter
+from webhook.cleanup.leftover_hooks import LeftoverHooks, is_unclaimed, left_by, sort_leftover_hooks
 from webhook.cleanup.release_pods import is_going, remaining_pods
 from webhook.cleanup.removal import Purpose, Removal, Result, Status
 from webhook.cleanup.usage import has_finished, scopes_of_users
@@ -32,7 +32,7 @@ MAX_NAMED = 12
 
 
 async def sweep(context: Context) -> None:
-    await on_change("sweep", context.mirror.changed, Sweeps(context).run_once)
+    await on_change("sweep", context.cache.changed, Sweeps(context).run_once)
 
 
 class Sweeps:
@@ -108,8 +108,8 @@ class _Sweep:
         left = uninstall.at + limit - context.clock()
         if left <= 0:
             if release is None and self._mode is Mode.ENFORCE:
-                litter = self._litter()
-                for node in (*litter.waiting, *litter.remove):
+                leftovers = self._leftover_hooks()
+                for node in (*leftovers.waiting, *leftovers.remove):
                     reason = self._deleter.switched_off or "it is still in use"
                     await self._deleter.report(self._hook_removal(node), Result(Status.KEPT, reason))
             await context.store.drop(uninstall)
@@ -126,7 +126,7 @@ class _Sweep:
             if busy or due is not None or any(release is None or is_going(self._graph, pod) for pod in pods):
                 return left if due is None else due
         # This replica's watches may be behind those of the one that stored the record.
-        await context.mirror.refresh([self._release, namespace_ref(self._release.namespace)])
+        await context.cache.refresh([self._release, namespace_ref(self._release.namespace)])
         now = self._graph.get(self._release)
         if self._current_mode() is not self._mode or (now and now.uid) != (release and release.uid):
             return 0
@@ -140,30 +140,30 @@ class _Sweep:
             self._switch_off("list", refs.LEASE, error)
             return None
 
-    def _litter(self) -> Litter:
+    def _leftover_hooks(self) -> LeftoverHooks:
         left = left_by(self._graph, self._uninstall)
-        litter = sort_litter(self._graph, self._uninstall, left, self._reasons)
-        return litter._replace(remove=[node for node in litter.remove if node.uid not in self._handled])
+        leftovers = sort_leftover_hooks(self._graph, self._uninstall, left, self._reasons)
+        return leftovers._replace(remove=[node for node in leftovers.remove if node.uid not in self._handled])
 
     async def _sweep_hooks(self) -> bool:
         """Whether it has to look again."""
-        mirror, litter = self._context.mirror, self._litter()
-        if litter.remove or not self._has_read_hooks:
-            await mirror.refresh(ref for ref in self._uninstall.hooks if ref.kind in DISPOSABLE)
+        cache, leftovers = self._context.cache, self._leftover_hooks()
+        if leftovers.remove or not self._has_read_hooks:
+            await cache.refresh(ref for ref in self._uninstall.hooks if ref.kind in DISPOSABLE)
             left = left_by(self._graph, self._uninstall)
             hooks = (node.ref for node in left if node.ref.kind in DISPOSABLE)
-            await mirror.refresh(hooks, scopes_of_users(left))
+            await cache.refresh(hooks, scopes_of_users(left))
             left = left_by(self._graph, self._uninstall)
             await self._find_reasons(left)
-            litter = self._litter()
+            leftovers = self._leftover_hooks()
             self._has_read_hooks = True
-            for node in (node for node in litter.remove if node in left):
+            for node in (node for node in leftovers.remove if node in left):
                 if not await self._remove(self._hook_removal(node)):
                     return True  # a role must stay if its binding does, so the rest is sorted again
-        new = sorted(litter.kept.keys() - self._reported)
-        self._say("LeftoversKept", "left", (f"{ref} ({litter.kept[ref]})" for ref in new))
+        new = sorted(leftovers.kept.keys() - self._reported)
+        self._say("LeftoversKept", "left", (f"{ref} ({leftovers.kept[ref]})" for ref in new))
         self._reported.update(new)
-        return bool(litter.waiting or self._litter().remove)
+        return bool(leftovers.waiting or self._leftover_hooks().remove)
 
     async def _find_reasons(self, left: list[Node]) -> None:
         """Those to keep a hook that the graph does not show. Audit mode has to report them too."""
@@ -172,7 +172,7 @@ class _Sweep:
             for node in left
             if is_unclaimed(node, self._release) or node.ref.kind in DISPOSABLE - RUNNERS
         }
-        shared = await listed_by_others(self._context.mirror, self._release, asked) if asked else set()
+        shared = await listed_by_others(self._context.cache, self._release, asked) if asked else set()
         for node in left:
             if node.ref in shared:
                 self._reasons[node.ref] = "another release may list it"

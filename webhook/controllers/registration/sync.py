@@ -12,10 +12,10 @@ from webhook.controllers.registration.webhooks import NAME, SERVER_OWNED, Links
 from webhook.graph.fields import Json, items, mapping
 from webhook.graph.records import Observation
 from webhook.graph.refs import ACCOUNT, REPLICA_SET, Ref
-from webhook.needs.linked_namespaces import reach
+from webhook.needs.linked_namespaces import linked_namespaces
 from webhook.runtime.context import Context
 from webhook.runtime.loop import on_change
-from webhook.runtime.named_objects import Tracked
+from webhook.runtime.named_objects import NamedObjects
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
@@ -41,7 +41,7 @@ async def maintain(context: Context, certs: Certificates) -> None:
     async def sync() -> None:
         nonlocal links, worked_out_for
         graph = context.graph
-        state = (graph.shape, context.mirror.catalog, tuple(graph.records.all(Observation)))
+        state = (graph.structure_version, context.cache.catalog, tuple(graph.records.all(Observation)))
         if context.ready and state != worked_out_for:
             links, worked_out_for = await _links(context), state
         for configuration in configurations:
@@ -50,23 +50,23 @@ async def maintain(context: Context, certs: Certificates) -> None:
         metrics.REGISTERED.set(all(configuration.live.get(NAME) for configuration in configurations))
 
     async def wake_when_ready() -> None:
-        await context.mirror.complete.wait()
+        await context.cache.complete.wait()
         await context.store.complete.wait()
-        context.mirror.changed.fire()
+        context.cache.changed.fire()
 
     try:
         async with asyncio.TaskGroup() as group:
             for configuration in configurations:
                 group.create_task(configuration.live.follow())
             group.create_task(wake_when_ready())
-            await on_change("registration", context.mirror.changed, sync, pause=PAUSE_SECONDS)
+            await on_change("registration", context.cache.changed, sync, pause=PAUSE_SECONDS)
     finally:
         metrics.REGISTERED.set(0)
 
 
 async def _links(context: Context) -> Links:
-    catalog, kinds = context.mirror.catalog, context.graph.kinds
-    found = await asyncio.to_thread(reach, context.graph, catalog)
+    catalog, kinds = context.cache.catalog, context.graph.kinds
+    found = await asyncio.to_thread(linked_namespaces, context.graph, catalog)
     served = (kinds[kind] for kind in catalog.root_kinds if kind in kinds)
     roots = frozenset(f"{kind.group}/{kind.plural}" for kind in served if kind.namespaced)
     return Links(
@@ -75,7 +75,7 @@ async def _links(context: Context) -> Links:
 
 
 class _Configuration:
-    def __init__(self, context: Context, certs: Certificates, live: Tracked) -> None:
+    def __init__(self, context: Context, certs: Certificates, live: NamedObjects) -> None:
         self._context, self._certs, self.live = context, certs, live
         self._missed = False
 
@@ -148,8 +148,10 @@ def _is_rolling_out(context: Context) -> bool:
 
 
 def _configurations(context: Context, certs: Certificates) -> list[_Configuration]:
-    changed = context.mirror.changed.fire
-    return [_Configuration(context, certs, Tracked(context, kind, {NAME}, changed)) for kind in _DEFINITIONS]
+    changed = context.cache.changed.fire
+    return [
+        _Configuration(context, certs, NamedObjects(context, kind, {NAME}, changed)) for kind in _DEFINITIONS
+    ]
 
 
 def _includes(live: object, wanted: object) -> bool:

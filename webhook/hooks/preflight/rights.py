@@ -6,7 +6,7 @@ from webhook.graph import refs
 from webhook.graph.fields import dig
 from webhook.graph.grants import Grant, grants
 from webhook.graph.graph import Graph
-from webhook.graph.node import Node, Tie
+from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
 from webhook.hooks.preflight.findings import Finding
 from webhook.hooks.preflight.kubectl import UNKNOWN, Call, calls
@@ -30,7 +30,7 @@ def exists(live: Graph | None, ref: Ref) -> bool | None:
 
 
 def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[Finding]:
-    for role in binding.targets(Tie.USES):
+    for role in binding.targets(LinkType.USES):
         found = exists(live, role)
         # Every cluster, or its distribution, brings these.
         supplied = role.name in _DEFAULT_ROLES or role.name.startswith("system:")
@@ -46,7 +46,7 @@ def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[F
             f"Add that {role.short_kind}, or correct roleRef.",
             ("roleRef",),
         )
-    accounts = [ref for ref in binding.targets(Tie.BINDS) if ref.kind == refs.ACCOUNT]
+    accounts = [ref for ref in binding.targets(LinkType.BINDS) if ref.kind == refs.ACCOUNT]
     known = (ref.name == "default" or chart.defines(ref) or exists(live, ref) for ref in accounts)
     if chart.hooks_at(binding.ref) and accounts and not any(known):
         yield Finding(
@@ -73,7 +73,7 @@ def _grants(chart: Chart, account: Ref, live: Graph | None) -> list[Grant] | Non
     aggregated = {ref for ref, body in chart.bodies() if dig(body, "aggregationRule")}
     held = []
     for binding in bindings:
-        for ref in binding.targets(Tie.USES):
+        for ref in binding.targets(LinkType.USES):
             role = chart.graph.get(ref) or (live.get(ref) if live is not None else None)
             if ref in aggregated or (role is None and live is None):
                 return None

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from webhook.graph.node import Tie
+from webhook.graph.node import LinkType
 from webhook.graph.refs import BINDINGS, Ref
 from webhook.hooks.release.chart import ON_SUCCESS, POST_DELETE, PRE_DELETE, TEST, Chart, Hook, is_kept
 
@@ -69,7 +69,10 @@ def wanted(chart: Chart, hook: Hook, event: str) -> list[Ref]:
     states = {ref: presence(chart, hook, event, ref) for ref in rights}
     late = [ref for ref in rights if states[ref] is Presence.LATER_HOOK]
     granted = any(
-        all(states.get(ref, Presence.THERE) is Presence.THERE for ref in (one.ref, *one.targets(Tie.USES)))
+        all(
+            states.get(ref, Presence.THERE) is Presence.THERE
+            for ref in (one.ref, *one.targets(LinkType.USES))
+        )
         for one in chart.graph.find(ref for ref in rights if ref.kind in BINDINGS)
     )
     if not granted and hook.account.name != "default":

@@ -11,7 +11,7 @@ from webhook.graph.fields import Json, mapping, text
 from webhook.graph.grants import grants
 from webhook.graph.graph import Graph
 from webhook.graph.names import HELM_HOOK, HELM_RESOURCE_POLICY
-from webhook.graph.node import Tie
+from webhook.graph.node import LinkType
 from webhook.graph.refs import ApiKind, Ref, kind_of, namespace_ref
 from webhook.hooks.release.kinds import BUILT_IN
 from webhook.profiles.catalog import Catalog
@@ -151,7 +151,7 @@ class Chart:
     def rights(self, hook: Hook) -> list[Ref]:
         """The chart's bindings of a hook's account, and the roles that they name."""
         bindings = [grant.binding for grant in grants(self.graph, hook.account)]
-        return list(dict.fromkeys(ref for one in bindings for ref in (one.ref, *one.targets(Tie.USES))))
+        return list(dict.fromkeys(ref for one in bindings for ref in (one.ref, *one.targets(LinkType.USES))))
 
     def needs(self, hook: Hook) -> list[Ref]:
         found = [*hook.start_needs, *self.rights(hook)] if hook.runs else []
