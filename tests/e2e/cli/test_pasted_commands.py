@@ -1,0 +1,187 @@
+"""The commands in denials, Events, `status` and `plan` work when they are pasted."""
+
+import pytest
+
+from lab import verdicts
+from lab.api import address
+from lab.lab import unique
+from lab.scenarios import any_operator, gitops, persistent_operators, records, references
+from lab.scenarios.chartparts import manifest
+from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.guarded_operator import guarded
+from lab.scenarios.objects import exists, live, secret, wait_until_gone, wait_until_present
+from lab.scenarios.release import Release
+from lab.standins.loop import Loop
+from lab.standins.metadata import create_owned, is_deleting
+from lab.wait import wait_for
+from tests.support.cli import pruneguard, release_target, report
+
+
+def paste_all(lab, commands, **options):
+    assert commands
+    for command in commands:
+        verdicts.paste(lab, command, **options)
+
+
+@pytest.mark.parametrize("helm", [3, 4], ids=["Helm 3", "Helm 4"])
+def test_a_refused_uninstall_is_rolled_back_or_carried_through(lab, guard, helm):
+    with guarded(any_operator.set_up(lab, helm, "enforce", resources="elsewhere", count=1)) as release:
+        settings = manifest("v1", "ConfigMap", "settings", release.namespace)
+        release.upgrade([*release.manifests, settings])
+        refused = release.uninstall(check=False)
+        rollback, _ = verdicts.commands_in(refused.stderr)
+        assert (release.upgrade(check=False).returncode, exists(lab, settings)) == (1, False)
+        [cause] = report(lab, "why", *release_target(release))["causes"]
+        assert cause["repairs"][0]["commands"] == [rollback]
+
+        verdicts.paste(lab, rollback, helm=helm)
+
+        assert (release.status(), exists(lab, settings)) == ("deployed", True)
+        release.upgrade()
+        release.uninstall(check=False)
+        [cause] = report(lab, "why", *release_target(release))["causes"]
+
+        paste_all(lab, cause["repairs"][1]["commands"], helm=helm)
+
+        assert (release.status(), release.resources()) == (None, [])
+
+
+def test_a_refused_upgrade_is_rolled_back(lab, guard):
+    namespace = lab.namespace("upgraded", "enforce")
+    needed, other = secret("needed", namespace), secret("other", namespace)
+    with Release(lab, 4, unique("keys"), namespace, [needed, other]) as release:
+        release.install()
+        release.extras.append(references.remote_app(lab, namespace, needed).dependent)
+        verdicts.wait_for_verdict(lab, needed, "deny")
+        release.upgrade([secret("new", namespace)], check=False)
+        assert not exists(lab, other)
+
+        event = verdicts.wait_for_event(lab, needed, "DeleteDenied")
+        verdicts.paste(lab, verdicts.commands_in(event["message"])[0])
+
+        assert (release.status(), exists(lab, other)) == ("deployed", True)
+
+
+def test_a_kustomization_that_was_deleted_by_mistake_keeps_what_is_left(lab, guard):
+    cluster = WorkloadCluster(lab, lab.namespace("mistake", "enforce"), provider="hetzner")
+    root = gitops.deploy(lab, [*cluster.credentials, *cluster.manifests], cluster.namespace)
+    cluster.wait_until_running()
+    [credentials] = cluster.credentials
+    verdicts.wait_for_verdict(lab, credentials, "deny")
+    cluster.hold()
+    assert not verdicts.delete(lab, root).denial
+    event = verdicts.wait_for_event(lab, credentials, "DeleteDenied")
+
+    verdicts.paste(lab, verdicts.commands_in(event["message"])[0])
+
+    wait_until_gone(lab, root)
+    cluster.release()
+    cluster.wait_until_gone()
+    assert exists(lab, credentials)
+
+
+def test_after_a_refused_prune_the_command_of_status_and_of_the_event_deletes_it(lab, guard):
+    namespace = lab.namespace("pruned", "enforce")
+    needed = secret("needed", namespace)
+    reader = gitops.deploy(lab, [needed], namespace)
+    app = references.remote_app(lab, namespace, needed).dependent
+    verdicts.wait_for_verdict(lab, needed, "deny")
+    gitops.commit(lab, reader, [])
+    event = verdicts.wait_for_event(lab, needed, "Leftover")
+    [leftover] = report(lab, "status", "-n", namespace)["leftovers"]
+    assert verdicts.commands_in(event["message"]) == [leftover["command"]]
+    assert verdicts.ask(lab, needed).denial
+
+    shown = verdicts.paste(lab, leftover["command"], typed="y\n")
+
+    assert "OUTSIDE" in shown
+    assert (exists(lab, needed), exists(lab, app)) == (False, False)
+
+
+def test_a_finalizer_on_every_namespace_is_removed_and_no_namespace_is(lab, guard):
+    with persistent_operators.namespace_operator(lab, 4) as release:
+        torn_down = pruneguard(lab, "teardown", *release_target(release), "--yes")
+        assert (torn_down.exit_code, release.status()) == (1, "deployed")
+        refused = release.uninstall(check=False)
+        commands = [one for one in verdicts.commands_in(refused.stderr) if one.startswith("kubectl")]
+        assert "delete namespace" not in refused.stderr + torn_down.output
+        assert verdicts.commands_in(torn_down.stdout) == commands
+        event = verdicts.wait_for_event(lab, release.manifests[0], "DeleteDenied")
+        assert set(verdicts.commands_in(event["message"])) < set(verdicts.commands_in(refused.stderr))
+
+        paste_all(lab, commands)
+
+        release.uninstall()
+        assert release.still_finalized() == []
+        assert not any(is_deleting(live(lab, obj)) for obj in release.finalized)
+
+
+@pytest.mark.parametrize("source", ["denial", "plan", "teardown"])
+def test_a_controller_that_registers_its_webhook_again_is_stopped_first(lab, guard, source):
+    with persistent_operators.policy_engine(lab, 4, "enforce") as release:
+        home, [registration] = manifest("v1", "Namespace", release.namespace), release.extras
+        lab.api.delete(*address(registration))
+        wait_until_present(lab, registration)
+        release.wait_until_available()
+        denial = verdicts.wait_for_verdict(lab, home, "deny")
+
+        if source == "denial":
+            paste_all(lab, denial.commands)
+            assert verdicts.ask(lab, home).verdict == "allow"
+        elif source == "plan":
+            steps = report(lab, "plan", *release_target(release))["steps"]
+            paste_all(lab, [command for step in steps for command in (*step["before"], step["command"])])
+        else:
+            result = pruneguard(lab, "teardown", *release_target(release), "--yes")
+            assert result.exit_code == 0, result.output
+
+        assert (release.pods(), exists(lab, registration)) == ([], False)
+        assert release.status() == ("deployed" if source == "denial" else None)
+
+
+def test_a_blocker_that_its_owner_replaces_goes_with_that_owner(lab, guard):
+    with any_operator.set_up(lab, 4, "enforce", resources="beside", count=1) as release:
+        guarded(release)
+        [pool], home = release.resources(), manifest("v1", "Namespace", release.namespace)
+        claim = manifest(pool["apiVersion"], pool["kind"], "claim", release.namespace)
+
+        def replace(_):
+            if (owner := lab.api.get(*address(pool))) and not is_deleting(owner) and not exists(lab, claim):
+                create_owned(lab.api, claim, owner, {})
+
+        with Loop(lab.api, release.kind, replace, gone=replace):
+            wait_until_present(lab, claim)
+            release.finalized(claim)
+            [command] = verdicts.ask(lab, home).commands
+            verdicts.paste(lab, command)
+            wait_until_gone(lab, claim)
+
+        assert command.endswith(pool["metadata"]["name"])
+        assert verdicts.ask(lab, home).verdict == "allow"
+
+
+def test_where_a_denial_cannot_name_every_blocker_its_plan_does(lab, guard):
+    with guarded(any_operator.set_up(lab, 4, "enforce", resources="beside", count=7)) as release:
+        home = manifest("v1", "Namespace", release.namespace)
+        denial = verdicts.delete(lab, home)
+        assert verdicts.wait_for_event(lab, home, "DeleteDenied")["message"] == denial.denial
+
+        steps = verdicts.paste(lab, f"{denial.commands[-1]} || test $? = 1").partition("Safe order")[2]
+
+        assert all(resource["metadata"]["name"] in steps for resource in release.resources())
+
+
+def test_the_override_covers_every_blocker_and_needs_a_real_reason(lab, guard):
+    with guarded(any_operator.set_up(lab, 4, "enforce", resources="elsewhere", count=3)) as release:
+        release.uninstall(check=False)
+        [cause] = report(lab, "why", *release_target(release))["causes"]
+        annotate, uninstall = cause["repairs"][-1]["commands"]
+
+        verdicts.paste(lab, annotate)
+
+        assert "Write your own reason" in verdicts.ask(lab, release.part("Deployment")).text
+
+        paste_all(lab, [annotate.replace("<reason>", "the region is closed"), uninstall])
+
+        wait_for(lambda: not release.remaining() and not records.deferrals(lab, release.namespace), "its end")
+        assert len(release.resources()) == 3

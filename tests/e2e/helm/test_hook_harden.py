@@ -1,0 +1,190 @@
+"""Hardening, judged by what Helm then does."""
+
+from functools import partial
+
+from lab.api import address
+from lab.scenarios import gitops, hook_account
+from lab.scenarios.chartparts import account, annotated, hook, job, manifest, pod_spec, rule
+from lab.scenarios.release import Release
+from lab.standins.kubelet import HOLD
+from lab.wait import wait_for
+from tests.support.charts import unpack
+from tests.support.hooked import (
+    HELMS,
+    STAMP,
+    record_secret,
+    recorded_hooks,
+    release_of,
+    runner,
+    said,
+    side_by_side,
+    warned,
+)
+
+HARDENED = "pruneguard.io/hardened"
+WEEK = 604800
+
+
+def admitted(lab, namespace, obj, *, dry_run=True):
+    return lab.api.create(obj | {"metadata": obj["metadata"] | {"namespace": namespace}}, dry_run=dry_run)
+
+
+def limits(obj):
+    return obj["spec"].get("ttlSecondsAfterFinished"), obj["spec"].get("activeDeadlineSeconds")
+
+
+def test_only_hooks_in_enforced_namespaces_are_patched(lab, guard):
+    enforced, audited, other = (lab.namespace("harden", mode) for mode in ("enforce", "audit", None))
+    cleanup = runner("cleanup", "pre-delete", policy="hook-succeeded")
+    plain = job("plain", None, pod_spec())
+    tracked = cleanup | {
+        "metadata": cleanup["metadata"] | {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}
+    }
+
+    patched = admitted(lab, enforced, cleanup, dry_run=False)
+
+    assert limits(patched) == (WEEK, 1800)
+    assert patched["metadata"]["annotations"] == {
+        "helm.sh/hook": "pre-delete",
+        "helm.sh/hook-delete-policy": "hook-succeeded,before-hook-creation",
+        HARDENED: f"ttlSecondsAfterFinished={WEEK} activeDeadlineSeconds=1800 "
+        "helm.sh/hook-delete-policy=hook-succeeded,before-hook-creation",
+    }
+    cleanup["metadata"]["name"] = "again"
+    assert admitted(lab, enforced, cleanup)["metadata"]["annotations"] == patched["metadata"]["annotations"]
+    assert limits(admitted(lab, enforced, annotated(plain, {"argocd.argoproj.io/hook": "PreSync"}))) == (
+        WEEK,
+        None,
+    )
+    tracked["metadata"]["name"] = "tracked"
+    synced = annotated(cleanup, {"configmanagement.gke.io/managed": "enabled"})
+    for untouched in (plain, tracked, synced, annotated(cleanup, {"pruneguard.io/harden": "disabled"})):
+        assert limits(admitted(lab, enforced, untouched)) == (None, None)
+    assert limits(admitted(lab, other, cleanup)) == (None, None)
+    assert admitted(lab, audited, cleanup)["metadata"]["annotations"] == cleanup["metadata"]["annotations"]
+    assert f"would set {patched['metadata']['annotations'][HARDENED]}" in warned(lab)
+
+
+def test_defaults_come_from_the_installation_then_the_namespace(lab, start_guard):
+    start_guard("--hook-ttl-seconds", "0", "--hook-deadline-seconds", "70")
+    namespace, cleanup = lab.namespace("defaults", "enforce"), runner("cleanup", "pre-delete")
+    assert limits(admitted(lab, namespace, cleanup)) == (0, 70)
+
+    own = {"pruneguard.io/hook-ttl-seconds": "90", "pruneguard.io/hook-deadline-seconds": "soon"}
+    lab.api.patch("Namespace", namespace, None, {"metadata": {"annotations": own}})
+
+    assert limits(admitted(lab, namespace, cleanup)) == (90, 70)
+    assert f"hook-deadline-seconds on Namespace {namespace} is ignored" in warned(lab)
+
+
+@HELMS
+def test_a_delete_hook_runs_after_an_account_that_would_have_come_later(lab, guard, helm):
+    def guarded():
+        with hook_account.set_up(lab, helm, "enforce", "late-account") as release:
+            assert recorded_hooks(release)[f"Job/{release.job}"]["weight"] == 6
+            assert f"{release.job}: weight 6" in record_secret(release)["metadata"]["annotations"][HARDENED]
+            release.uninstall()
+            assert not lab.api.get("Node", release.node)
+
+    def audited():
+        with hook_account.set_up(lab, helm, "audit", "late-account") as release:
+            assert f"{release.job}: weight 6" in said(release.installation)
+            assert "weight" not in recorded_hooks(release)[f"Job/{release.job}"]
+            uninstall = release.start_uninstall()
+            wait_for(lambda: release.events("FailedCreate"), "the Job to miss its account")
+            assert uninstall.returncode is None
+            wait_for(lambda: "would refuse" in uninstall.stderr, "Helm to print the audit warning")
+
+    side_by_side(guarded, audited)
+
+
+def flaky(event):
+    """A hook that fails until the ConfigMap `go` exists."""
+
+    def manifests(namespace):
+        check = runner("check", event, "check", script="kubectl get configmap go", policy="hook-succeeded")
+        return [*account("check", namespace, rule("", "configmaps", "get")), check]
+
+    return manifests
+
+
+@HELMS
+def test_a_failed_hook_does_not_kill_the_next_upgrade_or_uninstall(lab, guard, helm):
+    def second_try(mode, event, action):
+        with release_of(lab, helm, mode, flaky(event)) as release:
+            release.install()
+            assert action(release, check=False).returncode
+            lab.api.create(manifest("v1", "ConfigMap", "go", release.namespace))
+            return action(release, check=False)
+
+    upgrade, uninstall, audited_upgrade, unguarded_uninstall = side_by_side(
+        partial(second_try, "enforce", "pre-upgrade", Release.upgrade),
+        partial(second_try, "enforce", "pre-delete", Release.uninstall),
+        partial(second_try, "audit", "pre-upgrade", Release.upgrade),
+        partial(second_try, None, "pre-delete", Release.uninstall),
+    )
+
+    assert (upgrade.returncode, uninstall.returncode) == (0, 0), upgrade.stderr + uninstall.stderr
+    assert (audited_upgrade.returncode, unguarded_uninstall.returncode) == (1, 1)
+    assert "audit: would remove Job" in said(audited_upgrade)
+
+
+def test_a_leftover_that_is_still_running_is_not_removed(lab, guard):
+    slow = runner("slow", "pre-upgrade", policy="hook-succeeded", pod_annotations={HOLD: "true"})
+    with release_of(lab, 3, "enforce", [slow]) as release:
+        release.install()
+        release.upgrade(None, "--timeout=1ms", check=False)
+        [before] = release.remaining()
+        assert before["metadata"]["annotations"][STAMP] == f"{release.namespace}/{release.name}"
+
+        again = release.upgrade(check=False)
+
+        assert "is in use" in said(again)
+        assert lab.api.require(*address(before))["metadata"]["uid"] == before["metadata"]["uid"]
+
+
+@HELMS
+def test_helm_works_on_an_amended_record_with_and_without_pruneguard(lab, guard, helm):
+    def manifests(_):
+        return [
+            manifest("v1", "ConfigMap", "settings"),
+            hook(manifest("v1", "ServiceAccount", "a"), "pre-delete", policy="hook-failed"),
+        ]
+
+    with release_of(lab, helm, "enforce", manifests) as release:
+        release.install("--set", "big=9007199254740993", "--set-string", "odd=<é&>")
+        assert recorded_hooks(release)["ServiceAccount/a"]["delete_policies"] == [
+            "hook-failed",
+            "before-hook-creation",
+        ]
+        assert b"9007199254740993" in unpack(record_secret(release)["data"]["release"])
+
+        for mode in ("enforce", "off"):
+            lab.api.patch(
+                "Namespace", release.namespace, None, {"metadata": {"labels": {"pruneguard.io/mode": mode}}}
+            )
+            everything = lab.helm(helm, "get", "all", release.name, "-n", release.namespace).stdout
+            assert "odd: <é&>" in everything
+            assert "name: settings" in everything
+            release.upgrade()
+            release.run("rollback", "1")
+
+        assert release.run("history").stdout.count("Rollback to 1") == 2
+
+
+def test_a_record_of_helm_controllers_is_not_changed_and_its_leftover_is_removed(lab, guard):
+    namespace = lab.namespace("flux", "enforce")
+    manifests = [*flaky("pre-delete")(namespace), runner("seed", "post-install")]
+    installer = lab.api.create(gitops.installer(lab, "HelmRelease", "app", namespace, manifests))
+    with Release(lab, 4, "app", namespace, manifests) as release:
+        gitops.wait_until_installed(lab, installer)
+        assert recorded_hooks(release)["Job/check"]["delete_policies"] == ["hook-succeeded"]
+        assert "annotations" not in record_secret(release)["metadata"]
+
+        lab.api.delete(*address(installer))
+        wait_for(lambda: release.events("BackoffLimitExceeded"), "the hook to fail")
+        assert recorded_hooks(release)["Job/check"]["delete_policies"] == ["hook-succeeded"]
+        lab.api.create(manifest("v1", "ConfigMap", "go", namespace))
+
+        wait_for(lambda: not lab.api.get(*address(installer)), "helm-controller to finish")
+        wait_for(lambda: not release.remaining(), "the sweep")

@@ -1,0 +1,100 @@
+"""The hook-account, hook-litter and stale-leases incidents end well under guard."""
+
+from functools import partial
+
+from lab.scenarios import hook_account, hook_litter, stale_leases
+from lab.scenarios.release import names
+from lab.wait import wait_for
+from tests.support.hooked import HELMS, needs_upstream, said, side_by_side, wait_for_report, wait_until_swept
+
+
+def frees_its_name(lab, set_up, helm):
+    with set_up(lab, helm, "enforce") as release:
+        assert "[hook-not-repeatable]" in said(release.installation)
+        pod = release.linger()
+        assert "failed to delete release" in release.fail_uninstall().stderr
+        assert lab.api.get("ServiceAccount", release.account, release.namespace)
+
+        release.uninstall()
+
+        assert release.status() is None
+        assert lab.api.get("ServiceAccount", release.account, release.namespace)
+        release.kubelet.release(pod)
+        wait_for(lambda: not release.remaining() and not release.pods(), "all of the release to go")
+        assert not release.events("FailedPreStopHook")
+        release.install()
+
+
+def leaves_no_litter(lab, set_up, helm):
+    with set_up(lab, helm, "enforce") as release:
+        jobs = lab.api.list("Job", release.namespace)
+        assert [job["spec"]["ttlSecondsAfterFinished"] for job in jobs] == [604800] * len(release.jobs)
+        assert f"Pod/{release.test_pod}" in release.litter()
+
+        release.uninstall()
+
+        wait_for(lambda: not release.litter(), "the litter to go")
+        assert names(release.remaining()) == release.data
+        for kept in release.data:
+            wait_for_report(release, "LeftoversKept", kept.replace("/", f" {release.namespace}/"))
+        wait_until_swept(lab, release.namespace)
+
+
+def only_reports_litter(lab):
+    with hook_litter.set_up(lab, 4, "audit") as release:
+        release.uninstall()
+
+        wait_for_report(release, "Swept", "audit: would remove")
+        wait_until_swept(lab, release.namespace)
+        left = [obj for obj in release.remaining() if not names([obj]) <= release.data]
+        assert len(left) == 6
+        for obj in left:
+            wait_for_report(release, "Swept", f"{obj['kind']} {release.namespace}/{obj['metadata']['name']}")
+            assert not any("pruneguard" in key for key in obj["metadata"]["annotations"])
+
+
+def leads_again(lab, set_up, helm):
+    with set_up(lab, helm, "enforce") as release:
+        release.uninstall()
+        release.wait_until_uninstalled()
+        wait_for(lambda: not release.holders(), "the Leases to go")
+
+        release.install()
+
+        release.wait_until_available()
+        wait_for(release.leads, "the new Pods to lead")
+        assert not any("is held by" in release.kubelet.logs(pod) for pod in release.pods())
+
+
+def only_reports_leases(lab):
+    with stale_leases.set_up(lab, 4, "audit") as release:
+        holders = release.holders()
+        release.uninstall()
+
+        wait_for_report(release, "Swept", "audit: would remove", *holders)
+
+        wait_until_swept(lab, release.namespace)
+        assert release.holders() == holders
+
+
+@HELMS
+def test_the_incidents_on_our_charts(lab, guard, helm):
+    side_by_side(
+        partial(frees_its_name, lab, hook_account.set_up, helm),
+        partial(leaves_no_litter, lab, hook_litter.set_up, helm),
+        partial(leads_again, lab, stale_leases.set_up, helm),
+    )
+
+
+@needs_upstream
+@HELMS
+def test_the_incidents_on_interlink_stackstorm_and_policy_controller(lab, guard, helm):
+    side_by_side(
+        partial(frees_its_name, lab, hook_account.set_up_upstream, helm),
+        partial(leaves_no_litter, lab, hook_litter.set_up_upstream, helm),
+        partial(leads_again, lab, stale_leases.set_up_upstream, helm),
+    )
+
+
+def test_audit_mode_reports_litter_and_leases_and_removes_nothing(lab, guard):
+    side_by_side(partial(only_reports_litter, lab), partial(only_reports_leases, lab))

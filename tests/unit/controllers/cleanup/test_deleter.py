@@ -1,0 +1,344 @@
+"""Each check that pruneguard makes before it deletes, against changes that its watches have not seen."""
+
+import asyncio
+import functools
+
+import pytest
+
+from lab.reviews import review_of
+from tests.support.rig import (
+    ACCOUNT,
+    BINDING,
+    CLAIM,
+    CONTROLLER,
+    HOME,
+    HOOK,
+    MOUNT,
+    OPERATOR,
+    OPS,
+    RELEASE,
+    RESOURCE,
+    ROLE,
+    Rig,
+)
+from tests.support.world import NOW
+from webhook.controllers.registration.webhooks import REGISTRATION
+from webhook.graph import refs
+from webhook.graph.records import CascadeOverride, Deferral, Refusal
+from webhook.graph.refs import Ref
+
+DAY = 86400
+
+
+def in_loop(test):
+    @functools.wraps(test)
+    def run(*args, **kwargs):
+        asyncio.run(test(*args, **kwargs))
+
+    return run
+
+
+async def slow_uninstall(propagation="Background"):
+    rig = await Rig().restart()
+    assert await rig.uninstall(propagation) == dict.fromkeys(CONTROLLER, 404) | {RESOURCE: 200}
+    await rig.settle()
+    assert rig.deleted.keys() == {HOOK}
+    rig.deleted.clear()
+    return rig
+
+
+async def finish_unseen(rig, change):
+    """The server sees the blocker go, but not the change."""
+    rig.finish_resource()
+    await rig.catch_up()
+    change(rig)
+    for _ in range(4):
+        await rig.lead()
+
+
+def outcomes(rig):
+    """Of the deletes that were given up, each of which has to have its Event too."""
+    cancellations = rig.records("cancellation")
+    for ref, record in cancellations.items():
+        assert any(str(ref) in event[3] and record["reason"] in event[3] for event in rig.events)
+    return {ref: record["outcome"] for ref, record in cancellations.items()}
+
+
+@pytest.mark.parametrize("propagation", ["Background", "Foreground", "Orphan"])
+@in_loop
+async def test_it_deletes_as_the_user_asked_and_the_workload_first(propagation):
+    rig = await slow_uninstall(propagation)
+
+    await finish_unseen(rig, lambda _: None)
+
+    assert rig.deleted[OPERATOR] == propagation
+    assert set(rig.deleted.values()) == {propagation}
+    assert next(iter(rig.deleted)) == OPERATOR
+    assert not any(map(rig.exists, CONTROLLER))
+    assert (rig.records("deferral"), outcomes(rig)) == ({}, {})
+
+
+PAUSES = {
+    "the mode is off": lambda rig: rig.set_mode(HOME, "off"),
+    "the mode is audit": lambda rig: rig.set_mode(HOME, "audit"),
+    "the label is removed": lambda rig: rig.set_mode(HOME, None),
+    "the webhook is unregistered": lambda rig: rig.world.remove(REGISTRATION),
+}
+
+
+@pytest.mark.parametrize("pause", PAUSES.values(), ids=PAUSES)
+@in_loop
+async def test_it_deletes_nothing_while_switched_off_and_goes_on_afterwards(pause):
+    rig = await slow_uninstall()
+
+    await finish_unseen(rig, pause)
+
+    assert (rig.deleted, rig.records("deferral").keys()) == ({}, set(CONTROLLER))
+    rig.set_mode(HOME, "enforce")
+    rig.world.add(REGISTRATION.kind, REGISTRATION.name)
+    await rig.settle()
+    assert not any(map(rig.exists, CONTROLLER))
+
+
+@in_loop
+async def test_audit_only_deletes_nothing_and_the_deletes_expire_with_a_report():
+    rig = await slow_uninstall()
+    rig.finish_resource()
+    await rig.restart(audit_only=True)
+    await rig.settle()
+
+    rig.now += DAY + 1
+    await rig.settle()
+
+    assert (rig.deleted, outcomes(rig)) == ({}, dict.fromkeys(CONTROLLER, "abandoned"))
+
+
+@in_loop
+async def test_switching_the_dependent_off_does_not_free_its_operator():
+    rig = await Rig().restart()
+    rig.world.namespace("tenant")
+    tenants = rig.world.add(
+        RESOURCE.kind, "tenant/two", finalizers=rig.world.metadata(RESOURCE)["finalizers"]
+    )
+    rig.world.start_deleting(tenants)
+    await rig.uninstall()
+    rig.finish_resource()
+
+    rig.set_mode(Ref(refs.NAMESPACE, "", "tenant"), "off")
+    await rig.settle()
+
+    assert rig.deleted.keys() == {HOOK}
+
+
+@in_loop
+async def test_a_delete_that_could_never_be_carried_out_is_denied_and_not_deferred():
+    rig = await Rig().restart()
+    rig.set_mode(OPS, "off")
+
+    assert (await rig.uninstall())[OPERATOR] == 403
+
+
+def own(rig):
+    owner = rig.world.add(refs.CONFIG_MAP, "ops/owner")
+    rig.world.metadata(OPERATOR)["ownerReferences"] = [rig.world.owner_reference(owner)]
+    rig.world.sync(OPERATOR)
+
+
+ADOPTIONS = {
+    "a Kustomization lists it": lambda rig: rig.adopt(OPERATOR),
+    "a Kustomization has only labelled it so far": lambda rig: rig.adopt(OPERATOR, inventory=False),
+    "it has an owner": own,
+    "another release has it": lambda rig: rig.world.release("home/other", OPERATOR),
+}
+
+
+@pytest.mark.parametrize("adopt", ADOPTIONS.values(), ids=ADOPTIONS)
+@in_loop
+async def test_an_adopted_workload_stays_with_all_that_it_uses_and_its_namespace(adopt):
+    rig = await slow_uninstall()
+
+    await finish_unseen(rig, adopt)
+
+    assert rig.deleted == {}
+    assert outcomes(rig) == dict.fromkeys((OPERATOR, ACCOUNT, MOUNT, ROLE, BINDING), "adopted") | {
+        OPS: "occupied"
+    }
+
+
+@in_loop
+async def test_a_namespace_stays_for_what_came_later():
+    rig = await slow_uninstall()
+
+    await finish_unseen(rig, lambda rig: rig.world.add(CLAIM, "ops/data"))
+
+    assert outcomes(rig) == {OPS: "occupied"}
+    assert "PersistentVolumeClaim ops/data" in rig.records("cancellation")[OPS]["reason"]
+
+
+@in_loop
+async def test_a_namespace_stays_for_what_a_new_kustomization_has_adopted_in_it():
+    rig = await Rig().restart()
+    claim = rig.world.add(CLAIM, "ops/data")
+    await rig.uninstall()
+
+    await finish_unseen(rig, lambda rig: rig.adopt(claim))
+
+    assert outcomes(rig) == {OPS: "occupied"}
+
+
+@in_loop
+async def test_a_namespace_goes_with_what_was_in_it_and_what_that_has_made_since():
+    rig = await Rig().restart()
+    claim = rig.world.add(CLAIM, "ops/data")
+    await rig.uninstall()
+    rig.world.mark(claim, "labels", {"changed": "since"})
+    rig.world.add(refs.CONFIG_MAP, "ops/child", owners=[claim])
+
+    await finish_unseen(rig, lambda _: None)
+
+    assert not rig.exists(claim)
+
+
+@in_loop
+async def test_a_system_namespace_is_never_deleted():
+    rig = await Rig().restart()
+    system = rig.world.namespace("kube-node-lease")
+    await rig.context.store.save(Deferral(system, rig.uid(system), RELEASE, RELEASE, "1", "ana", NOW, ()))
+
+    await rig.settle()
+
+    assert (rig.deleted, outcomes(rig)) == ({}, {system: "kept"})
+
+
+@in_loop
+async def test_a_namespace_waits_while_a_kind_in_it_cannot_be_listed():
+    rig = await slow_uninstall()
+    rig.finish_resource()
+    rig.api.unlistable.add(CLAIM)
+
+    await rig.settle()
+
+    assert rig.records("deferral").keys() == {OPS}
+
+
+@in_loop
+async def test_what_a_reinstall_no_longer_lists_is_reported_with_its_command():
+    rig = await slow_uninstall()
+
+    await finish_unseen(rig, lambda rig: rig.install(without=[MOUNT]))
+
+    assert rig.deleted == {}
+    assert outcomes(rig) == dict.fromkeys(CONTROLLER, "adopted") | {MOUNT: "unlisted"}
+    assert any(event[3].endswith("kubectl -n ops delete secret op") for event in rig.events)
+
+
+@in_loop
+async def test_a_record_that_was_dropped_is_not_carried_out_and_is_reported():
+    rig = await slow_uninstall()
+
+    def drop_records(rig):
+        rig.world.remove(*(ref for ref in rig.world.bodies if ref.name.startswith("pruneguard-deferral")))
+
+    await finish_unseen(rig, drop_records)
+
+    assert (rig.deleted, outcomes(rig)) == ({}, dict.fromkeys(CONTROLLER, "abandoned"))
+
+
+@in_loop
+async def test_a_copy_of_a_record_neither_stands_in_for_it_nor_takes_it_along():
+    rig = await slow_uninstall()
+    originals = [ref for ref in rig.world.bodies if ref.name.startswith("pruneguard-deferral")]
+    copies = [
+        rig.world.add(
+            ref.kind,
+            f"{ref.path}-copy",
+            labels=rig.world.metadata(ref)["labels"],
+            data=rig.api.body(ref)["data"],
+        )
+        for ref in originals
+    ]
+    await rig.settle()
+    assert rig.context.graph.records.unreadable.keys() == {ref.name for ref in copies}
+
+    rig.world.remove(*copies)
+    rig.finish_resource()
+    await rig.settle()
+
+    assert not any(map(rig.exists, CONTROLLER))
+    assert rig.context.graph.records.unreadable == {}
+
+
+HELMS_MARKS = {"meta.helm.sh/release-name": RELEASE.name, "meta.helm.sh/release-namespace": HOME.name}
+STAMP = {"pruneguard.io/release": RELEASE.path}
+
+
+@pytest.mark.parametrize(
+    ("mode", "marks", "may_delete", "reason"),
+    [
+        pytest.param(None, HELMS_MARKS, True, "nothing on it ties it", id="Helm's annotations, not opted in"),
+        pytest.param(
+            "enforce", HELMS_MARKS, True, "nothing on it ties it", id="Helm's annotations, enforced"
+        ),
+        pytest.param(None, STAMP, True, "it is not opted in", id="a stamp, not opted in"),
+        pytest.param("enforce", STAMP, False, "may not delete it", id="a stamp, and no right to delete"),
+    ],
+)
+@in_loop
+async def test_marks_on_anothers_object_do_not_get_it_swept(mode, marks, may_delete, reason):
+    rig = await Rig().restart()
+    rig.world.namespace("victim", mode)
+    binding = rig.world.mark(rig.world.bind("victim/admins", "admin", ACCOUNT), "annotations", marks)
+    rig.world.mark(binding, "annotations", {"helm.sh/hook": "pre-install"})
+    rig.api.may_delete = may_delete
+
+    await rig.uninstall()
+    await rig.settle()
+
+    assert outcomes(rig)[binding] == "kept"
+    assert reason in rig.records("cancellation")[binding]["reason"]
+    assert rig.exists(HOOK) is not may_delete
+
+
+@in_loop
+async def test_a_review_that_the_api_server_did_not_send_stores_nothing():
+    rig = await Rig().restart()
+    old = rig.api.body(rig.record)
+    rig.world.mark(rig.record, "labels", {"status": "uninstalling"})
+    saving = review_of("UPDATE", old=old, new=rig.api.body(rig.record))
+    before = set(rig.world.bodies)
+
+    await rig.review("hooks", saving, from_api_server=False)
+    assert set(rig.world.bodies) == before
+
+    await rig.review("hooks", saving)
+    await rig.catch_up()
+    before, deleting = set(rig.world.bodies), review_of("DELETE", old=rig.api.body(OPERATOR))
+    assert (await rig.review("delete", deleting, from_api_server=False)).code == 403
+    assert (set(rig.world.bodies), rig.events) == (before, [])
+    assert (await rig.review("delete", deleting)).code == 404
+
+
+@in_loop
+async def test_records_outlast_a_time_in_which_their_kind_cannot_be_listed():
+    rig = await Rig().restart()
+    claim = rig.world.add(CLAIM, "home/data")
+    source = rig.world.kustomization("home/apps", claim)
+    await rig.catch_up()
+    records = (
+        Refusal(claim, rig.uid(claim), source, 0, NOW),
+        CascadeOverride(Ref(refs.NAMESPACE, "", "gone"), "1", "ana", "dead", {rig.uid(claim): claim}, NOW),
+    )
+    for record in records:
+        await rig.context.store.save(record)
+
+    def stored():
+        return tuple(rig.context.graph.records.get(type(one), one.key) for one in records)
+
+    rig.api.unlistable.add(CLAIM)
+    await (await rig.restart()).settle()
+    assert stored() == records
+
+    rig.api.unlistable.clear()
+    rig.world.remove(claim)
+    await (await rig.restart()).settle()
+    assert stored() == (None, None)

@@ -1,0 +1,181 @@
+"""What the chart renders, and that it stays in step with the server, the Kustomize base and the docs."""
+
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from lab.binaries import binary
+from tests.support.paths import ROOT
+from tests.support.rendering import CHART, NAMESPACE, by_name, helm_template, pod_of, render
+from webhook import __version__
+from webhook.controllers.registration import webhooks
+from webhook.profiles.catalog import Catalog
+from webhook.profiles.loading import built_in, parse_profiles
+
+VALUES_FILES = sorted([*CHART.glob("values-*.yaml"), *ROOT.glob("certs/values-*.yaml")])
+
+
+def plural(kind):
+    name, _, group = kind.lower().partition(".")
+    return f"{group}/{re.sub('y$', 'ie', re.sub('s$', 'se', name))}s"
+
+
+def granted(objects, verb):
+    return {
+        f"{group}/{resource}"
+        for obj in objects.values()
+        if obj["kind"] == "ClusterRole"
+        for rule in obj["rules"]
+        if verb in rule["verbs"] and "resourceNames" not in rule
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+    }
+
+
+@pytest.mark.parametrize("helm", [3, 4])
+@pytest.mark.parametrize("policy", ["Ignore", "Fail"])
+def test_its_webhooks_are_those_that_the_server_registers_for_itself(helm, policy):
+    objects = render(values={"failurePolicy": policy}, helm=helm, namespace="elsewhere")
+    for kind, define in (("Validating", webhooks.validating), ("Mutating", webhooks.mutating)):
+        call = {"clientConfig": {"service": {"name": "pruneguard", "namespace": "elsewhere", "port": 8443}}}
+        expected = [webhook | call for webhook in define("elsewhere", policy)]
+        assert objects[f"{kind}WebhookConfiguration/pruneguard"]["webhooks"] == expected
+
+
+def test_it_fails_open_by_default():
+    live = [webhook for obj in render().values() for webhook in obj.get("webhooks", [])]
+    assert {webhook["failurePolicy"] for webhook in live} == {"Ignore"}
+
+
+def test_every_namespaced_root_of_the_built_in_profiles_is_registered():
+    cluster_scoped_or_derived = ("Namespace", "CustomResourceDefinition.", "Organization.", "Release.")
+    roots = {plural(kind) for kind in Catalog().root_kinds if not kind.startswith(cluster_scoped_or_derived)}
+    assert roots == set(webhooks.BUILT_IN_ROOTS)
+
+
+def test_the_delete_role_covers_every_provider_of_the_built_in_profiles():
+    uses = [use for profile in built_in() for use in (*profile.needs, *profile.uses)]
+    providers = {plural(kind) for use in uses for kind in use.provider.kind if "{" not in kind}
+    assert providers - granted(render(), "delete") == set()
+
+
+def test_it_may_never_delete_a_volume_or_a_cluster_nor_change_anything_but_events():
+    objects = render()
+    assert not {"/persistentvolumeclaims", "cluster.x-k8s.io/clusters"} & granted(objects, "delete")
+    assert not any("*" in resource for resource in granted(objects, "delete"))
+    assert granted(objects, "update") | granted(objects, "patch") == {"/events"}
+    assert not granted(objects, "*")
+
+
+def test_the_right_to_delete_can_be_left_out():
+    assert granted(render(values={"rbac": {"delete": {"enabled": False}}}), "delete") == set()
+
+
+def test_reading_reaches_no_subresource_of_a_pod_or_a_node():
+    assert "*/*" in granted(render(), "list")
+    assert not {"*/*", "/*"} & granted(render(), "get")
+
+
+def test_reading_can_be_narrowed_to_some_groups():
+    readable = granted(render(values={"rbac": {"read": {"apiGroups": ["cluster.x-k8s.io"]}}}), "list")
+    assert "cluster.x-k8s.io/*" in readable
+    assert not {"*/*", "/*"} & readable
+
+
+def test_the_kustomize_base_is_the_chart_with_its_default_values():
+    command = [binary("kustomize"), "build", ROOT / "deploy" / "kustomize"]
+    built = by_name(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+    assert built.pop(f"Namespace/{NAMESPACE}")
+    assert built == render("--no-hooks"), "run deploy/kustomize/render.sh"
+
+
+def test_the_flux_example_names_this_chart_and_gives_it_valid_values():
+    example = by_name((ROOT / "deploy" / "flux" / "pruneguard.yaml").read_text())
+    release = example["HelmRelease/pruneguard"]["spec"]
+    assert ROOT / release["chart"]["spec"]["chart"] == CHART
+    assert "--audit-only" in pod_of(render(values=release["values"]))["containers"][0]["args"]
+
+
+def test_its_version_is_the_packages():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == __version__
+
+
+@pytest.mark.parametrize("file", VALUES_FILES, ids=lambda file: file.name)
+def test_each_file_of_values_passes_a_strict_lint_and_changes_something(file):
+    command = [binary("helm3"), "lint", "--strict", "--kube-version", "1.30.0", CHART, "--values", file]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+    assert render("--values", file) != render()
+
+
+def test_the_port_is_the_same_from_the_webhook_to_the_server():
+    objects = render("--values", CHART / "values-gke.yaml")
+    (container,) = pod_of(objects)["containers"]
+    (webhook,) = objects["MutatingWebhookConfiguration/pruneguard"]["webhooks"]
+    assert "--listen=[$(POD_IP)]:10250" in container["args"]
+    assert container["ports"][0]["containerPort"] == 10250
+    assert objects["Service/pruneguard"]["spec"]["ports"][0]["port"] == 10250
+    assert webhook["clientConfig"]["service"]["port"] == 10250
+
+
+def test_a_digest_wins_over_the_tag():
+    image = {"repository": "example.com/pg", "tag": "1", "digest": f"sha256:{'0' * 64}"}
+    assert (
+        pod_of(render(values={"image": image}))["containers"][0]["image"]
+        == f"example.com/pg@{image['digest']}"
+    )
+
+
+def test_a_namespace_whose_name_reads_as_a_number_stays_a_string():
+    objects = render(namespace="123", values={"tls": {"source": "certManager"}})
+    assert {obj["metadata"].get("namespace", "123") for obj in objects.values()} == {"123"}
+    assert ": 123" not in str(objects)
+
+
+def test_a_profile_in_the_values_arrives_whole_and_restarts_nothing():
+    need = {
+        "kind": "A.example.com",
+        "provider": {"kind": "Secret", "name": "{spec.x}"},
+        "reason": "it: {{ 'needs'",
+    }
+    objects = render(values={"profiles": {"mine": {"version": 1, "needs": [need]}}})
+    (profile,) = parse_profiles(
+        "mine", objects["ConfigMap/pruneguard-profiles"]["data"]["mine.yaml"].encode()
+    )
+    assert (profile.name, profile.needs[0].reason) == ("mine", need["reason"])
+    assert pod_of(objects) == pod_of(render())
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        pytest.param({"failurePolicy": "fail"}, "failurePolicy", id="a policy in the wrong case"),
+        pytest.param({"auditonly": True}, "auditonly", id="a misspelt key"),
+        pytest.param({"auditOnly": "false"}, "auditOnly", id="a string, which would count as true"),
+        pytest.param({"port": 443}, "port", id="a port that only root can bind"),
+        pytest.param({"tls": {"source": "ca"}}, "tls.caSecret", id="a CA with no Secret"),
+        pytest.param({"tls": {"caSecret": "mine"}}, "tls.source", id="a CA that would be ignored"),
+        pytest.param(
+            {"tls": {"issuerRef": {"name": "x"}}}, "tls.source", id="an issuer that would be ignored"
+        ),
+        pytest.param({"profiles": {"../x": {}}}, "../x", id="a profile whose name is a path"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(values, named):
+    result = helm_template(values=values)
+    assert result.returncode == 1
+    assert named in result.stderr
+
+
+def test_the_docs_give_every_value():
+    def paths(values, prefix=""):
+        for key, value in values.items():
+            is_group = key in ("image", "tls", "rbac", "read", "delete", "monitoring")
+            yield from paths(value, f"{prefix}{key}.") if is_group else [prefix + key]
+
+    docs = (ROOT / "docs" / "chart.md").read_text()
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    assert [path for path in paths(values) if f"`{path}`" not in docs] == []

@@ -1,0 +1,39 @@
+"""The reference names every flag and metric, and links between the docs lead somewhere."""
+
+import re
+
+import pytest
+from prometheus_client.metrics import MetricWrapperBase
+
+from tests.support.paths import ROOT
+from webhook.runtime.settings import Settings
+from webhook.telemetry import metrics
+
+REFERENCE = (ROOT / "docs/reference.md").read_text()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_every_flag_is_in_the_reference():
+    flags = [f"`--{name.replace('_', '-')}" for name in Settings.model_fields]
+    assert [flag for flag in flags if flag not in REFERENCE] == []
+
+
+def test_every_metric_is_in_the_reference():
+    found = [one for one in vars(metrics).values() if isinstance(one, MetricWrapperBase)]
+    names = [family.name.removeprefix("pruneguard_") for one in found for family in one.describe()]
+    assert names
+    assert [name for name in names if not re.search(f"`{name}(_total)?`", REFERENCE)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    def leads_somewhere(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not anchor:
+            return target.exists()
+        headings = re.findall(r"^#+ (.+)$", target.read_text(), re.MULTILINE)
+        return anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+    links = re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text())
+    assert [link for link in links if not leads_somewhere(link)] == []
