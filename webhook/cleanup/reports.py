@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.cleanup.removal import Removal, Result, Status
-from webhook.formatting.commands import delete_command
+from webhook.deployers.lookup import delete_command
 from webhook.formatting.text import printable
 from webhook.graph.graph import Graph
 from webhook.graph.records import Deferral

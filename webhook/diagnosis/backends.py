@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from webhook.diagnosis.repairs import Cause
+from webhook.deployers.lookup import delete_command
+from webhook.diagnosis.repairs import Cause, Code
 from webhook.diagnosis.symptoms import Symptoms
-from webhook.formatting.commands import Repair, delete_command
+from webhook.formatting.commands import Repair
 from webhook.formatting.text import listing
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Ref
@@ -14,7 +15,7 @@ from webhook.needs.view import View
 def dead_apis(view: View, namespaces: tuple[Ref, ...], symptoms: Symptoms) -> Iterator[Cause]:
     for api in view.find(symptoms.unavailable) if namespaces else ():
         yield Cause(
-            "api-unavailable",
+            Code.API_UNAVAILABLE,
             namespaces,
             f"{api.ref} is unavailable ({symptoms.unavailable[api.ref]}). "
             "No Namespace finishes terminating while an API cannot be listed.",
@@ -32,7 +33,7 @@ def dead_webhooks(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator
             host = f"//{service.name}.{service.namespace}.svc"
             if failing := tuple(ref for ref, words in said.items() if host in words):
                 yield Cause(
-                    "webhook-unavailable",
+                    Code.WEBHOOK_UNAVAILABLE,
                     failing,
                     f"{registration.ref} fails closed, and {service} does not answer it, "
                     f"so the requests that would finish {listing(failing)} fail.",

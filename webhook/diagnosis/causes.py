@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
+from webhook.deployers.lookup import is_api_object
 from webhook.diagnosis.backends import dead_apis, dead_webhooks
 from webhook.diagnosis.finalizers import finalizer_cause
 from webhook.diagnosis.holds import hold_causes
 from webhook.diagnosis.providers import live_objects_behind, lost_providers, lost_wholes
-from webhook.diagnosis.repairs import Cause
+from webhook.diagnosis.repairs import Cause, Code
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import Repair, kubectl
 from webhook.formatting.text import listing
 from webhook.graph.node import PAUSED, LinkType, Node
-from webhook.graph.refs import NAMESPACE, POD, RELEASE, Ref
+from webhook.graph.refs import NAMESPACE, POD, Ref
 from webhook.messages.verdicts import describe
 from webhook.needs.cascade import FOREGROUND, Cascade, contents, owned
 from webhook.needs.index import Needs
@@ -20,11 +21,18 @@ from webhook.needs.wholes import parts_of, whole_of
 
 # The codes of causes: what stops everything, faults, what needs a decision, what may only be slow, leftovers.
 _RANKS = (
-    *("api-unavailable", "webhook-unavailable"),
-    *("paused", "provider-missing", "verb-missing", "controller-stopped", "hook-broken", "hook-unfinished"),
-    *("controller-missing", "held", "uninstall-unfinished"),
-    *("finalizer-pending", "pod-stopping", "waits"),
-    *("lease-left", "hook-left"),
+    *(Code.API_UNAVAILABLE, Code.WEBHOOK_UNAVAILABLE),
+    *(
+        Code.PAUSED,
+        Code.PROVIDER_MISSING,
+        Code.VERB_MISSING,
+        Code.CONTROLLER_STOPPED,
+        Code.HOOK_BROKEN,
+        Code.HOOK_UNFINISHED,
+    ),
+    *(Code.CONTROLLER_MISSING, Code.HELD, Code.UNINSTALL_UNFINISHED),
+    *(Code.FINALIZER_PENDING, Code.POD_STOPPING, "waits"),
+    *(Code.LEASE_LEFT, Code.HOOK_LEFT),
 )
 
 
@@ -45,7 +53,7 @@ def suspects(view: View, starts: Iterable[Node]) -> list[Node]:
 def diagnose(view: View, nodes: list[Node], symptoms: Symptoms) -> list[Cause]:
     """Of `suspects`. An object that only waits for another one is no cause, and the weightiest come first."""
     needs = Needs(view)
-    stuck = [node for node in nodes if node.deleting and node.ref.kind != RELEASE]
+    stuck = [node for node in nodes if node.deleting and is_api_object(node.ref)]
     namespaces = tuple(node.ref for node in stuck if node.ref.kind == NAMESPACE)
     causes: list[Cause] = []
     for node in (*stuck, *live_objects_behind(view, stuck)):
@@ -92,7 +100,7 @@ def _paused(view: View, node: Node, symptoms: Symptoms) -> Iterator[Cause]:
         parts = [part.ref for part in parts_of(view, node) if is_whole and (node.deleting or part.deleting)]
         work = "its deletion" if node.deleting else f"the deletion of {listing(parts)}"
         yield Cause(
-            "paused",
+            Code.PAUSED,
             (node.ref, *parts),
             f"{describe(view, node)} is paused, so its controller does not work on {work}.",
             (Repair("Unpause it.", symptoms.unpause.get(node.ref, ())),),
@@ -104,7 +112,7 @@ def _stopping(view: View, stuck: list[Node]) -> Iterator[Cause]:
     if pods:
         forced = tuple(kubectl(view.graph, "delete", ref, "--force", "--grace-period=0") for ref in pods)
         yield Cause(
-            "pod-stopping",
+            Code.POD_STOPPING,
             pods,
             f"No kubelet has yet confirmed the end of {listing(pods)}.",
             (

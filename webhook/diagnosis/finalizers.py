@@ -1,6 +1,6 @@
 """Why a finalizer stays: its controller is gone, stopped, locked out, or merely not done."""
 
-from webhook.diagnosis.repairs import Cause, give_up
+from webhook.diagnosis.repairs import Cause, Code, give_up
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import Repair, helm, kubectl, shell_word
 from webhook.formatting.text import listing
@@ -13,7 +13,7 @@ from webhook.needs.finalizers import is_kubernetes_own
 from webhook.needs.index import Needs
 from webhook.needs.view import View
 
-_Fault = tuple[str, str, tuple[Repair, ...]]  # a code, the rest of the sentence, and the repairs
+_Fault = tuple[Code, str, tuple[Repair, ...]]  # a code, the rest of the sentence, and the repairs
 
 
 def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: Symptoms) -> Cause:
@@ -25,15 +25,15 @@ def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: S
     if is_kubernetes_own(finalizer):
         described = kubectl(view.graph, "describe", node.ref)
         fault = (
-            "finalizer-pending",
+            Code.FINALIZER_PENDING,
             "Kubernetes removes it.",
             (Repair("See what it waits for.", (described,)),),
         )
     elif workloads:
         faults = [_fault_of(needs, node, workload, subject, symptoms) for workload in workloads]
-        fault = next((one for one in faults if one[0] == "finalizer-pending"), faults[0])
+        fault = next((one for one in faults if one[0] == Code.FINALIZER_PENDING), faults[0])
     elif any(kind in view.graph.unread for kind in refs.WORKLOADS):
-        fault = "finalizer-pending", "Its controller is not among the workloads that you may list.", ()
+        fault = Code.FINALIZER_PENDING, "Its controller is not among the workloads that you may list.", ()
     else:
         fault = _gone(needs, node, finalizer, symptoms)
     code, sentence, repairs = fault
@@ -49,19 +49,19 @@ def _fault_of(needs: Needs, node: Node, workload: Node, subject: str, symptoms: 
     if lost := [ref for ref in parts if symptoms.is_missing(view, ref)]:
         restart = _on_workload(view, workload.ref, "rollout", "restart")
         repair = Repair(f"Put {listing(lost)} back, and restart the controller.", (restart,))
-        return "provider-missing", f"{subject} has lost {listing(lost)}.", (repair,)
+        return Code.PROVIDER_MISSING, f"{subject} has lost {listing(lost)}.", (repair,)
     kind, account = graph.kinds[node.ref.kind], parts[0]
     rules = rules_in(needs.edges.finalizers.grants_of(workload), node.ref.namespace)
     if all(map(graph.knows, refs.ROLES | refs.BINDINGS)) and not may_finalize(rules, kind):
         resource = f"{kind.plural}.{kind.group}".rstrip(".")
         repair = Repair(f"Put back the role and binding that let {account} update {resource}.")
         sentence = f"{subject} runs as {account}, which may neither update nor patch {resource}."
-        return "verb-missing", sentence, (repair,)
+        return Code.VERB_MISSING, sentence, (repair,)
     if isinstance(workload.facts, Workload) and workload.facts.finished:
         repair = Repair("Scale it up.", (kubectl(graph, "scale", workload.ref, "--replicas=1"),))
-        return "controller-stopped", f"{subject} is scaled to zero.", (repair,)
+        return Code.CONTROLLER_STOPPED, f"{subject} is scaled to zero.", (repair,)
     repair = Repair("Wait, or read its log.", (_on_workload(view, workload.ref, "logs"),))
-    return "finalizer-pending", f"{subject} lacks nothing that pruneguard knows of.", (repair,)
+    return Code.FINALIZER_PENDING, f"{subject} lacks nothing that pruneguard knows of.", (repair,)
 
 
 def _on_workload(view: View, ref: Ref, *verb: str) -> str:
@@ -89,7 +89,7 @@ def _gone(needs: Needs, node: Node, finalizer: str, symptoms: Symptoms) -> _Faul
         sentence += "."
     else:
         repairs.insert(0, Repair("If it runs outside the cluster, wait, or read its log there."))
-    return "controller-missing", sentence, tuple(repairs)
+    return Code.CONTROLLER_MISSING, sentence, tuple(repairs)
 
 
 def _controller_names(view: View, node: Node, finalizer: str) -> list[str]:

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
-from webhook.diagnosis.repairs import Cause
-from webhook.formatting.commands import Repair, delete_command, kubectl_for_all
+from webhook.deployers.lookup import (
+    delete_command,
+    deployer_for,
+    is_api_object,
+)
+from webhook.diagnosis.repairs import Cause, Code
+from webhook.formatting.commands import Repair, kubectl_for_all
 from webhook.formatting.text import listing
 from webhook.graph.names import ALLOW_DELETE, REASON_PLACEHOLDER
 from webhook.graph.node import Node
-from webhook.graph.refs import RELEASE, Ref
+from webhook.graph.refs import Ref
 from webhook.messages.verdicts import cause as chain_of
 from webhook.messages.verdicts import describe
 from webhook.messages.way_on import Unblocking
@@ -25,11 +30,11 @@ def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:
         ref = node.ref
         can_be_refused = ref.kind in view.catalog.root_kinds or may_be_needed(view.graph, view.catalog, ref)
         deletion_path = needs.ancestry.deletion_path(node) if can_be_refused else None
-        if deletion_path is None or node.deleting != (ref.kind == RELEASE):
+        if deletion_path is None or node.deleting == is_api_object(ref):
             continue
         # The members of a release are left to the release's own verdict.
         if deletion_path and (
-            not deletion_path[0].node.deleting or deletion_path[0].node.ref.kind == RELEASE
+            not deletion_path[0].node.deleting or not is_api_object(deletion_path[0].node.ref)
         ):
             continue
         verdict = preview(view, node)
@@ -56,7 +61,9 @@ def _cause(needs: Needs, verdicts: list[Verdict], *, deferred: bool) -> Cause:
     steps = unblocking.steps()
     # Helm never repeats an uninstall by itself, but a HelmRelease's or an App's controller does.
     releases = [
-        one for one in view.find(held) if one.ref.kind == RELEASE and not needs.ancestry.listed_by(one)
+        one
+        for one in view.find(held)
+        if not deployer_for(one.ref).retries and not needs.ancestry.listed_by(one)
     ]
     again = tuple(delete_command(graph, release.ref) for release in releases)
     then = ["Then uninstall again."] if again else []
@@ -78,7 +85,7 @@ def _cause(needs: Needs, verdicts: list[Verdict], *, deferred: bool) -> Cause:
         f"pruneguard {'has deferred the delete of' if deferred else 'holds'} {listing(held)} "
         f"for {listing([describe(view, node) for node in blockers.values()])}. {' '.join(chain_of(holds[0]))}"
     )
-    return Cause("held", held, message, (go_on, abandon), only_waits=unblocking.only_waits)
+    return Cause(Code.HELD, held, message, (go_on, abandon), only_waits=unblocking.only_waits)
 
 
 def _place_to_override(proposals: Proposals, hold: Hold) -> Ref:

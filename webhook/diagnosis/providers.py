@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.diagnosis.repairs import Cause, give_up
+from webhook.diagnosis.repairs import Cause, Code, give_up
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import Repair, merge_patch
 from webhook.formatting.text import listing
@@ -42,7 +42,7 @@ def lost_providers(needs: Needs, node: Node, symptoms: Symptoms) -> Iterator[Cau
     repairs = [*_workarounds(view, need.relation, waiting), _restore(view, need.provider)]
     repairs.sort(key=lambda repair: repair.destructive)
     kept = (node.ref, *(part.ref for part in parts if node.deleting or part.deleting))
-    yield Cause("provider-missing", kept, message, (*repairs, *give_up(view.graph, waiting)))
+    yield Cause(Code.PROVIDER_MISSING, kept, message, (*repairs, *give_up(view.graph, waiting)))
 
 
 def lost_wholes(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[Cause]:
@@ -55,7 +55,9 @@ def lost_wholes(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[C
     for whole, parts in orphans.items():
         refs = tuple(part.ref for part in parts)
         message = f"{whole} went before {listing(refs)}, and nothing finalizes parts without their whole."
-        yield Cause("provider-missing", refs, message, (_restore(view, whole), *give_up(view.graph, parts)))
+        yield Cause(
+            Code.PROVIDER_MISSING, refs, message, (_restore(view, whole), *give_up(view.graph, parts))
+        )
 
 
 def _missing(needs: Needs, node: Node, symptoms: Symptoms) -> list[Need]:

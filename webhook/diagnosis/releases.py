@@ -7,7 +7,8 @@ from operator import attrgetter
 
 from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
 from webhook.cleanup.usage import has_finished
-from webhook.diagnosis.repairs import Cause
+from webhook.deployers.lookup import deployer_for
+from webhook.diagnosis.repairs import Cause, Code
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import Repair, delete_commands, helm, kubectl
 from webhook.formatting.text import listing, tally
@@ -17,7 +18,7 @@ from webhook.graph.node import Node
 from webhook.graph.refs import Ref
 from webhook.hooks.preflight.checks import check_at_install
 from webhook.hooks.release.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
-from webhook.messages.way_back import undo_deferral, undo_uninstall
+from webhook.messages.way_back import undo_deferral
 from webhook.needs.cascade import contents
 from webhook.needs.index import Needs
 from webhook.needs.view import View
@@ -47,7 +48,7 @@ def uninstall_causes(
     message = "The uninstall was interrupted, or a delete was refused."
     if left:
         message += f" Still there: {listing(left)}."
-    return [Cause("uninstall-unfinished", (ref, *left), message, (again,))]
+    return [Cause(Code.UNINSTALL_UNFINISHED, (ref, *left), message, (again,))]
 
 
 def _unfinished_hook(view: View, hook: Hook, symptoms: Symptoms, again: Repair, skip: Repair) -> Cause:
@@ -63,19 +64,19 @@ def _unfinished_hook(view: View, hook: Hook, symptoms: Symptoms, again: Repair, 
         repairs[0] = again._replace(action="Run the uninstall again, and read the hook's log meanwhile.")
     else:
         state = "has not finished."
-    return Cause("hook-unfinished", (hook.ref,), f"The hook {hook.ref} {state}", tuple(repairs))
+    return Cause(Code.HOOK_UNFINISHED, (hook.ref,), f"The hook {hook.ref} {state}", tuple(repairs))
 
 
 def with_way_back(view: View, about: Ref, causes: list[Cause]) -> list[Cause]:
     """Adds, as the first repair, how to get back from an uninstall that was a mistake."""
     needs, asked = Needs(view), view.get(about)
     if about.kind == refs.RELEASE and asked is not None and asked.deleting:
-        return _with_first_repair(causes, 0, undo_uninstall(needs, asked))
+        return _with_first_repair(causes, 0, deployer_for(asked.ref).undo_deletion(view.graph, asked))
     held = {
         node.ref: position
         for position, cause in enumerate(causes)
         for node in view.find(cause.objects)
-        if cause.code == "held" and needs.ancestry.deferred(node)
+        if cause.code == Code.HELD and needs.ancestry.deferred(node)
     }
     if not held:
         return causes
@@ -102,10 +103,10 @@ def _hook_faults(view: View, release: Ref, chart: Chart, symptoms: Symptoms) -> 
             manifest = helm(release, "get", "manifest")
             repair = Repair(f"Apply {listing(lost)} again, from the release's manifest.", (manifest,))
         message = f"The pre-delete hook {hook.ref} has lost {listing(lost)}, and cannot run without that."
-        yield Cause("provider-missing", (hook.ref,), message, (repair,))
+        yield Cause(Code.PROVIDER_MISSING, (hook.ref,), message, (repair,))
     for finding in dict.fromkeys(check_at_install(chart, frozenset(), chart, view.graph)):
         if finding.severity == "error":
-            code = "verb-missing" if finding.rule == "hook-verbs" else "hook-broken"
+            code = Code.VERB_MISSING if finding.rule == "hook-verbs" else Code.HOOK_BROKEN
             yield Cause(code, (finding.ref,), finding.message, (Repair(finding.fix),))
 
 
@@ -122,7 +123,7 @@ def leftover_causes(view: View, about: Ref, leases: list[Json]) -> Iterator[Caus
         wait = max(lease.expires_at for lease in stale) - view.now
         patience = (Repair(f"Wait {wait:.0f} s, until the last has run out."),) if wait >= 1 else ()
         yield Cause(
-            "lease-left",
+            Code.LEASE_LEFT,
             held,
             f"The holder of {listing(held)} no longer exists: Pod {listed_by}. "
             "A new Pod cannot lead until it has taken over.",
@@ -135,7 +136,7 @@ def leftover_causes(view: View, about: Ref, leases: list[Json]) -> Iterator[Caus
     )
     if hooks:
         yield Cause(
-            "hook-left",
+            Code.HOOK_LEFT,
             hooks,
             f"Helm does not delete hooks, so these have outlived their release: "
             f"{tally(Counter(ref.short_kind for ref in hooks))} ({listing(hooks)}).",

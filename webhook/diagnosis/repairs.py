@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import NamedTuple
 
 from webhook.formatting.commands import Repair, finalizer_removal, kubectl
@@ -11,8 +12,28 @@ from webhook.graph.refs import Ref
 from webhook.needs.finalizers import is_kubernetes_own
 
 
+class Code(StrEnum):
+    """The kinds of cause. The values are public, and docs/commands.md explains each."""
+
+    PROVIDER_MISSING = "provider-missing"
+    CONTROLLER_MISSING = "controller-missing"
+    CONTROLLER_STOPPED = "controller-stopped"
+    VERB_MISSING = "verb-missing"
+    PAUSED = "paused"
+    API_UNAVAILABLE = "api-unavailable"
+    WEBHOOK_UNAVAILABLE = "webhook-unavailable"
+    HELD = "held"
+    HOOK_BROKEN = "hook-broken"
+    HOOK_UNFINISHED = "hook-unfinished"
+    UNINSTALL_UNFINISHED = "uninstall-unfinished"
+    FINALIZER_PENDING = "finalizer-pending"
+    POD_STOPPING = "pod-stopping"
+    LEASE_LEFT = "lease-left"
+    HOOK_LEFT = "hook-left"
+
+
 class Cause(NamedTuple):
-    code: str  # public: docs/commands.md lists them
+    code: Code
     objects: tuple[Ref, ...]  # those that it keeps, or that are left over
     message: str
     repairs: tuple[Repair, ...]  # least destructive first

@@ -61,12 +61,6 @@ def _kubectl(graph: Graph, verb: str, refs: Sequence[Ref], arguments: Sequence[s
     return " ".join(map(shell_word, ["kubectl", *where, verb, *targets, *arguments]))
 
 
-def delete_command(graph: Graph, ref: Ref) -> str:
-    if ref.kind == RELEASE:
-        return " ".join(map(shell_word, ["helm", "-n", ref.namespace, "uninstall", ref.name]))
-    return kubectl(graph, "delete", ref)
-
-
 def delete_commands(graph: Graph, refs: Sequence[Ref], *flags: str) -> tuple[str, ...]:
     """For objects of the API, which a Helm release is not."""
     if len(refs) <= MAX_SEPARATE:

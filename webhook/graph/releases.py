@@ -33,23 +33,5 @@ def annotated(graph: Graph, release: Ref) -> list[Node]:
     return [node for name in names for node in graph.find(graph.members.get(name))]
 
 
-def uninstalls(graph: Graph, release: Node, node: Node) -> bool:
-    """Whether an uninstall deletes an object that names the release."""
-    # Helm goes by its record alone, so `keep` on the live object does not stop it.
-    manifest = graph.release_contents.get(release.ref)
-    if manifest is not None and manifest.uid == release.uid:
-        return node.ref in manifest.members
-    if node.keep or node.hook:
-        return False
-    # Controllers copy annotations to what they create, as a Deployment does to its ReplicaSets.
-    return not any(owner.release == node.release for owner in graph.owners(node))
-
-
-def manifest_lists(graph: Graph, release: Node, node: Node) -> bool:
-    """Whether the release's record has been read, and lists the object. Anyone can write an annotation."""
-    manifest = graph.release_contents.get(release.ref)
-    return manifest is not None and manifest.uid == release.uid and node.ref in manifest.members
-
-
 def status_of(release: Node) -> str:
     return release.facts.status if isinstance(release.facts, Revision) else ""

@@ -1,22 +1,26 @@
 """A verdict in words: the blocker, the chain that leads to it, and what to do next."""
 
 from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
 
+from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.formatting.commands import Repair, kubectl, pruneguard_command
 from webhook.formatting.text import counted, printable
 from webhook.graph import names
 from webhook.graph.node import Node
-from webhook.graph.refs import NAMESPACE, RELEASE, WORKLOADS
+from webhook.graph.refs import NAMESPACE, WORKLOADS
 from webhook.messages.way_back import undo_deferral, way_back
 from webhook.messages.way_on import Unblocking
 from webhook.needs.view import View
 from webhook.needs.wholes import parts_of, whole_of
-from webhook.policy.holds import MAX_NAMED, Hold, leading_holds
+from webhook.policy.findings import Finding
+from webhook.policy.holds import LEADING_DEPENDENTS, Hold, holds_among, leading_holds
 from webhook.policy.overrides import find_placeholder
-from webhook.policy.rules import can_be_ordered
 from webhook.policy.verdict import Outcome, Verdict
 from webhook.policy.warn_only import WarnReason
 
+MAX_NAMED = LEADING_DEPENDENTS  # a denial names only blockers that the live reads have covered
 MAX_CHAIN = 8
 # An Event's message is cut at this length, and is all that the sender of a GitOps delete gets to see.
 EVENT_CHARACTERS = 1024
@@ -39,22 +43,22 @@ def describe(view: View, node: Node) -> str:
     return f"{node.ref} ({summary})" if summary else str(node.ref)
 
 
-def cause(hold: Hold) -> list[str]:
-    """How the delete gets to the provider, and what the provider is needed for."""
-    root, edges = hold.chain[0], hold.need.edges
-    reason = f"{hold.need.relation.reason} {edges[0].finalizer}".strip()
+def cause(finding: Finding) -> list[str]:
+    """How the delete gets to the object that a finding is about, and why that object matters."""
+    chain, root, reason = finding.chain, finding.chain[0], finding.reason
+    edges = finding.need.edges if isinstance(finding, Hold) else ()
     through = [str(edge.source.ref) for edge in reversed(edges[1:])]
     lines = []
-    if len(hold.chain) > 1:
-        steps = [_step(parent, node) for parent, node in zip(hold.chain, hold.chain[1:], strict=False)]
+    if len(chain) > 1:
+        steps = [_step(parent, node) for parent, node in pairwise(chain)]
         if len(steps) > MAX_CHAIN:
             steps[2:-3] = [f"{len(steps) - 5} more"]
-        lines.append(f"It {_verb(root, hold.chain[1])} {' > '.join(steps)},")
+        lines.append(f"It {_verb(root, chain[1])} {' > '.join(steps)},")
     elif not through:
         lines.append(f"It is the {root.ref.short_kind}")
     if through:
         lines.append(f"{'which' if lines else 'It'} is used by {', and so by '.join(through)},")
-    return [*lines, f"which {reason}."] if len(hold.chain) > 1 or through else [f"{lines[0]} which {reason}."]
+    return [*lines, f"which {reason}."] if len(chain) > 1 or through else [f"{lines[0]} which {reason}."]
 
 
 def _step(parent: Node, node: Node) -> str:
@@ -77,9 +81,14 @@ def _blockers(verdict: Verdict, holds: list[Hold], limit: int = MAX_NAMED) -> st
     return listed[0] if len(listed) == 1 else f"{', '.join(listed[:-1])} and {listed[-1]}"
 
 
-def _strands(verdict: Verdict, holds: list[Hold], modal: str, limit: int = MAX_NAMED) -> list[str]:
-    head = f"deleting {holds[0].chain[0].ref} {modal} strand {_blockers(verdict, holds, limit)}."
-    return [head, *_indented(cause(holds[0]))]
+def _harm(verdict: Verdict, findings: Sequence[Finding], modal: str, limit: int = MAX_NAMED) -> list[str]:
+    """What the delete would do, and the cause of the first finding."""
+    first = findings[0]
+    if isinstance(first, Hold):
+        harm = f"strand {_blockers(verdict, holds_among(findings), limit)}"
+    else:
+        harm = f"remove {first.chain[-1].ref}"
+    return [f"deleting {first.chain[0].ref} {modal} {harm}.", *_indented(cause(first))]
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -104,7 +113,7 @@ def explain(verdict: Verdict) -> list[str]:
         lines = _denial(verdict)
     elif verdict.warnings and (warn_reason := verdict.warnings[0].warn_reason):
         lines = [
-            *_strands(verdict, verdict.warnings, "may"),
+            *_harm(verdict, verdict.warnings, "may"),
             f"  It is allowed, because {WHY_ALLOWED[warn_reason]}.",
         ]
     else:
@@ -133,11 +142,11 @@ def _denial(verdict: Verdict) -> list[str]:
 
 
 def _problem(verdict: Verdict, limit: int) -> list[str]:
-    strands = _strands(verdict, verdict.holds, "would", limit) if verdict.holds else []
+    harm = _harm(verdict, verdict.blocking, "would", limit) if verdict.blocking else []
     if not verdict.for_retry:
-        return strands
+        return harm
     stays = f"{verdict.root.ref} stays, so that the pre-delete hooks can run when the uninstall is repeated."
-    return [stays, *_indented(strands)]
+    return [stays, *_indented(harm)]
 
 
 def _plan_command(verdict: Verdict) -> str:
@@ -147,14 +156,16 @@ def _plan_command(verdict: Verdict) -> str:
 
 def _way_on(verdict: Verdict, unblocking: Unblocking | None) -> list[str]:
     if unblocking is None:  # it is held only for the hooks of an uninstall that was refused earlier
-        return ["If it is meant, uninstall again."]
+        return ["If it is meant, uninstall again."] if verdict.for_retry else []
     first, *rest = (line for step in unblocking.steps() for line in repair_lines(step))
     lines = [f"If it is meant, {first[0].lower()}{first[1:]}", *rest, *unblocking.notes()]
     if verdict.partial or not unblocking.is_complete:
         lines += repair_lines(Repair("That is not all. To see the rest", (_plan_command(verdict),)))
     if verdict.uninstall and not verdict.needs.ancestry.listed_by(verdict.uninstall):
         lines.append("Then uninstall again.")
-    if can_be_ordered(verdict.root) and all(hold.shares_deleted_namespace for hold in verdict.holds):
+    if deployer_for(verdict.root.ref).can_be_ordered(verdict.root) and all(
+        hold.shares_deleted_namespace for hold in verdict.holds
+    ):
         lines += _offer_order(verdict)
     return lines
 
@@ -178,11 +189,11 @@ def _override(verdict: Verdict) -> list[str]:
 
 
 def _best_place_to_override(verdict: Verdict) -> str:
-    if verdict.for_retry:
+    if verdict.for_retry or not verdict.holds:
         return "it"
     lead = verdict.holds[0]
     # Each part of a controller is refused in turn, and one annotation on its workload covers them all.
     workloads = [edge.source for edge in lead.need.edges[1:] if edge.source.ref.kind in WORKLOADS]
     if verdict.uninstall and workloads:
         return str(workloads[0].ref)
-    return str(lead.dependent.ref) if verdict.root.ref.kind == RELEASE else "it"
+    return str(lead.dependent.ref) if not is_api_object(verdict.root.ref) else "it"

@@ -4,11 +4,11 @@ import heapq
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from webhook.deployers.lookup import deployer_for, is_api_object, roots_of
 from webhook.graph.node import Node
 from webhook.graph.records import Deferral
-from webhook.graph.refs import NAMESPACE, RELEASE, Ref, namespace_ref
-from webhook.graph.releases import release_of, uninstalls
-from webhook.needs.cascade import FOREGROUND, ORPHAN, live_owners, prunes
+from webhook.graph.refs import NAMESPACE, Ref, namespace_ref
+from webhook.needs.cascade import FOREGROUND, ORPHAN, live_owners
 from webhook.needs.view import View
 
 # A Namespace takes everything at once, so any other way of going is preferred, however long.
@@ -47,10 +47,8 @@ class Ancestry:
 
     def _containers(self, node: Node) -> list[Node]:
         graph, ref = self._view.graph, node.ref
-        found = [holder for holder in self.listed_by(node) if _takes(holder, node)]
-        if (release := release_of(graph, node)) and uninstalls(graph, release, node):
-            found.append(release)
-        if ref.namespace and ref.kind != RELEASE:
+        found = [root for root in roots_of(graph, node) if deployer_for(root.ref).deletes(graph, root, node)]
+        if ref.namespace and is_api_object(ref):
             found += graph.find([namespace_ref(ref.namespace)])
         if kind := graph.kinds.get(ref.kind):
             found += graph.find([kind.crd])
@@ -72,7 +70,7 @@ class Ancestry:
 
     def releases_above(self, nodes: Iterable[Node]) -> set[Ref]:
         """The Helm releases that would take these objects. Until its record is read, that is a claim."""
-        return {ref for node in nodes for ref in self.ancestors(node) if ref.kind == RELEASE}
+        return {ref for node in nodes for ref in self.ancestors(node) if not is_api_object(ref)}
 
     def recreator(self, node: Node) -> Node | None:
         """The GitOps object that would put this one back if it were deleted by hand."""
@@ -112,23 +110,13 @@ class Ancestry:
 
     def _has_begun(self, node: Node, unattended: bool) -> bool:
         if node.deleting:
-            return not (unattended and node.ref.kind == RELEASE)
+            return deployer_for(node.ref).retries or not unattended
         if node.owners and live_owners(self._view, node) == []:
             return True  # the garbage collector is about to delete it
         return not unattended and self.deferred(node)
 
     def deferred(self, node: Node) -> bool:
         return self._view.graph.records.get(Deferral, node.uid) is not None
-
-
-def _takes(holder: Node, node: Node) -> bool:
-    inventories = holder.inventories
-    return any(
-        inventory.takes
-        and prunes(holder, inventory, node)
-        and (len(inventories) == 1 or node.ref in inventory.refs)
-        for inventory in inventories
-    )
 
 
 def waits_for_owner(parent: CascadeParent) -> bool:

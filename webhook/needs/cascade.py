@@ -1,36 +1,26 @@
 """Everything that goes when an object goes."""
 
-from webhook.graph.node import Inventory, LinkType, Node
-from webhook.graph.refs import CRD, NAMESPACE, RELEASE, ApiKind, Ref
-from webhook.graph.releases import annotated, uninstalls
+from collections.abc import Iterable
+
+from webhook.deployers.lookup import deployer_for
+from webhook.graph.node import Inventory, Node, Pruning
+from webhook.graph.refs import CRD, NAMESPACE, ApiKind, Ref
 from webhook.needs.view import View
 
 ORPHAN = "orphan"
 FOREGROUND = "foregroundDeletion"
-
-
-def prunes(holder: Node, inventory: Inventory, node: Node) -> bool:
-    """Whether the holder's controller would delete an object that the inventory lists."""
-    pruning = inventory.pruning
-    if pruning.skip_tag in node.tags or node.ref.kind in pruning.skip_kinds:
-        return False
-    return not pruning.tracked or holder.ref in node.targets(LinkType.TRACKED_BY)
+SET = "Set.pruneguard.io"  # the kind of the root that `together` makes, which is no API object
 
 
 def contents(view: View, node: Node) -> list[Node]:
     """What goes with an object, apart from what it owns."""
     graph, kind = view.graph, node.ref.kind
-    found: list[Node] = []
+    view.budget.spend(sum(len(inventory.refs) for inventory in node.inventories if inventory.takes))
+    found = deployer_for(node.ref).contents(graph, node)
     if kind == NAMESPACE:
-        found = graph.in_namespace(node.ref.name)
+        found = graph.in_namespace(node.ref.name) + found
     elif kind == CRD and isinstance(node.facts, ApiKind):
-        found = graph.of_kind(node.facts.kind)
-    elif kind == RELEASE:
-        found = [member for member in annotated(graph, node.ref) if uninstalls(graph, node, member)]
-    for inventory in node.inventories:
-        if inventory.takes:
-            view.budget.spend(len(inventory.refs))
-            found += [listed for listed in graph.find(inventory.refs) if prunes(node, inventory, listed)]
+        found = graph.of_kind(node.facts.kind) + found
     return view.present(found)
 
 
@@ -55,7 +45,19 @@ def live_owners(view: View, node: Node) -> list[Node] | None:
     return view.present(view.graph.owners(node))
 
 
+def together(roots: Iterable[Node]) -> Node:
+    """One root that stands for several deletes which are sent at once, as those of a prune are.
+
+    Its cascade is theirs, and it is judged and planned as a deployer that lists them would be.
+    """
+    listed = tuple(root.ref for root in roots)
+    inventory = Inventory(Pruning("deletes"), listed, takes=True, recreates=False)
+    return Node(Ref(SET, "", f"of {len(listed)} objects"), inventories=(inventory,))
+
+
 class Cascade:
+    """A root and all that goes with it. `together` makes one root of several."""
+
     def __init__(self, view: View, root: Node, *, orphan: bool = False) -> None:
         self.root = root
         self.nodes = {root.ref: root}
@@ -63,15 +65,9 @@ class Cascade:
         owners, roots = view.graph.children.entries, view.catalog.root_kinds
         queue = [root]
         for node in queue:
-            taken = contents(view, node) if node.ref.kind in roots else []
-            if (
-                node is root
-                and (manifest := view.graph.release_contents.get(root.ref))
-                and manifest.uid == root.uid
-            ):
-                taken += view.find(
-                    sorted(manifest.members)
-                )  # Helm 3 deletes these, whoever's they are by now
+            taken = contents(view, node) if node.ref.kind in roots or node.inventories else []
+            if node is root:
+                taken += view.find(deployer_for(root.ref).deletes_unchecked(view.graph, root))
             if node.uid in owners and not (orphan and node is root):
                 taken += [child for child in owned(view, node) if self._loses_last_owner(view, child)]
             for child in taken:

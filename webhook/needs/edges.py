@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from webhook.deployers.lookup import deployer_for
 from webhook.graph import refs
 from webhook.graph.grants import grant_of, parts_of
 from webhook.graph.graph import Graph
@@ -15,7 +16,7 @@ from webhook.needs.view import View
 from webhook.profiles.catalog import controller_ref
 
 TERMINATING_POD_SECONDS = 60
-_STOP_PODS = refs.WORKLOADS | {refs.REPLICA_SET, refs.JOB, "CronJob.batch", refs.RELEASE}
+_STOP_PODS = refs.WORKLOADS | {refs.REPLICA_SET, refs.JOB, "CronJob.batch"}
 
 FINALIZED_BY = Relation(LinkType.NEEDS, "must stay to remove the finalizer", replaceable=True)
 PROBABLY_FINALIZED_BY = Relation(
@@ -138,7 +139,8 @@ class Edges:
         # An owner further up may itself wait for the account to go, so it does not count.
         deletion_path = self.ancestry.deletion_path(pod)
         return deletion_path is not None and all(
-            parent.node.ref.kind in _STOP_PODS for parent in deletion_path
+            parent.node.ref.kind in _STOP_PODS or not deployer_for(parent.node.ref).retries
+            for parent in deletion_path
         )
 
 

@@ -36,6 +36,11 @@ class Need(NamedTuple):
     def relation(self) -> Relation:
         return self.edges[0].link.relation
 
+    @property
+    def reason(self) -> str:
+        """Completes "... the provider, which"."""
+        return f"{self.relation.reason} {self.edges[0].finalizer}".strip()
+
 
 class _Candidates(NamedTuple):
     dependents: list[Node]

@@ -1,10 +1,10 @@
 """Objects that a GitOps controller meant to prune, and has forgotten."""
 
+from webhook.deployers.base import prunes
 from webhook.graph.graph import Graph
 from webhook.graph.node import Inventory, LinkType, Node
 from webhook.graph.records import Refusal
 from webhook.graph.refs import SYSTEM_NAMESPACE_REFS
-from webhook.needs.cascade import prunes
 
 
 def forgotten_by(graph: Graph, node: Node) -> Node | None:

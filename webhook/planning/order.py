@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
+from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.graph.node import LinkType, Node
-from webhook.graph.refs import NAMESPACE, RELEASE, Ref, namespace_ref
-from webhook.graph.releases import manifest_lists
-from webhook.needs.cascade import Cascade
+from webhook.graph.refs import NAMESPACE, Ref, namespace_ref
+from webhook.needs.cascade import SET, Cascade, contents
 from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.needs.wholes import owning_whole
@@ -51,8 +51,8 @@ def top_level_owner(
     if home := view.get(namespace_ref(hold.provider.ref.namespace)):
         barred |= ancestry.ancestors(home).keys()
     # The uninstall comes last, and its pre-delete hooks must still find their Namespace.
-    if within is not None and (manifest := view.graph.release_contents.get(within.root.ref)):
-        barred |= manifest.hook_needs
+    if within is not None:
+        barred |= deployer_for(within.root.ref).hook_needs(view.graph, within.root)
 
     def fits(parent: Node) -> bool:
         after_dependent = handle.ref in above_provider and parent.ref.kind != NAMESPACE
@@ -63,9 +63,11 @@ def top_level_owner(
         may_be_outside = not is_others and (within is None or handle.ref not in within)
         choices = []
         for parent, is_owner in ancestry.cascade_parents(handle):
-            if parent.ref.kind == RELEASE:
+            if not is_api_object(parent.ref):
                 installers = (
-                    ancestry.cascade_parents(parent) if manifest_lists(view.graph, parent, handle) else []
+                    ancestry.cascade_parents(parent)
+                    if deployer_for(parent.ref).confirms(view.graph, parent, handle)
+                    else []
                 )
                 choices += [installer for installer, _ in installers]
             elif (within is not None and parent.ref in within) or (
@@ -94,7 +96,11 @@ def safe_order(view: View, root: Node) -> Order:
         elif after_root:
             needed_by_root |= after_root  # in a circle with the root, so they cannot go before it
         else:
-            return Order([[steps[ref] for ref in refs] for refs in rounds], left_out)
+            ordered = [[steps[ref] for ref in refs] for refs in rounds]
+            if root.ref.kind == SET:  # it is no object, so the last round is what is left of its members
+                members = (node for node in contents(view, root) if node.ref not in steps)
+                ordered[-1] = [Step(node, (), outside=False) for node in members]
+            return Order([round_ for round_ in ordered if round_], left_out)
 
 
 def _find_steps(

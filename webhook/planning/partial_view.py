@@ -1,8 +1,9 @@
 """Whether the kinds that a user may not list could change the verdict on a delete."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from webhook.deployers.lookup import deployer_for, stored_kind
 from webhook.graph import refs
 from webhook.graph.node import Node
 from webhook.graph.refs import ApiKind, Ref
@@ -45,8 +46,8 @@ class Unseen:
             return True
         if isinstance(node.facts, ApiKind) and node.facts.kind in self.kinds:
             return True
-        for ref in _listed_by(view, node):
-            stored_as = refs.SECRET if ref.kind == refs.RELEASE else ref.kind
+        for ref in deployer_for(node.ref).listed(view.graph, node):
+            stored_as = stored_kind(ref)
             if stored_as in self.kinds and (stored_as, ref.namespace) not in self.listed_in:
                 return True
         # It may own anything. Of that, only what others need, or what takes still more, can matter.
@@ -69,13 +70,6 @@ class Unseen:
                 if not sources.isdisjoint(rule.kind) and _may_name(rule.provider, ref.kind):
                     return True
         return False
-
-
-def _listed_by(view: View, node: Node) -> Iterator[Ref]:
-    """What an object's inventories, or a release's record, say that it deletes."""
-    yield from (ref for inventory in node.inventories if inventory.takes for ref in inventory.refs)
-    if manifest := view.graph.release_contents.get(node.ref):
-        yield from manifest.members
 
 
 def _may_name(provider: Provider, kind: str) -> bool:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from webhook.deployers.lookup import is_api_object
 from webhook.graph.node import Node
-from webhook.graph.refs import CRD, NAMESPACE, RELEASE, SYSTEM_NAMESPACE_REFS, Ref
+from webhook.graph.refs import CRD, NAMESPACE, SYSTEM_NAMESPACE_REFS, Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 from webhook.planning.order import Order, Step, safe_order
@@ -13,7 +14,7 @@ from webhook.planning.partial_view import Unseen
 from webhook.planning.preview import as_not_started, preview
 from webhook.planning.suspension import can_suspend
 from webhook.planning.tree import Branch, fold, parents_in
-from webhook.policy.holds import Hold
+from webhook.policy.holds import Hold, holds_among
 from webhook.policy.verdict import Outcome, Verdict
 
 
@@ -23,7 +24,7 @@ class Recreation(NamedTuple):
 
     @property
     def advice(self) -> str:
-        if self.node.ref.kind == RELEASE:
+        if not is_api_object(self.node.ref):
             return f"{self.by.ref} would install {self.node.ref} again. Tear that down instead."
         return f"{self.by.ref} would put {self.node.ref} back. Remove it from Git first."
 
@@ -41,7 +42,7 @@ class Plan:
     @cached_property
     def holds(self) -> list[Hold]:
         """Every need that the delete breaks, those that refuse it first."""
-        return [*self.verdict.holds, *self.verdict.warnings, *self.verdict.overridden]
+        return holds_among([*self.verdict.blocking, *self.verdict.warnings, *self.verdict.overridden])
 
     @cached_property
     def may_miss_something(self) -> bool:
@@ -139,7 +140,7 @@ class Plan:
         chain: dict[Ref, Recreation] = {}
         while node.ref not in chain:
             by = ancestry.recreator(node)
-            if node.ref.kind == RELEASE:
+            if not is_api_object(node.ref):
                 by = next((one for one, _ in ancestry.cascade_parents(node) if not one.deleting), None)
             if by is None:
                 break

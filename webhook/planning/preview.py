@@ -1,9 +1,11 @@
 """What deleting an object would come to, told before any request is sent."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
+from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.graph.node import Node
-from webhook.graph.refs import RELEASE
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 from webhook.policy.holds import Hold
@@ -13,19 +15,19 @@ from webhook.policy.verdict import Delete, Outcome, Verdict, judge
 
 def as_not_started(root: Node) -> Node:
     """An object's deletion goes on by itself, but an unfinished uninstall has to be run again."""
-    return replace(root, deleted_at=0.0) if root.ref.kind == RELEASE and root.deleting else root
+    return replace(root, deleted_at=0.0) if root.deleting and not deployer_for(root.ref).retries else root
 
 
 def preview(view: View, root: Node) -> Verdict:
     """The webhook's verdict. It never sees a release go, so there it is the worst one on a member."""
     verdict = judge(view, Delete(as_not_started(root)), limit=None)
-    if root.ref.kind != RELEASE:
+    if is_api_object(root.ref):
         return verdict
     uninstalling = replace(root, deleted_at=1.0)
     view.graph.put(uninstalling)
     try:
         refused = _lasting(view, uninstalling, verdict.cascade, defer=True)
-        verdict.holds = refused or _lasting(view, uninstalling, verdict.cascade, defer=False)
+        verdict.blocking = refused or _lasting(view, uninstalling, verdict.cascade, defer=False)
     finally:
         view.graph.put(root)
     if verdict.holds:
@@ -38,7 +40,7 @@ def preview(view: View, root: Node) -> Verdict:
 def _lasting(view: View, release: Node, cascade: Cascade, *, defer: bool) -> list[Hold]:
     """Every workload's Pods hold their account for a moment, which is not worth a line."""
     holds = [
-        hold._replace(chain=(cascade.root, *hold.chain))
+        dataclasses.replace(hold, chain=(cascade.root, *hold.chain))
         for held in refused_members(view, release, defer=defer).values()
         for hold in held
         if not hold.need.relation.transient

@@ -1,8 +1,10 @@
 """Stopping a GitOps controller from putting back what a teardown deletes, as merge patches."""
 
 import json
-from typing import Any, NamedTuple
+from typing import Any
 
+from webhook.deployers.base import Suspension
+from webhook.deployers.lookup import deployer_for
 from webhook.graph.fields import Json, dig, text
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
@@ -14,37 +16,14 @@ SUSPENDED = "pruneguard.io/suspended"
 FORMAT_VERSION = 1
 
 
-class _Switch(NamedTuple):
-    fields: tuple[tuple[str, ...], ...]  # of `spec`: all that the two patches below change
-    off: Json
-    for_deletion: Json
-    ends_prune: bool = False  # `off` also ends the prune of a deletion that has begun
-
-
-_SWITCHES = {
-    # Deleting a suspended Kustomization prunes nothing, and one that is resumed applies at once. Flux
-    # checks dependencies before it applies but not before it prunes, so one that is never met closes the gap.
-    "Kustomization.kustomize.toolkit.fluxcd.io": _Switch(
-        (("suspend",), ("dependsOn",)),
-        {"suspend": True},
-        {"suspend": False, "dependsOn": [{"name": "pruneguard-teardown-in-progress"}]},
-        ends_prune=True,
-    ),
-    # An Application's deletion cascades whatever its sync policy.
-    "Application.argoproj.io": _Switch(
-        (("syncPolicy", "automated"),), {"syncPolicy": {"automated": None}}, {}
-    ),
-}
-
-
 def can_suspend(ref: Ref) -> bool:
-    return ref.kind in _SWITCHES
+    return deployer_for(ref).suspension is not None
 
 
-def end_prune_patch(ref: Ref) -> Json | None:
-    """Makes an object that is being deleted go without deleting anything more, if its kind allows that."""
-    switch = _SWITCHES.get(ref.kind)
-    return {"spec": switch.off} if switch and switch.ends_prune else None
+def _suspension(kind: str) -> Suspension:
+    suspension = deployer_for(Ref(kind, "", "")).suspension
+    assert suspension, "`can_suspend` comes first"
+    return suspension
 
 
 def _remembered(body: Json) -> Json | None:
@@ -60,7 +39,7 @@ def _original(kind: str, body: Json) -> Json:
     """Only the switch's own fields are taken from the annotation, which anyone may have written."""
     source = _remembered(body) or body.get("spec")
     spec: Json = {}
-    for *path, last in _SWITCHES[kind].fields:
+    for *path, last in _suspension(kind).fields:
         place = spec
         for step in path:
             place = place.setdefault(step, {})
@@ -71,12 +50,12 @@ def _original(kind: str, body: Json) -> Json:
 def suspend_patch(kind: str, body: Json) -> Json:
     """One write both suspends and remembers, so no interruption falls between the two."""
     record = json.dumps({"version": FORMAT_VERSION, "spec": _original(kind, body)})
-    return {"metadata": {"annotations": {SUSPENDED: record}}, "spec": _SWITCHES[kind].off}
+    return {"metadata": {"annotations": {SUSPENDED: record}}, "spec": _suspension(kind).suspend}
 
 
 def deletion_patch(kind: str) -> Json:
     """After it the object still applies nothing, but its deletion takes what it has applied."""
-    return {"spec": _SWITCHES[kind].for_deletion}
+    return {"spec": _suspension(kind).before_deletion}
 
 
 def undo_patch(kind: str, body: Json) -> Json:
@@ -99,7 +78,7 @@ class Unsuspended(Catalog):
         self.undo: dict[Ref, Json] = {}
 
     def node(self, kind: str, body: Json, kinds: Kinds) -> Node:
-        if kind not in _SWITCHES or _remembered(body) is None:
+        if not can_suspend(Ref(kind, "", "")) or _remembered(body) is None:
             return super().node(kind, body, kinds)
         patch = undo_patch(kind, body)
         node = super().node(kind, merged(body, patch), kinds)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.graph.node import Node, Until
-from webhook.graph.refs import NAMESPACE, RELEASE, Ref
+from webhook.graph.refs import NAMESPACE, Ref
 from webhook.needs.ancestry import waits_for_owner
 from webhook.needs.cascade import FOREGROUND, Cascade, contents, owned
 from webhook.needs.index import Needs, may_be_needed
@@ -47,11 +48,10 @@ class WaitForGraph:
 
     def _finishing(self, node: Node) -> Iterator[Node]:
         """What an object that is being deleted waits for."""
-        admitted_is_enough = node.ref.kind == RELEASE or any(
-            not inventory.pruning.waits_until_gone for inventory in node.inventories
-        )
+        waits_until_gone = deployer_for(node.ref).waits_until_gone(node)
         for child in contents(self._view, node):
-            if not (child.deleting and admitted_is_enough) or child.ref.kind == RELEASE:
+            # Whatever runs Helm waits for the end of the uninstall.
+            if waits_until_gone or not child.deleting or not is_api_object(child.ref):
                 yield child
         if FOREGROUND in node.finalizers:
             for child in owned(self._view, node):
@@ -75,10 +75,9 @@ class WaitForGraph:
         elif parent.ref.kind == NAMESPACE:
             # One denial stops the namespace controller for the rest of that kind.
             yield from (sibling for sibling in self._needed_siblings(node) if sibling.ref < node.ref)
-        for inventory in parent.inventories:
-            if waves := inventory.waves:
-                own = waves.get(node.ref, 0)
-                yield from (one for one in contents(self._view, parent) if waves.get(one.ref, 0) > own)
+        if any(inventory.waves for inventory in parent.inventories):
+            deployer, siblings = deployer_for(parent.ref), contents(self._view, parent)
+            yield from (one for one in siblings if deployer.deletes_first(parent, one.ref, node.ref))
 
     def _needed_siblings(self, node: Node) -> list[Node]:
         view, key = self._view, node.ref[:2]

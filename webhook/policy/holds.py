@@ -1,8 +1,9 @@
 """Which needs one delete would break, and how much each of them weighs."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
+from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.graph import refs
 from webhook.graph.modes import mode_of, opted_in
 from webhook.graph.names import Mode
@@ -11,19 +12,21 @@ from webhook.graph.refs import namespace_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Need, Needs, may_be_needed
 from webhook.policy.ended_needs import EndedNeeds
-from webhook.policy.overrides import Override, find_override
-from webhook.policy.warn_only import WarnOnlyCases, WarnReason
+from webhook.policy.findings import Finding
+from webhook.policy.overrides import find_override
+from webhook.policy.warn_only import WarnOnlyCases
 
 LARGE_CASCADE = 1000
+# A refusal is confirmed by live reads for this many dependents. Any one of them is enough to refuse.
+LEADING_DEPENDENTS = 5
 
 
-class Hold(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hold(Finding):
+    """The finding that a delete takes a provider from a dependent. Its `chain` ends in the provider."""
+
     need: Need
-    chain: tuple[Node, ...]  # from the object that is deleted to the provider
-    mode: Mode
     shares_deleted_namespace: bool  # a Namespace takes the dependent and the provider at once
-    warn_reason: WarnReason | None
-    override: Override | None
 
     @property
     def dependent(self) -> Node:
@@ -33,9 +36,9 @@ class Hold(NamedTuple):
     def provider(self) -> Node:
         return self.chain[-1]
 
-    @property
-    def blocks(self) -> bool:
-        return self.warn_reason is None and self.override is None
+
+def holds_among(findings: Iterable[Finding]) -> list[Hold]:
+    return [finding for finding in findings if isinstance(finding, Hold)]
 
 
 class Holds:
@@ -86,7 +89,15 @@ class Holds:
         )
         warn_reason = self._warn_only.of(need, chain, mode, shares_deleted_namespace=shares_deleted_namespace)
         override = find_override(self._view, self._ancestry, need, chain)
-        return Hold(need, chain, mode, shares_deleted_namespace, warn_reason, override)
+        return Hold(
+            chain=chain,
+            reason=need.reason,
+            mode=mode,
+            warn_reason=warn_reason,
+            override=override,
+            need=need,
+            shares_deleted_namespace=shares_deleted_namespace,
+        )
 
     def _finishes_first(self, dependent: Node, provider: Node) -> bool:
         """The dependent is going too, and the provider's own delete is still to come and can be held."""
@@ -102,7 +113,7 @@ class Holds:
         """A release is never uninstalled if its Namespace takes the record before the controller reads it."""
         home = self._root.ref
         return home.kind == refs.NAMESPACE and any(
-            node.ref.kind == refs.RELEASE and node.ref.namespace == home.name
+            not is_api_object(node.ref) and node.ref.namespace == home.name
             for node in self._cascade.path(dependent.ref)
         )
 
@@ -110,10 +121,7 @@ class Holds:
         holder = self._cascade.parents.get(provider.ref)
         if holder is None or holder is not self._cascade.parents.get(dependent.ref):
             return False
-        return any(
-            inventory.waves and inventory.waves.get(provider.ref, 0) > inventory.waves.get(dependent.ref, 0)
-            for inventory in holder.inventories
-        )
+        return deployer_for(holder.ref).deletes_first(holder, provider.ref, dependent.ref)
 
     def _mode(self, need: Need, provider: Node) -> Mode:
         graph, dependent = self._view.graph, need.dependent
@@ -136,10 +144,7 @@ def can_be_held(node: Node) -> bool:
     return not (node.deleting or node.hook or is_default or MOVED in node.tags)
 
 
-MAX_NAMED = 5
-
-
-def leading_holds(holds: list[Hold], limit: int = MAX_NAMED) -> list[Hold]:
+def leading_holds(holds: list[Hold], limit: int = LEADING_DEPENDENTS) -> list[Hold]:
     """One for each of the first few dependents."""
     first: dict[object, Hold] = {}
     for hold in holds:

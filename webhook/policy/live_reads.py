@@ -6,7 +6,7 @@ from typing import Self
 from webhook.graph.modes import mode_of, namespace_mode, opted_in
 from webhook.graph.node import Node
 from webhook.graph.records import Observation
-from webhook.graph.refs import CRD, NAMESPACE, RELEASE, ApiKind, Ref, namespace_ref
+from webhook.graph.refs import CRD, NAMESPACE, ApiKind, Ref, namespace_ref
 from webhook.graph.releases import release_ref
 from webhook.needs.view import View
 from webhook.needs.wholes import whole_of
@@ -104,7 +104,7 @@ def _add_possible_dependents(live_reads: LiveReads, verdict: Verdict) -> None:
         live_reads.scopes.add((cascade.root.facts.kind, ""))
     if not guarded or len(guarded) > MAX_NAMESPACES:
         return
-    kinds = catalog.dependent_kinds | catalog.root_kinds - {RELEASE}
+    kinds = catalog.dependent_kinds | catalog.root_kinds
     kinds |= {observation.kind for observation in graph.records.all(Observation)}
     kinds = {kind for kind in kinds if kind in graph.kinds and graph.kinds[kind].namespaced}
     live_reads.scopes.update((kind, name) for kind in kinds for name in guarded)

@@ -1,25 +1,25 @@
 """The verdict on one delete: a pure function of the graph and the request."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 
+from webhook.deployers.lookup import deletion_begun_by, deployer_for
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
-from webhook.graph.node import LinkType, Node, Until, Workload
-from webhook.graph.refs import JOB, POD, Ref
-from webhook.graph.releases import release_of
+from webhook.graph.node import LinkType, Node, Until
+from webhook.graph.refs import Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs, may_be_needed
 from webhook.needs.view import View
-from webhook.policy.holds import Hold, Holds
-from webhook.policy.rules import final_holds
-from webhook.policy.uninstall import attempt_has_failed, is_hook_need, refused_members, uninstall_by
-from webhook.policy.warn_only import WarnReason
+from webhook.policy.findings import Finding
+from webhook.policy.holds import Hold, Holds, holds_among
+from webhook.policy.rules import RULES, Case, Rule, findings_on
+from webhook.policy.uninstall import attempt_has_failed, refused_members
 from webhook.profiles.catalog import Catalog
-from webhook.profiles.core import account_named
 
-# Enough to word a denial. An operator can have tens of thousands of dependents.
-ENOUGH_HOLDS = 50
+# `judge` stops at this many findings of one sort. An operator can have tens of thousands of dependents.
+MAX_FINDINGS = 50
 
 
 class Outcome(StrEnum):
@@ -45,10 +45,10 @@ class Verdict:
     cascade: Cascade
     outcome: Outcome = Outcome.ALLOW
     audit: bool = False
-    holds: list[Hold] = field(default_factory=list)
-    warnings: list[Hold] = field(default_factory=list)  # broken needs that only warn
-    overridden: list[Hold] = field(default_factory=list)
-    partial: bool = False  # there are more holds than these
+    blocking: Sequence[Finding] = ()  # the findings that refuse the delete, the weightiest first
+    warnings: Sequence[Finding] = ()
+    overridden: Sequence[Finding] = ()
+    partial: bool = False  # there are more blocking findings than these
     uninstall: Node | None = None  # the release whose uninstall sent this delete
     for_retry: bool = False  # held only so that the pre-delete hooks can run again
 
@@ -57,13 +57,18 @@ class Verdict:
         return self.cascade.root
 
     @property
+    def holds(self) -> list[Hold]:
+        """The blocking findings that have a dependent."""
+        return holds_among(self.blocking)
+
+    @property
     def refuses(self) -> bool:
         return self.outcome in (Outcome.DENY, Outcome.DEFER)
 
     @property
     def is_brief_deferral(self) -> bool:
         """Nearly every uninstall has some. If it was needless, the leader deletes the object at once."""
-        return self.outcome is Outcome.DEFER and all(hold.need.relation.transient for hold in self.holds)
+        return self.outcome is Outcome.DEFER and _are_transient(self.holds)
 
 
 def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bool:
@@ -73,92 +78,92 @@ def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bo
     )
 
 
-def judge(view: View, delete: Delete, limit: int | None = ENOUGH_HOLDS) -> Verdict:
+def judge(
+    view: View, delete: Delete, limit: int | None = MAX_FINDINGS, rules: Sequence[Rule] = RULES
+) -> Verdict:
+    """Run the rules on a delete, and turn their findings into an outcome. `limit=None` keeps them all."""
     verdict = Verdict(Needs(view), Cascade(view, delete.root, orphan=delete.orphan))
-    _collect(verdict, delete, limit)
-    verdict.uninstall = release = uninstall_by(view, delete.root, delete.user)
-    if verdict.holds:
+    _sort_findings(verdict, findings_on(Case(verdict.needs, verdict.cascade, delete.user), rules), limit)
+    if verdict.blocking:
         verdict.outcome = Outcome.DENY
     elif verdict.warnings:
         verdict.outcome = Outcome.WARN
-    if release is not None:
-        _settle_uninstall(verdict, release, delete.may_defer)
-    for holds in (verdict.holds, verdict.warnings):
-        holds.sort(key=_prominence)
+    verdict.uninstall = deletion_begun_by(view.graph, delete.root, delete.user)
+    # Only a hold ends by itself, so only a hold can be waited out.
+    if verdict.uninstall and len(verdict.holds) == len(verdict.blocking):
+        _defer_or_deny(verdict, verdict.uninstall, delete.may_defer)
+    verdict.blocking = sorted(verdict.blocking, key=_prominence)
+    verdict.warnings = sorted(verdict.warnings, key=_prominence)
     return verdict
 
 
-def _collect(verdict: Verdict, delete: Delete, limit: int | None) -> None:
-    audited: list[Hold] = []
-    for hold in final_holds(verdict.needs, verdict.cascade):
-        if _waits_for_sender(verdict.needs, hold, delete.user):
-            hold = hold._replace(warn_reason=WarnReason.CYCLE)
-        if hold.override:
-            into = verdict.overridden
-        elif hold.warn_reason:
-            into = verdict.warnings
+def _sort_findings(verdict: Verdict, findings: Iterable[Finding], limit: int | None) -> None:
+    """Into those that block, warn or are overridden. Those in audit mode count only if none is enforced."""
+    enforced: list[Finding] = []
+    audited: list[Finding] = []
+    warnings: list[Finding] = []
+    overridden: list[Finding] = []
+    for finding in findings:
+        if finding.override:
+            into = overridden
+        elif finding.warn_reason:
+            into = warnings
         else:
-            into = verdict.holds if hold.mode is Mode.ENFORCE else audited
+            into = enforced if finding.mode is Mode.ENFORCE else audited
         if len(into) != limit:
-            into.append(hold)
-        elif into is verdict.holds:
+            into.append(finding)
+        elif into is enforced:
             break
-    if audited and not verdict.holds:
-        verdict.holds, verdict.audit = audited, True
-    verdict.partial = len(verdict.holds) == limit
+    verdict.blocking, verdict.warnings, verdict.overridden = enforced or audited, warnings, overridden
+    verdict.audit = bool(audited) and not enforced
+    verdict.partial = len(verdict.blocking) == limit
 
 
-def _waits_for_sender(needs: Needs, hold: Hold, user: str) -> bool:
-    """A clean-up hook cannot finish if it is refused its own account, or what its uninstall deletes later."""
-    release = release_of(needs.view.graph, hold.dependent)
-    comes_later = release is not None and release.deleting and not hold.dependent.deleting
-    return (hold.need.relation.transient or comes_later) and _is_running_hook(needs.view, user)
+def _defer_or_deny(verdict: Verdict, release: Node, may_defer: bool) -> None:
+    """For a delete that an uninstall has sent. It is deferred if the uninstall also ends all of its holds.
 
-
-def _is_running_hook(view: View, user: str) -> bool:
-    account = account_named(user)
-    return account is not None and any(
-        node.hook
-        and node.ref.kind in (JOB, POD)
-        and isinstance(node.facts, Workload)
-        and not node.facts.finished
-        for node in view.linked(LinkType.RUNS_AS, account)
-    )
-
-
-def _settle_uninstall(verdict: Verdict, release: Node, may_defer: bool) -> None:
-    view, root = verdict.needs.view, verdict.root
-    for_hooks = is_hook_need(view, release, root) and not (root.override or root.deleting)
-    if not verdict.holds and not for_hooks:
+    If the uninstall is going to fail, what its pre-delete hooks need is denied, so that it can be repeated.
+    """
+    view, root, holds = verdict.needs.view, verdict.root, verdict.holds
+    hook_needs = deployer_for(release.ref).hook_needs(view.graph, release)
+    for_hooks = root.ref in hook_needs and not (root.override or root.deleting)
+    if not holds and not for_hooks:
         return
-    if may_defer and not for_hooks and all(hold.need.relation.transient for hold in verdict.holds):
-        verdict.outcome = Outcome.DEFER  # these end by themselves, whatever else the uninstall does
+    if may_defer and not for_hooks and _are_transient(holds):
+        verdict.outcome = Outcome.DEFER
         return
     refused = refused_members(view, release, defer=may_defer)
-    if root.ref in refused and verdict.holds:
+    if root.ref in refused and holds:
         lasting = {hold.dependent.ref for hold in refused[root.ref]}
-        verdict.holds = [hold for hold in verdict.holds if hold.dependent.ref in lasting] or verdict.holds
+        verdict.blocking = [hold for hold in holds if hold.dependent.ref in lasting] or holds
         return
-    causes = [hold for holds in refused.values() for hold in holds]
+    causes = [hold for others in refused.values() for hold in others]
     enforced = [hold for hold in causes if hold.mode is Mode.ENFORCE]
     failed = attempt_has_failed(view, release)
     if for_hooks and (causes or failed):
         verdict.outcome, verdict.for_retry = Outcome.DENY, True
-        verdict.holds = (enforced or causes)[:ENOUGH_HOLDS]
+        verdict.blocking = (enforced or causes)[:MAX_FINDINGS]
         verdict.audit = not (enforced or failed)
-    elif verdict.holds and may_defer:
+    elif holds and may_defer:
         verdict.outcome = Outcome.DEFER
 
 
-def _prominence(hold: Hold) -> tuple[bool, bool, int, int, Ref]:
+def _are_transient(holds: list[Hold]) -> bool:
+    """Whether the holds are all for stopping Pods and running hooks, which end with nothing more deleted."""
+    return all(hold.need.relation.transient for hold in holds)
+
+
+def _prominence(finding: Finding) -> tuple[bool, bool, int, int, Ref]:
     """A Cluster says more than its infrastructure object, and a profile lists its weightiest need first."""
-    relation, dependent = hold.need.relation, hold.dependent
+    if not isinstance(finding, Hold):
+        return False, False, 0, 0, finding.chain[-1].ref
+    relation, dependent = finding.need.relation, finding.dependent
     relations = [link.relation for link in dependent.links if link.relation.link_type is LinkType.NEEDS]
     rank = relations.index(relation) if relation in relations else 0
     return (
         relation.transient,
         relation.until is not Until.PARTS_GONE,
-        len(hold.need.edges),
+        len(finding.need.edges),
         rank,
         dependent.ref,
     )

@@ -2,11 +2,11 @@
 
 from enum import StrEnum
 
+from webhook.deployers.lookup import deployer_for, roots_of
 from webhook.graph.modes import namespace_mode
 from webhook.graph.names import Mode
 from webhook.graph.node import PAUSED, LinkType, Node
 from webhook.graph.refs import Ref
-from webhook.graph.releases import release_of, status_of
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Need, Needs
 from webhook.policy.ended_needs import EndedNeeds
@@ -56,9 +56,9 @@ class WarnOnlyCases:
 
     def _is_being_changed(self, provider: Node) -> bool:
         """An upgrade fails on a denial, and a GitOps controller forgets the object or puts it back."""
-        release = release_of(self._view.graph, provider)
-        upgrading = release is not None and status_of(release) in ("pending-upgrade", "pending-rollback")
-        return upgrading or any(not holder.deleting for holder in self._ancestry.listed_by(provider))
+        graph = self._view.graph
+        roots = self._view.present(roots_of(graph, provider))
+        return any(deployer_for(root.ref).is_changing(graph, root) for root in roots)
 
     def _is_teardown(self, chain: tuple[Node, ...]) -> bool:
         roots = self._view.catalog.root_kinds
@@ -84,8 +84,7 @@ class WarnOnlyCases:
 
     def _has_clean_up_hook(self, chain: tuple[Node, ...]) -> bool:
         """A release's pre-delete hook may remove the dependent, and runs only if this delete is admitted."""
-        manifests = (self._view.graph.release_contents.get(node.ref) for node in chain[1:])
-        return any(manifest and manifest.cleans_up for manifest in manifests)
+        return any(deployer_for(node.ref).has_cleanup_hook(self._view.graph, node) for node in chain[1:])
 
     def _is_pruned_with(self, dependent: Node, provider: Node) -> bool:
         """Flux prunes in the order of kinds, so the provider's owner can come just before the dependent."""

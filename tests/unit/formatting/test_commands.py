@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.world import CLUSTER, World
-from webhook.formatting.commands import delete_command
+from webhook.deployers.lookup import delete_command
 from webhook.formatting.text import printable
 from webhook.graph.refs import CLUSTER_ROLE, Ref
 

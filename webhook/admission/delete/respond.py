@@ -17,7 +17,7 @@ from webhook.graph.records import CascadeOverride, Refusal, Stored
 from webhook.graph.refs import NAMESPACE
 from webhook.messages.verdicts import explain
 from webhook.needs.view import View
-from webhook.policy.holds import leading_holds
+from webhook.policy.holds import holds_among, leading_holds
 from webhook.policy.live_reads import LiveReads, live_reads_for
 from webhook.policy.uninstall import refused_members
 from webhook.policy.verdict import Delete, Outcome, Verdict, judge, needed_in
@@ -167,7 +167,7 @@ def _report(
     context: Context, request: Request, verdict: Verdict, outcome: str, reason: str, message: str
 ) -> None:
     root = verdict.root
-    holds = verdict.holds or verdict.overridden or verdict.warnings
+    holds = holds_among(verdict.blocking or verdict.overridden or verdict.warnings)
     log(
         "verdict",
         verdict=outcome,

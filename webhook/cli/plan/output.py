@@ -10,7 +10,7 @@ from webhook.cli.own_profiles import load_catalog
 from webhook.cli.plan.text import show_plan
 from webhook.cli.snapshot import Snapshot, connect, locate, not_found
 from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json
-from webhook.formatting.commands import delete_command
+from webhook.deployers.lookup import delete_command
 from webhook.formatting.text import printable, tally
 from webhook.graph.fields import Json
 from webhook.graph.refs import Ref
@@ -85,7 +85,7 @@ def _need_json(hold: Hold) -> Json:
     return {
         "dependent": ref_json(hold.dependent.ref),
         "provider": ref_json(hold.provider.ref),
-        "reason": f"{hold.need.relation.reason} {hold.need.edges[0].finalizer}".strip(),
+        "reason": hold.reason,
         "path": refs_json(node.ref for node in hold.chain),
         "allowedBecause": "overridden" if hold.override else hold.warn_reason,
     }

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from webhook.cli.terminal import MAX_LINES, Piece, Terminal
+from webhook.deployers.lookup import deployer_for
 from webhook.formatting.text import counted, listing, tally
 from webhook.graph.fields import Json
-from webhook.graph.refs import RELEASE, Ref
+from webhook.graph.refs import Ref
 from webhook.messages.plans import steps_by_hand
 from webhook.messages.verdicts import WHY_ALLOWED, cause, describe
 from webhook.messages.way_on import owner_note
@@ -29,7 +30,7 @@ _VERDICTS = {
 def show_plan(terminal: Terminal, plan: Plan, unread: Sequence[Json]) -> None:
     verdict, ref = plan.verdict, plan.root.ref
     others = counted(len(verdict.cascade.nodes) - 1, "other object")
-    terminal.say((f"{'Uninstalling' if ref.kind == RELEASE else 'Deleting'} {ref} takes {others}:", "bold"))
+    terminal.say((f"{deployer_for(ref).words.deleting} {ref} takes {others}:", "bold"))
     marks: dict[Ref, Piece] = {hold.provider.ref: ("  (needed)", "red") for hold in plan.holds}
     marks |= {hold.dependent.ref: ("  (at risk)", "yellow") for hold in plan.holds}
     terminal.say(f"  {ref}", marks.get(ref, ""))
@@ -109,7 +110,7 @@ def _show_step(terminal: Terminal, plan: Plan, step: Step, prefix: str) -> None:
     if node.deleting:
         words = f"Wait for {node.ref}, which is being deleted already"
     else:
-        words = f"{'Uninstall' if node.ref.kind == RELEASE else 'Delete'} {node.ref}"
+        words = f"{deployer_for(node.ref).words.delete} {node.ref}"
     if step.stop:
         words = f"Scale {listing([one.ref for one in step.stop])} to zero, or it would undo this: {words}"
     if others := [one.ref for one in step.dependents if one.ref != node.ref]:

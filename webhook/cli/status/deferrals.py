@@ -7,7 +7,8 @@ from webhook.cleanup.checks import objection
 from webhook.cleanup.removal import Removal, Status
 from webhook.cleanup.reports import YOURS_TO_DELETE
 from webhook.cli.snapshot import Snapshot
-from webhook.formatting.commands import delete_command, pruneguard_command
+from webhook.deployers.lookup import delete_command
+from webhook.formatting.commands import pruneguard_command
 from webhook.graph.records import Cancellation, Deferral
 from webhook.graph.refs import Ref
 from webhook.planning.preview import preview

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
 from webhook.cli.snapshot import Snapshot
-from webhook.formatting.commands import delete_command, merge_patch, pruneguard_command
+from webhook.deployers.lookup import delete_command
+from webhook.formatting.commands import merge_patch, pruneguard_command
 from webhook.formatting.text import listing
 from webhook.graph.fields import Json
 from webhook.graph.node import Node

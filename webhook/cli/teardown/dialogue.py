@@ -16,9 +16,9 @@ from webhook.cli.plan.text import show_plan
 from webhook.cli.targets import resolve, split_target
 from webhook.cli.teardown.run import Teardown
 from webhook.cli.terminal import Terminal
+from webhook.deployers.lookup import is_api_object
 from webhook.formatting.commands import merge_patch, shell_word, target_word
 from webhook.formatting.text import printable
-from webhook.graph.refs import RELEASE
 from webhook.messages.plans import steps_by_hand
 from webhook.planning.plan import Plan
 from webhook.planning.suspension import Unsuspended
@@ -89,7 +89,7 @@ def tear_down(source: Source, words: Sequence[str], consent: Consent, *, timeout
         fail("nothing was deleted: first do what the plan leaves to be done by hand", FINDING)
     if plan.obstacles:
         fail(f"nothing was deleted: {plan.obstacles[0].advice}", FINDING)
-    if plan.root.ref.kind == RELEASE and not shutil.which("helm"):
+    if not is_api_object(plan.root.ref) and not shutil.which("helm"):
         fail("a release is uninstalled with your own helm, and there is none on PATH", BAD_INPUT)
     host = snapshot.cache.api.credentials.host
     _get_consent(plan, consent, host)

@@ -14,9 +14,10 @@ from webhook.cli.terminal import Terminal
 from webhook.cluster.access import may
 from webhook.cluster.api import Api
 from webhook.cluster.errors import ApiError
+from webhook.deployers.lookup import is_api_object
 from webhook.graph.fields import Json, text
 from webhook.graph.node import Node
-from webhook.graph.refs import RELEASE, Ref
+from webhook.graph.refs import Ref
 from webhook.messages.plans import steps_by_hand
 from webhook.messages.way_on import pods_of
 from webhook.needs.cascade import Cascade
@@ -62,7 +63,7 @@ class Teardown:
         wanted = [("patch", node.ref) for node in self._confirmed.suspensions]
         wanted += [("patch", node.ref) for step in self._confirmed.steps for node in step.stop]
         wanted += [("delete", step.node.ref) for step in self._confirmed.steps if not step.node.deleting]
-        for verb, ref in (pair for pair in wanted if pair[1].kind != RELEASE):
+        for verb, ref in (pair for pair in wanted if is_api_object(pair[1])):
             if not await may(self._api, verb, self._kinds[ref.kind], ref):
                 raise BadInput(f"nothing was deleted: you may not {verb} {ref}")
 
@@ -116,7 +117,7 @@ class Teardown:
         going = [taken[one] for one in self.suspended if one in taken]
         for holder in going:
             await self._patch(holder, deletion_patch(holder.ref.kind))
-        if ref.kind == RELEASE:
+        if not is_api_object(ref):
             self._terminal.say(f"Uninstalling {ref}")
             await uninstall(self._source, self._host, ref, self._terminal, self._deadline)
         elif not node.deleting:
@@ -131,7 +132,7 @@ class Teardown:
             del self.suspended[holder.ref]
 
     async def _wait(self, nodes: Iterable[Node]) -> None:
-        awaited = [node for node in nodes if node.ref.kind != RELEASE]
+        awaited = [node for node in nodes if is_api_object(node.ref)]
         back = await wait_until_gone(self._api, self._kinds, awaited, self._terminal, self._deadline)
         for step in self._confirmed.steps:
             if step.node.ref in back:

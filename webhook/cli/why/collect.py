@@ -10,6 +10,7 @@ from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect, locate, not_found
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import examine_live
+from webhook.deployers.lookup import deployer_for, stored_kind
 from webhook.diagnosis.causes import arranged, diagnose, suspects
 from webhook.diagnosis.holds import held_deletes
 from webhook.diagnosis.releases import leftover_causes, uninstall_causes, with_way_back
@@ -58,7 +59,7 @@ async def inquire(source: Source, words: Sequence[str]) -> Diagnosis:
         causes = with_way_back(view, ref, arranged(causes))
     if root is None and not causes:
         raise not_found(ref)
-    going = "uninstalling" if ref.kind == refs.RELEASE else "terminating"
+    going = deployer_for(ref).words.state
     state = "gone" if root is None else going if root.deleting else "live"
     return Diagnosis(ref, state, causes, symptoms.reported, snapshot.partial())
 
@@ -85,7 +86,7 @@ def _remnants(snapshot: Snapshot, ref: Ref) -> list[Node]:
 async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
     graph, api, view = snapshot.graph, snapshot.cache.api, snapshot.view()
     symptoms = Symptoms(guarded=bool(snapshot.guarded), listed_in=snapshot.listed_in)
-    nodes = [node for node in nodes if node.ref.kind not in (refs.RELEASE, refs.SECRET)]
+    nodes = [node for node in nodes if stored_kind(node.ref) != refs.SECRET]
     stuck = [node for node in nodes if node.deleting]
     by_kind: dict[str, list[Node]] = {}
     for node in (*stuck, *(one for one in nodes if PAUSED in one.tags and not one.deleting)):

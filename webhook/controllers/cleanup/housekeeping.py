@@ -3,12 +3,13 @@
 import logging
 from functools import partial
 
+from webhook.deployers.lookup import deployer_for, stored_kind
 from webhook.formatting.commands import pruneguard_command
 from webhook.formatting.text import printable
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.records import Cancellation, CascadeOverride, Observation, Refusal
-from webhook.graph.refs import RELEASE, SECRET, Ref
+from webhook.graph.refs import Ref
 from webhook.planning.forgotten_prunes import forgotten_by
 from webhook.runtime.context import Context
 from webhook.runtime.loop import on_change
@@ -75,7 +76,7 @@ def _has_gone(graph: Graph, ref: Ref, uid: str = "") -> bool:
     """An object of a kind that cannot be listed is missing from the graph, but has not gone."""
     node = graph.get(ref)
     if node is None:
-        return (SECRET if ref.kind == RELEASE else ref.kind) not in graph.unread
+        return stored_kind(ref) not in graph.unread
     return uid not in ("", node.uid)
 
 
@@ -83,7 +84,7 @@ def _is_past(context: Context, refusal: Refusal) -> bool:
     graph, source = context.graph, context.graph.get(refusal.source)
     if source is None:
         return _has_gone(graph, refusal.source)
-    if refusal.source.kind == RELEASE:
+    if not deployer_for(refusal.source).retries:
         return source.version > refusal.attempt
     is_old = context.clock() - refusal.at > context.settings.defer_limit_seconds
     return is_old and refusal.target.kind not in graph.unread

@@ -1,0 +1,140 @@
+"""The interface of a deployer: what it deletes, in which order, and what it does after a denial."""
+
+from collections.abc import Iterable
+from typing import ClassVar, NamedTuple
+
+from webhook.formatting.commands import Repair, kubectl
+from webhook.graph.fields import Json
+from webhook.graph.graph import Graph
+from webhook.graph.node import Inventory, LinkType, Node
+from webhook.graph.refs import Ref
+
+IF_MISTAKE = "If this is a mistake,"
+
+
+class Words(NamedTuple):
+    """How reports speak of deleting a root."""
+
+    delete: str = "Delete"
+    deleting: str = "Deleting"
+    state: str = "terminating"
+
+
+class Suspension(NamedTuple):
+    """Merge patches for a root's `spec`, so that its deployer does not put back what a teardown deletes."""
+
+    fields: tuple[tuple[str, ...], ...]  # all the fields that the two patches change
+    suspend: Json
+    before_deletion: Json  # after it the root still applies nothing, but its deletion takes what it applied
+
+
+class Deployer:
+    """The behaviour of one program, such as Flux. A `root` is one of its objects, such as a Kustomization.
+
+    This class answers from the inventories that a profile's `cascades` rule has put on the root's node, so it
+    also serves every kind that has no subclass. A subclass adds what a profile cannot express.
+    """
+
+    kinds: ClassVar[tuple[str, ...]] = ()
+    words: ClassVar[Words] = Words()
+    # The kind of API object from which a root is derived, if the root is no API object itself.
+    stored_as: ClassVar[str] = ""
+    # Whether a root's deletion sends a denied delete again and again, with nobody's help.
+    retries: ClassVar[bool] = True
+    suspension: ClassVar[Suspension | None] = None
+
+    # What it deletes.
+
+    def contents(self, graph: Graph, root: Node) -> list[Node]:
+        """The objects that the deployer deletes when the root is deleted."""
+        return [
+            node
+            for inventory in root.inventories
+            if inventory.takes
+            for node in graph.find(inventory.refs)
+            if prunes(root, inventory, node)
+        ]
+
+    def deletes(self, graph: Graph, root: Node, node: Node) -> bool:
+        """Whether a root that lists or claims the object has it among its `contents`."""
+        inventories = root.inventories
+        return any(
+            inventory.takes
+            and prunes(root, inventory, node)
+            and (len(inventories) == 1 or node.ref in inventory.refs)
+            for inventory in inventories
+        )
+
+    def listed(self, graph: Graph, root: Node) -> Iterable[Ref]:
+        """What the root itself says that its deletion takes. Those objects need not be in the graph."""
+        return (ref for inventory in root.inventories if inventory.takes for ref in inventory.refs)
+
+    def deletes_unchecked(self, graph: Graph, root: Node) -> Iterable[Ref]:
+        """What the deployer deletes with the root even if another has taken it over since."""
+        return ()
+
+    def claimed_root(self, graph: Graph, node: Node) -> Node | None:
+        """The root that an object's own metadata names, for a deployer whose roots have no inventory."""
+        return None
+
+    def confirms(self, graph: Graph, root: Node, node: Node) -> bool:
+        """Whether the root agrees that the object is its own. An inventory does; an annotation may not."""
+        return True
+
+    # In which order.
+
+    def deletes_first(self, root: Node, earlier: Ref, later: Ref) -> bool:
+        """Whether the deployer waits for `earlier` to go before it deletes `later`, as between sync waves."""
+        return any(
+            inventory.waves and inventory.waves.get(earlier, 0) > inventory.waves.get(later, 0)
+            for inventory in root.inventories
+        )
+
+    def waits_until_gone(self, root: Node) -> bool:
+        """Whether the root stays until its contents have gone, not only until their deletes are admitted."""
+        return all(inventory.pruning.waits_until_gone for inventory in root.inventories)
+
+    def has_cleanup_hook(self, graph: Graph, root: Node) -> bool:
+        """Whether a hook runs before the deletes, and so may remove a dependent first."""
+        return False
+
+    def hook_needs(self, graph: Graph, root: Node) -> frozenset[Ref]:
+        """Those of the root's contents without which such a hook cannot run."""
+        return frozenset()
+
+    # After a denial.
+
+    def can_be_ordered(self, root: Node) -> bool:
+        """Whether `teardown: ordered` works on the root, because each held delete is sent again."""
+        return any(inventory.takes and inventory.pruning.orderable for inventory in root.inventories)
+
+    def deletion_begun_by(self, graph: Graph, node: Node, user: str) -> Node | None:
+        """The root for whose deletion this user deletes the object, if that delete is never sent again."""
+        return None
+
+    def is_changing(self, graph: Graph, root: Node) -> bool:
+        """Whether a delete of one of the root's objects may be part of an update, and not of a teardown."""
+        return not root.deleting
+
+    # Advice.
+
+    def delete_command(self, graph: Graph, root: Ref) -> str:
+        return kubectl(graph, "delete", root)
+
+    def undo_deletion(self, graph: Graph, root: Node) -> Repair:
+        """How to get back once the root's deletion has begun."""
+        return Repair(
+            f"{IF_MISTAKE} put {root.ref} back once it has gone: its deletion cannot be called off."
+        )
+
+    def undo_change(self, graph: Graph, root: Node) -> Repair | None:
+        """How to get back from an update that deletes one of the root's objects, if one can be under way."""
+        return Repair("If a commit removed it by mistake, revert that commit.")
+
+
+def prunes(root: Node, inventory: Inventory, node: Node) -> bool:
+    """Whether the root's deployer would delete an object that the inventory lists."""
+    pruning = inventory.pruning
+    if pruning.skip_tag in node.tags or node.ref.kind in pruning.skip_kinds:
+        return False
+    return not pruning.tracked or root.ref in node.targets(LinkType.TRACKED_BY)

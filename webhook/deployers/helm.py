@@ -1,0 +1,108 @@
+"""Helm. Its roots are releases, which the graph derives from their Secrets. It never repeats a delete."""
+
+from collections.abc import Iterable
+
+from webhook.deployers.base import IF_MISTAKE, Deployer, Words
+from webhook.formatting.commands import Repair, helm
+from webhook.graph.graph import Graph
+from webhook.graph.node import LinkType, Node, Revision
+from webhook.graph.records import ReleaseContents, Uninstall
+from webhook.graph.refs import RELEASE, SECRET, Ref
+from webhook.graph.releases import annotated, release_of, status_of
+
+_NOT_READ = ReleaseContents("", frozenset(), frozenset())
+
+
+class Releases(Deployer):
+    kinds = (RELEASE,)
+    words = Words("Uninstall", "Uninstalling", "uninstalling")
+    stored_as = SECRET
+    retries = False
+
+    def contents(self, graph: Graph, root: Node) -> list[Node]:
+        return [node for node in annotated(graph, root.ref) if self.deletes(graph, root, node)]
+
+    def deletes(self, graph: Graph, root: Node, node: Node) -> bool:
+        # Helm goes by its release record alone, so `keep` on the live object does not stop it.
+        if (recorded := _recorded(graph, root)) is not _NOT_READ:
+            return node.ref in recorded.members
+        if node.keep or node.hook:
+            return False
+        # Controllers copy annotations to what they create, as a Deployment does to its ReplicaSets.
+        return not any(owner.release == node.release for owner in graph.owners(node))
+
+    def listed(self, graph: Graph, root: Node) -> Iterable[Ref]:
+        return sorted(_recorded(graph, root).members)
+
+    def deletes_unchecked(self, graph: Graph, root: Node) -> Iterable[Ref]:
+        """Helm 3 deletes all that its release record lists, without looking at who owns it now."""
+        return self.listed(graph, root)
+
+    def claimed_root(self, graph: Graph, node: Node) -> Node | None:
+        return release_of(graph, node)
+
+    def confirms(self, graph: Graph, root: Node, node: Node) -> bool:
+        """Only once the release record has been read: anyone can write Helm's annotations."""
+        return node.ref in _recorded(graph, root).members
+
+    def waits_until_gone(self, root: Node) -> bool:
+        return False
+
+    def has_cleanup_hook(self, graph: Graph, root: Node) -> bool:
+        return _recorded(graph, root).cleans_up
+
+    def hook_needs(self, graph: Graph, root: Node) -> frozenset[Ref]:
+        return _recorded(graph, root).hook_needs
+
+    def deletion_begun_by(self, graph: Graph, node: Node, user: str) -> Node | None:
+        """The release, if this user has set it `uninstalling` and its uninstall deletes the object."""
+        release = release_of(graph, node)
+        if release is None or not release.deleting or not self.deletes(graph, release, node):
+            return None
+        begun = graph.records.get(Uninstall, release.uid)
+        return release if begun and begun.user == user and not _is_kubernetes_controller(user) else None
+
+    def is_changing(self, graph: Graph, root: Node) -> bool:
+        return status_of(root) in ("pending-upgrade", "pending-rollback")
+
+    def delete_command(self, graph: Graph, root: Ref) -> str:
+        return helm(root, "uninstall")
+
+    def undo_deletion(self, graph: Graph, root: Node) -> Repair:
+        """Helm refuses to upgrade a release that is `uninstalling`, but rolls it back."""
+        if installers := graph.find(graph.listed_by.get(root.ref)):
+            installer = installers[0].ref
+            return Repair(
+                f"{IF_MISTAKE} revert the change to {installer}, or apply it again once it has gone."
+            )
+        # With no number, Helm would go to the revision before this one.
+        number = root.facts.number if isinstance(root.facts, Revision) else 0
+        return Repair(
+            "If the uninstall is a mistake, roll back once Helm has ended. "
+            "That restores objects, but no data.",
+            (f"{helm(root.ref, 'rollback')} {number}",),
+        )
+
+    def undo_change(self, graph: Graph, root: Node) -> Repair | None:
+        if status_of(root) != "pending-upgrade":
+            return None
+        revisions = [secret.facts for secret in graph.linked(LinkType.RECORDS, root.ref)]
+        deployed = [one.number for one in revisions if isinstance(one, Revision) and one.status == "deployed"]
+        if graph.listed_by.get(root.ref) or not deployed:
+            return Repair(f"{IF_MISTAKE} revert the change that removed it from {root.ref}.")
+        command = f"{helm(root.ref, 'rollback')} {max(deployed)}"
+        return Repair("If the upgrade is a mistake, roll back once Helm has ended.", (command,))
+
+
+def _recorded(graph: Graph, release: Node) -> ReleaseContents:
+    """What the release's newest record says. That is read only when a verdict turns on it."""
+    contents = graph.release_contents.get(release.ref)
+    return contents if contents is not None and contents.uid == release.uid else _NOT_READ
+
+
+def _is_kubernetes_controller(user: str) -> bool:
+    """These retry a denial anyway, and would remember a deferral's 404 as "this kind cannot be deleted"."""
+    account = user.removeprefix("system:serviceaccount:kube-system:")
+    if account != user:
+        return account.endswith(("-controller", "-collector"))
+    return user.startswith(("system:kube-", "system:node:"))

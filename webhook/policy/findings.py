@@ -1,0 +1,23 @@
+"""What a rule finds wrong with a delete."""
+
+from dataclasses import dataclass
+
+from webhook.graph.names import Mode
+from webhook.graph.node import Node
+from webhook.policy.overrides import Override
+from webhook.policy.warn_only import WarnReason
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """One reason to refuse a delete, or to warn of it. It need not have a dependent, as a `Hold` has."""
+
+    chain: tuple[Node, ...]  # from the root of the delete down to the object that the finding is about
+    reason: str  # completes "... that object, which"
+    mode: Mode  # the mode that decides between refusing and only reporting
+    warn_reason: WarnReason | None = None  # set if the finding only warns
+    override: Override | None = None  # set if an `allow-delete` annotation lets the delete through
+
+    @property
+    def blocks(self) -> bool:
+        return self.warn_reason is None and self.override is None
