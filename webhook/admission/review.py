@@ -1,6 +1,8 @@
 """An admission request, and the answer to it."""
 
-from typing import Any, Literal, TypeVar
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any, Self, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -9,7 +11,6 @@ from webhook.graph.fields import Json
 from webhook.graph.records import Identity
 from webhook.graph.refs import JOB, NAMESPACE, Ref, group_kind
 
-Outcome = Literal["allow", "warn", "deny", "defer", "audit", "override", "patch", "unjudged"]
 T = TypeVar("T")
 _NULL = Raw(b"null")
 # Through the API, these orphan what they own unless told otherwise.
@@ -98,13 +99,49 @@ def decode_object(raw: Raw) -> Json:
     return body
 
 
+class ReviewOutcome(StrEnum):
+    """How a review ended. These are the values of the label `verdict` in `pruneguard_reviews_total`."""
+
+    ALLOW = "allow"
+    WARN = "warn"  # allowed, with warnings
+    DENY = "deny"
+    DEFER = "defer"  # denied as "not found"; the leader deletes the object later
+    AUDIT = "audit"  # allowed unchanged, with a report of what enforce mode would have done
+    OVERRIDE = "override"  # allowed because of an `allow-delete` annotation
+    PATCH = "patch"  # allowed, with changes to the object
+    UNJUDGED = "unjudged"  # answered without a verdict
+
+
 class Response(Struct, frozen=True, gc=False):
-    outcome: Outcome = "allow"
+    """pruneguard's answer to a review. `server.codec` turns it into an AdmissionResponse."""
+
+    outcome: ReviewOutcome = ReviewOutcome.ALLOW
     refusal: str = ""  # if set, the request is denied with this message
-    code: int = 403
-    warnings: tuple[str, ...] = ()  # any length: the server wraps them
-    audit: dict[str, str] | None = None
+    code: int = 403  # the HTTP status that the client gets with a refusal
+    warnings: tuple[str, ...] = ()  # of any length: the server wraps them
+    audit: dict[str, str] | None = None  # annotations for the API server's audit log
     patch: list[dict[str, Any]] | None = None  # JSON Patch
+
+    @classmethod
+    def allowed(cls, warnings: Sequence[str] = ()) -> Self:
+        return cls(ReviewOutcome.WARN if warnings else ReviewOutcome.ALLOW, warnings=tuple(warnings))
+
+    @classmethod
+    def patched(cls, patch: list[dict[str, Any]], warnings: Sequence[str] = ()) -> Self:
+        return cls(ReviewOutcome.PATCH, warnings=tuple(warnings), patch=patch)
+
+    @classmethod
+    def audited(cls, annotations: dict[str, str], warnings: Sequence[str]) -> Self:
+        return cls(ReviewOutcome.AUDIT, warnings=tuple(warnings), audit=annotations)
+
+    @classmethod
+    def denied(cls, message: str, warnings: Sequence[str] = ()) -> Self:
+        return cls(ReviewOutcome.DENY, refusal=message, warnings=tuple(warnings))
+
+    @classmethod
+    def deferred(cls, message: str, warnings: Sequence[str]) -> Self:
+        """A denial with status 404: Helm takes "not found" for a finished delete, and goes on."""
+        return cls(ReviewOutcome.DEFER, refusal=message, code=404, warnings=tuple(warnings))
 
 
 ALLOW = Response()

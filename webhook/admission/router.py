@@ -5,11 +5,11 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from webhook.admission.delete.respond import by_failure_policy, unjudged
 from webhook.admission.delete.review import is_harmless, review_delete
 from webhook.admission.finalizers import FinalizerObserver
 from webhook.admission.helm.hooks import review_hook
 from webhook.admission.review import ALLOW, Malformed, Request, Response
+from webhook.admission.unjudged import UnjudgedCause, by_failure_policy, unjudged
 from webhook.cluster.errors import ClusterError
 from webhook.needs.view import OverBudget
 from webhook.runtime.context import Context
@@ -30,7 +30,7 @@ class Router:
         """Never raises, and always answers within the review's time."""
         context = self._context
         if not context.ready:
-            return unjudged("not-ready", "it is still reading the cluster")
+            return unjudged(UnjudgedCause.NOT_READY, "it is still reading the cluster")
         try:
             if webhook == DELETE:
                 if request.operation != "DELETE" or is_harmless(context, request):
@@ -39,14 +39,17 @@ class Router:
             async with asyncio.timeout(context.settings.review_seconds):
                 return await self._reviews[webhook](request)
         except Malformed as error:
-            return unjudged("malformed", str(error))
+            return unjudged(UnjudgedCause.MALFORMED, str(error))
         except (OverBudget, TimeoutError):
-            cause, why = "timeout", "it is too large, or the API server too slow, to judge in time"
+            cause, why = (
+                UnjudgedCause.TIMEOUT,
+                "it is too large, or the API server too slow, to judge in time",
+            )
         except ClusterError as error:
             log("read-failed", logging.WARNING, cause=str(error))
-            cause, why = "api-error", "the API server did not confirm what it rests on"
+            cause, why = UnjudgedCause.API_ERROR, "the API server did not confirm what it rests on"
         except Exception as error:
             log_failure("review-failed", error, webhook=webhook)
-            return unjudged("internal-error", "an internal error, which is in its log")
+            return unjudged(UnjudgedCause.INTERNAL_ERROR, "an internal error, which is in its log")
         log("unjudged", logging.WARNING, webhook=webhook, cause=cause, object=str(request.ref(request.name)))
         return by_failure_policy(context, request, cause, why) if webhook == DELETE else unjudged(cause, why)

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from time import perf_counter
-from typing import get_args
 
 from fastapi import FastAPI, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.types import Receive, Scope, Send
 
-from webhook.admission.review import Outcome
+from webhook.admission.review import ReviewOutcome
 from webhook.admission.router import DELETE, WEBHOOKS, Router
 from webhook.controllers.certs.path_secret import PathSecret
 from webhook.server.codec import NotAReview, decode_review, encode_answer
@@ -39,7 +38,7 @@ class App:
         self._counts = {
             (name, outcome): metrics.REVIEWS.labels(name, outcome)
             for name in WEBHOOKS
-            for outcome in get_args(Outcome)
+            for outcome in ReviewOutcome
         }
         self._others = _status_routes(lambda: is_ready() and not self.draining)
 

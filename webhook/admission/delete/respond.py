@@ -4,17 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from webhook.admission.review import ALLOW, Request, Response
+from webhook.admission.review import ALLOW, Request, Response, ReviewOutcome
 from webhook.cleanup.checks import switched_off
 from webhook.cleanup.deferrals import deferral_for
 from webhook.cleanup.reports import left_to_user
 from webhook.controllers.registration.webhooks import TIMEOUT_SECONDS
 from webhook.formatting.text import printable
-from webhook.graph.modes import mode_of
-from webhook.graph.names import ALLOW_DELETE, Mode
+from webhook.graph.names import ALLOW_DELETE
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import CascadeOverride, Refusal, Stored
-from webhook.graph.refs import NAMESPACE
 from webhook.messages.verdicts import explain
 from webhook.needs.view import View
 from webhook.policy.holds import holds_among, leading_holds
@@ -23,14 +21,12 @@ from webhook.policy.uninstall import refused_members
 from webhook.policy.verdict import Delete, Outcome, Verdict, judge, needed_in
 from webhook.runtime.background import succeeds_by
 from webhook.runtime.context import Context
-from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
 MAX_COVERED = 5000  # a ConfigMap holds 1 MiB
 MAX_LISTED = 20
 # A deferral is worth waiting for until just before the API server gives up on the webhook.
 LAST_ANSWER_SECONDS = TIMEOUT_SECONDS - 0.5
-_NOT_FOUND = 404
 
 
 class Assessment(NamedTuple):
@@ -66,25 +62,6 @@ def _held_with(view: View, verdict: Verdict) -> list[str]:
     return [printable(f"  These would be held too: {', '.join(others)}.")] if others else []
 
 
-def unjudged(cause: str, why: str) -> Response:
-    metrics.UNJUDGED.labels(cause).inc()
-    return Response("unjudged", warnings=(f"pruneguard let this through unchecked: {why}",))
-
-
-def by_failure_policy(context: Context, request: Request, cause: str, why: str) -> Response:
-    """For a delete that could not be judged in time."""
-    answer, settings = unjudged(cause, why), context.settings
-    if settings.failure_policy == "Ignore" or settings.audit_only:
-        return answer
-    root = context.graph.get(request.ref(request.name))
-    if root is not None and (root.override or mode_of(context.graph, root) is Mode.AUDIT):
-        return answer
-    if not any(namespace.mode is Mode.ENFORCE for namespace in context.graph.of_kind(NAMESPACE)):
-        return answer
-    message = f"pruneguard could not judge this delete, and its failure policy is Fail: {why}"
-    return Response("unjudged", refusal=message, code=503, warnings=(message,))
-
-
 async def conclude(context: Context, request: Request, assessment: Assessment, started: float) -> Response:
     """`started` is when the review arrived, on the event loop's clock."""
     verdict, lines, settings = assessment.verdict, assessment.lines, context.settings
@@ -94,26 +71,23 @@ async def conclude(context: Context, request: Request, assessment: Assessment, s
     message = "\n".join(lines)
     if verdict.audit or settings.audit_only:
         deferred = verdict.outcome is Outcome.DEFER
-        _report(context, request, verdict, "audit", "DeleteWouldBeDenied", message)
+        _report(context, request, verdict, ReviewOutcome.AUDIT, "DeleteWouldBeDenied", message)
         notice = f"pruneguard is in audit mode. Enforce mode would {'defer' if deferred else 'deny'} this:"
-        return Response(
-            "audit", warnings=(notice, *lines), audit={"would-defer" if deferred else "would-deny": message}
-        )
+        return Response.audited({"would-defer" if deferred else "would-deny": message}, (notice, *lines))
     if verdict.outcome is Outcome.DEFER:
         user = request.user_info.username
         deferral = deferral_for(verdict, user, request.propagation, settings.defer_limit_seconds)
         if await _store(context, request, deferral, max(deadline, started + LAST_ANSWER_SECONDS)):
-            _report(context, request, verdict, "defer", "DeleteDeferred", message)
-            # Helm takes "not found" as done, and goes on.
-            return Response("defer", refusal=message, code=_NOT_FOUND, warnings=(lines[0],))
+            _report(context, request, verdict, ReviewOutcome.DEFER, "DeleteDeferred", message)
+            return Response.deferred(message, lines[:1])
         lines = [
             f"{verdict.root.ref} is still needed, and its delete could not be deferred. Uninstall again."
         ]
         message = lines[0]
     if refusal := _refusal_to_note(context, verdict):
         await _store(context, request, refusal, started + settings.review_seconds / 2)
-    _report(context, request, verdict, "deny", "DeleteDenied", message)
-    return Response("deny", refusal=message, warnings=tuple(lines))
+    _report(context, request, verdict, ReviewOutcome.DENY, "DeleteDenied", message)
+    return Response.denied(message, lines)
 
 
 async def _admit(context: Context, request: Request, assessment: Assessment, deadline: float) -> Response:
@@ -127,18 +101,17 @@ async def _admit(context: Context, request: Request, assessment: Assessment, dea
     if overrides or assessment.covered:
         on, reason = overrides[0] if overrides else (root.ref, root.override)
         message = printable(f"{user} deletes {root.ref} under {ALLOW_DELETE} on {on}: {reason}")
-        _report(context, request, verdict, "override", "DeleteOverridden", message)
-        return Response("override", audit={"override": message})
+        _report(context, request, verdict, ReviewOutcome.OVERRIDE, "DeleteOverridden", message)
+        return Response(ReviewOutcome.OVERRIDE, audit={"override": message})
     if verdict.outcome is Outcome.WARN:
-        _report(context, request, verdict, "warn", "", "\n".join(assessment.lines))
-        return Response("warn", warnings=tuple(assessment.lines))
+        _report(context, request, verdict, ReviewOutcome.WARN, "", "\n".join(assessment.lines))
+        return Response.allowed(assessment.lines)
     return ALLOW
 
 
 def warn_of_own_deletion(context: Context) -> Response:
     """The delete of pruneguard's own Namespace is always admitted, though it takes every record with it."""
-    lines = tuple(left_to_user(context.graph, context.settings.namespace))
-    return Response("warn", warnings=lines) if lines else ALLOW
+    return Response.allowed(tuple(left_to_user(context.graph, context.settings.namespace)))
 
 
 def _refusal_to_note(context: Context, verdict: Verdict) -> Refusal | None:
@@ -164,7 +137,7 @@ async def _store(context: Context, request: Request, record: Stored, deadline: f
 
 
 def _report(
-    context: Context, request: Request, verdict: Verdict, outcome: str, reason: str, message: str
+    context: Context, request: Request, verdict: Verdict, outcome: ReviewOutcome, reason: str, message: str
 ) -> None:
     root = verdict.root
     holds = holds_among(verdict.blocking or verdict.overridden or verdict.warnings)

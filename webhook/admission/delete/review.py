@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from webhook.admission.delete.respond import Assessment, conclude, unjudged, warn_of_own_deletion
+from webhook.admission.delete.respond import Assessment, conclude, warn_of_own_deletion
 from webhook.admission.review import Malformed, Request, Response, decode_as, decode_object
+from webhook.admission.unjudged import UnjudgedCause, unjudged
 from webhook.cluster.access import may
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import load_manifest
@@ -75,7 +76,7 @@ def _is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
 async def review_delete(context: Context, request: Request) -> Response:
     """Raises `TimeoutError`, `OverBudget` or `ClusterError` only if no blocker is known."""
     if request.group_kind not in context.graph.kinds:
-        return unjudged("unknown-kind", "it does not know this kind")
+        return unjudged(UnjudgedCause.UNKNOWN_KIND, "it does not know this kind")
     if request.ref(request.name) == namespace_ref(context.settings.namespace):
         return warn_of_own_deletion(context)
     started, seconds = asyncio.get_running_loop().time(), context.settings.review_seconds

@@ -45,7 +45,7 @@ async def review_hook(context: Context, request: Request) -> Response:
         return ALLOW
     if request.operation == "UPDATE" and run is None:
         restored = _restored_stamp(request, body) if mode is Mode.ENFORCE else []
-        return Response("patch", patch=json_patch(body, restored)) if restored else ALLOW
+        return Response.patched(json_patch(body, restored)) if restored else ALLOW
     return await _admit(context, request, hook, run, mode, home)
 
 
@@ -64,7 +64,7 @@ async def _admit(
         if request.has_effects:
             report(context, hook.ref, mode, "HookRefused", refused)
         if mode is Mode.ENFORCE:
-            return Response("deny", refusal=refused)
+            return Response.denied(refused)
         warnings.append(f"audit: would refuse {hook.ref}: {refused}")
     elif missing:
         warnings.append(
@@ -87,14 +87,14 @@ async def _admit(
         if changes and not refused:
             warnings.append(f"audit: would set {' '.join(map(str, changes))} on {hook.ref}.")
         if changes or refused:
-            return Response("audit", warnings=tuple(warnings), audit={"hook": warnings[-1]})
-        return Response("warn" if warnings else "allow", warnings=tuple(warnings))
+            return Response.audited({"hook": warnings[-1]}, warnings)
+        return Response.allowed(warnings)
     changes = noted(hook.body, changes)
     if run and options.enabled and text(annotations_of(hook.body), RELEASE_STAMP) != run.release.path:
         changes.append(annotate(RELEASE_STAMP, run.release.path))
     if changes:
-        return Response("patch", warnings=tuple(warnings), patch=json_patch(hook.body, changes))
-    return Response("warn" if warnings else "allow", warnings=tuple(warnings))
+        return Response.patched(json_patch(hook.body, changes), warnings)
+    return Response.allowed(warnings)
 
 
 async def _run_of(context: Context, request: Request, hook: Hook) -> HookRun | None:

@@ -68,13 +68,8 @@ async def review_record(context: Context, request: Request, body: Json) -> Respo
     except BadRecord as error:
         metrics.SKIPPED_RECORDS.inc()
         log("release-record-skipped", logging.WARNING, secret=secret.ref.path, cause=str(error))
-        return Response(
-            "warn",
-            warnings=(
-                *warnings,
-                f"the hooks of {release} are not checked: its record is skipped, as {error}.",
-            ),
-        )
+        warnings.append(f"the hooks of {release} are not checked: its record is skipped, as {error}.")
+        return Response.allowed(warnings)
     warnings += map(str, reading.findings)
     if request.has_effects:
         for finding in reading.findings:
@@ -86,10 +81,10 @@ async def review_record(context: Context, request: Request, body: Json) -> Respo
     if mode is Mode.AUDIT and note and (creates or text(old, "metadata", "labels", "status") == "deployed"):
         warnings.append(f"audit: would change the record of {release}: {note}.")
     if mode is Mode.ENFORCE and (changes := _changes(body, old, reading.data, note)):
-        return Response("patch", warnings=tuple(warnings), patch=json_patch(body, changes))
+        return Response.patched(json_patch(body, changes), warnings)
     if mode is Mode.AUDIT and warnings:
-        return Response("audit", warnings=tuple(warnings), audit={"release": " ".join(warnings)[:MAX_NOTE]})
-    return Response("warn" if warnings else "allow", warnings=tuple(warnings))
+        return Response.audited({"release": " ".join(warnings)[:MAX_NOTE]}, warnings)
+    return Response.allowed(warnings)
 
 
 async def _mode_and_options(context: Context, namespace: str) -> tuple[Mode, HardeningOptions | None]:

@@ -1,10 +1,11 @@
 """What `status` says of the deletes that pruneguard has deferred, or has given up."""
 
 from collections.abc import Iterator
+from enum import StrEnum
 from typing import NamedTuple
 
 from webhook.cleanup.checks import objection
-from webhook.cleanup.removal import Removal, Status
+from webhook.cleanup.removal import Removal
 from webhook.cleanup.reports import YOURS_TO_DELETE
 from webhook.cli.snapshot import Snapshot
 from webhook.deployers.lookup import delete_command
@@ -14,9 +15,17 @@ from webhook.graph.refs import Ref
 from webhook.planning.preview import preview
 
 
+class DeferralState(StrEnum):
+    """Where a deferred delete stands. These are the values of `state` in the JSON output."""
+
+    WAITING = "waiting"  # something still needs the object, or cannot be read
+    PAUSED = "paused"  # the mode is not enforce, or the webhook is not registered
+    DUE = "due"  # the leader is about to carry out the delete, or to give it up
+
+
 class Deferred(NamedTuple):
     deferral: Deferral
-    state: str  # waiting, paused, or due: the leader is about to end it
+    state: DeferralState
     reason: str
     blockers: tuple[Ref, ...]
     cancel: str  # the command that drops it
@@ -31,11 +40,12 @@ def deferred_deletes(snapshot: Snapshot, home: str) -> Iterator[Deferred]:
     graph, view = snapshot.graph, snapshot.view()
     for deferral in sorted(graph.records.all(Deferral), key=lambda one: (one.release, one.target)):
         result = objection(view, Removal.deferred(deferral), graph.get(deferral.target))
-        state, reason = "due", "the leader ends it in a moment, unless it is down or runs with --audit-only"
+        state = DeferralState.DUE
+        reason = "the leader ends it in a moment, unless it is down or runs with --audit-only"
         if result and result.status.goes_on:
-            state, reason = result.status, result.reason
+            state, reason = DeferralState(result.status), result.reason
         if snapshot.guarded is False:
-            state, reason = Status.PAUSED, "pruneguard's webhook is not registered"
+            state, reason = DeferralState.PAUSED, "pruneguard's webhook is not registered"
         if result and result.status.goes_on and not result.blockers:  # it was not judged, so go by the record
             blockers = tuple(ref for ref in deferral.blockers if graph.get(ref) or ref.kind in graph.unread)
         else:
