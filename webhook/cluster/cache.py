@@ -9,7 +9,7 @@ from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.shared_reads import SharedReads
 from webhook.cluster.signal import Signal
 from webhook.cluster.sync_state import SyncState
-from webhook.cluster.watch import LATEST, WATCH_SECONDS, Watch
+from webhook.cluster.watch import LATEST, WATCH_SECONDS, Watch, replaces_known
 from webhook.graph.fields import Json, items, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
@@ -92,7 +92,7 @@ class Cache:
         async with self._reads:
             body = await self.api.find(kind, *ref[1:], metadata_only=not self.catalog.reads_body(ref.kind))
         if body is not None:
-            self._correct(ref.kind, body)
+            self._put_live(ref.kind, body)
         elif known is not None and (now := self.graph.get(ref)) and now.uid == known.uid:
             self._remove(now)
         return None
@@ -112,7 +112,7 @@ class Cache:
                     version = page.version
                     for body in page.objects():
                         present.add(_identity(body))
-                        self._correct(kind, body)
+                        self._put_live(kind, body)
             except ApiError as error:
                 if error.code != 404:
                     raise
@@ -123,16 +123,15 @@ class Cache:
             within = namespace if namespace and served.namespaced else None
             self._drop_absent(self.graph.of_kind(kind, within), present, version)
 
-    def _correct(self, kind: str, body: Json) -> None:
+    def _put_live(self, kind: str, body: Json) -> None:
         # A watch that is already past this version may have seen the object go.
         watch, version = self._watches.get(kind), resource_version(body)
         if watch is not None and version > watch.version:
-            self._put(kind, body, replaces=version - 1)
+            self._put(kind, body, version)
 
-    def _put(self, kind: str, body: Json, *, replaces: int) -> None:
-        """`replaces` is the latest version of the object that gives way to this one."""
+    def _put(self, kind: str, body: Json, as_of: int, *, if_unchanged: bool = False) -> None:
         known = self.graph.get(Ref(kind, *_identity(body)))
-        if known is not None and known.version > replaces:
+        if known is not None and not replaces_known(known.version, body, as_of, if_unchanged=if_unchanged):
             return
         try:
             node = self.node(kind, body)
@@ -223,7 +222,8 @@ class _KindSink:
         self._cache, self._kind = cache, kind
 
     def put(self, body: Json, as_of: int) -> None:
-        self._cache._put(self._kind, body, replaces=as_of)
+        # After a change of profiles, an unchanged object may give a different node.
+        self._cache._put(self._kind, body, as_of, if_unchanged=True)
 
     def remove(self, body: Json) -> None:
         known = self._cache.graph.get(Ref(self._kind, *_identity(body)))

@@ -12,7 +12,7 @@ from webhook.cluster.api import Api
 from webhook.cluster.discovery import CONFIG_MAPS, discover
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.signal import Signal
-from webhook.cluster.watch import WATCH_SECONDS, Watch
+from webhook.cluster.watch import WATCH_SECONDS, Watch, replaces_known
 from webhook.graph.fields import Json, items, mapping, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.records import FORMAT_VERSION, R, Record, Records, Stored
@@ -84,7 +84,7 @@ class Store:
     async def _read(self, name: str) -> None:
         known = self._known.get(name)
         if body := await self._api.get(CONFIG_MAPS, self.namespace, name):
-            self.correct(body)
+            self.put_live(body)
         elif known:
             self._forget(name, known.version)
 
@@ -102,7 +102,7 @@ class Store:
             new = change(old)
             try:
                 if new is not None and new != old:
-                    self.correct(await self._write(name, new, known))
+                    self.put_live(await self._write(name, new, known))
                 return
             except ApiError as error:
                 is_stale = error.code == 409 or (known and error.code == 404)
@@ -142,14 +142,13 @@ class Store:
         """The ownerReferences of a record's ConfigMap."""
         return items(self._known[_name(type(record), record.key)].metadata, "ownerReferences")
 
-    def correct(self, body: Json) -> None:
+    def put_live(self, body: Json) -> None:
         if resource_version(body) > self._watch.version:
             self.put(body, resource_version(body))
 
     def put(self, body: Json, as_of: int) -> None:
         name, version = text(body, "metadata", "name"), resource_version(body)
-        known = self._known[name].version if name in self._known else 0
-        if known == version or known > as_of:
+        if name in self._known and not replaces_known(self._known[name].version, body, as_of):
             return
         self._forget(name, as_of)
         record = None
@@ -200,4 +199,4 @@ class _Corrections:
         self.remove, self.listed, self.failed = store.remove, store.listed, store.failed
 
     def put(self, body: Json, as_of: int) -> None:
-        self._store.correct(body)
+        self._store.put_live(body)

@@ -18,6 +18,15 @@ MAX_BACKOFF_SECONDS = 5
 FORBIDDEN_BACKOFF_SECONDS = 30
 
 
+def replaces_known(known_version: int, body: Json, as_of: int, *, if_unchanged: bool = False) -> bool:
+    """Whether `body`, which was current at resource version `as_of`, replaces the copy in memory.
+
+    Watches, lists and live reads overlap, so the copy in memory may be the newer one. It is compared with
+    `as_of` and not with the body's own version, because a restore of etcd can set that version back.
+    """
+    return known_version <= as_of and (if_unchanged or known_version != resource_version(body))
+
+
 class Sink(Protocol):
     def put(self, body: Json, as_of: int) -> None:
         """At version `as_of`, the object was like this. A restore of etcd can set its own version back."""

@@ -120,7 +120,7 @@ class _Election:
         }
         body: Json = {"metadata": metadata, "spec": spec | {"holderIdentity": holder}}
         try:
-            self.leases.put(await (context.api.replace if old else context.api.create)(LEASES, body))
+            self.leases.put_live(await (context.api.replace if old else context.api.create)(LEASES, body))
         except ApiError as error:
             if error.code != 409 and not (old and error.code == 404):
                 raise

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Collection
 
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.watch import Watch
+from webhook.cluster.watch import Watch, replaces_known
 from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.refs import ApiKind
 from webhook.runtime.context import Context
@@ -36,15 +36,18 @@ class NamedObjects:
         for name in self._names:
             known = self.get(name)
             if body := await self._api.get(self.kind, self._namespace, name):
-                self.put(body)
+                self.put_live(body)
             elif known:
                 self.remove(known)
         self.known = True
 
-    def put(self, body: Json, as_of: int = 0) -> None:
-        name, version = text(body, "metadata", "name"), resource_version(body)
-        known = resource_version(self.get(name) or {})
-        if name in self._names and known != version and known <= max(version, as_of):
+    def put_live(self, body: Json) -> None:
+        """Take in an object that a live read or a write has just returned."""
+        self.put(body, resource_version(body))
+
+    def put(self, body: Json, as_of: int) -> None:
+        name = text(body, "metadata", "name")
+        if name in self._names and replaces_known(resource_version(self.get(name) or {}), body, as_of):
             self._objects[name] = body
             self._changed()
 

@@ -148,7 +148,7 @@ class Certificates:
         if new == self._stored():
             return
         try:
-            self._secrets.put(await self._write(new))
+            self._secrets.put_live(await self._write(new))
         except ApiError as error:
             replaced = error.code == 404 and self._secrets.get(SECRET_NAME)
             if error.code != 409 and not replaced:

@@ -108,7 +108,7 @@ class _Configuration:
         # Either way this field manager comes to own only what it changes.
         api = self._context.api
         body = (live or {"metadata": {"name": NAME}}) | {"webhooks": wanted}
-        self.live.put(await (api.replace if live else api.create)(kind, body))
+        self.live.put_live(await (api.replace if live else api.create)(kind, body))
         log("registered", kind=kind.kind, webhooks=[webhook["name"] for webhook in wanted])
 
     def _wanted(self, present: list[Json], links: Links) -> list[Json]:
