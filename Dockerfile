@@ -7,6 +7,8 @@ RUN python -m venv /opt/pruneguard \
  && /opt/pruneguard/bin/pip install --no-cache-dir --no-deps --only-binary :all: -r requirements.lock
 COPY pyproject.toml README.md LICENSE ./
 COPY webhook webhook
+# The package has a symbolic link to this file.
+COPY deploy/chart/webhook-rules.yaml deploy/chart/
 # The constraint pins the build backend too.
 RUN PIP_CONSTRAINT=requirements-dev.lock /opt/pruneguard/bin/pip install --no-cache-dir --no-deps . \
  && /opt/pruneguard/bin/pip check \

@@ -13,7 +13,6 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: pruneguard}
-
 ---
 # Source: pruneguard/templates/rbac.yaml
 apiVersion: v1
@@ -39,7 +38,6 @@ metadata:
   name: pruneguard-profiles
   namespace: "pruneguard-system"
   labels: {app.kubernetes.io/name: pruneguard}
-
 ---
 # Source: pruneguard/templates/rbac-delete.yaml
 # What an uninstall can leave behind, and what it can be made to wait for.
@@ -121,7 +119,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: pruneguard-delete}
 subjects:
   - {kind: ServiceAccount, name: pruneguard, namespace: "pruneguard-system"}
-
 ---
 # Source: pruneguard/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -161,7 +158,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pruneguard}
 subjects:
   - {kind: ServiceAccount, name: pruneguard, namespace: "pruneguard-system"}
-
 ---
 # Source: pruneguard/templates/deployment.yaml
 apiVersion: v1
@@ -277,34 +273,66 @@ webhooks:
         name: pruneguard
         namespace: "pruneguard-system"
         port: 8443
-    admissionReviewVersions: [v1]
-    sideEffects: NoneOnDryRun
-    timeoutSeconds: 3
+    admissionReviewVersions:
+    - v1
     failurePolicy: Ignore
+    matchConditions:
+    - expression: (has(object.type) && object.type == 'helm.sh/release.v1') || (has(object.metadata.annotations)
+        && ('helm.sh/hook' in object.metadata.annotations || 'argocd.argoproj.io/hook'
+        in object.metadata.annotations))
+      name: hook-or-release
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pruneguard-system"]}
-        - {key: pruneguard.io/mode, operator: In, values: [enforce, audit]}
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - pruneguard-system
+      - key: pruneguard.io/mode
+        operator: In
+        values:
+        - enforce
+        - audit
     reinvocationPolicy: Never
     rules:
-      - operations: [CREATE, UPDATE]
-        apiGroups: [""]
-        apiVersions: ["*"]
-        resources: [configmaps, pods, secrets, serviceaccounts]
-        scope: "*"
-      - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: ["*"], resources: [jobs], scope: "*"}
-      - operations: [CREATE, UPDATE]
-        apiGroups: [rbac.authorization.k8s.io]
-        apiVersions: ["*"]
-        resources: [clusterrolebindings, clusterroles, rolebindings, roles]
-        scope: "*"
-    matchConditions:
-      - name: hook-or-release
-        expression: >-
-          (has(object.type) && object.type == 'helm.sh/release.v1') || (has(object.metadata.annotations) &&
-          ('helm.sh/hook' in object.metadata.annotations ||
-          'argocd.argoproj.io/hook' in object.metadata.annotations))
-
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - configmaps
+      - pods
+      - secrets
+      - serviceaccounts
+      scope: '*'
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobs
+      scope: '*'
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterrolebindings
+      - clusterroles
+      - rolebindings
+      - roles
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
 ---
 # Source: pruneguard/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -313,85 +341,158 @@ metadata:
   name: pruneguard
   labels: {app.kubernetes.io/name: pruneguard}
 webhooks:
-  # Cluster-scoped objects and cascade roots, which can take opted-in objects with them from anywhere.
   - name: delete.pruneguard.io
     clientConfig:
       service:
         name: pruneguard
         namespace: "pruneguard-system"
         port: 8443
-    admissionReviewVersions: [v1]
-    sideEffects: NoneOnDryRun
-    timeoutSeconds: 3
+    admissionReviewVersions:
+    - v1
     failurePolicy: Ignore
+    matchConditions:
+    - expression: '!((request.resource.group + ''/'' + request.resource.resource) in [''/nodes'',
+        ''certificates.k8s.io/certificatesigningrequests'', ''networking.k8s.io/ipaddresses'',
+        ''resource.k8s.io/resourceslices'', ''storage.k8s.io/csinodes'', ''storage.k8s.io/volumeattachments''])
+        && !(request.resource.group == ''rbac.authorization.k8s.io'' && oldObject != null
+        && oldObject.metadata.name in [''pruneguard'', ''pruneguard-delete''])'
+      name: not-churn-or-own
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pruneguard-system"]}
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - pruneguard-system
     rules:
-      - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Cluster}
-      - {operations: [DELETE], apiGroups: [application.giantswarm.io], apiVersions: ["*"], resources: [apps], scope: Namespaced}
-      - {operations: [DELETE], apiGroups: [argoproj.io], apiVersions: ["*"], resources: [applications], scope: Namespaced}
-      - {operations: [DELETE], apiGroups: [helm.toolkit.fluxcd.io], apiVersions: ["*"], resources: [helmreleases], scope: Namespaced}
-      - {operations: [DELETE], apiGroups: [kustomize.toolkit.fluxcd.io], apiVersions: ["*"], resources: [kustomizations], scope: Namespaced}
-    matchConditions:
-      - name: not-churn-or-own
-        expression: >-
-          !((request.resource.group + '/' + request.resource.resource) in ['/nodes',
-          'certificates.k8s.io/certificatesigningrequests', 'networking.k8s.io/ipaddresses',
-          'resource.k8s.io/resourceslices', 'storage.k8s.io/csinodes', 'storage.k8s.io/volumeattachments']) &&
-          !(request.resource.group == 'rbac.authorization.k8s.io' && oldObject != null &&
-          oldObject.metadata.name in ['pruneguard', 'pruneguard-delete'])
-  # The rest of an opted-in namespace. Pods and ReplicaSets count only when the namespace is being emptied.
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - '*'
+      scope: Cluster
+    - apiGroups:
+      - application.giantswarm.io
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - apps
+      scope: Namespaced
+    - apiGroups:
+      - argoproj.io
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - applications
+      scope: Namespaced
+    - apiGroups:
+      - helm.toolkit.fluxcd.io
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - helmreleases
+      scope: Namespaced
+    - apiGroups:
+      - kustomize.toolkit.fluxcd.io
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - kustomizations
+      scope: Namespaced
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
   - name: labelled.delete.pruneguard.io
     clientConfig:
       service:
         name: pruneguard
         namespace: "pruneguard-system"
         port: 8443
-    admissionReviewVersions: [v1]
-    sideEffects: NoneOnDryRun
-    timeoutSeconds: 3
+    admissionReviewVersions:
+    - v1
     failurePolicy: Ignore
+    matchConditions:
+    - expression: '(request.resource.group + ''/'' + request.resource.resource) in [''/pods'',
+        ''apps/replicasets''] ? has(request.userInfo.username) && request.userInfo.username
+        in [''system:serviceaccount:kube-system:namespace-controller'', ''system:kube-controller-manager'']
+        : (request.resource.group + ''/'' + request.resource.resource) == ''/secrets''
+        ? !(oldObject != null && has(oldObject.type) && oldObject.type == ''helm.sh/release.v1'')
+        : !((request.resource.group + ''/'' + request.resource.resource) in [''/endpoints'',
+        ''/events'', ''apps/controllerrevisions'', ''coordination.k8s.io/leases'', ''discovery.k8s.io/endpointslices'',
+        ''events.k8s.io/events'', ''application.giantswarm.io/apps'', ''argoproj.io/applications'',
+        ''helm.toolkit.fluxcd.io/helmreleases'', ''kustomize.toolkit.fluxcd.io/kustomizations''])'
+      name: can-be-needed
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pruneguard-system"]}
-        - {key: pruneguard.io/mode, operator: In, values: [enforce, audit]}
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - pruneguard-system
+      - key: pruneguard.io/mode
+        operator: In
+        values:
+        - enforce
+        - audit
     rules:
-      - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Namespaced}
-    matchConditions:
-      - name: can-be-needed
-        expression: >-
-          (request.resource.group + '/' + request.resource.resource) in ['/pods', 'apps/replicasets'] ?
-          has(request.userInfo.username) && request.userInfo.username in
-          ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'] :
-          (request.resource.group + '/' + request.resource.resource) == '/secrets' ?
-          !(oldObject != null && has(oldObject.type) && oldObject.type == 'helm.sh/release.v1') :
-          !((request.resource.group + '/' + request.resource.resource) in ['/endpoints', '/events',
-          'apps/controllerrevisions', 'coordination.k8s.io/leases', 'discovery.k8s.io/endpointslices',
-          'events.k8s.io/events', 'application.giantswarm.io/apps', 'argoproj.io/applications',
-          'helm.toolkit.fluxcd.io/helmreleases', 'kustomize.toolkit.fluxcd.io/kustomizations'])
-  # Learns which controller adds which finalizer. It never refuses, so it never fails closed.
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - '*'
+      scope: Namespaced
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
   - name: observe.pruneguard.io
     clientConfig:
       service:
         name: pruneguard
         namespace: "pruneguard-system"
         port: 8443
-    admissionReviewVersions: [v1]
-    sideEffects: NoneOnDryRun
-    timeoutSeconds: 3
+    admissionReviewVersions:
+    - v1
     failurePolicy: Ignore
+    matchConditions:
+    - expression: has(object.metadata.finalizers) && request.resource.group != 'coordination.k8s.io'
+        && has(request.userInfo.username) && request.userInfo.username.startsWith('system:serviceaccount:')
+        && !request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
+        && object.metadata.finalizers.exists(f, !has(oldObject.metadata.finalizers) ||
+        !(f in oldObject.metadata.finalizers))
+      name: adds-finalizer
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pruneguard-system"]}
-        - {key: pruneguard.io/mode, operator: In, values: [enforce, audit]}
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - pruneguard-system
+      - key: pruneguard.io/mode
+        operator: In
+        values:
+        - enforce
+        - audit
     rules:
-      - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: "*"}
-    matchConditions:
-      - name: adds-finalizer
-        expression: >-
-          has(object.metadata.finalizers) && request.resource.group != 'coordination.k8s.io' &&
-          has(request.userInfo.username) && request.userInfo.username.startsWith('system:serviceaccount:') &&
-          !request.userInfo.username.startsWith('system:serviceaccount:kube-system:') &&
-          object.metadata.finalizers.exists(f,
-          !has(oldObject.metadata.finalizers) || !(f in oldObject.metadata.finalizers))
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - '*'
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3

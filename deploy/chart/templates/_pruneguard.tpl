@@ -50,10 +50,13 @@ annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
 
 {{/*
-Takes the root context, a route and a failure policy. The caBundle is left to whoever keeps the CA, and the path
-to the server, which puts a secret in it. Only replicas of version 0.1.0 need the chart to name their route.
+A webhook's clientConfig. Takes the root context and the webhook's name.
+
+The caBundle is left to whoever keeps the CA. The path is left to the server, which puts a secret in it. Replicas of
+version 0.1.0 do not write the path, so an upgrade from that version keeps the bare route that they answer:
+/delete for labelled.delete.pruneguard.io.
 */}}
-{{- define "pruneguard.call" -}}
+{{- define "pruneguard.clientConfig" -}}
 {{- $root := index . 0 -}}
 clientConfig:
   service:
@@ -62,21 +65,6 @@ clientConfig:
     port: {{ $root.Values.port }}
     {{- $live := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "pruneguard" }}
     {{- if and $live.webhooks (eq (dig "clientConfig" "service" "path" "" (first $live.webhooks)) "/delete") }}
-    path: {{ index . 1 }}
+    path: /{{ index . 1 | trimSuffix ".pruneguard.io" | splitList "." | last }}
     {{- end }}
-admissionReviewVersions: [v1]
-sideEffects: NoneOnDryRun
-timeoutSeconds: 3
-failurePolicy: {{ index . 2 }}
-{{- end }}
-
-{{- define "pruneguard.everywhere" -}}
-namespaceSelector:
-  matchExpressions:
-    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ .Release.Namespace | quote }}]}
-{{- end }}
-
-{{- define "pruneguard.optedIn" -}}
-{{ include "pruneguard.everywhere" . }}
-    - {key: pruneguard.io/mode, operator: In, values: [enforce, audit]}
 {{- end }}

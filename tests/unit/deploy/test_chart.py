@@ -52,7 +52,13 @@ def test_it_fails_open_by_default():
 def test_every_namespaced_root_of_the_built_in_profiles_is_registered():
     cluster_scoped_or_derived = ("Namespace", "CustomResourceDefinition.", "Organization.", "Release.")
     roots = {plural(kind) for kind in Catalog().root_kinds if not kind.startswith(cluster_scoped_or_derived)}
-    assert roots == set(webhooks.BUILT_IN_ROOTS)
+    assert roots == webhooks.built_in_roots()
+
+
+def test_a_built_in_root_is_left_out_of_the_webhook_for_labelled_namespaces():
+    by_webhook = {webhook["name"]: webhook for webhook in webhooks.validating("own", "Fail")}
+    (condition,) = by_webhook[webhooks.LABELLED_DELETE]["matchConditions"]
+    assert [root for root in webhooks.built_in_roots() if f"'{root}'" not in condition["expression"]] == []
 
 
 def test_the_delete_role_covers_every_provider_of_the_built_in_profiles():

@@ -8,7 +8,7 @@ from webhook.admission.review import ALLOW, Request, Response, ReviewOutcome
 from webhook.cleanup.checks import switched_off
 from webhook.cleanup.deferrals import deferral_for
 from webhook.cleanup.reports import left_to_user
-from webhook.controllers.registration.webhooks import TIMEOUT_SECONDS
+from webhook.controllers.registration.webhooks import delete_timeout_seconds
 from webhook.formatting.text import printable
 from webhook.graph.names import ALLOW_DELETE
 from webhook.graph.node import LinkType, Node
@@ -26,7 +26,7 @@ from webhook.telemetry.log import log
 MAX_COVERED = 5000  # a ConfigMap holds 1 MiB
 MAX_LISTED = 20
 # A deferral is worth waiting for until just before the API server gives up on the webhook.
-LAST_ANSWER_SECONDS = TIMEOUT_SECONDS - 0.5
+LAST_ANSWER_SECONDS = delete_timeout_seconds() - 0.5
 
 
 class Assessment(NamedTuple):

@@ -70,7 +70,7 @@ async def _links(context: Context) -> Links:
     served = (kinds[kind] for kind in catalog.root_kinds if kind in kinds)
     roots = frozenset(f"{kind.group}/{kind.plural}" for kind in served if kind.namespaced)
     return Links(
-        found.providers | found.inheriting, found.inheriting, roots.difference(webhooks.BUILT_IN_ROOTS)
+        found.providers | found.inheriting, found.inheriting, roots.difference(webhooks.built_in_roots())
     )
 
 

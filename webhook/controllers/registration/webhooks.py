@@ -1,11 +1,20 @@
-"""Which requests the API server sends to pruneguard. A test keeps the chart's copy in step."""
+"""The webhooks in the two configurations: those that are installed, and those that the server derives.
 
+The installed ones are defined in webhook-rules.yaml, a link to the chart's file. They select namespaces by
+label. The server adds copies of them for the namespaces and kinds that no label selects.
+"""
+
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
+import yaml
+
 from webhook.graph.fields import Json, items
-from webhook.graph.names import ARGO_HOOK, HELM_HOOK, MODE, Mode
+from webhook.graph.names import MODE, Mode
 from webhook.graph.refs import VALIDATING_WEBHOOKS, Ref
 
 NAME = "pruneguard"  # of both configurations, and of the Service
@@ -22,75 +31,9 @@ LINKED_HOOKS = "linked.hooks.pruneguard.io"
 PROFILE_ROOTS = "roots.delete.pruneguard.io"
 OWN_NAMESPACE = "own.delete.pruneguard.io"
 SERVER_OWNED = frozenset({LINKED_DELETE, LINKED_OBSERVE, LINKED_HOOKS, PROFILE_ROOTS, OWN_NAMESPACE})
-TIMEOUT_SECONDS = 3
 
-# Resources are written `<group>/<plural>`. These are the namespaced cascade roots of the built-in profiles.
-BUILT_IN_ROOTS = (
-    "application.giantswarm.io/apps",
-    "argoproj.io/applications",
-    "helm.toolkit.fluxcd.io/helmreleases",
-    "kustomize.toolkit.fluxcd.io/kustomizations",
-)
-_CLUSTER_CHURN = (
-    "/nodes",
-    "certificates.k8s.io/certificatesigningrequests",
-    "networking.k8s.io/ipaddresses",
-    "resource.k8s.io/resourceslices",
-    "storage.k8s.io/csinodes",
-    "storage.k8s.io/volumeattachments",
-)
-_NAMESPACED_CHURN = (
-    "/endpoints",
-    "/events",
-    "apps/controllerrevisions",
-    "coordination.k8s.io/leases",
-    "discovery.k8s.io/endpointslices",
-    "events.k8s.io/events",
-)
-_HOOK_KINDS = (
-    "/configmaps",
-    "/pods",
-    "/secrets",
-    "/serviceaccounts",
-    "batch/jobs",
-    "rbac.authorization.k8s.io/clusterrolebindings",
-    "rbac.authorization.k8s.io/clusterroles",
-    "rbac.authorization.k8s.io/rolebindings",
-    "rbac.authorization.k8s.io/roles",
-)
-_OWN_RBAC = [NAME, f"{NAME}-delete"]
-_NAMESPACE_CONTROLLER = [
-    "system:serviceaccount:kube-system:namespace-controller",
-    "system:kube-controller-manager",
-]
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _OPTED_IN = [Mode.ENFORCE.value, Mode.AUDIT.value]
-
-# An error in a condition fails the request when the policy is Fail, so no field is read unchecked.
-_RESOURCE = "(request.resource.group + '/' + request.resource.resource)"
-_NOT_CHURN_OR_OWN = (
-    f"!({_RESOURCE} in {list(_CLUSTER_CHURN)}) && "
-    "!(request.resource.group == 'rbac.authorization.k8s.io' && oldObject != null && "
-    f"oldObject.metadata.name in {_OWN_RBAC})"
-)
-_CAN_BE_NEEDED = (
-    f"{_RESOURCE} in ['/pods', 'apps/replicasets'] ? "
-    f"has(request.userInfo.username) && request.userInfo.username in {_NAMESPACE_CONTROLLER} : "
-    f"{_RESOURCE} == '/secrets' ? "
-    "!(oldObject != null && has(oldObject.type) && oldObject.type == 'helm.sh/release.v1') : "
-    f"!({_RESOURCE} in {[*_NAMESPACED_CHURN, *BUILT_IN_ROOTS]})"
-)
-_ADDS_FINALIZER = (
-    "has(object.metadata.finalizers) && request.resource.group != 'coordination.k8s.io' && "
-    "has(request.userInfo.username) && request.userInfo.username.startsWith('system:serviceaccount:') && "
-    "!request.userInfo.username.startsWith('system:serviceaccount:kube-system:') && "
-    "object.metadata.finalizers.exists(f, "
-    "!has(oldObject.metadata.finalizers) || !(f in oldObject.metadata.finalizers))"
-)
-_IS_HOOK_OR_RELEASE = (
-    "(has(object.type) && object.type == 'helm.sh/release.v1') || (has(object.metadata.annotations) && "
-    f"('{HELM_HOOK}' in object.metadata.annotations || '{ARGO_HOOK}' in object.metadata.annotations))"
-)
 
 
 class Links(NamedTuple):
@@ -106,24 +49,40 @@ def route_of(webhook: Json) -> str:
     return str(webhook["name"]).removesuffix(".pruneguard.io").rpartition(".")[2]
 
 
+@cache
+def _rules_as_json() -> str:
+    """The file is parsed once, and kept as text so that each caller gets objects of its own."""
+    return json.dumps(yaml.safe_load(Path(__file__).with_name("webhook-rules.yaml").read_bytes()))
+
+
+def _installed(section: str, namespace: str, failure_policy: str) -> list[Json]:
+    filled = _rules_as_json().replace("${namespace}", namespace).replace("${failurePolicy}", failure_policy)
+    return items(json.loads(filled), section)
+
+
 def validating(namespace: str, failure_policy: str) -> list[Json]:
-    roots = [*_rules(["DELETE"], ["*/*"], "Cluster"), *_rules(["DELETE"], BUILT_IN_ROOTS, "Namespaced")]
-    contents = _rules(["DELETE"], ["*/*"], "Namespaced")
-    everywhere, labelled = _selector(namespace), _selector(namespace, _term(MODE, "In", _OPTED_IN))
-    delete, observe = _call(failure_policy), _call("Ignore")
-    return [
-        _match(DELETE, roots, everywhere, "not-churn-or-own", _NOT_CHURN_OR_OWN) | delete,
-        _match(LABELLED_DELETE, contents, labelled, "can-be-needed", _CAN_BE_NEEDED) | delete,
-        _match(OBSERVE, _rules(["UPDATE"], ["*/*"], "*"), labelled, "adds-finalizer", _ADDS_FINALIZER)
-        | observe,
-    ]
+    """The validating webhooks of an installation in `namespace`, without their `clientConfig`."""
+    return _installed("validating", namespace, failure_policy)
 
 
 def mutating(namespace: str, failure_policy: str) -> list[Json]:
-    rules = _rules(["CREATE", "UPDATE"], _HOOK_KINDS, "*")
-    labelled = _selector(namespace, _term(MODE, "In", _OPTED_IN))
-    match = _match(HOOKS, rules, labelled, "hook-or-release", _IS_HOOK_OR_RELEASE)
-    return [match | _call(failure_policy) | {"reinvocationPolicy": "Never"}]
+    """The mutating webhooks of an installation in `namespace`, without their `clientConfig`."""
+    return _installed("mutating", namespace, failure_policy)
+
+
+@cache
+def _delete_webhook() -> Json:
+    return next(webhook for webhook in validating("", "") if webhook["name"] == DELETE)
+
+
+def delete_timeout_seconds() -> int:
+    """How long the API server waits for the review of a delete."""
+    return int(_delete_webhook()["timeoutSeconds"])
+
+
+def built_in_roots() -> frozenset[str]:
+    """The namespaced cascade roots that the installed webhooks match everywhere, as `<group>/<plural>`."""
+    return _resources(rule for rule in _delete_webhook()["rules"] if rule["scope"] == "Namespaced")
 
 
 def server_owned(installed: Iterable[Json], links: Links) -> list[Json]:
@@ -142,7 +101,7 @@ def server_owned(installed: Iterable[Json], links: Links) -> list[Json]:
             selector = _unlabelled(webhook, "In", namespaces)
             owned.append(webhook | {"name": name, "rules": rules, "namespaceSelector": selector})
         if webhook["name"] == LABELLED_DELETE and links.roots:
-            rules = _rules(["DELETE"], links.roots, "Namespaced")
+            rules = _delete_rules(links.roots, "Namespaced")
             selector = _unlabelled(webhook, "NotIn", links.deletes)
             owned.append(webhook | {"name": PROFILE_ROOTS, "rules": rules, "namespaceSelector": selector})
     return owned
@@ -152,7 +111,7 @@ def for_own_namespace(installed: Iterable[Json], namespace: str) -> list[Json]:
     """The webhook that warns whoever deletes pruneguard's own Namespace. It never fails closed."""
     changes = {
         "name": OWN_NAMESPACE,
-        "rules": _rules(["DELETE"], ["/namespaces"], "Cluster"),
+        "rules": _delete_rules(["/namespaces"], "Cluster"),
         "namespaceSelector": {"matchExpressions": [_term(_NAMESPACE_NAME, "In", [namespace])]},
         "failurePolicy": "Ignore",
     }
@@ -172,37 +131,22 @@ def links_in(live: Iterable[Json]) -> Links:
             for value in term["values"]
         )
 
-    rules = items(found, PROFILE_ROOTS, "rules")
-    roots = frozenset(f"{rule['apiGroups'][0]}/{plural}" for rule in rules for plural in rule["resources"])
+    roots = _resources(items(found, PROFILE_ROOTS, "rules"))
     return Links(namespaces(LINKED_DELETE, LINKED_HOOKS), namespaces(LINKED_OBSERVE), roots)
 
 
-def _match(name: str, rules: list[Json], selector: Json, condition: str, expression: str) -> Json:
-    return {
-        "name": name,
-        "rules": rules,
-        "namespaceSelector": selector,
-        "matchConditions": [{"name": condition, "expression": expression}],
-    }
+def _resources(rules: Iterable[Json]) -> frozenset[str]:
+    return frozenset(f"{rule['apiGroups'][0]}/{plural}" for rule in rules for plural in rule["resources"])
 
 
-def _call(failure_policy: str) -> Json:
-    return {
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "NoneOnDryRun",
-        "timeoutSeconds": TIMEOUT_SECONDS,
-        "failurePolicy": failure_policy,
-    }
-
-
-def _rules(operations: list[str], resources: Iterable[str], scope: str) -> list[Json]:
+def _delete_rules(resources: Iterable[str], scope: str) -> list[Json]:
     by_group = defaultdict(list)
     for resource in sorted(resources):
         group, _, plural = resource.partition("/")
         by_group[group].append(plural)
     return [
         {
-            "operations": operations,
+            "operations": ["DELETE"],
             "apiGroups": [group],
             "apiVersions": ["*"],
             "resources": plurals,
@@ -214,10 +158,6 @@ def _rules(operations: list[str], resources: Iterable[str], scope: str) -> list[
 
 def _term(key: str, operator: str, values: list[str]) -> Json:
     return {"key": key, "operator": operator, "values": values}
-
-
-def _selector(own_namespace: str, *terms: Json) -> Json:
-    return {"matchExpressions": [_term(_NAMESPACE_NAME, "NotIn", ["kube-system", own_namespace]), *terms]}
 
 
 def _unlabelled(labelled: Json, operator: str, namespaces: Collection[str]) -> Json:

@@ -1,0 +1,109 @@
+# Which requests the API server sends to pruneguard.
+#
+# This file is the only source of these webhooks. templates/webhooks.yaml renders it, and the server reads it
+# through a symbolic link in webhook/controllers/registration/. Each fills in ${namespace}, which is
+# pruneguard's own, and ${failurePolicy}, and adds the clientConfig.
+#
+# Under the failure policy Fail, an error in a condition refuses the request. So a condition checks that an
+# optional field is there before it reads the field.
+
+validating:
+  # Deletes of cluster-scoped objects, and of the cascade roots in the built-in profiles. These can take
+  # opted-in objects with them from any namespace.
+  - name: delete.pruneguard.io
+    <<: &call
+      admissionReviewVersions: [v1]
+      sideEffects: NoneOnDryRun
+      timeoutSeconds: 3
+    failurePolicy: "${failurePolicy}"
+    namespaceSelector:
+      matchExpressions:
+        - &not-exempt {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "${namespace}"]}
+    rules:
+      - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Cluster}
+      - &root
+        operations: [DELETE]
+        apiGroups: [application.giantswarm.io]
+        apiVersions: ["*"]
+        resources: [apps]
+        scope: Namespaced
+      - {<<: *root, apiGroups: [argoproj.io], resources: [applications]}
+      - {<<: *root, apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases]}
+      - {<<: *root, apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations]}
+    # Leaves out the kinds that come and go all the time, and pruneguard's own RBAC.
+    matchConditions:
+      - name: not-churn-or-own
+        expression: >-
+          !((request.resource.group + '/' + request.resource.resource) in ['/nodes',
+          'certificates.k8s.io/certificatesigningrequests', 'networking.k8s.io/ipaddresses',
+          'resource.k8s.io/resourceslices', 'storage.k8s.io/csinodes', 'storage.k8s.io/volumeattachments']) &&
+          !(request.resource.group == 'rbac.authorization.k8s.io' && oldObject != null &&
+          oldObject.metadata.name in ['pruneguard', 'pruneguard-delete'])
+
+  # The other deletes in an opted-in namespace.
+  - name: labelled.delete.pruneguard.io
+    <<: *call
+    failurePolicy: "${failurePolicy}"
+    namespaceSelector: &opted-in
+      matchExpressions:
+        - *not-exempt
+        - {key: pruneguard.io/mode, operator: In, values: [enforce, audit]}
+    rules:
+      - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Namespaced}
+    # Pods and ReplicaSets match only when the namespace controller is emptying their namespace. Left out are
+    # Helm's release records, the kinds that come and go all the time, and the roots that are matched above.
+    matchConditions:
+      - name: can-be-needed
+        expression: >-
+          (request.resource.group + '/' + request.resource.resource) in ['/pods', 'apps/replicasets'] ?
+          has(request.userInfo.username) && request.userInfo.username in
+          ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'] :
+          (request.resource.group + '/' + request.resource.resource) == '/secrets' ?
+          !(oldObject != null && has(oldObject.type) && oldObject.type == 'helm.sh/release.v1') :
+          !((request.resource.group + '/' + request.resource.resource) in ['/endpoints', '/events',
+          'apps/controllerrevisions', 'coordination.k8s.io/leases', 'discovery.k8s.io/endpointslices',
+          'events.k8s.io/events', 'application.giantswarm.io/apps', 'argoproj.io/applications',
+          'helm.toolkit.fluxcd.io/helmreleases', 'kustomize.toolkit.fluxcd.io/kustomizations'])
+
+  # Updates by which a ServiceAccount adds a finalizer, from which pruneguard learns the finalizer's controller.
+  # This webhook never refuses a request, so it never fails closed.
+  - name: observe.pruneguard.io
+    <<: *call
+    failurePolicy: Ignore
+    namespaceSelector: *opted-in
+    rules:
+      - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: "*"}
+    matchConditions:
+      - name: adds-finalizer
+        expression: >-
+          has(object.metadata.finalizers) && request.resource.group != 'coordination.k8s.io' &&
+          has(request.userInfo.username) && request.userInfo.username.startsWith('system:serviceaccount:') &&
+          !request.userInfo.username.startsWith('system:serviceaccount:kube-system:') &&
+          object.metadata.finalizers.exists(f,
+          !has(oldObject.metadata.finalizers) || !(f in oldObject.metadata.finalizers))
+
+mutating:
+  # Writes of Helm and Argo CD hooks, and of Helm's release records.
+  - name: hooks.pruneguard.io
+    <<: *call
+    failurePolicy: "${failurePolicy}"
+    namespaceSelector: *opted-in
+    reinvocationPolicy: Never
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [configmaps, pods, secrets, serviceaccounts]
+        scope: "*"
+      - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: ["*"], resources: [jobs], scope: "*"}
+      - operations: [CREATE, UPDATE]
+        apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: ["*"]
+        resources: [clusterrolebindings, clusterroles, rolebindings, roles]
+        scope: "*"
+    matchConditions:
+      - name: hook-or-release
+        expression: >-
+          (has(object.type) && object.type == 'helm.sh/release.v1') || (has(object.metadata.annotations) &&
+          ('helm.sh/hook' in object.metadata.annotations ||
+          'argocd.argoproj.io/hook' in object.metadata.annotations))
