@@ -21,12 +21,12 @@ MAX_OBSERVATIONS = 1000
 MAX_CONTROLLERS = 32
 MAX_PENDING = 256
 # The review comes before the write, which may still fail.
-SECONDS_TO_LAND = 5
+WRITE_WAIT_SECONDS = 5
 _POD_NAME, _POD_UID = "authentication.kubernetes.io/pod-name", "authentication.kubernetes.io/pod-uid"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-class _Claim(NamedTuple):
+class _AddedFinalizer(NamedTuple):
     """What a review says. None of it is believed until the API agrees."""
 
     target: Ref
@@ -50,95 +50,97 @@ class FinalizerObserver:
         pod, pod_uid = Ref(POD, account.namespace, extra[_POD_NAME][0]), "".join(extra.get(_POD_UID, ()))
         appliers = self._context.cache.catalog.appliers
         for finalizer in _own_finalizers(new, old, request.field_manager, appliers):
-            claim = _Claim(request.ref(text(new, "metadata", "name")), finalizer, account, pod, pod_uid)
-            key = (claim.target.kind, finalizer, pod)
-            if key not in self._pending and len(self._pending) < MAX_PENDING and not self._is_known(claim):
-                self._pending[key] = asyncio.create_task(self._learn(key, claim))
+            addition = _AddedFinalizer(
+                request.ref(text(new, "metadata", "name")), finalizer, account, pod, pod_uid
+            )
+            key = (addition.target.kind, finalizer, pod)
+            if key not in self._pending and len(self._pending) < MAX_PENDING and not self._is_known(addition):
+                self._pending[key] = asyncio.create_task(self._learn(key, addition))
         return ALLOW
 
-    def _is_known(self, claim: _Claim) -> bool:
+    def _is_known(self, addition: _AddedFinalizer) -> bool:
         observation = self._context.graph.records.get(
-            Observation, Observation.key_for(claim.target.kind, claim.finalizer)
+            Observation, Observation.key_for(addition.target.kind, addition.finalizer)
         )
-        return observation is not None and self._controller(claim) in observation.controllers
+        return observation is not None and self._controller(addition) in observation.controllers
 
-    def _lineage(self, pod: Ref) -> list[Node]:
+    def _owner_chain(self, pod: Ref) -> list[Node]:
         """The Pod, its owner and so on, as far as the graph has them."""
         graph = self._context.graph
-        lineage = graph.find([pod])
-        while lineage and len(lineage) < 3 and lineage[-1].ref.kind not in WORKLOADS:
-            owners = graph.owners(lineage[-1])
+        chain = graph.find([pod])
+        while chain and len(chain) < 3 and chain[-1].ref.kind not in WORKLOADS:
+            owners = graph.owners(chain[-1])
             if not owners:
                 break
-            lineage.append(owners[0])
-        return lineage
+            chain.append(owners[0])
+        return chain
 
-    def _controller(self, claim: _Claim) -> Controller | None:
+    def _controller(self, addition: _AddedFinalizer) -> Controller | None:
         """None for a Job or a bare Pod: a script is not a controller."""
-        lineage = self._lineage(claim.pod)
+        chain = self._owner_chain(addition.pod)
         if (
-            not lineage
-            or lineage[0].uid != claim.pod_uid
-            or lineage[0].targets(LinkType.RUNS_AS) != [claim.account]
+            not chain
+            or chain[0].uid != addition.pod_uid
+            or chain[0].targets(LinkType.RUNS_AS) != [addition.account]
         ):
             return None
-        top = lineage[-1]
+        top = chain[-1]
         if top.ref.kind not in WORKLOADS or not isinstance(top.facts, Workload):
             return None
-        return Controller(top.ref, claim.account.name, top.facts.program)
+        return Controller(top.ref, addition.account.name, top.facts.program)
 
-    async def _learn(self, key: tuple[str, str, Ref], claim: _Claim) -> None:
+    async def _learn(self, key: tuple[str, str, Ref], addition: _AddedFinalizer) -> None:
         try:
-            if await self._has_landed(claim) and (controller := await self._confirm(claim)):
-                await self._store(claim, controller)
+            if await self._is_written(addition) and (controller := await self._confirm(addition)):
+                await self._store(addition, controller)
             else:
-                log("observation-unconfirmed", finalizer=claim.finalizer, pod=claim.pod.path)
+                log("observation-unconfirmed", finalizer=addition.finalizer, pod=addition.pod.path)
         except ClusterError as error:
-            log("observation-not-stored", logging.WARNING, finalizer=claim.finalizer, cause=str(error))
+            log("observation-not-stored", logging.WARNING, finalizer=addition.finalizer, cause=str(error))
         except Exception as error:
             log_failure("observation-not-stored", error)
         finally:
             del self._pending[key]
 
-    async def _has_landed(self, claim: _Claim) -> bool:
+    async def _is_written(self, addition: _AddedFinalizer) -> bool:
         cache, loop = self._context.cache, asyncio.get_running_loop()
-        deadline = loop.time() + SECONDS_TO_LAND
+        deadline = loop.time() + WRITE_WAIT_SECONDS
         while True:
-            node = cache.graph.get(claim.target)
-            if node is not None and claim.finalizer in node.finalizers:
+            node = cache.graph.get(addition.target)
+            if node is not None and addition.finalizer in node.finalizers:
                 return True
             if loop.time() > deadline:
                 return False
-            await cache.changed.after(cache.changed.count, deadline - loop.time())
+            await cache.changed.wait_since(cache.changed.count, deadline - loop.time())
 
-    async def _confirm(self, claim: _Claim) -> Controller | None:
+    async def _confirm(self, addition: _AddedFinalizer) -> Controller | None:
         context = self._context
-        await context.cache.refresh([claim.pod])
-        controller, kind = self._controller(claim), context.graph.kinds.get(claim.target.kind)
+        await context.cache.refresh([addition.pod])
+        controller, kind = self._controller(addition), context.graph.kinds.get(addition.target.kind)
         for verb in ("update", "patch") if controller and kind else ():
-            if kind and await may(context.api, verb, kind, claim.target, identity_of(claim.account)):
+            if kind and await may(context.api, verb, kind, addition.target, identity_of(addition.account)):
                 return controller
         return None
 
-    async def _store(self, claim: _Claim, controller: Controller) -> None:
-        context, kind = self._context, claim.target.kind
+    async def _store(self, addition: _AddedFinalizer, controller: Controller) -> None:
+        context, kind = self._context, addition.target.kind
 
         def add(old: Observation | None) -> Observation | None:
             if old is None and len(list(context.graph.records.all(Observation))) >= MAX_OBSERVATIONS:
-                log("observation-not-stored", logging.WARNING, finalizer=claim.finalizer, cause="too many")
+                log("observation-not-stored", logging.WARNING, finalizer=addition.finalizer, cause="too many")
                 return None
             others = [one for one in old.controllers if one.workload != controller.workload] if old else []
             # When it is full, those that have gone make room first.
             others.sort(key=lambda one: context.graph.get(one.workload) is not None)
-            return Observation(kind, claim.finalizer, (*others, controller)[-MAX_CONTROLLERS:])
+            return Observation(kind, addition.finalizer, (*others, controller)[-MAX_CONTROLLERS:])
 
-        await context.store.update(Observation, Observation.key_for(kind, claim.finalizer), add)
-        log("observed", kind=kind, finalizer=claim.finalizer, controller=str(controller.workload))
+        await context.store.update(Observation, Observation.key_for(kind, addition.finalizer), add)
+        log("observed", kind=kind, finalizer=addition.finalizer, controller=str(controller.workload))
 
 
 def _own_finalizers(new: Json, old: Json, manager: str, appliers: list[str]) -> list[str]:
     """Those that the sender adds for itself, rather than as part of an object that it applies."""
-    if _content(new) != _content(old):
+    if _authored_fields(new) != _authored_fields(old):
         return []
     applied = text(new, "metadata", "annotations", _LAST_APPLIED)
     added = set(texts(new, "metadata", "finalizers")) - set(texts(old, "metadata", "finalizers"))
@@ -164,13 +166,13 @@ def _is_from_applier(body: Json, finalizer: str, manager: str, appliers: list[st
     )
 
 
-def _content(body: Json) -> object:
+def _authored_fields(body: Json) -> object:
     """What an object's author writes."""
-    return _filled(body | {"metadata": mapping(body, "metadata", "labels"), "status": None})
+    return _without_zero_values(body | {"metadata": mapping(body, "metadata", "labels"), "status": None})
 
 
-def _filled(value: object) -> object:
+def _without_zero_values(value: object) -> object:
     """A typed client writes back the zero values of fields that the author left out."""
     if isinstance(value, dict):
-        return {key: filled for key, inner in value.items() if (filled := _filled(inner))}
-    return [_filled(inner) for inner in value] if isinstance(value, list) else value
+        return {key: filled for key, inner in value.items() if (filled := _without_zero_values(inner))}
+    return [_without_zero_values(inner) for inner in value] if isinstance(value, list) else value

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from webhook.admission.delete.review import is_harmless, review_delete
+from webhook.admission.delete.review import is_allowed_from_memory, review_delete
 from webhook.admission.finalizers import FinalizerObserver
 from webhook.admission.helm.hooks import review_hook
 from webhook.admission.review import ALLOW, Malformed, Request, Response
@@ -33,7 +33,7 @@ class Router:
             return unjudged(UnjudgedCause.NOT_READY, "it is still reading the cluster")
         try:
             if webhook == DELETE:
-                if request.operation != "DELETE" or is_harmless(context, request):
+                if request.operation != "DELETE" or is_allowed_from_memory(context, request):
                     return ALLOW
                 return await review_delete(context, request)  # it keeps its own time
             async with asyncio.timeout(context.settings.review_seconds):

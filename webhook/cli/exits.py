@@ -29,7 +29,7 @@ def fail(message: object, status: int) -> NoReturn:
     raise typer.Exit(status)
 
 
-def complete(work: Coroutine[Any, Any, T]) -> T:
+def run_or_exit(work: Coroutine[Any, Any, T]) -> T:
     try:
         return asyncio.run(work)
     except (BadInput, ClusterError) as error:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_HOME = "pruneguard-system"  # as in `webhook.graph.names`, which `--help` does not load
+DEFAULT_OWN_NAMESPACE = "pruneguard-system"  # as in `webhook.graph.names`, which `--help` does not load
 
 
 class Format(StrEnum):
@@ -35,7 +35,7 @@ Profiles = Annotated[
     Path | None,
     typer.Option(metavar="DIR", envvar="PRUNEGUARD_PROFILES", help="A folder of your own profiles."),
 ]
-Home = Annotated[
+OwnNamespace = Annotated[
     str,
     typer.Option("--pruneguard-namespace", metavar="NS", help="Where pruneguard is installed, if it is."),
 ]
@@ -50,4 +50,4 @@ class Source:
     context: str | None
     namespace: str | None
     profiles: Path | None
-    home: str
+    own_namespace: str

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from webhook.cli.options import DEFAULT_HOME
+from webhook.cli.options import DEFAULT_OWN_NAMESPACE
 
 
 def retire(
     namespace: Annotated[
         str, typer.Option(envvar="PRUNEGUARD_NAMESPACE", help="pruneguard's own namespace.")
-    ] = DEFAULT_HOME,
+    ] = DEFAULT_OWN_NAMESPACE,
     kubeconfig: Annotated[Path | None, typer.Option(help="The kubeconfig file to use.")] = None,
     context: Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
@@ -31,13 +31,13 @@ def retire(
     if not yes:
         typer.confirm("Delete pruneguard's webhook configurations, so that nothing is guarded?", abort=True)
     try:
-        asyncio.run(_retire(namespace, kubeconfig, context))
+        asyncio.run(_unregister_and_list(namespace, kubeconfig, context))
     except ClusterError as error:
         typer.echo(f"pruneguard: {error}", err=True)
         raise typer.Exit(2) from None
 
 
-async def _retire(namespace: str, kubeconfig: Path | None, context: str | None) -> None:
+async def _unregister_and_list(namespace: str, kubeconfig: Path | None, context: str | None) -> None:
     from webhook.cleanup.reports import left_to_user
     from webhook.cluster.api import Api
     from webhook.cluster.store import read_records

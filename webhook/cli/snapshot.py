@@ -14,7 +14,7 @@ from webhook.cluster.api import Api
 from webhook.cluster.cache import Cache
 from webhook.cluster.discovery import NAMESPACES, discover
 from webhook.cluster.errors import ApiError
-from webhook.cluster.releases import load_manifest
+from webhook.cluster.releases import load_release_contents
 from webhook.cluster.store import Store
 from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.graph.fields import Json
@@ -55,12 +55,14 @@ class Snapshot:
     async def take(cls, api: Api, source: Source, catalog: Catalog, about: Ref | None = None) -> Self:
         """What the user may not list everywhere is listed in the one namespace that the question is about."""
         own = about and (about.name if about.kind == NAMESPACE else about.namespace)
-        snapshot = cls(Cache(api, catalog), own or source.namespace or api.credentials.namespace, source.home)
+        snapshot = cls(
+            Cache(api, catalog), own or source.namespace or api.credentials.namespace, source.own_namespace
+        )
         cache = snapshot.cache
         await cache.load()
         await asyncio.gather(*map(snapshot._list_in_namespace, snapshot.unread))
         with suppress(ApiError):  # pruneguard need not be installed, nor its records readable
-            await Store(api, source.home, cache.graph.records, cache.changed).refresh()
+            await Store(api, source.own_namespace, cache.graph.records, cache.changed).refresh()
         return snapshot
 
     async def _list_in_namespace(self, name: str) -> None:
@@ -131,7 +133,7 @@ class Snapshot:
         for ref in sorted(new):
             cause = "its record is corrupt"
             try:
-                await load_manifest(self.cache, ref)
+                await load_release_contents(self.cache, ref)
             except ApiError as error:
                 cause = str(error)
             if ref in self.graph.release_contents:

@@ -190,15 +190,21 @@ class Api:
         return [item async for page in pages for item in page.objects()]
 
     async def watch(
-        self, kind: ApiKind, namespace: str, query: Mapping[str, str], *, metadata_only: bool, silence: float
+        self,
+        kind: ApiKind,
+        namespace: str,
+        query: Mapping[str, str],
+        *,
+        metadata_only: bool,
+        idle_seconds: float,
     ) -> AsyncGenerator[Json, None]:
-        """Events until the server ends the watch. `silence` seconds with no byte end it too."""
+        """Events until the server ends the watch. `idle_seconds` seconds with no byte end it too."""
         async with self._open(
             "GET",
             path_of(kind, namespace),
             {"Accept": METADATA if metadata_only else JSON},
             params={"watch": "true", "allowWatchBookmarks": "true", **query},
-            timeout=aiohttp.ClientTimeout(sock_connect=5, sock_read=silence),
+            timeout=aiohttp.ClientTimeout(sock_connect=5, sock_read=idle_seconds),
         ) as response:
             pending = bytearray()
             async for chunk in response.content.iter_any():
@@ -210,19 +216,24 @@ class Api:
 
     async def create(self, kind: ApiKind, body: Json) -> Json:
         path = path_of(kind, text(body, "metadata", "namespace"))
-        return await self.request("POST", path, _typed(kind, body), query={"fieldManager": FIELD_MANAGER})
+        return await self.request(
+            "POST", path, _with_type_meta(kind, body), query={"fieldManager": FIELD_MANAGER}
+        )
 
     async def replace(self, kind: ApiKind, body: Json) -> Json:
         return await self.request(
-            "PUT", _home(kind, body), _typed(kind, body), query={"fieldManager": FIELD_MANAGER}
+            "PUT",
+            _path_of_body(kind, body),
+            _with_type_meta(kind, body),
+            query={"fieldManager": FIELD_MANAGER},
         )
 
     async def apply(self, kind: ApiKind, body: Json, manager: str = FIELD_MANAGER) -> Json:
         """Server-side apply."""
         return await self.request(
             "PATCH",
-            _home(kind, body),
-            _typed(kind, body),
+            _path_of_body(kind, body),
+            _with_type_meta(kind, body),
             query={"fieldManager": manager, "force": "true"},
             content_type="application/apply-patch+yaml",
         )
@@ -259,11 +270,11 @@ class Api:
         return True
 
 
-def _typed(kind: ApiKind, body: Json) -> Json:
+def _with_type_meta(kind: ApiKind, body: Json) -> Json:
     return {**body, "apiVersion": kind.api_version, "kind": kind.kind.partition(".")[0]}
 
 
-def _home(kind: ApiKind, body: Json) -> str:
+def _path_of_body(kind: ApiKind, body: Json) -> str:
     return path_of(kind, text(body, "metadata", "namespace"), text(body, "metadata", "name"))
 
 

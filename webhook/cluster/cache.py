@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Iterable
 
 from webhook.cluster.api import Api
+from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.discovery import discover
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.shared_reads import SharedReads
-from webhook.cluster.signal import Signal
 from webhook.cluster.sync_state import SyncState
 from webhook.cluster.watch import LATEST, WATCH_SECONDS, Watch, replaces_known
 from webhook.graph.fields import Json, items, resource_version, text
@@ -27,14 +27,14 @@ class Cache:
         self.api = api
         self.catalog = catalog
         self.graph = Graph()
-        self.changed = Signal()
+        self.changed = ChangeNotifier()
         self.shared_read = SharedReads()
-        self.complete = asyncio.Event()  # every kind has been listed once, or has been found unreadable
+        self.synced = asyncio.Event()  # every kind has been listed once, or has been found unreadable
         self._watch_seconds = watch_seconds
         self._watches: dict[str, Watch] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._following = False
-        self._sync_state = SyncState(self.graph.unread, self.complete)
+        self._sync_state = SyncState(self.graph.unread, self.synced)
         self._lists = asyncio.Semaphore(PARALLEL_LISTS)
         self._reads = asyncio.Semaphore(PARALLEL_READS)
 
@@ -48,9 +48,9 @@ class Cache:
                 self.graph.unread[watch.kind.kind] = str(error)
 
         for kind in await discover(self.api):
-            self._serve(kind)
+            self._add_kind(kind)
         await asyncio.gather(*map(list_kind, tuple(self._watches.values())))
-        self.complete.set()
+        self.synced.set()
 
     async def follow(self) -> None:
         """Keep the graph current until cancelled."""
@@ -58,7 +58,7 @@ class Cache:
         self._following = True
         try:
             for kind in kinds:
-                self._serve(kind)
+                self._add_kind(kind)
             await asyncio.Future()
         finally:
             self._following = False
@@ -66,11 +66,11 @@ class Cache:
                 task.cancel()
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    def use(self, catalog: Catalog) -> None:
+    def set_catalog(self, catalog: Catalog) -> None:
         """Read every object again under other profiles. The graph stays in use meanwhile."""
         self.catalog = catalog
         for watch in tuple(self._watches.values()):
-            self._start(watch.kind)
+            self._start_watch(watch.kind)
 
     def node(self, kind: str, body: Json) -> Node:
         return self.catalog.node(kind, body, self.graph.kinds)
@@ -111,7 +111,7 @@ class Cache:
                 async for page in pages:
                     version = page.version
                     for body in page.objects():
-                        present.add(_identity(body))
+                        present.add(_namespace_and_name(body))
                         self._put_live(kind, body)
             except ApiError as error:
                 if error.code != 404:
@@ -130,13 +130,13 @@ class Cache:
             self._put(kind, body, version)
 
     def _put(self, kind: str, body: Json, as_of: int, *, if_unchanged: bool = False) -> None:
-        known = self.graph.get(Ref(kind, *_identity(body)))
+        known = self.graph.get(Ref(kind, *_namespace_and_name(body)))
         if known is not None and not replaces_known(known.version, body, as_of, if_unchanged=if_unchanged):
             return
         try:
             node = self.node(kind, body)
         except Exception as error:  # one odd object must not stop the watch of its kind
-            log_failure("object-skipped", error, kind=kind, name="/".join(_identity(body)))
+            log_failure("object-skipped", error, kind=kind, name="/".join(_namespace_and_name(body)))
             return
         self.graph.put(node)
         if kind == CRD and isinstance(node.facts, ApiKind):
@@ -145,18 +145,18 @@ class Cache:
                 for condition in items(body, "status", "conditions")
             )
             if established and node.facts.version:
-                self._serve(node.facts)
+                self._add_kind(node.facts)
             elif established:
-                self._retire(node.facts.kind)
-        self.changed.fire()
+                self._remove_kind(node.facts.kind)
+        self.changed.notify()
 
     def _remove(self, node: Node) -> None:
         self.graph.remove(node.ref)
-        if isinstance(node.facts, ApiKind) and self._defines(node.facts):
-            self._retire(node.facts.kind)
-        self.changed.fire()
+        if isinstance(node.facts, ApiKind) and self._is_served_as(node.facts):
+            self._remove_kind(node.facts.kind)
+        self.changed.notify()
 
-    def _defines(self, kind: ApiKind) -> bool:
+    def _is_served_as(self, kind: ApiKind) -> bool:
         """A CRD whose names were never accepted does not stand for the kind that it claims."""
         return kind.kind in self.graph.kinds and self.graph.kinds[kind.kind].plural == kind.plural
 
@@ -165,7 +165,7 @@ class Cache:
             if node.ref[1:] not in present and node.version <= version:
                 self._remove(node)
 
-    def _serve(self, kind: ApiKind) -> None:
+    def _add_kind(self, kind: ApiKind) -> None:
         if self.graph.kinds.get(kind.kind) == kind:
             return
         self.graph.kinds[kind.kind] = kind
@@ -173,17 +173,17 @@ class Cache:
             self.graph.unread[kind.kind] = "not indexed"
             return
         if self._following and kind.kind not in self._watches:
-            self._sync_state.expect(kind.kind)
-        self._start(kind)
+            self._sync_state.mark_pending(kind.kind)
+        self._start_watch(kind)
 
-    def _start(self, kind: ApiKind) -> None:
-        whole = self.catalog.reads_body(kind.kind)
+    def _start_watch(self, kind: ApiKind) -> None:
+        needs_body = self.catalog.reads_body(kind.kind)
         self._watches[kind.kind] = watch = Watch(
             self.api,
             kind,
-            _KindSink(self, kind.kind),
-            metadata_only=not whole,
-            page_size=5 if kind.kind == CRD else 200 if whole else 500,
+            _KindHandler(self, kind.kind),
+            metadata_only=not needs_body,
+            page_size=5 if kind.kind == CRD else 200 if needs_body else 500,
             seconds=self._watch_seconds,
             lists=self._lists,
         )
@@ -192,32 +192,32 @@ class Cache:
                 self._tasks[kind.kind].cancel()
             self._tasks[kind.kind] = asyncio.create_task(watch.run())
 
-    def _retire(self, kind: str) -> None:
+    def _remove_kind(self, kind: str) -> None:
         if kind not in self._watches:
             return
         if task := self._tasks.pop(kind, None):
             task.cancel()
         del self.graph.kinds[kind], self._watches[kind]
-        self._sync_state.settle(kind)
-        self._drop_kind(kind)
+        self._sync_state.mark_synced(kind)
+        self._drop_objects_of(kind)
 
-    def _drop_kind(self, kind: str) -> None:
+    def _drop_objects_of(self, kind: str) -> None:
         for node in self.graph.of_kind(kind):
             self.graph.remove(node.ref)
-        self.changed.fire()
+        self.changed.notify()
 
     def _listed(self, kind: str, present: set[tuple[str, str]], version: int) -> None:
         self._drop_absent(self.graph.of_kind(kind), present, version)
-        self._sync_state.settle(kind)
-        self.changed.fire()
+        self._sync_state.mark_synced(kind)
+        self.changed.notify()
 
     def _failed(self, kind: str, error: ClusterError) -> None:
-        metrics.RELISTS.inc()
-        if self._sync_state.give_up(kind, error):
-            self._drop_kind(kind)
+        metrics.WATCH_FAILURES.inc()
+        if self._sync_state.record_failure(kind, error):
+            self._drop_objects_of(kind)
 
 
-class _KindSink:
+class _KindHandler:
     def __init__(self, cache: Cache, kind: str) -> None:
         self._cache, self._kind = cache, kind
 
@@ -226,7 +226,7 @@ class _KindSink:
         self._cache._put(self._kind, body, as_of, if_unchanged=True)
 
     def remove(self, body: Json) -> None:
-        known = self._cache.graph.get(Ref(self._kind, *_identity(body)))
+        known = self._cache.graph.get(Ref(self._kind, *_namespace_and_name(body)))
         if known is not None and known.version <= resource_version(body):
             self._cache._remove(known)
 
@@ -237,5 +237,5 @@ class _KindSink:
         self._cache._failed(self._kind, error)
 
 
-def _identity(body: Json) -> tuple[str, str]:
+def _namespace_and_name(body: Json) -> tuple[str, str]:
     return text(body, "metadata", "namespace"), text(body, "metadata", "name")

@@ -20,7 +20,7 @@ COMPONENT = "pruneguard"
 MAX_MESSAGE = 1024
 # One delete can bring several reviews, and controllers retry a denied one for as long as it takes.
 REPEAT_SECONDS = 30
-REMEMBERED = 2048
+MAX_REMEMBERED = 2048
 
 
 class _Event(NamedTuple):
@@ -45,7 +45,7 @@ class Events:
         written_at, count = self._seen.pop(event, (now - REPEAT_SECONDS, 0))
         due = now - written_at >= REPEAT_SECONDS and not self._queue.full()
         self._seen[event] = (now if due else written_at, count + 1)
-        if len(self._seen) > REMEMBERED:
+        if len(self._seen) > MAX_REMEMBERED:
             self._seen.popitem(last=False)
         if due:
             self._queue.put_nowait((event, count + 1))
@@ -76,15 +76,15 @@ class Events:
             "uid": event.uid,
         }
         try:
-            await self._record(event, count, about.namespace or "default", involved)
+            await self._create_or_patch(event, count, about.namespace or "default", involved)
         except ApiError as error:
             if error.code not in (403, 404):
                 raise
             # Nothing can be created in a terminating namespace, and an Event must share its object's.
             involved = {**involved, "namespace": self._own_namespace}
-            await self._record(event, count, self._own_namespace, involved)
+            await self._create_or_patch(event, count, self._own_namespace, involved)
 
-    async def _record(self, event: _Event, count: int, namespace: str, involved: Json) -> None:
+    async def _create_or_patch(self, event: _Event, count: int, namespace: str, involved: Json) -> None:
         name = f"pruneguard.{hashlib.sha256(repr(event).encode()).hexdigest()[:20]}"
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         latest = {"count": count, "lastTimestamp": now}

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-REMEMBERED = 256
+MAX_REMEMBERED = 256
 
 
 class SharedReads:
@@ -24,7 +24,7 @@ class SharedReads:
         if task is None:
             task = self._tasks[key] = asyncio.create_task(read())
             task.add_done_callback(finish)
-            if len(self._tasks) > REMEMBERED:
+            if len(self._tasks) > MAX_REMEMBERED:
                 del self._tasks[next(iter(self._tasks))]
         result: T = await asyncio.shield(task)  # one review's deadline must not cancel it for the others
         return result

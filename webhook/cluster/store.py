@@ -9,9 +9,9 @@ from typing import NamedTuple
 import msgspec
 
 from webhook.cluster.api import Api
+from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.discovery import CONFIG_MAPS, discover
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.signal import Signal
 from webhook.cluster.watch import WATCH_SECONDS, Watch, replaces_known
 from webhook.graph.fields import Json, items, mapping, resource_version, text
 from webhook.graph.graph import Graph
@@ -32,7 +32,7 @@ class _Versioned(msgspec.Struct):
     version: int = FORMAT_VERSION
 
 
-class _Known(NamedTuple):
+class _SeenConfigMap(NamedTuple):
     """One ConfigMap, as last seen."""
 
     record: Stored | None  # None if it cannot be read
@@ -60,14 +60,19 @@ def _decode(body: Json) -> Record:
 
 class Store:
     def __init__(
-        self, api: Api, namespace: str, records: Records, changed: Signal, watch_seconds: int = WATCH_SECONDS
+        self,
+        api: Api,
+        namespace: str,
+        records: Records,
+        changed: ChangeNotifier,
+        watch_seconds: int = WATCH_SECONDS,
     ) -> None:
         self.namespace = namespace
         # The ownerReferences of all that pruneguard creates, so that it goes with it.
         self.owners: list[Json] = []
-        self.complete = asyncio.Event()
+        self.synced = asyncio.Event()
         self._api, self._records, self._changed = api, records, changed
-        self._known: dict[str, _Known] = {}
+        self._known: dict[str, _SeenConfigMap] = {}
         self._watch = Watch(api, CONFIG_MAPS, self, namespace, RECORD_LABEL, seconds=watch_seconds)
 
     async def follow(self) -> None:
@@ -75,7 +80,7 @@ class Store:
 
     async def refresh(self) -> None:
         """Read what other replicas have just written."""
-        await Watch(self._api, CONFIG_MAPS, _Corrections(self), self.namespace, RECORD_LABEL).relist()
+        await Watch(self._api, CONFIG_MAPS, _LiveListHandler(self), self.namespace, RECORD_LABEL).relist()
 
     async def refresh_one(self, record: Stored) -> None:
         """Read one record again: a user may just have dropped it."""
@@ -113,7 +118,7 @@ class Store:
     async def save(self, record: Stored) -> None:
         await self.update(type(record), record.key, lambda _: record)
 
-    async def _write(self, name: str, record: Stored, known: _Known | None) -> Json:
+    async def _write(self, name: str, record: Stored, known: _SeenConfigMap | None) -> Json:
         data = {"record": msgspec.json.encode(record, order="deterministic").decode()}
         if known:
             return await self._api.replace(CONFIG_MAPS, {"metadata": known.metadata, "data": data})
@@ -158,8 +163,8 @@ class Store:
             self._records.unreadable[name] = str(error)
             log("record-skipped", logging.WARNING, name=name, cause=str(error))
         metadata = {key: value for key, value in mapping(body, "metadata").items() if key != "managedFields"}
-        self._known[name] = _Known(record, metadata, version)
-        self._changed.fire()
+        self._known[name] = _SeenConfigMap(record, metadata, version)
+        self._changed.notify()
 
     def remove(self, body: Json) -> None:
         self._forget(text(body, "metadata", "name"), resource_version(body))
@@ -167,31 +172,31 @@ class Store:
     def listed(self, present: set[tuple[str, str]], version: int) -> None:
         for name in [name for name in self._known if (self.namespace, name) not in present]:
             self._forget(name, version)
-        self.complete.set()
+        self.synced.set()
 
     def failed(self, error: ClusterError) -> None:
-        if isinstance(error, ApiError) and error.code == 403 and not self.complete.is_set():
+        if isinstance(error, ApiError) and error.code == 403 and not self.synced.is_set():
             effect = "nothing is learned, deferred or swept"
             log("records-unread", logging.WARNING, cause=str(error), effect=effect)
-            self.complete.set()
+            self.synced.set()
 
     def _forget(self, name: str, version: int) -> None:
         if name in self._known and self._known[name].version <= version:
             if record := self._known.pop(name).record:
                 self._records.remove(record)
             self._records.unreadable.pop(name, None)
-            self._changed.fire()
+            self._changed.notify()
 
 
 async def read_records(api: Api, namespace: str) -> tuple[Graph, Store]:
     """For a command: a graph that holds only the cluster's kinds and the records, and their store."""
     graph = Graph(await discover(api))
-    store = Store(api, namespace, graph.records, Signal())
+    store = Store(api, namespace, graph.records, ChangeNotifier())
     await store.refresh()
     return graph, store
 
 
-class _Corrections:
+class _LiveListHandler:
     """A list made beside the watch, which may be ahead of it."""
 
     def __init__(self, store: Store) -> None:

@@ -14,22 +14,22 @@ LISTED_TRIES = 8
 
 
 class SyncState:
-    def __init__(self, unread: dict[str, str], complete: asyncio.Event) -> None:
+    def __init__(self, unread: dict[str, str], synced: asyncio.Event) -> None:
         self.pending: set[str] = set()  # not listed yet
-        self._unread, self._complete = unread, complete
+        self._unread, self._synced = unread, synced
         self._failures: Counter[str] = Counter()
 
-    def expect(self, kind: str) -> None:
+    def mark_pending(self, kind: str) -> None:
         self.pending.add(kind)
         self._unread[kind] = "not listed yet"
 
-    def settle(self, kind: str) -> None:
+    def mark_synced(self, kind: str) -> None:
         """It has been listed, or is no longer served."""
         self._unread.pop(kind, None)
         self._failures.pop(kind, None)
         self._stop_waiting_for(kind)
 
-    def give_up(self, kind: str, error: ClusterError) -> bool:
+    def record_failure(self, kind: str, error: ClusterError) -> bool:
         """Whether this failure makes the kind count as unreadable, until it is listed again."""
         if not self._is_lasting(kind, error):
             return False
@@ -52,7 +52,7 @@ class SyncState:
 
     def _stop_waiting_for(self, kind: str) -> None:
         if self.pending == {kind}:
-            self._complete.set()
+            self._synced.set()
         self.pending.discard(kind)
         metrics.UNREAD_KINDS.set(len(self._unread.keys() - UNINDEXED - self.pending))
 

@@ -27,7 +27,7 @@ def replaces_known(known_version: int, body: Json, as_of: int, *, if_unchanged: 
     return known_version <= as_of and (if_unchanged or known_version != resource_version(body))
 
 
-class Sink(Protocol):
+class WatchHandler(Protocol):
     def put(self, body: Json, as_of: int) -> None:
         """At version `as_of`, the object was like this. A restore of etcd can set its own version back."""
 
@@ -43,7 +43,7 @@ class Sink(Protocol):
 class Watch:
     api: Api
     kind: ApiKind
-    sink: Sink
+    handler: WatchHandler
     namespace: str = ""
     labels: str = ""
     metadata_only: bool = False
@@ -53,27 +53,27 @@ class Watch:
     version: int = 0  # the sink has seen everything up to here
 
     async def run(self) -> None:
-        fresh, backoff = False, 0.1
+        is_listed, backoff = False, 0.1
         while True:
             try:
-                if not fresh:
+                if not is_listed:
                     await self.relist()
-                    fresh = True
+                    is_listed = True
                 await self._follow()
                 backoff = 0.1
                 continue
             except ClusterError as error:
                 code = error.code if isinstance(error, ApiError) else 0
                 # 410: history is compacted. 504, or a lost connection: it may be another history altogether.
-                if code in (0, 403, 404, 410, 504) or not fresh:
-                    if fresh:
+                if code in (0, 403, 404, 410, 504) or not is_listed:
+                    if is_listed:
                         log("watch-lost", kind=self.kind.kind, code=code, cause=str(error))
-                    fresh = False
-                    self.sink.failed(error)
+                    is_listed = False
+                    self.handler.failed(error)
                 longest = FORBIDDEN_BACKOFF_SECONDS if code == 403 else MAX_BACKOFF_SECONDS
             except Exception as error:  # a watch that ended would leave its kind stale for ever
                 log_failure("watch-failed", error, kind=self.kind.kind)
-                fresh, longest = False, MAX_BACKOFF_SECONDS
+                is_listed, longest = False, MAX_BACKOFF_SECONDS
             await asyncio.sleep(backoff * random.uniform(0.5, 1))
             backoff = min(backoff * 2, longest)
 
@@ -91,12 +91,12 @@ class Watch:
                 version = page.version
                 if version < self.version:  # etcd has been restored, so what is known is from the future
                     self.version = 0
-                    self.sink.listed(set(), LATEST)
+                    self.handler.listed(set(), LATEST)
                 for body in page.objects():
                     present.add((text(body, "metadata", "namespace"), text(body, "metadata", "name")))
-                    self.sink.put(body, version)
+                    self.handler.put(body, version)
         self.version = version
-        self.sink.listed(present, version)
+        self.handler.listed(present, version)
 
     async def _follow(self) -> None:
         query = {
@@ -105,9 +105,9 @@ class Watch:
             "timeoutSeconds": str(round(self.seconds * random.uniform(0.8, 1))),
         }
         # A quiet kind may get no bookmarks, so a watch has stalled only if it outlives its own timeout.
-        silence = self.seconds * 1.1 + 2
+        idle_seconds = self.seconds * 1.1 + 2
         stream = self.api.watch(
-            self.kind, self.namespace, query, metadata_only=self.metadata_only, silence=silence
+            self.kind, self.namespace, query, metadata_only=self.metadata_only, idle_seconds=idle_seconds
         )
         async with aclosing(stream) as events:
             async for event in events:
@@ -116,6 +116,6 @@ class Watch:
                     raise ApiError(dig(body, "code") or 500, text(body, "message"))
                 self.version = resource_version(body)
                 if change == "DELETED":
-                    self.sink.remove(body)
+                    self.handler.remove(body)
                 elif change != "BOOKMARK":
-                    self.sink.put(body, self.version)
+                    self.handler.put(body, self.version)

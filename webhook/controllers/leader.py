@@ -12,9 +12,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.discovery import LEASES
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.signal import Signal
 from webhook.graph.fields import Json, dig, mapping, resource_version, text
 from webhook.runtime.context import Context
 from webhook.runtime.named_objects import NamedObjects
@@ -22,13 +22,13 @@ from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
 LEASE_NAME = "pruneguard"
-RELEASE_SECONDS = 2
+STEP_DOWN_SECONDS = 2
 
-Job = Callable[[], Coroutine[Any, Any, object]]
+LeaderLoop = Callable[[], Coroutine[Any, Any, object]]
 
 
-async def lead(context: Context, jobs: Sequence[Job]) -> None:
-    """Run `jobs` whenever this replica holds the Lease, until cancelled."""
+async def run_as_leader(context: Context, loops: Sequence[LeaderLoop]) -> None:
+    """Run `loops` whenever this replica holds the Lease, until cancelled."""
     election = _Election(context)
     watch = asyncio.create_task(election.leases.follow())
     try:
@@ -37,8 +37,8 @@ async def lead(context: Context, jobs: Sequence[Job]) -> None:
             log("leading", identity=election.identity)
             metrics.LEADER.set(1)
             async with asyncio.TaskGroup() as group:
-                running = [group.create_task(job()) for job in jobs]
-                cause = await election.hold()
+                running = [group.create_task(loop()) for loop in loops]
+                cause = await election.keep_renewing()
                 for task in running:
                     task.cancel()
             metrics.LEADER.set(0)
@@ -46,16 +46,16 @@ async def lead(context: Context, jobs: Sequence[Job]) -> None:
     finally:
         metrics.LEADER.set(0)
         watch.cancel()
-        await election.release()
+        await election.step_down()
 
 
 class _Election:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._seconds = context.settings.lease_seconds
-        self._changed = Signal()
+        self._changed = ChangeNotifier()
         self._renewed = 0.0
-        self.leases = NamedObjects(context, LEASES, {LEASE_NAME}, self._changed.fire)
+        self.leases = NamedObjects(context, LEASES, {LEASE_NAME}, self._changed.notify)
         # No two live replicas share a host and an address, and one that restarts knows its own Lease.
         self.identity = f"{socket.gethostname()}_{context.settings.listen}"
 
@@ -72,7 +72,7 @@ class _Election:
                 seen, since = resource_version(lease), time.monotonic()
             left = since + (dig(lease, "spec", "leaseDurationSeconds") or self._seconds) - time.monotonic()
             if self._holder not in ("", self.identity) and left > 0:
-                await self._changed.after(count, left)
+                await self._changed.wait_since(count, left)
                 continue
             try:
                 if await self._write(self.identity):
@@ -83,7 +83,7 @@ class _Election:
                 await asyncio.sleep(backoff)
                 backoff = min(backoff * 2, self._seconds / 3)
 
-    async def hold(self) -> str:
+    async def keep_renewing(self) -> str:
         """Renew for as long as that works, and say why it stopped: well before another may take over."""
         cause = "the API server did not answer"
         with suppress(TimeoutError):
@@ -98,9 +98,9 @@ class _Election:
                         cause = str(error)
         return cause
 
-    async def release(self) -> None:
+    async def step_down(self) -> None:
         with suppress(ClusterError, TimeoutError):
-            async with asyncio.timeout(RELEASE_SECONDS):
+            async with asyncio.timeout(STEP_DOWN_SECONDS):
                 # A write that was cancelled may have got through.
                 await self.leases.refresh()
                 if self._holder == self.identity:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from webhook.cluster.cache import Cache
 from webhook.profiles.catalog import Catalog
-from webhook.profiles.loading import Loaded, load_folder, profile_files
+from webhook.profiles.loading import LoadedProfiles, load_folder, profile_files
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
@@ -21,7 +21,7 @@ def _fingerprint(folder: Path) -> object:
     return [(name, stat.st_ino, stat.st_mtime_ns, stat.st_size) for name, stat in stats]
 
 
-async def follow_profiles(cache: Cache, folder: Path, current: Loaded) -> None:
+async def follow_profiles(cache: Cache, folder: Path, current: LoadedProfiles) -> None:
     """A file that no longer loads is reported, and its last good version stays in force."""
     seen = None
     while True:
@@ -41,5 +41,5 @@ async def follow_profiles(cache: Cache, folder: Path, current: Loaded) -> None:
         )
         if loaded.profiles != current.profiles:
             current = loaded
-            cache.use(Catalog(loaded.flattened()))
+            cache.set_catalog(Catalog(loaded.flattened()))
             log("profiles-loaded", files=sorted(loaded.profiles))

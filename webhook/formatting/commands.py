@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from webhook.graph.graph import Graph
-from webhook.graph.names import DEFAULT_HOME
+from webhook.graph.names import DEFAULT_OWN_NAMESPACE
 from webhook.graph.node import Node
 from webhook.graph.refs import RELEASE, Ref
 
@@ -78,7 +78,7 @@ def target_word(graph: Graph, ref: Ref) -> str:
 
 def pruneguard_command(graph: Graph, verb: str, ref: Ref, own_namespace: str) -> str:
     words = ["pruneguard", verb, target_word(graph, ref), *(["-n", ref.namespace] if ref.namespace else [])]
-    if own_namespace != DEFAULT_HOME:
+    if own_namespace != DEFAULT_OWN_NAMESPACE:
         words += ["--pruneguard-namespace", own_namespace]
     return " ".join(map(shell_word, words))
 

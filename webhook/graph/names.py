@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-DEFAULT_HOME = "pruneguard-system"  # pruneguard's own namespace
+DEFAULT_OWN_NAMESPACE = "pruneguard-system"  # pruneguard's own namespace
 MODE = "pruneguard.io/mode"
 ALLOW_DELETE = "pruneguard.io/allow-delete"
 TEARDOWN = "pruneguard.io/teardown"

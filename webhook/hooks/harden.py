@@ -6,7 +6,7 @@ from webhook.graph import refs
 from webhook.graph.fields import Json, dig, mapping, text
 from webhook.graph.names import ARGO_HOOK
 from webhook.hooks.options import MAX_SECONDS, HardeningOptions
-from webhook.hooks.preflight.timing import EARLIER
+from webhook.hooks.preflight.timing import EARLIER_EVENTS
 from webhook.hooks.release.chart import (
     BEFORE_CREATION,
     DELETE_EVENTS,
@@ -14,10 +14,10 @@ from webhook.hooks.release.chart import (
     POLICY,
     WEIGHT,
     Hook,
+    annotation_values,
     annotations_of,
     is_kept,
     lacks_before_creation,
-    listed,
 )
 
 HARDENED = "pruneguard.io/hardened"
@@ -41,7 +41,9 @@ def annotate(key: str, value: str) -> Change:
 
 def phases_of(hook: Hook) -> frozenset[str]:
     """When Helm or Argo CD runs it. Empty if its annotations make it a hook for neither."""
-    return (hook.events & EARLIER.keys()) | (frozenset(listed(hook.body, ARGO_HOOK)) - {"skip"})
+    return (hook.events & EARLIER_EVENTS.keys()) | (
+        frozenset(annotation_values(hook.body, ARGO_HOOK)) - {"skip"}
+    )
 
 
 def harden(
@@ -58,7 +60,7 @@ def harden(
     changes = []
     if hook.ref.kind == refs.JOB and mapping(hook.body, "spec"):
         by_argo = by_argo or ARGO_HOOK in annotations_of(hook.body)
-        changes += _limits(hook, options, by_argo, uninstalling)
+        changes += _ttl_and_deadline(hook, options, by_argo, uninstalling)
     if weight and WEIGHT not in annotations_of(hook.body):
         changes.append(annotate(WEIGHT, str(weight)))
     if wants_before_creation(hook):
@@ -77,7 +79,9 @@ def wants_before_creation(hook: Hook) -> bool:
     return hook.ref.kind in DISPOSABLE and lacks_before_creation(hook.policies) and not is_kept(hook.body)
 
 
-def _limits(hook: Hook, options: HardeningOptions, by_argo: bool, uninstalling: bool) -> list[Change]:
+def _ttl_and_deadline(
+    hook: Hook, options: HardeningOptions, by_argo: bool, uninstalling: bool
+) -> list[Change]:
     spec, changes = mapping(hook.body, "spec"), []
     if options.ttl is not None and spec.get("ttlSecondsAfterFinished") is None and not is_kept(hook.body):
         ttl = min(max(options.ttl, ARGO_MIN_TTL if by_argo else 0), MAX_SECONDS)
@@ -90,7 +94,7 @@ def _limits(hook: Hook, options: HardeningOptions, by_argo: bool, uninstalling: 
     return changes
 
 
-def noted(body: Json, changes: list[Change]) -> list[Change]:
+def with_hardened_annotation(body: Json, changes: list[Change]) -> list[Change]:
     """The changes, and the annotation that records them after any earlier ones."""
     earlier = text(annotations_of(body), HARDENED).split()
     entries = dict(entry.partition("=")[::2] for entry in (*earlier, *map(str, changes)))

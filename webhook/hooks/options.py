@@ -19,7 +19,7 @@ class HardeningOptions(NamedTuple):
     enabled: bool = True
     problems: tuple[str, ...] = ()
 
-    def under(self, body: Json) -> "HardeningOptions":
+    def overridden_by(self, body: Json) -> "HardeningOptions":
         """As changed by an object's annotations. A bad value is left out, and named in `problems`."""
         annotations, options = annotations_of(body), self
         where = f"{text(body, 'kind')} {text(body, 'metadata', 'name')}"

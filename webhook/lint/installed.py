@@ -27,13 +27,13 @@ class Installed:
         self._catalog = catalog
         self._rules = [rule for profile in catalog.profiles for rule in profile.run_time]
         self.graph.put(self.release)
-        for ref, body in dict(_lasting(chart)).items():
+        for ref, body in dict(_present_at_uninstall(chart)).items():
             self._add(ref, body)
         self._guess_finalizers()
         self._add_implied()
 
     def _add(self, ref: Ref, body: Json) -> None:
-        self._learn(ref)
+        self._add_kind(ref)
         rules = [rule for rule in self._rules if ref.kind in rule.kind and rule.applies(body)]
         status = {key: fill(value, body) for rule in rules for key, value in rule.status.items()}
         placed = {
@@ -44,7 +44,7 @@ class Installed:
         node = self._catalog.node(ref.kind, placed, self.graph.kinds)
         node.release = self.release.ref
         # Helm leaves the CRDs of a chart's `crds` folder, and rendered output does not tell them apart.
-        node.keep = node.keep or ref.kind == refs.CRD or _is_spared(node, body)
+        node.keep = node.keep or ref.kind == refs.CRD or _is_exempt_from_prune(node, body)
         for rule in rules:
             self._apply(rule, node)
         self.graph.put(node)
@@ -54,11 +54,11 @@ class Installed:
             node.finalizers = tuple(dict.fromkeys((*node.finalizers, *rule.finalizers)))
             return
         ref = node.ref._replace(kind=rule.creates)
-        self._learn(ref)
+        self._add_kind(ref)
         self.creators[ref] = node.ref
         self.graph.put(Node(ref, str(ref), finalizers=rule.finalizers, override=node.override))
 
-    def _learn(self, ref: Ref) -> None:
+    def _add_kind(self, ref: Ref) -> None:
         if ref.kind not in self.graph.kinds:
             self.graph.kinds[ref.kind] = ApiKind(ref.kind, "", plural_of(ref.short_kind), True)
 
@@ -84,13 +84,13 @@ class Installed:
         """What is needed or taken will exist, though someone else makes it: a Cluster's kubeconfig, say."""
         for node in list(self.graph.everything()):
             taken = [ref for inventory in node.inventories for ref in inventory.refs]
-            homes = [namespace_ref(ref.name) for ref in taken if ref.kind == refs.NAMESPACE]
-            for ref in (*node.targets(LinkType.NEEDS), *homes):
+            namespaces = [namespace_ref(ref.name) for ref in taken if ref.kind == refs.NAMESPACE]
+            for ref in (*node.targets(LinkType.NEEDS), *namespaces):
                 if ref.namespace != ANY_NAMESPACE and self.graph.get(ref) is None:
                     self.graph.put(Node(ref, str(ref)))
 
 
-def _lasting(chart: Chart) -> Iterator[tuple[Ref, Json]]:
+def _present_at_uninstall(chart: Chart) -> Iterator[tuple[Ref, Json]]:
     for hook in chart.hooks:
         gone = ON_SUCCESS in hook.policies or hook.events <= {*DELETE_EVENTS, TEST}
         if not gone and hook.ref.kind not in DISPOSABLE:
@@ -98,7 +98,7 @@ def _lasting(chart: Chart) -> Iterator[tuple[Ref, Json]]:
     yield from chart.objects.items()
 
 
-def _is_spared(node: Node, body: Json) -> bool:
+def _is_exempt_from_prune(node: Node, body: Json) -> bool:
     """By a mark that a GitOps controller honours when it prunes. Helm does not."""
     by_helm = text(body, "metadata", "labels", "app.kubernetes.io/managed-by") == "Helm"
     return not by_helm and any(tag not in (PAUSED, MOVED) for tag in node.tags)

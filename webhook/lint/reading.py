@@ -9,8 +9,8 @@ from webhook.graph.fields import mapping, text
 from webhook.graph.refs import kind_of
 from webhook.hooks.release.kinds import BUILT_IN
 from webhook.lint.syntax import parse
-from webhook.lint.text import BadManifest, decode, line_at, release_namespace, without_chatter
-from webhook.lint.values import Located
+from webhook.lint.text import BadManifest, decode, line_at, release_namespace, without_tool_output
+from webhook.lint.values import LocatedMapping
 
 RENDER_FIRST = "render it first: helm template CHART | pruneguard lint -"
 
@@ -22,7 +22,7 @@ _CHART_ACTION = re.compile(
 
 
 class Manifest(NamedTuple):
-    body: Located
+    body: LocatedMapping
     file: str
     template: str  # the chart's file that Helm rendered it from
 
@@ -30,7 +30,7 @@ class Manifest(NamedTuple):
         """Of the field, or of the nearest parent that is there."""
         value, line = self.body, self.body.line
         for key in field:
-            if not isinstance(value, Located) or key not in value:
+            if not isinstance(value, LocatedMapping) or key not in value:
                 break
             value, line = value[key], value.lines[key]
         return line
@@ -45,14 +45,14 @@ class ManifestFile(NamedTuple):
 
 def read_manifests(name: str, content: bytes) -> ManifestFile:
     """Documents that are not Kubernetes objects are passed over. Raises `BadManifest`."""
-    whole = decode(content)
-    if _is_commented_settings(name, whole):
+    source = decode(content)
+    if _is_commented_settings(name, source):
         return ManifestFile(name, [], "")
     try:
-        cleaned = without_chatter(whole)
+        cleaned = without_tool_output(source)
         bodies = [body for document in parse(cleaned) for body in _objects(document)]
     except BadManifest as error:
-        raise _as_template(whole, error.line) or error from None
+        raise _template_error(source, error.line) or error from None
     origins = [
         (number, found[1] or "")
         for number, line in enumerate(cleaned.split("\n"), 1)
@@ -62,35 +62,37 @@ def read_manifests(name: str, content: bytes) -> ManifestFile:
     for body in bodies:
         above = bisect_right(origins, body.line, key=lambda origin: origin[0])
         manifests.append(Manifest(body, name, origins[above - 1][1].strip() if above else ""))
-    return ManifestFile(name, manifests, release_namespace(whole), tuple(map(len, whole.split("\n"))))
+    return ManifestFile(name, manifests, release_namespace(source), tuple(map(len, source.split("\n"))))
 
 
-def _is_commented_settings(name: str, whole: str) -> bool:
+def _is_commented_settings(name: str, source: str) -> bool:
     """tsconfig.json, .vscode/settings.json and the like do not parse, and hold no object."""
-    return name.lower().endswith(".json") and "apiVersion" not in whole and bool(_JSON_COMMENT.search(whole))
+    return (
+        name.lower().endswith(".json") and "apiVersion" not in source and bool(_JSON_COMMENT.search(source))
+    )
 
 
-def _as_template(whole: str, line: int) -> BadManifest | None:
+def _template_error(source: str, line: int) -> BadManifest | None:
     """Rendered alerts and dashboards have braces too, so they count only in a file that does not read."""
-    if not line or "\n# Source: " in whole:
+    if not line or "\n# Source: " in source:
         return None
-    if action := _CHART_ACTION.search(whole):
-        line = line_at(whole, action.start())
-    elif not re.search(r"\{\{[^{}]*\}\}", whole.split("\n", line)[line - 1]):
+    if action := _CHART_ACTION.search(source):
+        line = line_at(source, action.start())
+    elif not re.search(r"\{\{[^{}]*\}\}", source.split("\n", line)[line - 1]):
         return None
     return BadManifest(f"this is a template, not a manifest; {RENDER_FIRST}", line)
 
 
-def _objects(document: Any) -> Iterator[Located]:
+def _objects(document: Any) -> Iterator[LocatedMapping]:
     if isinstance(document, list):
         for item in document:
-            yield from _objects(item) if isinstance(item, Located) else ()
-    elif isinstance(document, Located):
+            yield from _objects(item) if isinstance(item, LocatedMapping) else ()
+    elif isinstance(document, LocatedMapping):
         kind = text(document, "kind")
         if kind.endswith("List") and isinstance(document.get("items"), list):
             for item in document["items"]:
                 # The API server leaves the kind out of the items of a typed list.
-                if kind != "List" and isinstance(item, Located):
+                if kind != "List" and isinstance(item, LocatedMapping):
                     item.setdefault("kind", kind.removesuffix("List"))
                     item.setdefault("apiVersion", document.get("apiVersion"))
             yield from _objects(document["items"])
@@ -98,7 +100,7 @@ def _objects(document: Any) -> Iterator[Located]:
             yield document
 
 
-def _is_object(body: Located) -> bool:
+def _is_object(body: LocatedMapping) -> bool:
     """Chart.yaml, kustomization.yaml and the like have some of an object's fields."""
     api_version, kind, metadata = text(body, "apiVersion"), text(body, "kind"), mapping(body, "metadata")
     name = text(metadata, "name") or text(metadata, "generateName")
@@ -109,7 +111,7 @@ def _is_object(body: Located) -> bool:
     if not (api_version and kind and name) or api_version.startswith("kustomize.config.k8s.io/"):
         return False
     for key in ("name", "namespace"):
-        if isinstance(metadata, Located) and "{{" in text(metadata, key):
+        if isinstance(metadata, LocatedMapping) and "{{" in text(metadata, key):
             raise BadManifest(f"metadata.{key} is not filled in", metadata.lines[key])
     metadata["name"] = name
     return True

@@ -17,23 +17,23 @@ _UNSET = "?"
 
 class Release(NamedTuple):
     files: list[ManifestFile]
-    apart_because: str = ""
+    split_reason: str = ""
 
     @property
     def manifests(self) -> list[Manifest]:
         return [manifest for file in self.files for manifest in file.manifests]
 
 
-def releases_in(tree: Tree, apart_because: str = "") -> Iterator[Release]:
+def releases_in(tree: Tree, split_reason: str = "") -> Iterator[Release]:
     """Everything is one release, unless two files disagree on an object: then each branch is tried alone.
 
     Two versions or environments of a chart would otherwise hide each other's defects.
     """
-    release = Release([file for file in _files(tree) if file.manifests], apart_because)
-    clash = _clash(release)
-    if clash and not isinstance(tree, ManifestFile):
+    release = Release([file for file in _files(tree) if file.manifests], split_reason)
+    conflict = _conflict(release)
+    if conflict and not isinstance(tree, ManifestFile):
         for branch in tree:
-            yield from releases_in(branch, clash)
+            yield from releases_in(branch, conflict)
     elif release.files:
         yield release
 
@@ -46,7 +46,7 @@ def _files(tree: Tree) -> Iterator[ManifestFile]:
             yield from _files(branch)
 
 
-def _clash(release: Release) -> str:
+def _conflict(release: Release) -> str:
     seen: dict[tuple[Ref, frozenset[str]], Manifest] = {}
     for manifest in release.manifests:
         # A chart may define a hook once for each event.
@@ -66,16 +66,16 @@ def likely_namespace(release: Release, catalog: Catalog) -> str:
         if file.namespace:
             return file.namespace
     chart = Chart.of((manifest.body for manifest in release.manifests), _UNSET, {})
-    homes: dict[tuple[str, str], list[str]] = {}
+    namespaces: dict[tuple[str, str], list[str]] = {}
     for ref, _ in chart.bodies():
-        homes.setdefault((ref.kind, ref.name), []).append(ref.namespace)
+        namespaces.setdefault((ref.kind, ref.name), []).append(ref.namespace)
     votes: Counter[str] = Counter()
     for ref, body in chart.bodies():
         placed = {**body, "metadata": {**body["metadata"], "namespace": ref.namespace}}
         for link in catalog.node(ref.kind, placed, chart.kinds).links:
             kind, wanted, name = link.target
             if wanted == _UNSET and not chart.defines(link.target):
-                votes.update(homes.get((kind, name), ()))
+                votes.update(namespaces.get((kind, name), ()))
             elif not chart.defines(link.target) and chart.defines(Ref(kind, _UNSET, name)):
                 votes[wanted] += 1
     del votes[""]

@@ -16,7 +16,7 @@ from webhook.profiles.catalog import Catalog
 RULES = {**findings.RULES, **uninstall.RULES}
 
 
-class Placed(NamedTuple):
+class LocatedFinding(NamedTuple):
     finding: Finding
     manifest: Manifest
 
@@ -28,7 +28,7 @@ class Placed(NamedTuple):
 class Report(NamedTuple):
     release: Release
     namespace: str
-    findings: list[Placed]
+    findings: list[LocatedFinding]
 
 
 def check_release(release: Release, catalog: Catalog, namespace: str, ignored: Container[str]) -> Report:
@@ -37,11 +37,11 @@ def check_release(release: Release, catalog: Catalog, namespace: str, ignored: C
     manifests = {id(manifest.body): manifest for manifest in release.manifests}
     chart = Chart.of((manifest.body for manifest in manifests.values()), namespace, {})
     found = [
-        Placed(finding, manifests[id(_body_of(chart, finding))])
+        LocatedFinding(finding, manifests[id(_body_of(chart, finding))])
         for finding in (*check_chart(chart), *uninstall.check_uninstall(chart, namespace, catalog))
         if finding.rule not in ignored
     ]
-    found.sort(key=lambda placed: (placed.manifest.file, placed.line, placed.finding.rule))
+    found.sort(key=lambda located: (located.manifest.file, located.line, located.finding.rule))
     return Report(release, namespace, found)
 
 

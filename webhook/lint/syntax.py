@@ -14,7 +14,7 @@ _JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _SPACE = re.compile(r"[ \t\n]*")
 # What the parser's own words do not explain.
-_SLIPS = {
+_HINTS = {
     r"^ *\t.*\Z": "indent with spaces, not tabs",
     r"^```": "remove the Markdown fence",
     r"^ *//": "`//` does not start a comment",
@@ -55,17 +55,19 @@ def _parse_yaml(text: str) -> list[Any]:
             elif isinstance(event, yaml.AliasEvent):
                 builder.alias(line, event.anchor or "")
     except yaml.MarkedYAMLError as error:
-        raise _broken(error, text) from None
+        raise _syntax_error(error, text) from None
     return builder.documents
 
 
-def _broken(error: yaml.MarkedYAMLError, text: str) -> BadManifest:
+def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> BadManifest:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     begun = error.context_mark.line + 1 if error.context_mark else line
     context = f" ({error.context} from line {begun})" if begun != line else ""
     lines = text.rstrip("\n").split("\n", line)[:line]
     near = "\n".join(lines[-3:])
-    hint = next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, near, re.MULTILINE)), "")
+    hint = next(
+        (f"; {advice}" for pattern, advice in _HINTS.items() if re.search(pattern, near, re.MULTILINE)), ""
+    )
     return BadManifest(f"not valid YAML: {error.problem}{context}{hint}", len(lines))
 
 

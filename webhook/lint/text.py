@@ -51,7 +51,7 @@ def release_namespace(text: str) -> str:
     return found[1] if found else ""
 
 
-def without_chatter(text: str) -> str:
+def without_tool_output(text: str) -> str:
     if re.search(r"^MANIFEST:$", text, re.MULTILINE):
         text = _STATUS.sub(_blank, _NOTES.sub(_blank, text))
     if failure := _FAILURE.search(text):

@@ -66,7 +66,7 @@ class _Uninstall:
                 if counts and not hold.need.relation.transient and not self._is_harmless(hold):
                     yield hold
 
-    def _goes(self, node: Node) -> bool:
+    def _will_be_deleted(self, node: Node) -> bool:
         return self._needs.ancestry.will_be_deleted(node)
 
     def _rule(self, hold: Hold) -> str:
@@ -74,14 +74,14 @@ class _Uninstall:
             return GUESS
         if hold.shares_deleted_namespace:
             return NAMESPACE
-        return ORDER if self._goes(hold.dependent) else STRANDS
+        return ORDER if self._will_be_deleted(hold.dependent) else STRANDS
 
     def _is_harmless(self, hold: Hold) -> bool:
         dependent = hold.dependent
         waits = (
             dependent.ref.kind not in _REGISTRATIONS and hold.need.relation.link_type is not LinkType.CONVERTS
         )
-        if self._goes(dependent) and (
+        if self._will_be_deleted(dependent) and (
             not (waits or dependent.finalizers) or self._wave(dependent) > self._wave(hold.chain[0])
         ):
             return True
@@ -116,11 +116,11 @@ class _Uninstall:
         creator, needed = self._installed.creators.get(dependent), edge.link.target
         who = f"the {dependent.short_kind} that is created for {creator}" if creator else str(dependent)
         who += f" (and {others} more)" if others else ""
-        home = namespace_ref(dependent.namespace)
+        its_namespace = namespace_ref(dependent.namespace)
         if rule == NAMESPACE:
-            taken = str(root) if root == home else f"{root}, and so {home}"
+            taken = str(root) if root == its_namespace else f"{root}, and so {its_namespace}"
             taken += f", which holds both {who} and {hold.provider.ref}"
-        elif self._goes(hold.dependent):
+        elif self._will_be_deleted(hold.dependent):
             taken = f"{root} without waiting for {who} to go"
         else:
             taken = f"{root} but leaves {who}"

@@ -23,7 +23,7 @@ _WORDS: dict[str, bool | None] = {
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 
 
-class Located(dict[str, Any]):
+class LocatedMapping(dict[str, Any]):
     """A mapping that knows where it was written."""
 
     __slots__ = ("line", "lines")
@@ -34,8 +34,8 @@ class Located(dict[str, Any]):
 
 
 @dataclass(slots=True)
-class _Open:
-    value: Located | list[Any]
+class _OpenCollection:
+    value: LocatedMapping | list[Any]
     anchor: str | None
     size_before: int
     key: str | None = None
@@ -47,19 +47,19 @@ class Builder:
 
     def __init__(self) -> None:
         self.documents: list[Any] = []
-        self._open: list[_Open] = []
+        self._open: list[_OpenCollection] = []
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._size = self._aliased = 0
 
     def begin(self, line: int, *, mapping: bool, anchor: str | None = None) -> None:
         if len(self._open) == MAX_DEPTH:
             raise BadManifest(f"nested more than {MAX_DEPTH} levels deep", line)
-        self._open.append(_Open(Located(line) if mapping else [], anchor, self._size))
+        self._open.append(_OpenCollection(LocatedMapping(line) if mapping else [], anchor, self._size))
         self._size += 1
 
     def end(self, line: int) -> None:
         done = self._open.pop()
-        if isinstance(done.value, Located):
+        if isinstance(done.value, LocatedMapping):
             if {"kind", "metadata"} <= done.repeated and not self._open:
                 second = min(done.value.lines[key] for key in done.repeated)
                 raise BadManifest("a second object starts here, with no `---` before it", second)
@@ -88,7 +88,7 @@ class Builder:
 
     def _typed(self, written: str) -> Any:
         parent = self._open[-1] if self._open else None
-        if parent and isinstance(parent.value, Located):
+        if parent and isinstance(parent.value, LocatedMapping):
             if parent.key is None:
                 return written
             # `123` and `no` are names like any other.
@@ -118,9 +118,9 @@ class Builder:
             parent.key = None
 
 
-def _merge(mapping: Located) -> None:
+def _merge(mapping: LocatedMapping) -> None:
     for source in mapping.pop(_MERGE):
-        if not isinstance(source, Located):
+        if not isinstance(source, LocatedMapping):
             raise BadManifest("`<<` can merge only mappings", mapping.lines[_MERGE])
         for key, value in source.items():
             if key not in mapping:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from webhook.graph.graph import Graph
-from webhook.graph.names import DEFAULT_HOME
+from webhook.graph.names import DEFAULT_OWN_NAMESPACE
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.profiles.catalog import Catalog
@@ -36,7 +36,7 @@ class View:
     enforce_all: bool = False  # judge as enforce mode would, whatever the labels
     budget: Budget = field(default_factory=Budget)
     gone: frozenset[Ref] = frozenset()
-    own_namespace: str = DEFAULT_HOME  # where pruneguard is installed, for suggested commands
+    own_namespace: str = DEFAULT_OWN_NAMESPACE  # where pruneguard is installed, for suggested commands
 
     def without(self, refs: Iterable[Ref]) -> Self:
         return replace(self, gone=self.gone.union(refs))

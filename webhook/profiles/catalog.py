@@ -12,8 +12,8 @@ from webhook.graph.refs import CRD, NAMESPACE, RELEASE, WORKLOADS, Ref
 from webhook.profiles import core
 from webhook.profiles.expressions import Test, Value, matches
 from webhook.profiles.loading import built_in
-from webhook.profiles.metadata import bare_node
-from webhook.profiles.references import Kinds, Listing, Reference
+from webhook.profiles.metadata import metadata_node
+from webhook.profiles.references import CascadeReader, Kinds, ReferenceReader
 from webhook.profiles.schema import (
     AnnotationState,
     ControllerRule,
@@ -66,8 +66,8 @@ class Catalog:
         self.root_kinds = {NAMESPACE, CRD, RELEASE}  # whose deletion takes more than what they own
         self.dependent_kinds: set[str] = set()
         self.kinds_beside_controllers: set[str] = set()
-        self._whole_kinds = set(core.READERS)
-        self._readers: dict[str, list[Reference | Listing]] = defaultdict(list)
+        self._body_kinds = set(core.READERS)
+        self._readers: dict[str, list[ReferenceReader | CascadeReader]] = defaultdict(list)
         self._field_states: dict[str, list[FieldState]] = defaultdict(list)
         self._marks: dict[str, list[tuple[str, tuple[Value, ...]]]] = defaultdict(list)
         self._tracking: list[tuple[str, Tracking]] = []
@@ -76,13 +76,13 @@ class Catalog:
 
     def _add(self, profile: Profile) -> None:
         for use in (*profile.needs, *profile.uses):
-            self._add_reader(Reference(use))
+            self._add_reader(ReferenceReader(use))
             self.dependent_kinds.update(use.kind)
             if use.provider.beside_controller:
                 self.kinds_beside_controllers.update(use.provider.kind)
         for number, cascade in enumerate(profile.cascades):
             tag, unlisted_tag = f"{profile.name}/skip-{number}", f"{profile.name}/unlisted-{number}"
-            self._add_reader(Listing(cascade, tag, unlisted_tag))
+            self._add_reader(CascadeReader(cascade, tag, unlisted_tag))
             self.root_kinds.update(cascade.kind)
             for key, expected in cascade.skip.marks.items():
                 self._marks[key].append((tag, expected))
@@ -98,18 +98,18 @@ class Catalog:
                 for kind in state.kind:
                     self._field_states[kind].append(state)
 
-    def _add_reader(self, reader: Reference | Listing) -> None:
+    def _add_reader(self, reader: ReferenceReader | CascadeReader) -> None:
         self._note_reads(reader.rule)
         for kind in reader.rule.kind:
             self._readers[kind].append(reader)
 
     def _note_reads(self, rule: KindRule) -> None:
         if rule.reads_body():
-            self._whole_kinds.update(rule.kind)
+            self._body_kinds.update(rule.kind)
 
     def reads_body(self, kind: str) -> bool:
         """Otherwise an object's metadata is enough."""
-        return kind in self._whole_kinds
+        return kind in self._body_kinds
 
     def _controllers_for(self, kind: str, finalizer: str) -> list[ControllerRule]:
         return [
@@ -121,7 +121,7 @@ class Catalog:
 
     def node(self, kind: str, body: Json, kinds: Kinds) -> Node:
         """`kinds` tells which of the kinds that the object refers to are cluster-scoped."""
-        node = bare_node(kind, body)
+        node = metadata_node(kind, body)
         labels = mapping(body, "metadata", "labels")
         for marks in (labels, mapping(body, "metadata", "annotations")):
             for key in marks.keys() & self._marks.keys():

@@ -28,7 +28,7 @@ SERVES_WEBHOOK = Relation(
 )
 
 # Many charts add to these roles, and must not be held for whoever is bound to them.
-_FOR_PEOPLE = frozenset(
+_USER_FACING_AGGREGATION = frozenset(
     f"rbac.authorization.k8s.io/aggregate-to-{role}" for role in ("admin", "edit", "view")
 )
 # Every Pod that a controller made has one of these two, so they are shared.
@@ -84,7 +84,7 @@ def _role(node: Node, body: Json) -> None:
     if groups and node.ref.kind == refs.CLUSTER_ROLE:
         selectors = items(body, "aggregationRule", "clusterRoleSelectors")
         plain = (mapping(one, "matchLabels") for one in selectors if not items(one, "matchExpressions"))
-        collects = tuple(Selector(_pairs(one)) for one in plain if _FOR_PEOPLE.isdisjoint(one))
+        collects = tuple(Selector(_pairs(one)) for one in plain if _USER_FACING_AGGREGATION.isdisjoint(one))
         node.facts = Rules(node.facts.rules, _pairs(mapping(body, "metadata", "labels")), collects)
 
 

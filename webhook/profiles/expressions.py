@@ -95,7 +95,7 @@ def _is(found: Any, value: Value) -> bool:
     return found is value or (value is False and found is None)
 
 
-def holds(condition: tuple[dict[str, tuple[Value, ...]], ...], body: Any) -> bool:
+def is_met(condition: tuple[dict[str, tuple[Value, ...]], ...], body: Any) -> bool:
     return any(
         all(matches(dig(body, *steps(path)), expected) for path, expected in fields.items())
         for fields in condition

@@ -19,7 +19,7 @@ class BadProfile(Exception):
     """Says, in one line, which file and which field."""
 
 
-class Loaded(NamedTuple):
+class LoadedProfiles(NamedTuple):
     profiles: dict[str, tuple[Profile, ...]]  # by file name
     errors: dict[str, str]
 
@@ -77,13 +77,13 @@ def profile_files(folder: Path) -> Iterator[Path]:
     )
 
 
-def load_folder(folder: Path) -> Loaded:
+def load_folder(folder: Path) -> LoadedProfiles:
     """A bad file is reported and left out; the others load."""
-    loaded = Loaded({}, {})
+    loaded = LoadedProfiles({}, {})
     try:
         paths = list(profile_files(folder))
     except OSError as error:
-        return Loaded({}, {"": f"profiles folder {folder}: {error.strerror}"})
+        return LoadedProfiles({}, {"": f"profiles folder {folder}: {error.strerror}"})
     for path in paths:
         try:
             with path.open("rb") as file:
@@ -95,9 +95,9 @@ def load_folder(folder: Path) -> Loaded:
     return loaded
 
 
-def load_strictly(folder: Path | None) -> Loaded:
+def load_strictly(folder: Path | None) -> LoadedProfiles:
     """For start-up, where a bad file is raised."""
-    loaded = load_folder(folder) if folder else Loaded({}, {})
+    loaded = load_folder(folder) if folder else LoadedProfiles({}, {})
     for error in loaded.errors.values():
         raise BadProfile(error)
     return loaded

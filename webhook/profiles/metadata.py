@@ -18,7 +18,7 @@ shared_ref = lru_cache(maxsize=4096)(Ref)
 _shared_owner = lru_cache(maxsize=1024)(Owner)
 
 
-def bare_node(kind: str, body: Json) -> Node:
+def metadata_node(kind: str, body: Json) -> Node:
     metadata = mapping(body, "metadata")
     labels, annotations = mapping(metadata, "labels"), mapping(metadata, "annotations")
     ref = Ref(intern(kind), intern(text(metadata, "namespace")), text(metadata, "name"))

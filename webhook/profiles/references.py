@@ -13,7 +13,7 @@ INSTALLS = Relation(LinkType.INSTALLS)
 Kinds = Mapping[str, ApiKind]
 
 
-def _scopes(rule: KindRule, body: Json) -> list[Json]:
+def _template_inputs(rule: KindRule, body: Json) -> list[Json]:
     """What templates are filled from: the object, with `item` for each entry of the rule's list."""
     if not rule.applies(body):
         return []
@@ -22,18 +22,18 @@ def _scopes(rule: KindRule, body: Json) -> list[Json]:
     )
 
 
-def _resolve(target: Target, scope: Json, source: Ref, kinds: Kinds) -> Ref | None:
-    kind, name = fill(target.kind, scope), fill(target.name, scope)
+def _resolve(target: Target, fields: Json, source: Ref, kinds: Kinds) -> Ref | None:
+    kind, name = fill(target.kind, fields), fill(target.name, fields)
     if not kind or not name:
         return None
-    group = fill(target.group, scope).partition("/")[0]  # an apiVersion serves as well
+    group = fill(target.group, fields).partition("/")[0]  # an apiVersion serves as well
     kind = group_kind("" if group == "v1" else group, kind)
     if target.cluster_scoped or (kind in kinds and not kinds[kind].namespaced):
         return Ref(kind, "", name)
-    return Ref(kind, intern(fill(target.namespace, scope)) or source.namespace, name)
+    return Ref(kind, intern(fill(target.namespace, fields)) or source.namespace, name)
 
 
-class Reference:
+class ReferenceReader:
     """A rule under `needs` or `uses`."""
 
     def __init__(self, rule: UseRule) -> None:
@@ -62,19 +62,19 @@ class Reference:
         source = node.ref
         regenerated_by = self.rule.regenerated_by if isinstance(self.rule, NeedRule) else None
         links = []
-        for scope in _scopes(self.rule, body):
-            target = _resolve(self.rule.provider, scope, source, kinds)
+        for fields in _template_inputs(self.rule, body):
+            target = _resolve(self.rule.provider, fields, source, kinds)
             if target is None or target == source:
                 continue
             foreign = source.namespace != "" and target.namespace not in ("", source.namespace)
             if self.relation.beside:
                 target = target._replace(namespace=ANY_NAMESPACE)
-            regenerator = _resolve(regenerated_by, scope, source, kinds) if regenerated_by else None
+            regenerator = _resolve(regenerated_by, fields, source, kinds) if regenerated_by else None
             links.append(Link(self.relation, target, foreign, regenerator))
         node.links += tuple(links)
 
 
-class Listing:
+class CascadeReader:
     """A rule under `cascades`."""
 
     def __init__(self, rule: CascadeRule, skip_tag: str, unlisted_tag: str) -> None:
@@ -93,14 +93,14 @@ class Listing:
         rule, taken = self.rule, self.rule.takes
         found = []
         waves: dict[Ref, int] = {}
-        for scope in _scopes(rule, body):
+        for fields in _template_inputs(rule, body):
             if not isinstance(taken, Taken):
-                found.append(_inventory_entry(text(scope, "item", "id")))
-            elif target := _resolve(taken, scope, node.ref, kinds):
+                found.append(_inventory_entry(text(fields, "item", "id")))
+            elif target := _resolve(taken, fields, node.ref, kinds):
                 found.append(target)
-                if rule.wave and isinstance(wave := dig(scope, *steps(rule.wave)), int):
+                if rule.wave and isinstance(wave := dig(fields, *steps(rule.wave)), int):
                     waves[target] = wave
-                if namespace := fill(taken.installs_in, scope):
+                if namespace := fill(taken.installs_in, fields):
                     node.links += (Link(INSTALLS, target._replace(namespace=namespace)),)
         if rule.applies(body):
             recreates = rule.recreates is not None and rule.recreates.applies(body)

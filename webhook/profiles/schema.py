@@ -26,7 +26,7 @@ from webhook.profiles.expressions import (
     Strict,
     Templates,
     as_list,
-    holds,
+    is_met,
     steps,
     template_paths,
 )
@@ -58,7 +58,7 @@ Text = Annotated[str, StringConstraints(strict=True, min_length=1, max_length=30
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 KindPattern = Annotated[Text, AfterValidator(_well_spelt)]
 Kind = Annotated[KindPattern, AfterValidator(_valid_kind)]
-Kinds = Annotated[tuple[Kind, ...], BeforeValidator(as_list)]
+KindList = Annotated[tuple[Kind, ...], BeforeValidator(as_list)]
 
 
 class Target(Strict):
@@ -87,7 +87,7 @@ class Conditional(Strict):
     unless: Condition = ()
 
     def applies(self, body: Any) -> bool:
-        return (not self.when or holds(self.when, body)) and not holds(self.unless, body)
+        return (not self.when or is_met(self.when, body)) and not is_met(self.unless, body)
 
     def paths(self) -> Iterator[tuple[str, ...]]:
         return (steps(path) for fields in self.when + self.unless for path in fields)
@@ -96,7 +96,7 @@ class Conditional(Strict):
 class KindRule(Conditional):
     """A rule that reads the objects of some kinds."""
 
-    kind: Kinds = Field(min_length=1)
+    kind: KindList = Field(min_length=1)
     each: Path | None = None
 
     def reads_body(self) -> bool:
@@ -138,7 +138,7 @@ class NeedRule(UseRule):
     protected_by: Text | None = None
     yields_to_whole: StrictBool = False
     regenerated_by: Target | None = None
-    parts_while_deleting: Kinds = ()
+    parts_while_deleting: KindList = ()
     workarounds: tuple[WorkaroundRule, ...] = ()
 
     def paths(self) -> Iterator[tuple[str, ...]]:
@@ -168,7 +168,7 @@ class Tracking(Strict):
 
 
 class Skip(Strict):
-    kinds: Kinds = ()
+    kinds: KindList = ()
     marks: dict[Text, Expected] = Field(default_factory=dict)
 
 
@@ -219,7 +219,7 @@ class ControllerRule(Strict):
 class PartsRule(Strict):
     whole: Kind
     label: Text
-    kinds: Kinds = Field(min_length=1)
+    kinds: KindList = Field(min_length=1)
 
 
 class AnnotationState(Strict):
@@ -234,7 +234,7 @@ class FieldState(KindRule):
 class RunTimeRule(Conditional):
     """What controllers add once an object is applied. Only `lint` reads it: a cluster shows the facts."""
 
-    kind: Kinds = Field(min_length=1)
+    kind: KindList = Field(min_length=1)
     finalizers: Texts = ()
     creates: Kind | None = None  # an object in the same namespace, which gets the finalizers instead
     status: dict[Text, Templates] = Field(default_factory=dict)

@@ -30,8 +30,8 @@ class Context:
 
     @property
     def ready(self) -> bool:
-        return self.cache.complete.is_set() and self.store.complete.is_set()
+        return self.cache.synced.is_set() and self.store.synced.is_set()
 
-    def effective(self, mode: Mode | None) -> Mode:
+    def effective_mode(self, mode: Mode | None) -> Mode:
         """The mode that counts, given `--audit-only`."""
         return Mode.AUDIT if mode is Mode.ENFORCE and self.settings.audit_only else mode or Mode.OFF

@@ -20,8 +20,8 @@ async def with_view(context: Context, work: Callable[[View], T], deadline: float
     """Raises `OverBudget` once the deadline, on the monotonic clock, has passed."""
 
     def attempt(budget: Budget) -> T:
-        graph, catalog, home = context.graph, context.cache.catalog, context.settings.namespace
-        return work(View(graph, catalog, context.clock(), budget=budget, own_namespace=home))
+        graph, catalog, own_namespace = context.graph, context.cache.catalog, context.settings.namespace
+        return work(View(graph, catalog, context.clock(), budget=budget, own_namespace=own_namespace))
 
     try:
         return attempt(Budget(INLINE_STEPS))

@@ -5,8 +5,8 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
+from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.errors import ClusterError
-from webhook.cluster.signal import Signal
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log, log_failure
 
@@ -14,7 +14,7 @@ MAX_BACKOFF_SECONDS = 30
 
 
 async def on_change(
-    name: str, changed: Signal, work: Callable[[], Awaitable[float | None]], pause: float = 0.2
+    name: str, changed: ChangeNotifier, work: Callable[[], Awaitable[float | None]], pause: float = 0.2
 ) -> None:
     """Run `work` now and after every change, until cancelled.
 
@@ -37,4 +37,4 @@ async def on_change(
             continue
         # A busy cluster changes all the time, and reviews must keep most of the processor.
         await asyncio.sleep(max(pause, min(4 * (time.process_time() - started), 2.0)))
-        await changed.after(seen, again)
+        await changed.wait_since(seen, again)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from webhook.cluster.watch import WATCH_SECONDS
-from webhook.graph.names import DEFAULT_HOME
+from webhook.graph.names import DEFAULT_OWN_NAMESPACE
 from webhook.graph.records import DEFER_LIMIT_SECONDS
 
 
@@ -39,7 +39,7 @@ class Settings(BaseSettings):
 
     kubeconfig: Path | None = None
     listen: Annotated[str, AfterValidator(_address)] = "0.0.0.0:8443"
-    namespace: Name = DEFAULT_HOME
+    namespace: Name = DEFAULT_OWN_NAMESPACE
     audit_only: bool = False
     profiles: Path | None = None
     register_url: Annotated[str, AfterValidator(_https)] | None = None

@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from webhook.admission.review import ReviewOutcome
 from webhook.admission.router import DELETE, WEBHOOKS, Router
 from webhook.controllers.certs.path_secret import PathSecret
-from webhook.server.codec import NotAReview, decode_review, encode_answer
+from webhook.server.codec import NotAReview, decode_review, encode_response
 from webhook.telemetry import metrics
 
 # A review holds up to two objects of 3 MiB.
@@ -40,19 +40,19 @@ class App:
             for name in WEBHOOKS
             for outcome in ReviewOutcome
         }
-        self._others = _status_routes(lambda: is_ready() and not self.draining)
+        self._status_app = _status_routes(lambda: is_ready() and not self.draining)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route, _, secret = scope["path"][1:].partition("/")
         webhook = self._webhooks.get(route)
         if webhook is None:
-            await self._others(scope, receive, send)
+            await self._status_app(scope, receive, send)
             return None
         started = perf_counter()
         try:
             if scope["method"] != "POST":
                 return await _reject(send, 405, "send an AdmissionReview with POST")
-            request = decode_review(await _read(scope, receive))
+            request = decode_review(await _read_body(scope, receive))
         except _TooLarge:
             return await _reject(send, 413, f"the body is larger than {MAX_BODY >> 20} MiB")
         except NotAReview as error:
@@ -60,16 +60,16 @@ class App:
         request.from_api_server = self._path_secret.accepts(secret)
         if not request.from_api_server:
             metrics.UNVERIFIED.inc()
-        answer = await self._router.review(webhook, request)
+        response = await self._router.review(webhook, request)
         await _respond(
-            send, 200, encode_answer(request.uid, answer), [_JSON, _CLOSE] if self.draining else [_JSON]
+            send, 200, encode_response(request.uid, response), [_JSON, _CLOSE] if self.draining else [_JSON]
         )
-        self._counts[webhook, answer.outcome].inc()
+        self._counts[webhook, response.outcome].inc()
         self._seconds[webhook].observe(perf_counter() - started)
         return None
 
 
-async def _read(scope: Scope, receive: Receive) -> bytes:
+async def _read_body(scope: Scope, receive: Receive) -> bytes:
     for name, value in scope["headers"]:
         if name == b"content-length" and int(value) > MAX_BODY:
             raise _TooLarge

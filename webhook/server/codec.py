@@ -41,21 +41,21 @@ def decode_review(body: bytes) -> Request:
         raise NotAReview(f"the body is not an AdmissionReview v1: {str(error)[:200]}") from None
 
 
-def encode_answer(uid: str, answer: Response) -> bytes:
-    if answer is ALLOW:
+def encode_response(uid: str, response: Response) -> bytes:
+    if response is ALLOW:
         return _ALLOWED % _encode(uid)
-    response: Json = {"uid": uid, "allowed": not answer.refusal}
-    if answer.refusal:
-        reason = _REASONS.get(answer.code, "Forbidden")
-        response["status"] = {"code": answer.code, "reason": reason, "message": answer.refusal}
-    if answer.warnings:
-        response["warnings"] = list(_wrapped(answer.warnings))[:MAX_WARNINGS]
-    if answer.audit:
-        response["auditAnnotations"] = answer.audit
-    if answer.patch:
-        response["patchType"] = "JSONPatch"
-        response["patch"] = base64.b64encode(_encode(answer.patch)).decode()
-    return _encode({**_ENVELOPE, "response": response})
+    fields: Json = {"uid": uid, "allowed": not response.refusal}
+    if response.refusal:
+        reason = _REASONS.get(response.code, "Forbidden")
+        fields["status"] = {"code": response.code, "reason": reason, "message": response.refusal}
+    if response.warnings:
+        fields["warnings"] = list(_wrapped(response.warnings))[:MAX_WARNINGS]
+    if response.audit:
+        fields["auditAnnotations"] = response.audit
+    if response.patch:
+        fields["patchType"] = "JSONPatch"
+        fields["patch"] = base64.b64encode(_encode(response.patch)).decode()
+    return _encode({**_ENVELOPE, "response": fields})
 
 
 def _wrapped(warnings: tuple[str, ...]) -> Iterator[str]:

@@ -17,13 +17,13 @@ from webhook.cluster.errors import ClusterError
 from webhook.cluster.events import Events
 from webhook.cluster.store import Store
 from webhook.controllers.certs.certificates import Certificates
-from webhook.controllers.cleanup.housekeeping import keep_house
+from webhook.controllers.cleanup.housekeeping import run_housekeeping
 from webhook.controllers.cleanup.replay import replay
 from webhook.controllers.cleanup.sweep import sweep
-from webhook.controllers.leader import Job, lead
-from webhook.controllers.ownership import adopt_owner
+from webhook.controllers.leader import LeaderLoop, run_as_leader
+from webhook.controllers.ownership import read_owner_config_map
 from webhook.controllers.profile_reload import follow_profiles
-from webhook.controllers.registration.sync import maintain, register
+from webhook.controllers.registration.sync import keep_registered, register
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import load_strictly
 from webhook.runtime.context import Context
@@ -44,7 +44,7 @@ async def run(settings: Settings) -> None:
             cache = Cache(api, Catalog(profiles.flattened()), settings.watch_seconds)
             store = Store(api, settings.namespace, cache.graph.records, cache.changed, settings.watch_seconds)
             context = Context(settings, api, cache, store, Events(api, settings.namespace, cache.graph.kinds))
-            ownership = await adopt_owner(context)
+            ownership = await read_owner_config_map(context)
             certs = Certificates(context)
             await certs.start()
             if settings.register_url:
@@ -54,16 +54,16 @@ async def run(settings: Settings) -> None:
                 store.follow(),
                 context.events.run(),
                 certs.follow(),
-                _announce(context),
+                _announce_ready(context),
             ]
             if ownership:
                 loops.append(ownership.follow())
             if settings.profiles:
                 loops.append(follow_profiles(cache, settings.profiles, profiles))
-            await _serve(context, certs, listening, loops)
+            await _serve_until_stopped(context, certs, listening, loops)
 
 
-async def _serve(
+async def _serve_until_stopped(
     context: Context, certs: Certificates, listening: socket.socket, loops: list[Coroutine[Any, Any, None]]
 ) -> None:
     app = App(Router(context), certs.path_secret, lambda: context.ready)
@@ -71,12 +71,12 @@ async def _serve(
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    jobs: list[Job] = [certs.rotate, partial(maintain, context, certs)]
-    jobs += [partial(job, context) for job in (replay, sweep, keep_house)]
+    leader_loops: list[LeaderLoop] = [certs.rotate, partial(keep_registered, context, certs)]
+    leader_loops += [partial(loop, context) for loop in (replay, sweep, run_housekeeping)]
     try:
         async with asyncio.TaskGroup() as group:
             background = [group.create_task(loop) for loop in loops]
-            leading = group.create_task(lead(context, jobs))
+            leading = group.create_task(run_as_leader(context, leader_loops))
             serving = group.create_task(listener.serve([listening]))
             await stop.wait()
             log("stopping")
@@ -92,12 +92,12 @@ async def _serve(
         raise errors.exceptions[0] from None
 
 
-async def _announce(context: Context) -> None:
+async def _announce_ready(context: Context) -> None:
     metrics.READY.set_function(lambda: context.ready)
     metrics.OBJECTS.set_function(lambda: len(context.graph))
     metrics.UNREADABLE_RECORDS.set_function(lambda: len(context.graph.records.unreadable))
-    await context.cache.complete.wait()
-    await context.store.complete.wait()
+    await context.cache.synced.wait()
+    await context.store.synced.wait()
     # The collector would otherwise walk the whole graph now and then, in the middle of a review.
     gc.collect()
     gc.freeze()

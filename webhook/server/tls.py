@@ -15,7 +15,7 @@ from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
 
-class Source(Protocol):
+class PairSource(Protocol):
     @property
     def pair(self) -> Pair: ...
 
@@ -23,19 +23,21 @@ class Source(Protocol):
 class ServingContext:
     """Each handshake gets the newest pair that loads. Open connections are not disturbed."""
 
-    def __init__(self, certs: Source) -> None:
-        self._certs, self._tried = certs, certs.pair
+    def __init__(self, certs: PairSource) -> None:
+        self._certs, self._last_tried = certs, certs.pair
         try:
-            self.context = self._current = _load(self._tried)
+            self.context = self._current = _load(self._last_tried)
         except ssl.SSLError as error:
             raise ClusterError(f"the serving certificate cannot be used: {error.reason}") from None
-        self.context.sni_callback = self._choose
+        self.context.sni_callback = self._select_certificate
 
-    def _choose(self, connection: ssl.SSLSocket | ssl.SSLObject, _name: str | None, _base: object) -> None:
-        if self._certs.pair != self._tried:
-            self._tried = self._certs.pair
+    def _select_certificate(
+        self, connection: ssl.SSLSocket | ssl.SSLObject, _name: str | None, _base: object
+    ) -> None:
+        if self._certs.pair != self._last_tried:
+            self._last_tried = self._certs.pair
             try:
-                self._current = _load(self._tried)
+                self._current = _load(self._last_tried)
             except OSError as error:
                 log("certificate-refused", logging.ERROR, cause=str(error), effect="the last one is served")
         connection.context = self._current
@@ -44,14 +46,14 @@ class ServingContext:
 def _load(pair: Pair) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
-    with _passing_file(pair.chain + b"\n" + pair.key) as path:
+    with _temporary_file(pair.chain + b"\n" + pair.key) as path:
         context.load_cert_chain(path)
     metrics.CERTIFICATE_EXPIRY.set(pair.expires)
     return context
 
 
 @contextmanager
-def _passing_file(content: bytes) -> Iterator[Path]:
+def _temporary_file(content: bytes) -> Iterator[Path]:
     """`ssl` reads keys only from a path, and the container has nowhere to write but memory."""
     if hasattr(os, "memfd_create"):
         with os.fdopen(os.memfd_create("pruneguard-tls"), "wb", buffering=0) as file:

@@ -19,16 +19,18 @@ READY = Gauge("pruneguard_ready", "1 once the index is complete.")
 LEADER = Gauge("pruneguard_leader", "1 on the replica that leads.")
 OBJECTS = Gauge("pruneguard_indexed_objects", "Objects in the graph.")
 UNREAD_KINDS = Gauge("pruneguard_unread_kinds", "Served kinds that cannot be listed.")
-RELISTS = Counter("pruneguard_watch_failures", "Watches that failed, and had to list again.")
+WATCH_FAILURES = Counter("pruneguard_watch_failures", "Watches that failed, and had to list again.")
 BAD_PROFILES = Gauge("pruneguard_bad_profiles", "Files in the profiles folder that do not load.")
 DEFERRED = Gauge("pruneguard_deferred_deletes", "Deferred deletes that wait.", ["state"])
 DEFERRALS_ENDED = Counter("pruneguard_deferrals_ended", "Deferred deletes that ended.", ["outcome"])
 UNREADABLE_RECORDS = Gauge("pruneguard_unreadable_records", "Stored records that cannot be read.")
-LEFTOVERS = Gauge("pruneguard_forgotten_prunes", "Objects whose denied prune Flux has forgotten.")
+FORGOTTEN_PRUNES = Gauge("pruneguard_forgotten_prunes", "Objects whose denied prune Flux has forgotten.")
 LOOP_FAILURES = Counter("pruneguard_loop_failures", "Passes of a background loop that failed.", ["loop"])
 REGISTERED = Gauge("pruneguard_registered", "1 on the leader while both webhook configurations exist.")
 CERTIFICATE_EXPIRY = Gauge(
     "pruneguard_certificate_expiry_timestamp_seconds", "When the certificate that is being served expires."
 )
 SWEPT = Counter("pruneguard_swept_objects", "Hooks, leftovers of hooks and Leases removed.", ["type"])
-SKIPPED_RECORDS = Counter("pruneguard_skipped_release_records", "Helm records that could not be read.")
+SKIPPED_RELEASE_RECORDS = Counter(
+    "pruneguard_skipped_release_records", "Helm records that could not be read."
+)

@@ -21,7 +21,7 @@ from lab.scenarios.chartparts import RBAC, manifest
 from lab.scenarios.cluster_prune import cluster_prune
 from lab.wait import wait_for
 from tests.support.cli import pruneguard, release_target, report, short, target
-from webhook.cli.options import DEFAULT_HOME, Source
+from webhook.cli.options import DEFAULT_OWN_NAMESPACE, Source
 from webhook.cli.snapshot import Snapshot, connect
 from webhook.graph.refs import RELEASE
 from webhook.planning.plan import Plan
@@ -82,7 +82,7 @@ def test_no_such_object_is_one_line(lab, command):
 
 
 async def _snapshot(lab):
-    source = Source(lab.kubeconfig, None, None, None, DEFAULT_HOME)
+    source = Source(lab.kubeconfig, None, None, None, DEFAULT_OWN_NAMESPACE)
     async with connect(source) as api:
         return await Snapshot.take(api, source, Catalog())
 

@@ -13,7 +13,7 @@ from lab.scenarios.chartparts import RBAC, pod_spec
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
 from webhook.controllers.registration import webhooks
-from webhook.controllers.registration.webhooks import Links
+from webhook.controllers.registration.webhooks import ExtraMatches
 
 HOOK = {"helm.sh/hook": "pre-delete"}
 OPERATOR = "system:serviceaccount:operators:any"
@@ -43,7 +43,7 @@ class Probe:
         inheriting = frozenset({self.places["inheriting"]})
         # A namespace that has opted in meanwhile must not match twice.
         deletes = inheriting | {self.places["provider"], self.places["labelled"]}
-        links = Links(deletes, inheriting, frozenset({"/serviceaccounts"}))
+        links = ExtraMatches(deletes, inheriting, frozenset({"/serviceaccounts"}))
         self.kinds = {"Validating": webhooks.validating, "Mutating": webhooks.mutating}
         self.names = []
         for kind, define in self.kinds.items():

@@ -7,8 +7,8 @@ import pytest
 from lab.scenarios.chartparts import account, annotated, job, manifest, pod_spec, rule
 from lab.standins.metadata import marked
 from tests.support.charts import NAMESPACE, as_hook, hooks, pack, release_json, runner
-from webhook.hooks.amend import amend
-from webhook.hooks.harden import harden, is_reapplied, json_patch, noted, phases_of
+from webhook.hooks.harden import harden, is_reapplied, json_patch, phases_of, with_hardened_annotation
+from webhook.hooks.harden_release import harden_release_hooks
 from webhook.hooks.options import DEADLINE, HARDEN, TTL, HardeningOptions
 from webhook.hooks.release.record import ReleaseRecord
 
@@ -24,7 +24,7 @@ def with_spec(body, **fields):
 
 
 def changes(body):
-    return " ".join(map(str, harden(as_hook(body), DEFAULTS.under(body))))
+    return " ".join(map(str, harden(as_hook(body), DEFAULTS.overridden_by(body))))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_a_hook_that_would_be_put_back_after_its_ttl_is_exempt(field, marks, exp
 
 @pytest.mark.parametrize("value", ["-1", "1h", "", "²", "9" * 10, "9" * 5000])
 def test_a_bad_default_is_named_and_ignored(value):
-    options = DEFAULTS.under(annotated(manifest("v1", "Namespace", "shop"), {TTL: value}))
+    options = DEFAULTS.overridden_by(annotated(manifest("v1", "Namespace", "shop"), {TTL: value}))
     assert options.ttl == 600
     assert options.problems == (f'{TTL} on Namespace shop is ignored: it must be 0 or more, or "disabled".',)
 
@@ -110,7 +110,7 @@ def test_a_bad_default_is_named_and_ignored(value):
 def test_a_patch_records_itself_and_leaves_nothing_to_do():
     body = runner("a", "pre-delete", policy="hook-failed")
     patched = copy.deepcopy(body)
-    for step in json_patch(body, noted(body, harden(as_hook(body), DEFAULTS))):
+    for step in json_patch(body, with_hardened_annotation(body, harden(as_hook(body), DEFAULTS))):
         *parents, key = (part.replace("~1", "/") for part in step["path"].split("/")[1:])
         target = patched
         for parent in parents:
@@ -174,6 +174,6 @@ def clean(name="job", user="z", **marks):
 )
 def test_weights_in_the_record(manifests, expected):
     record = ReleaseRecord(pack(release_json(manifests)), NAMESPACE, {})
-    amended = amend(record.hooks, DEFAULTS, record.runs_as)
+    amended = harden_release_hooks(record.hooks, DEFAULTS, record.runs_as)
     assert [hook.weight for hook in amended] == expected
-    assert amend(amended, DEFAULTS, record.runs_as) == amended
+    assert harden_release_hooks(amended, DEFAULTS, record.runs_as) == amended

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from lab.scenarios.chartparts import account, deployment, manifest, pod_spec, rule
 from tests.support.charts import NAMESPACE, hooks, pack, release_json, runner, unpack
-from webhook.hooks.amend import amend
+from webhook.hooks.harden_release import harden_release_hooks
 from webhook.hooks.options import HardeningOptions
-from webhook.hooks.release.documents import BadRecord
+from webhook.hooks.release.documents import BadReleaseRecord
 from webhook.hooks.release.record import MAX_INFLATED_BYTES, ReleaseRecord
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
@@ -131,7 +131,7 @@ def test_pre_delete_hooks_need_their_regular_objects_and_no_others():
     ],
 )
 def test_a_bad_record_is_refused_with_its_cause_and_never_quoted(data, cause):
-    with pytest.raises(BadRecord, match=cause) as refused:
+    with pytest.raises(BadReleaseRecord, match=cause) as refused:
         read(data).chart()
     assert "hunter2" not in str(refused.value)
 
@@ -140,7 +140,7 @@ def test_a_gzip_bomb_is_not_inflated_past_the_limit():
     data = pack(bytes(8 * MAX_INFLATED_BYTES))
     tracemalloc.start()
     try:
-        with pytest.raises(BadRecord, match="inflates past 16 MiB"):
+        with pytest.raises(BadReleaseRecord, match="inflates past 16 MiB"):
             read(data)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
@@ -150,7 +150,7 @@ def test_a_gzip_bomb_is_not_inflated_past_the_limit():
 
 def amended(content):
     record = read(pack(content))
-    after = amend(record.hooks, HardeningOptions(1, 1), record.runs_as)
+    after = harden_release_hooks(record.hooks, HardeningOptions(1, 1), record.runs_as)
     return unpack(record.rewritten([new for new in after if new not in record.hooks]))
 
 
@@ -167,7 +167,7 @@ def test_a_rewritten_record_keeps_unknown_fields_and_numbers_exactly():
 
 def test_a_record_that_quotes_its_own_hooks_is_not_rewritten_in_the_wrong_place():
     release = release_json([runner("clean", "pre-delete", policy="hook-succeeded")])
-    with pytest.raises(BadRecord, match="copy"):
+    with pytest.raises(BadReleaseRecord, match="copy"):
         amended(release | {"config": {"copy": release["hooks"]}})
 
 
@@ -194,7 +194,7 @@ def test_a_damaged_record_is_read_or_refused(data):
         content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.sampled_from(b"[{&*!:- 0x\\"))
     try:
         rewritten = amended(bytes(content))
-    except BadRecord:
+    except BadReleaseRecord:
         return
     assert len(read(pack(rewritten)).hooks) == len(read(pack(bytes(content))).hooks)
 

@@ -47,13 +47,13 @@ class Assessment(NamedTuple):
             covered = needed_in(verdict) if delete.root.override and not delete.root.deleting else []
             lines = explain(verdict)
             if verdict.refuses and (verdict.audit or audit_only):
-                lines += _held_with(view, verdict)
+                lines += _also_held_lines(view, verdict)
             return cls(verdict, live_reads_for(verdict), lines, covered)
 
         return assess
 
 
-def _held_with(view: View, verdict: Verdict) -> list[str]:
+def _also_held_lines(view: View, verdict: Verdict) -> list[str]:
     """An audited uninstall really deletes, and once a binding has gone nothing is seen to need its role."""
     members = refused_members(view, verdict.uninstall, defer=False) if verdict.uninstall else {}
     others = [str(ref) for ref in sorted(members) if ref != verdict.root.ref]
@@ -62,7 +62,9 @@ def _held_with(view: View, verdict: Verdict) -> list[str]:
     return [printable(f"  These would be held too: {', '.join(others)}.")] if others else []
 
 
-async def conclude(context: Context, request: Request, assessment: Assessment, started: float) -> Response:
+async def respond_to_verdict(
+    context: Context, request: Request, assessment: Assessment, started: float
+) -> Response:
     """`started` is when the review arrived, on the event loop's clock."""
     verdict, lines, settings = assessment.verdict, assessment.lines, context.settings
     deadline = started + settings.review_seconds
@@ -84,7 +86,7 @@ async def conclude(context: Context, request: Request, assessment: Assessment, s
             f"{verdict.root.ref} is still needed, and its delete could not be deferred. Uninstall again."
         ]
         message = lines[0]
-    if refusal := _refusal_to_note(context, verdict):
+    if refusal := _refusal_record(context, verdict):
         await _store(context, request, refusal, started + settings.review_seconds / 2)
     _report(context, request, verdict, ReviewOutcome.DENY, "DeleteDenied", message)
     return Response.denied(message, lines)
@@ -114,15 +116,15 @@ def warn_of_own_deletion(context: Context) -> Response:
     return Response.allowed(tuple(left_to_user(context.graph, context.settings.namespace)))
 
 
-def _refusal_to_note(context: Context, verdict: Verdict) -> Refusal | None:
+def _refusal_record(context: Context, verdict: Verdict) -> Refusal | None:
     """For a denied delete that Helm or a live Flux Kustomization has sent, and may not send again."""
     root, graph = verdict.root, context.graph
-    pruners = [holder for holder in graph.find(root.targets(LinkType.TRACKED_BY)) if not holder.deleting]
-    source = verdict.uninstall or next(iter(pruners), None)
+    deployers = [one for one in graph.find(root.targets(LinkType.TRACKED_BY)) if not one.deleting]
+    source = verdict.uninstall or next(iter(deployers), None)
     if source is None:
         return None
-    noted, attempt = graph.records.get(Refusal, root.uid), source.version if verdict.uninstall else 0
-    if noted is not None and (noted.source, noted.attempt) == (source.ref, attempt):
+    stored, attempt = graph.records.get(Refusal, root.uid), source.version if verdict.uninstall else 0
+    if stored is not None and (stored.source, stored.attempt) == (source.ref, attempt):
         return None
     return Refusal(root.ref, root.uid, source.ref, attempt, context.clock())
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from webhook.admission.delete.respond import Assessment, conclude, warn_of_own_deletion
+from webhook.admission.delete.respond import Assessment, respond_to_verdict, warn_of_own_deletion
 from webhook.admission.review import Malformed, Request, Response, decode_as, decode_object
 from webhook.admission.unjudged import UnjudgedCause, unjudged
 from webhook.cluster.access import may
 from webhook.cluster.errors import ApiError
-from webhook.cluster.releases import load_manifest
+from webhook.cluster.releases import load_release_contents
 from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
@@ -29,24 +29,24 @@ from webhook.runtime.judging import with_view
 from webhook.telemetry import metrics
 
 # Each round reads what the last verdict rested on. A graph that is still wrong after these is far behind.
-ROUNDS = 7
-RIGHTS_SECONDS = 10
+MAX_ROUNDS = 7
+ACCESS_CACHE_SECONDS = 10
 
 
-class _Identity(Struct, gc=False):
+class _NameAndUid(Struct, gc=False):
     name: str
     uid: str = ""
 
 
-class _Identified(Struct, gc=False):
-    metadata: _Identity
+class _WithNameAndUid(Struct, gc=False):
+    metadata: _NameAndUid
 
 
 class _WithMetadata(Struct, gc=False):
     metadata: Json
 
 
-def is_harmless(context: Context, request: Request) -> bool:
+def is_allowed_from_memory(context: Context, request: Request) -> bool:
     """Most deletes take nothing else and break nothing. That shows without decoding the object."""
     graph = context.graph
     ref = request.ref(request.name)
@@ -55,7 +55,7 @@ def is_harmless(context: Context, request: Request) -> bool:
         uid = known.uid
     elif ref.kind in graph.kinds:
         # An item of a collection has no name in its review.
-        identity = decode_as(request.old_object, _Identified).metadata
+        identity = decode_as(request.old_object, _WithNameAndUid).metadata
         ref, uid = request.ref(identity.name), identity.uid
         known = graph.get(ref)
     else:
@@ -69,8 +69,8 @@ def _is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
     release = release_of(graph, node)
     if release is None or not release.deleting:
         return False
-    begun = graph.records.get(Uninstall, release.uid)
-    return begun is not None and len(begun.hooks) > 0
+    uninstall = graph.records.get(Uninstall, release.uid)
+    return uninstall is not None and len(uninstall.hooks) > 0
 
 
 async def review_delete(context: Context, request: Request) -> Response:
@@ -89,11 +89,11 @@ async def review_delete(context: Context, request: Request) -> Response:
             await asyncio.wait([confirming], timeout=started + limit - asyncio.get_running_loop().time())
             failure = confirming.exception() if confirming.done() else TimeoutError()
             if failure is None:
-                return await conclude(context, request, confirming.result(), started)
+                return await respond_to_verdict(context, request, confirming.result(), started)
             if known := await review.known_refusal():
                 confirming.cancel()
                 metrics.UNCONFIRMED.inc()
-                return await conclude(context, request, known, started)
+                return await respond_to_verdict(context, request, known, started)
         assert failure
         raise failure
     finally:
@@ -110,20 +110,20 @@ class _DeleteReview:
         self._delete = Delete(self._root, user, orphan, may_defer)
         self._judging = asyncio.Lock()
         self._last: Assessment | None = None
-        self._last_at = -1  # the count of changes to the graph that `_last` has seen
+        self._last_change_count = -1  # the count of changes to the graph that `_last` has seen
 
     async def confirm(self) -> Assessment:
         """Judge, read from the API what the verdict rests on, and judge again until nothing new is read."""
         context, read, records_read = self._context, LiveReads(), False
         await _read_release(context, self._root)
-        for _ in range(ROUNDS):
+        for _ in range(MAX_ROUNDS):
             assessment = await self._assess()
             verdict, wanted = assessment.verdict, assessment.live_reads.beyond(read)
             if verdict.outcome is Outcome.DEFER and not await _may_delete(context, self._root):
-                self._delete, self._last_at = replace(self._delete, may_defer=False), -1
+                self._delete, self._last_change_count = replace(self._delete, may_defer=False), -1
             elif verdict.refuses and not verdict.is_brief_deferral and not records_read:
                 records_read = True
-                await _read_records(context, verdict)
+                await _read_records_and_releases(context, verdict)
             elif not wanted:
                 return assessment
             await context.cache.refresh(wanted.refs, wanted.scopes)
@@ -133,18 +133,21 @@ class _DeleteReview:
     async def known_refusal(self) -> Assessment | None:
         """The verdict on all that is known so far, if that refuses the delete."""
         # A refusal that is too large to work out again on the spot stands as it is.
-        stands = self._last is not None and self._last.verdict.refuses
+        was_refused = self._last is not None and self._last.verdict.refuses
         with suppress(OverBudget, TimeoutError):
-            async with asyncio.timeout(0 if stands else self._deadline - time.monotonic()):
+            async with asyncio.timeout(0 if was_refused else self._deadline - time.monotonic()):
                 await self._assess()
         return self._last if self._last and self._last.verdict.refuses else None
 
     async def _assess(self) -> Assessment:
         async with self._judging:
             changes = self._context.cache.changed.count
-            if self._last is None or self._last_at != changes:
+            if self._last is None or self._last_change_count != changes:
                 assess = Assessment.of(self._delete, audit_only=self._context.settings.audit_only)
-                self._last, self._last_at = await with_view(self._context, assess, self._deadline), changes
+                self._last, self._last_change_count = (
+                    await with_view(self._context, assess, self._deadline),
+                    changes,
+                )
             return self._last
 
 
@@ -158,8 +161,8 @@ def _root(context: Context, request: Request) -> Node:
     known = context.graph.get(ref)
     if known and (known.uid, known.version) == (text(body, "metadata", "uid"), resource_version(body)):
         return known
-    whole = context.cache.catalog.reads_body(kind)
-    return context.cache.node(kind, decode_object(request.old_object) if whole else body)
+    needs_body = context.cache.catalog.reads_body(kind)
+    return context.cache.node(kind, decode_object(request.old_object) if needs_body else body)
 
 
 async def _read_release(context: Context, root: Node) -> None:
@@ -172,10 +175,10 @@ async def _read_release(context: Context, root: Node) -> None:
     if not (release and release.deleting) and may_be_needed(graph, cache.catalog, root.ref):
         await cache.refresh([name])
     if _is_uninstall_with_hooks(graph, root):
-        await load_manifest(cache, name)
+        await load_release_contents(cache, name)
 
 
-async def _read_records(context: Context, verdict: Verdict) -> None:
+async def _read_records_and_releases(context: Context, verdict: Verdict) -> None:
     """What another replica has just stored, and what the releases on the way really delete."""
     try:
         await context.store.refresh()
@@ -189,13 +192,13 @@ async def _read_records(context: Context, verdict: Verdict) -> None:
     claimed = verdict.needs.ancestry.releases_above(hold.dependent for hold in leading_holds(verdict.holds))
     installed = {release for release in claimed if context.graph.listed_by.get(release)}
     for release in installed | {node.ref for node in nodes if node.ref.kind == RELEASE}:
-        await load_manifest(context.cache, release)
+        await load_release_contents(context.cache, release)
 
 
 async def _may_delete(context: Context, root: Node) -> bool:
     """An uninstall asks this for many objects at once, and the answer is the same for all of a kind."""
     kind, scope = context.graph.kinds[root.ref.kind], root.ref._replace(name="")
-    question = ("may-delete", scope, context.clock() // RIGHTS_SECONDS)
+    question = ("may-delete", scope, context.clock() // ACCESS_CACHE_SECONDS)
     return await context.cache.shared_read(
         question, lambda: may(context.api, "delete", kind, scope), keep=True
     )

@@ -3,16 +3,24 @@
 import asyncio
 import logging
 
-from webhook.admission.helm.release_records import RECORD_TYPE, review_record
-from webhook.admission.helm.scope import options_in, report, settled_mode
+from webhook.admission.helm.namespaces import current_mode, hardening_options_in, report
+from webhook.admission.helm.release_records import RELEASE_SECRET_TYPE, review_release_record
 from webhook.admission.review import ALLOW, Request, Response, decode_object
 from webhook.cluster.errors import ClusterError
-from webhook.cluster.releases import HookRun, examine_live, runs_of
+from webhook.cluster.releases import HookRun, fetch_release_record, hook_runs
 from webhook.graph.fields import Json, text
 from webhook.graph.names import RELEASE_STAMP, Mode
 from webhook.graph.node import LinkType
 from webhook.graph.refs import JOB, SECRET, Ref
-from webhook.hooks.harden import Change, annotate, harden, is_reapplied, json_patch, noted, phases_of
+from webhook.hooks.harden import (
+    Change,
+    annotate,
+    harden,
+    is_reapplied,
+    json_patch,
+    phases_of,
+    with_hardened_annotation,
+)
 from webhook.hooks.preflight.startup import refusal
 from webhook.hooks.release.chart import TEST, Hook, annotations_of
 from webhook.runtime.context import Context
@@ -26,8 +34,8 @@ async def review_hook(context: Context, request: Request) -> Response:
         return ALLOW
     body = decode_object(request.object)
     ref = request.ref(text(body, "metadata", "name"))
-    if ref.kind == SECRET and text(body, "type") == RECORD_TYPE:
-        return await review_record(context, request, body)
+    if ref.kind == SECRET and text(body, "type") == RELEASE_SECRET_TYPE:
+        return await review_release_record(context, request, body)
     hook, node = Hook.annotated(ref, body), context.cache.node(ref.kind, body)
     # Charts often copy a Job's annotations to its Pods. Flux would recreate a Job that its TTL removed.
     if (
@@ -39,24 +47,25 @@ async def review_hook(context: Context, request: Request) -> Response:
     ):
         return ALLOW
     run = await _run_of(context, request, hook)
-    home = ref.namespace or (run.release.namespace if run else "")
-    mode = context.effective(node.mode) if node.mode else await settled_mode(context, home)
+    namespace = ref.namespace or (run.release.namespace if run else "")
+    mode = context.effective_mode(node.mode) if node.mode else await current_mode(context, namespace)
     if mode is Mode.OFF:
         return ALLOW
     if request.operation == "UPDATE" and run is None:
         restored = _restored_stamp(request, body) if mode is Mode.ENFORCE else []
         return Response.patched(json_patch(body, restored)) if restored else ALLOW
-    return await _admit(context, request, hook, run, mode, home)
+    return await _admit(context, request, hook, run, mode, namespace)
 
 
 async def _admit(
-    context: Context, request: Request, hook: Hook, run: HookRun | None, mode: Mode, home: str
+    context: Context, request: Request, hook: Hook, run: HookRun | None, mode: Mode, namespace: str
 ) -> Response:
     starts = hook.runs and request.operation == "CREATE"
     defaults, missing = await asyncio.gather(
-        options_in(context, home), _missing(context, hook.start_needs if starts else [])
+        hardening_options_in(context, namespace),
+        _missing_objects(context, hook.start_needs if starts else []),
     )
-    options = defaults.under(hook.body)
+    options = defaults.overridden_by(hook.body)
     warnings, refused = list(options.problems), ""
     if missing and run and options.enabled:
         refused = await _refusal(context, hook, run, missing)
@@ -73,7 +82,7 @@ async def _admit(
     if (
         run
         and hook.ref.kind == JOB
-        and await examine_live(context.cache, run.secret, lambda record: record.awaits(hook.ref.name))
+        and await fetch_release_record(context.cache, run.secret, lambda record: record.awaits(hook.ref.name))
     ):
         options = options._replace(ttl=None)  # once it had gone, no new Pod of the release would start
     changes = harden(
@@ -89,7 +98,7 @@ async def _admit(
         if changes or refused:
             return Response.audited({"hook": warnings[-1]}, warnings)
         return Response.allowed(warnings)
-    changes = noted(hook.body, changes)
+    changes = with_hardened_annotation(hook.body, changes)
     if run and options.enabled and text(annotations_of(hook.body), RELEASE_STAMP) != run.release.path:
         changes.append(annotate(RELEASE_STAMP, run.release.path))
     if changes:
@@ -102,7 +111,7 @@ async def _run_of(context: Context, request: Request, hook: Hook) -> HookRun | N
     if "helm" not in request.field_manager.lower() or not hook.events or not context.graph.knows(SECRET):
         return None
     try:
-        runs = await runs_of(context.cache, hook.ref, test=TEST in hook.events)
+        runs = await hook_runs(context.cache, hook.ref, test=TEST in hook.events)
     except ClusterError as error:
         log("hook-unstamped", logging.WARNING, hook=str(hook.ref), cause=str(error))
         return None
@@ -124,7 +133,7 @@ def _restored_stamp(request: Request, body: Json) -> list[Change]:
     return [annotate(RELEASE_STAMP, before)] if stamp != before else []
 
 
-async def _missing(context: Context, needs: list[Ref]) -> list[Ref]:
+async def _missing_objects(context: Context, needs: list[Ref]) -> list[Ref]:
     """Read live, since Helm has created or deleted them only milliseconds ago."""
 
     async def is_missing(ref: Ref) -> bool:
@@ -138,7 +147,7 @@ async def _missing(context: Context, needs: list[Ref]) -> list[Ref]:
 
 
 async def _refusal(context: Context, hook: Hook, run: HookRun, missing: list[Ref]) -> str:
-    found = await examine_live(
+    found = await fetch_release_record(
         context.cache,
         run.secret,
         lambda record: refusal(record.chart(), hook, run.release, run.status, missing),

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 
-from webhook.admission.helm.scope import report
+from webhook.admission.helm.namespaces import report
 from webhook.cleanup.removal import Purpose, Removal, Status
 from webhook.cluster.errors import ClusterError
-from webhook.cluster.releases import IN_FLIGHT, examine_live, newest_records
+from webhook.cluster.releases import IN_FLIGHT, fetch_release_record, newest_release_secrets
 from webhook.controllers.cleanup.deleter import Deleter
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node, Revision
@@ -17,23 +17,25 @@ from webhook.hooks.release.chart import PRE_DELETE, Hook
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log
 
-GONE_SECONDS = 1.0
+DELETE_WAIT_SECONDS = 1.0
 
 
-async def clear_leftover(context: Context, secret: Node, hook: Hook, mode: Mode, user: Identity) -> list[str]:
+async def remove_old_hook(
+    context: Context, secret: Node, hook: Hook, mode: Mode, user: Identity
+) -> list[str]:
     """Remove what an earlier run left of a hook that Helm is about to create. Returns warnings."""
     try:
-        return await _clear(context, secret, hook, mode, user)
+        return await _remove(context, secret, hook, mode, user)
     except ClusterError as error:
         log("leftover-stays", logging.WARNING, hook=str(hook.ref), cause=str(error))
         return [f"cannot remove what an earlier run left of {hook.ref}: {error}"]
 
 
-async def _clear(context: Context, secret: Node, hook: Hook, mode: Mode, user: Identity) -> list[str]:
+async def _remove(context: Context, secret: Node, hook: Hook, mode: Mode, user: Identity) -> list[str]:
     graph, [release] = context.graph, secret.targets(LinkType.RECORDS)
     await context.cache.refresh([hook.ref])
     node = graph.get(hook.ref)
-    if node is None or not node.hook or not await _is_due(context, secret, release, hook):
+    if node is None or not node.hook or not await _is_about_to_be_created(context, secret, release, hook):
         return []
     deleter = Deleter(context)
     removal = Removal(Purpose.REPLACE_HOOK, node.ref, node.uid, release, user=user, listed=True)
@@ -49,20 +51,22 @@ async def _clear(context: Context, secret: Node, hook: Hook, mode: Mode, user: I
             context, release, mode, "LeftoverRemoved", f"removed {hook.ref}, which an earlier run had left."
         )
     kind = graph.kinds[node.ref.kind]
-    for _ in range(int(GONE_SECONDS / 0.05)):
+    for _ in range(int(DELETE_WAIT_SECONDS / 0.05)):
         if await context.api.get(kind, node.ref.namespace, node.ref.name, metadata_only=True) is None:
             return []
         await asyncio.sleep(0.05)
     return [f"{hook.ref}, left from an earlier run, is deleted but has not gone yet."]
 
 
-async def _is_due(context: Context, secret: Node, release: Ref, hook: Hook) -> bool:
+async def _is_about_to_be_created(context: Context, secret: Node, release: Ref, hook: Hook) -> bool:
     """Whether Helm is really about to create the hook, going by the record as it was saved before."""
-    live = (await newest_records(context.cache, release.namespace, f"name={release.name}")).get(release)
+    live = (await newest_release_secrets(context.cache, release.namespace, f"name={release.name}")).get(
+        release
+    )
     if live is None or live.uid != secret.uid or not isinstance(live.facts, Revision):
         return False
     in_flight = live.facts.status in IN_FLIGHT
-    known = await examine_live(context.cache, live, lambda record: record.hooks) or []
+    known = await fetch_release_record(context.cache, live, lambda record: record.hooks) or []
     return any(
         one.ref == hook.ref
         # A hook that failed stays marked as running, and Helm saves that mark again without running it.

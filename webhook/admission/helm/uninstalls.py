@@ -9,16 +9,16 @@ from webhook.cleanup.orphans import read_lease
 from webhook.cleanup.release_pods import MAX_RECORDED, pods_of
 from webhook.cluster.discovery import LEASES
 from webhook.cluster.errors import ApiError
-from webhook.cluster.releases import examine
+from webhook.cluster.releases import read_release_record
 from webhook.graph.fields import Json
 from webhook.graph.modes import namespace_mode
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Revision
 from webhook.graph.records import Identity, Uninstall
 from webhook.graph.refs import SECRET, Ref
-from webhook.hooks.release.documents import BadRecord
+from webhook.hooks.release.documents import BadReleaseRecord
 from webhook.hooks.release.record import ReleaseRecord
-from webhook.profiles.metadata import bare_node
+from webhook.profiles.metadata import metadata_node
 from webhook.runtime.context import Context
 
 T = TypeVar("T")
@@ -27,21 +27,21 @@ T = TypeVar("T")
 SAME_ATTEMPT_SECONDS = 10
 
 
-async def note_uninstall(context: Context, body: Json, user: Identity) -> None:
+async def record_uninstall(context: Context, body: Json, user: Identity) -> None:
     """`body` is the release's Secret. Helm's deletes wait for this, so it makes a single request."""
-    secret = bare_node(SECRET, body)
+    secret = metadata_node(SECRET, body)
     now, known = context.clock(), context.graph.records.get(Uninstall, secret.uid)
-    is_noted = known is not None and known.user == user.name and now - known.at < SAME_ATTEMPT_SECONDS
-    if is_noted or not isinstance(secret.facts, Revision):
+    is_recorded = known is not None and known.user == user.name and now - known.at < SAME_ATTEMPT_SECONDS
+    if is_recorded or not isinstance(secret.facts, Revision):
         return
     [release] = secret.targets(LinkType.RECORDS)
     try:
-        hooks = await examine(context.cache, body, _hooks_of)
-    except BadRecord:
+        hooks = await read_release_record(context.cache, body, _hooks_of)
+    except BadReleaseRecord:
         hooks = ()
     pods, makers = pods_of(context.graph, release)
 
-    def begun(earlier: Uninstall | None) -> Uninstall:
+    def merged_with(earlier: Uninstall | None) -> Uninstall:
         # An earlier attempt may have deleted the Pods' owners, and with them every trace of whose they are.
         return Uninstall(
             release,
@@ -52,13 +52,13 @@ async def note_uninstall(context: Context, body: Json, user: Identity) -> None:
             hooks=hooks,
             pod_makers=_union(makers, earlier.pod_makers if earlier else ()),
             leases=earlier.leases if earlier else (),
-            enforced=context.effective(namespace_mode(context.graph, release.namespace)) is Mode.ENFORCE,
+            enforced=context.effective_mode(namespace_mode(context.graph, release.namespace)) is Mode.ENFORCE,
             identity=user,
         )
 
     # The Leases are listed meanwhile, while the Pods still hold them, and are added afterwards.
     _, leases = await asyncio.gather(
-        context.store.update(Uninstall, secret.uid, begun), _leases_of(context, release.namespace, pods)
+        context.store.update(Uninstall, secret.uid, merged_with), _leases_of(context, release.namespace, pods)
     )
     if leases:
         add_leases = context.store.update(

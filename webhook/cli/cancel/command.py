@@ -13,7 +13,7 @@ def cancel(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be cancelled.")] = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
-    home: options.Home = options.DEFAULT_HOME,
+    own_namespace: options.OwnNamespace = options.DEFAULT_OWN_NAMESPACE,
 ) -> None:
     """Drop the deferred delete of an object, or all those of a Helm release.
 
@@ -25,6 +25,8 @@ def cancel(
       pruneguard cancel deployment/olm-operator -n olm
     """
     from webhook.cli.cancel.run import cancel_deferrals
-    from webhook.cli.exits import complete
+    from webhook.cli.exits import run_or_exit
 
-    complete(cancel_deferrals(options.Source(kubeconfig, context, namespace, None, home), target, dry_run))
+    run_or_exit(
+        cancel_deferrals(options.Source(kubeconfig, context, namespace, None, own_namespace), target, dry_run)
+    )

@@ -27,9 +27,9 @@ async def cancel_deferrals(source: Source, words: Sequence[str], dry_run: bool) 
     word, name = split_target(words)
     terminal = Terminal()
     async with connect(source) as api:
-        graph, store = await read_records(api, source.home)
+        graph, store = await read_records(api, source.own_namespace)
         ref = resolve(list(graph.kinds.values()), word, name, source.namespace or api.credentials.namespace)
-        for line in unreadable_records(graph, source.home):
+        for line in unreadable_records(graph, source.own_namespace):
             terminal.say((line, "yellow"))
         named = _deferrals_of(graph, ref)
         if not named:
@@ -38,7 +38,7 @@ async def cancel_deferrals(source: Source, words: Sequence[str], dry_run: bool) 
             for deferral in named:
                 terminal.say(f"Would cancel the delete of {deferral.target}.")
             return
-        events = Events(api, source.home, graph.kinds)
+        events = Events(api, source.own_namespace, graph.kinds)
         for deferral in named:
             await _cancel(graph, store, deferral)
             # The leader may have been in the middle of this very delete.
@@ -49,7 +49,7 @@ async def cancel_deferrals(source: Source, words: Sequence[str], dry_run: bool) 
                 terminal.say((f"{deferral.target} has been deleted already.", "yellow"))
     if others := _deferrals_of(graph, named[0].release):
         terminal.say(f"{named[0].release} has {counted(len(others), 'more deferred delete')}. To drop all:")
-        terminal.commands("  ", [pruneguard_command(graph, "cancel", named[0].release, source.home)])
+        terminal.commands("  ", [pruneguard_command(graph, "cancel", named[0].release, source.own_namespace)])
 
 
 def _deferrals_of(graph: Graph, ref: Ref) -> list[Deferral]:

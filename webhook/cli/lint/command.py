@@ -75,6 +75,6 @@ def lint(
             lint_output.print_as_json(reports)
         case Format.SARIF:
             lint_output.print_as_sarif(reports)
-    severities = {placed.finding.severity for report in reports for placed in report.findings}
+    severities = {located.finding.severity for report in reports for located in report.findings}
     if "error" in severities or (severities and fail_on is FailOn.WARNING):
         raise typer.Exit(FINDING)

@@ -11,7 +11,7 @@ from webhook import __version__
 from webhook.cli.terminal import Terminal, print_json, ref_json
 from webhook.formatting.text import counted, printable
 from webhook.graph.fields import Json
-from webhook.lint.report import RULES, Placed, Report
+from webhook.lint.report import RULES, LocatedFinding, Report
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 # GitHub code scanning requires help for each rule. A finding's own fix is more exact.
@@ -37,10 +37,10 @@ _SARIF_ESCAPES = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
 
 def print_text(reports: list[Report]) -> None:
     terminal = Terminal()
-    for placed in _findings(reports):
-        finding, manifest = placed
+    for located in _findings(reports):
+        finding, manifest = located
         severity = (finding.severity, _COLOURS[finding.severity])
-        terminal.say((f"{manifest.file}:{placed.line}:", "bold"), " ", severity, f" [{finding.rule}]")
+        terminal.say((f"{manifest.file}:{located.line}:", "bold"), " ", severity, f" [{finding.rule}]")
         terminal.say(f"  {finding.message}")
         terminal.say(f"  Fix: {finding.fix}")
         if manifest.template:
@@ -49,20 +49,20 @@ def print_text(reports: list[Report]) -> None:
     terminal.say(_summary(reports))
 
 
-def _findings(reports: list[Report]) -> list[Placed]:
-    return [placed for report in reports for placed in report.findings]
+def _findings(reports: list[Report]) -> list[LocatedFinding]:
+    return [located for report in reports for located in report.findings]
 
 
 def _summary(reports: list[Report]) -> str:
     if not reports:
         return "No Kubernetes objects to check."
-    counts = Counter(placed.finding.severity for placed in _findings(reports))
+    counts = Counter(located.finding.severity for located in _findings(reports))
     found = " and ".join(counted(count, severity) for severity, count in sorted(counts.items()))
     objects = counted(sum(len(report.release.manifests) for report in reports), "object")
     if len(reports) == 1:
         scope = f"as one release in namespace {reports[0].namespace}"
     else:
-        scope = f"as {len(reports)} releases, because {reports[0].release.apart_because}"
+        scope = f"as {len(reports)} releases, because {reports[0].release.split_reason}"
     return f"{found or 'No findings'} in {objects}, checked {scope}."
 
 
@@ -70,16 +70,16 @@ def print_as_json(reports: list[Report]) -> None:
     document = {
         "findings": [
             {
-                "rule": placed.finding.rule,
-                "severity": placed.finding.severity,
-                "file": placed.manifest.file,
-                "line": placed.line,
-                "template": placed.manifest.template or None,
-                "object": ref_json(placed.finding.ref),
-                "message": placed.finding.message,
-                "fix": placed.finding.fix,
+                "rule": located.finding.rule,
+                "severity": located.finding.severity,
+                "file": located.manifest.file,
+                "line": located.line,
+                "template": located.manifest.template or None,
+                "object": ref_json(located.finding.ref),
+                "message": located.finding.message,
+                "fix": located.finding.fix,
             }
-            for placed in _findings(reports)
+            for located in _findings(reports)
         ],
         "releases": [
             {
@@ -111,7 +111,9 @@ def print_as_sarif(reports: list[Report]) -> None:
             {
                 "tool": {"driver": {"name": "pruneguard", "version": __version__, "rules": rules}},
                 "columnKind": "unicodeCodePoints",
-                "results": [_result(placed, widths[placed.manifest.file]) for placed in _findings(reports)],
+                "results": [
+                    _result(located, widths[located.manifest.file]) for located in _findings(reports)
+                ],
             }
         ],
     }
@@ -127,8 +129,8 @@ def _uri(name: str) -> str:
     return path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
 
 
-def _result(placed: Placed, widths: tuple[int, ...]) -> Json:
-    finding, line = placed.finding, placed.line
+def _result(located: LocatedFinding, widths: tuple[int, ...]) -> Json:
+    finding, line = located.finding, located.line
     text = printable(f"{finding.message} {finding.fix}").translate(_SARIF_ESCAPES)
     region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": widths[line - 1] + 1}
     return {
@@ -139,7 +141,7 @@ def _result(placed: Placed, widths: tuple[int, ...]) -> Json:
         "locations": [
             {
                 "physicalLocation": {
-                    "artifactLocation": {"uri": _uri(placed.manifest.file)},
+                    "artifactLocation": {"uri": _uri(located.manifest.file)},
                     "region": region,
                 },
                 "logicalLocations": [{"fullyQualifiedName": str(finding.ref), "kind": "resource"}],

@@ -23,7 +23,7 @@ def plan(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     profiles: options.Profiles = None,
-    home: options.Home = options.DEFAULT_HOME,
+    own_namespace: options.OwnNamespace = options.DEFAULT_OWN_NAMESPACE,
 ) -> None:
     """Show what a delete takes and breaks, and the safe order.
 
@@ -38,4 +38,6 @@ def plan(
     """
     from webhook.cli.plan.output import report
 
-    raise typer.Exit(report(options.Source(kubeconfig, context, namespace, profiles, home), target, output))
+    raise typer.Exit(
+        report(options.Source(kubeconfig, context, namespace, profiles, own_namespace), target, output)
+    )

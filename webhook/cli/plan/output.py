@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import typer
 
-from webhook.cli.exits import BAD_INPUT, FINDING, complete
+from webhook.cli.exits import BAD_INPUT, FINDING, run_or_exit
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.plan.text import show_plan
@@ -41,7 +41,7 @@ async def read_plan(source: Source, words: Sequence[str], *, resumed: bool = Fal
 
 
 def report(source: Source, words: Sequence[str], output: str) -> int:
-    snapshot, plan = complete(read_plan(source, words))
+    snapshot, plan = run_or_exit(read_plan(source, words))
     if output == "json":
         print_json({**plan_json(plan), "partial": snapshot.partial()})
     elif output == "mermaid":

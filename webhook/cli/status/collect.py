@@ -32,7 +32,7 @@ class AuditedDenial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class StatusReport:
     registered: bool | None
     modes: dict[Mode, list[str]]
     holds: list[Hold]
@@ -44,7 +44,7 @@ class Survey:
     partial: list[Json]
 
 
-async def survey(source: Source) -> Survey:
+async def collect_status(source: Source) -> StatusReport:
     catalog = Unsuspended(load_catalog(source.profiles))
     async with connect(source) as api:
         snapshot = await Snapshot.take(api, source, catalog)
@@ -65,14 +65,17 @@ async def survey(source: Source) -> Survey:
             modes[mode_of(graph, node) or Mode.OFF].append(node.ref.name)
     holds = (hold for hold in current_holds(snapshot.view()) if wanted(hold.dependent.ref, hold.provider.ref))
     refusals = (refusal for refusal in map(_audited_denial, events) if wanted(refusal.ref))
-    deferred, given_up = deferred_deletes(snapshot, source.home), given_up_deletes(snapshot)
-    return Survey(
+    deferred, given_up = deferred_deletes(snapshot, source.own_namespace), given_up_deletes(snapshot)
+    return StatusReport(
         snapshot.guarded,
         modes,
         sorted(holds, key=lambda hold: (hold.dependent.ref, hold.provider.ref)),
         [one for one in deferred if wanted(one.deferral.target, one.deferral.release)],
         [one for one in given_up if wanted(one.cancellation.target, one.cancellation.release)],
-        {Ref(CONFIG_MAP, source.home, name): why for name, why in sorted(graph.records.unreadable.items())},
+        {
+            Ref(CONFIG_MAP, source.own_namespace, name): why
+            for name, why in sorted(graph.records.unreadable.items())
+        },
         sorted(refusals, key=lambda refusal: refusal.last_seen, reverse=True),
         sorted(one for one in leftovers(snapshot, leases, catalog.undo) if wanted(one.ref)),
         snapshot.partial(),

@@ -15,7 +15,7 @@ def status(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     profiles: options.Profiles = None,
-    home: options.Home = options.DEFAULT_HOME,
+    own_namespace: options.OwnNamespace = options.DEFAULT_OWN_NAMESPACE,
 ) -> None:
     """Show modes, holds, deferred deletes and leftovers.
 
@@ -29,4 +29,4 @@ def status(
     """
     from webhook.cli.status.output import report
 
-    raise typer.Exit(report(options.Source(kubeconfig, context, namespace, profiles, home), output))
+    raise typer.Exit(report(options.Source(kubeconfig, context, namespace, profiles, own_namespace), output))

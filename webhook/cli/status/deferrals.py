@@ -36,7 +36,7 @@ class GivenUp(NamedTuple):
     command: str | None  # deletes the object, if nobody is known to want or need it
 
 
-def deferred_deletes(snapshot: Snapshot, home: str) -> Iterator[Deferred]:
+def deferred_deletes(snapshot: Snapshot, own_namespace: str) -> Iterator[Deferred]:
     graph, view = snapshot.graph, snapshot.view()
     for deferral in sorted(graph.records.all(Deferral), key=lambda one: (one.release, one.target)):
         result = objection(view, Removal.deferred(deferral), graph.get(deferral.target))
@@ -50,7 +50,7 @@ def deferred_deletes(snapshot: Snapshot, home: str) -> Iterator[Deferred]:
             blockers = tuple(ref for ref in deferral.blockers if graph.get(ref) or ref.kind in graph.unread)
         else:
             blockers = result.blockers if result else ()
-        cancel = pruneguard_command(graph, "cancel", deferral.target, home)
+        cancel = pruneguard_command(graph, "cancel", deferral.target, own_namespace)
         yield Deferred(deferral, state, reason, blockers, cancel)
 
 

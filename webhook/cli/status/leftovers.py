@@ -32,16 +32,16 @@ def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]
         yield Leftover(node.ref, "a hook whose release is gone", delete_command(graph, node.ref))
     for node in graph.everything():
         # Controllers copy labels to what they create and own.
-        if not node.owners and (holder := forgotten_by(graph, node)):
-            yield _forgotten(snapshot, node, holder)
+        if not node.owners and (deployer := forgotten_by(graph, node)):
+            yield _forgotten(snapshot, node, deployer)
     for ref, patch in suspended.items():
         yield Leftover(ref, "suspended by a teardown that has not finished", merge_patch(graph, ref, patch))
 
 
-def _forgotten(snapshot: Snapshot, node: Node, holder: Node) -> Leftover:
+def _forgotten(snapshot: Snapshot, node: Node, deployer: Node) -> Leftover:
     """Whatever refused the prune would refuse a plain delete too. `teardown` deals with that first."""
     graph, plan = snapshot.graph, snapshot.plan_of(node)
-    reason = f"{holder.ref} did not prune it, and no longer lists it"
+    reason = f"{deployer.ref} did not prune it, and no longer lists it"
     if blockers := list(dict.fromkeys(hold.dependent.ref for hold in plan.verdict.holds)):
         reason += f"; deleting it would strand {listing(blockers)}"
     reason += ". If it should stay, see that it is in Git"

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from webhook.cleanup.reports import YOURS_TO_DELETE
-from webhook.cli.exits import FINDING, complete
+from webhook.cli.exits import FINDING, run_or_exit
 from webhook.cli.options import Format, Source
-from webhook.cli.status.collect import Survey, survey
+from webhook.cli.status.collect import StatusReport, collect_status
 from webhook.cli.status.deferrals import Deferred, GivenUp
 from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json
 from webhook.formatting.text import listing
@@ -23,7 +23,7 @@ _REGISTRATION = {
 
 
 def report(source: Source, output: Format) -> int:
-    found = complete(survey(source))
+    found = run_or_exit(collect_status(source))
     if output is Format.JSON:
         print_json(_as_json(found))
     else:
@@ -36,7 +36,7 @@ def _time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _as_json(found: Survey) -> Json:
+def _as_json(found: StatusReport) -> Json:
     return {
         "registered": found.registered,
         "namespaces": found.modes,
@@ -94,7 +94,7 @@ def _as_json(found: Survey) -> Json:
     }
 
 
-def _show(terminal: Terminal, found: Survey) -> None:
+def _show(terminal: Terminal, found: StatusReport) -> None:
     def section(title: str, rows: list[tuple[str, list[str]]], style: str = "") -> None:
         terminal.heading(f"{title}:{'' if rows else ' none'}")
         for head, details in rows[:MAX_ROWS]:

@@ -38,7 +38,7 @@ def teardown(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     profiles: options.Profiles = None,
-    home: options.Home = options.DEFAULT_HOME,
+    own_namespace: options.OwnNamespace = options.DEFAULT_OWN_NAMESPACE,
 ) -> None:
     """Delete an object and all that it takes, in the safe order.
 
@@ -53,5 +53,5 @@ def teardown(
     limit = seconds(timeout)
     from webhook.cli.teardown.dialogue import Consent, tear_down
 
-    source = options.Source(kubeconfig, context, namespace, profiles, home)
+    source = options.Source(kubeconfig, context, namespace, profiles, own_namespace)
     tear_down(source, target, Consent(yes, also or [], allow_partial), timeout=limit)

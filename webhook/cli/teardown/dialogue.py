@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import typer
 
-from webhook.cli.exits import BAD_INPUT, FINDING, BadInput, complete, fail
+from webhook.cli.exits import BAD_INPUT, FINDING, BadInput, fail, run_or_exit
 from webhook.cli.options import Source
 from webhook.cli.plan.output import read_plan
 from webhook.cli.plan.text import show_plan
@@ -70,7 +70,7 @@ def _get_consent(plan: Plan, consent: Consent, host: str) -> None:
 
 
 def tear_down(source: Source, words: Sequence[str], consent: Consent, *, timeout: float) -> None:
-    snapshot, plan = complete(read_plan(source, words, resumed=True))
+    snapshot, plan = run_or_exit(read_plan(source, words, resumed=True))
     terminal = Terminal()
     show_plan(terminal, plan, snapshot.partial())
     terminal.say()
@@ -96,7 +96,7 @@ def tear_down(source: Source, words: Sequence[str], consent: Consent, *, timeout
     run = Teardown(source, host, plan, terminal, timeout)
     try:
         with _signals_interrupt():
-            complete(run.carry_out())
+            run_or_exit(run.carry_out())
     except typer.Exit:
         errors = Terminal(stderr=True)
         for ref, patch in run.suspended.items():

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from webhook.cli.exits import Refused
 from webhook.cli.terminal import Terminal, line_of
 from webhook.cluster.api import Api
+from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.signal import Signal
 from webhook.cluster.watch import Watch
 from webhook.formatting.text import MAX_LISTED, listing, tally
 from webhook.graph.fields import Json, text, texts
@@ -23,7 +23,7 @@ PROGRESS_SECONDS = 15
 class _Remaining:
     """The sink of one kind's watch."""
 
-    def __init__(self, kind: str, nodes: Sequence[Node], changed: Signal) -> None:
+    def __init__(self, kind: str, nodes: Sequence[Node], changed: ChangeNotifier) -> None:
         self.nodes = {node.ref: node for node in nodes}
         self.finalizers = {node.ref: node.finalizers for node in nodes}
         self.back: set[Ref] = set()  # there is a new object of that name
@@ -46,12 +46,12 @@ class _Remaining:
     def remove(self, body: Json) -> None:
         self.back.discard(self._ref(body))
         self.nodes.pop(self._ref(body), None)
-        self._changed.fire()
+        self._changed.notify()
 
     def listed(self, present: set[tuple[str, str]], version: int) -> None:
         self.nodes = {ref: node for ref, node in self.nodes.items() if ref[1:] in present}
         self.answered = True
-        self._changed.fire()
+        self._changed.notify()
 
     def failed(self, error: ClusterError) -> None:
         code = error.code if isinstance(error, ApiError) else 0
@@ -60,14 +60,14 @@ class _Remaining:
         elif code in (401, 403):
             self.error = error
         self.answered = True
-        self._changed.fire()
+        self._changed.notify()
 
 
 async def wait_until_gone(
     api: Api, kinds: Mapping[str, ApiKind], nodes: Sequence[Node], terminal: Terminal, deadline: float
 ) -> set[Ref]:
     """Returns those that have been created again."""
-    changed, sinks, tasks = Signal(), [], []
+    changed, sinks, tasks = ChangeNotifier(), [], []
     for kind in dict.fromkeys(node.ref.kind for node in nodes):
         own = [node for node in nodes if node.ref.kind == kind]
         namespace, *others = {node.ref.namespace for node in own}
@@ -83,7 +83,9 @@ async def wait_until_gone(
     return {ref for sink in sinks for ref in sink.back}
 
 
-async def _follow(sinks: list[_Remaining], changed: Signal, terminal: Terminal, deadline: float) -> None:
+async def _follow(
+    sinks: list[_Remaining], changed: ChangeNotifier, terminal: Terminal, deadline: float
+) -> None:
     due = 0.0
     with terminal.console.status("") as status:
         while left := [ref for sink in sinks for ref in sink.nodes]:
@@ -102,7 +104,7 @@ async def _follow(sinks: list[_Remaining], changed: Signal, terminal: Terminal, 
             if now >= due and all(sink.answered for sink in sinks) and not terminal.console.is_terminal:
                 terminal.say(f"Waiting for {what}")
                 due = now + PROGRESS_SECONDS
-            await changed.after(changed.count, min(deadline - now, PROGRESS_SECONDS))
+            await changed.wait_since(changed.count, min(deadline - now, PROGRESS_SECONDS))
 
 
 def _named(sinks: list[_Remaining]) -> str:

@@ -9,7 +9,7 @@ from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect, locate, not_found
 from webhook.cluster.errors import ApiError
-from webhook.cluster.releases import examine_live
+from webhook.cluster.releases import fetch_release_record
 from webhook.deployers.lookup import deployer_for, stored_kind
 from webhook.diagnosis.causes import arranged, diagnose, suspects
 from webhook.diagnosis.holds import held_deletes
@@ -116,5 +116,5 @@ async def _chart(snapshot: Snapshot, release: Ref) -> Chart | None:
     revisions = {one.facts.number: one for one in secrets if isinstance(one.facts, Revision)}
     if revisions:
         with suppress(ApiError):
-            return await examine_live(snapshot.cache, revisions[max(revisions)], ReleaseRecord.chart)
+            return await fetch_release_record(snapshot.cache, revisions[max(revisions)], ReleaseRecord.chart)
     return None

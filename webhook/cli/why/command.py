@@ -12,7 +12,7 @@ def why(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     profiles: options.Profiles = None,
-    home: options.Home = options.DEFAULT_HOME,
+    own_namespace: options.OwnNamespace = options.DEFAULT_OWN_NAMESPACE,
 ) -> None:
     """Say why a deletion is stuck, and what frees it.
 
@@ -27,4 +27,6 @@ def why(
     """
     from webhook.cli.why.output import report
 
-    raise typer.Exit(report(options.Source(kubeconfig, context, namespace, profiles, home), target, output))
+    raise typer.Exit(
+        report(options.Source(kubeconfig, context, namespace, profiles, own_namespace), target, output)
+    )

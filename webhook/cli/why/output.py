@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from webhook.cli.exits import FINDING, complete
+from webhook.cli.exits import FINDING, run_or_exit
 from webhook.cli.options import Format, Source
 from webhook.cli.terminal import MAX_LINES, Terminal, print_json, ref_json, refs_json
 from webhook.cli.why.collect import Diagnosis, inquire
@@ -17,7 +17,7 @@ _STATES = {
 
 
 def report(source: Source, words: Sequence[str], output: Format) -> int:
-    diagnosis = complete(inquire(source, words))
+    diagnosis = run_or_exit(inquire(source, words))
     if output is Format.JSON:
         print_json(_as_json(diagnosis))
     else:

@@ -6,12 +6,12 @@ import time
 from base64 import b64decode, b64encode
 from urllib.parse import urlsplit
 
+from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.discovery import MUTATING_WEBHOOKS, NAMESPACES, SECRETS, VALIDATING_WEBHOOKS
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.signal import Signal
 from webhook.controllers.certs import pki
 from webhook.controllers.certs.path_secret import PathSecret
-from webhook.controllers.certs.pki import Material, Pair
+from webhook.controllers.certs.pki import Pair, TlsState
 from webhook.controllers.registration.webhooks import NAME
 from webhook.graph.fields import Json, items, mapping, text
 from webhook.runtime.context import Context
@@ -36,11 +36,11 @@ class Certificates:
         if self._settings.register_url:
             self._hosts.add(urlsplit(self._settings.register_url).hostname or "")
         self.path_secret = PathSecret()
-        self._changed = Signal()
+        self._changed = ChangeNotifier()
         self._secrets = NamedObjects(
-            context, SECRETS, {SECRET_NAME, self._settings.ca_secret or SECRET_NAME}, self._adopt
+            context, SECRETS, {SECRET_NAME, self._settings.ca_secret or SECRET_NAME}, self._on_secret_change
         )
-        self._current = Material()  # the last that could be served
+        self._current = TlsState()  # the last that could be served
         self._published: tuple[tuple[bytes, ...], float] = ((), 0.0)
 
     @property
@@ -61,16 +61,16 @@ class Certificates:
         if self._settings.external_certificate:
             await self._wait_for_issuer()
             return
-        self._given_authority()  # a bad one stops start-up, not the next renewal
+        self._user_authority()  # a bad one stops start-up, not the next renewal
         while not pki.serves(self._current.serving, self._hosts, self._context.clock()):
-            await self._step(self._stored(), published=False)
+            await self._advance(self._stored(), published=False)
 
     async def follow(self) -> None:
         await self._secrets.follow()
 
     async def rotate(self) -> None:
         if not self._settings.external_certificate:
-            await on_change("certificates", self._changed, self._rotate)
+            await on_change("certificates", self._changed, self._rotate_once)
 
     async def _create_namespace(self) -> None:
         api, name = self._context.api, self._settings.namespace
@@ -88,21 +88,21 @@ class Certificates:
             await asyncio.sleep(1)
             await self._secrets.refresh()
 
-    def _stored(self) -> Material:
+    def _stored(self) -> TlsState:
         secret = self._secrets.get(SECRET_NAME)
         trusted = pki.read_bundle(_field(secret, "ca.crt"))
         authority = pki.read_pair(trusted[0], _field(secret, "ca.key")) if trusted else None
-        return Material(trusted, authority, _pair_in(secret))
+        return TlsState(trusted, authority, _pair_in(secret))
 
-    def _adopt(self) -> None:
+    def _on_secret_change(self) -> None:
         stored = self._stored()
         if stored.serving and (stored.trusted or self._settings.external_certificate):
             self._current = stored
             self.path_secret.derive_from(stored.serving.key)
-            self._context.cache.changed.fire()  # wakes the loop that publishes the bundle
-        self._changed.fire()
+            self._context.cache.changed.notify()  # wakes the loop that publishes the bundle
+        self._changed.notify()
 
-    def _given_authority(self) -> Pair | None:
+    def _user_authority(self) -> Pair | None:
         if not (name := self._settings.ca_secret):
             return None
         secret = self._secrets.get(name)
@@ -119,15 +119,15 @@ class Certificates:
             return pair
         raise ClusterError(f"--ca-secret: Secret {self._settings.namespace}/{name} {problem}")
 
-    async def _rotate(self) -> float:
+    async def _rotate_once(self) -> float:
         old = self._stored()
         if not old.serving or not old.trusted:
             # Deleted or damaged. What is being served stays in use until a new CA is trusted.
             signers = tuple(ca for ca in self._current.trusted if pki.signed_by(self.pair, Pair(ca, b"")))
             old = self._current._replace(authority=None, trusted=signers or self._current.trusted)
-        signer = self._given_authority() or old.authority
+        signer = self._user_authority() or old.authority
         waiting = bool(signer and old.serving and not pki.signed_by(old.serving, signer))
-        await self._step(old, published=waiting and await self._is_published(old.trusted))
+        await self._advance(old, published=waiting and await self._is_published(old.trusted))
         return 1 if waiting else RECHECK_SECONDS
 
     async def _is_published(self, trusted: tuple[bytes, ...]) -> bool:
@@ -140,8 +140,8 @@ class Certificates:
             self._published = (trusted, time.monotonic())
         return time.monotonic() - self._published[1] >= PUBLISHED_SECONDS
 
-    async def _step(self, old: Material, *, published: bool) -> None:
-        given = self._given_authority()
+    async def _advance(self, old: TlsState, *, published: bool) -> None:
+        given = self._user_authority()
         new = pki.advance(old, self._hosts, self._context.clock(), published=published, given=given)
         if given:
             new = new._replace(authority=None)  # the user's key stays in the user's Secret
@@ -158,7 +158,7 @@ class Certificates:
             issued = new.serving != old.serving
             log("certificate-issued" if issued else "ca-bundle-changed", authorities=len(new.trusted))
 
-    async def _write(self, material: Material) -> Json:
+    async def _write(self, material: TlsState) -> Json:
         assert material.serving
         fields = {
             "ca.crt": b"".join(material.trusted),

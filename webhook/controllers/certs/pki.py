@@ -48,7 +48,7 @@ class Pair(NamedTuple):
         return self.expires - (self.expires - self.issued) / 3
 
 
-class Material(NamedTuple):
+class TlsState(NamedTuple):
     trusted: tuple[bytes, ...] = ()  # the CA bundle, the newest first
     authority: Pair | None = None  # the CA that signs
     serving: Pair | None = None
@@ -93,8 +93,8 @@ def signed_by(pair: Pair, authority: Pair) -> bool:
 
 
 def advance(
-    old: Material, hosts: Collection[str], now: float, *, published: bool, given: Pair | None = None
-) -> Material:
+    old: TlsState, hosts: Collection[str], now: float, *, published: bool, given: Pair | None = None
+) -> TlsState:
     """The next step, or `old` if there is none to take.
 
     `published` says that the API server trusts all of `old.trusted`. `given` is the user's own CA.
@@ -114,7 +114,7 @@ def advance(
         serving = issue(authority, hosts, now)
     elif serving.issued + OLD_CA_SECONDS <= now:
         trusted = (root,)
-    return Material(trusted, authority, serving)
+    return TlsState(trusted, authority, serving)
 
 
 def new_authority(now: float) -> Pair:

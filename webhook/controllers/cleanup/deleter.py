@@ -9,7 +9,7 @@ from webhook.cleanup.removal import Purpose, Removal, Result, Status
 from webhook.cleanup.reports import event_for
 from webhook.cleanup.usage import scopes_of_users
 from webhook.cluster.access import may
-from webhook.cluster.releases import listed_by_others, load_manifest
+from webhook.cluster.releases import listed_by_other_releases, load_release_contents
 from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.graph import refs
 from webhook.graph.node import Node
@@ -44,13 +44,13 @@ class Deleter:
 
         Raises `ClusterError` if a read fails, or if the API server refuses the delete.
         """
-        node = await self._read(removal)
+        node = await self._read_live(removal)
         if node is None and removal.purpose is Purpose.SWEEP_LEASE:
             return Result(Status.GONE)
         if result := await self._objection(removal, node):
             return result
         assert node
-        if result := await self._is_not_ours_to_delete(removal, node):
+        if result := await self._live_objection(removal, node):
             return result
         # The version catches an adoption that has happened since the read.
         deleted = await self._context.api.delete(
@@ -86,10 +86,10 @@ class Deleter:
             return Result(Status.PAUSED, self.switched_off, result.blockers if result else ())
         return result
 
-    async def _read(self, removal: Removal) -> Node | None:
+    async def _read_live(self, removal: Removal) -> Node | None:
         graph, cache, target = self._graph, self._cache, removal.target
-        homes = map(namespace_ref, {target.namespace, removal.release.namespace} - {""})
-        await cache.refresh([target, REGISTRATION, *homes], self._scopes(removal))
+        namespaces = map(namespace_ref, {target.namespace, removal.release.namespace} - {""})
+        await cache.refresh([target, REGISTRATION, *namespaces], self._scopes(removal))
         node = graph.get(target)
         if target.kind in refs.UNINDEXED:
             body = await self._context.api.get(graph.kinds[target.kind], *target[1:], metadata_only=True)
@@ -100,7 +100,7 @@ class Deleter:
             reads.append(self._context.store.refresh_one(removal.deferral))
         await asyncio.gather(*reads)
         if removal.deferral and (release := graph.get(removal.release)) and not release.deleting:
-            await load_manifest(cache, removal.release)
+            await load_release_contents(cache, removal.release)
         return node
 
     def _scopes(self, removal: Removal) -> list[tuple[str, str]]:
@@ -115,7 +115,7 @@ class Deleter:
         ]
         return blockers + scopes_taken_by(self._graph, known)
 
-    async def _is_not_ours_to_delete(self, removal: Removal, node: Node) -> Result | None:
+    async def _live_objection(self, removal: Removal, node: Node) -> Result | None:
         """The checks that only the API server can answer."""
         if removal.deferral:
             # The API server authorised the user's delete before it asked the webhook.
@@ -125,7 +125,9 @@ class Deleter:
         user, kind = removal.user, self._graph.kinds[node.ref.kind]
         if user is None or not await may(self._context.api, "delete", kind, node.ref, user):
             return Result(Status.KEPT, "the user who ran Helm may not delete it")
-        if _may_be_shared(removal, node) and await listed_by_others(self._cache, removal.release, {node.ref}):
+        if _may_be_shared(removal, node) and await listed_by_other_releases(
+            self._cache, removal.release, {node.ref}
+        ):
             return Result(Status.ADOPTED, "another release may list it")
         return None
 

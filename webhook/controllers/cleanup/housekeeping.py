@@ -22,7 +22,7 @@ SETTLE_SECONDS = 600
 CANCELLATION_SECONDS = 7 * 86400
 
 
-async def keep_house(context: Context) -> None:
+async def run_housekeeping(context: Context) -> None:
     """For the leader."""
     reported: set[str] = set()
     try:
@@ -30,7 +30,7 @@ async def keep_house(context: Context) -> None:
             "housekeeping", context.cache.changed, partial(tidy_records, context, reported), pause=1
         )
     finally:
-        metrics.LEFTOVERS.set(0)
+        metrics.FORGOTTEN_PRUNES.set(0)
 
 
 async def tidy_records(context: Context, reported: set[str]) -> float | None:
@@ -39,18 +39,18 @@ async def tidy_records(context: Context, reported: set[str]) -> float | None:
     graph, store, now = context.graph, context.store, context.clock()
     forgotten = set()
     for refusal in graph.records.all(Refusal):
-        node = _same(graph, refusal.target, refusal.uid)
-        if node and (holder := forgotten_by(graph, node)):
+        node = _node_with_uid(graph, refusal.target, refusal.uid)
+        if node and (deployer := forgotten_by(graph, node)):
             forgotten.add(node.uid)
             if node.uid not in reported:
-                _report(context, node, holder)
-        elif _has_gone(graph, refusal.target, refusal.uid) or _is_past(context, refusal):
+                _report_forgotten_prune(context, node, deployer)
+        elif _has_gone(graph, refusal.target, refusal.uid) or _is_outdated(context, refusal):
             await store.drop(refusal)
     reported.clear()
     reported.update(forgotten)
-    metrics.LEFTOVERS.set(len(forgotten))
+    metrics.FORGOTTEN_PRUNES.set(len(forgotten))
     for override in graph.records.all(CascadeOverride):
-        root = _same(graph, override.root, override.uid)
+        root = _node_with_uid(graph, override.root, override.uid)
         never_began = root is not None and not root.deleting and now - override.at > SETTLE_SECONDS
         done = all(_has_gone(graph, ref, uid) for uid, ref in override.covers.items())
         if never_began or done or now - override.at > context.settings.defer_limit_seconds:
@@ -67,7 +67,7 @@ async def tidy_records(context: Context, reported: set[str]) -> float | None:
     return SETTLE_SECONDS
 
 
-def _same(graph: Graph, ref: Ref, uid: str) -> Node | None:
+def _node_with_uid(graph: Graph, ref: Ref, uid: str) -> Node | None:
     node = graph.get(ref)
     return node if node is not None and node.uid == uid else None
 
@@ -80,7 +80,7 @@ def _has_gone(graph: Graph, ref: Ref, uid: str = "") -> bool:
     return uid not in ("", node.uid)
 
 
-def _is_past(context: Context, refusal: Refusal) -> bool:
+def _is_outdated(context: Context, refusal: Refusal) -> bool:
     graph, source = context.graph, context.graph.get(refusal.source)
     if source is None:
         return _has_gone(graph, refusal.source)
@@ -90,9 +90,9 @@ def _is_past(context: Context, refusal: Refusal) -> bool:
     return is_old and refusal.target.kind not in graph.unread
 
 
-def _report(context: Context, node: Node, holder: Node) -> None:
+def _report_forgotten_prune(context: Context, node: Node, deployer: Node) -> None:
     lines = (
-        f"{holder.ref} was refused the prune of {node.ref}, and will not try again.",
+        f"{deployer.ref} was refused the prune of {node.ref}, and will not try again.",
         "  If a commit removed it by mistake, revert that commit.",
         "  If it is meant, delete it in a safe order. This shows the plan, and asks first:",
         f"    {pruneguard_command(context.graph, 'teardown', node.ref, context.settings.namespace)}",

@@ -23,8 +23,8 @@ class LeaseSweep:
     def __init__(self, context: Context, remove: Remove) -> None:
         self._context, self._remove = context, remove
         self._pods: frozenset[str] | None = None
-        self._suspects: dict[str, tuple[int, float]] = {}  # by UID: its version, and when it is due
-        self._settled: set[str] = set()
+        self._candidates: dict[str, tuple[int, float]] = {}  # by UID: its version, and when it is due
+        self._decided: set[str] = set()
 
     async def step(self, uninstall: Uninstall, pods: frozenset[str]) -> float | None:
         """`pods` are the UIDs of those that remain. Returns the seconds until a Lease is due, if one is."""
@@ -32,25 +32,25 @@ class LeaseSweep:
         if namespace in SYSTEM_NAMESPACES or not (uninstall.pods or uninstall.pod_makers):
             return None
         now = clock()
-        if pods != self._pods or any(due <= now for _, due in self._suspects.values()):
+        if pods != self._pods or any(due <= now for _, due in self._candidates.values()):
             abandoned = await self._abandoned(uninstall)
-            suspects, quiet_until = {}, clock() + QUIET_SECONDS
+            candidates, quiet_until = {}, clock() + QUIET_SECONDS
             for lease in abandoned:
-                version, due = self._suspects.get(lease.uid, (lease.version, quiet_until))
+                version, due = self._candidates.get(lease.uid, (lease.version, quiet_until))
                 if version == lease.version and due > now:
-                    suspects[lease.uid] = (version, due)
+                    candidates[lease.uid] = (version, due)
                     continue
                 if version == lease.version:
                     await self._remove(lease.ref, lease.uid, version)
-                self._settled.add(lease.uid)
-            self._pods, self._suspects = pods, suspects
-        return min((max(due - clock(), 0.0) for _, due in self._suspects.values()), default=None)
+                self._decided.add(lease.uid)
+            self._pods, self._candidates = pods, candidates
+        return min((max(due - clock(), 0.0) for _, due in self._candidates.values()), default=None)
 
     async def _abandoned(self, uninstall: Uninstall) -> list[Lease]:
         """Each Pod is read once, so that its Leases go, and are reported, together."""
         api, graph, namespace = self._context.api, self._context.graph, uninstall.release.namespace
         listed = map(read_lease, await api.list_all(LEASES, namespace))
-        leases = [lease for lease in listed if not lease.claimed and lease.uid not in self._settled]
+        leases = [lease for lease in listed if not lease.claimed and lease.uid not in self._decided]
         if not graph.knows(POD):
             return []
         names = {lease.holder for lease in leases if lease.holder and is_pod_of(uninstall, lease.holder)}

@@ -88,7 +88,7 @@ class Replay:
             )
         if context.clock() - deferral.at > settings.defer_warn_seconds and deferral.uid not in self._overdue:
             self._overdue.add(deferral.uid)
-            self._warn(deferral, result)
+            self._warn_overdue(deferral, result)
 
     async def _end(self, deferral: Deferral, result: Result) -> None:
         # The report comes first, so that a crash in between repeats it and does not lose it.
@@ -116,13 +116,13 @@ class Replay:
     def _warn_of_own_deletion(self) -> None:
         """The records go with pruneguard's Namespace, five seconds after its deletion. These Events stay."""
         context = self._context
-        home = context.graph.get(namespace_ref(context.settings.namespace))
-        if home and home.deleting:
+        own_namespace = context.graph.get(namespace_ref(context.settings.namespace))
+        if own_namespace and own_namespace.deleting:
             for deferral in context.graph.records.all(Deferral):
                 result = Result(Status.ABANDONED, "pruneguard's own Namespace is being deleted")
                 context.events.emit(*event_for(context.graph, Removal.deferred(deferral), result))
 
-    def _warn(self, deferral: Deferral, result: Result) -> None:
+    def _warn_overdue(self, deferral: Deferral, result: Result) -> None:
         event = event_for(self._context.graph, Removal.deferred(deferral), result)
         log("deferral-stalled", logging.WARNING, reason=event.reason, message=event.message)
         self._context.events.emit(*event)

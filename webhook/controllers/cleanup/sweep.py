@@ -8,7 +8,7 @@ from webhook.cleanup.release_pods import is_going, remaining_pods
 from webhook.cleanup.removal import Purpose, Removal, Result, Status
 from webhook.cleanup.usage import has_finished, scopes_of_users
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.releases import listed_by_others
+from webhook.cluster.releases import listed_by_other_releases
 from webhook.controllers.cleanup.deleter import Deleter
 from webhook.controllers.cleanup.leases import LeaseSweep
 from webhook.graph import refs
@@ -65,7 +65,7 @@ class _Sweep:
         self._uninstall, self._release = uninstall, uninstall.release
         self._deleter = Deleter(context)
         self._leases = LeaseSweep(context, self._remove_lease)
-        self._reasons: dict[Ref, str] = {}
+        self._reasons_to_keep: dict[Ref, str] = {}
         self._handled: set[str] = set()
         self._removed: list[Ref] = []
         self._reported: set[Ref] = set()
@@ -90,14 +90,14 @@ class _Sweep:
             return RETRY_SECONDS
         finally:
             removed, self._removed = self._removed, []
-            self._say(
+            self._emit_event(
                 "Swept", "removed" if self._mode is Mode.ENFORCE else "audit: would remove", map(str, removed)
             )
 
     def _current_mode(self) -> Mode:
         if self._graph.get(namespace_ref(self._release.namespace)) is None:
-            return self._context.effective(Mode.ENFORCE if self._uninstall.enforced else Mode.AUDIT)
-        return self._context.effective(namespace_mode(self._graph, self._release.namespace))
+            return self._context.effective_mode(Mode.ENFORCE if self._uninstall.enforced else Mode.AUDIT)
+        return self._context.effective_mode(namespace_mode(self._graph, self._release.namespace))
 
     async def _advance(self) -> float | None:
         uninstall, context = self._uninstall, self._context
@@ -137,12 +137,12 @@ class _Sweep:
         try:
             return await self._leases.step(self._uninstall, pods)
         except ApiError as error:
-            self._switch_off("list", refs.LEASE, error)
+            self._report_forbidden("list", refs.LEASE, error)
             return None
 
     def _leftover_hooks(self) -> LeftoverHooks:
         left = left_by(self._graph, self._uninstall)
-        leftovers = sort_leftover_hooks(self._graph, self._uninstall, left, self._reasons)
+        leftovers = sort_leftover_hooks(self._graph, self._uninstall, left, self._reasons_to_keep)
         return leftovers._replace(remove=[node for node in leftovers.remove if node.uid not in self._handled])
 
     async def _sweep_hooks(self) -> bool:
@@ -154,32 +154,32 @@ class _Sweep:
             hooks = (node.ref for node in left if node.ref.kind in DISPOSABLE)
             await cache.refresh(hooks, scopes_of_users(left))
             left = left_by(self._graph, self._uninstall)
-            await self._find_reasons(left)
+            await self._find_reasons_to_keep(left)
             leftovers = self._leftover_hooks()
             self._has_read_hooks = True
             for node in (node for node in leftovers.remove if node in left):
                 if not await self._remove(self._hook_removal(node)):
                     return True  # a role must stay if its binding does, so the rest is sorted again
         new = sorted(leftovers.kept.keys() - self._reported)
-        self._say("LeftoversKept", "left", (f"{ref} ({leftovers.kept[ref]})" for ref in new))
+        self._emit_event("LeftoversKept", "left", (f"{ref} ({leftovers.kept[ref]})" for ref in new))
         self._reported.update(new)
         return bool(leftovers.waiting or self._leftover_hooks().remove)
 
-    async def _find_reasons(self, left: list[Node]) -> None:
+    async def _find_reasons_to_keep(self, left: list[Node]) -> None:
         """Those to keep a hook that the graph does not show. Audit mode has to report them too."""
         asked = {
             node.ref
             for node in left
             if is_unclaimed(node, self._release) or node.ref.kind in DISPOSABLE - RUNNERS
         }
-        shared = await listed_by_others(self._context.cache, self._release, asked) if asked else set()
+        shared = await listed_by_other_releases(self._context.cache, self._release, asked) if asked else set()
         for node in left:
             if node.ref in shared:
-                self._reasons[node.ref] = "another release may list it"
+                self._reasons_to_keep[node.ref] = "another release may list it"
             elif self._mode is Mode.AUDIT and mode_of(self._graph, node) is Mode.OFF:
-                self._reasons[node.ref] = "its mode is off"
+                self._reasons_to_keep[node.ref] = "its mode is off"
             elif node.ref.kind in RUNNERS and has_finished(node) and await self._is_failed_delete_hook(node):
-                self._reasons[node.ref] = "it is a delete hook that failed"
+                self._reasons_to_keep[node.ref] = "it is a delete hook that failed"
 
     async def _is_failed_delete_hook(self, node: Node) -> bool:
         body = await self._context.api.get(self._graph.kinds[node.ref.kind], *node.ref[1:]) or {}
@@ -206,7 +206,7 @@ class _Sweep:
             audit = self._mode is Mode.AUDIT
             result = Result(Status.DELETED) if audit else await self._deleter.delete(removal)
         except ApiError as error:
-            self._switch_off("delete", removal.target.kind, error)
+            self._report_forbidden("delete", removal.target.kind, error)
             result = Result(Status.KEPT, "pruneguard may not delete it")
         if result.status is Status.WAITING:
             return False
@@ -214,7 +214,7 @@ class _Sweep:
             result = result._replace(status=Status.KEPT)
         if result.status.leaves_object:
             await self._deleter.report(removal, result)
-            self._reasons[removal.target] = result.reason
+            self._reasons_to_keep[removal.target] = result.reason
             self._reported.add(removal.target)
             return False
         self._handled.add(removal.uid)
@@ -222,7 +222,7 @@ class _Sweep:
             self._removed.append(removal.target)
         return True
 
-    def _switch_off(self, verb: str, kind: str, error: ApiError) -> None:
+    def _report_forbidden(self, verb: str, kind: str, error: ApiError) -> None:
         """RBAC, or another webhook, has said no. Any other error is worth another try."""
         if error.code not in (400, 403):
             raise error
@@ -234,7 +234,7 @@ class _Sweep:
             log("sweep-off", logging.WARNING, kind=kind, cause=str(error), effect=effect)
             self._context.events.emit(self._release, "", "SweepOff", f"{effect}: {error}")
 
-    def _say(self, reason: str, verb: str, objects: Iterable[str]) -> None:
+    def _emit_event(self, reason: str, verb: str, objects: Iterable[str]) -> None:
         if names := list(objects):
             log("sweep", release=self._release.path, mode=self._mode, action=verb, objects=names)
             more = f", and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""

@@ -8,7 +8,7 @@ from webhook.cluster.discovery import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 from webhook.cluster.errors import ApiError
 from webhook.controllers.certs.certificates import Certificates
 from webhook.controllers.registration import webhooks
-from webhook.controllers.registration.webhooks import NAME, SERVER_OWNED, Links
+from webhook.controllers.registration.webhooks import NAME, SERVER_OWNED, ExtraMatches
 from webhook.graph.fields import Json, items, mapping
 from webhook.graph.records import Observation
 from webhook.graph.refs import ACCOUNT, REPLICA_SET, Ref
@@ -32,27 +32,27 @@ async def register(context: Context, certs: Certificates) -> None:
         await configuration.sync(None)
 
 
-async def maintain(context: Context, certs: Certificates) -> None:
+async def keep_registered(context: Context, certs: Certificates) -> None:
     configurations = _configurations(context, certs)
 
-    links: Links | None = None
-    worked_out_for: object = None
+    extra: ExtraMatches | None = None
+    computed_for: object = None
 
     async def sync() -> None:
-        nonlocal links, worked_out_for
+        nonlocal extra, computed_for
         graph = context.graph
         state = (graph.structure_version, context.cache.catalog, tuple(graph.records.all(Observation)))
-        if context.ready and state != worked_out_for:
-            links, worked_out_for = await _links(context), state
+        if context.ready and state != computed_for:
+            extra, computed_for = await _extra_matches(context), state
         for configuration in configurations:
             if configuration.live.known:
-                await configuration.sync(links)
+                await configuration.sync(extra)
         metrics.REGISTERED.set(all(configuration.live.get(NAME) for configuration in configurations))
 
     async def wake_when_ready() -> None:
-        await context.cache.complete.wait()
-        await context.store.complete.wait()
-        context.cache.changed.fire()
+        await context.cache.synced.wait()
+        await context.store.synced.wait()
+        context.cache.changed.notify()
 
     try:
         async with asyncio.TaskGroup() as group:
@@ -64,12 +64,12 @@ async def maintain(context: Context, certs: Certificates) -> None:
         metrics.REGISTERED.set(0)
 
 
-async def _links(context: Context) -> Links:
+async def _extra_matches(context: Context) -> ExtraMatches:
     catalog, kinds = context.cache.catalog, context.graph.kinds
     found = await asyncio.to_thread(linked_namespaces, context.graph, catalog)
     served = (kinds[kind] for kind in catalog.root_kinds if kind in kinds)
     roots = frozenset(f"{kind.group}/{kind.plural}" for kind in served if kind.namespaced)
-    return Links(
+    return ExtraMatches(
         found.providers | found.inheriting, found.inheriting, roots.difference(webhooks.built_in_roots())
     )
 
@@ -77,30 +77,30 @@ async def _links(context: Context) -> Links:
 class _Configuration:
     def __init__(self, context: Context, certs: Certificates, live: NamedObjects) -> None:
         self._context, self._certs, self.live = context, certs, live
-        self._missed = False
+        self._logged_missing = False
 
-    async def sync(self, links: Links | None) -> None:
-        """With no `links`, because the index is not complete yet, those that are registered stay."""
+    async def sync(self, extra: ExtraMatches | None) -> None:
+        """With no `extra`, because the index is not complete yet, those that are registered stay."""
         for tries_left in reversed(range(CONFLICT_TRIES)):
             try:
-                return await self._sync(links)
+                return await self._sync(extra)
             except ApiError as error:
                 if error.code not in (404, 409) or not tries_left:
                     raise
                 await self.live.refresh()
         return None
 
-    async def _sync(self, links: Links | None) -> None:
+    async def _sync(self, extra: ExtraMatches | None) -> None:
         live, kind = self.live.get(NAME), self.live.kind
         if live is None and not self._context.settings.register_url:
             # Deleting the configurations is the off switch.
-            if not self._missed:
+            if not self._logged_missing:
                 log("not-registered", logging.WARNING, kind=kind.kind, effect="its reviews do not arrive")
-            self._missed = True
+            self._logged_missing = True
             return
-        self._missed = False
+        self._logged_missing = False
         present = items(live, "webhooks")
-        wanted = self._wanted(present, links or webhooks.links_in(present))
+        wanted = self._wanted(present, extra or webhooks.extra_matches_in(present))
         by_name = {webhook["name"]: webhook for webhook in present}
         if len(wanted) == len(present) and all(_includes(by_name.get(one["name"]), one) for one in wanted):
             return
@@ -111,7 +111,7 @@ class _Configuration:
         self.live.put_live(await (api.replace if live else api.create)(kind, body))
         log("registered", kind=kind.kind, webhooks=[webhook["name"] for webhook in wanted])
 
-    def _wanted(self, present: list[Json], links: Links) -> list[Json]:
+    def _wanted(self, present: list[Json], extra: ExtraMatches) -> list[Json]:
         settings = self._context.settings
         if settings.register_url:
             installed = _DEFINITIONS[self.live.kind](settings.namespace, settings.failure_policy)
@@ -120,7 +120,7 @@ class _Configuration:
         installed = [webhook | {"clientConfig": self._client_config(webhook)} for webhook in installed]
         return [
             *installed,
-            *webhooks.server_owned(installed, links),
+            *webhooks.server_owned(installed, extra),
             *webhooks.for_own_namespace(installed, settings.namespace),
         ]
 
@@ -148,7 +148,7 @@ def _is_rolling_out(context: Context) -> bool:
 
 
 def _configurations(context: Context, certs: Certificates) -> list[_Configuration]:
-    changed = context.cache.changed.fire
+    changed = context.cache.changed.notify
     return [
         _Configuration(context, certs, NamedObjects(context, kind, {NAME}, changed)) for kind in _DEFINITIONS
     ]

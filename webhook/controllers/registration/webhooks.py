@@ -36,10 +36,10 @@ _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _OPTED_IN = [Mode.ENFORCE.value, Mode.AUDIT.value]
 
 
-class Links(NamedTuple):
+class ExtraMatches(NamedTuple):
     """What the labels alone do not select."""
 
-    deletes: frozenset[str] = frozenset()  # namespaces
+    linked: frozenset[str] = frozenset()  # namespaces
     inheriting: frozenset[str] = frozenset()  # namespaces
     roots: frozenset[str] = frozenset()  # the cascade roots of users' profiles
 
@@ -85,12 +85,12 @@ def built_in_roots() -> frozenset[str]:
     return _resources(rule for rule in _delete_webhook()["rules"] if rule["scope"] == "Namespaced")
 
 
-def server_owned(installed: Iterable[Json], links: Links) -> list[Json]:
-    """Copies of the installed webhooks for `links`. No request matches both a copy and an original."""
+def server_owned(installed: Iterable[Json], extra: ExtraMatches) -> list[Json]:
+    """Copies of the installed webhooks for `extra`. No request matches both a copy and an original."""
     copies = {
-        LABELLED_DELETE: (LINKED_DELETE, links.deletes),
-        OBSERVE: (LINKED_OBSERVE, links.inheriting),
-        HOOKS: (LINKED_HOOKS, links.deletes),
+        LABELLED_DELETE: (LINKED_DELETE, extra.linked),
+        OBSERVE: (LINKED_OBSERVE, extra.inheriting),
+        HOOKS: (LINKED_HOOKS, extra.linked),
     }
     owned = []
     for webhook in installed:
@@ -100,9 +100,9 @@ def server_owned(installed: Iterable[Json], links: Links) -> list[Json]:
             rules = [rule | {"scope": "Namespaced"} for rule in webhook["rules"]]
             selector = _unlabelled(webhook, "In", namespaces)
             owned.append(webhook | {"name": name, "rules": rules, "namespaceSelector": selector})
-        if webhook["name"] == LABELLED_DELETE and links.roots:
-            rules = _delete_rules(links.roots, "Namespaced")
-            selector = _unlabelled(webhook, "NotIn", links.deletes)
+        if webhook["name"] == LABELLED_DELETE and extra.roots:
+            rules = _delete_rules(extra.roots, "Namespaced")
+            selector = _unlabelled(webhook, "NotIn", extra.linked)
             owned.append(webhook | {"name": PROFILE_ROOTS, "rules": rules, "namespaceSelector": selector})
     return owned
 
@@ -118,7 +118,7 @@ def for_own_namespace(installed: Iterable[Json], namespace: str) -> list[Json]:
     return [webhook | changes for webhook in installed if webhook["name"] == DELETE]
 
 
-def links_in(live: Iterable[Json]) -> Links:
+def extra_matches_in(live: Iterable[Json]) -> ExtraMatches:
     """What `server_owned` was given, read back from a configuration's webhooks."""
     found = {webhook["name"]: webhook for webhook in live}
 
@@ -132,7 +132,7 @@ def links_in(live: Iterable[Json]) -> Links:
         )
 
     roots = _resources(items(found, PROFILE_ROOTS, "rules"))
-    return Links(namespaces(LINKED_DELETE, LINKED_HOOKS), namespaces(LINKED_OBSERVE), roots)
+    return ExtraMatches(namespaces(LINKED_DELETE, LINKED_HOOKS), namespaces(LINKED_OBSERVE), roots)
 
 
 def _resources(rules: Iterable[Json]) -> frozenset[str]:

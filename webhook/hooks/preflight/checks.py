@@ -9,7 +9,7 @@ from webhook.graph.names import ARGO_HOOK
 from webhook.graph.refs import Ref
 from webhook.hooks.preflight.findings import Finding, Severity
 from webhook.hooks.preflight.rights import check_binding, check_commands, exists, spec_path
-from webhook.hooks.preflight.timing import EARLIER, Presence, later_hooks, presence, wanted
+from webhook.hooks.preflight.timing import EARLIER_EVENTS, Presence, later_hooks, needs_at, presence
 from webhook.hooks.release.chart import (
     BEFORE_CREATION,
     DELETE_EVENTS,
@@ -21,9 +21,9 @@ from webhook.hooks.release.chart import (
     WEIGHT,
     Chart,
     Hook,
+    annotation_values,
     is_kept,
     lacks_before_creation,
-    listed,
 )
 
 _ANNOTATIONS = ("metadata", "annotations")
@@ -43,7 +43,7 @@ def check_chart(chart: Chart, live: Graph | None = None) -> list[Finding]:
     for binding in chart.graph.find(ref for ref, _ in chart.bodies() if ref.kind in refs.BINDINGS):
         found += check_binding(chart, binding, live)
     for ref, body in chart.bodies():
-        found += _check_litter(ref, body)
+        found += _check_leftovers(ref, body)
     return list(dict.fromkeys(found))
 
 
@@ -87,18 +87,20 @@ def _check_hook(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | 
 def _check_needs(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | None) -> Iterator[Finding]:
     """Each need is reported for the first event at which it is absent."""
     seen: set[Ref] = set()
-    for event in (event for event in EARLIER if event in events):
-        for need in wanted(chart, hook, event):
+    for event in (event for event in EARLIER_EVENTS if event in events):
+        for need in needs_at(chart, hook, event):
             state = presence(chart, hook, event, need)
-            if state is Presence.THERE or need in seen:
+            if state is Presence.PRESENT or need in seen:
                 continue
             found = exists(live, need)
             if not (found and state in (Presence.OUTSIDE, Presence.OTHER_EVENT, Presence.NOT_INSTALLED)):
                 seen.add(need)
-                yield describe(chart, hook, event, need, state, found)
+                yield finding_for_need(chart, hook, event, need, state, found)
 
 
-def describe(chart: Chart, hook: Hook, event: str, need: Ref, state: Presence, found: bool | None) -> Finding:
+def finding_for_need(
+    chart: Chart, hook: Hook, event: str, need: Ref, state: Presence, found: bool | None
+) -> Finding:
     """`found` is whether the cluster has the need now, if that is known."""
     subject = f"{hook.ref} ({event}) needs {need}, which"
     # A hook starts without its RBAC, and may not use it.
@@ -106,7 +108,7 @@ def describe(chart: Chart, hook: Hook, event: str, need: Ref, state: Presence, f
     field = (*spec_path(hook), "serviceAccountName") if need.kind == refs.ACCOUNT else spec_path(hook)
     as_hook = f'Make it a {event} hook with {WEIGHT}: "{hook.weight - 1}".'
     if state is Presence.LATER_HOOK:
-        late = [one for ref in wanted(chart, hook, event) for one in later_hooks(chart, hook, event, ref)]
+        late = [one for ref in needs_at(chart, hook, event) for one in later_hooks(chart, hook, event, ref)]
         weight = max((one.weight for one in late), default=hook.weight) + 1
         fix = f'Set {WEIGHT}: "{weight}" on the {hook.ref.short_kind}.'
         message = f"{subject} Helm creates only after it."
@@ -115,7 +117,7 @@ def describe(chart: Chart, hook: Hook, event: str, need: Ref, state: Presence, f
         rule, cause = "hook-need-late", "is not a hook, so Helm creates it only afterwards"
     elif state is Presence.UNINSTALLED:
         rule, cause = "hook-need-gone", "the uninstall has deleted by then"
-    elif state is Presence.SPENT_HOOK:
+    elif state is Presence.DELETED_HOOK:
         rule, cause = "hook-need-gone", f"is a hook of another event, and has gone by then ({ON_SUCCESS})"
     elif state is Presence.OTHER_EVENT:
         rule, cause, severity = "hook-need-missing", "is created only for other events", "warning"
@@ -128,12 +130,14 @@ def describe(chart: Chart, hook: Hook, event: str, need: Ref, state: Presence, f
     return Finding(rule, severity, hook.ref, f"{subject} {cause}.", as_hook, field, event)
 
 
-def _check_litter(ref: Ref, body: Json) -> Iterator[Finding]:
+def _check_leftovers(ref: Ref, body: Json) -> Iterator[Finding]:
     hook = Hook.annotated(ref, body)
-    by_argo = set(listed(body, ARGO_HOOK)) - {"skip"}
-    cleared = ON_SUCCESS in hook.policies or "hooksucceeded" in listed(body, f"{ARGO_HOOK}-delete-policy")
-    timeless = ref.kind == refs.JOB and dig(body, "spec", "ttlSecondsAfterFinished") is None
-    if (hook.events or by_argo) and timeless and not cleared and not is_kept(body):
+    by_argo = set(annotation_values(body, ARGO_HOOK)) - {"skip"}
+    cleared = ON_SUCCESS in hook.policies or "hooksucceeded" in annotation_values(
+        body, f"{ARGO_HOOK}-delete-policy"
+    )
+    has_no_ttl = ref.kind == refs.JOB and dig(body, "spec", "ttlSecondsAfterFinished") is None
+    if (hook.events or by_argo) and has_no_ttl and not cleared and not is_kept(body):
         yield Finding(
             "hook-no-ttl",
             "warning",

@@ -16,9 +16,18 @@ MAX_SCRIPT = 64 * 1024
 _SHELLS = frozenset({"sh", "bash", "ash", "dash", "zsh"})
 _BRANCHES = frozenset({"if", "case", "while", "until", "function", "||", "()", "&&"})
 _PREFIXES = frozenset({"if", "then", "else", "elif", "do", "while", "until", "!", "{", "exec", "time"})
-_ELSEWHERE = ("--kubeconfig", "--context", "--server", "-s", "--token", "--as", "--dry-run", "--local")
-_FILES = ("-f", "--filename", "-k", "--kustomize", "--raw", "--subresource")
-_WITH_VALUE = frozenset(
+_OTHER_ACCESS_FLAGS = (
+    "--kubeconfig",
+    "--context",
+    "--server",
+    "-s",
+    "--token",
+    "--as",
+    "--dry-run",
+    "--local",
+)
+_UNREADABLE_FLAGS = ("-f", "--filename", "-k", "--kustomize", "--raw", "--subresource")
+_FLAGS_WITH_VALUE = frozenset(
     {"-n", "--namespace", "-l", "--selector", "--field-selector", "-o", "--output", "-p", "--patch"}
     | {"--type", "--timeout", "--request-timeout", "--for", "--grace-period", "--replicas", "--template"}
     | {"--patch-file", "--sort-by", "--field-manager", "-c", "--container", "-v", "--cache-dir"}
@@ -101,7 +110,7 @@ def _split(words: list[str]) -> tuple[list[str], dict[str, str]]:
         elif not word.startswith("--") and len(flag) > 2:
             flags[word[:2]] = word[2:]
         else:
-            flags[flag] = value if equals else next(rest, "") if flag in _WITH_VALUE else "true"
+            flags[flag] = value if equals else next(rest, "") if flag in _FLAGS_WITH_VALUE else "true"
     return arguments, flags
 
 
@@ -109,7 +118,11 @@ def _calls(words: list[str], namespace: str, kinds: Mapping[str, ApiKind], certa
     arguments, flags = _split(words)
     length = 2 if arguments[:1] == ["rollout"] else 1
     action, arguments = " ".join(arguments[:length]), arguments[length:]
-    if action not in _VERBS or not arguments or any(flag in flags for flag in (*_ELSEWHERE, *_FILES)):
+    if (
+        action not in _VERBS
+        or not arguments
+        or any(flag in flags for flag in (*_OTHER_ACCESS_FLAGS, *_UNREADABLE_FLAGS))
+    ):
         return
     if action in ("label", "annotate"):
         arguments = [word for word in arguments if "=" not in word and not word.endswith("-")]

@@ -18,7 +18,7 @@ _DEFAULT_ROLES = frozenset(
     {"cluster-admin", "admin", "edit", "view", "extension-apiserver-authentication-reader"}
 )
 # Kubernetes, or a cloud's controllers, take their time over these.
-_LINGERING = frozenset(
+_SLOW_TO_DELETE = frozenset(
     {refs.POD, refs.NAMESPACE, refs.CRD, refs.SERVICE, "Node", "PersistentVolume", "PersistentVolumeClaim"}
     | {"Ingress.networking.k8s.io", "VolumeAttachment.storage.k8s.io"}
 )
@@ -42,7 +42,7 @@ def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[F
             "binding-role-missing",
             "warning" if found is None else "error",
             binding.ref,
-            f"{binding.ref} grants nothing: {role} is {_nowhere(found)}.{hint}",
+            f"{binding.ref} grants nothing: {role} is {_where_missing(found)}.{hint}",
             f"Add that {role.short_kind}, or correct roleRef.",
             ("roleRef",),
         )
@@ -53,13 +53,13 @@ def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[F
             "binding-account-missing",
             "warning",
             binding.ref,
-            f"{binding.ref} binds nobody: {accounts[0]} is {_nowhere(exists(live, accounts[0]))}.",
+            f"{binding.ref} binds nobody: {accounts[0]} is {_where_missing(exists(live, accounts[0]))}.",
             "Add that ServiceAccount, or correct the subject's name and namespace.",
             ("subjects",),
         )
 
 
-def _nowhere(found: bool | None) -> str:
+def _where_missing(found: bool | None) -> str:
     return "not in the release" if found is None else "in neither the release nor the cluster"
 
 
@@ -71,24 +71,24 @@ def _grants(chart: Chart, account: Ref, live: Graph | None) -> list[Grant] | Non
     if live is not None:
         bindings += [one.binding for one in grants(live, account) if not chart.defines(one.binding.ref)]
     aggregated = {ref for ref, body in chart.bodies() if dig(body, "aggregationRule")}
-    held = []
+    account_grants = []
     for binding in bindings:
         for ref in binding.targets(LinkType.USES):
             role = chart.graph.get(ref) or (live.get(ref) if live is not None else None)
             if ref in aggregated or (role is None and live is None):
                 return None
-            held.append(Grant(binding, role))
-    return held
+            account_grants.append(Grant(binding, role))
+    return account_grants
 
 
-def _permits(held: list[Grant], call: Call, verb: str) -> bool:
+def _permits(account_grants: list[Grant], call: Call, verb: str) -> bool:
     # A selector's matches, like a shell variable, may be just the names that a rule lists.
     any_name = call.name == UNKNOWN or (not call.name and verb not in ("list", "create"))
     return any(
         (rule._replace(names=()) if any_name else rule).allows(
             verb, call.kind.group, call.resource, call.name
         )
-        for grant in held
+        for grant in account_grants
         if call.namespace == UNKNOWN or grant.applies_in(_scope(call))
         for rule in grant.rules
     )
@@ -99,24 +99,28 @@ def _scope(call: Call) -> str:
     return call.name if call.kind.kind == refs.NAMESPACE and call.name != UNKNOWN else call.namespace
 
 
-def _goes_at_once(kind: str) -> bool:
+def _is_deleted_at_once(kind: str) -> bool:
     """Unless somebody has added a finalizer, which manifests do not show."""
-    return kind in BUILT_IN and kind not in _LINGERING
+    return kind in BUILT_IN and kind not in _SLOW_TO_DELETE
 
 
 def check_commands(chart: Chart, hook: Hook, live: Graph | None) -> Iterator[Finding]:
     made = [call for one in containers(hook.pod_spec) for call in calls(one, hook.ref.namespace, chart.kinds)]
     own = chart.defines(hook.account)
-    if not made or (live is None and not own) or (held := _grants(chart, hook.account, live)) is None:
+    if (
+        not made
+        or (live is None and not own)
+        or (account_grants := _grants(chart, hook.account, live)) is None
+    ):
         return
     for call in dict.fromkeys(made):
-        missing = [verb for verb in (*call.verbs, *call.waiting) if not _permits(held, call, verb)]
+        missing = [verb for verb in (*call.verbs, *call.waiting) if not _permits(account_grants, call, verb)]
         only_waiting = set(missing) <= set(call.waiting)
         # Without `get`, a delete does not wait at all.
-        if not missing or (only_waiting and not _permits(held, call, "get")):
+        if not missing or (only_waiting and not _permits(account_grants, call, "get")):
             continue
         polls = missing == ["watch"]  # kubectl then lists again and again, and does finish
-        certain = call.certain and not polls and not (only_waiting and _goes_at_once(call.kind.kind))
+        certain = call.certain and not polls and not (only_waiting and _is_deleted_at_once(call.kind.kind))
         verbs = ", ".join(missing)
         resource = f"{call.resource} ({call.kind.group})" if call.kind.group else call.resource
         trouble = "logs errors as it waits" if polls else "hangs whenever the object lingers"

@@ -5,7 +5,7 @@ import shlex
 from webhook.graph import refs
 from webhook.graph.fields import dig, items
 from webhook.graph.refs import Ref
-from webhook.hooks.preflight.checks import describe
+from webhook.hooks.preflight.checks import finding_for_need
 from webhook.hooks.preflight.timing import Presence, events_during, presence
 from webhook.hooks.release.chart import DELETE_EVENTS, Chart, Hook
 from webhook.hooks.release.kinds import BUILT_IN
@@ -14,17 +14,17 @@ from webhook.hooks.release.kinds import BUILT_IN
 def refusal(chart: Chart, hook: Hook, release: Ref, status: str, missing: list[Ref]) -> str:
     """The cause and the way out. Empty if something may yet create all that is missing."""
     events = [event for event in events_during(status) if event in hook.events]
-    need = next((need for need in missing if events and _cannot_come(chart, hook, events, need)), None)
+    need = next((need for need in missing if events and _cannot_appear(chart, hook, events, need)), None)
     if need is None:
         return ""
     # The record's weight may not be that of the annotation.
     recorded = next((one for one in chart.hooks_at(hook.ref) if one.events & set(events)), hook)
     states = ((event, presence(chart, recorded, event, need)) for event in events)
-    event, state = next((pair for pair in states if pair[1] is not Presence.THERE), (events[0], None))
+    event, state = next((pair for pair in states if pair[1] is not Presence.PRESENT), (events[0], None))
     if state is None:
         cause, fix = f"{hook.ref} ({event}) needs {need}, which has been deleted.", "Create it again."
     else:
-        finding = describe(chart, recorded, event, need, state, False)
+        finding = finding_for_need(chart, recorded, event, need, state, False)
         cause, fix = finding.message, finding.fix
     lines = [f"this hook cannot start, and Helm would wait for it in vain. {cause}", fix]
     if event == "pre-delete":
@@ -33,7 +33,7 @@ def refusal(chart: Chart, hook: Hook, release: Ref, status: str, missing: list[R
     return "\n  ".join(lines)
 
 
-def _cannot_come(chart: Chart, hook: Hook, events: list[str], need: Ref) -> bool:
+def _cannot_appear(chart: Chart, hook: Hook, events: list[str], need: Ref) -> bool:
     if chart.defines(need):
         return True  # Helm creates nothing while it waits for a hook
     if any(one.ref.kind not in BUILT_IN and one.events & set(events) for one in chart.hooks):

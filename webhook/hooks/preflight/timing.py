@@ -8,7 +8,7 @@ from webhook.hooks.release.chart import ON_SUCCESS, POST_DELETE, PRE_DELETE, TES
 
 _INSTALL = frozenset({"pre-install", "post-install"})
 # The events that have always happened by the time of each.
-EARLIER: dict[str, frozenset[str]] = {
+EARLIER_EVENTS: dict[str, frozenset[str]] = {
     "pre-install": frozenset(),
     "post-install": frozenset({"pre-install"}),
     "pre-upgrade": _INSTALL,
@@ -28,38 +28,40 @@ def events_during(status: str) -> tuple[str, ...]:
 
 
 class Presence(Enum):
-    THERE = auto()
+    PRESENT = auto()
     LATER_HOOK = auto()  # a hook of the same event, whose turn comes after
     NOT_INSTALLED = auto()  # a regular object, before the install
     UNINSTALLED = auto()  # a regular object, after the uninstall
-    SPENT_HOOK = auto()  # a hook of another event, which Helm deletes once that has succeeded
+    DELETED_HOOK = auto()  # a hook of another event, which Helm deletes once that has succeeded
     OTHER_EVENT = auto()  # a hook of an event that need not have happened
     OUTSIDE = auto()  # not in the release
 
 
 def later_hooks(chart: Chart, hook: Hook, event: str, need: Ref) -> list[Hook]:
-    return [other for other in chart.hooks_at(need) if event in other.events and other.turn > hook.turn]
+    return [
+        other for other in chart.hooks_at(need) if event in other.events and other.run_order > hook.run_order
+    ]
 
 
 def presence(chart: Chart, hook: Hook, event: str, need: Ref) -> Presence:
     providers, regular = chart.hooks_at(need), chart.objects.get(need)
-    earlier = [other for other in providers if other.events & EARLIER.get(event, frozenset())]
-    if any(event in other.events and other.turn < hook.turn for other in providers):
-        return Presence.THERE
+    earlier = [other for other in providers if other.events & EARLIER_EVENTS.get(event, frozenset())]
+    if any(event in other.events and other.run_order < hook.run_order for other in providers):
+        return Presence.PRESENT
     if regular is not None and event != "pre-install" and (event != POST_DELETE or is_kept(regular)):
-        return Presence.THERE
+        return Presence.PRESENT
     if regular is None and any(ON_SUCCESS not in other.policies for other in earlier):
-        return Presence.THERE
+        return Presence.PRESENT
     if later_hooks(chart, hook, event, need):
         return Presence.LATER_HOOK
     if regular is not None:
         return Presence.UNINSTALLED if event == POST_DELETE else Presence.NOT_INSTALLED
     if earlier:
-        return Presence.SPENT_HOOK
+        return Presence.DELETED_HOOK
     return Presence.OTHER_EVENT if providers else Presence.OUTSIDE
 
 
-def wanted(chart: Chart, hook: Hook, event: str) -> list[Ref]:
+def needs_at(chart: Chart, hook: Hook, event: str) -> list[Ref]:
     """What a hook needs from the chart at that event.
 
     Hooks often share an account, with some bindings meant for another event or a later Job. So RBAC that
@@ -70,7 +72,7 @@ def wanted(chart: Chart, hook: Hook, event: str) -> list[Ref]:
     late = [ref for ref in rights if states[ref] is Presence.LATER_HOOK]
     granted = any(
         all(
-            states.get(ref, Presence.THERE) is Presence.THERE
+            states.get(ref, Presence.PRESENT) is Presence.PRESENT
             for ref in (one.ref, *one.targets(LinkType.USES))
         )
         for one in chart.graph.find(ref for ref in rights if ref.kind in BINDINGS)
@@ -78,7 +80,10 @@ def wanted(chart: Chart, hook: Hook, event: str) -> list[Ref]:
     if not granted and hook.account.name != "default":
         return [*hook.start_needs, *(late or rights)]
     shared = any(
-        other.runs and event in other.events and other.turn > hook.turn and other.account == hook.account
+        other.runs
+        and event in other.events
+        and other.run_order > hook.run_order
+        and other.account == hook.account
         for other in (chart.hooks if late else ())
     )
     return [*hook.start_needs, *(() if shared else late)]

@@ -37,18 +37,20 @@ def annotations_of(body: Json) -> Json:
     return mapping(body, "metadata", "annotations")
 
 
-def listed(body: Json, annotation: str) -> tuple[str, ...]:
+def annotation_values(body: Json, annotation: str) -> tuple[str, ...]:
     """A comma-separated annotation, read as Helm does."""
     words = (word.strip().lower() for word in text(annotations_of(body), annotation).split(","))
     return tuple(filter(None, words))
 
 
 def events_of(body: Json) -> frozenset[str]:
-    return frozenset(TEST if event == "test-success" else event for event in listed(body, HELM_HOOK))
+    return frozenset(
+        TEST if event == "test-success" else event for event in annotation_values(body, HELM_HOOK)
+    )
 
 
 def is_kept(body: Json) -> bool:
-    return listed(body, HELM_RESOURCE_POLICY) == ("keep",)
+    return annotation_values(body, HELM_RESOURCE_POLICY) == ("keep",)
 
 
 def lacks_before_creation(policies: tuple[str, ...]) -> bool:
@@ -60,8 +62,8 @@ def ref_of(body: Json, namespace: str, kinds: Mapping[str, ApiKind]) -> Ref:
     """Where Helm puts an object. A kind that nobody knows counts as namespaced."""
     kind = kind_of(text(body, "apiVersion"), text(body, "kind"))
     served = kinds.get(kind) or BUILT_IN.get(kind)
-    home = (text(body, "metadata", "namespace") or namespace) if not served or served.namespaced else ""
-    return Ref(kind, home, text(body, "metadata", "name"))
+    placed_in = (text(body, "metadata", "namespace") or namespace) if not served or served.namespaced else ""
+    return Ref(kind, placed_in, text(body, "metadata", "name"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,14 +81,14 @@ class Hook:
         weight = str(annotations_of(body).get(WEIGHT, ""))
         # Helm takes a weight that is not an integer for 0.
         number = int(weight) if re.fullmatch(r"[-+]?[0-9]{1,18}", weight) else 0
-        return cls(ref, body, events_of(body), number, listed(body, POLICY))
+        return cls(ref, body, events_of(body), number, annotation_values(body, POLICY))
 
     @property
     def runs(self) -> bool:
         return self.ref.kind in RUNNERS
 
     @property
-    def turn(self) -> tuple[int, str, bool]:
+    def run_order(self) -> tuple[int, str, bool]:
         """Helm sorts by weight, then name, then kind; Pods and Jobs come after the kinds that they need."""
         return self.weight, self.ref.name, self.runs
 
@@ -155,8 +157,8 @@ class Chart:
 
     def needs(self, hook: Hook) -> list[Ref]:
         found = [*hook.start_needs, *self.rights(hook)] if hook.runs else []
-        homes = dict.fromkeys(ref.namespace for ref in (hook.ref, *found) if ref.namespace)
-        return [*found, *map(namespace_ref, homes)]
+        namespaces = dict.fromkeys(ref.namespace for ref in (hook.ref, *found) if ref.namespace)
+        return [*found, *map(namespace_ref, namespaces)]
 
     def pre_delete_needs(self) -> frozenset[Ref]:
         """The regular objects without which an uninstall cannot be tried again."""

@@ -17,15 +17,15 @@ _HEADER = re.compile(r"^(?:apiVersion|kind|metadata):.*+(?:\n(?:[ \t#\r].*+|(?=\
 _KIND = re.compile(r"^kind:[ \t]*[\"']?(\w+)", re.MULTILINE)
 
 
-class BadRecord(Exception):
+class BadReleaseRecord(Exception):
     """Says why a release record is skipped. It never quotes the record, which holds Secrets."""
 
 
 class DocumentReader:
     """All the documents that one reader loads share one budget of values."""
 
-    def __init__(self, whole_kinds: Container[str]) -> None:
-        self._whole_kinds = whole_kinds
+    def __init__(self, full_kinds: Container[str]) -> None:
+        self._full_kinds = full_kinds
         self._left = MAX_VALUES
 
     def objects(self, manifest: str) -> Iterator[Json]:
@@ -44,25 +44,25 @@ class DocumentReader:
     def _header(self, document: str) -> Json | None:
         """Most of a chart's bytes are CRDs and configuration, which would take seconds to parse."""
         kind = _KIND.search(document)
-        if kind is None or kind[1] in self._whole_kinds or kind[1].endswith("List"):
+        if kind is None or kind[1] in self._full_kinds or kind[1].endswith("List"):
             return None
         lines = [found[0] for found, _ in zip(_HEADER.finditer(document), range(6), strict=False)]
         try:
             header = self._load("\n".join(lines))
-        except BadRecord:
+        except BadReleaseRecord:
             return None  # it may use an anchor from the rest of the document
         return header if text(header, "metadata", "name") else None
 
     def _load(self, document: str) -> Json:
         try:
-            self._measure(document)
+            self._check_size(document)
             body = yaml.load(document, _Loader)
         except (yaml.YAMLError, ValueError, KeyError, AttributeError, TypeError, IndexError, OverflowError):
             # PyYAML lets the errors of its constructors through, as for month 13.
-            raise BadRecord("a manifest in it is not YAML") from None
+            raise BadReleaseRecord("a manifest in it is not YAML") from None
         return body if isinstance(body, dict) else {}
 
-    def _measure(self, document: str) -> None:
+    def _check_size(self, document: str) -> None:
         """Count values as aliases would multiply them, before anything is built."""
         total, limit = 0, min(self._left, MAX_DOCUMENT_VALUES)
         sizes: dict[str | None, int] = {}
@@ -76,5 +76,5 @@ class DocumentReader:
             total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
             if total > limit or len(nesting) > MAX_DEPTH:
                 self._left -= min(total, limit)
-                raise BadRecord("its manifests are nested too deeply, or hold too many values")
+                raise BadReleaseRecord("its manifests are nested too deeply, or hold too many values")
         self._left -= total

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 
 from webhook.graph.refs import ApiKind
 from webhook.hooks.release.chart import DISPOSABLE, Chart, Hook, ref_of
-from webhook.hooks.release.documents import BadRecord, DocumentReader
+from webhook.hooks.release.documents import BadReleaseRecord, DocumentReader
 from webhook.hooks.release.kinds import BUILT_IN
 
 MAX_INFLATED_BYTES = 16 * 1024 * 1024
@@ -19,7 +19,7 @@ MAX_HOOKS = 500
 MAX_HOOK_VALUES = 100_000
 MAX_SECRET_BYTES = 1024 * 1024  # the API server's limit
 _GZIP = 16 + zlib.MAX_WBITS
-_WHOLE_KINDS = frozenset(kind.partition(".")[0] for kind in DISPOSABLE)
+_FULL_KINDS = frozenset(kind.partition(".")[0] for kind in DISPOSABLE)
 _NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -47,20 +47,20 @@ class _Release(Struct):
 
 class ReleaseRecord:
     def __init__(self, data: str, namespace: str, kinds: Mapping[str, ApiKind]) -> None:
-        """`data` is the Secret's `data.release`. Raises `BadRecord`."""
+        """`data` is the Secret's `data.release`. Raises `BadReleaseRecord`."""
         self._json = _inflate(data)
         self._kinds = {**BUILT_IN, **kinds}
-        self._reader = DocumentReader(_WHOLE_KINDS)
+        self._reader = DocumentReader(_FULL_KINDS)
         try:
             self._release = msgspec.json.decode(self._json, type=_Release)
             self._hooks_json = bytes(self._release.hooks)
             if self._hooks_json.count(b",") > MAX_HOOK_VALUES:
-                raise BadRecord("its hooks hold too many values")
+                raise BadReleaseRecord("its hooks hold too many values")
             entries = msgspec.json.decode(self._hooks_json, type=list[_Hook] | None) or []
         except _NOT_JSON:
-            raise BadRecord("it is not the JSON of a Helm release") from None
+            raise BadReleaseRecord("it is not the JSON of a Helm release") from None
         if len(entries) > MAX_HOOKS:
-            raise BadRecord(f"it has more than {MAX_HOOKS} hooks")
+            raise BadReleaseRecord(f"it has more than {MAX_HOOKS} hooks")
         # Flux may keep the record in another namespace than the one that it installs to.
         self._namespace = self._release.namespace or namespace
         self.hooks = [
@@ -79,7 +79,7 @@ class ReleaseRecord:
         ]
 
     def chart(self) -> Chart:
-        """Parses the manifest, so it costs far more than `hooks`. Raises `BadRecord`."""
+        """Parses the manifest, so it costs far more than `hooks`. Raises `BadReleaseRecord`."""
         bodies = self._reader.objects(self._release.manifest)
         objects = {ref_of(body, self._namespace, self._kinds): body for body in bodies}
         return Chart(self.hooks, objects, self._kinds)
@@ -104,16 +104,16 @@ class ReleaseRecord:
                         entries[hook.position][field] = Raw(msgspec.json.encode(value))
             hooks = msgspec.json.encode(entries)
             before, _, after = self._json.rpartition(self._hooks_json)
-            whole = b"".join((before, hooks, after))
-            if bytes(msgspec.json.decode(whole, type=_Release).hooks) != hooks:
-                raise BadRecord("its hooks cannot be told from a copy of them")
+            content = b"".join((before, hooks, after))
+            if bytes(msgspec.json.decode(content, type=_Release).hooks) != hooks:
+                raise BadReleaseRecord("its hooks cannot be told from a copy of them")
         except _NOT_JSON:
-            raise BadRecord("it is not the JSON of a Helm release") from None
+            raise BadReleaseRecord("it is not the JSON of a Helm release") from None
         for level in (4, 9):
-            packed = base64.b64encode(zlib.compress(whole, level, _GZIP))
+            packed = base64.b64encode(zlib.compress(content, level, _GZIP))
             if len(packed) <= MAX_SECRET_BYTES:
                 return base64.b64encode(packed).decode()
-        raise BadRecord("it would no longer fit in a Secret")
+        raise BadReleaseRecord("it would no longer fit in a Secret")
 
 
 def _running_since(run: _Run | None) -> str:
@@ -128,9 +128,9 @@ def _inflate(data: str) -> bytes:
         inflater = zlib.decompressobj(_GZIP)
         content = inflater.decompress(packed, MAX_INFLATED_BYTES + 1)
     except (ValueError, zlib.error):
-        raise BadRecord("it is not base64 of gzip") from None
+        raise BadReleaseRecord("it is not base64 of gzip") from None
     if len(content) > MAX_INFLATED_BYTES:
-        raise BadRecord(f"it inflates past {MAX_INFLATED_BYTES >> 20} MiB")
+        raise BadReleaseRecord(f"it inflates past {MAX_INFLATED_BYTES >> 20} MiB")
     if not inflater.eof or inflater.unused_data:
-        raise BadRecord("its gzip stream is cut short, or has more after it")
+        raise BadReleaseRecord("its gzip stream is cut short, or has more after it")
     return content

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
 
 from webhook.controllers.certs import pki
-from webhook.controllers.certs.pki import DAY, Material, Pair
+from webhook.controllers.certs.pki import DAY, Pair, TlsState
 
 HOST = "pruneguard.pruneguard-system.svc"
 NOW = 1_800_000_000
@@ -44,7 +44,7 @@ def users_ca(key):
 
 
 def test_over_ten_years_each_certificate_is_trusted_by_the_bundle_before_it_and_the_one_after():
-    current, authorities = step(Material()), set()
+    current, authorities = step(TlsState()), set()
     for now in range(NOW, NOW + 3650 * DAY, 5 * DAY):
         following = step(current, now)
         # Replicas and API servers each take a step up in their own time.
@@ -58,12 +58,12 @@ def test_over_ten_years_each_certificate_is_trusted_by_the_bundle_before_it_and_
 
 
 def test_nothing_changes_while_nothing_is_due():
-    first = step(Material())
+    first = step(TlsState())
     assert step(first, NOW + 59 * DAY) == first
 
 
 def test_a_new_ca_signs_only_once_it_is_published_and_the_old_one_goes_later():
-    first = step(Material())
+    first = step(TlsState())
     added = step(first._replace(authority=None))
     assert (len(added.trusted), added.serving) == (2, first.serving)
     assert step(added, NOW + DAY, published=False) == added
@@ -75,7 +75,7 @@ def test_a_new_ca_signs_only_once_it_is_published_and_the_old_one_goes_later():
 
 @pytest.mark.parametrize("host", ["192.0.2.1", "::1", "Laptop.example", "bücher.example"])
 def test_another_host_gets_a_certificate_from_the_same_ca_at_once(host):
-    first = step(Material())
+    first = step(TlsState())
     assert not pki.serves(first.serving, [host], NOW)
     second = step(first, hosts=[HOST, host], published=False)
     assert pki.serves(second.serving, [host], NOW)
@@ -84,7 +84,7 @@ def test_another_host_gets_a_certificate_from_the_same_ca_at_once(host):
 
 def test_what_expired_while_no_replica_ran_is_replaced_at_once():
     later = NOW + 2000 * DAY
-    fresh = step(step(Material()), later, published=False)
+    fresh = step(step(TlsState()), later, published=False)
     assert is_trusted(fresh.serving, fresh.trusted, later)
 
 
@@ -97,7 +97,7 @@ def test_what_expired_while_no_replica_ran_is_replaced_at_once():
     ],
 )
 def test_the_users_ca_takes_over_by_the_same_steps_and_is_never_replaced(make_key):
-    given, first = users_ca(make_key()), step(Material())
+    given, first = users_ca(make_key()), step(TlsState())
     added = step(first, given=given)
     assert (added.trusted, added.serving) == ((given.chain, *first.trusted), first.serving)
     switched = step(added, given=given)
@@ -106,7 +106,7 @@ def test_the_users_ca_takes_over_by_the_same_steps_and_is_never_replaced(make_ke
 
 
 def test_only_a_certificate_with_its_own_key_is_a_pair():
-    authority, serving = step(Material())[1:]
+    authority, serving = step(TlsState())[1:]
     assert pki.read_pair(*serving) == serving
     assert pki.read_pair(serving.chain, authority.key) is None
     assert pki.read_pair(b"", serving.key) is None
@@ -115,7 +115,7 @@ def test_only_a_certificate_with_its_own_key_is_a_pair():
 
 
 def test_no_key_shows_in_a_traceback():
-    assert "PRIVATE KEY" not in repr(step(Material()))
+    assert "PRIVATE KEY" not in repr(step(TlsState()))
 
 
 def test_a_certificate_does_not_outlive_its_ca():

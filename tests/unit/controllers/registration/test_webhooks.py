@@ -3,31 +3,33 @@
 import pytest
 
 from webhook.controllers.registration import webhooks
-from webhook.controllers.registration.webhooks import Links
+from webhook.controllers.registration.webhooks import ExtraMatches
 
 INSTALLED = webhooks.validating("own", "Fail")
 
 
 def test_with_nothing_to_link_there_is_no_further_webhook():
-    assert webhooks.server_owned(INSTALLED, Links()) == []
+    assert webhooks.server_owned(INSTALLED, ExtraMatches()) == []
 
 
 @pytest.mark.parametrize(
     "links",
     [
-        pytest.param(Links(frozenset("ab"), frozenset("b"), frozenset({"a.io/xs", "/ys"})), id="all three"),
-        pytest.param(Links(roots=frozenset({"a.io/xs"})), id="only roots"),
-        pytest.param(Links(), id="none"),
+        pytest.param(
+            ExtraMatches(frozenset("ab"), frozenset("b"), frozenset({"a.io/xs", "/ys"})), id="all three"
+        ),
+        pytest.param(ExtraMatches(roots=frozenset({"a.io/xs"})), id="only roots"),
+        pytest.param(ExtraMatches(), id="none"),
     ],
 )
 def test_a_replica_that_is_not_ready_can_read_the_links_back(links):
-    assert webhooks.links_in(INSTALLED + webhooks.server_owned(INSTALLED, links)) == links
+    assert webhooks.extra_matches_in(INSTALLED + webhooks.server_owned(INSTALLED, links)) == links
 
 
 def test_a_copy_keeps_the_policy_and_the_exclusions_of_its_original():
     excluded = {"key": "control-plane", "operator": "DoesNotExist"}
     installed = webhooks.validating("own", "Fail")
     installed[1]["namespaceSelector"]["matchExpressions"].append(excluded)
-    delete, observe = webhooks.server_owned(installed, Links(frozenset("a"), frozenset("a")))
+    delete, observe = webhooks.server_owned(installed, ExtraMatches(frozenset("a"), frozenset("a")))
     assert (delete["failurePolicy"], observe["failurePolicy"]) == ("Fail", "Ignore")
     assert excluded in delete["namespaceSelector"]["matchExpressions"]

@@ -4,19 +4,19 @@ import asyncio
 from contextlib import suppress
 
 
-class Signal:
+class ChangeNotifier:
     """Counts changes, so that one which comes while a loop is busy is not lost."""
 
     def __init__(self) -> None:
         self.count = 0
         self._event = asyncio.Event()
 
-    def fire(self) -> None:
+    def notify(self) -> None:
         self.count += 1
         self._event.set()
         self._event.clear()
 
-    async def after(self, count: int, timeout: float | None = None) -> None:
+    async def wait_since(self, count: int, timeout: float | None = None) -> None:
         """Return once there has been a change since `count` was read, or after the timeout."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):

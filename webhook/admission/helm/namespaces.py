@@ -13,19 +13,19 @@ from webhook.runtime.context import Context
 from webhook.telemetry.log import log
 
 
-async def settled_mode(context: Context, namespace: str) -> Mode:
+async def current_mode(context: Context, namespace: str) -> Mode:
     """A namespace is often created, or labelled, just before the install that follows."""
     if namespace and not opted_in(namespace_mode(context.graph, namespace)):
         with suppress(ClusterError):
             await context.cache.refresh([namespace_ref(namespace)])
-    return context.effective(namespace_mode(context.graph, namespace))
+    return context.effective_mode(namespace_mode(context.graph, namespace))
 
 
-async def options_in(context: Context, namespace: str) -> HardeningOptions:
+async def hardening_options_in(context: Context, namespace: str) -> HardeningOptions:
     """The graph keeps no annotations, so the Namespace is read."""
     defaults = HardeningOptions(context.settings.hook_ttl_seconds, context.settings.hook_deadline_seconds)
     body = await context.api.get(NAMESPACES, "", namespace, metadata_only=True)
-    return defaults.under({**body, "kind": "Namespace"}) if body else defaults
+    return defaults.overridden_by({**body, "kind": "Namespace"}) if body else defaults
 
 
 def report(context: Context, about: Ref, mode: Mode, reason: str, message: str) -> None:

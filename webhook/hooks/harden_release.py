@@ -6,7 +6,7 @@ from dataclasses import replace
 from webhook.graph import refs
 from webhook.hooks.harden import wants_before_creation
 from webhook.hooks.options import HardeningOptions
-from webhook.hooks.preflight.timing import Presence, later_hooks, presence, wanted
+from webhook.hooks.preflight.timing import Presence, later_hooks, needs_at, presence
 from webhook.hooks.release.chart import (
     BEFORE_CREATION,
     POST_DELETE,
@@ -20,21 +20,23 @@ from webhook.hooks.release.chart import (
 _MAX_WEIGHT = 2**31 - 2
 
 
-def amend(hooks: list[Hook], options: HardeningOptions, runs_as: Callable[[str], bool]) -> list[Hook]:
+def harden_release_hooks(
+    hooks: list[Hook], options: HardeningOptions, runs_as: Callable[[str], bool]
+) -> list[Hook]:
     """The same hooks in the same order, with a new object for each that changes.
 
     `runs_as` tells the accounts of the release's workloads: deleting one would void their tokens.
     """
-    free = {hook.position for hook in hooks if options.under(hook.body).enabled}
+    changeable = {hook.position for hook in hooks if options.overridden_by(hook.body).enabled}
     chart = Chart(hooks, {}, {})
     for event in (PRE_DELETE, POST_DELETE):
         for index in (index for index, hook in enumerate(hooks) if hook.runs and event in hook.events):
-            if weights := _reweigh(chart, chart.hooks[index], event, free):
+            if weights := _new_weights(chart, chart.hooks[index], event, changeable):
                 moved = [replace(one, weight=weights[one]) if one in weights else one for one in chart.hooks]
                 chart = Chart(moved, {}, {})
     return [
         replace(hook, policies=(*hook.policies, BEFORE_CREATION))
-        if hook.position in free
+        if hook.position in changeable
         and wants_before_creation(hook)
         and not (hook.ref.kind == refs.ACCOUNT and runs_as(hook.ref.name))
         else hook
@@ -42,17 +44,19 @@ def amend(hooks: list[Hook], options: HardeningOptions, runs_as: Callable[[str],
     ]
 
 
-def _reweigh(chart: Chart, hook: Hook, event: str, free: set[int]) -> dict[Hook, int]:
+def _new_weights(chart: Chart, hook: Hook, event: str, changeable: set[int]) -> dict[Hook, int]:
     """New weights that put a hook after what it needs. None if only an author's weight could do that."""
     needs = [
-        ref for ref in wanted(chart, hook, event) if presence(chart, hook, event, ref) is Presence.LATER_HOOK
+        ref
+        for ref in needs_at(chart, hook, event)
+        if presence(chart, hook, event, ref) is Presence.LATER_HOOK
     ]
     late = [one for ref in needs for one in later_hooks(chart, hook, event, ref)]
     if not late or any(abs(one.weight) > _MAX_WEIGHT for one in (hook, *late)):
         return {}
 
     def movable(one: Hook) -> bool:
-        return one.position in free and WEIGHT not in annotations_of(one.body)
+        return one.position in changeable and WEIGHT not in annotations_of(one.body)
 
     # They move together, so that a role still precedes its binding and a Namespace its contents.
     below = hook.weight - 1
@@ -66,7 +70,7 @@ def _reweigh(chart: Chart, hook: Hook, event: str, free: set[int]) -> dict[Hook,
     overtakes = any(
         one.runs
         and event in one.events
-        and hook.turn < one.turn
+        and hook.run_order < one.run_order
         and one.weight <= above
         and (not movable(one) or one.account != hook.account)
         for one in chart.hooks
