@@ -1,1 +1,1 @@
-"""What the reviews and the loops of one server share."""
+"""What admission and the controllers share: the context, the settings, and ways to run work."""

@@ -1,4 +1,4 @@
-"""Writes that go on after the review which started them has been answered."""
+"""Runs the writes that go on after the review which started them has been answered."""
 
 import asyncio
 import logging
@@ -9,11 +9,16 @@ from webhook.telemetry.log import log, log_failure
 
 
 class Background:
+    """Starts tasks, logs their failures, and keeps a reference to each, since asyncio does not."""
+
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[bool]] = set()
 
     def start(self, work: Awaitable[None], failure_event: str, **fields: object) -> asyncio.Task[bool]:
-        """The task tells whether the work succeeded. A failure is logged, with `fields`."""
+        """Run `work` in a task, whose result says whether it succeeded.
+
+        A failure is logged as `failure_event`, with `fields`.
+        """
 
         async def run() -> bool:
             try:
@@ -33,6 +38,6 @@ class Background:
 
 
 async def succeeds_by(task: asyncio.Task[bool], deadline: float) -> bool:
-    """Wait for a task until a time on the event loop's clock. It is not cancelled if it takes longer."""
+    """Whether the task succeeds by `deadline`, on the event loop's clock. A slower task is left running."""
     await asyncio.wait([task], timeout=deadline - asyncio.get_running_loop().time())
     return task.done() and task.result()

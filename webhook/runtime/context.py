@@ -1,4 +1,4 @@
-"""What the reviews and the loops of one server share."""
+"""The one object through which reviews and controllers reach the settings and the cluster."""
 
 import time
 from collections.abc import Callable
@@ -16,6 +16,8 @@ from webhook.runtime.settings import Settings
 
 @dataclass(frozen=True)
 class Context:
+    """A server's settings, API client, cache, record store and Event writer. Tests pass their own clock."""
+
     settings: Settings
     api: Api
     cache: Cache
@@ -30,8 +32,9 @@ class Context:
 
     @property
     def ready(self) -> bool:
+        """Whether the cluster's objects and pruneguard's records have both been listed once."""
         return self.cache.synced.is_set() and self.store.synced.is_set()
 
     def effective_mode(self, mode: Mode | None) -> Mode:
-        """The mode that counts, given `--audit-only`."""
+        """The mode to act in: `--audit-only` turns enforce into audit, and no mode counts as off."""
         return Mode.AUDIT if mode is Mode.ENFORCE and self.settings.audit_only else mode or Mode.OFF

@@ -1,4 +1,4 @@
-"""Running the pure rules without holding up other reviews."""
+"""Runs verdicts and other work on the graph, without blocking the event loop for long."""
 
 import asyncio
 import math
@@ -11,13 +11,17 @@ from webhook.runtime.context import Context
 
 T = TypeVar("T")
 
-# A few milliseconds' worth. Nearly every verdict takes less, and a thread would only slow it down.
+# The steps that work may take on the event loop: a few milliseconds. Nearly every verdict needs fewer, and a
+# thread would only slow it down.
 INLINE_STEPS = 1000
 _threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix="judge")
 
 
 async def with_view(context: Context, work: Callable[[View], T], deadline: float = math.inf) -> T:
-    """Raises `OverBudget` once the deadline, on the monotonic clock, has passed."""
+    """Run `work` on a view of the graph. If it exceeds `INLINE_STEPS`, run it again in a thread.
+
+    Raises `OverBudget` once `deadline`, on the monotonic clock, has passed.
+    """
 
     def attempt(budget: Budget) -> T:
         graph, catalog, own_namespace = context.graph, context.cache.catalog, context.settings.namespace

@@ -1,4 +1,4 @@
-"""Running a pass of work whenever the cluster changes."""
+"""The loop that every controller uses: run a pass of work whenever the cluster changes."""
 
 import asyncio
 import logging
@@ -18,7 +18,8 @@ async def on_change(
 ) -> None:
     """Run `work` now and after every change, until cancelled.
 
-    `work` may return the seconds after which it wants to run again even if nothing changes.
+    `work` may return the seconds after which it wants to run again even if nothing changes. A pass
+    that fails is logged under `name`, and retried with a backoff.
     """
     backoff = 0.5
     while True:
@@ -35,6 +36,7 @@ async def on_change(
             await asyncio.sleep(backoff)
             backoff = min(backoff * 2, MAX_BACKOFF_SECONDS)
             continue
-        # A busy cluster changes all the time, and reviews must keep most of the processor.
+        # A busy cluster changes all the time. Pausing in proportion to the CPU time of the pass leaves most
+        # of the processor to reviews.
         await asyncio.sleep(max(pause, min(4 * (time.process_time() - started), 2.0)))
         await changed.wait_since(seen, again)

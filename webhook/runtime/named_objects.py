@@ -1,4 +1,4 @@
-"""Whole copies of a few objects that are known by name, kept current by a watch."""
+"""Keeps full copies of a few objects, such as pruneguard's own Secret, current with a watch."""
 
 import logging
 from collections.abc import Callable, Collection
@@ -12,13 +12,16 @@ from webhook.telemetry.log import log
 
 
 class NamedObjects:
-    """A namespaced kind is looked for in pruneguard's own namespace."""
+    """The objects of one kind that have one of `names`. It calls `changed` when one of them changes.
+
+    Objects of a namespaced kind are looked for in pruneguard's own namespace. This is a `WatchHandler`.
+    """
 
     def __init__(
         self, context: Context, kind: ApiKind, names: Collection[str], changed: Callable[[], None]
     ) -> None:
         self.kind = kind
-        self.known = False  # until then, an object that is not here may still exist
+        self.known = False  # set by the first read; until then, an object that is absent here may exist
         self._api, self._namespace = context.api, context.settings.namespace
         self._names, self._changed = names, changed
         self._objects: dict[str, Json] = {}
@@ -32,7 +35,7 @@ class NamedObjects:
         await self._watch.run()
 
     async def refresh(self) -> None:
-        """Read them now: a write has met a conflict, so the watch may be behind."""
+        """Read the objects live: at start-up, or when a write's conflict shows that the watch is behind."""
         for name in self._names:
             known = self.get(name)
             if body := await self._api.get(self.kind, self._namespace, name):

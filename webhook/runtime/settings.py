@@ -13,6 +13,7 @@ from webhook.graph.records import DEFER_LIMIT_SECONDS
 
 
 def split_address(address: str) -> tuple[str, int]:
+    """The host and port of `HOST:PORT` or `[IPv6]:PORT`. An empty host means every IPv4 address."""
     host, colon, port = address.rpartition(":")
     if not colon or not port.isdecimal() or not 0 < int(port) < 65536:
         raise ValueError(f"{address!r} is not HOST:PORT")
@@ -35,6 +36,8 @@ Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")]
 
 
 class Settings(BaseSettings):
+    """The validated settings. `pruneguard serve --help` and docs/reference.md describe each one."""
+
     model_config = SettingsConfigDict(env_prefix="PRUNEGUARD_", env_ignore_empty=True, frozen=True)
 
     kubeconfig: Path | None = None

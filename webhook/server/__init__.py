@@ -1,1 +1,1 @@
-"""The HTTPS server: transport only."""
+"""The HTTPS server and its process. It decodes reviews and encodes responses, and decides nothing."""

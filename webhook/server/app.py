@@ -1,4 +1,4 @@
-"""The routes: reviews on a plain ASGI handler, and the rest on FastAPI behind it."""
+"""The HTTP routes: a plain ASGI handler answers reviews, and FastAPI serves the probes and metrics."""
 
 from collections.abc import Callable
 from time import perf_counter
@@ -26,13 +26,15 @@ class _TooLarge(Exception):
 
 
 class App:
-    """FastAPI's routing costs more than most verdicts do, so reviews do not pass through it."""
+    """The ASGI application. Reviews bypass FastAPI, whose routing takes longer than most verdicts do."""
 
     def __init__(self, router: Router, path_secret: PathSecret, is_ready: Callable[[], bool]) -> None:
-        # While set, connections are closed one by one, so that none is cut under a request at the end.
+        # Set at shutdown. Each response then closes its connection, so that none is cut in the middle of a
+        # request when the server stops.
         self.draining = False
         self._router, self._path_secret = router, path_secret
-        # The chart leaves the path to the leader. Until that has written it, reviews are posted to `/`.
+        # The chart sets no path for the webhooks. Until the leader has written the paths, the API server
+        # posts every review to `/`.
         self._webhooks = {"": DELETE, **{name: name for name in WEBHOOKS}}
         self._seconds = {name: metrics.REVIEW_SECONDS.labels(name) for name in WEBHOOKS}
         self._counts = {
@@ -70,6 +72,7 @@ class App:
 
 
 async def _read_body(scope: Scope, receive: Receive) -> bytes:
+    """Read the request's body. Raises `_TooLarge` as soon as it is known to exceed `MAX_BODY`."""
     for name, value in scope["headers"]:
         if name == b"content-length" and int(value) > MAX_BODY:
             raise _TooLarge

@@ -1,4 +1,4 @@
-"""AdmissionReview v1 on the wire."""
+"""Decodes an AdmissionReview v1 into a `Request`, and encodes a `Response` as one."""
 
 import base64
 import textwrap
@@ -22,7 +22,7 @@ _ALLOWED = (
 
 
 class NotAReview(Exception):
-    pass
+    """The body of an HTTP request is not an AdmissionReview v1."""
 
 
 class _Review(Struct, rename="camel", gc=False):
@@ -42,6 +42,7 @@ def decode_review(body: bytes) -> Request:
 
 
 def encode_response(uid: str, response: Response) -> bytes:
+    """The AdmissionReview that answers request `uid`. A plain allow uses a template, for speed."""
     if response is ALLOW:
         return _ALLOWED % _encode(uid)
     fields: Json = {"uid": uid, "allowed": not response.refusal}
@@ -59,7 +60,10 @@ def encode_response(uid: str, response: Response) -> bytes:
 
 
 def _wrapped(warnings: tuple[str, ...]) -> Iterator[str]:
-    """Each is one line of a header. A command is left whole, so that it can be pasted."""
+    """Split warnings into short lines, as the API server sends each one as an HTTP header.
+
+    A suggested command is not wrapped, so that it can be pasted.
+    """
     for line in (printable(line) for warning in warnings for line in warning.split("\n")):
         if line.lstrip().startswith(("kubectl ", "helm ", "pruneguard plan ")):
             yield line

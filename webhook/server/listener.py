@@ -1,4 +1,4 @@
-"""The listening socket, and uvicorn on it."""
+"""Opens the listening socket, and runs uvicorn on it."""
 
 import asyncio
 import socket
@@ -18,7 +18,7 @@ KEEP_ALIVE_SECONDS = 120
 
 
 class CannotListen(Exception):
-    pass
+    """The `--listen` address cannot be bound."""
 
 
 def bind(address: str) -> socket.socket:
@@ -30,7 +30,10 @@ def bind(address: str) -> socket.socket:
 
 
 class _JoinedWrites:
-    """uvicorn writes a response's head and body apart, and each costs a TLS record and a system call."""
+    """A transport that sends all the writes of one turn of the event loop together.
+
+    uvicorn writes a response's head and body separately, and each write costs a TLS record and a system call.
+    """
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport, self._soon = transport, asyncio.get_running_loop().call_soon
@@ -61,6 +64,8 @@ class _Protocol(HttpToolsProtocol):
 
 
 class Listener(uvicorn.Server):
+    """uvicorn, with pruneguard's own TLS context and without the features that reviews do not need."""
+
     def __init__(self, app: ASGIApp, tls: ssl.SSLContext) -> None:
         config = uvicorn.Config(
             app,
@@ -82,5 +87,5 @@ class Listener(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """The process handles them itself, so that it can drain first."""
+        """Install no signal handlers: `server.process` has its own, so that it can drain before it stops."""
         yield

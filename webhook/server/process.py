@@ -1,4 +1,4 @@
-"""One running server: starting its parts in order, and stopping them."""
+"""Starts the parts of a server in order, and stops them on a signal."""
 
 import asyncio
 import gc
@@ -36,7 +36,7 @@ from webhook.telemetry.log import log, start_logging
 
 
 async def run(settings: Settings) -> None:
-    """Serve until SIGTERM or SIGINT. What stops start-up is raised before anything is logged."""
+    """Serve until SIGTERM or SIGINT. An error that prevents start-up is raised before anything is logged."""
     profiles = load_strictly(settings.profiles)
     start_logging()
     with bind(settings.listen) as listening:
@@ -66,6 +66,7 @@ async def run(settings: Settings) -> None:
 async def _serve_until_stopped(
     context: Context, certs: Certificates, listening: socket.socket, loops: list[Coroutine[Any, Any, None]]
 ) -> None:
+    """Run the listener, this replica's `loops` and the leader election. On a signal, drain and stop."""
     app = App(Router(context), certs.path_secret, lambda: context.ready)
     listener = Listener(app, ServingContext(certs).context)
     stop = asyncio.Event()
@@ -82,7 +83,7 @@ async def _serve_until_stopped(
             log("stopping")
             app.draining = True
             leading.cancel()
-            # The API server goes on sending reviews until it has seen the endpoint go.
+            # The API server goes on sending reviews until it sees that this Pod has left the Service.
             await asyncio.sleep(context.settings.shutdown_seconds)
             listener.should_exit = True
             await serving
@@ -93,15 +94,16 @@ async def _serve_until_stopped(
 
 
 async def _announce_ready(context: Context) -> None:
+    """Export the readiness metrics. Once the cluster has been read, tune Python and log `ready`."""
     metrics.READY.set_function(lambda: context.ready)
     metrics.OBJECTS.set_function(lambda: len(context.graph))
     metrics.UNREADABLE_RECORDS.set_function(lambda: len(context.graph.records.unreadable))
     await context.cache.synced.wait()
     await context.store.synced.wait()
-    # The collector would otherwise walk the whole graph now and then, in the middle of a review.
+    # Python's garbage collector would otherwise walk the whole graph now and then, delaying a review.
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)
-    # A large verdict runs in a thread, and other reviews wait this long for their turn.
+    # While a large verdict runs in a thread, this is how long other reviews wait for the GIL.
     sys.setswitchinterval(0.001)
     log("ready", version=__version__, objects=len(context.graph), audit_only=context.settings.audit_only)

@@ -1,4 +1,4 @@
-"""The TLS context that the server listens with, which takes up a new certificate by itself."""
+"""The server's TLS context, which switches to a renewed certificate with no restart."""
 
 import logging
 import os
@@ -16,12 +16,14 @@ from webhook.telemetry.log import log
 
 
 class PairSource(Protocol):
+    """Supplies the current serving certificate and its key."""
+
     @property
     def pair(self) -> Pair: ...
 
 
 class ServingContext:
-    """Each handshake gets the newest pair that loads. Open connections are not disturbed."""
+    """Gives each TLS handshake the newest certificate that loads. Open connections are not disturbed."""
 
     def __init__(self, certs: PairSource) -> None:
         self._certs, self._last_tried = certs, certs.pair
@@ -54,7 +56,10 @@ def _load(pair: Pair) -> ssl.SSLContext:
 
 @contextmanager
 def _temporary_file(content: bytes) -> Iterator[Path]:
-    """`ssl` reads keys only from a path, and the container has nowhere to write but memory."""
+    """A path from which `content` can be read, because `ssl` loads keys only from a path.
+
+    The container's file system is read-only, so on Linux the file is in memory.
+    """
     if hasattr(os, "memfd_create"):
         with os.fdopen(os.memfd_create("pruneguard-tls"), "wb", buffering=0) as file:
             file.write(content)

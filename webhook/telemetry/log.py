@@ -6,15 +6,16 @@ import traceback
 from datetime import UTC, datetime
 
 _logger = logging.getLogger("pruneguard")
-_logger.addHandler(logging.NullHandler())  # the commands say what matters in their own words
+_logger.addHandler(logging.NullHandler())  # only the server logs; the other commands print messages
 
 
 def log(event: str, level: int = logging.INFO, **fields: object) -> None:
+    """Log one line. `event` is a fixed name to search for, and `fields` become keys of the JSON object."""
     _logger.log(level, event, extra={"fields": fields})
 
 
 def log_failure(event: str, error: BaseException, **fields: object) -> None:
-    """Says where an unexpected error was raised, but not its text, which could quote a Secret."""
+    """Log an unexpected error's type and origin, but not its text, which could quote a Secret."""
     frames = traceback.extract_tb(error.__traceback__)[-4:]
     where = [f"{frame.filename.rpartition('/')[2]}:{frame.lineno} {frame.name}" for frame in frames]
     log(event, logging.ERROR, error=type(error).__name__, where=where, **fields)

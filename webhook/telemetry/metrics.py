@@ -1,4 +1,4 @@
-"""Every metric. Label values come from fixed sets, never from a request or an object."""
+"""Defines every Prometheus metric. Label values come from fixed sets, never from a request or an object."""
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
