@@ -1,1 +1,1 @@
-"""Answers to admission reviews: the pure rules, confirmed against the live API."""
+"""Answers admission reviews: applies the rules to the graph, and confirms the result with live reads."""

@@ -1,4 +1,4 @@
-"""Learning who finalizes what, from the updates that add a finalizer."""
+"""Learns which controller handles which finalizer, from the reviews of updates that add one."""
 
 import asyncio
 import logging
@@ -20,14 +20,18 @@ from webhook.telemetry.log import log, log_failure
 MAX_OBSERVATIONS = 1000
 MAX_CONTROLLERS = 32
 MAX_PENDING = 256
-# The review comes before the write, which may still fail.
+# How long to wait for the finalizer to appear on the object. A review precedes the write, which may still
+# fail.
 WRITE_WAIT_SECONDS = 5
 _POD_NAME, _POD_UID = "authentication.kubernetes.io/pod-name", "authentication.kubernetes.io/pod-uid"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class _AddedFinalizer(NamedTuple):
-    """What a review says. None of it is believed until the API agrees."""
+    """What a review says: this Pod, under this account, adds this finalizer to this object.
+
+    Nothing is stored until the API has confirmed all of it.
+    """
 
     target: Ref
     finalizer: str
@@ -37,12 +41,14 @@ class _AddedFinalizer(NamedTuple):
 
 
 class FinalizerObserver:
+    """Answers the `observe` webhook, and stores an `Observation` for each controller that it confirms."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._pending: dict[tuple[str, str, Ref], asyncio.Task[None]] = {}
 
     async def review(self, request: Request) -> Response:
-        """Always allows, and at once: the learning goes on afterwards."""
+        """Allow the update at once. Confirming and storing what it shows goes on in the background."""
         account, extra = account_named(request.user_info.username), request.user_info.extra or {}
         if request.operation != "UPDATE" or not (request.has_effects and account and extra.get(_POD_NAME)):
             return ALLOW
@@ -76,7 +82,10 @@ class FinalizerObserver:
         return chain
 
     def _controller(self, addition: _AddedFinalizer) -> Controller | None:
-        """None for a Job or a bare Pod: a script is not a controller."""
+        """The workload that runs the Pod, if the graph confirms the Pod's UID and account.
+
+        None for a Job or a bare Pod, which will not be there to remove the finalizer.
+        """
         chain = self._owner_chain(addition.pod)
         if (
             not chain
@@ -103,6 +112,7 @@ class FinalizerObserver:
             del self._pending[key]
 
     async def _is_written(self, addition: _AddedFinalizer) -> bool:
+        """Wait until the watch shows the finalizer on the object. False if it does not appear in time."""
         cache, loop = self._context.cache, asyncio.get_running_loop()
         deadline = loop.time() + WRITE_WAIT_SECONDS
         while True:
@@ -114,6 +124,7 @@ class FinalizerObserver:
             await cache.changed.wait_since(cache.changed.count, deadline - loop.time())
 
     async def _confirm(self, addition: _AddedFinalizer) -> Controller | None:
+        """The Pod's controller, if the Pod exists and its account may update or patch the object."""
         context = self._context
         await context.cache.refresh([addition.pod])
         controller, kind = self._controller(addition), context.graph.kinds.get(addition.target.kind)
@@ -130,7 +141,7 @@ class FinalizerObserver:
                 log("observation-not-stored", logging.WARNING, finalizer=addition.finalizer, cause="too many")
                 return None
             others = [one for one in old.controllers if one.workload != controller.workload] if old else []
-            # When it is full, those that have gone make room first.
+            # If the list is too long, the workloads that no longer exist are dropped first.
             others.sort(key=lambda one: context.graph.get(one.workload) is not None)
             return Observation(kind, addition.finalizer, (*others, controller)[-MAX_CONTROLLERS:])
 
@@ -139,7 +150,7 @@ class FinalizerObserver:
 
 
 def _own_finalizers(new: Json, old: Json, manager: str, appliers: list[str]) -> list[str]:
-    """Those that the sender adds for itself, rather than as part of an object that it applies."""
+    """The finalizers that the sender adds as their controller, and not by applying someone's manifest."""
     if _authored_fields(new) != _authored_fields(old):
         return []
     applied = text(new, "metadata", "annotations", _LAST_APPLIED)
@@ -154,6 +165,7 @@ def _own_finalizers(new: Json, old: Json, manager: str, appliers: list[str]) -> 
 
 
 def _is_from_applier(body: Json, finalizer: str, manager: str, appliers: list[str]) -> bool:
+    """Whether a tool that writes others' manifests, such as kubectl or a deployer, added the finalizer."""
     # A client that names no field manager gets one from its user agent, which only `managedFields` shows.
     entries = [
         entry
@@ -167,12 +179,12 @@ def _is_from_applier(body: Json, finalizer: str, manager: str, appliers: list[st
 
 
 def _authored_fields(body: Json) -> object:
-    """What an object's author writes."""
+    """The parts of an object that its author writes: everything but status and metadata, plus the labels."""
     return _without_zero_values(body | {"metadata": mapping(body, "metadata", "labels"), "status": None})
 
 
 def _without_zero_values(value: object) -> object:
-    """A typed client writes back the zero values of fields that the author left out."""
+    """Drop empty fields: a typed client writes back zero values for those that the author left out."""
     if isinstance(value, dict):
         return {key: filled for key, inner in value.items() if (filled := _without_zero_values(inner))}
     return [_without_zero_values(inner) for inner in value] if isinstance(value, list) else value

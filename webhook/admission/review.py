@@ -1,4 +1,4 @@
-"""An admission request, and the answer to it."""
+"""The types of a review: the API server's `Request`, and pruneguard's `Response`."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -13,20 +13,24 @@ from webhook.graph.refs import JOB, NAMESPACE, Ref, group_kind
 
 T = TypeVar("T")
 _NULL = Raw(b"null")
-# Through the API, these orphan what they own unless told otherwise.
+# Unless a delete names a propagation policy, the API server orphans the Pods of these kinds.
 _ORPHANING = (JOB, "ReplicationController")
 
 
 class Malformed(Exception):
-    """A review's object is not an object. The text never quotes it."""
+    """The object in a review cannot be decoded. The message never quotes it, as it may be a Secret."""
 
 
 class GroupKind(Struct, gc=False):
+    """The kind of the object under review."""
+
     group: str = ""
     kind: str = ""
 
 
 class User(Struct, gc=False):
+    """Who sent the request: the review's `userInfo`."""
+
     username: str = ""
     groups: list[str] | None = None
     extra: dict[str, list[str]] | None = None
@@ -38,13 +42,15 @@ class User(Struct, gc=False):
 
 
 class OperationOptions(Struct, rename="camel", gc=False):
+    """The fields that pruneguard reads from a request's CreateOptions, UpdateOptions or DeleteOptions."""
+
     propagation_policy: str | None = None
     orphan_dependents: bool | None = None
     field_manager: str | None = None
 
 
 class Request(Struct, rename="camel", gc=False):
-    """The objects stay undecoded: most reviews need little of them, and they can be megabytes."""
+    """An AdmissionRequest. Its objects stay undecoded: they can be megabytes, and few reviews need them."""
 
     uid: str
     kind: GroupKind
@@ -56,7 +62,9 @@ class Request(Struct, rename="camel", gc=False):
     old_object: Raw = _NULL
     options: OperationOptions | None = None
     dry_run: bool | None = False
-    from_api_server: bool = False  # set from the path that the review was posted to, whatever its body says
+    # Whether the review was posted to the secret path (see `PathSecret`). The server always sets this,
+    # whatever the body says..
+    from_api_server: bool = False
 
     @property
     def has_effects(self) -> bool:
@@ -80,12 +88,14 @@ class Request(Struct, rename="camel", gc=False):
         return options.propagation_policy or ("Orphan" if self.group_kind in _ORPHANING else "Background")
 
     def ref(self, name: str) -> Ref:
+        """The object called `name`, of the request's kind and in the request's namespace."""
         kind = self.group_kind
-        # The API server gives a Namespace its own name as its namespace.
+        # In the review of a Namespace, the API server sets `namespace` to the Namespace's own name.
         return Ref(kind, "" if kind == NAMESPACE else self.namespace, name)
 
 
 def decode_as(raw: Raw, shape: type[T]) -> T:
+    """Decode only the fields of a review's object that `shape` declares. Raises `Malformed`."""
     try:
         return msgspec.json.decode(raw, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -93,6 +103,7 @@ def decode_as(raw: Raw, shape: type[T]) -> T:
 
 
 def decode_object(raw: Raw) -> Json:
+    """Decode all of a review's object. Raises `Malformed`."""
     body = decode_as(raw, Json)
     if not isinstance(body.get("metadata"), dict):
         raise Malformed("the review's object has no metadata")

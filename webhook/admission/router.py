@@ -1,4 +1,4 @@
-"""The three webhooks, and what each answers when it cannot judge."""
+"""Sends each review to the code for its webhook, and turns every failure into a response."""
 
 import asyncio
 import logging
@@ -19,6 +19,8 @@ DELETE, OBSERVE, HOOKS = WEBHOOKS = ("delete", "observe", "hooks")
 
 
 class Router:
+    """The entry point for the reviews of all three webhooks: deletes, added finalizers, and hooks."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._reviews: dict[str, Callable[[Request], Awaitable[Response]]] = {
@@ -27,7 +29,7 @@ class Router:
         }
 
     async def review(self, webhook: str, request: Request) -> Response:
-        """Never raises, and always answers within the review's time."""
+        """Answer one review. This never raises, and always returns within `--review-seconds`."""
         context = self._context
         if not context.ready:
             return unjudged(UnjudgedCause.NOT_READY, "it is still reading the cluster")
@@ -35,7 +37,7 @@ class Router:
             if webhook == DELETE:
                 if request.operation != "DELETE" or is_allowed_from_memory(context, request):
                     return ALLOW
-                return await review_delete(context, request)  # it keeps its own time
+                return await review_delete(context, request)  # it enforces the deadline itself
             async with asyncio.timeout(context.settings.review_seconds):
                 return await self._reviews[webhook](request)
         except Malformed as error:

@@ -1,4 +1,4 @@
-"""What follows from a verdict: the answer, and the records, Event and log line that go with it."""
+"""Turns the verdict on a delete into a response, with the records, Event and log line that go with it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,27 +23,31 @@ from webhook.runtime.background import succeeds_by
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log
 
-MAX_COVERED = 5000  # a ConfigMap holds 1 MiB
+MAX_COVERED = 5000  # objects in one `CascadeOverride` record; its ConfigMap holds 1 MiB
 MAX_LISTED = 20
-# A deferral is worth waiting for until just before the API server gives up on the webhook.
+# How long a review may wait for its deferral to be stored: until just before the API server gives up on the
+# webhook.
 LAST_ANSWER_SECONDS = delete_timeout_seconds() - 0.5
 
 
 class Assessment(NamedTuple):
-    """All the pure work of a review, done under one budget."""
+    """A verdict, and all else that a review computes from the graph, under one time budget."""
 
     verdict: Verdict
-    live_reads: LiveReads
-    lines: list[str]
-    covered: list[Node]  # by the root's `allow-delete`
+    live_reads: LiveReads  # what to read from the API to confirm the verdict
+    lines: list[str]  # the verdict in words
+    covered: list[Node]  # the providers in the cascade to which the root's `allow-delete` extends
 
     @classmethod
     def of(cls, delete: Delete, *, audit_only: bool = False) -> Callable[[View], "Assessment"]:
+        """The function that assesses `delete` on a view of the graph, to be run by `with_view`."""
+
         def assess(view: View) -> Assessment:
             verdict = judge(view, delete)
             release = verdict.uninstall if verdict.outcome is Outcome.DEFER and not verdict.audit else None
             if release and switched_off(view.graph, delete.root, release.ref):
-                verdict = judge(view, replace(delete, may_defer=False))  # it would never be carried out
+                # The leader deletes nothing whose mode is off or audit, so a deferral would never end.
+                verdict = judge(view, replace(delete, may_defer=False))
             covered = needed_in(verdict) if delete.root.override and not delete.root.deleting else []
             lines = explain(verdict)
             if verdict.refuses and (verdict.audit or audit_only):
@@ -54,7 +58,11 @@ class Assessment(NamedTuple):
 
 
 def _also_held_lines(view: View, verdict: Verdict) -> list[str]:
-    """An audited uninstall really deletes, and once a binding has gone nothing is seen to need its role."""
+    """In audit mode, name the other objects of the uninstall that enforce mode would hold.
+
+    Their own reviews may not show it. An audited uninstall really deletes, and once a binding has gone,
+    nothing is seen to need its role.
+    """
     members = refused_members(view, verdict.uninstall, defer=False) if verdict.uninstall else {}
     others = [str(ref) for ref in sorted(members) if ref != verdict.root.ref]
     if len(others) > MAX_LISTED:
@@ -65,7 +73,10 @@ def _also_held_lines(view: View, verdict: Verdict) -> list[str]:
 async def respond_to_verdict(
     context: Context, request: Request, assessment: Assessment, started: float
 ) -> Response:
-    """`started` is when the review arrived, on the event loop's clock."""
+    """Store and report what the verdict calls for, and return the response.
+
+    `started` is when the review arrived, on the event loop's clock.
+    """
     verdict, lines, settings = assessment.verdict, assessment.lines, context.settings
     deadline = started + settings.review_seconds
     if not verdict.refuses:
@@ -93,6 +104,7 @@ async def respond_to_verdict(
 
 
 async def _admit(context: Context, request: Request, assessment: Assessment, deadline: float) -> Response:
+    """Allow the delete. Report its warnings or its use of `allow-delete`, and store an override's cascade."""
     verdict, root = assessment.verdict, assessment.verdict.root
     user = request.user_info.username
     if assessment.covered:
@@ -112,12 +124,15 @@ async def _admit(context: Context, request: Request, assessment: Assessment, dea
 
 
 def warn_of_own_deletion(context: Context) -> Response:
-    """The delete of pruneguard's own Namespace is always admitted, though it takes every record with it."""
+    """Allow the delete of pruneguard's own Namespace, and name the deferred deletes that are lost with it."""
     return Response.allowed(tuple(left_to_user(context.graph, context.settings.namespace)))
 
 
 def _refusal_record(context: Context, verdict: Verdict) -> Refusal | None:
-    """For a denied delete that Helm or a live Flux Kustomization has sent, and may not send again."""
+    """The record of a denied delete that Helm or a live Flux Kustomization sent, and may not send again.
+
+    None if neither of them sent the delete, or if this attempt is already recorded.
+    """
     root, graph = verdict.root, context.graph
     deployers = [one for one in graph.find(root.targets(LinkType.TRACKED_BY)) if not one.deleting]
     source = verdict.uninstall or next(iter(deployers), None)
@@ -130,7 +145,7 @@ def _refusal_record(context: Context, verdict: Verdict) -> Refusal | None:
 
 
 async def _store(context: Context, request: Request, record: Stored, deadline: float) -> bool:
-    """Whether the record was stored by the deadline. The write goes on after that."""
+    """Whether the record was stored by the deadline. A slower write goes on in the background."""
     if not request.has_effects:
         return True
     event, about = f"{record.type_name()}-not-stored", str(request.ref(request.name))
@@ -141,6 +156,7 @@ async def _store(context: Context, request: Request, record: Stored, deadline: f
 def _report(
     context: Context, request: Request, verdict: Verdict, outcome: ReviewOutcome, reason: str, message: str
 ) -> None:
+    """Log the verdict. If there is a `reason` and the request has effects, also emit an Event with it."""
     root = verdict.root
     holds = holds_among(verdict.blocking or verdict.overridden or verdict.warnings)
     log(

@@ -1,4 +1,4 @@
-"""The review of a delete: judged from memory, and confirmed against the live API where it matters."""
+"""Reviews a delete: judges it from the graph, and confirms the verdict with live reads where that matters."""
 
 import asyncio
 import time
@@ -28,7 +28,8 @@ from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
 from webhook.telemetry import metrics
 
-# Each round reads what the last verdict rested on. A graph that is still wrong after these is far behind.
+# Each round reads live what the last verdict rested on, and judges again. If the verdict still rests on
+# something unread after this many, the graph is far behind, and the review counts as timed out.
 MAX_ROUNDS = 7
 ACCESS_CACHE_SECONDS = 10
 
@@ -47,14 +48,17 @@ class _WithMetadata(Struct, gc=False):
 
 
 def is_allowed_from_memory(context: Context, request: Request) -> bool:
-    """Most deletes take nothing else and break nothing. That shows without decoding the object."""
+    """The fast path: whether the delete takes nothing else with it and breaks no need.
+
+    That is true of most deletes, and the graph shows it without decoding the object.
+    """
     graph = context.graph
     ref = request.ref(request.name)
     known = graph.get(ref)
     if known is not None:
         uid = known.uid
     elif ref.kind in graph.kinds:
-        # An item of a collection has no name in its review.
+        # The review of one item of a `deletecollection` has no name, so read it from the object.
         identity = decode_as(request.old_object, _WithNameAndUid).metadata
         ref, uid = request.ref(identity.name), identity.uid
         known = graph.get(ref)
@@ -66,6 +70,7 @@ def is_allowed_from_memory(context: Context, request: Request) -> bool:
 
 
 def _is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
+    """Whether the object's Helm release is being uninstalled, and has hooks."""
     release = release_of(graph, node)
     if release is None or not release.deleting:
         return False
@@ -74,7 +79,11 @@ def _is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
 
 
 async def review_delete(context: Context, request: Request) -> Response:
-    """Raises `TimeoutError`, `OverBudget` or `ClusterError` only if no blocker is known."""
+    """Judge a delete, confirm the verdict with live reads, and respond within `--review-seconds`.
+
+    If the confirmation is slow or fails, a refusal from memory stands. Only if there is none does this raise
+    `TimeoutError`, `OverBudget` or `ClusterError`.
+    """
     if request.group_kind not in context.graph.kinds:
         return unjudged(UnjudgedCause.UNKNOWN_KIND, "it does not know this kind")
     if request.ref(request.name) == namespace_ref(context.settings.namespace):
@@ -83,8 +92,8 @@ async def review_delete(context: Context, request: Request) -> Response:
     review = _DeleteReview(context, request)
     confirming = asyncio.create_task(review.confirm())
     try:
-        # A refusal can be retried and a delete cannot be undone, so a refusal needs no confirmation. It waits
-        # for one for half the time: the rest is for storing a deferral, and a margin for a busy processor.
+        # A refused delete can be retried, but an allowed one cannot be undone. So a refusal waits only half
+        # the time for its confirmation. The rest is for storing a deferral, and a margin for a busy CPU.
         for limit in (seconds / 2, seconds):
             await asyncio.wait([confirming], timeout=started + limit - asyncio.get_running_loop().time())
             failure = confirming.exception() if confirming.done() else TimeoutError()
@@ -101,16 +110,18 @@ async def review_delete(context: Context, request: Request) -> Response:
 
 
 class _DeleteReview:
+    """The state of one review, so that the latest verdict is at hand if the live reads do not finish."""
+
     def __init__(self, context: Context, request: Request) -> None:
         self._context, self._root = context, _root(context, request)
         self._deadline = time.monotonic() + context.settings.review_seconds
         user, orphan = request.user_info.username, request.propagation == "Orphan"
-        # An item of a collection has no name in its review, and its sender is no Helm.
+        # A review with no name is of an item of a `deletecollection`, which Helm never sends.
         may_defer = context.settings.defer and request.from_api_server and request.name != ""
         self._delete = Delete(self._root, user, orphan, may_defer)
         self._judging = asyncio.Lock()
         self._last: Assessment | None = None
-        self._last_change_count = -1  # the count of changes to the graph that `_last` has seen
+        self._last_change_count = -1  # `cache.changed.count` when `_last` was computed
 
     async def confirm(self) -> Assessment:
         """Judge, read from the API what the verdict rests on, and judge again until nothing new is read."""
@@ -132,7 +143,7 @@ class _DeleteReview:
 
     async def known_refusal(self) -> Assessment | None:
         """The verdict on all that is known so far, if that refuses the delete."""
-        # A refusal that is too large to work out again on the spot stands as it is.
+        # If the last verdict refused, judge again only if that needs no thread. Otherwise keep it.
         was_refused = self._last is not None and self._last.verdict.refuses
         with suppress(OverBudget, TimeoutError):
             async with asyncio.timeout(0 if was_refused else self._deadline - time.monotonic()):
@@ -140,6 +151,7 @@ class _DeleteReview:
         return self._last if self._last and self._last.verdict.refuses else None
 
     async def _assess(self) -> Assessment:
+        """Judge the delete, unless the graph is unchanged since the last time."""
         async with self._judging:
             changes = self._context.cache.changed.count
             if self._last is None or self._last_change_count != changes:
@@ -152,7 +164,10 @@ class _DeleteReview:
 
 
 def _root(context: Context, request: Request) -> Node:
-    """From the review, which is never behind. It stays out of the graph: anyone can send a review."""
+    """The node of the object that is being deleted, at the version in the review, which is never stale.
+
+    The node is not put into the graph, because anyone can send a review.
+    """
     kind = request.group_kind
     body = {"metadata": decode_as(request.old_object, _WithMetadata).metadata}
     ref = request.ref(text(body, "metadata", "name"))
@@ -166,7 +181,11 @@ def _root(context: Context, request: Request) -> Node:
 
 
 async def _read_release(context: Context, root: Node) -> None:
-    """Helm's first deletes follow its record within milliseconds, which a watch may not have brought yet."""
+    """Read the object's Helm release live, if an uninstall of that release could change the verdict.
+
+    Helm's first deletes come milliseconds after it marks the release as uninstalling, so the watch may not
+    have delivered that yet.
+    """
     graph, cache = context.graph, context.cache
     name = release_ref(graph, root)
     if name is None:
@@ -179,16 +198,17 @@ async def _read_release(context: Context, root: Node) -> None:
 
 
 async def _read_records_and_releases(context: Context, verdict: Verdict) -> None:
-    """What another replica has just stored, and what the releases on the way really delete."""
+    """Read the records that another replica may just have stored, and what the releases involved contain."""
     try:
         await context.store.refresh()
     except ApiError as error:
-        if error.code != 403:  # without that right there are no records, and the guard goes on
+        if error.code != 403:  # without the right to read records, judge without them
             raise
     nodes = [node for hold in leading_holds(verdict.holds) for node in hold.chain]
     uninstalled = release_of(context.graph, verdict.root)
     nodes += [uninstalled] if uninstalled and uninstalled.deleting else []
-    # The advice names a blocker's installer only if its release's record lists the blocker.
+    # A denial names the HelmRelease or App that installed a blocker only if the release record lists that
+    # blocker, so read those release records too.
     claimed = verdict.needs.ancestry.releases_above(hold.dependent for hold in leading_holds(verdict.holds))
     installed = {release for release in claimed if context.graph.listed_by.get(release)}
     for release in installed | {node.ref for node in nodes if node.ref.kind == RELEASE}:
@@ -196,7 +216,10 @@ async def _read_records_and_releases(context: Context, verdict: Verdict) -> None
 
 
 async def _may_delete(context: Context, root: Node) -> bool:
-    """An uninstall asks this for many objects at once, and the answer is the same for all of a kind."""
+    """Whether pruneguard itself may delete objects of this kind here, as it must to carry out a deferral.
+
+    An uninstall asks this for many objects at once, so the answer is shared for a few seconds.
+    """
     kind, scope = context.graph.kinds[root.ref.kind], root.ref._replace(name="")
     question = ("may-delete", scope, context.clock() // ACCESS_CACHE_SECONDS)
     return await context.cache.shared_read(

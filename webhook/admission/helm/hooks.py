@@ -30,6 +30,7 @@ MAX_NEEDS = 32
 
 
 async def review_hook(context: Context, request: Request) -> Response:
+    """Answer the `hooks` webhook, which gets the creates and updates of hooks and of release records."""
     if request.operation not in ("CREATE", "UPDATE"):
         return ALLOW
     body = decode_object(request.object)
@@ -37,7 +38,8 @@ async def review_hook(context: Context, request: Request) -> Response:
     if ref.kind == SECRET and text(body, "type") == RELEASE_SECRET_TYPE:
         return await review_release_record(context, request, body)
     hook, node = Hook.annotated(ref, body), context.cache.node(ref.kind, body)
-    # Charts often copy a Job's annotations to its Pods. Flux would recreate a Job that its TTL removed.
+    # An object with an owner is skipped, because charts often copy a Job's annotations to its Pods. One that
+    # Flux tracks is skipped, because Flux would recreate a Job that its TTL has removed.
     if (
         not phases_of(hook)
         or node.owners
@@ -60,6 +62,7 @@ async def review_hook(context: Context, request: Request) -> Response:
 async def _admit(
     context: Context, request: Request, hook: Hook, run: HookRun | None, mode: Mode, namespace: str
 ) -> Response:
+    """Refuse the hook if it cannot start; otherwise harden and stamp it. In audit mode, only report that."""
     starts = hook.runs and request.operation == "CREATE"
     defaults, missing = await asyncio.gather(
         hardening_options_in(context, namespace),
@@ -84,7 +87,8 @@ async def _admit(
         and hook.ref.kind == JOB
         and await fetch_release_record(context.cache, run.secret, lambda record: record.awaits(hook.ref.name))
     ):
-        options = options._replace(ttl=None)  # once it had gone, no new Pod of the release would start
+        # The release's Pods wait for this Job, and could not start once a TTL had removed it.
+        options = options._replace(ttl=None)
     changes = harden(
         hook,
         options,
@@ -107,7 +111,11 @@ async def _admit(
 
 
 async def _run_of(context: Context, request: Request, hook: Hook) -> HookRun | None:
-    """Anyone can write a record that lists another's hook, so a hook that two releases claim is nobody's."""
+    """The release that is running this hook now, if the request comes from Helm and there is exactly one.
+
+    Anyone can write a release record that lists someone else's hook, so a hook that two releases claim is
+    attributed to neither.
+    """
     if "helm" not in request.field_manager.lower() or not hook.events or not context.graph.knows(SECRET):
         return None
     try:
@@ -127,14 +135,17 @@ async def _run_of(context: Context, request: Request, hook: Hook) -> HookRun | N
 
 
 def _restored_stamp(request: Request, body: Json) -> list[Change]:
-    """The right to update a hook must not become the right to have it swept. A stamp may only be removed."""
+    """The patch that undoes an added or changed stamp, in an update that Helm did not send.
+
+    Otherwise whoever may update a hook could have it swept. Removing the stamp is allowed.
+    """
     stamp = text(annotations_of(body), RELEASE_STAMP)
     before = text(annotations_of(decode_object(request.old_object)), RELEASE_STAMP) if stamp else ""
     return [annotate(RELEASE_STAMP, before)] if stamp != before else []
 
 
 async def _missing_objects(context: Context, needs: list[Ref]) -> list[Ref]:
-    """Read live, since Helm has created or deleted them only milliseconds ago."""
+    """Those of `needs` that do not exist. They are read live: Helm may just have created or deleted them."""
 
     async def is_missing(ref: Ref) -> bool:
         if not context.graph.knows(ref.kind):
@@ -147,6 +158,7 @@ async def _missing_objects(context: Context, needs: list[Ref]) -> list[Ref]:
 
 
 async def _refusal(context: Context, hook: Hook, run: HookRun, missing: list[Ref]) -> str:
+    """The message that refuses a hook which cannot start, or "" if what is missing may still appear."""
     found = await fetch_release_record(
         context.cache,
         run.secret,

@@ -1,4 +1,4 @@
-"""What the reviews of hooks and of release records share: their namespace's settings, and their reports."""
+"""A namespace's mode and hardening options, and the reports, for reviews of hooks and release records."""
 
 import logging
 from contextlib import suppress
@@ -14,7 +14,10 @@ from webhook.telemetry.log import log
 
 
 async def current_mode(context: Context, namespace: str) -> Mode:
-    """A namespace is often created, or labelled, just before the install that follows."""
+    """The namespace's effective mode, read live unless the graph shows that it has opted in.
+
+    A namespace is often created or labelled just before an install, so the watch may be behind.
+    """
     if namespace and not opted_in(namespace_mode(context.graph, namespace)):
         with suppress(ClusterError):
             await context.cache.refresh([namespace_ref(namespace)])
@@ -22,13 +25,16 @@ async def current_mode(context: Context, namespace: str) -> Mode:
 
 
 async def hardening_options_in(context: Context, namespace: str) -> HardeningOptions:
-    """The graph keeps no annotations, so the Namespace is read."""
+    """The server's defaults, overridden by the Namespace's annotations.
+
+    The Namespace is read live, because the graph keeps no annotations.
+    """
     defaults = HardeningOptions(context.settings.hook_ttl_seconds, context.settings.hook_deadline_seconds)
     body = await context.api.get(NAMESPACES, "", namespace, metadata_only=True)
     return defaults.overridden_by({**body, "kind": "Namespace"}) if body else defaults
 
 
 def report(context: Context, about: Ref, mode: Mode, reason: str, message: str) -> None:
-    """Controllers that run Helm show its warnings to nobody."""
+    """Log a message and emit it as an Event, because a controller that runs Helm shows warnings to nobody."""
     log("hook-report", logging.WARNING, reason=reason, object=str(about), mode=mode, message=message)
     context.events.emit(about, "", reason, f"audit: {message}" if mode is Mode.AUDIT else message)

@@ -1,4 +1,8 @@
-"""Doing for Helm what `before-hook-creation` would, where its record cannot be made to say so."""
+"""Deletes what an earlier run left of a hook, just before Helm creates the hook again.
+
+The delete policy `before-hook-creation` does the same. This is for the cases in which pruneguard cannot add
+that policy to the release record: the running upgrade, and releases that Flux manages.
+"""
 
 import asyncio
 import logging
@@ -23,7 +27,10 @@ DELETE_WAIT_SECONDS = 1.0
 async def remove_old_hook(
     context: Context, secret: Node, hook: Hook, mode: Mode, user: Identity
 ) -> list[str]:
-    """Remove what an earlier run left of a hook that Helm is about to create. Returns warnings."""
+    """Delete the old object of a hook that Helm is about to create, and wait for it to go. Returns warnings.
+
+    `secret` holds the release record, and `user` is whoever runs Helm.
+    """
     try:
         return await _remove(context, secret, hook, mode, user)
     except ClusterError as error:
@@ -59,7 +66,7 @@ async def _remove(context: Context, secret: Node, hook: Hook, mode: Mode, user: 
 
 
 async def _is_about_to_be_created(context: Context, secret: Node, release: Ref, hook: Hook) -> bool:
-    """Whether Helm is really about to create the hook, going by the record as it was saved before."""
+    """Whether Helm is about to create the hook, judging by the release record that this save replaces."""
     live = (await newest_release_secrets(context.cache, release.namespace, f"name={release.name}")).get(
         release
     )
@@ -71,7 +78,8 @@ async def _is_about_to_be_created(context: Context, secret: Node, release: Ref, 
         one.ref == hook.ref
         # A hook that failed stays marked as running, and Helm saves that mark again without running it.
         and one.running_since != hook.running_since
-        # An uninstall is first saved when its first hook is about to be created.
+        # Helm first saves the status `uninstalling` just before it creates the first pre-delete hook, so for
+        # that hook the stored release record shows no operation in flight.
         and (in_flight or (PRE_DELETE in one.events & hook.events and wants_before_creation(one)))
         for one in known
     )

@@ -1,4 +1,4 @@
-"""Reviews of Helm's record of a release: preflight, amendments, and the start of an uninstall."""
+"""Reviews Helm's writes of a release record: checks and hardens its hooks, and notices an uninstall."""
 
 import asyncio
 import logging
@@ -36,13 +36,16 @@ MAX_NOTE = 4096
 
 
 class _Analysis(NamedTuple):
-    changes: list[str]
-    data: str  # the record with those amendments
+    """What the review learns from decoding one release record."""
+
+    changes: list[str]  # one line for each hook whose weight or delete policy changes
+    data: str  # the Secret's new `data.release`, or "" to leave it as it is
     findings: list[Finding]
-    about_to_run: list[Hook]  # about to be created, and Helm has not deleted their leftovers
+    about_to_run: list[Hook]  # the hooks that Helm creates next, without deleting their old objects
 
 
 async def review_release_record(context: Context, request: Request, body: Json) -> Response:
+    """Answer the create or update of a release's Secret, `body`."""
     secret = metadata_node(SECRET, body)
     if not isinstance(secret.facts, Revision) or secret.deleting:
         return ALLOW
@@ -56,7 +59,8 @@ async def review_release_record(context: Context, request: Request, body: Json) 
         _record_uninstall(context, request, old if begins_uninstall else None),
         _mode_and_options(context, release.namespace),
     )
-    # Such a review comes from a namespace that holds a provider: its uninstall may have to be deferred.
+    # The mode is off. Such a review arrives because the namespace holds a provider, and all that is needed is
+    # the record of the uninstall, whose deletes may have to be deferred.
     if options is None:
         return ALLOW
     try:
@@ -77,7 +81,7 @@ async def review_release_record(context: Context, request: Request, body: Json) 
         for hook in () if creates else analysis.about_to_run:
             warnings += await remove_old_hook(context, secret, hook, mode, request.user_info.identity)
     note = "; ".join(analysis.changes)[:MAX_NOTE]
-    # Helm saves a record many times, and once is enough to say so.
+    # Helm saves a release record many times in one operation. Warn only on the first save.
     if mode is Mode.AUDIT and note and (creates or text(old, "metadata", "labels", "status") == "deployed"):
         warnings.append(f"audit: would change the record of {release}: {note}.")
     if mode is Mode.ENFORCE and (changes := _secret_changes(body, old, analysis.data, note)):
@@ -93,7 +97,10 @@ async def _mode_and_options(context: Context, namespace: str) -> tuple[Mode, Har
 
 
 async def _record_uninstall(context: Context, request: Request, secret: Json | None) -> list[str]:
-    """Returns warnings. The record is stored also if this review runs out of time."""
+    """Store an `Uninstall` record, even if this review runs out of time. Returns warnings.
+
+    `secret` is None unless this write is part of an uninstall.
+    """
     if secret is None:
         return []
     recording = record_uninstall(context, secret, request.user_info.identity)
@@ -104,10 +111,11 @@ async def _record_uninstall(context: Context, request: Request, secret: Json | N
 
 
 def _may_change(request: Request, body: Json) -> bool:
-    """Flux's helm-controller upgrades in a loop if its record is not the one that it wrote.
+    """Whether Helm itself, and not Flux's helm-controller or a backup tool, is writing the release record.
 
-    Helm names no field manager when it saves a record, so `managedFields` has to say who is writing.
-    A backup tool's copy may be one of helm-controller's, and is left alone too.
+    helm-controller upgrades in a loop if a release record differs from what it wrote, and a backup tool may
+    be restoring one of helm-controller's. Helm names no field manager in its request, so the writer is taken
+    from `managedFields`.
     """
     managers = [text(entry, "manager") for entry in items(body, "metadata", "managedFields")]
     writers = (*managers, request.field_manager, request.user_info.username)
@@ -123,13 +131,14 @@ def _analyse(
     mode: Mode,
     live: Graph | None,
 ) -> _Analysis:
+    """Harden the record's hooks, and find those that are about to run. With `live`, run preflight too."""
     hooks, events = record.hooks, frozenset(events_during(status))
     hardened = harden_release_hooks(hooks, options, record.runs_as) if may_change else hooks
     changed = [new for old, new in zip(hooks, hardened, strict=True) if new is not old]
     findings: list[Finding] = []
     if live is not None and hooks:
         chart = record.chart() if any(hook.events & DELETE_EVENTS for hook in hooks) else Chart(hooks, {}, {})
-        # This run goes by the weights that Helm has in memory; the uninstall will go by the record's.
+        # The running operation uses the weights in Helm's memory. The uninstall will use the hardened ones.
         found = check_at_install(chart, events, replace(chart, hooks=hardened), live)
         findings = list(dict.fromkeys(islice(found, 3 * MAX_FINDINGS)))[:MAX_FINDINGS]
     about_to_run = [
@@ -145,8 +154,9 @@ def _analyse(
 
 
 def _secret_changes(body: Json, old: Json, data: str, note: str) -> list[Change]:
+    """The changes to the Secret: the hardened release record, and the annotation that says what changed."""
     changes = [Change(("data",), "release", data)] if data else []
-    # Helm writes the Secret afresh each time, without its annotations.
+    # Each of Helm's saves drops the Secret's annotations, so carry the earlier note over.
     note = note or text(annotations_of(old), HARDENED)
     if note and note != text(annotations_of(body), HARDENED):
         changes.append(annotate(HARDENED, note))

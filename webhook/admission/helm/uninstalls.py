@@ -1,4 +1,4 @@
-"""Recording an uninstall as it begins: afterwards, neither its record nor its Pods are there to ask."""
+"""Records a Helm uninstall as it begins, while the release record and the Pods can still be read."""
 
 import asyncio
 from typing import TypeVar
@@ -23,12 +23,15 @@ from webhook.runtime.context import Context
 
 T = TypeVar("T")
 
-# Helm saves the record again for each hook of one attempt.
+# Helm saves the release record again for each hook. Saves within this time count as one attempt.
 SAME_ATTEMPT_SECONDS = 10
 
 
 async def record_uninstall(context: Context, body: Json, user: Identity) -> None:
-    """`body` is the release's Secret. Helm's deletes wait for this, so it makes a single request."""
+    """Store the release's hooks, Pods and Leases for the sweep. `body` is the release's Secret.
+
+    Helm's deletes wait for this, so it takes only one round trip to the API server.
+    """
     secret = metadata_node(SECRET, body)
     now, known = context.clock(), context.graph.records.get(Uninstall, secret.uid)
     is_recorded = known is not None and known.user == user.name and now - known.at < SAME_ATTEMPT_SECONDS
@@ -42,7 +45,8 @@ async def record_uninstall(context: Context, body: Json, user: Identity) -> None
     pods, makers = pods_of(context.graph, release)
 
     def merged_with(earlier: Uninstall | None) -> Uninstall:
-        # An earlier attempt may have deleted the Pods' owners, and with them every trace of whose they are.
+        # Keep what an earlier attempt recorded. It may have deleted the Pods' owners, which are the only link
+        # from the Pods to the release.
         return Uninstall(
             release,
             secret.uid,
@@ -56,7 +60,7 @@ async def record_uninstall(context: Context, body: Json, user: Identity) -> None
             identity=user,
         )
 
-    # The Leases are listed meanwhile, while the Pods still hold them, and are added afterwards.
+    # List the Leases now, while the Pods still hold them. They are added to the record in the background.
     _, leases = await asyncio.gather(
         context.store.update(Uninstall, secret.uid, merged_with), _leases_of(context, release.namespace, pods)
     )
@@ -68,10 +72,11 @@ async def record_uninstall(context: Context, body: Json, user: Identity) -> None
 
 
 async def _leases_of(context: Context, namespace: str, pods: tuple[Ref, ...]) -> tuple[str, ...]:
+    """The UIDs of the Leases that these Pods hold."""
     names = {pod.name for pod in pods if pod.namespace == namespace}
     try:
         bodies = await context.api.list_all(LEASES, namespace) if names else []
-    except ApiError:  # the sweep says so
+    except ApiError:  # the sweep reports it if Leases cannot be listed
         return ()
     return tuple(lease.uid for lease in map(read_lease, bodies) if lease.holder in names)
 
