@@ -1,4 +1,4 @@
-"""Asking the API server's own authorizer who may do what."""
+"""Asks the API server's authorizer whether a user may do something."""
 
 from webhook.cluster.api import Api
 from webhook.graph.fields import Json, dig
@@ -12,13 +12,13 @@ _SELF_REVIEWS = ApiKind(
 
 
 def identity_of(account: Ref) -> Identity:
-    """A ServiceAccount, as the API server sees it."""
+    """The user name and groups that the API server gives a ServiceAccount."""
     groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}")
     return Identity(f"system:serviceaccount:{account.namespace}:{account.name}", groups)
 
 
 async def may(api: Api, verb: str, kind: ApiKind, target: Ref, user: Identity | None = None) -> bool:
-    """Whether that user, or else the caller itself, has the right."""
+    """Whether `user`, or by default the caller itself, may do `verb` to `target`."""
     attributes = {"verb": verb, "group": kind.group, "resource": kind.plural}
     # A request for one Namespace is authorised as if it were made inside it.
     namespace = target.name if target.kind == NAMESPACE else target.namespace

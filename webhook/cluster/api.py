@@ -1,4 +1,4 @@
-"""Raw calls to the Kubernetes API. The client's typed models cost too much time and memory."""
+"""The Kubernetes API client. It returns plain JSON, as the official client's models cost time and memory."""
 
 import asyncio
 import re
@@ -28,6 +28,7 @@ METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
 
 def path_of(kind: ApiKind, namespace: str = "", name: str = "") -> str:
+    """The URL path of an object, or of its collection if `name` is empty."""
     path = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.version}"
     if namespace and kind.namespaced:
         path += f"/namespaces/{_segment(namespace)}"
@@ -35,14 +36,14 @@ def path_of(kind: ApiKind, namespace: str = "", name: str = "") -> str:
 
 
 def _segment(name: str) -> str:
-    """Names come from reviews and from users' objects, and must not lead to another path."""
+    """Quote a name for a URL. Names come from reviews and users' objects, and must not reach another path."""
     if name in (".", "..") or "/" in name or "%" in name:
         raise ApiError(404, f"{name!r} cannot be the name of an object")
     return quote(name, safe="", errors="replace")
 
 
 class Page(msgspec.Struct):
-    """Decoded whole, a page would take ten times its size in memory."""
+    """One page of a list. Items are decoded one by one: a decoded page takes ten times its size in memory."""
 
     metadata: Json
     items: list[msgspec.Raw] | None = None
@@ -56,6 +57,8 @@ class Page(msgspec.Struct):
 
 
 class Api:
+    """A session with one API server. A call raises `ApiError` for an error status, or else `Unreachable`."""
+
     def __init__(self, credentials: Credentials, session: aiohttp.ClientSession) -> None:
         self.credentials = credentials
         self._session = session
@@ -65,7 +68,7 @@ class Api:
     async def connect(cls, kubeconfig: Path | None = None, context: str | None = None) -> AsyncIterator[Self]:
         credentials = await load_credentials(kubeconfig, context)
         async with aiohttp.ClientSession(
-            # Each watch keeps a connection, so there is no limit.
+            # No limit on connections, because each watch keeps one open.
             connector=aiohttp.TCPConnector(ssl=credentials.tls, limit=0, keepalive_timeout=60),
             # Compression costs both ends more than it saves inside a cluster.
             headers={"User-Agent": f"pruneguard/{__version__}", "Accept-Encoding": "identity"},
@@ -119,7 +122,7 @@ class Api:
         query: Mapping[str, str] | None,
         data: bytes | None = None,
     ) -> T:
-        """Waits and tries again, a few times, when the API server says that it is overloaded."""
+        """Send a request and decode its response as `shape`. A 429 (overloaded) is retried a few times."""
         timeout = aiohttp.ClientTimeout(total=REQUEST_SECONDS, sock_connect=5)
         tries = 0
         while True:
@@ -137,6 +140,7 @@ class Api:
     async def get(
         self, kind: ApiKind, namespace: str, name: str, *, metadata_only: bool = False
     ) -> Json | None:
+        """The object, or None if it does not exist."""
         try:
             if not name or (kind.namespaced and not namespace):
                 return None
@@ -148,7 +152,10 @@ class Api:
             raise
 
     async def find(self, kind: ApiKind, namespace: str, name: str, *, metadata_only: bool) -> Json | None:
-        """Like `get`, by a list: the right to get every kind would include nodes/proxy and pods/exec."""
+        """Like `get`, but by listing with a field selector, so that it needs only the right to list.
+
+        pruneguard does not have `get` on every resource, which would include nodes/proxy and pods/exec.
+        """
         escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
         query = {"fieldSelector": f"metadata.name={escaped}"}
         try:
@@ -198,7 +205,7 @@ class Api:
         metadata_only: bool,
         idle_seconds: float,
     ) -> AsyncGenerator[Json, None]:
-        """Events until the server ends the watch. `idle_seconds` seconds with no byte end it too."""
+        """Yield watch events until the server ends the watch. After `idle_seconds` with no data, it fails."""
         async with self._open(
             "GET",
             path_of(kind, namespace),

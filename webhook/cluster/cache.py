@@ -1,4 +1,4 @@
-"""The graph of a live cluster, filled by watches or by lists, and corrected by direct reads."""
+"""Keeps the graph of a live cluster: fills it by watches or by lists, and corrects it by live reads."""
 
 import asyncio
 from collections.abc import Iterable
@@ -23,6 +23,8 @@ PARALLEL_READS = 16
 
 
 class Cache:
+    """The graph, and the watches behind it. The server calls `follow`; a command calls `load` once."""
+
     def __init__(self, api: Api, catalog: Catalog, watch_seconds: int = WATCH_SECONDS) -> None:
         self.api = api
         self.catalog = catalog
@@ -67,16 +69,17 @@ class Cache:
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
     def set_catalog(self, catalog: Catalog) -> None:
-        """Read every object again under other profiles. The graph stays in use meanwhile."""
+        """Switch to other profiles, and list every object again. The graph stays in use meanwhile."""
         self.catalog = catalog
         for watch in tuple(self._watches.values()):
             self._start_watch(watch.kind)
 
     def node(self, kind: str, body: Json) -> Node:
+        """The node for an object under the current profiles. It is not put into the graph."""
         return self.catalog.node(kind, body, self.graph.kinds)
 
     async def refresh(self, refs: Iterable[Ref] = (), scopes: Iterable[tuple[str, str]] = ()) -> None:
-        """Read objects, and all of a kind in a namespace ("" for all), from the API into the graph."""
+        """Update the graph by live reads. Each of `scopes` is a kind, and a namespace or "" for all."""
         reads = [self._refresh_object(ref) for ref in set(refs)]
         reads += [self._refresh_scope(*scope) for scope in set(scopes)]
         for outcome in await asyncio.gather(*reads, return_exceptions=True):
@@ -98,6 +101,7 @@ class Cache:
         return None
 
     async def _refresh_scope(self, kind: str, namespace: str, release: Ref | None = None) -> None:
+        """List a kind in a namespace, or only the Secrets of `release`, and drop the nodes that have gone."""
         if not self.graph.knows(kind) and kind not in self._sync_state.pending:
             return
         served = self.graph.kinds[kind]
@@ -124,12 +128,13 @@ class Cache:
             self._drop_absent(self.graph.of_kind(kind, within), present, version)
 
     def _put_live(self, kind: str, body: Json) -> None:
-        # A watch that is already past this version may have seen the object go.
+        # Ignore a version that the watch has passed: the watch may have seen the object's deletion since.
         watch, version = self._watches.get(kind), resource_version(body)
         if watch is not None and version > watch.version:
             self._put(kind, body, version)
 
     def _put(self, kind: str, body: Json, as_of: int, *, if_unchanged: bool = False) -> None:
+        """Put an object into the graph. If it is an established CRD, start or stop watching its kind."""
         known = self.graph.get(Ref(kind, *_namespace_and_name(body)))
         if known is not None and not replaces_known(known.version, body, as_of, if_unchanged=if_unchanged):
             return
@@ -157,15 +162,20 @@ class Cache:
         self.changed.notify()
 
     def _is_served_as(self, kind: ApiKind) -> bool:
-        """A CRD whose names were never accepted does not stand for the kind that it claims."""
+        """Whether the API serves the kind under this CRD's plural.
+
+        It does not if the CRD's names conflict.
+        """
         return kind.kind in self.graph.kinds and self.graph.kinds[kind.kind].plural == kind.plural
 
     def _drop_absent(self, nodes: list[Node], present: set[tuple[str, str]], version: int) -> None:
+        """Remove the nodes that a list at `version` did not return, except those that are newer than it."""
         for node in nodes:
             if node.ref[1:] not in present and node.version <= version:
                 self._remove(node)
 
     def _add_kind(self, kind: ApiKind) -> None:
+        """Note that the API serves a kind, and start watching it unless the graph leaves that kind out."""
         if self.graph.kinds.get(kind.kind) == kind:
             return
         self.graph.kinds[kind.kind] = kind
@@ -193,6 +203,7 @@ class Cache:
             self._tasks[kind.kind] = asyncio.create_task(watch.run())
 
     def _remove_kind(self, kind: str) -> None:
+        """Forget a kind that is no longer served, with its watch and its objects."""
         if kind not in self._watches:
             return
         if task := self._tasks.pop(kind, None):
@@ -218,6 +229,8 @@ class Cache:
 
 
 class _KindHandler:
+    """The `WatchHandler` that passes the objects of one kind to the cache."""
+
     def __init__(self, cache: Cache, kind: str) -> None:
         self._cache, self._kind = cache, kind
 

@@ -1,11 +1,14 @@
-"""Waking the loops that wait for a change."""
+"""Wakes the tasks that wait for something to change."""
 
 import asyncio
 from contextlib import suppress
 
 
 class ChangeNotifier:
-    """Counts changes, so that one which comes while a loop is busy is not lost."""
+    """Counts changes, so that a task does not miss one that comes while it is busy.
+
+    A task reads `count`, does its work, and then passes that count to `wait_since`.
+    """
 
     def __init__(self) -> None:
         self.count = 0

@@ -1,4 +1,4 @@
-"""Finding the cluster and logging in, as kubectl does."""
+"""Finds the API server and the credentials for it, as kubectl does."""
 
 import logging
 import os
@@ -27,6 +27,8 @@ RELOAD_SECONDS = 60
 
 @dataclass
 class Credentials:
+    """Where the API server is, and how to connect and authenticate to it."""
+
     host: str
     tls: ssl.SSLContext
     server_name: str | None
@@ -37,18 +39,19 @@ class Credentials:
     _loaded_at: float
 
     async def authorization(self) -> str | None:
+        """The value of the Authorization header, if the credentials have a token."""
         # Token files are rotated, and the tokens of exec plugins expire.
         if self._reload and time.monotonic() - self._loaded_at > RELOAD_SECONDS:
             self._loaded_at = time.monotonic()
             try:
                 await self._reload(self._configuration)
-            except Exception as error:  # it must not end the watch that happened to ask
+            except Exception as error:  # a failed reload must not end the watch that happened to trigger it
                 log("login-failed", logging.WARNING, cause=_cause(error), effect="the last token is used")
         return await _header(self._configuration)
 
 
 async def load_credentials(kubeconfig: Path | None = None, context: str | None = None) -> Credentials:
-    """From `kubeconfig`, else $KUBECONFIG, else ~/.kube/config, else the Pod's own account."""
+    """Load from `kubeconfig`, else $KUBECONFIG, else ~/.kube/config, else the Pod's ServiceAccount."""
     source = str(kubeconfig or os.environ.get("KUBECONFIG") or _default_kubeconfig())
     in_cluster = not source and "KUBERNETES_SERVICE_HOST" in os.environ
     if not source and not in_cluster:
@@ -81,7 +84,11 @@ async def load_credentials(kubeconfig: Path | None = None, context: str | None =
 
 
 def _proxy_to(server: str) -> str | None:
-    """From the environment, read once. aiohttp would do so for each request, and log in from ~/.netrc."""
+    """The proxy that the environment sets for `server`, if any.
+
+    aiohttp's own support is not used: it reads the environment for each request, and takes a login from
+    ~/.netrc.
+    """
     url, proxies = urlsplit(server), getproxies_environment()
     proxy = proxies.get(url.scheme)
     if not proxy or url.hostname == "localhost" or proxy_bypass(url.netloc):
@@ -101,7 +108,7 @@ async def _header(configuration: Any) -> str | None:
 
 @contextmanager
 def _logged_errors_raised() -> Iterator[None]:
-    """The loader only logs that an exec plugin has failed, and goes on with no login."""
+    """Raise what the kubeconfig loader only logs. If an exec plugin fails, it would go on with no login."""
     errors: list[str] = []
 
     def keep(record: logging.LogRecord) -> bool:
@@ -120,7 +127,7 @@ def _logged_errors_raised() -> Iterator[None]:
 
 
 def _cause(error: Exception) -> str:
-    """In words that quote none of the file, which holds tokens and keys."""
+    """Describe an error in a kubeconfig without quoting the file, which holds tokens and keys."""
     if isinstance(error, yaml.MarkedYAMLError):
         return f"line {error.problem_mark.line + 1 if error.problem_mark else 1} is not valid YAML"
     if isinstance(error, TypeError | AttributeError | KeyError):

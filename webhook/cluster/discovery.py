@@ -1,4 +1,4 @@
-"""Which kinds the API server serves."""
+"""Discovers which kinds the API server serves."""
 
 from webhook.cluster.api import JSON, Api
 from webhook.cluster.errors import ClusterError

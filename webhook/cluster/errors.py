@@ -1,19 +1,21 @@
-"""What can go wrong in talking to a cluster."""
+"""The errors that talking to a cluster can raise."""
 
 
 class ClusterError(Exception):
-    """Its text is one line that names the cause."""
+    """The base of these errors. Its text is one line that names the cause, fit to show to a user."""
 
 
 class BadKubeconfig(ClusterError):
-    pass
+    """There is no kubeconfig, or it cannot be used."""
 
 
 class Unreachable(ClusterError):
-    pass
+    """The API server gave no usable response: the connection failed or timed out, or the body is not JSON."""
 
 
 class ApiError(ClusterError):
+    """The API server answered with the HTTP error status `code`."""
+
     def __init__(self, code: int, message: str, retry_after: float = 0.0) -> None:
         super().__init__(" ".join(message.split()) or f"the API server answered {code}")
         self.code = code

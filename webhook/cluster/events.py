@@ -1,4 +1,4 @@
-"""Kubernetes Events, written in the background so that no review waits for them."""
+"""Writes Kubernetes Events in the background, so that no review waits for them."""
 
 import asyncio
 import hashlib
@@ -18,12 +18,15 @@ from webhook.telemetry.log import log
 
 COMPONENT = "pruneguard"
 MAX_MESSAGE = 1024
-# One delete can bring several reviews, and controllers retry a denied one for as long as it takes.
+# The same Event is written at most this often. One delete can bring several reviews, and controllers retry a
+# denied delete without end.
 REPEAT_SECONDS = 30
 MAX_REMEMBERED = 2048
 
 
 class _Event(NamedTuple):
+    """One distinct Event. Its name in the cluster is a hash of this tuple's `repr`."""
+
     about: Ref
     uid: str
     reason: str
@@ -32,13 +35,16 @@ class _Event(NamedTuple):
 
 
 class Events:
+    """A queue of Events that counts repeats. `run` writes them, and logs those that cannot be written."""
+
     def __init__(self, api: Api, own_namespace: str, kinds: Mapping[str, ApiKind]) -> None:
         self._api, self._own_namespace, self._kinds = api, own_namespace, kinds
         self._queue: asyncio.Queue[tuple[_Event, int]] = asyncio.Queue(1000)
         self._seen: OrderedDict[_Event, tuple[float, int]] = OrderedDict()
 
     def emit(self, about: Ref, uid: str, reason: str, message: str, *, warning: bool = True) -> None:
-        if len(message) > MAX_MESSAGE:  # by whole lines, as half a command could name another object
+        """Queue an Event about an object. A repeat within `REPEAT_SECONDS` is only counted."""
+        if len(message) > MAX_MESSAGE:  # cut at a line's end: half a command could name another object
             message = message[: MAX_MESSAGE + 1].rpartition("\n")[0] or message[:MAX_MESSAGE]
         event = _Event(about, uid, reason, message, warning)
         now = time.monotonic()
@@ -55,7 +61,10 @@ class Events:
             await self._write_or_log(*await self._queue.get())
 
     async def write_now(self, about: Ref, uid: str, reason: str, message: str) -> None:
-        """For a command, which ends before a queue would be emptied."""
+        """Write an Event without the queue.
+
+        This is for commands, which exit before a queue would be emptied.
+        """
         await self._write_or_log(_Event(about, uid, reason, message[:MAX_MESSAGE], warning=True), 1)
 
     async def _write_or_log(self, event: _Event, count: int) -> None:
@@ -80,7 +89,8 @@ class Events:
         except ApiError as error:
             if error.code not in (403, 404):
                 raise
-            # Nothing can be created in a terminating namespace, and an Event must share its object's.
+            # Nothing can be created in a terminating namespace, so use pruneguard's own. The API server
+            # requires `involvedObject` to name the same namespace as the Event.
             involved = {**involved, "namespace": self._own_namespace}
             await self._create_or_patch(event, count, self._own_namespace, involved)
 

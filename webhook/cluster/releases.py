@@ -1,4 +1,4 @@
-"""Reading Helm's release records from the API."""
+"""Reads Helm's release records from the API, and decodes them off the event loop."""
 
 import asyncio
 import logging
@@ -25,16 +25,21 @@ T = TypeVar("T")
 
 MAX_RELEASE_CONTENTS = 64
 MAX_REMEMBERED = 1024
+# The statuses of a release while Helm is working on it.
 IN_FLIGHT = ("pending-install", "pending-upgrade", "pending-rollback", "uninstalling")
 
-# Each record that is being read may take tens of megabytes, so only two are at a time.
+# Decoding a release record can take tens of megabytes, so at most two are decoded at a time.
 _decoders = ThreadPoolExecutor(max_workers=2, thread_name_prefix="records")
-# Releases can stay pending for months, and each hook's review would read them all again.
+# The running hooks of each release Secret, by its UID and version. A release can stay pending for months, and
+# the review of every hook would otherwise decode its record again.
 _running_hooks_cache: OrderedDict[tuple[str, int], dict[Ref, int]] = OrderedDict()
 
 
 async def read_release_record(cache: Cache, secret: Json, extract: Callable[[ReleaseRecord], T]) -> T:
-    """What `extract` makes of a Secret's record, worked out off the event loop. Raises `BadReleaseRecord`."""
+    """Decode the release record in `secret` in a thread, and return what `extract` takes from it.
+
+    Raises `BadReleaseRecord`.
+    """
     data, namespace = text(secret, "data", "release"), text(secret, "metadata", "namespace")
     kinds = dict(cache.graph.kinds)
     return await asyncio.get_running_loop().run_in_executor(
@@ -43,7 +48,7 @@ async def read_release_record(cache: Cache, secret: Json, extract: Callable[[Rel
 
 
 async def fetch_release_record(cache: Cache, secret: Node, extract: Callable[[ReleaseRecord], T]) -> T | None:
-    """The same for a Secret that is read now. None if it has gone, been replaced, or is corrupt."""
+    """Like `read_release_record`, but gets the Secret first. None if it is gone, replaced or corrupt."""
     body = await cache.api.get(SECRETS, secret.ref.namespace, secret.ref.name)
     if body is None or text(body, "metadata", "uid") != secret.uid:
         return None
@@ -55,12 +60,13 @@ async def fetch_release_record(cache: Cache, secret: Node, extract: Callable[[Re
 
 
 def newest_secret(release: Node) -> Node:
+    """A node that identifies the Secret of a release's newest revision, by name and UID."""
     name = release.facts.secret if isinstance(release.facts, Revision) else ""
     return Node(Ref(SECRET, release.ref.namespace, name), release.uid)
 
 
 async def load_release_contents(cache: Cache, release: Ref) -> None:
-    """Put what the release's newest record says in `graph.release_contents`, unless it is corrupt."""
+    """Put a summary of the newest release record into `graph.release_contents`, unless it is corrupt."""
     graph = cache.graph
     node, known = graph.get(release), graph.release_contents.get(release)
     if node is None or (known is not None and known.uid == node.uid):
@@ -81,12 +87,12 @@ async def load_release_contents(cache: Cache, release: Ref) -> None:
             while len(graph.release_contents) > MAX_RELEASE_CONTENTS:
                 del graph.release_contents[next(iter(graph.release_contents))]
 
-    # The load outlasts a review that runs out of time, so that the next review has the manifest.
+    # The load goes on if the review runs out of time, so that the next review has its result.
     await cache.shared_read(("manifest", node.uid), load, keep=False)
 
 
 async def newest_release_secrets(cache: Cache, namespace: str = "", selector: str = "") -> dict[Ref, Node]:
-    """For each release, the newest of its Secrets that match, read live."""
+    """For each release, the newest of its Secrets that match the label selector, read live."""
     labels = f"owner=helm,{selector}" if selector else "owner=helm"
     bodies = await cache.api.list_all(SECRETS, namespace, metadata_only=True, labels=labels)
     nodes = (metadata_node(SECRET, body) for body in bodies)
@@ -95,7 +101,10 @@ async def newest_release_secrets(cache: Cache, namespace: str = "", selector: st
 
 
 async def listed_by_other_releases(cache: Cache, release: Ref, hooks: set[Ref]) -> set[Ref]:
-    """Those that another release in its namespace lists too. One that cannot be read may list them all."""
+    """Those of `hooks` that another release in the namespace of `release` lists too.
+
+    A release whose record cannot be read counts as listing them all.
+    """
     shared: set[Ref] = set()
     for other, secret in (await newest_release_secrets(cache, release.namespace)).items():
         if other != release and status_of(secret) != "uninstalled":
@@ -108,18 +117,19 @@ async def listed_by_other_releases(cache: Cache, release: Ref, hooks: set[Ref]) 
 
 
 class HookRun(NamedTuple):
-    """Of a hook, by Helm."""
+    """A release whose record says that Helm is running a certain hook."""
 
     release: Ref
     secret: Node
-    status: str
-    weight: int
+    status: str  # of the release
+    weight: int  # of the hook, in the release record
 
 
 async def hook_runs(cache: Cache, hook: Ref, *, test: bool) -> list[HookRun]:
-    """One for each release whose live record says that Helm is running this hook.
+    """A `HookRun` for each release whose live record says that Helm is running this hook.
 
-    `helm test` leaves the release's status alone, so a test is looked for among its neighbours instead.
+    The releases that are in flight are searched. `helm test` does not change a release's status, so for a
+    test hook all releases in the hook's namespace are searched instead.
     """
     if not test:
         secrets = await newest_release_secrets(cache, selector=f"status in ({','.join(IN_FLIGHT)})")
@@ -144,6 +154,9 @@ async def _running_hooks(cache: Cache, secret: Node) -> dict[Ref, int]:
 
 
 def _running_in(record: ReleaseRecord) -> dict[Ref, int]:
-    """With their weights. An interrupted run leaves its hook marked, so there can be a few."""
+    """The hooks marked as running, with their weights.
+
+    An interrupted run leaves its mark, so several can be.
+    """
     running = sorted((hook for hook in record.hooks if hook.running_since), key=lambda h: h.running_since)
     return {hook.ref: hook.weight for hook in running[-8:] if len("".join(hook.ref)) < 512}

@@ -1,4 +1,7 @@
-"""Sharing one read among the reviews that want it. Helm deletes all objects of a kind at the same time."""
+"""Shares one API read among the reviews that want it at the same time.
+
+Helm deletes all objects of a kind in parallel, and their reviews ask the same questions.
+"""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
@@ -10,11 +13,16 @@ MAX_REMEMBERED = 256
 
 
 class SharedReads:
+    """The reads that are in progress or remembered, by key."""
+
     def __init__(self) -> None:
         self._tasks: dict[Hashable, asyncio.Task[Any]] = {}
 
     async def __call__(self, key: Hashable, read: Callable[[], Coroutine[Any, Any, T]], *, keep: bool) -> T:
-        """With `keep`, the result also serves those who ask later. A failure never does."""
+        """Run `read`, or join the read that has the same `key`.
+
+        With `keep`, later callers get the same result. A failure is never kept.
+        """
 
         def finish(task: asyncio.Task[T]) -> None:
             if task.cancelled() or task.exception() or not keep:

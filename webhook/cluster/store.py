@@ -1,4 +1,4 @@
-"""Records as ConfigMaps in pruneguard's own namespace, shared by all replicas."""
+"""Stores pruneguard's records as ConfigMaps in its own namespace, where all replicas share them."""
 
 import asyncio
 import hashlib
@@ -33,7 +33,7 @@ class _Versioned(msgspec.Struct):
 
 
 class _SeenConfigMap(NamedTuple):
-    """One ConfigMap, as last seen."""
+    """A record's ConfigMap, as last seen."""
 
     record: Stored | None  # None if it cannot be read
     metadata: Json
@@ -41,7 +41,7 @@ class _SeenConfigMap(NamedTuple):
 
 
 class UnreadableRecord(ClusterError):
-    pass
+    """A record's ConfigMap is damaged, is a copy, or was written by a later version of pruneguard."""
 
 
 def _decode(body: Json) -> Record:
@@ -52,13 +52,16 @@ def _decode(body: Json) -> Record:
         record = _decoder.decode(content)
     except msgspec.DecodeError as error:
         raise UnreadableRecord(f"it is damaged: {error}") from None
-    # A copy would otherwise stand in for the original, and take that with it when it is deleted.
+    # A copied ConfigMap is ignored. Otherwise, deleting the copy would drop the original's record from
+    # memory.
     if (name := _name(type(record), record.key)) != text(body, "metadata", "name"):
         raise UnreadableRecord(f"it is a copy, as this record belongs in ConfigMap {name}")
     return record
 
 
 class Store:
+    """Writes records to the cluster, and keeps `records` current with a watch. This is a `WatchHandler`."""
+
     def __init__(
         self,
         api: Api,
@@ -68,9 +71,9 @@ class Store:
         watch_seconds: int = WATCH_SECONDS,
     ) -> None:
         self.namespace = namespace
-        # The ownerReferences of all that pruneguard creates, so that it goes with it.
+        # The ownerReferences for all that pruneguard creates, so that an uninstall of pruneguard removes it.
         self.owners: list[Json] = []
-        self.synced = asyncio.Event()
+        self.synced = asyncio.Event()  # set once the records have been listed, or the list is forbidden
         self._api, self._records, self._changed = api, records, changed
         self._known: dict[str, _SeenConfigMap] = {}
         self._watch = Watch(api, CONFIG_MAPS, self, namespace, RECORD_LABEL, seconds=watch_seconds)
@@ -79,7 +82,7 @@ class Store:
         await self._watch.run()
 
     async def refresh(self) -> None:
-        """Read what other replicas have just written."""
+        """List the records live, to see what other replicas have just written."""
         await Watch(self._api, CONFIG_MAPS, _LiveListHandler(self), self.namespace, RECORD_LABEL).relist()
 
     async def refresh_one(self, record: Stored) -> None:
@@ -116,6 +119,7 @@ class Store:
                 await self._read(name)
 
     async def save(self, record: Stored) -> None:
+        """Store a record, replacing any that has the same key."""
         await self.update(type(record), record.key, lambda _: record)
 
     async def _write(self, name: str, record: Stored, known: _SeenConfigMap | None) -> Json:
@@ -132,7 +136,7 @@ class Store:
         return await self._api.create(CONFIG_MAPS, {"metadata": metadata, "data": data})
 
     async def drop(self, record: Stored) -> bool:
-        """False if the record has been rewritten or dropped since it was read."""
+        """Delete a record. False if it has been rewritten or deleted since it was read."""
         name = _name(type(record), record.key)
         known = self._known.get(name)
         if known is None or known.record != record:
@@ -148,6 +152,7 @@ class Store:
         return items(self._known[_name(type(record), record.key)].metadata, "ownerReferences")
 
     def put_live(self, body: Json) -> None:
+        """Take in a ConfigMap from a live read or a write, unless the watch has passed its version."""
         if resource_version(body) > self._watch.version:
             self.put(body, resource_version(body))
 
@@ -197,7 +202,7 @@ async def read_records(api: Api, namespace: str) -> tuple[Graph, Store]:
 
 
 class _LiveListHandler:
-    """A list made beside the watch, which may be ahead of it."""
+    """Passes a live list to the store. Its objects go through `put_live`, as the watch may be ahead of it."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -1,4 +1,4 @@
-"""Which kinds the graph is complete for."""
+"""Tracks which kinds have been listed and which cannot be, and so when the cache is ready."""
 
 import asyncio
 import logging
@@ -9,11 +9,15 @@ from webhook.graph.refs import UNINDEXED
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
+# The failures after which a kind counts as unreadable: a custom or aggregated kind that has never been
+# listed, and any kind that has been.
 EXTENSION_TRIES = 4
 LISTED_TRIES = 8
 
 
 class SyncState:
+    """Keeps `unread` (the graph's missing kinds, with reasons), and sets `synced` once none is pending."""
+
     def __init__(self, unread: dict[str, str], synced: asyncio.Event) -> None:
         self.pending: set[str] = set()  # not listed yet
         self._unread, self._synced = unread, synced
@@ -24,13 +28,16 @@ class SyncState:
         self._unread[kind] = "not listed yet"
 
     def mark_synced(self, kind: str) -> None:
-        """It has been listed, or is no longer served."""
+        """Stop waiting for a kind, because it has been listed or is no longer served."""
         self._unread.pop(kind, None)
         self._failures.pop(kind, None)
         self._stop_waiting_for(kind)
 
     def record_failure(self, kind: str, error: ClusterError) -> bool:
-        """Whether this failure makes the kind count as unreadable, until it is listed again."""
+        """Count a failed list or watch.
+
+        True if the kind now counts as unreadable, until it is listed again.
+        """
         if not self._is_lasting(kind, error):
             return False
         if kind in self.pending or kind not in self._unread:
@@ -44,10 +51,12 @@ class SyncState:
         refused = isinstance(error, ApiError) and error.code not in (401, 410, 429, 504)
         self._failures[kind] += refused or kind in self.pending
         if kind not in self.pending:
-            # An API server that is starting refuses anything for a moment, and the holds must outlast that.
+            # An API server that is starting refuses everything for a moment. Dropping the kind's objects then
+            # would drop their holds.
             return refused and self._failures[kind] >= LISTED_TRIES
-        # An unreachable or busy server says nothing of this kind, so the index is not complete without it.
-        # But an extension whose backend is down can answer like that for ever.
+        # An unreachable or busy API server says nothing about this kind, so readiness goes on waiting for it.
+        # The exception is a custom or aggregated kind, which fails like that for as long as its backend is
+        # down.
         return refused or (self._failures[kind] >= EXTENSION_TRIES and _is_extension(kind))
 
     def _stop_waiting_for(self, kind: str) -> None:

@@ -1,4 +1,4 @@
-"""Following one collection for ever: list, watch, and list again when history is lost."""
+"""Follows one collection: lists it, watches it, and lists it again when the watch cannot resume."""
 
 import asyncio
 import random
@@ -12,7 +12,7 @@ from webhook.graph.fields import Json, dig, resource_version, text
 from webhook.graph.refs import ApiKind
 from webhook.telemetry.log import log, log_failure
 
-LATEST = 1 << 63
+LATEST = 1 << 63  # later than any real resource version
 WATCH_SECONDS = 90
 MAX_BACKOFF_SECONDS = 5
 FORBIDDEN_BACKOFF_SECONDS = 30
@@ -28,19 +28,25 @@ def replaces_known(known_version: int, body: Json, as_of: int, *, if_unchanged: 
 
 
 class WatchHandler(Protocol):
-    def put(self, body: Json, as_of: int) -> None:
-        """At version `as_of`, the object was like this. A restore of etcd can set its own version back."""
+    """Receives what a `Watch` sees."""
 
-    def remove(self, body: Json) -> None: ...
+    def put(self, body: Json, as_of: int) -> None:
+        """At resource version `as_of`, the object was like this. See `replaces_known`."""
+
+    def remove(self, body: Json) -> None:
+        """The object has been deleted."""
 
     def listed(self, present: set[tuple[str, str]], version: int) -> None:
-        """A list has ended: at that version, only these namespaces and names existed."""
+        """A list has ended: at `version`, only the objects with these namespaces and names existed."""
 
-    def failed(self, error: ClusterError) -> None: ...
+    def failed(self, error: ClusterError) -> None:
+        """A list or a watch has failed. The `Watch` will list again."""
 
 
 @dataclass
 class Watch:
+    """Passes one kind's objects, and their changes, to a handler."""
+
     api: Api
     kind: ApiKind
     handler: WatchHandler
@@ -49,10 +55,11 @@ class Watch:
     metadata_only: bool = False
     page_size: int = 500
     seconds: int = WATCH_SECONDS
-    lists: asyncio.Semaphore | None = None  # bounds the pages in memory, over many watches
-    version: int = 0  # the sink has seen everything up to here
+    lists: asyncio.Semaphore | None = None  # shared by watches, to limit how many list at once
+    version: int = 0  # the handler has seen every change up to this resource version
 
     async def run(self) -> None:
+        """List and watch until cancelled. Every failure is retried, with a backoff."""
         is_listed, backoff = False, 0.1
         while True:
             try:
@@ -64,7 +71,8 @@ class Watch:
                 continue
             except ClusterError as error:
                 code = error.code if isinstance(error, ApiError) else 0
-                # 410: history is compacted. 504, or a lost connection: it may be another history altogether.
+                # List again if the watch cannot resume. 410 means that etcd has compacted its version. After
+                # a 504 or a lost connection (0), etcd may have been restored from a backup.
                 if code in (0, 403, 404, 410, 504) or not is_listed:
                     if is_listed:
                         log("watch-lost", kind=self.kind.kind, code=code, cause=str(error))
@@ -78,6 +86,7 @@ class Watch:
             backoff = min(backoff * 2, longest)
 
     async def relist(self) -> None:
+        """List the whole collection into the handler."""
         present: set[tuple[str, str]] = set()
         version = 0
         async with self.lists or asyncio.Lock():
@@ -89,7 +98,7 @@ class Watch:
                 size=self.page_size,
             ):
                 version = page.version
-                if version < self.version:  # etcd has been restored, so what is known is from the future
+                if version < self.version:  # etcd has been restored, so forget all that was seen
                     self.version = 0
                     self.handler.listed(set(), LATEST)
                 for body in page.objects():
