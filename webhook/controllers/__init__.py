@@ -1,1 +1,1 @@
-"""The loops that run beside the server."""
+"""The background loops of a server. Those that write to the cluster run only on the leader."""

@@ -1,6 +1,7 @@
-"""Choosing, by a Lease, the one replica that runs the loops which write.
+"""Elects, by a Lease, the one replica that runs the loops which write to the cluster.
 
-The `kubernetes` client's election polls, and never gives a Lease up, so each restart would leave a gap.
+The `kubernetes` client's own election is not used. It polls and never gives a Lease up, so each restart would
+leave a time with no leader.
 """
 
 import asyncio
@@ -50,13 +51,16 @@ async def run_as_leader(context: Context, loops: Sequence[LeaderLoop]) -> None:
 
 
 class _Election:
+    """One replica's part in the election: acquiring, renewing and giving up the Lease."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._seconds = context.settings.lease_seconds
         self._changed = ChangeNotifier()
         self._renewed = 0.0
         self.leases = NamedObjects(context, LEASES, {LEASE_NAME}, self._changed.notify)
-        # No two live replicas share a host and an address, and one that restarts knows its own Lease.
+        # Host name and address are unique among live replicas. They survive a container's restart, so a
+        # restarted leader recognises its own Lease.
         self.identity = f"{socket.gethostname()}_{context.settings.listen}"
 
     @property
@@ -64,7 +68,9 @@ class _Election:
         return text(self.leases.get(LEASE_NAME), "spec", "holderIdentity")
 
     async def acquire(self) -> None:
-        # Clocks differ, so a Lease has run out when this replica has seen no renewal for its duration.
+        """Return once this replica holds the Lease."""
+        # Clocks differ between nodes, so `renewTime` is not used. The Lease has expired once this replica has
+        # seen no change to it for the Lease's duration.
         seen, since, backoff = -1, 0.0, 0.5
         while True:
             count, lease = self._changed.count, self.leases.get(LEASE_NAME) or {}
@@ -84,7 +90,10 @@ class _Election:
                 backoff = min(backoff * 2, self._seconds / 3)
 
     async def keep_renewing(self) -> str:
-        """Renew for as long as that works, and say why it stopped: well before another may take over."""
+        """Renew the Lease until that fails, and return the cause.
+
+        It gives up after two thirds of the Lease's duration, well before another replica may take over.
+        """
         cause = "the API server did not answer"
         with suppress(TimeoutError):
             while True:
@@ -99,6 +108,7 @@ class _Election:
         return cause
 
     async def step_down(self) -> None:
+        """Give the Lease up if this replica holds it, so that another can lead at once."""
         with suppress(ClusterError, TimeoutError):
             async with asyncio.timeout(STEP_DOWN_SECONDS):
                 # A write that was cancelled may have got through.
@@ -107,7 +117,7 @@ class _Election:
                     await self._write("")
 
     async def _write(self, holder: str) -> bool:
-        """False if the Lease has changed since it was last seen."""
+        """Write the Lease with `holder`. False if someone else has changed it since it was last seen."""
         context, old, started = self._context, self.leases.get(LEASE_NAME), time.monotonic()
         now = datetime.fromtimestamp(context.clock(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec: Json = mapping(old, "spec") | {"renewTime": now, "leaseDurationSeconds": self._seconds}

@@ -1,4 +1,4 @@
-"""The ConfigMap that owns all that pruneguard stores, so that it goes with the installation."""
+"""Tracks the ConfigMap that owns all that pruneguard stores, so that an uninstall removes it all."""
 
 from webhook.cluster.discovery import CONFIG_MAPS
 from webhook.cluster.errors import ClusterError
@@ -8,13 +8,17 @@ from webhook.runtime.named_objects import NamedObjects
 
 
 async def read_owner_config_map(context: Context) -> NamedObjects | None:
-    """Follow the result: once the ConfigMap is recreated, whatever names the old one is collected."""
+    """Set `store.owners` from `--owner-config-map`. None if that flag is not set.
+
+    The caller must `follow` the result. If the ConfigMap is recreated, the garbage collector deletes every
+    object that names the old UID as its owner.
+    """
     name = context.settings.owner_config_map
     if name is None:
         return None
 
     def update_owner() -> None:
-        # While there is none, as in an uninstall, the old one stays the owner.
+        # While the ConfigMap is missing, as during an uninstall, the old one stays the owner.
         if uid := text(tracked.get(name), "metadata", "uid"):
             context.store.owners = [{"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": uid}]
 

@@ -1,4 +1,4 @@
-"""Taking up changes to the user's profiles while the server runs."""
+"""Reloads the user's profiles when their folder changes."""
 
 import asyncio
 import logging
@@ -14,6 +14,7 @@ CHECK_SECONDS = 1.0
 
 
 def _fingerprint(folder: Path) -> object:
+    """A value that changes whenever a profile in the folder does."""
     try:
         stats = [(path.name, path.stat()) for path in profile_files(folder)]
     except OSError as error:
@@ -22,7 +23,10 @@ def _fingerprint(folder: Path) -> object:
 
 
 async def follow_profiles(cache: Cache, folder: Path, current: LoadedProfiles) -> None:
-    """A file that no longer loads is reported, and its last good version stays in force."""
+    """Poll the folder until cancelled.
+
+    A file that stops loading is logged, and its last good version stays.
+    """
     seen = None
     while True:
         await asyncio.sleep(CHECK_SECONDS)

@@ -1,4 +1,4 @@
-"""The serving certificate and its CA, kept in one Secret that all replicas share."""
+"""Keeps the serving certificate and its CA in one Secret, which all replicas share."""
 
 import asyncio
 import logging
@@ -22,13 +22,17 @@ from webhook.telemetry.log import log
 SECRET_NAME = "pruneguard-tls"
 FORMAT_ANNOTATION = "pruneguard.io/format-version"
 FORMAT_VERSION = "1"
-# Each API server learns of a new caBundle through a watch of its own.
+# How long a new caBundle must be registered before a certificate of its CA is served. Each API server learns
+# of the bundle through a watch of its own.
 PUBLISHED_SECONDS = 5
 RECHECK_SECONDS = 300
 
 
 class Certificates:
-    """A mounted Secret lags by a minute or more, so this one is read through the API."""
+    """Supplies the certificate to serve and the CAs to register. On the leader, it also renews them.
+
+    The Secret is read through the API, because a mounted one lags by a minute or more.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context, self._settings = context, context.settings
@@ -40,7 +44,7 @@ class Certificates:
         self._secrets = NamedObjects(
             context, SECRETS, {SECRET_NAME, self._settings.ca_secret or SECRET_NAME}, self._on_secret_change
         )
-        self._current = TlsState()  # the last that could be served
+        self._current = TlsState()  # the last state of the Secret that could be served
         self._published: tuple[tuple[bytes, ...], float] = ((), 0.0)
 
     @property
@@ -54,14 +58,14 @@ class Certificates:
         return b64encode(b"".join(self._current.trusted)).decode()
 
     async def start(self) -> None:
-        """Return once there is a pair to serve."""
+        """Return once there is a certificate to serve: a stored one, a new one, or an external issuer's."""
         if self._settings.register_url:
             await self._create_namespace()
         await self._secrets.refresh()
         if self._settings.external_certificate:
             await self._wait_for_issuer()
             return
-        self._user_authority()  # a bad one stops start-up, not the next renewal
+        self._user_authority()  # so that a bad `--ca-secret` fails now, and not at the next renewal
         while not pki.serves(self._current.serving, self._hosts, self._context.clock()):
             await self._advance(self._stored(), published=False)
 
@@ -69,6 +73,7 @@ class Certificates:
         await self._secrets.follow()
 
     async def rotate(self) -> None:
+        """The leader's loop that renews the certificate and the CA, unless an external issuer does."""
         if not self._settings.external_certificate:
             await on_change("certificates", self._changed, self._rotate_once)
 
@@ -103,6 +108,7 @@ class Certificates:
         self._changed.notify()
 
     def _user_authority(self) -> Pair | None:
+        """The CA from `--ca-secret`, if that is set. Raises `ClusterError` if it cannot be used."""
         if not (name := self._settings.ca_secret):
             return None
         secret = self._secrets.get(name)
@@ -120,9 +126,11 @@ class Certificates:
         raise ClusterError(f"--ca-secret: Secret {self._settings.namespace}/{name} {problem}")
 
     async def _rotate_once(self) -> float:
+        """Take the next step of a renewal, if one is due. Returns the seconds until the next check."""
         old = self._stored()
         if not old.serving or not old.trusted:
-            # Deleted or damaged. What is being served stays in use until a new CA is trusted.
+            # The Secret is deleted or damaged. Go on serving the current certificate until a new CA is
+            # trusted.
             signers = tuple(ca for ca in self._current.trusted if pki.signed_by(self.pair, Pair(ca, b"")))
             old = self._current._replace(authority=None, trusted=signers or self._current.trusted)
         signer = self._user_authority() or old.authority
@@ -131,6 +139,7 @@ class Certificates:
         return 1 if waiting else RECHECK_SECONDS
 
     async def _is_published(self, trusted: tuple[bytes, ...]) -> bool:
+        """Whether every registered webhook has trusted all these CAs for `PUBLISHED_SECONDS`."""
         for kind in (VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS):
             for webhook in items(await self._context.api.get(kind, "", NAME), "webhooks"):
                 if set(trusted) - set(pki.read_bundle(b64decode(text(webhook, "clientConfig", "caBundle")))):
@@ -141,6 +150,7 @@ class Certificates:
         return time.monotonic() - self._published[1] >= PUBLISHED_SECONDS
 
     async def _advance(self, old: TlsState, *, published: bool) -> None:
+        """Write the state that follows `old` to the Secret, if it differs from what is stored."""
         given = self._user_authority()
         new = pki.advance(old, self._hosts, self._context.clock(), published=published, given=given)
         if given:
@@ -153,7 +163,7 @@ class Certificates:
             replaced = error.code == 404 and self._secrets.get(SECRET_NAME)
             if error.code != 409 and not replaced:
                 raise
-            await self._secrets.refresh()  # another replica was first, and its pair is as good
+            await self._secrets.refresh()  # another replica wrote first, so use its certificate
         else:
             issued = new.serving != old.serving
             log("certificate-issued" if issued else "ca-bundle-changed", authorities=len(new.trusted))

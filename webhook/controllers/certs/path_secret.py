@@ -9,12 +9,16 @@ import hmac
 import time
 from collections.abc import Callable
 
-# The leader registers a new secret within a second, and each API server then has to see that.
+# How long the previous secret is still accepted. The leader registers a new one within a second, and each API
+# server then has to see that.
 PREVIOUS_SECONDS = 60
 
 
 class PathSecret:
-    """Derived from the serving key, so that all replicas agree on it and it changes with the certificate."""
+    """The current and the previous secret.
+
+    Each is derived from the serving key, so all replicas agree on it, and it changes with the certificate.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.current = ""

@@ -1,4 +1,4 @@
-"""Keys and certificates, and the order of steps that replaces them with no failed request."""
+"""Makes keys and certificates, and orders the steps of a renewal so that no request fails."""
 
 import ipaddress
 from collections.abc import Collection
@@ -17,7 +17,8 @@ DAY = 86400
 CA_SECONDS = 1095 * DAY
 SERVING_SECONDS = 90 * DAY
 CLOCK_SKEW_SECONDS = 3600
-# A replica whose watch has stalled serves the earlier certificate for a while yet.
+# How long the old CA stays trusted after a switch. A replica whose watch has stalled still serves the old
+# certificate.
 OLD_CA_SECONDS = 600
 
 
@@ -44,18 +45,20 @@ class Pair(NamedTuple):
 
     @property
     def due(self) -> float:
-        """When to replace it: with a third of its life left."""
+        """When to renew the certificate: once a third of its life is left."""
         return self.expires - (self.expires - self.issued) / 3
 
 
 class TlsState(NamedTuple):
+    """The certificates and keys in pruneguard's Secret."""
+
     trusted: tuple[bytes, ...] = ()  # the CA bundle, the newest first
     authority: Pair | None = None  # the CA that signs
     serving: Pair | None = None
 
 
 def read_pair(chain: bytes, key: bytes) -> Pair | None:
-    """None unless both can be read, and belong together."""
+    """The pair, or None unless the certificate and the key both parse and belong together."""
     pair = Pair(chain, key)
     with suppress(ValueError, TypeError, UnsupportedAlgorithm):
         if serialization.load_pem_private_key(key, None).public_key() == pair.certificate.public_key():
@@ -64,6 +67,7 @@ def read_pair(chain: bytes, key: bytes) -> Pair | None:
 
 
 def read_bundle(bundle: bytes) -> tuple[bytes, ...]:
+    """Each certificate of a PEM bundle. Empty if the bundle does not parse."""
     with suppress(ValueError):
         return tuple(map(_pem, x509.load_pem_x509_certificates(bundle)))
     return ()
@@ -77,6 +81,7 @@ def is_authority(pair: Pair) -> bool:
 
 
 def serves(pair: Pair | None, hosts: Collection[str], now: float) -> bool:
+    """Whether the certificate has not expired, and names all of `hosts`."""
     if pair is None or pair.expires <= now:
         return False
     extensions = (extension.value for extension in pair.certificate.extensions)
@@ -95,7 +100,10 @@ def signed_by(pair: Pair, authority: Pair) -> bool:
 def advance(
     old: TlsState, hosts: Collection[str], now: float, *, published: bool, given: Pair | None = None
 ) -> TlsState:
-    """The next step, or `old` if there is none to take.
+    """The state after the next step of a renewal, or `old` if none is due.
+
+    A new CA takes three steps: add it to the bundle; issue a certificate from it once the bundle is
+    published; and drop the old CA after `OLD_CA_SECONDS`.
 
     `published` says that the API server trusts all of `old.trusted`. `given` is the user's own CA.
     """
@@ -130,9 +138,10 @@ def new_authority(now: float) -> Pair:
 
 
 def issue(authority: Pair, hosts: Collection[str], now: float) -> Pair:
+    """A new serving certificate for `hosts`, with a new key."""
     key = ec.generate_private_key(ec.SECP256R1())
     signer = cast(CertificateIssuerPrivateKeyTypes, serialization.load_pem_private_key(authority.key, None))
-    # It does not outlive its CA, so the alert on its expiry covers a user's CA too.
+    # The certificate never outlives its CA, so the alert on its expiry covers a user's CA too.
     seconds = max(1, min(SERVING_SECONDS, int(authority.expires - now)))
     builder = (
         _builder(authority.certificate.subject, _name("pruneguard"), key, now, seconds)
@@ -144,7 +153,7 @@ def issue(authority: Pair, hosts: Collection[str], now: float) -> Pair:
         if isinstance(extension.value, x509.SubjectKeyIdentifier):
             identifier = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(extension.value)
             builder = builder.add_extension(identifier, critical=False)
-    # Edwards keys bring their own digest.
+    # Ed25519 and Ed448 keys have a fixed digest, and must be given none.
     digest = hashes.SHA256() if isinstance(signer, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey) else None
     return _pair(builder.sign(signer, digest), key)
 

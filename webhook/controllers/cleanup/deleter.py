@@ -23,6 +23,8 @@ from webhook.telemetry.log import log
 
 
 class Deleter:
+    """Checks and carries out a `Removal`. Replay, the sweep and the removal of old hooks all use it."""
+
     def __init__(self, context: Context) -> None:
         self._context, self._graph, self._cache = context, context.graph, context.cache
 
@@ -36,7 +38,7 @@ class Deleter:
         return ""
 
     async def check(self, removal: Removal) -> Result | None:
-        """What speaks against the delete, going by memory alone. It is cheap, and may be out of date."""
+        """Why the object may not be deleted now, or None. It reads only the graph, which may be stale."""
         return await self._objection(removal, self._graph.get(removal.target))
 
     async def delete(self, removal: Removal) -> Result:
@@ -52,7 +54,8 @@ class Deleter:
         assert node
         if result := await self._live_objection(removal, node):
             return result
-        # The version catches an adoption that has happened since the read.
+        # With the version as a precondition, the delete fails if someone has adopted the object since the
+        # read.
         deleted = await self._context.api.delete(
             self._graph.kinds[node.ref.kind],
             *node.ref[1:],
@@ -64,12 +67,13 @@ class Deleter:
             return Result(Status.WAITING, "it has just changed")
         if removal.deferral is None:
             metrics.SWEPT.labels(removal.purpose).inc()
-        # The next removal's checks must see this object as going: its Pods still need their account.
+        # The next removal's checks must see that this object is terminating. If it is a workload, its Pods
+        # still need their account.
         await self._cache.refresh([node.ref])
         return Result(Status.DELETED)
 
     async def report(self, removal: Removal, result: Result) -> None:
-        """Say that an object is left after all: in the log, in an Event, and in a record for `status`."""
+        """Report a delete that was given up: in the log, in an Event, and in a record for `status`."""
         context = self._context
         event = event_for(self._graph, removal, result)
         log("delete-given-up", logging.WARNING, outcome=result.status, message=event.message)
@@ -87,6 +91,7 @@ class Deleter:
         return result
 
     async def _read_live(self, removal: Removal) -> Node | None:
+        """Read live all that the checks rest on. Returns the object's node, or None if it has gone."""
         graph, cache, target = self._graph, self._cache, removal.target
         namespaces = map(namespace_ref, {target.namespace, removal.release.namespace} - {""})
         await cache.refresh([target, REGISTRATION, *namespaces], self._scopes(removal))
@@ -94,7 +99,8 @@ class Deleter:
         if target.kind in refs.UNINDEXED:
             body = await self._context.api.get(graph.kinds[target.kind], *target[1:], metadata_only=True)
             node = cache.node(target.kind, body) if body else None
-        # A reinstall writes its record before its objects, so the record is read after the object.
+        # A reinstall writes its release record before its objects. Reading in the opposite order ensures that
+        # a reinstalled object is seen together with its release.
         reads = [cache.refresh([removal.release])]
         if removal.deferral:
             reads.append(self._context.store.refresh_one(removal.deferral))
@@ -116,12 +122,13 @@ class Deleter:
         return blockers + scopes_taken_by(self._graph, known)
 
     async def _live_objection(self, removal: Removal, node: Node) -> Result | None:
-        """The checks that only the API server can answer."""
+        """Why the object may not be deleted, by the checks that need live reads. None if it passes them."""
         if removal.deferral:
-            # The API server authorised the user's delete before it asked the webhook.
+            # No access check is needed: the API server authorised the user's delete before the review.
             is_current = self._graph.records.get(Deferral, removal.uid) == removal.deferral
             return None if is_current else Result(Status.WAITING, "its record has just changed")
-        # Marks on an object can be forged by whoever may patch it. The right to delete it cannot.
+        # Whoever may patch an object can forge its stamp and annotations. So also require that the user who
+        # ran Helm may delete it.
         user, kind = removal.user, self._graph.kinds[node.ref.kind]
         if user is None or not await may(self._context.api, "delete", kind, node.ref, user):
             return Result(Status.KEPT, "the user who ran Helm may not delete it")
@@ -133,7 +140,10 @@ class Deleter:
 
 
 def _may_be_shared(removal: Removal, node: Node) -> bool:
-    """Releases can share a hook account of a fixed name, and its stamp names only the last of them."""
+    """Whether another release might list this hook too, so that the release records have to be read.
+
+    Releases can share a hook account of a fixed name, and its stamp names only the last one that created it.
+    """
     if removal.purpose is Purpose.SWEEP_HOOK:
         return not node.stamped or node.ref.kind not in RUNNERS
     return removal.purpose is Purpose.REPLACE_HOOK and not node.stamped

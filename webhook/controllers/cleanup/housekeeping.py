@@ -1,4 +1,4 @@
-"""Reporting the prunes that Flux has forgotten, and dropping records that have served their purpose."""
+"""Reports the denied prunes that Flux has forgotten, and drops the records that are no longer needed."""
 
 import logging
 from functools import partial
@@ -16,14 +16,15 @@ from webhook.runtime.loop import on_change
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
-# A record is written before the delete that it is about, and a watch brings the result later still.
+# How long an override's record is kept if its root's deletion is not seen to begin. The record is written
+# before the delete, and the watch reports the delete later still.
 SETTLE_SECONDS = 600
 # How long `pruneguard status` shows a delete that was given up.
 CANCELLATION_SECONDS = 7 * 86400
 
 
 async def run_housekeeping(context: Context) -> None:
-    """For the leader."""
+    """The leader's loop that runs `tidy_records` whenever the cluster changes."""
     reported: set[str] = set()
     try:
         await on_change(
@@ -34,6 +35,10 @@ async def run_housekeeping(context: Context) -> None:
 
 
 async def tidy_records(context: Context, reported: set[str]) -> float | None:
+    """One pass over the records. Returns the seconds until the next pass is due.
+
+    `reported` has the UIDs of the forgotten prunes that have had their Event, and is updated in place.
+    """
     if not context.ready:
         return 1
     graph, store, now = context.graph, context.store, context.clock()
@@ -56,7 +61,8 @@ async def tidy_records(context: Context, reported: set[str]) -> float | None:
         if never_began or done or now - override.at > context.settings.defer_limit_seconds:
             await store.drop(override)
     for observation in graph.records.all(Observation):
-        # Its CRD has gone. While an operator is still there, the CRD may be about to come back.
+        # Drop it once its CRD and all its controllers have gone. While a controller is still there, the CRD
+        # may be about to come back.
         workloads = (one.workload for one in observation.controllers)
         if observation.kind not in graph.kinds and all(_has_gone(graph, ref) for ref in workloads):
             await store.drop(observation)
@@ -73,7 +79,7 @@ def _node_with_uid(graph: Graph, ref: Ref, uid: str) -> Node | None:
 
 
 def _has_gone(graph: Graph, ref: Ref, uid: str = "") -> bool:
-    """An object of a kind that cannot be listed is missing from the graph, but has not gone."""
+    """Whether the object is known to be deleted or replaced. False if its kind cannot be listed."""
     node = graph.get(ref)
     if node is None:
         return stored_kind(ref) not in graph.unread
@@ -81,6 +87,7 @@ def _has_gone(graph: Graph, ref: Ref, uid: str = "") -> bool:
 
 
 def _is_outdated(context: Context, refusal: Refusal) -> bool:
+    """Whether a refusal no longer matters: its sender has gone, Helm has tried again, or it is too old."""
     graph, source = context.graph, context.graph.get(refusal.source)
     if source is None:
         return _has_gone(graph, refusal.source)

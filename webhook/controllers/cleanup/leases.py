@@ -1,4 +1,4 @@
-"""Removing the Leases that the Pods of an uninstalled release held."""
+"""Removes the Leases that the Pods of an uninstalled release held."""
 
 from collections.abc import Awaitable, Callable
 
@@ -11,23 +11,29 @@ from webhook.graph.records import Uninstall
 from webhook.graph.refs import POD, Ref
 from webhook.runtime.context import Context
 
-# Leader election renews every two seconds by default, so a holder that is still running shows itself.
+# How long a Lease must stay unchanged before it is removed. Leader election renews every two seconds by
+# default, so a holder that is still running changes it within this time.
 QUIET_SECONDS = 3.0
 
-Remove = Callable[[Ref, str, int], Awaitable[None]]
+Remove = Callable[[Ref, str, int], Awaitable[None]]  # takes a Lease's ref, UID and resource version
 
 
 class LeaseSweep:
-    """Of one uninstall. Leases are not watched, so they are listed when its Pods change."""
+    """Removes the Leases of one uninstall. Leases are not watched, so it lists them when the Pods change."""
 
     def __init__(self, context: Context, remove: Remove) -> None:
         self._context, self._remove = context, remove
         self._pods: frozenset[str] | None = None
-        self._candidates: dict[str, tuple[int, float]] = {}  # by UID: its version, and when it is due
+        self._candidates: dict[str, tuple[int, float]] = {}  # by UID: version, and time of removal
+        # The UIDs of the Leases that were passed to `remove`, or were renewed.
         self._decided: set[str] = set()
 
     async def step(self, uninstall: Uninstall, pods: frozenset[str]) -> float | None:
-        """`pods` are the UIDs of those that remain. Returns the seconds until a Lease is due, if one is."""
+        """Remove the abandoned Leases that have stayed unchanged for `QUIET_SECONDS`.
+
+        `pods` are the UIDs of the release's remaining Pods. Returns the seconds until the next Lease is due,
+        if there is one.
+        """
         namespace, clock = uninstall.release.namespace, self._context.clock
         if namespace in SYSTEM_NAMESPACES or not (uninstall.pods or uninstall.pod_makers):
             return None
@@ -47,7 +53,10 @@ class LeaseSweep:
         return min((max(due - clock(), 0.0) for _, due in self._candidates.values()), default=None)
 
     async def _abandoned(self, uninstall: Uninstall) -> list[Lease]:
-        """Each Pod is read once, so that its Leases go, and are reported, together."""
+        """The Leases whose holder was a Pod of the release, and has stopped.
+
+        Each Pod is read only once, so that all its Leases are removed and reported together.
+        """
         api, graph, namespace = self._context.api, self._context.graph, uninstall.release.namespace
         listed = map(read_lease, await api.list_all(LEASES, namespace))
         leases = [lease for lease in listed if not lease.claimed and lease.uid not in self._decided]
@@ -65,6 +74,6 @@ class LeaseSweep:
         pod = holders[lease.holder]
         if pod is None or has_finished(self._context.cache.node(POD, pod)):
             return True
-        # The reinstalled StatefulSet's Pod has the name of the one that last renewed the Lease.
+        # After a reinstall, a StatefulSet's new Pod has the name of the old one that last renewed the Lease.
         created = timestamp(pod, "metadata", "creationTimestamp")
         return created > lease.renewed_at and created >= int(uninstall.at)

@@ -1,4 +1,4 @@
-"""The leader's loop that carries out deferred deletes once nothing needs their objects."""
+"""Replay: the leader's loop that carries out deferred deletes once nothing needs their objects."""
 
 import logging
 
@@ -15,9 +15,10 @@ from webhook.runtime.loop import on_change
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
-# A terminating Pod's needs end with time, and no watch tells of that. This check reads memory only.
+# A terminating Pod's needs end after a set time, which no watch reports. So waiting deferrals are checked
+# this often, from the graph alone.
 RECHECK_SECONDS = 1.0
-# After the API server has refused a delete: RBAC, or another webhook, rarely changes its mind quickly.
+# The pause after the API server has refused a delete. RBAC or another webhook rarely changes quickly.
 RETRY_SECONDS = 5.0
 
 
@@ -29,6 +30,8 @@ async def replay(context: Context) -> None:
 
 
 class Replay:
+    """Carries out, keeps waiting or gives up each deferred delete, and reports what becomes of it."""
+
     def __init__(self, context: Context) -> None:
         self._context, self._deleter = context, Deleter(context)
         self._waiting: dict[str, Deferral] = {}  # after the last pass, by UID
@@ -57,6 +60,7 @@ class Replay:
         return RECHECK_SECONDS if waiting else None
 
     async def _advance(self, deferral: Deferral) -> Result:
+        """Delete the object if the checks allow it, unless the deferral has expired."""
         removal, now = Removal.deferred(deferral), self._context.clock()
         result = await self._deleter.check(removal)
         if now > deferral.at + self._context.settings.defer_limit_seconds:
@@ -70,15 +74,17 @@ class Replay:
         if refusal and now < retry_at:
             return refusal
         try:
-            # Also if memory says that the deferral has ended: this replica's watches may be behind.
+            # `delete` checks again with live reads. That is needed even if the graph says that the deferral
+            # has ended, because this replica's watches may be behind.
             return await self._deleter.delete(removal)
-        except ApiError as error:  # one that is refused must not hold up the others
+        except ApiError as error:  # one refused delete must not hold up the others
             log("deferred-delete-failed", logging.WARNING, object=str(deferral.target), cause=str(error))
             refusal = Result(Status.WAITING, f"the API server says: {error}")
             self._refused[deferral.uid] = (now + RETRY_SECONDS, refusal)
             return refusal
 
     async def _keep_waiting(self, deferral: Deferral, result: Result) -> None:
+        """Keep a waiting deferral's record current, and warn once when it becomes overdue."""
         context, settings = self._context, self._context.settings
         if deferral.limit_seconds != settings.defer_limit_seconds:  # `status` reads the limit from the record
             await context.store.update(
@@ -91,7 +97,8 @@ class Replay:
             self._warn_overdue(deferral, result)
 
     async def _end(self, deferral: Deferral, result: Result) -> None:
-        # The report comes first, so that a crash in between repeats it and does not lose it.
+        # Report before dropping the record, so that a crash in between repeats the report and does not lose
+        # it.
         if result.status.leaves_object:
             await self._deleter.report(Removal.deferred(deferral), result)
         if await self._context.store.drop(deferral):
@@ -99,7 +106,10 @@ class Replay:
             _count_end(deferral, result.status)
 
     async def _report_dropped_records(self) -> None:
-        """Someone else may have deleted a record: `pruneguard cancel`, a person, or the garbage collector."""
+        """Account for the deferrals whose records someone else has deleted since the last pass.
+
+        That may be `pruneguard cancel`, a person, or the garbage collector.
+        """
         graph = self._context.graph
         for deferral in tuple(self._waiting.values()):
             if graph.records.get(Deferral, deferral.uid):
@@ -114,7 +124,11 @@ class Replay:
                 await self._deleter.report(Removal.deferred(deferral), result)
 
     def _warn_of_own_deletion(self) -> None:
-        """The records go with pruneguard's Namespace, five seconds after its deletion. These Events stay."""
+        """If pruneguard's own Namespace is terminating, emit an Event for each deferred delete.
+
+        The records go five seconds after the Namespace's deletion begins. The Events are in other namespaces,
+        and stay.
+        """
         context = self._context
         own_namespace = context.graph.get(namespace_ref(context.settings.namespace))
         if own_namespace and own_namespace.deleting:

@@ -1,4 +1,4 @@
-"""Clearing what an uninstall leaves behind: its finished hooks, and the Leases of its Pods."""
+"""The sweep: removes the finished hooks and the Leases that a Helm uninstall leaves behind."""
 
 import logging
 from collections.abc import Iterable
@@ -25,7 +25,8 @@ from webhook.runtime.loop import on_change
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
-# The record is stored before Helm's write, which may then never happen.
+# How long an `Uninstall` record is kept if the release never becomes `uninstalling`. The record is stored
+# during the review of Helm's write, which may then fail.
 UNSTARTED_SECONDS = 60
 RETRY_SECONDS = 3
 MAX_NAMED = 12
@@ -36,7 +37,7 @@ async def sweep(context: Context) -> None:
 
 
 class Sweeps:
-    """One sweep for each uninstall on record."""
+    """Runs one sweep for each `Uninstall` record."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -58,7 +59,7 @@ class Sweeps:
 
 
 class _Sweep:
-    """Of one uninstall. A new leader starts afresh, and finds less to do."""
+    """The sweep of one uninstall. Its state is only in memory: a new leader starts with what is left."""
 
     def __init__(self, context: Context, uninstall: Uninstall, forbidden: set[tuple[str, str]]) -> None:
         self._context, self._graph, self._forbidden = context, context.graph, forbidden
@@ -66,19 +67,20 @@ class _Sweep:
         self._deleter = Deleter(context)
         self._leases = LeaseSweep(context, self._remove_lease)
         self._reasons_to_keep: dict[Ref, str] = {}
-        self._handled: set[str] = set()
-        self._removed: list[Ref] = []
-        self._reported: set[Ref] = set()
+        self._handled: set[str] = set()  # the UIDs of the objects that have gone, or in audit mode would have
+        self._removed: list[Ref] = []  # in this step, for its Event
+        self._reported: set[Ref] = set()  # the objects that have been reported as kept
         self._has_read_hooks = False
         self._mode = Mode.OFF
         self._retry_at = 0.0
 
     async def step(self, uninstall: Uninstall) -> float | None:
-        """Returns the seconds after which it has to run again, even if nothing changes."""
+        """Remove what can go now. Returns the seconds until the next step is due, even if nothing changes."""
         clock = self._context.clock
         if clock() < self._retry_at:
             return self._retry_at - clock()
-        # The mode is fixed for the step: what audit mode would report is more than enforce mode may delete.
+        # The mode is read once for the whole step. Audit mode reports more objects than enforce mode may
+        # delete, so it must not change halfway.
         self._uninstall, self._mode = uninstall, self._current_mode()
         try:
             return await self._advance()
@@ -95,11 +97,13 @@ class _Sweep:
             )
 
     def _current_mode(self) -> Mode:
+        """The mode of the release's namespace. Once that has gone, the mode when the uninstall began."""
         if self._graph.get(namespace_ref(self._release.namespace)) is None:
             return self._context.effective_mode(Mode.ENFORCE if self._uninstall.enforced else Mode.AUDIT)
         return self._context.effective_mode(namespace_mode(self._graph, self._release.namespace))
 
     async def _advance(self) -> float | None:
+        """Sweep Leases and hooks, and drop the `Uninstall` record once nothing is left or it has expired."""
         uninstall, context = self._uninstall, self._context
         release = self._graph.get(self._release)
         same = release is not None and release.uid == uninstall.uid
@@ -117,7 +121,7 @@ class _Sweep:
         if unstarted or (self._mode is Mode.ENFORCE and self._deleter.switched_off):
             return left
         if self._mode is Mode.OFF and same:
-            return left  # nothing is swept, but deferral reads the record until the uninstall ends
+            return left  # nothing is swept, but reviews read the record until the uninstall ends
         if self._mode is not Mode.OFF:
             pods = remaining_pods(self._graph, uninstall)
             due = await self._sweep_leases(frozenset(pod.uid for pod in pods))
@@ -125,7 +129,8 @@ class _Sweep:
             # After a reinstall, the Pods that are not on their way out are the new release's.
             if busy or due is not None or any(release is None or is_going(self._graph, pod) for pod in pods):
                 return left if due is None else due
-        # This replica's watches may be behind those of the one that stored the record.
+        # Confirm by a live read before dropping the record: this replica's watches may be behind those of the
+        # replica that stored it.
         await context.cache.refresh([self._release, namespace_ref(self._release.namespace)])
         now = self._graph.get(self._release)
         if self._current_mode() is not self._mode or (now and now.uid) != (release and release.uid):
@@ -146,7 +151,7 @@ class _Sweep:
         return leftovers._replace(remove=[node for node in leftovers.remove if node.uid not in self._handled])
 
     async def _sweep_hooks(self) -> bool:
-        """Whether it has to look again."""
+        """Remove the hooks that may go, and report those that stay. True if some are still to be removed."""
         cache, leftovers = self._context.cache, self._leftover_hooks()
         if leftovers.remove or not self._has_read_hooks:
             await cache.refresh(ref for ref in self._uninstall.hooks if ref.kind in DISPOSABLE)
@@ -159,14 +164,14 @@ class _Sweep:
             self._has_read_hooks = True
             for node in (node for node in leftovers.remove if node in left):
                 if not await self._remove(self._hook_removal(node)):
-                    return True  # a role must stay if its binding does, so the rest is sorted again
+                    return True  # sort the rest again: if this is a binding that stays, so must its role
         new = sorted(leftovers.kept.keys() - self._reported)
         self._emit_event("LeftoversKept", "left", (f"{ref} ({leftovers.kept[ref]})" for ref in new))
         self._reported.update(new)
         return bool(leftovers.waiting or self._leftover_hooks().remove)
 
     async def _find_reasons_to_keep(self, left: list[Node]) -> None:
-        """Those to keep a hook that the graph does not show. Audit mode has to report them too."""
+        """Note the reasons to keep a hook that the graph does not show. Audit mode reports them too."""
         asked = {
             node.ref
             for node in left
@@ -201,7 +206,7 @@ class _Sweep:
         await self._remove(self._removal(Purpose.SWEEP_LEASE, ref, uid)._replace(version=version))
 
     async def _remove(self, removal: Removal) -> bool:
-        """Whether the object has gone; in audit mode, whether it would have."""
+        """Delete one object, or report why it stays. True if it has gone, or in audit mode would have."""
         try:
             audit = self._mode is Mode.AUDIT
             result = Result(Status.DELETED) if audit else await self._deleter.delete(removal)
@@ -210,7 +215,8 @@ class _Sweep:
             result = Result(Status.KEPT, "pruneguard may not delete it")
         if result.status is Status.WAITING:
             return False
-        if result.status is Status.PAUSED:  # the uninstall's own mode is enforce, so this will not change
+        # The sweep is in enforce mode, so the object itself is not, and waiting would not help.
+        if result.status is Status.PAUSED:
             result = result._replace(status=Status.KEPT)
         if result.status.leaves_object:
             await self._deleter.report(removal, result)
@@ -223,7 +229,10 @@ class _Sweep:
         return True
 
     def _report_forbidden(self, verb: str, kind: str, error: ApiError) -> None:
-        """RBAC, or another webhook, has said no. Any other error is worth another try."""
+        """Report, once for each verb and kind, that RBAC or another webhook has refused a request.
+
+        Any other error is raised, so that the step is tried again.
+        """
         if error.code not in (400, 403):
             raise error
         if (verb, kind) not in self._forbidden:

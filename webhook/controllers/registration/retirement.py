@@ -1,4 +1,4 @@
-"""Taking pruneguard out of the path of requests."""
+"""Unregisters pruneguard, so that the API server sends it no more reviews."""
 
 from webhook.cluster.api import Api
 from webhook.cluster.discovery import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS

@@ -1,4 +1,4 @@
-"""Keeping the two webhook configurations current: paths, CA bundle, and the webhooks that the server owns."""
+"""Keeps the two webhook configurations current: their paths, CA bundle and server-owned webhooks."""
 
 import asyncio
 import logging
@@ -20,7 +20,8 @@ from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
 CONFLICT_TRIES = 5
-# A chart's own Namespace has to be selected before its operator starts to add finalizers.
+# The pause between passes is short, because a Namespace that a chart creates has to be selected before the
+# chart's operator starts to add finalizers.
 PAUSE_SECONDS = 0.05
 _DEFINITIONS = {VALIDATING_WEBHOOKS: webhooks.validating, MUTATING_WEBHOOKS: webhooks.mutating}
 
@@ -33,6 +34,7 @@ async def register(context: Context, certs: Certificates) -> None:
 
 
 async def keep_registered(context: Context, certs: Certificates) -> None:
+    """The leader's loop that updates both configurations whenever the cluster or the certificate changes."""
     configurations = _configurations(context, certs)
 
     extra: ExtraMatches | None = None
@@ -65,6 +67,7 @@ async def keep_registered(context: Context, certs: Certificates) -> None:
 
 
 async def _extra_matches(context: Context) -> ExtraMatches:
+    """Work out from the graph and the profiles what the installed webhooks do not match."""
     catalog, kinds = context.cache.catalog, context.graph.kinds
     found = await asyncio.to_thread(linked_namespaces, context.graph, catalog)
     served = (kinds[kind] for kind in catalog.root_kinds if kind in kinds)
@@ -75,12 +78,17 @@ async def _extra_matches(context: Context) -> ExtraMatches:
 
 
 class _Configuration:
+    """One of the two webhook configurations, validating or mutating."""
+
     def __init__(self, context: Context, certs: Certificates, live: NamedObjects) -> None:
         self._context, self._certs, self.live = context, certs, live
         self._logged_missing = False
 
     async def sync(self, extra: ExtraMatches | None) -> None:
-        """With no `extra`, because the index is not complete yet, those that are registered stay."""
+        """Update the configuration if it differs from what is wanted, and retry on a conflict.
+
+        `extra` is None until the cache is ready. The extra matches that are registered then stay.
+        """
         for tries_left in reversed(range(CONFLICT_TRIES)):
             try:
                 return await self._sync(extra)
@@ -93,7 +101,7 @@ class _Configuration:
     async def _sync(self, extra: ExtraMatches | None) -> None:
         live, kind = self.live.get(NAME), self.live.kind
         if live is None and not self._context.settings.register_url:
-            # Deleting the configurations is the off switch.
+            # Do not recreate it: deleting the configurations is how an administrator switches pruneguard off.
             if not self._logged_missing:
                 log("not-registered", logging.WARNING, kind=kind.kind, effect="its reviews do not arrive")
             self._logged_missing = True
@@ -104,8 +112,9 @@ class _Configuration:
         by_name = {webhook["name"]: webhook for webhook in present}
         if len(wanted) == len(present) and all(_includes(by_name.get(one["name"]), one) for one in wanted):
             return
-        # An update, not an apply: that could not remove a webhook whose caBundle a CA injector has applied.
-        # Either way this field manager comes to own only what it changes.
+        # This is an update, because a server-side apply could not remove a webhook whose caBundle a CA
+        # injector has applied. With an update too, pruneguard's field manager owns only the fields that it
+        # changes.
         api = self._context.api
         body = (live or {"metadata": {"name": NAME}}) | {"webhooks": wanted}
         self.live.put_live(await (api.replace if live else api.create)(kind, body))
@@ -125,6 +134,7 @@ class _Configuration:
         ]
 
     def _client_config(self, webhook: Json) -> Json:
+        """The webhook's `clientConfig`, with the secret path and the current CA bundle."""
         settings, config = self._context.settings, dict(mapping(webhook, "clientConfig"))
         route = f"/{webhooks.route_of(webhook)}"
         path = f"{route}/{self._certs.path_secret.current}"
@@ -155,7 +165,7 @@ def _configurations(context: Context, certs: Certificates) -> list[_Configuratio
 
 
 def _includes(live: object, wanted: object) -> bool:
-    """The API server adds defaults."""
+    """Whether `live` has all that `wanted` has. It may have more, because the API server adds defaults."""
     if isinstance(live, dict) and isinstance(wanted, dict):
         return all(_includes(live.get(key), value) for key, value in wanted.items())
     return live == wanted

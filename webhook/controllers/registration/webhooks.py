@@ -23,8 +23,8 @@ DELETE = "delete.pruneguard.io"
 LABELLED_DELETE = "labelled.delete.pruneguard.io"
 OBSERVE = "observe.pruneguard.io"
 HOOKS = "hooks.pruneguard.io"
-# A selector and a list of rules are each replaced as a whole, so what changes at run time cannot share
-# a webhook with what Helm or Flux applies. These belong to the server alone.
+# These webhooks are written by the server alone. A selector or a list of rules can only be replaced as a
+# whole, so what changes at run time cannot be in a webhook that Helm or Flux applies.
 LINKED_DELETE = "linked.delete.pruneguard.io"
 LINKED_OBSERVE = "linked.observe.pruneguard.io"
 LINKED_HOOKS = "linked.hooks.pruneguard.io"
@@ -37,11 +37,11 @@ _OPTED_IN = [Mode.ENFORCE.value, Mode.AUDIT.value]
 
 
 class ExtraMatches(NamedTuple):
-    """What the labels alone do not select."""
+    """The namespaces and kinds that need reviews, but that the installed webhooks do not match."""
 
-    linked: frozenset[str] = frozenset()  # namespaces
-    inheriting: frozenset[str] = frozenset()  # namespaces
-    roots: frozenset[str] = frozenset()  # the cascade roots of users' profiles
+    linked: frozenset[str] = frozenset()  # the namespaces that hold a provider, and those of `inheriting`
+    inheriting: frozenset[str] = frozenset()  # the namespaces whose mode is from an annotation or a release
+    roots: frozenset[str] = frozenset()  # the cascade roots of users' profiles, as `<group>/<plural>`
 
 
 def route_of(webhook: Json) -> str:
@@ -86,7 +86,10 @@ def built_in_roots() -> frozenset[str]:
 
 
 def server_owned(installed: Iterable[Json], extra: ExtraMatches) -> list[Json]:
-    """Copies of the installed webhooks for `extra`. No request matches both a copy and an original."""
+    """Copies of the installed webhooks that match `extra`.
+
+    No request matches both a copy and its original.
+    """
     copies = {
         LABELLED_DELETE: (LINKED_DELETE, extra.linked),
         OBSERVE: (LINKED_OBSERVE, extra.inheriting),
@@ -96,7 +99,7 @@ def server_owned(installed: Iterable[Json], extra: ExtraMatches) -> list[Json]:
     for webhook in installed:
         name, namespaces = copies.get(webhook["name"], ("", frozenset()))
         if namespaces:
-            # A selector says nothing of cluster-scoped objects, which the original has already.
+            # A namespace selector matches every cluster-scoped object, and the original webhook has those.
             rules = [rule | {"scope": "Namespaced"} for rule in webhook["rules"]]
             selector = _unlabelled(webhook, "In", namespaces)
             owned.append(webhook | {"name": name, "rules": rules, "namespaceSelector": selector})
@@ -119,7 +122,7 @@ def for_own_namespace(installed: Iterable[Json], namespace: str) -> list[Json]:
 
 
 def extra_matches_in(live: Iterable[Json]) -> ExtraMatches:
-    """What `server_owned` was given, read back from a configuration's webhooks."""
+    """The `extra` that `server_owned` was given, read back from a configuration's webhooks."""
     found = {webhook["name"]: webhook for webhook in live}
 
     def namespaces(*names: str) -> frozenset[str]:
@@ -140,6 +143,7 @@ def _resources(rules: Iterable[Json]) -> frozenset[str]:
 
 
 def _delete_rules(resources: Iterable[str], scope: str) -> list[Json]:
+    """Rules that match the deletes of `resources`, each written `<group>/<plural>`."""
     by_group = defaultdict(list)
     for resource in sorted(resources):
         group, _, plural = resource.partition("/")
@@ -161,7 +165,10 @@ def _term(key: str, operator: str, values: list[str]) -> Json:
 
 
 def _unlabelled(labelled: Json, operator: str, namespaces: Collection[str]) -> Json:
-    """The webhook's selector, turned to the namespaces that have not opted in. Its exclusions stay."""
+    """The webhook's selector, changed to match namespaces that have no opt-in label. Its exclusions stay.
+
+    `operator` is `In` to match only `namespaces`, or `NotIn` to match all but those.
+    """
     selector: Json = labelled["namespaceSelector"]
     terms = [term for term in items(selector, "matchExpressions") if term["key"] != MODE]
     terms.append(_term(MODE, "NotIn", _OPTED_IN))
