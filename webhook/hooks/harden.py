@@ -1,4 +1,4 @@
-"""What to change on a hook as it is created."""
+"""Hardens a hook as it is created: gives it a TTL, a deadline, a weight and a delete policy."""
 
 from typing import Any, NamedTuple
 
@@ -27,6 +27,8 @@ _ARGO_DELETE_EVENTS = frozenset({"predelete", "postdelete"})
 
 
 class Change(NamedTuple):
+    """One field to set on an object: `key`, in the mapping at the path `parent`."""
+
     parent: tuple[str, ...]
     key: str
     value: str | int
@@ -40,7 +42,7 @@ def annotate(key: str, value: str) -> Change:
 
 
 def phases_of(hook: Hook) -> frozenset[str]:
-    """When Helm or Argo CD runs it. Empty if its annotations make it a hook for neither."""
+    """The events at which Helm or Argo CD runs the hook. Empty if neither treats it as a hook."""
     return (hook.events & EARLIER_EVENTS.keys()) | (
         frozenset(annotation_values(hook.body, ARGO_HOOK)) - {"skip"}
     )
@@ -54,7 +56,10 @@ def harden(
     uninstalling: bool = False,
     weight: int = 0,
 ) -> list[Change]:
-    """`weight` is the one in its release's record, which Helm goes by."""
+    """The fields to set on a hook. What its author has set stays.
+
+    `weight` is the hook's weight in the release record, which is the one that Helm uses.
+    """
     if not options.enabled:
         return []
     changes = []
@@ -69,13 +74,14 @@ def harden(
 
 
 def is_reapplied(body: Json) -> bool:
-    """kapp and Config Sync apply a rendered hook as any other object, and put it back when it has gone."""
+    """Whether kapp or Config Sync manages the object. They treat a hook as any object, and recreate it."""
     return "kapp.k14s.io/app" in mapping(body, "metadata", "labels") or (
         text(annotations_of(body), "configmanagement.gke.io/managed") == "enabled"
     )
 
 
 def wants_before_creation(hook: Hook) -> bool:
+    """Whether the hook lacks the policy `before-hook-creation`, and deleting its old object is safe."""
     return hook.ref.kind in DISPOSABLE and lacks_before_creation(hook.policies) and not is_kept(hook.body)
 
 
@@ -86,7 +92,8 @@ def _ttl_and_deadline(
     if options.ttl is not None and spec.get("ttlSecondsAfterFinished") is None and not is_kept(hook.body):
         ttl = min(max(options.ttl, ARGO_MIN_TTL if by_argo else 0), MAX_SECONDS)
         changes.append(Change(("spec",), "ttlSecondsAfterFinished", ttl))
-    # A Job that also runs on upgrades may take hours then, and a deadline counts from a Job's start.
+    # A Job that also runs on upgrades may take hours there, so it gets a deadline only in an uninstall. A Job
+    # that has started gets none, because a deadline counts from the start.
     deleting = uninstalling or phases_of(hook) <= DELETE_EVENTS | _ARGO_DELETE_EVENTS
     limited = any(part.get("activeDeadlineSeconds") is not None for part in (spec, hook.pod_spec))
     if options.deadline and deleting and not limited and not dig(hook.body, "status", "startTime"):
@@ -95,7 +102,7 @@ def _ttl_and_deadline(
 
 
 def with_hardened_annotation(body: Json, changes: list[Change]) -> list[Change]:
-    """The changes, and the annotation that records them after any earlier ones."""
+    """The changes, plus the `hardened` annotation that lists them together with any earlier ones."""
     earlier = text(annotations_of(body), HARDENED).split()
     entries = dict(entry.partition("=")[::2] for entry in (*earlier, *map(str, changes)))
     note = " ".join(f"{key}={value}" for key, value in entries.items())
@@ -103,6 +110,7 @@ def with_hardened_annotation(body: Json, changes: list[Change]) -> list[Change]:
 
 
 def json_patch(body: Json, changes: list[Change]) -> list[dict[str, Any]]:
+    """The JSON Patch that makes the changes to `body`, and adds any parent mapping that is missing."""
     absent = dict.fromkeys(change.parent for change in changes if dig(body, *change.parent) is None)
     steps: list[tuple[tuple[str, ...], object]] = [(parent, {}) for parent in absent]
     steps += [((*change.parent, change.key), change.value) for change in changes]

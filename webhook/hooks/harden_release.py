@@ -1,4 +1,7 @@
-"""What to change in a release's record, which is where Helm takes weights and policies from."""
+"""Hardens the hooks in a Helm release record: their weights and delete policies.
+
+Helm reads those two from the release record, so changing them on a live object would have no effect.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,9 +26,11 @@ _MAX_WEIGHT = 2**31 - 2
 def harden_release_hooks(
     hooks: list[Hook], options: HardeningOptions, runs_as: Callable[[str], bool]
 ) -> list[Hook]:
-    """The same hooks in the same order, with a new object for each that changes.
+    """Put delete hooks after the hooks that they need, and add `before-hook-creation` where it is missing.
 
-    `runs_as` tells the accounts of the release's workloads: deleting one would void their tokens.
+    Returns the hooks in the same order, with a new `Hook` for each one that changes. `runs_as` says whether a
+    workload of the release uses an account. Such an account gets no new policy, because deleting it would
+    invalidate the workload's tokens.
     """
     changeable = {hook.position for hook in hooks if options.overridden_by(hook.body).enabled}
     chart = Chart(hooks, {}, {})
@@ -45,7 +50,11 @@ def harden_release_hooks(
 
 
 def _new_weights(chart: Chart, hook: Hook, event: str, changeable: set[int]) -> dict[Hook, int]:
-    """New weights that put a hook after what it needs. None if only an author's weight could do that."""
+    """New weights that make `hook` run after the hooks that it needs.
+
+    Empty if the order is right already, or if only changing a weight that the chart sets could correct it.
+    `changeable` has the positions of the hooks for which hardening is enabled.
+    """
     needs = [
         ref
         for ref in needs_at(chart, hook, event)
@@ -58,7 +67,8 @@ def _new_weights(chart: Chart, hook: Hook, event: str, changeable: set[int]) -> 
     def movable(one: Hook) -> bool:
         return one.position in changeable and WEIGHT not in annotations_of(one.body)
 
-    # They move together, so that a role still precedes its binding and a Namespace its contents.
+    # First choice: lower all that the hook needs to one weight. Moving them together keeps a role before its
+    # binding, and a Namespace before its contents.
     below = hook.weight - 1
     providers = [one for ref in chart.needs(hook) for one in chart.hooks_at(ref) if event in one.events]
     pinned = [one for one in providers if one.weight >= below and not movable(one)]
@@ -66,7 +76,7 @@ def _new_weights(chart: Chart, hook: Hook, event: str, changeable: set[int]) -> 
     if not pinned:
         return lowered
     above = max(one.weight for one in late) + 1
-    # A Job that was meant to run before another one must still do so.
+    # Second choice: raise the hook itself, unless it would then pass a Job that was meant to run after it.
     overtakes = any(
         one.runs
         and event in one.events
@@ -81,6 +91,7 @@ def _new_weights(chart: Chart, hook: Hook, event: str, changeable: set[int]) -> 
 
 
 def describe_changes(before: list[Hook], after: list[Hook]) -> list[str]:
+    """One line for each hook whose weight or delete policy differs between the two lists."""
     lines = []
     for old, new in zip(before, after, strict=True):
         changes = [f"weight {new.weight}"] if new.weight != old.weight else []

@@ -1,4 +1,4 @@
-"""How a hook is hardened: the installation's defaults, then its Namespace's annotations, then its own."""
+"""The options for hardening a hook: the server's defaults, its Namespace's annotations, then its own."""
 
 import re
 from typing import NamedTuple
@@ -14,13 +14,18 @@ MAX_SECONDS = 2**31 - 1  # the TTL is an int32
 
 
 class HardeningOptions(NamedTuple):
+    """The TTL and deadline to give a hook Job, in seconds. None means that it gets none."""
+
     ttl: int | None
     deadline: int | None
     enabled: bool = True
-    problems: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()  # a warning for each annotation that has a bad value
 
     def overridden_by(self, body: Json) -> "HardeningOptions":
-        """As changed by an object's annotations. A bad value is left out, and named in `problems`."""
+        """These options, as changed by an object's annotations.
+
+        A bad value is skipped, and noted in `problems`.
+        """
         annotations, options = annotations_of(body), self
         where = f"{text(body, 'kind')} {text(body, 'metadata', 'name')}"
         problems = list(self.problems)

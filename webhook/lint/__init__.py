@@ -1,1 +1,1 @@
-"""Manifests as people save them, and what can be told from them with no cluster."""
+"""Reads manifests from files, and finds their problems with no cluster."""

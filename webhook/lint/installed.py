@@ -1,4 +1,4 @@
-"""The graph that a release's manifests would make once installed, as its uninstall begins."""
+"""Simulates the graph that a release's manifests would give once installed, as its uninstall begins."""
 
 from collections.abc import Iterator
 
@@ -15,15 +15,18 @@ from webhook.profiles.catalog import Catalog
 from webhook.profiles.expressions import fill
 from webhook.profiles.schema import RunTimeRule
 
-# Stands for a finalizer that RBAC hints at.
+# Stands for a finalizer that no manifest or profile names, but that the release's RBAC suggests.
 UNNAMED_FINALIZER = "?"
 
 
 class Installed:
+    """The simulated graph: the chart's objects, and what controllers would add according to the profiles."""
+
     def __init__(self, chart: Chart, namespace: str, catalog: Catalog) -> None:
         self.graph = Graph(chart.kinds.values())
         self.release = Node(Ref(refs.RELEASE, namespace, "release"), "release", deleted_at=1)
-        self.creators: dict[Ref, Ref] = {}  # of the objects that a controller adds
+        # For each object that a controller adds, the object that causes it.
+        self.creators: dict[Ref, Ref] = {}
         self._catalog = catalog
         self._rules = [rule for profile in catalog.profiles for rule in profile.run_time]
         self.graph.put(self.release)
@@ -43,13 +46,15 @@ class Installed:
         }
         node = self._catalog.node(ref.kind, placed, self.graph.kinds)
         node.release = self.release.ref
-        # Helm leaves the CRDs of a chart's `crds` folder, and rendered output does not tell them apart.
+        # Every CRD counts as kept. Helm never deletes those in a chart's `crds` folder, and rendered output
+        # does not show which those are.
         node.keep = node.keep or ref.kind == refs.CRD or _is_exempt_from_prune(node, body)
         for rule in rules:
             self._apply(rule, node)
         self.graph.put(node)
 
     def _apply(self, rule: RunTimeRule, node: Node) -> None:
+        """Add a `runTime` rule's finalizers to the node, or add the object that the rule says is created."""
         if rule.creates is None:
             node.finalizers = tuple(dict.fromkeys((*node.finalizers, *rule.finalizers)))
             return
@@ -63,7 +68,10 @@ class Installed:
             self.graph.kinds[ref.kind] = ApiKind(ref.kind, "", plural_of(ref.short_kind), True)
 
     def _guess_finalizers(self) -> None:
-        """Operators that use finalizers ask for the `finalizers` subresource, though so do some others."""
+        """Assume a finalizer on a custom resource if a role of the chart names its `finalizers` subresource.
+
+        Operators that use finalizers ask for that right, though so do some that use none.
+        """
         granted = {
             (group, resource)
             for kind in refs.ROLES
@@ -81,7 +89,7 @@ class Installed:
                         self.graph.put(replace(node, finalizers=(UNNAMED_FINALIZER,)))
 
     def _add_implied(self) -> None:
-        """What is needed or taken will exist, though someone else makes it: a Cluster's kubeconfig, say."""
+        """Add the providers and Namespaces that objects name but controllers create, such as a kubeconfig."""
         for node in list(self.graph.everything()):
             taken = [ref for inventory in node.inventories for ref in inventory.refs]
             namespaces = [namespace_ref(ref.name) for ref in taken if ref.kind == refs.NAMESPACE]
@@ -91,6 +99,7 @@ class Installed:
 
 
 def _present_at_uninstall(chart: Chart) -> Iterator[tuple[Ref, Json]]:
+    """The regular objects, and the hooks that may hold data and still exist when the uninstall begins."""
     for hook in chart.hooks:
         gone = ON_SUCCESS in hook.policies or hook.events <= {*DELETE_EVENTS, TEST}
         if not gone and hook.ref.kind not in DISPOSABLE:
@@ -99,6 +108,6 @@ def _present_at_uninstall(chart: Chart) -> Iterator[tuple[Ref, Json]]:
 
 
 def _is_exempt_from_prune(node: Node, body: Json) -> bool:
-    """By a mark that a GitOps controller honours when it prunes. Helm does not."""
+    """Whether a label or annotation tells a GitOps deployer not to prune the object. Helm ignores those."""
     by_helm = text(body, "metadata", "labels", "app.kubernetes.io/managed-by") == "Helm"
     return not by_helm and any(tag not in (PAUSED, MOVED) for tag in node.tags)

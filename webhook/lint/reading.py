@@ -1,4 +1,4 @@
-"""The Kubernetes objects in a file, and where each was written."""
+"""Finds the Kubernetes objects in a file, and the line on which each was written."""
 
 import re
 from bisect import bisect_right
@@ -22,12 +22,14 @@ _CHART_ACTION = re.compile(
 
 
 class Manifest(NamedTuple):
+    """One Kubernetes object, and the file that it was read from."""
+
     body: LocatedMapping
     file: str
     template: str  # the chart's file that Helm rendered it from
 
     def line_of(self, field: tuple[str, ...]) -> int:
-        """Of the field, or of the nearest parent that is there."""
+        """The line of a field, or of its nearest parent that exists."""
         value, line = self.body, self.body.line
         for key in field:
             if not isinstance(value, LocatedMapping) or key not in value:
@@ -37,14 +39,16 @@ class Manifest(NamedTuple):
 
 
 class ManifestFile(NamedTuple):
+    """The objects in one file."""
+
     name: str
     manifests: list[Manifest]
     namespace: str  # the release's, if Helm's status is in the file
-    widths: tuple[int, ...] = ()  # of its lines
+    widths: tuple[int, ...] = ()  # the length of each line, for SARIF's regions
 
 
 def read_manifests(name: str, content: bytes) -> ManifestFile:
-    """Documents that are not Kubernetes objects are passed over. Raises `BadManifest`."""
+    """Parse a file, and skip the documents that are not Kubernetes objects. Raises `BadManifest`."""
     source = decode(content)
     if _is_commented_settings(name, source):
         return ManifestFile(name, [], "")
@@ -66,14 +70,17 @@ def read_manifests(name: str, content: bytes) -> ManifestFile:
 
 
 def _is_commented_settings(name: str, source: str) -> bool:
-    """tsconfig.json, .vscode/settings.json and the like do not parse, and hold no object."""
+    """Whether this is JSON with comments and no object, such as tsconfig.json, which would not parse."""
     return (
         name.lower().endswith(".json") and "apiVersion" not in source and bool(_JSON_COMMENT.search(source))
     )
 
 
 def _template_error(source: str, line: int) -> BadManifest | None:
-    """Rendered alerts and dashboards have braces too, so they count only in a file that does not read."""
+    """A clearer error for a file that failed to parse at `line`, if it is an unrendered template.
+
+    Rendered alerts and dashboards contain `{{` too, so braces count only in a file that does not parse.
+    """
     if not line or "\n# Source: " in source:
         return None
     if action := _CHART_ACTION.search(source):
@@ -84,6 +91,7 @@ def _template_error(source: str, line: int) -> BadManifest | None:
 
 
 def _objects(document: Any) -> Iterator[LocatedMapping]:
+    """The objects in a document: the document itself, or the items of a list."""
     if isinstance(document, list):
         for item in document:
             yield from _objects(item) if isinstance(item, LocatedMapping) else ()
@@ -101,7 +109,10 @@ def _objects(document: Any) -> Iterator[LocatedMapping]:
 
 
 def _is_object(body: LocatedMapping) -> bool:
-    """Chart.yaml, kustomization.yaml and the like have some of an object's fields."""
+    """Whether a document is a Kubernetes object, unlike Chart.yaml or kustomization.yaml.
+
+    Raises `BadManifest` for one that is plainly meant as an object, but is incomplete.
+    """
     api_version, kind, metadata = text(body, "apiVersion"), text(body, "kind"), mapping(body, "metadata")
     name = text(metadata, "name") or text(metadata, "generateName")
     if api_version and kind and not name and kind_of(api_version, kind) in BUILT_IN:

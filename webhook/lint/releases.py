@@ -1,4 +1,4 @@
-"""Which files make up one release, and which namespace it is for."""
+"""Groups files into releases, and infers the namespace that each release is for."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,15 +9,18 @@ from webhook.hooks.release.chart import Chart, events_of, ref_of
 from webhook.lint.reading import Manifest, ManifestFile
 from webhook.profiles.catalog import Catalog
 
-# A folder, or the command's arguments.
+# A file, or a list of trees: the entries of a folder, or the command's arguments.
 Tree = ManifestFile | Sequence["Tree"]
 
+# The namespace of the objects that name none, while the real one is being inferred.
 _UNSET = "?"
 
 
 class Release(NamedTuple):
+    """The files that are checked together, as one Helm release."""
+
     files: list[ManifestFile]
-    split_reason: str = ""
+    split_reason: str = ""  # the conflict for which the input was split into several releases
 
     @property
     def manifests(self) -> list[Manifest]:
@@ -25,7 +28,7 @@ class Release(NamedTuple):
 
 
 def releases_in(tree: Tree, split_reason: str = "") -> Iterator[Release]:
-    """Everything is one release, unless two files disagree on an object: then each branch is tried alone.
+    """Yield the tree as one release, or split it into its branches if two files define an object differently.
 
     Two versions or environments of a chart would otherwise hide each other's defects.
     """
@@ -47,6 +50,7 @@ def _files(tree: Tree) -> Iterator[ManifestFile]:
 
 
 def _conflict(release: Release) -> str:
+    """Name two files that define one object differently. Empty if there are none."""
     seen: dict[tuple[Ref, frozenset[str]], Manifest] = {}
     for manifest in release.manifests:
         # A chart may define a hook once for each event.
@@ -58,9 +62,9 @@ def _conflict(release: Release) -> str:
 
 
 def likely_namespace(release: Release, catalog: Catalog) -> str:
-    """The one in which the objects that name none would meet most of the references to and from them.
+    """The namespace for the objects that name none: the one that resolves most references to and from them.
 
-    `helm template -n x` writes `x` only where a template asks for it.
+    It has to be inferred, because `helm template -n x` writes `x` only where a template asks for it.
     """
     for file in release.files:
         if file.namespace:

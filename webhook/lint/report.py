@@ -1,4 +1,4 @@
-"""Every finding on some manifests, each with its place."""
+"""Runs every lint rule on a release, and finds the file and line of each finding."""
 
 from collections.abc import Container
 from typing import NamedTuple
@@ -17,6 +17,8 @@ RULES = {**findings.RULES, **uninstall.RULES}
 
 
 class LocatedFinding(NamedTuple):
+    """A finding, and the manifest that it is about."""
+
     finding: Finding
     manifest: Manifest
 
@@ -26,13 +28,15 @@ class LocatedFinding(NamedTuple):
 
 
 class Report(NamedTuple):
+    """The findings on one release, and the namespace that it was checked in."""
+
     release: Release
     namespace: str
     findings: list[LocatedFinding]
 
 
 def check_release(release: Release, catalog: Catalog, namespace: str, ignored: Container[str]) -> Report:
-    """An empty `namespace` is worked out from the manifests."""
+    """Run all rules but the `ignored` ones. An empty `namespace` is inferred from the manifests."""
     namespace = namespace or likely_namespace(release, catalog)
     manifests = {id(manifest.body): manifest for manifest in release.manifests}
     chart = Chart.of((manifest.body for manifest in manifests.values()), namespace, {})
@@ -46,7 +50,10 @@ def check_release(release: Release, catalog: Catalog, namespace: str, ignored: C
 
 
 def _body_of(chart: Chart, finding: Finding) -> Json:
-    """A chart may define one hook several times, for different events."""
+    """The manifest that a finding is about.
+
+    A chart may define one hook several times, for different events.
+    """
     hooks = chart.hooks_at(finding.ref)
     for hook in hooks:
         if finding.event in hook.events:

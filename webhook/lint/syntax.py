@@ -1,4 +1,4 @@
-"""Parsing a stream of YAML or JSON documents."""
+"""Parses a stream of YAML or JSON documents, and keeps the line of every key."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _SPACE = re.compile(r"[ \t\n]*")
-# What the parser's own words do not explain.
+# Hints for common mistakes that the YAML parser's messages do not explain, by the pattern that shows each.
 _HINTS = {
     r"^ *\t.*\Z": "indent with spaces, not tabs",
     r"^```": "remove the Markdown fence",
@@ -23,6 +23,7 @@ _HINTS = {
 
 
 def parse(text: str) -> list[Any]:
+    """The documents in the text. Raises `BadManifest`."""
     if not _JSON_START.match(text):
         return _parse_yaml(text)
     try:
@@ -72,7 +73,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> BadManifest:
 
 
 def _parse_json(text: str) -> list[Any]:
-    """YAML's parser takes neither a stream of objects nor surrogate pairs, and `json` gives no lines."""
+    """Parse JSON token by token.
+
+    The YAML parser accepts neither a stream of objects nor surrogate pairs, and `json` gives no line numbers.
+    """
     _check_json(text)
     builder, line = Builder(), 1
     for found in _JSON_TOKEN.finditer(text):
@@ -91,6 +95,7 @@ def _parse_json(text: str) -> list[Any]:
 
 
 def _check_json(text: str) -> None:
+    """Raise `JSONDecodeError` unless the text is a sequence of valid JSON values."""
     decoder, offset = json.JSONDecoder(parse_int=str), 0
     while (space := _SPACE.match(text, offset)) and space.end() < len(text):
         try:

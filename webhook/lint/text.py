@@ -1,4 +1,4 @@
-"""From a file's bytes to text that a parser can read, with every line where it was."""
+"""Turns a file's bytes into text that a parser can read, without changing any line's number."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _FAILURE = re.compile(r"^Error: ", re.MULTILINE)
 
 
 class BadManifest(Exception):
-    """It never quotes the input, which may hold Secrets."""
+    """A file cannot be read as manifests. The message never quotes the file, which may hold Secrets."""
 
     def __init__(self, problem: str, line: int = 0) -> None:
         super().__init__(problem)
@@ -32,6 +32,7 @@ def line_at(text: str, offset: int) -> int:
 
 
 def decode(content: bytes) -> str:
+    """The text of a file in UTF-8, UTF-16 or UTF-32, with uniform line endings. Raises `BadManifest`."""
     if len(content) > MAX_BYTES:
         raise BadManifest(f"larger than {MAX_BYTES >> 20} MiB; split it into several files")
     # Everything that is analysed is ASCII, so a comment in some Windows code page may stay garbled.
@@ -46,12 +47,13 @@ def decode(content: bytes) -> str:
 
 
 def release_namespace(text: str) -> str:
-    """The one in Helm's status, if the text has that."""
+    """The namespace in the status that Helm prints above its manifests, or "" if the text has none."""
     found = _NAMESPACE.search(text)
     return found[1] if found else ""
 
 
 def without_tool_output(text: str) -> str:
+    """Blank out the status, notes and log lines that Helm, kubectl or kustomize print around manifests."""
     if re.search(r"^MANIFEST:$", text, re.MULTILINE):
         text = _STATUS.sub(_blank, _NOTES.sub(_blank, text))
     if failure := _FAILURE.search(text):

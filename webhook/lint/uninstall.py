@@ -1,4 +1,4 @@
-"""What removing a whole release would break, by the holds that the server would find."""
+"""Finds what uninstalling a release would break, by applying the server's rules to a simulated graph."""
 
 import re
 from collections.abc import Iterator
@@ -40,12 +40,14 @@ def check_uninstall(chart: Chart, namespace: str, catalog: Catalog) -> list[Find
 
 
 class _Uninstall:
+    """Turns the holds that the uninstall of one release would meet into findings."""
+
     def __init__(self, chart: Chart, installed: Installed, catalog: Catalog) -> None:
         self._chart, self._installed = chart, installed
         self._needs = Needs(View(installed.graph, catalog, now=0, enforce_all=True))
 
     def findings(self) -> Iterator[Finding]:
-        """One for each cause: a controller's account and RBAC go with it, and need no mention."""
+        """One finding for each cause. A controller's account and RBAC are covered by the finding on it."""
         causes: dict[tuple[str, Ref], dict[Ref, Hold]] = {}
         shares_deleted_namespace: set[tuple[Ref, Ref]] = set()
         for hold in sorted(self._holds(), key=_directness):
@@ -77,6 +79,7 @@ class _Uninstall:
         return ORDER if self._will_be_deleted(hold.dependent) else STRANDS
 
     def _is_harmless(self, hold: Hold) -> bool:
+        """Whether the uninstall finishes despite this hold, as when a hook deletes the dependent first."""
         dependent = hold.dependent
         waits = (
             dependent.ref.kind not in _REGISTRATIONS and hold.need.relation.link_type is not LinkType.CONVERTS
@@ -95,12 +98,12 @@ class _Uninstall:
         )
 
     def _wave(self, node: Node) -> int:
-        """Argo CD deletes the highest wave first, and waits for it."""
+        """The object's Argo CD sync wave. Argo CD deletes the highest wave first, and waits for it to go."""
         wave = str(mapping(self._chart.objects.get(node.ref), "metadata", "annotations").get(_WAVE))
         return int(wave) if re.fullmatch(r"[-+]?[0-9]{1,18}", wave) else 0
 
     def _may_delete(self, hook: Hook, ref: Ref) -> bool:
-        """A hook's program cannot be read, so one that has the right is trusted to use it."""
+        """Whether a hook may delete the object. Its program cannot be read, so it is assumed to do so."""
         kind = self._installed.graph.kinds[ref.kind]
         name = "" if ref in self._installed.creators else ref.name
         return any(
@@ -145,6 +148,7 @@ class _Uninstall:
 
 
 def _directness(hold: Hold) -> tuple[bool, bool, int, int]:
+    """A sort key that puts first the hold which explains its cause most directly."""
     return (
         not hold.shares_deleted_namespace,
         hold.need.relation.until is not Until.PARTS_GONE,

@@ -1,4 +1,4 @@
-"""Building documents from a parser's events, with the line of every key.
+"""Builds documents from a parser's events, with the line of every key.
 
 PyYAML's own loaders lose the lines, overflow the C stack on deep nesting, and reject scalars that
 Kubernetes takes for text, such as `=` and `2024-13-01`.
@@ -35,15 +35,21 @@ class LocatedMapping(dict[str, Any]):
 
 @dataclass(slots=True)
 class _OpenCollection:
+    """A mapping or a list whose end the parser has not reached yet."""
+
     value: LocatedMapping | list[Any]
     anchor: str | None
     size_before: int
-    key: str | None = None
+    key: str | None = None  # of a mapping: the key that is waiting for its value
     repeated: set[str] = field(default_factory=set)
 
 
 class Builder:
-    """Of one file. An alias shares its anchor's value, but counts at full size, as readers will walk it."""
+    """Builds the documents of one file from parser events.
+
+    An alias shares its anchor's value. It still counts at full size towards `MAX_ALIASED`, because the checks
+    walk every copy.
+    """
 
     def __init__(self) -> None:
         self.documents: list[Any] = []
@@ -87,11 +93,12 @@ class Builder:
         self._add(value, line)
 
     def _typed(self, written: str) -> Any:
+        """The value of an unquoted scalar: a number, a boolean, null or text. Keys are always text."""
         parent = self._open[-1] if self._open else None
         if parent and isinstance(parent.value, LocatedMapping):
             if parent.key is None:
                 return written
-            # `123` and `no` are names like any other.
+            # In a field that holds a name, `123` and `no` are text.
             if parent.key.endswith(("name", "Name", "namespace")) and _WORDS.get(written, "") is not None:
                 return written
         return int(written) if _INTEGER.fullmatch(written) else _WORDS.get(written, written)
@@ -119,6 +126,7 @@ class Builder:
 
 
 def _merge(mapping: LocatedMapping) -> None:
+    """Resolve YAML's merge key, `<<`. The mapping's own keys win."""
     for source in mapping.pop(_MERGE):
         if not isinstance(source, LocatedMapping):
             raise BadManifest("`<<` can merge only mappings", mapping.lines[_MERGE])

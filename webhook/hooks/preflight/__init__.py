@@ -1,1 +1,1 @@
-"""Finding the hooks that cannot work, before they run."""
+"""Preflight: finds the hooks that cannot work, before they run."""

@@ -1,4 +1,4 @@
-"""What will go wrong with a release's hooks, told from its manifests."""
+"""Runs the preflight checks on a release's manifests, and words their findings."""
 
 from collections.abc import Iterable, Iterator
 
@@ -39,6 +39,7 @@ def preflight(manifests: Iterable[Json], namespace: str, live: Graph | None = No
 
 
 def check_chart(chart: Chart, live: Graph | None = None) -> list[Finding]:
+    """Every finding on a chart's hooks and bindings. `live` is the cluster's graph, if there is a cluster."""
     found = [finding for hook in chart.hooks for finding in _check_hook(chart, hook, hook.events, live)]
     for binding in chart.graph.find(ref for ref, _ in chart.bodies() if ref.kind in refs.BINDINGS):
         found += check_binding(chart, binding, live)
@@ -48,7 +49,11 @@ def check_chart(chart: Chart, live: Graph | None = None) -> list[Finding]:
 
 
 def check_at_install(running: Chart, events: frozenset[str], stored: Chart, live: Graph) -> Iterator[Finding]:
-    """What is worth a line in Helm's output: the order of the hooks of `events`, and the delete hooks."""
+    """The findings to print in Helm's output: a wrong order in the hooks of `events`, and bad delete hooks.
+
+    `running` has the weights that the current operation uses. `stored` has the hardened ones, which a later
+    uninstall will use.
+    """
     for hook in running.hooks:
         if hook.runs:
             needs = _check_needs(running, hook, hook.events & events, live)
@@ -85,7 +90,7 @@ def _check_hook(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | 
 
 
 def _check_needs(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | None) -> Iterator[Finding]:
-    """Each need is reported for the first event at which it is absent."""
+    """Report each object that the hook needs and will not find, for the first event at which it is absent."""
     seen: set[Ref] = set()
     for event in (event for event in EARLIER_EVENTS if event in events):
         for need in needs_at(chart, hook, event):
@@ -101,9 +106,12 @@ def _check_needs(chart: Chart, hook: Hook, events: frozenset[str], live: Graph |
 def finding_for_need(
     chart: Chart, hook: Hook, event: str, need: Ref, state: Presence, found: bool | None
 ) -> Finding:
-    """`found` is whether the cluster has the need now, if that is known."""
+    """The finding for a hook whose `need` is absent at `event`, for the reason `state`.
+
+    `found` is whether the cluster has that object now, or None if that is not known.
+    """
     subject = f"{hook.ref} ({event}) needs {need}, which"
-    # A hook starts without its RBAC, and may not use it.
+    # Missing RBAC is only a warning: the hook still starts, and may not need those rights.
     severity: Severity = "warning" if need.kind in RBAC else "error"
     field = (*spec_path(hook), "serviceAccountName") if need.kind == refs.ACCOUNT else spec_path(hook)
     as_hook = f'Make it a {event} hook with {WEIGHT}: "{hook.weight - 1}".'
@@ -124,13 +132,14 @@ def finding_for_need(
     else:
         rule = "hook-need-missing"
         cause = "is not in the release" if found is None else "is in neither the release nor the cluster"
-        # Controllers write Secrets and ConfigMaps for a release, but seldom accounts.
+        # A controller may yet create a Secret or a ConfigMap for the release, but seldom an account.
         severity = "error" if found is False and need.kind == refs.ACCOUNT else "warning"
         as_hook = "Add it to the chart, or create it before the hook runs."
     return Finding(rule, severity, hook.ref, f"{subject} {cause}.", as_hook, field, event)
 
 
 def _check_leftovers(ref: Ref, body: Json) -> Iterator[Finding]:
+    """Findings for a hook that outlives its release, or whose old object makes the next run fail."""
     hook = Hook.annotated(ref, body)
     by_argo = set(annotation_values(body, ARGO_HOOK)) - {"skip"}
     cleared = ON_SUCCESS in hook.policies or "hooksucceeded" in annotation_values(

@@ -1,4 +1,4 @@
-"""What preflight can find."""
+"""The preflight rules, and the type of their findings."""
 
 from typing import Literal, NamedTuple
 
@@ -22,13 +22,15 @@ RULES = {
 
 
 class Finding(NamedTuple):
+    """One problem with the object `ref`, and how to fix it."""
+
     rule: str
     severity: Severity
     ref: Ref
     message: str
     fix: str
     field: tuple[str, ...] = ()  # the path, in that object, of the field to change or of its parent
-    event: str = ""  # tells apart the definitions of a hook that has one for each event
+    event: str = ""  # which definition is meant, if the chart defines the hook once for each event
 
     def __str__(self) -> str:
         return f"{self.message} {self.fix} [{self.rule}]"

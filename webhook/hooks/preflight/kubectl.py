@@ -1,4 +1,4 @@
-"""The API requests that the kubectl commands in a container make, as far as they can be read."""
+"""Works out which API requests the kubectl commands in a container make, as far as they can be parsed."""
 
 import re
 import shlex
@@ -16,6 +16,8 @@ MAX_SCRIPT = 64 * 1024
 _SHELLS = frozenset({"sh", "bash", "ash", "dash", "zsh"})
 _BRANCHES = frozenset({"if", "case", "while", "until", "function", "||", "()", "&&"})
 _PREFIXES = frozenset({"if", "then", "else", "elif", "do", "while", "until", "!", "{", "exec", "time"})
+# A command with one of these flags is not judged. With the first group, it may use another cluster or
+# identity, or change nothing. With the second, its arguments do not show which resources it touches.
 _OTHER_ACCESS_FLAGS = (
     "--kubeconfig",
     "--context",
@@ -32,7 +34,7 @@ _FLAGS_WITH_VALUE = frozenset(
     | {"--type", "--timeout", "--request-timeout", "--for", "--grace-period", "--replicas", "--template"}
     | {"--patch-file", "--sort-by", "--field-manager", "-c", "--container", "-v", "--cache-dir"}
 )
-# Verbs for an object that is named. Without a name, `list` stands in for `get`.
+# The RBAC verbs that each command needs for a named object. With no name, `list` replaces `get`.
 _VERBS = {
     "get": ("get",),
     "describe": ("get",),
@@ -49,17 +51,20 @@ _VERBS = {
 
 
 class Call(NamedTuple):
+    """The access that one kubectl command needs to one resource."""
+
     command: str  # such as `kubectl delete`
     kind: ApiKind
     resource: str
     verbs: tuple[str, ...]
     waiting: tuple[str, ...]  # further verbs, used only to wait for a deleted object to go
-    namespace: str  # empty for all of them
+    namespace: str  # empty for all namespaces, or for a cluster-scoped kind
     name: str
-    certain: bool  # no branch of the script can skip it or make up for it
+    certain: bool  # the command always runs as parsed: no branch skips it or handles its failure
 
 
 def calls(container: Json, namespace: str, kinds: Mapping[str, ApiKind]) -> Iterator[Call]:
+    """The calls of the kubectl commands in a container's `command` and `args`. `namespace` is the Pod's."""
     if any(text(variable, "name") == "KUBECONFIG" for variable in items(container, "env")):
         return
     argv = [*texts(container, "command"), *texts(container, "args")]
@@ -71,6 +76,7 @@ def calls(container: Json, namespace: str, kinds: Mapping[str, ApiKind]) -> Iter
 
 
 def _commands(argv: list[str]) -> Iterator[tuple[list[str], bool]]:
+    """The words of each command that `argv` runs, through `sh -c` too, and whether it is certain to run."""
     if not argv or argv[0].rpartition("/")[2] not in _SHELLS:
         yield argv, True
         return
@@ -79,7 +85,7 @@ def _commands(argv: list[str]) -> Iterator[tuple[list[str], bool]]:
         return
     # The lexer would drop the line break after a comment, and join two commands.
     script = re.sub(r"(?m)(^|[ \t])#.*$", "", script.replace("\\\n", " "))
-    # A substitution stands for one unknown word.
+    # Replace each command substitution by a variable, which counts as one unknown word.
     script = re.sub(r"\$\([^()]*\)|`[^`]*`", "$_", script)
     lexer = shlex.shlex(script, posix=True, punctuation_chars="();<>|&\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
@@ -87,7 +93,7 @@ def _commands(argv: list[str]) -> Iterator[tuple[list[str], bool]]:
         tokens = list(lexer)
     except ValueError:
         return
-    # What follows a here-document's marker may be anything but commands.
+    # Stop at a here-document, whose lines need not be commands.
     tokens = tokens[: tokens.index("<<")] if "<<" in tokens else tokens
     certain = _BRANCHES.isdisjoint(token.strip() for token in tokens)
     words: list[str] = []
@@ -101,7 +107,7 @@ def _commands(argv: list[str]) -> Iterator[tuple[list[str], bool]]:
 
 
 def _split(words: list[str]) -> tuple[list[str], dict[str, str]]:
-    """Arguments, and flags with their values."""
+    """Split a command's words into its arguments, and its flags with their values."""
     arguments, flags, rest = [], {}, iter(words)
     for word in rest:
         flag, equals, value = word.partition("=")
@@ -147,7 +153,7 @@ def _calls(words: list[str], namespace: str, kinds: Mapping[str, ApiKind], certa
 
 
 def _targets(arguments: list[str]) -> list[tuple[str, str]]:
-    """From `a/x b/y` or `a,b x y`."""
+    """The kinds and names in kubectl's arguments, which are written `a/x b/y` or `a,b x y`."""
     if not arguments or "/" in arguments[0]:
         return [(kind, _literal(name)) for kind, _, name in (word.partition("/") for word in arguments)]
     return [
@@ -156,4 +162,5 @@ def _targets(arguments: list[str]) -> list[tuple[str, str]]:
 
 
 def _literal(word: str) -> str:
+    """The word if it is a plain name, or `UNKNOWN` if the shell would expand it."""
     return word if re.fullmatch(r"[\w.:-]{0,253}", word) else UNKNOWN

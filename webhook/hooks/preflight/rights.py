@@ -17,7 +17,7 @@ from webhook.profiles.podspec import containers
 _DEFAULT_ROLES = frozenset(
     {"cluster-admin", "admin", "edit", "view", "extension-apiserver-authentication-reader"}
 )
-# Kubernetes, or a cloud's controllers, take their time over these.
+# Objects of these kinds often outlast their delete, while Kubernetes or a cloud controller cleans up.
 _SLOW_TO_DELETE = frozenset(
     {refs.POD, refs.NAMESPACE, refs.CRD, refs.SERVICE, "Node", "PersistentVolume", "PersistentVolumeClaim"}
     | {"Ingress.networking.k8s.io", "VolumeAttachment.storage.k8s.io"}
@@ -25,14 +25,15 @@ _SLOW_TO_DELETE = frozenset(
 
 
 def exists(live: Graph | None, ref: Ref) -> bool | None:
-    """None if there is no telling."""
+    """Whether the cluster has the object. None if there is no cluster, or the kind cannot be listed."""
     return live.get(ref) is not None if live is not None and live.knows(ref.kind) else None
 
 
 def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[Finding]:
+    """Findings for a binding whose role does not exist, or a hook binding none of whose accounts do."""
     for role in binding.targets(LinkType.USES):
         found = exists(live, role)
-        # Every cluster, or its distribution, brings these.
+        # Kubernetes or its distribution supplies these roles in every cluster.
         supplied = role.name in _DEFAULT_ROLES or role.name.startswith("system:")
         if chart.defines(role) or found or (found is None and supplied):
             continue
@@ -64,7 +65,10 @@ def _where_missing(found: bool | None) -> str:
 
 
 def _grants(chart: Chart, account: Ref, live: Graph | None) -> list[Grant] | None:
-    """The chart's version of an object replaces the live one. None if some rules cannot be known."""
+    """An account's bindings with their roles, or None if some of its rules cannot be known.
+
+    Where both the chart and the cluster have an object, the chart's version counts.
+    """
     if live is not None and not all(map(live.knows, refs.ROLES | refs.BINDINGS)):
         return None
     bindings = [grant.binding for grant in grants(chart.graph, account)]
@@ -82,7 +86,8 @@ def _grants(chart: Chart, account: Ref, live: Graph | None) -> list[Grant] | Non
 
 
 def _permits(account_grants: list[Grant], call: Call, verb: str) -> bool:
-    # A selector's matches, like a shell variable, may be just the names that a rule lists.
+    # A shell variable or a label selector may yield exactly the names in a rule's `resourceNames`, so that
+    # limit is ignored for them.
     any_name = call.name == UNKNOWN or (not call.name and verb not in ("list", "create"))
     return any(
         (rule._replace(names=()) if any_name else rule).allows(
@@ -95,16 +100,17 @@ def _permits(account_grants: list[Grant], call: Call, verb: str) -> bool:
 
 
 def _scope(call: Call) -> str:
-    """The API server authorises a request for one Namespace as if it were made inside it."""
+    """The namespace in which a call is authorised. For a request on one Namespace, it is that Namespace."""
     return call.name if call.kind.kind == refs.NAMESPACE and call.name != UNKNOWN else call.namespace
 
 
 def _is_deleted_at_once(kind: str) -> bool:
-    """Unless somebody has added a finalizer, which manifests do not show."""
+    """Whether a delete of this kind normally finishes at once. Manifests do not show added finalizers."""
     return kind in BUILT_IN and kind not in _SLOW_TO_DELETE
 
 
 def check_commands(chart: Chart, hook: Hook, live: Graph | None) -> Iterator[Finding]:
+    """Findings for the kubectl commands in a hook that its account's RBAC does not cover."""
     made = [call for one in containers(hook.pod_spec) for call in calls(one, hook.ref.namespace, chart.kinds)]
     own = chart.defines(hook.account)
     if (
@@ -116,7 +122,7 @@ def check_commands(chart: Chart, hook: Hook, live: Graph | None) -> Iterator[Fin
     for call in dict.fromkeys(made):
         missing = [verb for verb in (*call.verbs, *call.waiting) if not _permits(account_grants, call, verb)]
         only_waiting = set(missing) <= set(call.waiting)
-        # Without `get`, a delete does not wait at all.
+        # Without `get`, `kubectl delete` does not wait at all, so it cannot hang.
         if not missing or (only_waiting and not _permits(account_grants, call, "get")):
             continue
         polls = missing == ["watch"]  # kubectl then lists again and again, and does finish
@@ -139,4 +145,5 @@ def check_commands(chart: Chart, hook: Hook, live: Graph | None) -> Iterator[Fin
 
 
 def spec_path(hook: Hook) -> tuple[str, ...]:
+    """The path of the Pod spec in a hook Job or Pod."""
     return ("spec",) if hook.ref.kind == refs.POD else ("spec", "template", "spec")

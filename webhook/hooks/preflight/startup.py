@@ -1,4 +1,4 @@
-"""Whether a hook that Helm is running, and that lacks something, provably cannot start."""
+"""Decides whether to refuse a hook that Helm is creating, because what it lacks can no longer appear."""
 
 import shlex
 
@@ -12,12 +12,15 @@ from webhook.hooks.release.kinds import BUILT_IN
 
 
 def refusal(chart: Chart, hook: Hook, release: Ref, status: str, missing: list[Ref]) -> str:
-    """The cause and the way out. Empty if something may yet create all that is missing."""
+    """The message that refuses the hook, with the cause and the way out.
+
+    Empty if something may yet create all of `missing`. `status` is that of the release.
+    """
     events = [event for event in events_during(status) if event in hook.events]
     need = next((need for need in missing if events and _cannot_appear(chart, hook, events, need)), None)
     if need is None:
         return ""
-    # The record's weight may not be that of the annotation.
+    # Use the release record's version of the hook, whose weight may differ from the annotation's.
     recorded = next((one for one in chart.hooks_at(hook.ref) if one.events & set(events)), hook)
     states = ((event, presence(chart, recorded, event, need)) for event in events)
     event, state = next((pair for pair in states if pair[1] is not Presence.PRESENT), (events[0], None))
@@ -34,16 +37,18 @@ def refusal(chart: Chart, hook: Hook, release: Ref, status: str, missing: list[R
 
 
 def _cannot_appear(chart: Chart, hook: Hook, events: list[str], need: Ref) -> bool:
+    """Whether nothing can create the missing object while Helm waits for the hook."""
     if chart.defines(need):
         return True  # Helm creates nothing while it waits for a hook
     if any(one.ref.kind not in BUILT_IN and one.events & set(events) for one in chart.hooks):
-        return False  # a hook such as an ExternalSecret has a controller write it in a moment
+        return False  # another hook, such as an ExternalSecret, may have a controller create it
     deleting = events[0] in DELETE_EVENTS
     if need.kind != refs.ACCOUNT:
         # An init container, or the driver of a CSI volume, can write a Secret for its own Pod.
         spec = hook.pod_spec
         writes = items(spec, "initContainers") or any(dig(volume, "csi") for volume in items(spec, "volumes"))
         return deleting and not writes
-    # What the release has just installed, or has a controller act on, may be about to create the account.
+    # An account may still be created by a workload that the release has just installed, or by the controller
+    # of one of its custom resources.
     custom = any(ref.kind not in BUILT_IN for ref, _ in chart.bodies())
     return deleting or (not custom and not any(event.startswith("post-") for event in events))

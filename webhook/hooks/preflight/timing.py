@@ -1,4 +1,4 @@
-"""Whether what a hook needs is there when Helm runs it."""
+"""Works out whether the objects that a hook needs exist at the moment when Helm runs the hook."""
 
 from enum import Enum, auto
 
@@ -7,7 +7,7 @@ from webhook.graph.refs import BINDINGS, Ref
 from webhook.hooks.release.chart import ON_SUCCESS, POST_DELETE, PRE_DELETE, TEST, Chart, Hook, is_kept
 
 _INSTALL = frozenset({"pre-install", "post-install"})
-# The events that have always happened by the time of each.
+# For each hook event, the events that have always happened before it.
 EARLIER_EVENTS: dict[str, frozenset[str]] = {
     "pre-install": frozenset(),
     "post-install": frozenset({"pre-install"}),
@@ -28,8 +28,10 @@ def events_during(status: str) -> tuple[str, ...]:
 
 
 class Presence(Enum):
+    """Whether an object that a hook needs exists when the hook runs, and if not, why."""
+
     PRESENT = auto()
-    LATER_HOOK = auto()  # a hook of the same event, whose turn comes after
+    LATER_HOOK = auto()  # a hook of the same event, which Helm creates later
     NOT_INSTALLED = auto()  # a regular object, before the install
     UNINSTALLED = auto()  # a regular object, after the uninstall
     DELETED_HOOK = auto()  # a hook of another event, which Helm deletes once that has succeeded
@@ -38,12 +40,14 @@ class Presence(Enum):
 
 
 def later_hooks(chart: Chart, hook: Hook, event: str, need: Ref) -> list[Hook]:
+    """The definitions of `need` as a hook that Helm creates after `hook`, at the same event."""
     return [
         other for other in chart.hooks_at(need) if event in other.events and other.run_order > hook.run_order
     ]
 
 
 def presence(chart: Chart, hook: Hook, event: str, need: Ref) -> Presence:
+    """Whether `need` exists when Helm runs `hook` at `event`, going by the chart alone."""
     providers, regular = chart.hooks_at(need), chart.objects.get(need)
     earlier = [other for other in providers if other.events & EARLIER_EVENTS.get(event, frozenset())]
     if any(event in other.events and other.run_order < hook.run_order for other in providers):
@@ -62,10 +66,11 @@ def presence(chart: Chart, hook: Hook, event: str, need: Ref) -> Presence:
 
 
 def needs_at(chart: Chart, hook: Hook, event: str) -> list[Ref]:
-    """What a hook needs from the chart at that event.
+    """The objects that a hook needs at `event`: those that its Pod starts with, and some of its RBAC.
 
-    Hooks often share an account, with some bindings meant for another event or a later Job. So RBAC that
-    is absent counts only if the hook is left with no binding at all, or no later hook can be meant.
+    Hooks often share an account, and some of its bindings are meant for another event or a later Job. So
+    absent RBAC counts only if the hook would have no working binding at all, or if it comes too late and no
+    later hook uses the account.
     """
     rights = [ref for ref in chart.rights(hook) if chart.defines(ref)]
     states = {ref: presence(chart, hook, event, ref) for ref in rights}

@@ -1,1 +1,1 @@
-"""Reading a Helm release's record, and the chart in it."""
+"""Decodes Helm's release record, and the hooks and regular objects in it."""

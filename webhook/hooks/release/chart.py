@@ -25,6 +25,7 @@ ON_SUCCESS = "hook-succeeded"
 PRE_DELETE, POST_DELETE, TEST = "pre-delete", "post-delete", "test"
 DELETE_EVENTS = frozenset({PRE_DELETE, POST_DELETE})
 
+# The kinds of hook that run containers, and that Helm waits for.
 RUNNERS = frozenset({refs.JOB, refs.POD})
 RBAC = refs.ROLES | refs.BINDINGS
 # Hooks of these kinds hold no data, so deleting a finished one loses nothing but its logs.
@@ -38,28 +39,30 @@ def annotations_of(body: Json) -> Json:
 
 
 def annotation_values(body: Json, annotation: str) -> tuple[str, ...]:
-    """A comma-separated annotation, read as Helm does."""
+    """The values of a comma-separated annotation, trimmed and in lower case, as Helm reads them."""
     words = (word.strip().lower() for word in text(annotations_of(body), annotation).split(","))
     return tuple(filter(None, words))
 
 
 def events_of(body: Json) -> frozenset[str]:
+    """The Helm events in an object's hook annotation. `test-success` is an old name for `test`."""
     return frozenset(
         TEST if event == "test-success" else event for event in annotation_values(body, HELM_HOOK)
     )
 
 
 def is_kept(body: Json) -> bool:
+    """Whether the object has `helm.sh/resource-policy: keep`."""
     return annotation_values(body, HELM_RESOURCE_POLICY) == ("keep",)
 
 
 def lacks_before_creation(policies: tuple[str, ...]) -> bool:
-    """It is the default, but any explicit policy replaces the default."""
+    """Whether `before-hook-creation` is off. It is Helm's default, but any explicit policy replaces it."""
     return bool(policies) and BEFORE_CREATION not in policies
 
 
 def ref_of(body: Json, namespace: str, kinds: Mapping[str, ApiKind]) -> Ref:
-    """Where Helm puts an object. A kind that nobody knows counts as namespaced."""
+    """The ref of the object that Helm creates from a manifest. An unknown kind counts as namespaced."""
     kind = kind_of(text(body, "apiVersion"), text(body, "kind"))
     served = kinds.get(kind) or BUILT_IN.get(kind)
     placed_in = (text(body, "metadata", "namespace") or namespace) if not served or served.namespaced else ""
@@ -68,16 +71,19 @@ def ref_of(body: Json, namespace: str, kinds: Mapping[str, ApiKind]) -> Ref:
 
 @dataclass(frozen=True, eq=False)
 class Hook:
+    """One hook of a release, with the events, weight and delete policies that Helm uses for it."""
+
     ref: Ref
     body: Json
     events: frozenset[str]
     weight: int
     policies: tuple[str, ...]
-    position: int = 0  # in its record's list
-    running_since: str = ""
+    position: int = 0  # the hook's index in the release record
+    running_since: str = ""  # when Helm started the hook, if the release record marks it as running
 
     @classmethod
     def annotated(cls, ref: Ref, body: Json) -> Self:
+        """The hook as its own annotations describe it, for when there is no release record."""
         weight = str(annotations_of(body).get(WEIGHT, ""))
         # Helm takes a weight that is not an integer for 0.
         number = int(weight) if re.fullmatch(r"[-+]?[0-9]{1,18}", weight) else 0
@@ -85,11 +91,15 @@ class Hook:
 
     @property
     def runs(self) -> bool:
+        """Whether the hook is a Job or a Pod."""
         return self.ref.kind in RUNNERS
 
     @property
     def run_order(self) -> tuple[int, str, bool]:
-        """Helm sorts by weight, then name, then kind; Pods and Jobs come after the kinds that they need."""
+        """The hook's sort key.
+
+        Helm sorts by weight, name and kind, with Pods and Jobs after what they need.
+        """
         return self.weight, self.ref.name, self.runs
 
     @property
@@ -102,20 +112,22 @@ class Hook:
 
     @property
     def start_needs(self) -> list[Ref]:
-        """What its Pod does not start without. Every namespace gets a `default` account."""
+        """The account, Secrets and ConfigMaps that the hook's Pod needs to start. `default` always exists."""
         accounts = [] if self.account.name == "default" else [self.account]
         return accounts + mounts_of(self.pod_spec, self.ref.namespace)
 
 
 @dataclass(frozen=True, eq=False)
 class Chart:
+    """A rendered chart: its hooks, its regular objects, and the kinds known when it was read."""
+
     hooks: list[Hook]
     objects: dict[Ref, Json]
     kinds: Mapping[str, ApiKind]
 
     @classmethod
     def of(cls, manifests: Iterable[Json], namespace: str, kinds: Mapping[str, ApiKind]) -> Self:
-        """From rendered manifests, in which annotations tell the hooks from the rest."""
+        """Build a chart from rendered manifests. Those with the hook annotation are its hooks."""
         bodies = list(manifests)
         defined = (defined_kind(body) for body in bodies if text(body, "kind") == "CustomResourceDefinition")
         known = {**BUILT_IN, **{kind.kind: kind for kind in defined}, **kinds}
@@ -131,7 +143,7 @@ class Chart:
         return found
 
     def hooks_at(self, ref: Ref) -> list[Hook]:
-        """A chart may define one object several times, for different events."""
+        """The hooks that create `ref`. A chart may define one object several times, for different events."""
         return self._hooks_by_ref.get(ref, [])
 
     def defines(self, ref: Ref) -> bool:
@@ -142,7 +154,7 @@ class Chart:
 
     @cached_property
     def graph(self) -> Graph:
-        """Of its roles and bindings."""
+        """A graph of only the chart's roles and bindings, for questions about RBAC."""
         graph = Graph(self.kinds.values())
         for ref, body in self.bodies():
             if ref.kind in RBAC:
@@ -156,11 +168,12 @@ class Chart:
         return list(dict.fromkeys(ref for one in bindings for ref in (one.ref, *one.targets(LinkType.USES))))
 
     def needs(self, hook: Hook) -> list[Ref]:
+        """All that a hook needs: what its Pod starts with, its RBAC, and the Namespaces that hold them."""
         found = [*hook.start_needs, *self.rights(hook)] if hook.runs else []
         namespaces = dict.fromkeys(ref.namespace for ref in (hook.ref, *found) if ref.namespace)
         return [*found, *map(namespace_ref, namespaces)]
 
     def pre_delete_needs(self) -> frozenset[Ref]:
-        """The regular objects without which an uninstall cannot be tried again."""
+        """The regular objects that the pre-delete hooks need, and so a second attempt to uninstall does."""
         hooks = (hook for hook in self.hooks if PRE_DELETE in hook.events)
         return frozenset(ref for hook in hooks for ref in self.needs(hook) if ref in self.objects)

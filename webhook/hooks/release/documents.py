@@ -1,4 +1,4 @@
-"""Reading the YAML in a release record, which any tenant can write, in bounded time and memory."""
+"""Parses the YAML in a release record in bounded time and memory, since any tenant can write one."""
 
 import re
 from collections.abc import Container, Iterator
@@ -22,14 +22,17 @@ class BadReleaseRecord(Exception):
 
 
 class DocumentReader:
-    """All the documents that one reader loads share one budget of values."""
+    """Parses the manifests of one release record, within one budget of `MAX_VALUES` for all of them."""
 
     def __init__(self, full_kinds: Container[str]) -> None:
         self._full_kinds = full_kinds
         self._left = MAX_VALUES
 
     def objects(self, manifest: str) -> Iterator[Json]:
-        """Of a kind that is not asked for whole, only `apiVersion`, `kind` and `metadata` are certain."""
+        """The objects in a manifest.
+
+        Unless its kind is in `full_kinds`, an object may have only its header.
+        """
         start = 0
         for separator in _SEPARATOR.finditer(manifest):
             yield from self._objects(manifest[start : separator.start()])
@@ -42,7 +45,10 @@ class DocumentReader:
         return [one for one in found or [body] if text(one, "kind")]
 
     def _header(self, document: str) -> Json | None:
-        """Most of a chart's bytes are CRDs and configuration, which would take seconds to parse."""
+        """Parse only `apiVersion`, `kind` and `metadata`. None if the whole document has to be parsed.
+
+        Most of a chart's bytes are CRDs and configuration, which would take seconds to parse.
+        """
         kind = _KIND.search(document)
         if kind is None or kind[1] in self._full_kinds or kind[1].endswith("List"):
             return None
@@ -50,7 +56,7 @@ class DocumentReader:
         try:
             header = self._load("\n".join(lines))
         except BadReleaseRecord:
-            return None  # it may use an anchor from the rest of the document
+            return None  # the header may use an anchor from the rest of the document
         return header if text(header, "metadata", "name") else None
 
     def _load(self, document: str) -> Json:
@@ -63,7 +69,7 @@ class DocumentReader:
         return body if isinstance(body, dict) else {}
 
     def _check_size(self, document: str) -> None:
-        """Count values as aliases would multiply them, before anything is built."""
+        """Refuse a document that is too deep, or too large with its aliases expanded, before building it."""
         total, limit = 0, min(self._left, MAX_DOCUMENT_VALUES)
         sizes: dict[str | None, int] = {}
         nesting: list[tuple[str | None, int]] = []

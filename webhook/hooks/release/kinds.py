@@ -1,4 +1,4 @@
-"""Kubernetes' own kinds, for when there is no cluster to ask, and kubectl's names for a kind."""
+"""Lists Kubernetes' own kinds, for when there is no cluster to ask, and resolves kubectl's kind names."""
 
 from collections.abc import Mapping
 

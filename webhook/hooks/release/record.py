@@ -1,4 +1,4 @@
-"""Helm's record of a release: base64 of gzipped JSON, inside a Secret."""
+"""Decodes and rewrites Helm's release record, which is base64 of gzipped JSON inside a Secret."""
 
 import base64
 import re
@@ -37,7 +37,10 @@ class _Hook(Struct):
 
 
 class _Release(Struct):
-    """The rest, which is most of it, is never decoded."""
+    """The fields of a release record that pruneguard reads.
+
+    The rest, which is most of it, is never decoded.
+    """
 
     name: str
     namespace: str = ""
@@ -46,6 +49,8 @@ class _Release(Struct):
 
 
 class ReleaseRecord:
+    """One revision of a Helm release. Its hooks are parsed at once, and its regular objects on demand."""
+
     def __init__(self, data: str, namespace: str, kinds: Mapping[str, ApiKind]) -> None:
         """`data` is the Secret's `data.release`. Raises `BadReleaseRecord`."""
         self._json = _inflate(data)
@@ -61,7 +66,7 @@ class ReleaseRecord:
             raise BadReleaseRecord("it is not the JSON of a Helm release") from None
         if len(entries) > MAX_HOOKS:
             raise BadReleaseRecord(f"it has more than {MAX_HOOKS} hooks")
-        # Flux may keep the record in another namespace than the one that it installs to.
+        # Flux may keep the release record outside the namespace that it installs into.
         self._namespace = self._release.namespace or namespace
         self.hooks = [
             Hook(
@@ -74,12 +79,12 @@ class ReleaseRecord:
                 _running_since(entry.last_run),
             )
             for position, entry in enumerate(entries)
-            # Helm makes a hook of each document.
+            # Helm makes a separate hook of each YAML document, so an entry has only one object.
             for body in islice(self._reader.objects(entry.manifest), 1)
         ]
 
     def chart(self) -> Chart:
-        """Parses the manifest, so it costs far more than `hooks`. Raises `BadReleaseRecord`."""
+        """The hooks and the regular objects. This costs far more than `hooks`. Raises `BadReleaseRecord`."""
         bodies = self._reader.objects(self._release.manifest)
         objects = {ref_of(body, self._namespace, self._kinds): body for body in bodies}
         return Chart(self.hooks, objects, self._kinds)
@@ -121,6 +126,7 @@ def _running_since(run: _Run | None) -> str:
 
 
 def _inflate(data: str) -> bytes:
+    """The JSON in a Secret's `data.release`, which both Helm and the API have encoded in base64."""
     try:
         packed = base64.b64decode(base64.b64decode(data))
         if not packed.startswith(b"\x1f\x8b"):
