@@ -1,1 +1,1 @@
-"""What pruneguard knows of each ecosystem, and how an object becomes a node."""
+"""The profiles, which describe needs and cascades, and the code that turns objects into nodes with them."""

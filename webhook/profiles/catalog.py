@@ -1,4 +1,4 @@
-"""A set of profiles, arranged to turn objects into nodes."""
+"""Indexes a set of profiles by kind, and uses them to turn objects into nodes."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -32,12 +32,12 @@ CONTROLS = Relation(LinkType.CONTROLS)
 
 
 def controller_ref(name: str) -> Ref:
-    """What the workloads that match a controller rule are linked to."""
+    """A made-up ref for a profile's controller rule. The workloads that match the rule link to it."""
     return Ref("Controller", "", name)
 
 
 def program_ref(program: str) -> Ref:
-    """What the workloads that run a program are linked to."""
+    """A made-up ref for a program (images and executables). The workloads that run it link to it."""
     return Ref("Program", "", program)
 
 
@@ -48,7 +48,7 @@ def _shared_link(relation: Relation, kind: str, namespace: str, name: str) -> Li
 
 @lru_cache(maxsize=4096, typed=True)
 def _shared(value: Any) -> Any:
-    """One copy of what is equal. Neighbours in a list, such as a workload's Pods, have much in common."""
+    """Return an equal value that was seen recently, to save memory. A workload's Pods have much in common."""
     return value
 
 
@@ -63,12 +63,13 @@ class Catalog:
         self.controllers_for = lru_cache(maxsize=4096)(self._controllers_for)
         self.appliers = [pattern for profile in self.profiles for pattern in profile.appliers]
         self.parts: list[PartsRule] = [rule for profile in self.profiles for rule in profile.parts]
-        self.root_kinds = {NAMESPACE, CRD, RELEASE}  # whose deletion takes more than what they own
-        self.dependent_kinds: set[str] = set()
-        self.kinds_beside_controllers: set[str] = set()
+        self.root_kinds = {NAMESPACE, CRD, RELEASE}  # deleting these takes more than what they own
+        self.dependent_kinds: set[str] = set()  # the kinds that have a `needs` or `uses` rule
+        self.kinds_beside_controllers: set[str] = set()  # the kinds of providers with `besideController`
         self._body_kinds = set(core.READERS)
         self._readers: dict[str, list[ReferenceReader | CascadeReader]] = defaultdict(list)
         self._field_states: dict[str, list[FieldState]] = defaultdict(list)
+        # For each label or annotation: the tags that it can give a node, each with the values that do so.
         self._marks: dict[str, list[tuple[str, tuple[Value, ...]]]] = defaultdict(list)
         self._tracking: list[tuple[str, Tracking]] = []
         for profile in self.profiles:
@@ -108,10 +109,11 @@ class Catalog:
             self._body_kinds.update(rule.kind)
 
     def reads_body(self, kind: str) -> bool:
-        """Otherwise an object's metadata is enough."""
+        """Whether the node of such an object is built from more than its metadata."""
         return kind in self._body_kinds
 
     def _controllers_for(self, kind: str, finalizer: str) -> list[ControllerRule]:
+        """The controller rules that say who removes this finalizer from objects of this kind."""
         return [
             rule
             for rule in self.controllers
@@ -120,7 +122,7 @@ class Catalog:
         ]
 
     def node(self, kind: str, body: Json, kinds: Kinds) -> Node:
-        """`kinds` tells which of the kinds that the object refers to are cluster-scoped."""
+        """Build an object's node. `kinds` tells which of the kinds that it refers to are cluster-scoped."""
         node = metadata_node(kind, body)
         labels = mapping(body, "metadata", "labels")
         for marks in (labels, mapping(body, "metadata", "annotations")):
@@ -148,6 +150,7 @@ class Catalog:
         return node
 
     def _label_links(self, ref: Ref, labels: Json) -> tuple[Link, ...]:
+        """The links that an object's labels give: to the deployer that tracks it, and to its whole."""
         links = []
         for kind, tracking in self._tracking:
             if name := text(labels, tracking.name_label):

@@ -1,4 +1,4 @@
-"""The links of Kubernetes' own kinds, which take more than a field path."""
+"""Reads the links and facts of Kubernetes' own kinds, which a profile's field paths could not express."""
 
 from collections.abc import Callable
 from sys import intern
@@ -17,6 +17,7 @@ BINDS = Relation(LinkType.BINDS)
 GRANTS = Relation(LinkType.USES, replaceable=True)
 UPDATES = Relation(LinkType.UPDATES)
 CALLS = Relation(LinkType.CALLS)
+# The texts follow "which" in a denial, as a profile's `reason` does.
 CONVERTS = Relation(LinkType.CONVERTS, "the API server needs to read objects of that kind", replaceable=True)
 SERVES_API = Relation(
     LinkType.NEEDS, "that API needs; while it is down, no Namespace finishes terminating", replaceable=True
@@ -27,11 +28,12 @@ SERVES_WEBHOOK = Relation(
     replaceable=True,
 )
 
-# Many charts add to these roles, and must not be held for whoever is bound to them.
+# Many charts add rules to the roles admin, edit and view. Aggregation into those is ignored, or each such
+# chart would be held for whoever is bound to one of them.
 _USER_FACING_AGGREGATION = frozenset(
     f"rbac.authorization.k8s.io/aggregate-to-{role}" for role in ("admin", "edit", "view")
 )
-# Every Pod that a controller made has one of these two, so they are shared.
+# The facts of a Pod or a Job say only whether it has finished, so all of them share these two values.
 _RUNNING, _FINISHED = Workload((), "", False), Workload((), "", True)
 
 
@@ -44,7 +46,7 @@ def _both_text(key: object, value: object) -> bool:
 
 
 def has_finished(kind: str, body: Json) -> bool:
-    """Of a Pod or a Job."""
+    """Whether a Pod or a Job has succeeded or failed."""
     if kind == refs.POD:
         return text(body, "status", "phase") in ("Succeeded", "Failed")
     return kind == refs.JOB and any(
@@ -73,6 +75,7 @@ def _service(node: Node, body: Json) -> None:
 
 
 def _role(node: Node, body: Json) -> None:
+    """Read a role's rules, the custom API groups that it may update, and what it aggregates."""
     fields = ("apiGroups", "resources", "verbs", "resourceNames")
     rules = (
         Rule(*(tuple(map(intern, texts(rule, field))) for field in fields)) for rule in items(body, "rules")
@@ -114,6 +117,7 @@ def account_named(user: str) -> Ref | None:
 
 
 def _backend(node: Node, relation: Relation, service: Json) -> None:
+    """Link the node to the Service that a webhook or an APIService calls, if it calls one."""
     link = Link(relation, Ref(refs.SERVICE, text(service, "namespace"), text(service, "name")))
     if service and link not in node.links:
         node.links += (link,)
@@ -152,6 +156,7 @@ def _crd(node: Node, body: Json) -> None:
         _backend(node, CONVERTS, mapping(body, "spec", "conversion", "webhook", "clientConfig", "service"))
 
 
+# For each kind, the function that adds an object's links and facts to its node.
 READERS: dict[str, Callable[[Node, Json], None]] = {
     **dict.fromkeys((*refs.WORKLOADS, refs.POD, refs.JOB), _workload),
     **dict.fromkeys(refs.ROLES, _role),

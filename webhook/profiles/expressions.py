@@ -1,4 +1,4 @@
-"""The field paths, templates and conditions that profiles are written in."""
+"""Parses and evaluates the field paths, templates and conditions that profiles are written in."""
 
 import re
 from collections.abc import Iterator
@@ -16,12 +16,14 @@ _FIELD = re.compile(r"\{([^{}]*)\}")
 
 
 class Strict(BaseModel):
+    """The base of every part of a profile: immutable, with camelCase keys, and no unknown key allowed."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel)
 
 
 @cache
 def steps(path: str) -> tuple[str, ...]:
-    """`metadata.labels[a.b/c]` is three steps."""
+    """Split a field path into its keys. `metadata.labels[a.b/c]` has three."""
     if not _PATH.fullmatch(path):
         raise ValueError(f"{path!r} is not a field path such as spec.secretRef.name or metadata.labels[a/b]")
     return tuple(step.strip("[]") for step in re.findall(_STEP, path))
@@ -29,6 +31,7 @@ def steps(path: str) -> tuple[str, ...]:
 
 @cache
 def _pieces(template: str) -> tuple[str | tuple[str, ...], ...]:
+    """Split a template into its literal text (strings) and its field paths (tuples)."""
     pieces = _FIELD.split(template)
     if any("{" in literal or "}" in literal for literal in pieces[::2]):
         raise ValueError(f"{template!r} has an unmatched brace")
@@ -46,17 +49,19 @@ def _valid_template(template: str) -> str:
 
 
 def as_list(value: Any) -> Any:
+    """Let a profile write a single value where a list is expected."""
     return value if isinstance(value, list) else [value]
 
 
 Path = Annotated[StrictStr, AfterValidator(_valid_path)]
-# The first of them whose fields are all set counts.
+# Alternative templates. The first one whose fields are all set is used.
 Templates = Annotated[
     tuple[Annotated[StrictStr, AfterValidator(_valid_template)], ...], BeforeValidator(as_list)
 ]
 
 
 def fill(templates: tuple[str, ...], body: Any) -> str:
+    """Fill in the first template whose fields are all set in `body`. Empty if there is none."""
     for template in templates:
         parts = [piece if isinstance(piece, str) else text(body, *piece) for piece in _pieces(template)]
         if all(parts):
@@ -69,18 +74,24 @@ def template_paths(templates: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
 
 
 class Test(Strict):
+    """An expected value that is not a literal: `{exists: true}` or `{contains: x}`."""
+
     exists: StrictBool | None = None
     contains: StrictStr | None = None
 
 
 Value = Test | StrictBool | StrictStr | None
-# Any one of these.
+# The values that a field is expected to have. Any one of them matches.
 Expected = Annotated[tuple[Value, ...], BeforeValidator(as_list)]
-# Any one mapping, all of whose fields are as expected.
+# Mappings of field paths to expected values. The condition is met if all fields of any one mapping match.
 Condition = Annotated[tuple[dict[Path, Expected], ...], BeforeValidator(as_list)]
 
 
 def matches(found: Any, expected: tuple[Value, ...]) -> bool:
+    """Whether a field has one of the expected values.
+
+    Text ignores case, and `false` matches an unset field.
+    """
     return any(_is(found, value) for value in expected)
 
 

@@ -1,4 +1,4 @@
-"""Reading profiles from YAML files."""
+"""Reads and validates profiles from YAML files."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -16,18 +16,21 @@ MAX_DEPTH = 40
 
 
 class BadProfile(Exception):
-    """Says, in one line, which file and which field."""
+    """A profile does not load. The message is one line that names the file and the field."""
 
 
 class LoadedProfiles(NamedTuple):
+    """The result of reading a folder of profiles."""
+
     profiles: dict[str, tuple[Profile, ...]]  # by file name
-    errors: dict[str, str]
+    errors: dict[str, str]  # by file name, or under "" if the folder itself cannot be read
 
     def flattened(self) -> list[Profile]:
         return [profile for profiles in self.profiles.values() for profile in profiles]
 
 
 def parse_profiles(source: str, content: bytes) -> tuple[Profile, ...]:
+    """The profiles in one file, which error messages call `source`. Raises `BadProfile`."""
     try:
         if len(content) > MAX_BYTES:
             raise ValueError(f"larger than {MAX_BYTES // 1024} KiB")
@@ -35,7 +38,8 @@ def parse_profiles(source: str, content: bytes) -> tuple[Profile, ...]:
         documents = yaml.safe_load_all(content)
         return tuple(Profile.model_validate(document) for document in documents if document is not None)
     except ValidationError as error:
-        # Of the arms of a union, the one that got furthest is the one that the author meant.
+        # Pydantic reports an error for each alternative of a union. The one with the longest path is from the
+        # alternative that the author meant.
         worst = max(error.errors(), key=lambda one: len(one["loc"]))
         field = ".".join(str(step) for step in worst["loc"] if _is_field(step)) or "the document"
         problem = f"{field}: {worst['msg'].removeprefix('Value error, ')}"
@@ -48,12 +52,12 @@ def parse_profiles(source: str, content: bytes) -> tuple[Profile, ...]:
 
 
 def _is_field(step: int | str) -> bool:
-    """Pydantic also puts the names of types in a location."""
+    """Whether a step in an error's location is a field or an index. Pydantic puts type names there too."""
     return isinstance(step, int) or not (step[:1].isupper() or step.startswith(("literal[", "function-")))
 
 
 def _check_expansion(content: bytes) -> None:
-    """Count values as aliases would multiply them, before anything is built."""
+    """Refuse YAML that is too deep, or too large once its aliases are expanded, before building it."""
     total = 0
     sizes: dict[str, int] = {}
     open_collections: list[tuple[str | None, int]] = []
@@ -78,7 +82,7 @@ def profile_files(folder: Path) -> Iterator[Path]:
 
 
 def load_folder(folder: Path) -> LoadedProfiles:
-    """A bad file is reported and left out; the others load."""
+    """Load every profile in a folder. A bad file is left out and named in `errors`; the others load."""
     loaded = LoadedProfiles({}, {})
     try:
         paths = list(profile_files(folder))
@@ -96,7 +100,7 @@ def load_folder(folder: Path) -> LoadedProfiles:
 
 
 def load_strictly(folder: Path | None) -> LoadedProfiles:
-    """For start-up, where a bad file is raised."""
+    """Load a folder, and raise `BadProfile` if any file is bad. For commands, and the server's start-up."""
     loaded = load_folder(folder) if folder else LoadedProfiles({}, {})
     for error in loaded.errors.values():
         raise BadProfile(error)

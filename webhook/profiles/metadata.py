@@ -1,4 +1,4 @@
-"""The part of a node that every object's metadata gives."""
+"""Builds the part of a node that comes from an object's metadata, whatever its kind."""
 
 from functools import lru_cache
 from sys import intern
@@ -13,12 +13,13 @@ RECORDS = Relation(LinkType.RECORDS)
 MAX_REASON = 300
 _MODES = {mode.value: mode for mode in Mode}
 
-# Neighbours in a list mostly share these, so one copy serves them all.
+# Objects that are listed together mostly have the same release and owner. Sharing those saves memory.
 shared_ref = lru_cache(maxsize=4096)(Ref)
 _shared_owner = lru_cache(maxsize=1024)(Owner)
 
 
 def metadata_node(kind: str, body: Json) -> Node:
+    """A node with only what the metadata says. `Catalog.node` adds what the profiles and the body say."""
     metadata = mapping(body, "metadata")
     labels, annotations = mapping(metadata, "labels"), mapping(metadata, "annotations")
     ref = Ref(intern(kind), intern(text(metadata, "namespace")), text(metadata, "name"))
@@ -53,6 +54,7 @@ def _owner(owner: Json) -> Owner:
 
 
 def _release(annotations: Json, hook: bool) -> Ref | None:
+    """The Helm release that an object's annotations name. For a hook with none, the one in its stamp."""
     namespace, name = (
         text(annotations, names.HELM_RELEASE_NAMESPACE),
         text(annotations, names.HELM_RELEASE_NAME),
@@ -63,6 +65,7 @@ def _release(annotations: Json, hook: bool) -> Ref | None:
 
 
 def _read_revision(node: Node, labels: Json) -> None:
+    """If the Secret is a Helm release record, note its revision and link it to its release."""
     name, number = text(labels, "name"), text(labels, "version")
     if (
         number.isdecimal()

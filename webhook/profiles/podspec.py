@@ -1,4 +1,4 @@
-"""What a Pod spec refers to."""
+"""Reads from a Pod spec its account, its Secrets and ConfigMaps, and the program that it runs."""
 
 from collections.abc import Iterator
 from sys import intern
@@ -8,7 +8,7 @@ from webhook.graph.refs import ACCOUNT, CONFIG_MAP, POD, SECRET, Ref
 
 
 def pod_template(kind: str, body: Json) -> Json:
-    """The part that has a Pod's `metadata` and `spec`."""
+    """The part of a Pod or a workload that has the Pod's `metadata` and `spec`."""
     return body if kind == POD else mapping(body, "spec", "template")
 
 
@@ -48,7 +48,7 @@ def _sources(spec: Json) -> Iterator[tuple[str, object]]:
 
 
 def program_of(spec: Json) -> str:
-    """Each container's image without its tag, and its executable."""
+    """Each container's image without its tag, and its executable. These survive a rename and an upgrade."""
     programs = []
     for container in items(spec, "containers"):
         registry, _, image = text(container, "image").partition("@")[0].rpartition("/")

@@ -1,4 +1,4 @@
-"""Following a profile's field paths from one object to the objects that it names."""
+"""Follows a profile's field paths from one object to the objects that it names."""
 
 from collections.abc import Mapping
 from sys import intern
@@ -23,6 +23,7 @@ def _template_inputs(rule: KindRule, body: Json) -> list[Json]:
 
 
 def _resolve(target: Target, fields: Json, source: Ref, kinds: Kinds) -> Ref | None:
+    """The object that a rule's target names, or None if its kind or name comes out empty."""
     kind, name = fill(target.kind, fields), fill(target.name, fields)
     if not kind or not name:
         return None
@@ -34,7 +35,7 @@ def _resolve(target: Target, fields: Json, source: Ref, kinds: Kinds) -> Ref | N
 
 
 class ReferenceReader:
-    """A rule under `needs` or `uses`."""
+    """Applies one rule under `needs` or `uses`: links a node to the providers that its object names."""
 
     def __init__(self, rule: UseRule) -> None:
         self.rule = rule
@@ -75,7 +76,7 @@ class ReferenceReader:
 
 
 class CascadeReader:
-    """A rule under `cascades`."""
+    """Applies one rule under `cascades`: gives a node the inventory of the objects that it deletes."""
 
     def __init__(self, rule: CascadeRule, skip_tag: str, unlisted_tag: str) -> None:
         self.rule = rule
@@ -111,7 +112,7 @@ class CascadeReader:
 
 
 def _inventory_entry(identifier: str) -> Ref | None:
-    """Flux writes `<namespace>_<name>_<group>_<Kind>`, with `__` for a colon in the name."""
+    """Parse a Flux inventory id: `<namespace>_<name>_<group>_<Kind>`, with `__` for a colon in the name."""
     namespace, _, rest = identifier.partition("_")
     parts = rest.rsplit("_", 2)
     if len(parts) != 3:

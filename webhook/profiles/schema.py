@@ -39,7 +39,7 @@ _WELL_KNOWN = (
 
 
 def _well_spelt(kind: str) -> str:
-    """A well-known kind in another case, in the plural or without its group would never match."""
+    """Reject a well-known kind in the wrong case, in the plural or without its group: it cannot match."""
     name, _, group = kind.lower().partition(".")
     for known in _WELL_KNOWN:
         known_name, _, known_group = known.lower().partition(".")
@@ -62,7 +62,7 @@ KindList = Annotated[tuple[Kind, ...], BeforeValidator(as_list)]
 
 
 class Target(Strict):
-    """Another object, named by fields of this one."""
+    """Another object, named by templates that are filled in from the object that the rule reads."""
 
     group: Templates = ()  # before `kind`, whose check reads it
     kind: Templates = Field(min_length=1)
@@ -79,10 +79,13 @@ class Target(Strict):
         return kinds
 
     def paths(self) -> Iterator[tuple[str, ...]]:
+        """The field paths that this part of a profile reads."""
         return template_paths(self.kind + self.group + self.name + self.namespace)
 
 
 class Conditional(Strict):
+    """A rule that applies to an object if `when` is met or absent, and `unless` is not met."""
+
     when: Condition = ()
     unless: Condition = ()
 
@@ -100,6 +103,7 @@ class KindRule(Conditional):
     each: Path | None = None
 
     def reads_body(self) -> bool:
+        """Whether the rule reads more of an object than its metadata."""
         return self.each is not None or any(path[0] != "metadata" for path in self.paths())
 
     @model_validator(mode="after")
@@ -110,10 +114,14 @@ class KindRule(Conditional):
 
 
 class Provider(Target):
+    """The object that is needed or used. With `besideController`, it is in that controller's namespace."""
+
     beside_controller: Text | None = None
 
 
 class UseRule(KindRule):
+    """An entry of `uses`: whoever needs the object needs its provider too."""
+
     provider: Provider
 
     def paths(self) -> Iterator[tuple[str, ...]]:
@@ -132,6 +140,8 @@ class WorkaroundRule(Strict):
 
 
 class NeedRule(UseRule):
+    """An entry of `needs`: the object cannot finish being deleted without its provider."""
+
     reason: Text
     replaceable: StrictBool = False
     until: Until = Until.GONE
@@ -148,10 +158,14 @@ class NeedRule(UseRule):
 
 
 class Taken(Target):
+    """What a cascade deletes. For a Helm release, `installsIn` is the namespace that it installs into."""
+
     installs_in: Templates = ()
 
 
 class Tracking(Strict):
+    """The labels by which a deployer marks its objects, and how to tell that its inventory is incomplete."""
+
     name_label: Text
     namespace_label: Text
     unlisted: dict[Text, Expected] = Field(default_factory=dict)
@@ -168,11 +182,15 @@ class Tracking(Strict):
 
 
 class Skip(Strict):
+    """The objects that a cascade does not delete: by kind, or by a label or annotation."""
+
     kinds: KindList = ()
     marks: dict[Text, Expected] = Field(default_factory=dict)
 
 
 class CascadeRule(KindRule):
+    """An entry of `cascades`: deleting the object makes its controller delete the objects in `takes`."""
+
     takes: Taken | Literal["fluxInventoryEntry"]
     verb: Text = "deletes"
     on_delete: Conditional = Conditional()
@@ -196,6 +214,8 @@ class CascadeRule(KindRule):
 
 
 class WorkloadMatch(Strict):
+    """Selects the Deployments, StatefulSets or DaemonSets that run a controller."""
+
     name: Texts = ()
     namespace: Text | None = None
     labels: dict[Text, Texts] = Field(default_factory=dict)
@@ -208,7 +228,7 @@ class WorkloadMatch(Strict):
 
 
 class ControllerRule(Strict):
-    """The workload that removes some finalizers."""
+    """An entry of `controllers`: the workload that removes some finalizers."""
 
     name: Text
     finalizers: Texts = Field(min_length=1)
@@ -217,22 +237,28 @@ class ControllerRule(Strict):
 
 
 class PartsRule(Strict):
+    """An entry of `parts`: the teardown of a `whole` works through the objects whose `label` names it."""
+
     whole: Kind
     label: Text
     kinds: KindList = Field(min_length=1)
 
 
 class AnnotationState(Strict):
+    """An entry of `states`: an object with this annotation is paused, or has been moved elsewhere."""
+
     state: Literal["paused", "moved"]
     annotation: Text
 
 
 class FieldState(KindRule):
+    """An entry of `states`: an object that meets the conditions is paused, or has been moved elsewhere."""
+
     state: Literal["paused", "moved"]
 
 
 class RunTimeRule(Conditional):
-    """What controllers add once an object is applied. Only `lint` reads it: a cluster shows the facts."""
+    """An entry of `runTime`: what controllers add to an applied object. Only `lint` needs to be told."""
 
     kind: KindList = Field(min_length=1)
     finalizers: Texts = ()
@@ -241,6 +267,8 @@ class RunTimeRule(Conditional):
 
 
 class Profile(Strict):
+    """One YAML document: all the rules for one ecosystem or operator."""
+
     version: Literal[1]
     name: Text
     needs: tuple[NeedRule, ...] = ()

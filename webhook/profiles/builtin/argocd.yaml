@@ -1,3 +1,4 @@
+# Argo CD: what an Application deletes, and the AppProject and controllers that it needs for that.
 version: 1
 name: argocd
 
@@ -56,5 +57,6 @@ controllers:
       - labels: {app.kubernetes.io/name: argocd-applicationset-controller}
       - name: argocd-applicationset-controller
 
-# The last two put finalizers on Applications, for the application controller to remove.
+# The server and the ApplicationSet controller add finalizers to Applications, but only the application
+# controller removes them.
 appliers: [argocd-controller, argocd-server, argocd-applicationset-controller]

@@ -1,3 +1,4 @@
+# Cluster API's infrastructure providers: the cloud credentials and the controller that each one needs.
 version: 1
 name: cluster-api-aws
 needs:
@@ -12,7 +13,7 @@ needs:
       name: "{spec.identityRef.name}"
       clusterScoped: true
     reason: Cluster API needs to delete the cluster's AWS resources
-  # The provider recreates this identity for those two kinds, but not for ROSA's.
+  # The AWS provider recreates an AWSClusterControllerIdentity for the two kinds above, but not for ROSA's.
   - {<<: *identity, when: *recreated, unless: [], replaceable: true}
   - <<: *identity
     kind:
@@ -50,23 +51,24 @@ needs:
     reason: Cluster API needs to delete the cluster's Azure resources
 uses:
   - kind: AzureClusterIdentity.infrastructure.cluster.x-k8s.io
-    unless:  # these never read the Secret, even if they name one
+    unless:  # identities of these types never read the Secret, even if they name one
       - spec.type: [WorkloadIdentity, UserAssignedMSI]
       - {spec.type: ServicePrincipalCertificate, spec.certPath: {exists: true}}
     provider: {kind: Secret, name: "{spec.clientSecret.name}", namespace: "{spec.clientSecret.namespace}"}
 controllers:
   - name: cluster-api-azure
-    # It also puts two of Cluster API's own finalizers on its kinds.
+    # The Azure provider also puts two of Cluster API's own finalizers on its kinds.
     finalizers: [azure*.cluster.x-k8s.io*, cluster.cluster.x-k8s.io, machinepool.cluster.x-k8s.io]
     kinds: Azure*.infrastructure.cluster.x-k8s.io
-    workload:  # Azure Service Operator is installed with it, and removes none of these
+    workload:  # Azure Service Operator is installed with the provider, but removes none of these finalizers
       - {name: "*capz*", labels: {cluster.x-k8s.io/provider: infrastructure-azure}}
       - name: capz-controller-manager
 ---
 version: 1
 name: cluster-api-vsphere
 needs:
-  # The provider deletes this Secret itself, before it drops its finalizer.
+  # The vSphere provider deletes this Secret itself before it drops its finalizer, so the need has to end with
+  # the last Machine.
   - kind: VSphereCluster.infrastructure.cluster.x-k8s.io
     when: {spec.identityRef.kind: Secret}
     provider: {kind: Secret, name: "{spec.identityRef.name}"}

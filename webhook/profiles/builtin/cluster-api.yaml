@@ -1,3 +1,4 @@
+# Cluster API: the Secrets, the ClusterClass and the controllers that a Cluster needs in order to finish.
 version: 1
 name: cluster-api
 
@@ -6,9 +7,9 @@ parts:
     label: cluster.x-k8s.io/cluster-name
     kinds: [Machine.cluster.x-k8s.io, MachinePool.cluster.x-k8s.io]
 
-# The garbage collector removes these Secrets while the Cluster still exists, and in a foreground
-# deletion the Cluster waits for that. So they are released with the last Machine, not with the Cluster.
-# They are matched by exact name, because bootstrap Secrets have the same type and label.
+# The needs on a Cluster's Secrets end with its last Machine, and not with the Cluster. The garbage collector
+# removes the Secrets while the Cluster still exists, and in a foreground deletion the Cluster waits for that.
+# The Secrets are matched by exact name, because bootstrap Secrets have the same type and label.
 needs:
   - &kubeconfig
     kind: Cluster.cluster.x-k8s.io

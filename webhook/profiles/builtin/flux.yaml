@@ -1,3 +1,4 @@
+# Flux: what Kustomizations and HelmReleases delete, and what they need for that.
 version: 1
 name: flux
 
@@ -27,7 +28,7 @@ cascades:
         kustomize.toolkit.fluxcd.io/reconcile: disabled
         kustomize.toolkit.fluxcd.io/ssa: ignore
     retries: true
-  # The history has the name as Flux shortened it.
+  # The release's name comes from the history first, because Flux shortens a long name.
   - kind: HelmRelease.helm.toolkit.fluxcd.io
     unless: {spec.kubeConfig: {exists: true}}
     takes:
@@ -39,7 +40,7 @@ cascades:
     onDelete:
       unless: {spec.suspend: true}
 
-# A HelmRelease copes with a missing kubeconfig, so it holds none.
+# There is no need here for a HelmRelease's kubeconfig: its deletion finishes without one.
 needs:
   - kind: Kustomization.kustomize.toolkit.fluxcd.io
     when: *prunes

@@ -1,3 +1,4 @@
+# Giant Swarm: an Organization deletes its Namespace, and an App uninstalls a Helm release.
 version: 1
 name: giantswarm
 

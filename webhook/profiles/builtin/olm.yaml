@@ -1,7 +1,8 @@
+# The Operator Lifecycle Manager, which finalizes the ClusterServiceVersions that Subscriptions create.
 version: 1
 name: olm
 
-# catalog-operator shares the ServiceAccount, but removes no finalizer.
+# Only olm-operator is named: catalog-operator shares its ServiceAccount, but removes no finalizer.
 controllers:
   - name: olm
     finalizers: operators.coreos.com/csv-cleanup
