@@ -1,4 +1,4 @@
-"""How a command that reads a cluster ends: an exit status, and one line if it could not do its work."""
+"""The commands' exit statuses, and the one-line message of a command that cannot do its work."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -17,11 +17,11 @@ INTERRUPTED = 130
 
 
 class BadInput(Exception):
-    pass
+    """The command's arguments or files cannot be used. It exits with 2."""
 
 
 class Refused(Exception):
-    """The input was good, but the work cannot go on."""
+    """The input was good, but the work cannot go on. The command exits with 1."""
 
 
 def fail(message: object, status: int) -> NoReturn:
@@ -30,6 +30,7 @@ def fail(message: object, status: int) -> NoReturn:
 
 
 def run_or_exit(work: Coroutine[Any, Any, T]) -> T:
+    """Run a command's coroutine. On an expected error, print one line and exit with its status."""
     try:
         return asyncio.run(work)
     except (BadInput, ClusterError) as error:

@@ -36,7 +36,8 @@ def _show_help(context: typer.Context, wanted: bool) -> None:
         raise typer.Exit
 
 
-# When Typer's own help flag is absent here, Typer imports pydantic to parse it: half of `plan --help`.
+# `--help` is declared here, in place of Typer's own flag. Whenever that flag is not given, Typer imports
+# pydantic to parse it, which took half the time of `plan --help`.
 @app.callback(add_help_option=False)
 def pruneguard(
     _version: Annotated[
@@ -70,7 +71,7 @@ app.command()(retire)
 
 
 def main() -> None:
-    """Bad usage is one line like any other bad input, where Typer would print four."""
+    """Run the command. A usage error is printed as one line, like any bad input; Typer would print four."""
     try:
         sys.exit(app(standalone_mode=False))
     except typer.Abort:

@@ -1,4 +1,4 @@
-"""The arguments that the commands which read a cluster share. `--help` imports this, so it stays light."""
+"""The options that several commands share. `--help` imports this module, so it imports little itself."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -7,10 +7,12 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_OWN_NAMESPACE = "pruneguard-system"  # as in `webhook.graph.names`, which `--help` does not load
+DEFAULT_OWN_NAMESPACE = "pruneguard-system"  # repeats `webhook.graph.names`, which `--help` does not load
 
 
 class Format(StrEnum):
+    """The values of `--output`."""
+
     TEXT = "text"
     JSON = "json"
 
@@ -44,10 +46,10 @@ Output = Annotated[Format, typer.Option("--output", "-o", help="The format of th
 
 @dataclass(frozen=True)
 class Source:
-    """Which cluster to read, and how."""
+    """Which cluster a command reads, and how: the values of the shared options."""
 
     kubeconfig: Path | None
     context: str | None
-    namespace: str | None
+    namespace: str | None  # from `--namespace`
     profiles: Path | None
-    own_namespace: str
+    own_namespace: str  # where pruneguard is installed

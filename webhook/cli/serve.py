@@ -1,4 +1,4 @@
-"""`pruneguard serve`. The flags are text here, and `Settings` checks them together with the variables."""
+"""`pruneguard serve`: passes its flags on as text, for `Settings` to check with the environment variables."""
 
 from typing import Annotated, Any
 
@@ -65,7 +65,7 @@ def serve(
 
 
 def _run(flags: dict[str, Any]) -> str:
-    """What kept the server from running, if anything."""
+    """Run the server until it is stopped. Returns what kept it from running, or ""."""
     from pydantic import ValidationError
 
     from webhook.runtime.settings import Settings

@@ -1,4 +1,4 @@
-"""The `cancel` command."""
+"""The arguments and help of `pruneguard cancel`."""
 
 from typing import Annotated
 

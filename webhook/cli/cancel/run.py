@@ -1,4 +1,4 @@
-"""Replacing the records of deferred deletes with records of their cancellation."""
+"""Cancels deferred deletes, by replacing each `Deferral` record with a `Cancellation`."""
 
 import time
 from collections.abc import Sequence
@@ -24,6 +24,10 @@ _CANCELLED = Result(Status.CANCELLED, "a user has run `pruneguard cancel`")
 
 
 async def cancel_deferrals(source: Source, words: Sequence[str], dry_run: bool) -> None:
+    """Cancel the deferred deletes of the object or release that `words` name.
+
+    Raises `Refused` if it has none.
+    """
     word, name = split_target(words)
     terminal = Terminal()
     async with connect(source) as api:
@@ -41,7 +45,7 @@ async def cancel_deferrals(source: Source, words: Sequence[str], dry_run: bool) 
         events = Events(api, source.own_namespace, graph.kinds)
         for deferral in named:
             await _cancel(graph, store, deferral)
-            # The leader may have been in the middle of this very delete.
+            # Check before saying that the object stays: the leader may have been deleting it at that moment.
             if await _still_exists(api, graph, deferral):
                 terminal.say(f"Cancelled the delete of {deferral.target}. It stays.")
                 await events.write_now(*event_for(graph, Removal.deferred(deferral), _CANCELLED))
@@ -64,6 +68,7 @@ async def _still_exists(api: Api, graph: Graph, deferral: Deferral) -> bool:
 
 
 async def _cancel(graph: Graph, store: Store, deferral: Deferral) -> None:
+    """Store the cancellation, with the same owner as the deferral's record, and then drop the deferral."""
     store.owners = store.owners_of(deferral)
     at = max(time.time(), deferral.at)  # this machine's clock may be behind the server's
     await store.save(

@@ -1,4 +1,4 @@
-"""What `lint` is given: options, profiles, files and folders."""
+"""Checks the options of `lint`, and reads its files and folders."""
 
 import re
 import sys
@@ -17,6 +17,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def known_rules(lists: list[str]) -> set[str]:
+    """The rule ids in the values of `--ignore`. Raises `BadInput` for one that does not exist."""
     rules = {rule.strip() for listed in lists for rule in listed.split(",")}
     for rule in sorted(rules - RULES.keys()):
         close = get_close_matches(rule, RULES, 1)
@@ -31,13 +32,14 @@ def check_namespace(namespace: str | None) -> None:
 
 
 def read_releases(arguments: list[str], *, allow_empty: bool) -> list[Release]:
+    """Read the files, folders and standard input, and group them into releases. Raises `BadInput`."""
     names = [STDIN if argument == "-" else argument for argument in arguments]
     try:
         releases = list(releases_in([_argument(argument) for argument in dict.fromkeys(arguments)]))
     except OSError as error:
         raise BadInput(f"{error.filename or STDIN}: {error.strerror}") from None
     if not releases and not allow_empty:
-        # Above all in a pipe, where it means that the renderer failed.
+        # Empty input is an error, because in a pipe it usually means that the renderer failed.
         raise BadInput(f"no Kubernetes objects in {', '.join(names)}")
     return releases
 

@@ -1,4 +1,4 @@
-"""`pruneguard lint`."""
+"""The arguments and help of `pruneguard lint`."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -9,12 +9,16 @@ from webhook.cli.options import Profiles
 
 
 class Format(StrEnum):
+    """The values of `--output`, which for `lint` include SARIF."""
+
     TEXT = "text"
     JSON = "json"
     SARIF = "sarif"
 
 
 class FailOn(StrEnum):
+    """The values of `--fail-on`."""
+
     WARNING = "warning"
     ERROR = "error"
 

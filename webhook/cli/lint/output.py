@@ -1,4 +1,4 @@
-"""`lint`'s findings as text, JSON and SARIF."""
+"""Prints the findings of `lint` as text, JSON or SARIF."""
 
 import json
 from collections import Counter
@@ -121,7 +121,10 @@ def print_as_sarif(reports: list[Report]) -> None:
 
 
 def _uri(name: str) -> str:
-    """GitHub shows no result whose path is a symbolic link, and reads a relative one from the repository."""
+    """A file's URI for SARIF, with symbolic links resolved, since GitHub shows no result on a link.
+
+    A relative path stays relative, and GitHub resolves it from the repository's root.
+    """
     path = Path(name)
     if path.is_file():
         real, here = path.resolve(), Path.cwd().resolve()

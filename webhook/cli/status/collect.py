@@ -1,4 +1,4 @@
-"""Reading from a live cluster what `status` reports."""
+"""Reads from a live cluster all that `status` reports."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from webhook.policy.holds import Hold
 
 
 class AuditedDenial(NamedTuple):
-    """One that audit mode has only reported."""
+    """A delete that enforce mode would have refused, read from the Event that audit mode wrote."""
 
     ref: Ref
     message: str
@@ -33,7 +33,9 @@ class AuditedDenial(NamedTuple):
 
 @dataclass(frozen=True)
 class StatusReport:
-    registered: bool | None
+    """All that `status` shows, limited to one namespace if `--namespace` is given."""
+
+    registered: bool | None  # None if the user may not see the webhook configuration
     modes: dict[Mode, list[str]]
     holds: list[Hold]
     deferred: list[Deferred]
@@ -41,7 +43,7 @@ class StatusReport:
     unreadable: dict[Ref, str]  # the ConfigMaps whose records cannot be read, and why
     would_refuse: list[AuditedDenial]
     leftovers: list[Leftover]
-    partial: list[Json]
+    partial: list[Json]  # the kinds and releases that could not be read
 
 
 async def collect_status(source: Source) -> StatusReport:
@@ -83,6 +85,7 @@ async def collect_status(source: Source) -> StatusReport:
 
 
 async def _audit_events(snapshot: Snapshot) -> list[Json]:
+    """The Events of audit mode: from all namespaces, or else from one, as the user's rights allow."""
     query = {"fieldSelector": f"source={COMPONENT},reason=DeleteWouldBeDenied"}
     for namespace in ("", snapshot.namespace):
         with suppress(ApiError):

@@ -1,4 +1,4 @@
-"""The `status` command."""
+"""The arguments and help of `pruneguard status`."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""What `status` says of the deletes that pruneguard has deferred, or has given up."""
+"""Works out the state of each delete that pruneguard has deferred, or has given up."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -24,6 +24,8 @@ class DeferralState(StrEnum):
 
 
 class Deferred(NamedTuple):
+    """A deferred delete, and why it has not been carried out yet."""
+
     deferral: Deferral
     state: DeferralState
     reason: str
@@ -32,11 +34,14 @@ class Deferred(NamedTuple):
 
 
 class GivenUp(NamedTuple):
+    """A delete that pruneguard has given up, and whose object may still exist."""
+
     cancellation: Cancellation
     command: str | None  # deletes the object, if nobody is known to want or need it
 
 
 def deferred_deletes(snapshot: Snapshot, own_namespace: str) -> Iterator[Deferred]:
+    """Each deferred delete, with the state that the leader's own checks give it now."""
     graph, view = snapshot.graph, snapshot.view()
     for deferral in sorted(graph.records.all(Deferral), key=lambda one: (one.release, one.target)):
         result = objection(view, Removal.deferred(deferral), graph.get(deferral.target))
@@ -46,7 +51,8 @@ def deferred_deletes(snapshot: Snapshot, own_namespace: str) -> Iterator[Deferre
             state, reason = DeferralState(result.status), result.reason
         if snapshot.guarded is False:
             state, reason = DeferralState.PAUSED, "pruneguard's webhook is not registered"
-        if result and result.status.goes_on and not result.blockers:  # it was not judged, so go by the record
+        # The checks stopped before the verdict, so show the recorded blockers that may still exist.
+        if result and result.status.goes_on and not result.blockers:
             blockers = tuple(ref for ref in deferral.blockers if graph.get(ref) or ref.kind in graph.unread)
         else:
             blockers = result.blockers if result else ()

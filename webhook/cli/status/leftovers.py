@@ -1,4 +1,4 @@
-"""The leftovers that `status` lists, each with the command that deals with it."""
+"""Finds the leftovers that `status` lists, each with the command that deals with it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,13 +16,18 @@ from webhook.planning.forgotten_prunes import forgotten_by
 
 
 class Leftover(NamedTuple):
+    """An object that an uninstall, a prune or a teardown has left behind, or has left suspended."""
+
     ref: Ref
     reason: str
     command: str
 
 
 def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]) -> Iterator[Leftover]:
-    """`suspended` has the patch that resumes each object which an unfinished teardown has suspended."""
+    """The orphaned Leases and hooks, the forgotten prunes, and the objects that were left suspended.
+
+    `suspended` has, for each object that an unfinished teardown has suspended, the patch that resumes it.
+    """
     graph = snapshot.graph
     for lease in orphaned_leases(leases, graph, snapshot.view().now):
         yield Leftover(
@@ -31,7 +36,7 @@ def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]
     for node in orphaned_hooks(graph):
         yield Leftover(node.ref, "a hook whose release is gone", delete_command(graph, node.ref))
     for node in graph.everything():
-        # Controllers copy labels to what they create and own.
+        # Skip an object with an owner: its controller may have copied the deployer's labels to it.
         if not node.owners and (deployer := forgotten_by(graph, node)):
             yield _forgotten(snapshot, node, deployer)
     for ref, patch in suspended.items():
@@ -39,7 +44,10 @@ def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]
 
 
 def _forgotten(snapshot: Snapshot, node: Node, deployer: Node) -> Leftover:
-    """Whatever refused the prune would refuse a plain delete too. `teardown` deals with that first."""
+    """The leftover for a prune that the deployer has forgotten.
+
+    Whatever refused the prune would refuse a plain delete too, so if something blocks it, suggest `teardown`.
+    """
     graph, plan = snapshot.graph, snapshot.plan_of(node)
     reason = f"{deployer.ref} did not prune it, and no longer lists it"
     if blockers := list(dict.fromkeys(hold.dependent.ref for hold in plan.verdict.holds)):

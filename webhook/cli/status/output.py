@@ -1,4 +1,4 @@
-"""A survey in words, or as JSON."""
+"""Prints the report of `status`, as text or JSON."""
 
 from datetime import UTC, datetime
 
@@ -23,6 +23,7 @@ _REGISTRATION = {
 
 
 def report(source: Source, output: Format) -> int:
+    """Read the cluster, print its status, and return the exit status."""
     found = run_or_exit(collect_status(source))
     if output is Format.JSON:
         print_json(_as_json(found))
@@ -139,7 +140,7 @@ def _given_up_row(given_up: GivenUp) -> tuple[str, list[str]]:
 
 
 def _held_rows(holds: list[Hold]) -> list[tuple[str, list[str]]]:
-    """Dependents that hold the same things share a row, as all of an operator's resources do."""
+    """One row for each group of dependents that hold the same providers, as an operator's resources do."""
     held: dict[tuple[Ref, Mode], list[str]] = {}
     for hold in holds:
         note = " (only in a teardown)" if hold.warn_reason else ""
