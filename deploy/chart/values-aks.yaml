@@ -1,3 +1,4 @@
-# Otherwise AKS rewrites the namespace selectors, and fights over them with Helm and with pruneguard.
+# For AKS. Without this annotation, AKS keeps rewriting the webhooks' namespace selectors, and Helm and
+# pruneguard keep changing them back.
 webhookAnnotations:
   admissions.enforcer/disabled: "true"

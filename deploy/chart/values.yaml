@@ -28,11 +28,11 @@ tls:
 
 rbac:
   read:
-    # With `*`, any operator's objects are seen. Otherwise only the built-in kinds that pruneguard
-    # needs, and these API groups.
+    # The API groups that pruneguard may read. With `*`, it sees every operator's objects. Otherwise it sees
+    # these groups, and the built-in kinds that it needs.
     apiGroups: ["*"]
   delete:
-    # Without this role nothing is deferred, and nothing is cleaned up.
+    # The right to delete. Without it, no delete is deferred and nothing is swept.
     enabled: true
     # Further kinds that may be deferred, as `{apiGroups, resources}`.
     extraRules: []
@@ -55,10 +55,10 @@ podAnnotations: {}
 webhookAnnotations: {}
 
 monitoring:
-  # These two need the Prometheus Operator's CRDs.
+  # A ServiceMonitor and a PrometheusRule. Both need the Prometheus Operator's CRDs.
   serviceMonitor: false
   alerts: false
   # A ConfigMap for Grafana's dashboard sidecar.
   dashboard: false
-  # On all three, for the selectors of Prometheus and Grafana.
+  # Labels for the three objects above, so that Prometheus and Grafana select them.
   labels: {}

@@ -16,8 +16,8 @@ spec:
   ref: {tag: v0.1.0}
   interval: 1h
 ---
-# Keep it in pruneguard's own namespace, which no webhook covers: Flux can then repair or remove an
-# installation that fails closed.
+# Keep this HelmRelease in pruneguard's own namespace, where nothing is refused. Flux can then repair or
+# remove an installation that fails closed.
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
 metadata:

@@ -23,7 +23,8 @@ metadata:
   labels: {app.kubernetes.io/name: pruneguard}
 ---
 # Source: pruneguard/templates/configmaps.yaml
-# It owns the Secret, the Lease and the records that the server creates, so they go when it does.
+# This empty ConfigMap owns the Secret, the Lease and the records that the server creates, so that an
+# uninstall removes them too.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -40,25 +41,25 @@ metadata:
   labels: {app.kubernetes.io/name: pruneguard}
 ---
 # Source: pruneguard/templates/rbac-delete.yaml
-# What an uninstall can leave behind, and what it can be made to wait for.
+# Lets pruneguard sweep what a Helm uninstall leaves behind, and carry out the deletes that it has deferred.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: pruneguard-delete
   labels: {app.kubernetes.io/name: pruneguard}
 rules:
-  # Finished hooks, and the Leases of Pods that have gone.
+  # For the sweep: finished hooks, and the Leases of Pods that have gone.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [delete]}
-  # The parts of a controller, a backend or a hook.
+  # For deferred deletes: the objects that make up a controller, an API's backend or a hook.
   - {apiGroups: [""], resources: [configmaps, namespaces, secrets, serviceaccounts, services], verbs: [delete]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [delete]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [delete]}
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings, clusterroles, rolebindings, roles]
     verbs: [delete]
-  # The providers that the built-in profiles name.
+  # For deferred deletes: the providers that the built-in profiles name.
   - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [delete]}
   - {apiGroups: [cluster.x-k8s.io], resources: [clusterclasses], verbs: [delete]}
   - apiGroups: [infrastructure.cluster.x-k8s.io]
@@ -91,20 +92,21 @@ rules:
       - rbac.authorization.k8s.io
     resources: ["*"]
     verbs: [get, list, watch]
-  # Any object can be part of a cascade, or carry a finalizer.
-  # There is no `get`, which would reach subresources such as nodes/proxy and pods/exec.
+  # pruneguard reads every kind, because any object can be part of a cascade or carry a finalizer. It has no
+  # `get` here, which would reach subresources such as nodes/proxy and pods/exec.
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [list, watch]
-  # Helm, Flux and the garbage collector hide a denial's message.
+  # Denials are also written as Events, because Helm, Flux and the garbage collector hide their messages.
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # To lend nobody its rights: it sweeps only what the user who ran Helm may delete.
+  # Before the sweep deletes an object, pruneguard checks that the user who ran Helm may delete it.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  # The CA bundle and the linked namespaces; and unregistering, as the first step of an uninstall.
+  # Update: to write the CA bundle, the paths and the server's own webhooks. Delete: to unregister, as the
+  # first step of an uninstall.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [pruneguard]
@@ -137,9 +139,9 @@ metadata:
   name: pruneguard
   namespace: "pruneguard-system"
   labels: {app.kubernetes.io/name: pruneguard}
-# A create cannot be limited to a name.
+# RBAC cannot limit `create` to a name, so those rules have no resourceNames.
 rules:
-  # Records.
+  # pruneguard's records, such as deferred deletes.
   - {apiGroups: [""], resources: [configmaps], verbs: [create, update, delete]}
   # Leader election.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}

@@ -6,7 +6,7 @@ labels: {app.kubernetes.io/name: pruneguard}
 
 {{- define "pruneguard.podSpec" -}}
 serviceAccountName: pruneguard
-{{- /* The Service's own variables would start with PRUNEGUARD_, as the settings do. */}}
+{{- /* Kubernetes would add PRUNEGUARD_* variables for the Service, and the server reads its settings from those. */}}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true

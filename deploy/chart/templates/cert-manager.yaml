@@ -12,7 +12,8 @@ spec:
   issuerRef: {{ .Values.tls.issuerRef | default (dict "name" "pruneguard") | toJson }}
 {{- if not .Values.tls.issuerRef }}
 ---
-# A self-signed serving certificate would change its CA at each renewal, and fail requests meanwhile.
+# With no issuerRef, the chart makes a CA of its own. A self-signed serving certificate would be a new CA at
+# each renewal, and reviews would fail until the caBundle caught up.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:

@@ -1,4 +1,5 @@
-# It owns the Secret, the Lease and the records that the server creates, so they go when it does.
+# This empty ConfigMap owns the Secret, the Lease and the records that the server creates, so that an
+# uninstall removes them too.
 apiVersion: v1
 kind: ConfigMap
 metadata:

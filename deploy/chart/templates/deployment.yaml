@@ -42,7 +42,7 @@ spec:
           {{- include "pruneguard.container" . | nindent 10 }}
           args:
             - serve
-            {{- /* The Pod's own address is right for IPv4, for IPv6 and on the host's network. */}}
+            {{- /* Listening on the Pod's own address works for IPv4, for IPv6 and on the host's network. */}}
             - --listen=[$(POD_IP)]:{{ .Values.port }}
             - --namespace={{ .Release.Namespace }}
             - --owner-config-map=pruneguard

@@ -1,23 +1,23 @@
 {{- if .Values.rbac.delete.enabled }}
-# What an uninstall can leave behind, and what it can be made to wait for.
+# Lets pruneguard sweep what a Helm uninstall leaves behind, and carry out the deletes that it has deferred.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: pruneguard-delete
   labels: {app.kubernetes.io/name: pruneguard}
 rules:
-  # Finished hooks, and the Leases of Pods that have gone.
+  # For the sweep: finished hooks, and the Leases of Pods that have gone.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [delete]}
-  # The parts of a controller, a backend or a hook.
+  # For deferred deletes: the objects that make up a controller, an API's backend or a hook.
   - {apiGroups: [""], resources: [configmaps, namespaces, secrets, serviceaccounts, services], verbs: [delete]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [delete]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [delete]}
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings, clusterroles, rolebindings, roles]
     verbs: [delete]
-  # The providers that the built-in profiles name.
+  # For deferred deletes: the providers that the built-in profiles name.
   - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [delete]}
   - {apiGroups: [cluster.x-k8s.io], resources: [clusterclasses], verbs: [delete]}
   - apiGroups: [infrastructure.cluster.x-k8s.io]

@@ -24,21 +24,22 @@ rules:
     resources: ["*"]
     verbs: [get, list, watch]
   {{- with .Values.rbac.read.apiGroups }}
-  # Any object can be part of a cascade, or carry a finalizer.
-  # There is no `get`, which would reach subresources such as nodes/proxy and pods/exec.
+  # pruneguard reads every kind, because any object can be part of a cascade or carry a finalizer. It has no
+  # `get` here, which would reach subresources such as nodes/proxy and pods/exec.
   - apiGroups: {{ toJson . }}
     resources: ["*"]
     verbs: [list, watch]
   {{- end }}
-  # Helm, Flux and the garbage collector hide a denial's message.
+  # Denials are also written as Events, because Helm, Flux and the garbage collector hide their messages.
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # To lend nobody its rights: it sweeps only what the user who ran Helm may delete.
+  # Before the sweep deletes an object, pruneguard checks that the user who ran Helm may delete it.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  # The CA bundle and the linked namespaces; and unregistering, as the first step of an uninstall.
+  # Update: to write the CA bundle, the paths and the server's own webhooks. Delete: to unregister, as the
+  # first step of an uninstall.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [pruneguard]
@@ -58,9 +59,9 @@ kind: Role
 metadata:
   name: pruneguard
   {{- include "pruneguard.metadata" . | nindent 2 }}
-# A create cannot be limited to a name.
+# RBAC cannot limit `create` to a name, so those rules have no resourceNames.
 rules:
-  # Records.
+  # pruneguard's records, such as deferred deletes.
   - {apiGroups: [""], resources: [configmaps], verbs: [create, update, delete]}
   # Leader election.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}

@@ -1,4 +1,5 @@
-# Unregisters while the servers still answer, and prints the deletes that nobody will now carry out.
+# The first step of an uninstall. This hook deletes the webhook configurations while the servers still answer,
+# and prints the deferred deletes that nobody will now carry out.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -14,7 +15,7 @@ spec:
   ttlSecondsAfterFinished: 3600
   template:
     metadata:
-      # Not the servers' name, or the Service would send it reviews.
+      # The name label differs from the servers', or the Service would send reviews to this Pod.
       labels: {{- merge (dict "app.kubernetes.io/name" "pruneguard-retire") .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
