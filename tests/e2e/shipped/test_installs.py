@@ -40,8 +40,12 @@ def image(tmp_path_factory):
         if instruction == "COPY" and not argument.startswith("--from"):
             *names, target = argument.split()
             assert set(names) <= in_context
+            (source / target).mkdir(parents=True, exist_ok=True)
             for name in names:
-                (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / target)
+                if (ROOT / name).is_dir():  # COPY keeps a symbolic link as a link
+                    shutil.copytree(ROOT / name, source / target, symlinks=True, dirs_exist_ok=True)
+                else:
+                    shutil.copy(ROOT / name, source / target)
         elif instruction == "RUN":
             # Compiling every module of every dependency would take most of this test's time.
             run(
