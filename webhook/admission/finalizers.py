@@ -83,9 +83,9 @@ class FinalizerObserver:
         ):
             return None
         top = lineage[-1]
-        if top.ref.kind not in WORKLOADS or not isinstance(top.facts, Workload):
+        if top.ref.kind not in WORKLOADS or not isinstance(top.details, Workload):
             return None
-        return Controller(top.ref, claim.account.name, top.facts.program)
+        return Controller(top.ref, claim.account.name, top.details.program)
 
     async def _learn(self, key: tuple[str, str, Ref], claim: _Claim) -> None:
         try:

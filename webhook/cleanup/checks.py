@@ -107,8 +107,8 @@ def _rests_on_unread_kinds(view: View, removal: Removal, node: Node) -> Result |
 
 def scopes_taken_by(graph: Graph, node: Node) -> list[tuple[str, str]]:
     """Each kind, with a namespace or "" for all, whose objects go with a Namespace or a CRD."""
-    if isinstance(node.facts, refs.ApiKind):
-        return [(node.facts.kind, "")]
+    if isinstance(node.details, refs.ApiKind):
+        return [(node.details.kind, "")]
     if node.ref.kind != refs.NAMESPACE:
         return []
     kinds = (kind for kind in tuple(graph.kinds.values()) if kind.namespaced)

@@ -30,7 +30,7 @@ def is_unclaimed(node: Node, release: Ref) -> bool:
 
 def left_by(graph: Graph, uninstall: Uninstall) -> list[Node]:
     """Hooks and kept objects that name the release, and what exists of the hooks that its record lists."""
-    named = [node for node in graph.find(graph.members.get(uninstall.release)) if node.hook or node.keep]
+    named = [node for node in graph.find(graph.by_release.get(uninstall.release)) if node.hook or node.keep]
     listed = [
         node
         for node in graph.find(uninstall.hooks)

@@ -74,8 +74,8 @@ def orphaned_hooks(graph: Graph) -> list[Node]:
         return []
     managed = {node.ref.namespace for node in graph.of_kind(refs.RELEASE)}
     managed |= {ref.namespace for ref in graph.listed_by.entries}
-    for release in graph.members.entries:
-        members = graph.find(graph.members.get(release))
+    for release in graph.by_release.entries:
+        members = graph.find(graph.by_release.get(release))
         if members and release_of(graph, members[0]):
             managed |= {node.ref.namespace for node in members}
 

@@ -8,7 +8,7 @@ from webhook.hooks.release.chart import DISPOSABLE, RUNNERS
 
 
 def has_finished(node: Node) -> bool:
-    return isinstance(node.facts, Workload) and node.facts.finished
+    return isinstance(node.details, Workload) and node.details.finished
 
 
 def users_of(graph: Graph, account: Ref) -> list[Node]:

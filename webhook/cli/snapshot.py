@@ -24,7 +24,7 @@ from webhook.graph.records import ReleaseContents
 from webhook.graph.refs import NAMESPACE, RELEASE, SECRET, UNINDEXED, Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
-from webhook.planning.partial_view import Unseen
+from webhook.planning.partial_view import Unread
 from webhook.planning.plan import Plan
 from webhook.profiles.catalog import Catalog
 
@@ -85,7 +85,7 @@ class Snapshot:
         return sorted(self.graph.unread.keys() - UNINDEXED)
 
     @property
-    def guarded(self) -> bool | None:
+    def webhook_registered(self) -> bool | None:
         """Whether pruneguard's webhook is registered. None if the user may not see that."""
         return self.graph.get(REGISTRATION) is not None if self.graph.knows(REGISTRATION.kind) else None
 
@@ -121,7 +121,7 @@ class Snapshot:
                 return await self.cache.api.list_all(self.graph.kinds[kind], namespace)
         return []
 
-    async def load_manifests(self, root: Node) -> None:
+    async def read_releases_under(self, root: Node) -> None:
         """Only a release's record says exactly what its uninstall deletes."""
         await self.read_releases(ref for ref in Cascade(self.view(), root).nodes if ref.kind == RELEASE)
 
@@ -143,14 +143,14 @@ class Snapshot:
 
     def plan_of(self, root: Node) -> Plan:
         """From what has been read so far."""
-        unseen = Unseen(frozenset(self.unread), frozenset(self.listed_in), frozenset(self.unread_releases))
+        unseen = Unread(frozenset(self.unread), frozenset(self.listed_in), frozenset(self.unread_releases))
         return Plan(self.view(enforce_all=True), root, unseen)
 
     async def plan(self, ref: Ref) -> Plan | None:
         root = await self.find(ref)
         if root is None:
             return None
-        await self.load_manifests(root)
+        await self.read_releases_under(root)
         # A release's record can move a step to the release's installer, which may take further releases.
         while True:
             plan = self.plan_of(root)

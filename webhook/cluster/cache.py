@@ -140,21 +140,21 @@ class Cache:
             log_failure("object-skipped", error, kind=kind, name="/".join(_identity(body)))
             return
         self.graph.put(node)
-        if kind == CRD and isinstance(node.facts, ApiKind):
+        if kind == CRD and isinstance(node.details, ApiKind):
             established = any(
                 (text(condition, "type"), text(condition, "status")) == ("Established", "True")
                 for condition in items(body, "status", "conditions")
             )
-            if established and node.facts.version:
-                self._serve(node.facts)
+            if established and node.details.version:
+                self._serve(node.details)
             elif established:
-                self._retire(node.facts.kind)
+                self._retire(node.details.kind)
         self.changed.fire()
 
     def _remove(self, node: Node) -> None:
         self.graph.remove(node.ref)
-        if isinstance(node.facts, ApiKind) and self._defines(node.facts):
-            self._retire(node.facts.kind)
+        if isinstance(node.details, ApiKind) and self._defines(node.details):
+            self._retire(node.details.kind)
         self.changed.fire()
 
     def _defines(self, kind: ApiKind) -> bool:

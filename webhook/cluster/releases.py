@@ -55,7 +55,7 @@ async def examine_live(cache: Cache, secret: Node, question: Callable[[ReleaseRe
 
 
 def newest_secret(release: Node) -> Node:
-    name = release.facts.secret if isinstance(release.facts, Revision) else ""
+    name = release.details.secret if isinstance(release.details, Revision) else ""
     return Node(Ref(SECRET, release.ref.namespace, name), release.uid)
 
 
@@ -68,10 +68,10 @@ async def load_manifest(cache: Cache, release: Ref) -> None:
 
     def summarise(record: ReleaseRecord) -> ReleaseContents:
         chart = record.chart()
-        cleans_up = any(hook.runs and PRE_DELETE in hook.events for hook in chart.hooks)
+        has_pre_delete_hook = any(hook.runs and PRE_DELETE in hook.events for hook in chart.hooks)
         members = frozenset(ref for ref, body in chart.objects.items() if not is_kept(body))
         kept = frozenset(chart.objects) - members
-        return ReleaseContents(node.uid, members, chart.pre_delete_needs(), cleans_up, kept)
+        return ReleaseContents(node.uid, members, chart.pre_delete_needs(), has_pre_delete_hook, kept)
 
     async def load() -> None:
         if manifest := await examine_live(cache, newest_secret(node), summarise):
@@ -90,7 +90,7 @@ async def newest_records(cache: Cache, namespace: str = "", selector: str = "") 
     labels = f"owner=helm,{selector}" if selector else "owner=helm"
     bodies = await cache.api.list_all(SECRETS, namespace, metadata_only=True, labels=labels)
     nodes = (bare_node(SECRET, body) for body in bodies)
-    revisions = sorted(((n.facts, n) for n in nodes if isinstance(n.facts, Revision)), key=lambda p: p[0])
+    revisions = sorted(((n.details, n) for n in nodes if isinstance(n.details, Revision)), key=lambda p: p[0])
     return {release: node for _, node in revisions for release in node.targets(LinkType.RECORDS)}
 
 

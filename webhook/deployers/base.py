@@ -50,7 +50,7 @@ class Deployer:
         return [
             node
             for inventory in root.inventories
-            if inventory.takes
+            if inventory.deleted_with_root
             for node in graph.find(inventory.refs)
             if prunes(root, inventory, node)
         ]
@@ -59,7 +59,7 @@ class Deployer:
         """Whether a root that lists or claims the object has it among its `contents`."""
         inventories = root.inventories
         return any(
-            inventory.takes
+            inventory.deleted_with_root
             and prunes(root, inventory, node)
             and (len(inventories) == 1 or node.ref in inventory.refs)
             for inventory in inventories
@@ -67,7 +67,9 @@ class Deployer:
 
     def listed(self, graph: Graph, root: Node) -> Iterable[Ref]:
         """What the root itself says that its deletion takes. Those objects need not be in the graph."""
-        return (ref for inventory in root.inventories if inventory.takes for ref in inventory.refs)
+        return (
+            ref for inventory in root.inventories if inventory.deleted_with_root for ref in inventory.refs
+        )
 
     def deletes_unchecked(self, graph: Graph, root: Node) -> Iterable[Ref]:
         """What the deployer deletes with the root even if another has taken it over since."""
@@ -106,7 +108,9 @@ class Deployer:
 
     def can_be_ordered(self, root: Node) -> bool:
         """Whether `teardown: ordered` works on the root, because each held delete is sent again."""
-        return any(inventory.takes and inventory.pruning.orderable for inventory in root.inventories)
+        return any(
+            inventory.deleted_with_root and inventory.pruning.orderable for inventory in root.inventories
+        )
 
     def deletion_begun_by(self, graph: Graph, node: Node, user: str) -> Node | None:
         """The root for whose deletion this user deletes the object, if that delete is never sent again."""
@@ -135,6 +139,6 @@ class Deployer:
 def prunes(root: Node, inventory: Inventory, node: Node) -> bool:
     """Whether the root's deployer would delete an object that the inventory lists."""
     pruning = inventory.pruning
-    if pruning.skip_tag in node.tags or node.ref.kind in pruning.skip_kinds:
+    if pruning.skip_state in node.states or node.ref.kind in pruning.skip_kinds:
         return False
     return not pruning.tracked or root.ref in node.targets(LinkType.TRACKED_BY)

@@ -49,7 +49,7 @@ class Releases(Deployer):
         return False
 
     def has_cleanup_hook(self, graph: Graph, root: Node) -> bool:
-        return _recorded(graph, root).cleans_up
+        return _recorded(graph, root).has_pre_delete_hook
 
     def hook_needs(self, graph: Graph, root: Node) -> frozenset[Ref]:
         return _recorded(graph, root).hook_needs
@@ -76,7 +76,7 @@ class Releases(Deployer):
                 f"{IF_MISTAKE} revert the change to {installer}, or apply it again once it has gone."
             )
         # With no number, Helm would go to the revision before this one.
-        number = root.facts.number if isinstance(root.facts, Revision) else 0
+        number = root.details.number if isinstance(root.details, Revision) else 0
         return Repair(
             "If the uninstall is a mistake, roll back once Helm has ended. "
             "That restores objects, but no data.",
@@ -86,7 +86,7 @@ class Releases(Deployer):
     def undo_change(self, graph: Graph, root: Node) -> Repair | None:
         if status_of(root) != "pending-upgrade":
             return None
-        revisions = [secret.facts for secret in graph.linked(LinkType.RECORDS, root.ref)]
+        revisions = [secret.details for secret in graph.linked(LinkType.RECORDS, root.ref)]
         deployed = [one.number for one in revisions if isinstance(one, Revision) and one.status == "deployed"]
         if graph.listed_by.get(root.ref) or not deployed:
             return Repair(f"{IF_MISTAKE} revert the change that removed it from {root.ref}.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from webhook.deployers.lookup import delete_command
-from webhook.diagnosis.repairs import Cause, Code
+from webhook.diagnosis.causes import Cause, Code
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import Repair
 from webhook.formatting.text import listing

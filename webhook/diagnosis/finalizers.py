@@ -1,6 +1,6 @@
 """Why a finalizer stays: its controller is gone, stopped, locked out, or merely not done."""
 
-from webhook.diagnosis.repairs import Cause, Code, give_up
+from webhook.diagnosis.causes import Cause, Code, give_up
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import Repair, helm, kubectl, shell_word
 from webhook.formatting.text import listing
@@ -57,7 +57,7 @@ def _fault_of(needs: Needs, node: Node, workload: Node, subject: str, symptoms: 
         repair = Repair(f"Put back the role and binding that let {account} update {resource}.")
         sentence = f"{subject} runs as {account}, which may neither update nor patch {resource}."
         return Code.VERB_MISSING, sentence, (repair,)
-    if isinstance(workload.facts, Workload) and workload.facts.finished:
+    if isinstance(workload.details, Workload) and workload.details.finished:
         repair = Repair("Scale it up.", (kubectl(graph, "scale", workload.ref, "--replicas=1"),))
         return Code.CONTROLLER_STOPPED, f"{subject} is scaled to zero.", (repair,)
     repair = Repair("Wait, or read its log.", (_on_workload(view, workload.ref, "logs"),))

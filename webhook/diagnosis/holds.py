@@ -7,15 +7,15 @@ from webhook.deployers.lookup import (
     deployer_for,
     is_api_object,
 )
-from webhook.diagnosis.repairs import Cause, Code
+from webhook.diagnosis.causes import Cause, Code
 from webhook.formatting.commands import Repair, kubectl_for_all
 from webhook.formatting.text import listing
 from webhook.graph.names import ALLOW_DELETE, REASON_PLACEHOLDER
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
+from webhook.messages.next_steps import NextSteps
 from webhook.messages.verdicts import cause as chain_of
 from webhook.messages.verdicts import describe
-from webhook.messages.way_on import Unblocking
 from webhook.needs.index import Needs, may_be_needed
 from webhook.planning.preview import preview
 from webhook.planning.proposals import Proposals
@@ -57,7 +57,7 @@ def _cause(needs: Needs, verdicts: list[Verdict], *, deferred: bool) -> Cause:
     held = tuple(verdict.root.ref for verdict in verdicts)
     holds = [hold for verdict in verdicts for hold in verdict.holds]
     blockers = {hold.dependent.ref: hold.dependent for hold in holds}
-    unblocking = Unblocking(needs, holds)
+    unblocking = NextSteps(needs, holds)
     steps = unblocking.steps()
     # Helm never repeats an uninstall by itself, but a HelmRelease's or an App's controller does.
     releases = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.diagnosis.repairs import Cause, Code, give_up
+from webhook.diagnosis.causes import Cause, Code, give_up
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import Repair, merge_patch
 from webhook.formatting.text import listing

@@ -8,7 +8,7 @@ from operator import attrgetter
 from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
 from webhook.cleanup.usage import has_finished
 from webhook.deployers.lookup import deployer_for
-from webhook.diagnosis.repairs import Cause, Code
+from webhook.diagnosis.causes import Cause, Code
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import Repair, delete_commands, helm, kubectl
 from webhook.formatting.text import listing, tally
@@ -18,7 +18,7 @@ from webhook.graph.node import Node
 from webhook.graph.refs import Ref
 from webhook.hooks.preflight.checks import check_at_install
 from webhook.hooks.release.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
-from webhook.messages.way_back import undo_deferral
+from webhook.messages.undo import undo_deferral
 from webhook.needs.cascade import contents
 from webhook.needs.index import Needs
 from webhook.needs.view import View
@@ -67,7 +67,7 @@ def _unfinished_hook(view: View, hook: Hook, symptoms: Symptoms, again: Repair, 
     return Cause(Code.HOOK_UNFINISHED, (hook.ref,), f"The hook {hook.ref} {state}", tuple(repairs))
 
 
-def with_way_back(view: View, about: Ref, causes: list[Cause]) -> list[Cause]:
+def with_undo_advice(view: View, about: Ref, causes: list[Cause]) -> list[Cause]:
     """Adds, as the first repair, how to get back from an uninstall that was a mistake."""
     needs, asked = Needs(view), view.get(about)
     if about.kind == refs.RELEASE and asked is not None and asked.deleting:

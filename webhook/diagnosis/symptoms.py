@@ -14,7 +14,7 @@ MAX_MESSAGE = 400
 
 @dataclass
 class Symptoms:
-    guarded: bool = False  # pruneguard's webhook is registered
+    webhook_registered: bool = False  # pruneguard's webhook is registered
     listed_in: set[tuple[str, str]] = field(default_factory=set)  # kinds that were read in one namespace only
     unavailable: dict[Ref, str] = field(default_factory=dict)  # APIServices, and what each says
     reported: dict[Ref, list[str]] = field(default_factory=dict)  # conditions that tell of trouble

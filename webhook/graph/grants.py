@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from webhook.graph.graph import Graph
-from webhook.graph.node import LinkType, Node, Rules
+from webhook.graph.node import LinkType, Node, RoleRules
 from webhook.graph.rbac import Rule, allows
 from webhook.graph.refs import ApiKind, Ref
 
 GROUP = "Group.rbac.authorization.k8s.io"
 
 
-def group_ref(api_group: str) -> Ref:
+def api_group_ref(api_group: str) -> Ref:
     """What the roles that may update something in an API group are linked to."""
     return Ref("APIGroup", "", api_group)
 
@@ -28,17 +28,17 @@ class Grant(NamedTuple):
 
 
 def rules_of(role: Node) -> tuple[Rule, ...]:
-    return role.facts.rules if isinstance(role.facts, Rules) else ()
+    return role.details.rules if isinstance(role.details, RoleRules) else ()
 
 
 def parts_of(graph: Graph, role: Node) -> list[Node]:
     """The ClusterRoles from which an aggregated one has its rights to update custom kinds."""
-    if not (isinstance(role.facts, Rules) and role.facts.collects):
+    if not (isinstance(role.details, RoleRules) and role.details.aggregates):
         return []
     return [other for other in _with_like_rights(graph, role) if _collects(role, other)]
 
 
-def collectors_of(graph: Graph, part: Node) -> list[Node]:
+def aggregating_roles(graph: Graph, part: Node) -> list[Node]:
     return [other for other in _with_like_rights(graph, part) if _collects(other, part)]
 
 
@@ -52,11 +52,11 @@ def _with_like_rights(graph: Graph, role: Node) -> list[Node]:
 
 
 def _collects(role: Node, part: Node) -> bool:
-    whole, given = role.facts, part.facts
+    whole, given = role.details, part.details
     return (
-        isinstance(whole, Rules)
-        and isinstance(given, Rules)
-        and any(selector.matches(given.labels) for selector in whole.collects)
+        isinstance(whole, RoleRules)
+        and isinstance(given, RoleRules)
+        and any(selector.matches(given.labels) for selector in whole.aggregates)
     )
 
 

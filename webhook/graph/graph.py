@@ -34,9 +34,9 @@ class Graph:
         )
         self.release_contents: dict[Ref, ReleaseContents] = {}
         self.referrers = Index[Ref]()  # every link by which a target can come to be needed
-        self.needed = Index[Ref]()  # those of the links that make their source a dependent
+        self.direct_dependents = Index[Ref]()  # those of the links that make their source a dependent
         self.children = Index[str]()
-        self.members = Index[Ref]()
+        self.by_release = Index[Ref]()
         self.listed_by = Index[Ref]()
         self.finalized = Index[tuple[str, str]]()
         self._linked = {
@@ -141,12 +141,16 @@ class Graph:
             for link in node.links
             if link.relation.link_type not in _UNINDEXED
         ]
-        keys += [(self.needed, link.target) for link in node.links if link.relation.link_type in _NEEDED_BY]
+        keys += [
+            (self.direct_dependents, link.target)
+            for link in node.links
+            if link.relation.link_type in _NEEDED_BY
+        ]
         keys += [(self.children, owner.uid) for owner in node.owners]
         keys += [(self.finalized, (node.ref.kind, finalizer)) for finalizer in node.finalizers]
         keys += [(self.listed_by, ref) for inventory in node.inventories for ref in inventory.refs]
         if node.release is not None:
-            keys.append((self.members, node.release))
+            keys.append((self.by_release, node.release))
         return keys
 
     def _derive_releases(self, *changed: Node | None) -> None:
@@ -154,9 +158,9 @@ class Graph:
             ref for node in changed if node and node.links for ref in node.targets(LinkType.RECORDS)
         }:
             revisions = [
-                (secret.facts, secret)
+                (secret.details, secret)
                 for secret in self.linked(LinkType.RECORDS, release)
-                if isinstance(secret.facts, Revision)
+                if isinstance(secret.details, Revision)
             ]
             newest = max(revisions, key=lambda pair: pair[0], default=None)
             if newest is None or newest[0].status == "uninstalled":
@@ -170,6 +174,6 @@ class Graph:
                     secret.uid,
                     secret.version,
                     deleted_at=float(revision.status == "uninstalling"),
-                    facts=revision,
+                    details=revision,
                 )
             )

@@ -70,7 +70,7 @@ class Relation:
     transient: bool = False  # ends by itself, with nothing deleted
     includes_uses: bool = True  # extends to what the target uses
     guessed: bool = False
-    beside: str = ""  # the controller whose namespace holds the target
+    in_namespace_of: str = ""  # the controller whose namespace holds the target
     default_namespace: str = ""
     # Once the source is being deleted, only its parts of these kinds use the target. Empty means all.
     parts_while_deleting: tuple[str, ...] = ()
@@ -97,9 +97,9 @@ class Pruning:
 
     verb: str
     tracked: bool = False  # only those that carry its labels
-    skip_tag: str = ""
+    skip_state: str = ""
     skip_kinds: frozenset[str] = frozenset()
-    unlisted_tag: str = ""  # marks an object that it may leave out of the inventory, though it is wanted
+    unlisted_state: str = ""  # marks an object that it may leave out of the inventory, though it is wanted
     waits_until_gone: bool = False  # else it finishes once every delete has been admitted
     orderable: bool = False  # it retries a denied delete, so `teardown: ordered` works
 
@@ -107,7 +107,7 @@ class Pruning:
 class Inventory(NamedTuple):
     pruning: Pruning
     refs: tuple[Ref, ...]
-    takes: bool  # deleting the holder deletes them
+    deleted_with_root: bool  # deleting the holder deletes them
     recreates: bool  # while the holder lives, it puts them back
     waves: dict[Ref, int] | None = None  # a wave is deleted only once the higher ones have gone
     complete: bool = True  # false while objects may have been applied that it does not list yet
@@ -128,10 +128,10 @@ class Selector(NamedTuple):
         return len(self.labels) > 0 and all(pair in labels for pair in self.labels)
 
 
-class Rules(NamedTuple):
+class RoleRules(NamedTuple):
     rules: tuple[Rule, ...]
     labels: tuple[tuple[str, str], ...] = ()  # only of a ClusterRole that may update a custom kind
-    collects: tuple[Selector, ...] = ()  # of an aggregated one
+    aggregates: tuple[Selector, ...] = ()  # of an aggregated one
 
 
 class Revision(NamedTuple):
@@ -159,10 +159,10 @@ class Node(Struct, eq=False, gc=False):
     hook: bool = False
     stamped: bool = False  # a hook on which pruneguard wrote its release, as Helm created it
     keep: bool = False
-    tags: tuple[str, ...] = ()
+    states: tuple[str, ...] = ()
     links: tuple[Link, ...] = ()
     inventories: tuple[Inventory, ...] = ()
-    facts: Workload | Selector | Rules | Revision | ApiKind | None = None
+    details: Workload | Selector | RoleRules | Revision | ApiKind | None = None
 
     @property
     def deleting(self) -> bool:

@@ -159,7 +159,7 @@ class ReleaseContents(NamedTuple):
     uid: str
     members: frozenset[Ref]
     hook_needs: frozenset[Ref]  # what the pre-delete hooks cannot run without
-    cleans_up: bool = False  # it has a pre-delete hook
+    has_pre_delete_hook: bool = False  # it has a pre-delete hook
     kept: frozenset[Ref] = frozenset()  # what it lists beside `members`: objects marked `keep`
 
 

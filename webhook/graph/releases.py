@@ -30,8 +30,8 @@ def annotated(graph: Graph, release: Ref) -> list[Node]:
     names = [release]
     for installer in graph.find(graph.listed_by.get(release)):
         names += [name for name in installer.targets(LinkType.INSTALLS) if name not in names]
-    return [node for name in names for node in graph.find(graph.members.get(name))]
+    return [node for name in names for node in graph.find(graph.by_release.get(name))]
 
 
 def status_of(release: Node) -> str:
-    return release.facts.status if isinstance(release.facts, Revision) else ""
+    return release.details.status if isinstance(release.details, Revision) else ""

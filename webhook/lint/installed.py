@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from webhook.graph import refs
 from webhook.graph.fields import Json, mapping, text
 from webhook.graph.graph import Graph
-from webhook.graph.node import ANY_NAMESPACE, MOVED, PAUSED, LinkType, Node, Rules
+from webhook.graph.node import ANY_NAMESPACE, MOVED, PAUSED, LinkType, Node, RoleRules
 from webhook.graph.refs import ApiKind, Ref, namespace_ref
 from webhook.hooks.release.chart import DELETE_EVENTS, DISPOSABLE, ON_SUCCESS, TEST, Chart
 from webhook.hooks.release.kinds import BUILT_IN, plural_of
@@ -68,8 +68,8 @@ class Installed:
             (group, resource)
             for kind in refs.ROLES
             for role in self.graph.of_kind(kind)
-            if isinstance(role.facts, Rules)
-            for rule in role.facts.rules
+            if isinstance(role.details, RoleRules)
+            for rule in role.details.rules
             for resource in rule.resources
             if resource.endswith("/finalizers")
             for group in rule.groups
@@ -101,4 +101,4 @@ def _lasting(chart: Chart) -> Iterator[tuple[Ref, Json]]:
 def _is_spared(node: Node, body: Json) -> bool:
     """By a mark that a GitOps controller honours when it prunes. Helm does not."""
     by_helm = text(body, "metadata", "labels", "app.kubernetes.io/managed-by") == "Helm"
-    return not by_helm and any(tag not in (PAUSED, MOVED) for tag in node.tags)
+    return not by_helm and any(tag not in (PAUSED, MOVED) for tag in node.states)

@@ -1,7 +1,7 @@
 """What a plan leaves for the user to do."""
 
 from webhook.formatting.commands import Repair
-from webhook.messages.way_on import Unblocking
+from webhook.messages.next_steps import NextSteps
 from webhook.planning.plan import Plan
 
 
@@ -11,4 +11,4 @@ def steps_by_hand(plan: Plan) -> list[Repair]:
         way = "" if system[0] == plan.root.ref else f" Take it out of what {plan.root.ref} deletes."
         return [Repair(f"Keep {system[0]}: Kubernetes does not work without it.{way}")]
     holds = plan.holds_without_step
-    return Unblocking(plan.verdict.needs, holds).steps() if holds else []
+    return NextSteps(plan.verdict.needs, holds).steps() if holds else []

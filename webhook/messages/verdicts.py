@@ -10,8 +10,8 @@ from webhook.formatting.text import counted, printable
 from webhook.graph import names
 from webhook.graph.node import Node
 from webhook.graph.refs import NAMESPACE, WORKLOADS
-from webhook.messages.way_back import undo_deferral, way_back
-from webhook.messages.way_on import Unblocking
+from webhook.messages.next_steps import NextSteps
+from webhook.messages.undo import undo_deferral, way_back
 from webhook.needs.view import View
 from webhook.needs.wholes import parts_of, whole_of
 from webhook.policy.findings import Finding
@@ -129,11 +129,11 @@ def _denial(verdict: Verdict) -> list[str]:
     """
     needs, holds = verdict.needs, verdict.holds
     back, override = repair_lines(way_back(needs, verdict.root)), _override(verdict)
-    fullest = Unblocking(needs, holds, MAX_NAMED) if holds else None
+    fullest = NextSteps(needs, holds, MAX_NAMED) if holds else None
     for limit in (MAX_NAMED, 3, 1):
         # Steps that deal with every blocker are worth keeping whole.
         shorten = fullest and not fullest.is_complete and limit < MAX_NAMED
-        way_on = _way_on(verdict, Unblocking(needs, holds, limit) if shorten else fullest)
+        way_on = _way_on(verdict, NextSteps(needs, holds, limit) if shorten else fullest)
         lines = [*_problem(verdict, limit), *_indented([*back, *way_on, *override])]
         if len("\n".join(lines)) <= EVENT_CHARACTERS:
             return lines
@@ -154,7 +154,7 @@ def _plan_command(verdict: Verdict) -> str:
     return pruneguard_command(view.graph, "plan", root.ref, view.own_namespace)
 
 
-def _way_on(verdict: Verdict, unblocking: Unblocking | None) -> list[str]:
+def _way_on(verdict: Verdict, unblocking: NextSteps | None) -> list[str]:
     if unblocking is None:  # it is held only for the hooks of an uninstall that was refused earlier
         return ["If it is meant, uninstall again."] if verdict.for_retry else []
     first, *rest = (line for step in unblocking.steps() for line in repair_lines(step))

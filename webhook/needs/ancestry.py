@@ -79,27 +79,27 @@ class Ancestry:
                 return holder
         return None
 
-    def deletion_path(self, node: Node, *, unattended: bool = False) -> tuple[CascadeParent, ...] | None:
+    def deletion_path(self, node: Node, *, retried_only: bool = False) -> tuple[CascadeParent, ...] | None:
         """The takers through which a deletion that has begun will reach the object, nearest first.
 
-        It is empty if that deletion is the object's own, and None if there is none. With `unattended`,
+        It is empty if that deletion is the object's own, and None if there is none. With `retried_only`,
         only deletions count whose sender retries for ever, which a person's `helm uninstall` does not.
         """
-        key = (node.ref, unattended)
+        key = (node.ref, retried_only)
         if key not in self._paths:
-            self._paths[key] = self._search(node, unattended)
+            self._paths[key] = self._search(node, retried_only)
         return self._paths[key]
 
     def will_be_deleted(self, node: Node) -> bool:
         return self.deletion_path(node) is not None
 
-    def _search(self, start: Node, unattended: bool) -> tuple[CascadeParent, ...] | None:
+    def _search(self, start: Node, retried_only: bool) -> tuple[CascadeParent, ...] | None:
         frontier: list[tuple[int, Ref, tuple[CascadeParent, ...]]] = [(0, start.ref, ())]
         costs = {start.ref: 0}
         while frontier:
             cost, _, deletion_path = heapq.heappop(frontier)
             node = deletion_path[-1].node if deletion_path else start
-            if self._has_begun(node, unattended):
+            if self._has_begun(node, retried_only):
                 return deletion_path
             for parent in self.cascade_parents(node):
                 further = cost + _cost(parent)
@@ -108,12 +108,12 @@ class Ancestry:
                     heapq.heappush(frontier, (further, parent.node.ref, (*deletion_path, parent)))
         return None
 
-    def _has_begun(self, node: Node, unattended: bool) -> bool:
+    def _has_begun(self, node: Node, retried_only: bool) -> bool:
         if node.deleting:
-            return deployer_for(node.ref).retries or not unattended
+            return deployer_for(node.ref).retries or not retried_only
         if node.owners and live_owners(self._view, node) == []:
             return True  # the garbage collector is about to delete it
-        return not unattended and self.deferred(node)
+        return not retried_only and self.deferred(node)
 
     def deferred(self, node: Node) -> bool:
         return self._view.graph.records.get(Deferral, node.uid) is not None

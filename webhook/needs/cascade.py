@@ -15,12 +15,14 @@ SET = "Set.pruneguard.io"  # the kind of the root that `together` makes, which i
 def contents(view: View, node: Node) -> list[Node]:
     """What goes with an object, apart from what it owns."""
     graph, kind = view.graph, node.ref.kind
-    view.budget.spend(sum(len(inventory.refs) for inventory in node.inventories if inventory.takes))
+    view.budget.spend(
+        sum(len(inventory.refs) for inventory in node.inventories if inventory.deleted_with_root)
+    )
     found = deployer_for(node.ref).contents(graph, node)
     if kind == NAMESPACE:
         found = graph.in_namespace(node.ref.name) + found
-    elif kind == CRD and isinstance(node.facts, ApiKind):
-        found = graph.of_kind(node.facts.kind) + found
+    elif kind == CRD and isinstance(node.details, ApiKind):
+        found = graph.of_kind(node.details.kind) + found
     return view.present(found)
 
 
@@ -51,7 +53,7 @@ def together(roots: Iterable[Node]) -> Node:
     Its cascade is theirs, and it is judged and planned as a deployer that lists them would be.
     """
     listed = tuple(root.ref for root in roots)
-    inventory = Inventory(Pruning("deletes"), listed, takes=True, recreates=False)
+    inventory = Inventory(Pruning("deletes"), listed, deleted_with_root=True, recreates=False)
     return Node(Ref(SET, "", f"of {len(listed)} objects"), inventories=(inventory,))
 
 

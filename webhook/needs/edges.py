@@ -114,17 +114,17 @@ class Edges:
         for link in node.links:
             if link.relation.link_type is not link_type:
                 continue
-            if not link.relation.beside:
+            if not link.relation.in_namespace_of:
                 yield Edge(node, link)
                 continue
-            controllers = self.view.linked(LinkType.CONTROLS, controller_ref(link.relation.beside))
+            controllers = self.view.linked(LinkType.CONTROLS, controller_ref(link.relation.in_namespace_of))
             for namespace in sorted({one.ref.namespace for one in controllers}) or [
                 link.relation.default_namespace
             ]:
                 yield Edge(node, link._replace(target=link.target._replace(namespace=namespace)))
 
     def _while_running(self, node: Node) -> Iterator[Edge]:
-        if not isinstance(node.facts, Workload) or node.facts.finished:
+        if not isinstance(node.details, Workload) or node.details.finished:
             return
         if node.hook and not node.deleting:
             targets = node.targets(LinkType.RUNS_AS) + node.targets(LinkType.MOUNTS)
@@ -153,7 +153,7 @@ def _working_with(node: Node, targets: list[Node]) -> Iterator[Edge]:
 
 
 def _selects(service: Node, workload: Node) -> bool:
-    selector, template = service.facts, workload.facts
+    selector, template = service.details, workload.details
     return (
         isinstance(selector, Selector)
         and isinstance(template, Workload)

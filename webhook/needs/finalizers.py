@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from webhook.graph.grants import Grant, grants, group_ref, may_finalize, rules_in
-from webhook.graph.node import LinkType, Node, Rules
+from webhook.graph.grants import Grant, api_group_ref, grants, may_finalize, rules_in
+from webhook.graph.node import LinkType, Node, RoleRules
 from webhook.graph.rbac import Rule
 from webhook.graph.records import Observation
 from webhook.graph.refs import WORKLOADS, ApiKind, Ref, namespace_ref
@@ -99,11 +99,11 @@ class Finalizers:
         """Only for custom kinds: too many accounts may update Kubernetes' own for a guess to be of use."""
         if kind_name not in self._guessed:
             view, kind = self._view, self._view.graph.kinds.get(kind_name)
-            roles = view.linked(LinkType.UPDATES, group_ref(kind.group)) if kind else []
+            roles = view.linked(LinkType.UPDATES, api_group_ref(kind.group)) if kind else []
             accounts = {
                 account
                 for role in roles
-                if kind and isinstance(role.facts, Rules) and _names(role.facts.rules, kind)
+                if kind and isinstance(role.details, RoleRules) and _names(role.details.rules, kind)
                 for binding in view.linked(LinkType.USES, role.ref)
                 for account in binding.targets(LinkType.BINDS)
             }
@@ -112,14 +112,14 @@ class Finalizers:
         return self._guessed[kind_name]
 
     @cached_property
-    def served(self) -> dict[Ref, list[Finalizer]]:
+    def by_workload(self) -> dict[Ref, list[Finalizer]]:
         """For each workload, the finalizers in use that it may be a controller of, in some namespace."""
-        served: dict[Ref, list[Finalizer]] = {}
+        found: dict[Ref, list[Finalizer]] = {}
         for key in tuple(self._view.graph.finalized.entries):
             if not is_kubernetes_own(key[1]):
                 for workload in self._known_workloads(key) or self._guessed_workloads(key[0]):
-                    served.setdefault(workload.ref, []).append(key)
-        return served
+                    found.setdefault(workload.ref, []).append(key)
+        return found
 
 
 def _names(rules: tuple[Rule, ...], kind: ApiKind) -> bool:

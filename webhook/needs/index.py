@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.graph import refs
-from webhook.graph.grants import collectors_of
+from webhook.graph.grants import aggregating_roles
 from webhook.graph.graph import Graph
 from webhook.graph.node import ANY_NAMESPACE, LinkType, Node, Relation
 from webhook.graph.refs import ApiKind, Ref
@@ -105,9 +105,9 @@ class Needs:
     def all_providers(self) -> set[Ref]:
         """At least all that a lasting need leads to. For many objects, this is quicker than `on` for each."""
         view = self.view
-        found = {*self.edges.finalizers.served, *tuple(view.graph.needed.entries)}
+        found = {*self.edges.finalizers.by_workload, *tuple(view.graph.direct_dependents.entries)}
         for target in [ref for ref in found if ref.namespace == ANY_NAMESPACE]:
-            dependents = view.find(view.graph.needed.get(target))
+            dependents = view.find(view.graph.direct_dependents.get(target))
             found.update(edge.link.target for one in dependents for edge in self.edges.needs(one))
         users = view.catalog.dependent_kinds | _USERS
         queue = view.find(ref for ref in found if ref.kind in users)
@@ -156,8 +156,8 @@ class Needs:
             return
         for source in view.find(one for one in sources if transient or one.kind not in _RUNNERS):
             kind = source.ref.kind
-            if isinstance(source.facts, ApiKind):
-                found.dependents.extend(view.present(view.graph.of_kind(source.facts.kind)))
+            if isinstance(source.details, ApiKind):
+                found.dependents.extend(view.present(view.graph.of_kind(source.details.kind)))
             elif kind in _RUNNERS or source.targets(LinkType.NEEDS):
                 found.dependents.append(source)
             if kind not in _RUNNERS:
@@ -166,13 +166,13 @@ class Needs:
     def _add_unnamed(self, node: Node, found: _Candidates) -> None:
         view, kind = self.view, node.ref.kind
         if kind in refs.WORKLOADS:
-            for finalizer in self.edges.finalizers.served.get(node.ref, ()):
+            for finalizer in self.edges.finalizers.by_workload.get(node.ref, ()):
                 found.dependents.extend(view.find(view.graph.finalized.get(finalizer)))
             found.users.extend(self.edges.backends_of(node))
         elif kind in refs.BINDINGS:
             found.users.extend(view.find(node.targets(LinkType.BINDS)))
         elif kind == refs.CLUSTER_ROLE:
-            found.users.extend(view.present(collectors_of(view.graph, node)))
+            found.users.extend(view.present(aggregating_roles(view.graph, node)))
         elif kind == refs.SERVICE and is_backend(view.graph, node.ref):
             found.users.extend(view.find(self.uses(node)))
         elif kind in _REPLACED and self.is_terminating(node.ref.namespace):

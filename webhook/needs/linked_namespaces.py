@@ -74,7 +74,7 @@ def _has_selector(ref: Ref, provider: Node, catalog: Catalog) -> bool:
 
 def _dependents(graph: Graph, catalog: Catalog) -> list[Node]:
     kinds = catalog.dependent_kinds | {API_SERVICE, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS}
-    converted = (crd.facts for crd in graph.of_kind(CRD) if crd.targets(LinkType.CONVERTS))
+    converted = (crd.details for crd in graph.of_kind(CRD) if crd.targets(LinkType.CONVERTS))
     kinds |= {kind.kind for kind in converted if isinstance(kind, ApiKind)}
     found = [node for kind in kinds for node in graph.of_kind(kind)]
     for key in tuple(graph.finalized.entries):

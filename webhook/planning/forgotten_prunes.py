@@ -19,9 +19,9 @@ def forgotten_by(graph: Graph, node: Node) -> Node | None:
 
 def _has_dropped(graph: Graph, holder: Node, inventory: Inventory, node: Node) -> bool:
     """Whether the missing entry means that the object has left Git."""
-    if not inventory.takes or not prunes(holder, inventory, node):
+    if not inventory.deleted_with_root or not prunes(holder, inventory, node):
         return False
-    if inventory.pruning.unlisted_tag in node.tags:
+    if inventory.pruning.unlisted_state in node.states:
         return False
     # A refused prune fails the reconciliation too, so there the record of the refusal has to tell.
     refusal = graph.records.get(Refusal, node.uid)

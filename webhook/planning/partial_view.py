@@ -18,7 +18,7 @@ _RUN_PODS = refs.WORKLOADS | {refs.POD, refs.JOB}
 
 
 @dataclass(frozen=True)
-class Unseen:
+class Unread:
     """What is in the cluster, but not in the graph."""
 
     kinds: frozenset[str] = frozenset()
@@ -44,7 +44,7 @@ class Unseen:
     def _may_take_more(self, view: View, node: Node) -> bool:
         if node.ref.kind == refs.NAMESPACE and self._hidden_in(view, node.ref.name):
             return True
-        if isinstance(node.facts, ApiKind) and node.facts.kind in self.kinds:
+        if isinstance(node.details, ApiKind) and node.details.kind in self.kinds:
             return True
         for ref in deployer_for(node.ref).listed(view.graph, node):
             stored_as = stored_kind(ref)

@@ -10,7 +10,7 @@ from webhook.graph.refs import CRD, NAMESPACE, SYSTEM_NAMESPACE_REFS, Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 from webhook.planning.order import Order, Step, safe_order
-from webhook.planning.partial_view import Unseen
+from webhook.planning.partial_view import Unread
 from webhook.planning.preview import as_not_started, preview
 from webhook.planning.suspension import can_suspend
 from webhook.planning.tree import Branch, fold, parents_in
@@ -33,7 +33,7 @@ class Recreation(NamedTuple):
 class Plan:
     view: View
     root: Node
-    unseen: Unseen = Unseen()  # noqa: RUF009 (it is frozen)
+    unseen: Unread = Unread()  # noqa: RUF009 (it is frozen)
 
     @cached_property
     def verdict(self) -> Verdict:

@@ -70,7 +70,7 @@ def merged(value: Any, patch: Any) -> Any:
     return {key: one for key, one in changed.items() if key not in patch or one is not None}
 
 
-class Unsuspended(Catalog):
+class UnsuspendedCatalog(Catalog):
     """Reads what an earlier teardown has suspended as it was before, so that the plan stays the same."""
 
     def __init__(self, catalog: Catalog) -> None:

@@ -63,7 +63,7 @@ class WaitForGraph:
         for hold in Holds(self._needs, Cascade(self._view, node)):
             if hold.blocks:
                 yield from self.awaited(hold)
-        deletion_path = self._needs.ancestry.deletion_path(node, unattended=True)
+        deletion_path = self._needs.ancestry.deletion_path(node, retried_only=True)
         if not deletion_path:
             return
         parent = deletion_path[0].node

@@ -23,7 +23,7 @@ class EndedNeeds:
         return self._has_ended(need) or self._is_met_elsewhere(need)
 
     def stays(self, node: Node) -> bool:
-        if isinstance(node.facts, Workload) and node.facts.finished:
+        if isinstance(node.details, Workload) and node.details.finished:
             return False
         return (
             node.ref not in self._cascade
@@ -33,7 +33,7 @@ class EndedNeeds:
 
     def _has_ended(self, need: Need) -> bool:
         view, dependent, relation = self._view, need.dependent, need.relation
-        if MOVED in dependent.tags or (
+        if MOVED in dependent.states or (
             relation.until is Until.PARTS_GONE and is_deleting_with_no_parts(view, dependent)
         ):
             return True

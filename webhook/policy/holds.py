@@ -55,7 +55,7 @@ class Holds:
     def __iter__(self) -> Iterator[Hold]:
         root = self._root
         # Helm deletes and recreates its hooks, and `clusterctl move` deletes what it has copied.
-        if root.deleting or root.hook or MOVED in root.tags:
+        if root.deleting or root.hook or MOVED in root.states:
             return
         for provider in self.providers():
             for need in self._needs.on(provider, transient=provider is root):
@@ -141,7 +141,7 @@ class Holds:
 def can_be_held(node: Node) -> bool:
     # Kubernetes puts the default account back.
     is_default = node.ref.kind == refs.ACCOUNT and node.ref.name == "default"
-    return not (node.deleting or node.hook or is_default or MOVED in node.tags)
+    return not (node.deleting or node.hook or is_default or MOVED in node.states)
 
 
 def leading_holds(holds: list[Hold], limit: int = LEADING_DEPENDENTS) -> list[Hold]:

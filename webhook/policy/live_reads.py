@@ -89,7 +89,7 @@ def _add_possible_dependents(live_reads: LiveReads, verdict: Verdict) -> None:
     view, cascade = verdict.needs.view, verdict.cascade
     graph, catalog = view.graph, view.catalog
     roots = [node for ref, node in cascade.nodes.items() if ref.kind in catalog.root_kinds]
-    listed = (ref for node in roots for one in node.inventories if one.takes for ref in one.refs)
+    listed = (ref for node in roots for one in node.inventories if one.deleted_with_root for ref in one.refs)
     # First what the graph lacks, then what may have got its owner's labels a moment ago.
     missing = [ref for ref in listed if ref not in cascade.nodes]
     missing.sort(key=lambda ref: graph.get(ref) is not None)
@@ -100,8 +100,8 @@ def _add_possible_dependents(live_reads: LiveReads, verdict: Verdict) -> None:
     guarded |= {
         name for name in {ref.namespace for ref in cascade.nodes} if opted_in(namespace_mode(graph, name))
     }
-    if isinstance(cascade.root.facts, ApiKind):
-        live_reads.scopes.add((cascade.root.facts.kind, ""))
+    if isinstance(cascade.root.details, ApiKind):
+        live_reads.scopes.add((cascade.root.details.kind, ""))
     if not guarded or len(guarded) > MAX_NAMESPACES:
         return
     kinds = catalog.dependent_kinds | catalog.root_kinds

@@ -34,7 +34,7 @@ def find_override(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node,
 
 def find_placeholder(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node, ...]) -> Node | None:
     """An object whose `allow-delete` would count, if it held a reason and not the placeholder."""
-    return next((node for node in _concerned(view, ancestry, need, chain) if NO_REASON in node.tags), None)
+    return next((node for node in _concerned(view, ancestry, need, chain) if NO_REASON in node.states), None)
 
 
 def _concerned(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node, ...]) -> Iterator[Node]:

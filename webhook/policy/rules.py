@@ -87,7 +87,7 @@ def _is_running_hook(view: View, user: str) -> bool:
     return account is not None and any(
         node.hook
         and node.ref.kind in (JOB, POD)
-        and isinstance(node.facts, Workload)
-        and not node.facts.finished
+        and isinstance(node.details, Workload)
+        and not node.details.finished
         for node in view.linked(LinkType.RUNS_AS, account)
     )

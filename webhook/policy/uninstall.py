@@ -31,7 +31,7 @@ def refused_members(view: View, release: Node, *, defer: bool) -> dict[Ref, list
 
 
 def _ends_unaided(needs: Needs, hold: Hold, release: Node) -> bool:
-    deletion_path = needs.ancestry.deletion_path(hold.dependent, unattended=True)
+    deletion_path = needs.ancestry.deletion_path(hold.dependent, retried_only=True)
     elsewhere = deletion_path is not None and all(parent.node.ref != release.ref for parent in deletion_path)
     return hold.need.relation.transient or elsewhere
 

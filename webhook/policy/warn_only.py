@@ -80,7 +80,7 @@ class WarnOnlyCases:
         return self._regenerated[provider.ref]
 
     def _is_active(self, node: Node | None) -> bool:
-        return node is not None and PAUSED not in node.tags and self._ended_needs.stays(node)
+        return node is not None and PAUSED not in node.states and self._ended_needs.stays(node)
 
     def _has_clean_up_hook(self, chain: tuple[Node, ...]) -> bool:
         """A release's pre-delete hook may remove the dependent, and runs only if this delete is admitted."""

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from webhook.graph.fields import Json, mapping, text
-from webhook.graph.node import Link, LinkType, Node, Relation, Rules, Selector, Workload
+from webhook.graph.node import Link, LinkType, Node, Relation, RoleRules, Selector, Workload
 from webhook.graph.refs import CRD, NAMESPACE, RELEASE, WORKLOADS, Ref
 from webhook.profiles import core
 from webhook.profiles.expressions import Test, Value, matches
@@ -81,15 +81,15 @@ class Catalog:
             if use.provider.beside_controller:
                 self.kinds_beside_controllers.update(use.provider.kind)
         for number, cascade in enumerate(profile.cascades):
-            tag, unlisted_tag = f"{profile.name}/skip-{number}", f"{profile.name}/unlisted-{number}"
-            self._add_reader(Listing(cascade, tag, unlisted_tag))
+            tag, unlisted_state = f"{profile.name}/skip-{number}", f"{profile.name}/unlisted-{number}"
+            self._add_reader(Listing(cascade, tag, unlisted_state))
             self.root_kinds.update(cascade.kind)
             for key, expected in cascade.skip.marks.items():
                 self._marks[key].append((tag, expected))
             if cascade.tracking:
                 self._tracking += [(kind, cascade.tracking) for kind in cascade.kind]
                 for key, expected in cascade.tracking.unlisted.items():
-                    self._marks[key].append((unlisted_tag, expected))
+                    self._marks[key].append((unlisted_state, expected))
         for state in profile.states:
             if isinstance(state, AnnotationState):
                 self._marks[state.annotation].append((state.state, (Test(exists=True),)))
@@ -125,13 +125,15 @@ class Catalog:
         labels = mapping(body, "metadata", "labels")
         for marks in (labels, mapping(body, "metadata", "annotations")):
             for key in marks.keys() & self._marks.keys():
-                node.tags += tuple(tag for tag, expected in self._marks[key] if matches(marks[key], expected))
+                node.states += tuple(
+                    tag for tag, expected in self._marks[key] if matches(marks[key], expected)
+                )
         if labels:
             node.links += self._label_links(node.ref, labels)
         if kind in core.READERS:
             core.READERS[kind](node, body)
-        if kind in WORKLOADS and isinstance(node.facts, Workload):
-            node.links += (_shared_link(CONTROLS, *program_ref(node.facts.program)),)
+        if kind in WORKLOADS and isinstance(node.details, Workload):
+            node.links += (_shared_link(CONTROLS, *program_ref(node.details.program)),)
             node.links += tuple(
                 Link(CONTROLS, controller_ref(rule.name))
                 for rule in self.controllers
@@ -141,10 +143,10 @@ class Catalog:
             reader.read(node, body, kinds)
         for state in self._field_states.get(kind, ()):
             if state.applies(body):
-                node.tags += (state.state,)
+                node.states += (state.state,)
         node.links, node.owners, node.finalizers = map(_shared, (node.links, node.owners, node.finalizers))
-        if isinstance(node.facts, Rules | Selector | Workload):
-            node.facts = _shared(node.facts)
+        if isinstance(node.details, RoleRules | Selector | Workload):
+            node.details = _shared(node.details)
         return node
 
     def _label_links(self, ref: Ref, labels: Json) -> tuple[Link, ...]:

@@ -5,8 +5,8 @@ from sys import intern
 
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, items, mapping, text, texts
-from webhook.graph.grants import GROUP, group_ref
-from webhook.graph.node import Link, LinkType, Node, Relation, Rules, Selector, Workload
+from webhook.graph.grants import GROUP, api_group_ref
+from webhook.graph.node import Link, LinkType, Node, Relation, RoleRules, Selector, Workload
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.profiles.podspec import account_of, mounts_of, pod_template, program_of
@@ -60,16 +60,16 @@ def _workload(node: Node, body: Json) -> None:
     finished = has_finished(kind, body) or dig(body, "spec", "replicas") == 0
     links = [Link(RUNS_AS, account_of(spec, namespace))]
     if kind in refs.WORKLOADS:
-        node.facts = Workload(_pairs(mapping(template, "metadata", "labels")), program_of(spec), finished)
+        node.details = Workload(_pairs(mapping(template, "metadata", "labels")), program_of(spec), finished)
     else:
-        node.facts = _FINISHED if finished else _RUNNING
+        node.details = _FINISHED if finished else _RUNNING
     if kind in refs.WORKLOADS or node.hook:
         links += [Link(MOUNTS, ref) for ref in mounts_of(spec, namespace)]
     node.links += tuple(links)
 
 
 def _service(node: Node, body: Json) -> None:
-    node.facts = Selector(_pairs(mapping(body, "spec", "selector")))
+    node.details = Selector(_pairs(mapping(body, "spec", "selector")))
 
 
 def _role(node: Node, body: Json) -> None:
@@ -77,15 +77,15 @@ def _role(node: Node, body: Json) -> None:
     rules = (
         Rule(*(tuple(map(intern, texts(rule, field))) for field in fields)) for rule in items(body, "rules")
     )
-    node.facts = Rules(tuple(rule for rule in rules if rule.resources))
-    writing = (rule for rule in node.facts.rules if not {"update", "patch", "*"}.isdisjoint(rule.verbs))
+    node.details = RoleRules(tuple(rule for rule in rules if rule.resources))
+    writing = (rule for rule in node.details.rules if not {"update", "patch", "*"}.isdisjoint(rule.verbs))
     groups = {group for rule in writing for group in rule.groups if "." in group}
-    node.links += tuple(Link(UPDATES, group_ref(group)) for group in groups)
+    node.links += tuple(Link(UPDATES, api_group_ref(group)) for group in groups)
     if groups and node.ref.kind == refs.CLUSTER_ROLE:
         selectors = items(body, "aggregationRule", "clusterRoleSelectors")
         plain = (mapping(one, "matchLabels") for one in selectors if not items(one, "matchExpressions"))
         collects = tuple(Selector(_pairs(one)) for one in plain if _FOR_PEOPLE.isdisjoint(one))
-        node.facts = Rules(node.facts.rules, _pairs(mapping(body, "metadata", "labels")), collects)
+        node.details = RoleRules(node.details.rules, _pairs(mapping(body, "metadata", "labels")), collects)
 
 
 def _binding(node: Node, body: Json) -> None:
@@ -147,7 +147,7 @@ def defined_kind(crd: Json) -> ApiKind:
 
 
 def _crd(node: Node, body: Json) -> None:
-    node.facts = defined_kind(body)
+    node.details = defined_kind(body)
     if text(body, "spec", "conversion", "strategy") == "Webhook":
         _backend(node, CONVERTS, mapping(body, "spec", "conversion", "webhook", "clientConfig", "service"))
 

@@ -33,7 +33,7 @@ def bare_node(kind: str, body: Json) -> Node:
     if annotations:
         node.override = text(annotations, names.ALLOW_DELETE).strip()[:MAX_REASON]
         if node.override and names.is_placeholder(node.override):
-            node.override, node.tags = "", (NO_REASON,)
+            node.override, node.states = "", (NO_REASON,)
         node.ordered = text(annotations, names.TEARDOWN) == names.ORDERED
         node.hook = names.HELM_HOOK in annotations or names.ARGO_HOOK in annotations
         node.keep = text(annotations, names.HELM_RESOURCE_POLICY).strip().lower() == "keep"
@@ -69,5 +69,5 @@ def _read_revision(node: Node, labels: Json) -> None:
         and node.ref.name == f"{names.HELM_RECORD_PREFIX}{name}.v{number}"
         and len(number) < 10
     ):
-        node.facts = Revision(int(number), intern(text(labels, "status")), node.ref.name)
+        node.details = Revision(int(number), intern(text(labels, "status")), node.ref.name)
         node.links = (Link(RECORDS, shared_ref(RELEASE, node.ref.namespace, name)),)

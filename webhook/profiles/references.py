@@ -40,7 +40,7 @@ class Reference:
         self.rule = rule
         beside = rule.provider.beside_controller or ""
         default = fill(rule.provider.namespace, {}) if beside else ""
-        self.relation = Relation(LinkType.USES, beside=beside, default_namespace=default)
+        self.relation = Relation(LinkType.USES, in_namespace_of=beside, default_namespace=default)
         if isinstance(rule, NeedRule):
             self.relation = Relation(
                 LinkType.NEEDS,
@@ -49,7 +49,7 @@ class Reference:
                 until=rule.until,
                 protected_by=rule.protected_by or "",
                 yields_to_whole=rule.yields_to_whole,
-                beside=beside,
+                in_namespace_of=beside,
                 default_namespace=default,
                 parts_while_deleting=rule.parts_while_deleting,
                 workarounds=tuple(
@@ -67,7 +67,7 @@ class Reference:
             if target is None or target == source:
                 continue
             foreign = source.namespace != "" and target.namespace not in ("", source.namespace)
-            if self.relation.beside:
+            if self.relation.in_namespace_of:
                 target = target._replace(namespace=ANY_NAMESPACE)
             regenerator = _resolve(regenerated_by, scope, source, kinds) if regenerated_by else None
             links.append(Link(self.relation, target, foreign, regenerator))
@@ -77,14 +77,14 @@ class Reference:
 class Listing:
     """A rule under `cascades`."""
 
-    def __init__(self, rule: CascadeRule, skip_tag: str, unlisted_tag: str) -> None:
+    def __init__(self, rule: CascadeRule, skip_state: str, unlisted_state: str) -> None:
         self.rule = rule
         self.pruning = Pruning(
             rule.verb,
             tracked=rule.tracking is not None,
-            skip_tag=skip_tag,
+            skip_state=skip_state,
             skip_kinds=frozenset(rule.skip.kinds),
-            unlisted_tag=unlisted_tag,
+            unlisted_state=unlisted_state,
             waits_until_gone=rule.waits_until_gone,
             orderable=rule.retries,
         )

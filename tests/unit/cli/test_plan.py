@@ -14,7 +14,7 @@ from webhook.graph.records import ReleaseContents
 from webhook.planning.plan import Plan, Recreation
 from webhook.planning.suspension import (
     SUSPENDED,
-    Unsuspended,
+    UnsuspendedCatalog,
     deletion_patch,
     merged,
     suspend_patch,
@@ -211,7 +211,7 @@ def test_a_kustomization_that_a_teardown_suspended_is_planned_as_it_was(world):
     world.bodies[root] = merged(world.bodies[root], suspend_patch(KUSTOMIZATION, world.bodies[root]))
     assert order(plan_of(world, world.sync(root))) == [[root]]
 
-    world.catalog = Unsuspended(world.catalog)
+    world.catalog = UnsuspendedCatalog(world.catalog)
 
     assert order(plan_of(world, world.sync(root))) == [[world.prod], [root]]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.world import CLUSTER, FINALIZER, MACHINE, WIDGET, World, beside
-from webhook.diagnosis.causes import diagnose, suspects
+from webhook.diagnosis.diagnose import diagnose, objects_involved
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
 from webhook.graph.records import Controller, Observation
@@ -33,7 +33,7 @@ def operator(world):
 
 def causes(world, **symptoms):
     view = world.view()
-    return diagnose(view, suspects(view, world.graph.find([world.home])), Symptoms(**symptoms))
+    return diagnose(view, objects_involved(view, world.graph.find([world.home])), Symptoms(**symptoms))
 
 
 @pytest.mark.parametrize(
@@ -168,12 +168,12 @@ def test_a_hold_is_a_cause_only_where_the_webhook_is_registered(world, draining)
             ref.name for cause in causes(world, **symptoms) if cause.code == "held" for ref in cause.objects
         }
 
-    assert held(guarded=True) >= {"prod-kubeconfig", "prod-ca"}
+    assert held(webhook_registered=True) >= {"prod-kubeconfig", "prod-ca"}
     assert held() == set()
 
 
 def test_holds_for_one_blocker_are_one_cause_that_comes_after_what_keeps_the_blocker(world, draining):
-    found = causes(world, guarded=True)
+    found = causes(world, webhook_registered=True)
 
     assert [cause.code for cause in found] == ["controller-missing", "held"]
 

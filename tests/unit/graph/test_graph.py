@@ -14,7 +14,7 @@ def test_nothing_stays_indexed_once_every_object_has_gone():
     world.release("a/op", *world.operator("a/op"))
     world.kustomization("a/all", cluster, world.add(WIDGET, "a/w", finalizers=[FINALIZER]))
     graph = world.graph
-    indexes = [graph.referrers, graph.children, graph.members, graph.listed_by, graph.finalized]
+    indexes = [graph.referrers, graph.children, graph.by_release, graph.listed_by, graph.finalized]
     assert all(index.entries for index in indexes)
 
     world.remove(*list(world.bodies))

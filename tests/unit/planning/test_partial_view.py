@@ -5,7 +5,7 @@ import pytest
 from tests.support.world import CLUSTER, DEPLOYMENT, WIDGET, World, beside
 from webhook.graph import refs
 from webhook.graph.refs import ApiKind
-from webhook.planning.partial_view import Unseen
+from webhook.planning.partial_view import Unread
 from webhook.planning.plan import Plan
 
 APP = "App.application.giantswarm.io"
@@ -13,7 +13,7 @@ APP = "App.application.giantswarm.io"
 
 def outcome(world, ref, kind, listed_in=None):
     world.graph.kinds.setdefault(kind, ApiKind(kind, "v1", "plural", True))
-    unseen = Unseen(frozenset([kind]), frozenset([(kind, listed_in)]))
+    unseen = Unread(frozenset([kind]), frozenset([(kind, listed_in)]))
     return Plan(world.view(enforce_all=True), world.graph.get(ref), unseen).outcome
 
 
@@ -51,5 +51,5 @@ def test_a_blocker_that_is_seen_still_refuses():
 def test_annotations_do_not_stand_in_for_a_record_that_cannot_be_read():
     world = World()
     release = world.release("a/web", world.add(refs.CONFIG_MAP, "a/x"))
-    plan = Plan(world.view(), world.graph.get(release), Unseen(releases=frozenset([release])))
+    plan = Plan(world.view(), world.graph.get(release), Unread(releases=frozenset([release])))
     assert plan.outcome is None

@@ -150,13 +150,15 @@ def test_a_clean_up_hook_may_delete_what_its_uninstall_would_delete_next(world):
     assert world.outcome(world.deployment, user="system:serviceaccount:app:cleaner") == "warn"
 
 
-@pytest.mark.parametrize(("cleans_up", "outcome"), [(False, "deny"), (True, "warn")])
+@pytest.mark.parametrize(("has_pre_delete_hook", "outcome"), [(False, "deny"), (True, "warn")])
 def test_a_helm_release_object_may_go_if_a_pre_delete_hook_could_remove_the_dependent(
-    world, cleans_up, outcome
+    world, has_pre_delete_hook, outcome
 ):
     world.add(WIDGET, "app/one", finalizers=[FINALIZER])
     release = world.release("app/web", *world.parts)
-    manifest = ReleaseContents(world.graph.get(release).uid, frozenset(world.parts), frozenset(), cleans_up)
+    manifest = ReleaseContents(
+        world.graph.get(release).uid, frozenset(world.parts), frozenset(), has_pre_delete_hook
+    )
     world.graph.release_contents[release] = manifest
     assert world.outcome(world.add("HelmRelease.helm.toolkit.fluxcd.io", "app/web")) == outcome
 

@@ -142,7 +142,7 @@ def test_an_application_needs_its_project_to_remove_a_finalizer(project, finaliz
 def test_an_applications_sync_policy(policy, takes, recreates):
     spec = {"destination": {"name": "in-cluster"}, "syncPolicy": policy}
     (inventory,) = node_of(APPLICATION, spec, [RESOURCES]).inventories
-    assert (inventory.takes, inventory.recreates) == (takes, recreates)
+    assert (inventory.deleted_with_root, inventory.recreates) == (takes, recreates)
 
 
 def test_argo_cds_other_programs_teach_nothing_by_adding_a_finalizer():

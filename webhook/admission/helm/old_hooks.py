@@ -59,9 +59,9 @@ async def _clear(context: Context, secret: Node, hook: Hook, mode: Mode, user: I
 async def _is_due(context: Context, secret: Node, release: Ref, hook: Hook) -> bool:
     """Whether Helm is really about to create the hook, going by the record as it was saved before."""
     live = (await newest_records(context.cache, release.namespace, f"name={release.name}")).get(release)
-    if live is None or live.uid != secret.uid or not isinstance(live.facts, Revision):
+    if live is None or live.uid != secret.uid or not isinstance(live.details, Revision):
         return False
-    in_flight = live.facts.status in IN_FLIGHT
+    in_flight = live.details.status in IN_FLIGHT
     known = await examine_live(context.cache, live, lambda record: record.hooks) or []
     return any(
         one.ref == hook.ref

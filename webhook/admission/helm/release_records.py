@@ -44,9 +44,9 @@ class _Reading(NamedTuple):
 
 async def review_record(context: Context, request: Request, body: Json) -> Response:
     secret = bare_node(SECRET, body)
-    if not isinstance(secret.facts, Revision) or secret.deleting:
+    if not isinstance(secret.details, Revision) or secret.deleting:
         return ALLOW
-    status, [release] = secret.facts.status, secret.targets(LinkType.RECORDS)
+    status, [release] = secret.details.status, secret.targets(LinkType.RECORDS)
     creates = request.operation == "CREATE"
     old = {} if creates else decode_object(request.old_object)
     # Helm's updates carry no UID.

@@ -32,7 +32,7 @@ async def note_uninstall(context: Context, body: Json, user: Identity) -> None:
     secret = bare_node(SECRET, body)
     now, known = context.clock(), context.graph.records.get(Uninstall, secret.uid)
     is_noted = known is not None and known.user == user.name and now - known.at < SAME_ATTEMPT_SECONDS
-    if is_noted or not isinstance(secret.facts, Revision):
+    if is_noted or not isinstance(secret.details, Revision):
         return
     [release] = secret.targets(LinkType.RECORDS)
     try:

@@ -14,10 +14,10 @@ from webhook.deployers.lookup import delete_command
 from webhook.formatting.text import printable, tally
 from webhook.graph.fields import Json
 from webhook.graph.refs import Ref
+from webhook.messages.next_steps import stop_commands
 from webhook.messages.plans import steps_by_hand
-from webhook.messages.way_on import stop_commands
 from webhook.planning.plan import Plan
-from webhook.planning.suspension import Unsuspended
+from webhook.planning.suspension import UnsuspendedCatalog
 from webhook.planning.tree import Branch
 from webhook.policy.holds import Hold
 from webhook.policy.verdict import Outcome
@@ -30,7 +30,7 @@ MAX_CHARACTERS = 45_000
 
 
 async def read_plan(source: Source, words: Sequence[str], *, resumed: bool = False) -> tuple[Snapshot, Plan]:
-    catalog = Unsuspended(load_catalog(source.profiles)) if resumed else load_catalog(source.profiles)
+    catalog = UnsuspendedCatalog(load_catalog(source.profiles)) if resumed else load_catalog(source.profiles)
     async with connect(source) as api:
         ref = await locate(api, source, words)
         snapshot = await Snapshot.take(api, source, catalog, ref)

@@ -8,9 +8,9 @@ from webhook.deployers.lookup import deployer_for
 from webhook.formatting.text import counted, listing, tally
 from webhook.graph.fields import Json
 from webhook.graph.refs import Ref
+from webhook.messages.next_steps import owner_note
 from webhook.messages.plans import steps_by_hand
 from webhook.messages.verdicts import WHY_ALLOWED, cause, describe
-from webhook.messages.way_on import owner_note
 from webhook.needs.cascade import Cascade
 from webhook.planning.order import Step
 from webhook.planning.plan import Plan

@@ -18,7 +18,7 @@ from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
 from webhook.graph.refs import CONFIG_MAP, LEASE, NAMESPACE, Ref, kind_of, namespace_ref
 from webhook.planning.current_holds import current_holds
-from webhook.planning.suspension import Unsuspended
+from webhook.planning.suspension import UnsuspendedCatalog
 from webhook.policy.holds import Hold
 
 
@@ -45,7 +45,7 @@ class Survey:
 
 
 async def survey(source: Source) -> Survey:
-    catalog = Unsuspended(load_catalog(source.profiles))
+    catalog = UnsuspendedCatalog(load_catalog(source.profiles))
     async with connect(source) as api:
         snapshot = await Snapshot.take(api, source, catalog)
         leases = await snapshot.list_unindexed(LEASE)
@@ -67,7 +67,7 @@ async def survey(source: Source) -> Survey:
     refusals = (refusal for refusal in map(_audited_denial, events) if wanted(refusal.ref))
     deferred, given_up = deferred_deletes(snapshot, source.home), given_up_deletes(snapshot)
     return Survey(
-        snapshot.guarded,
+        snapshot.webhook_registered,
         modes,
         sorted(holds, key=lambda hold: (hold.dependent.ref, hold.provider.ref)),
         [one for one in deferred if wanted(one.deferral.target, one.deferral.release)],

@@ -34,7 +34,7 @@ def deferred_deletes(snapshot: Snapshot, home: str) -> Iterator[Deferred]:
         state, reason = "due", "the leader ends it in a moment, unless it is down or runs with --audit-only"
         if result and result.status.goes_on:
             state, reason = result.status, result.reason
-        if snapshot.guarded is False:
+        if snapshot.webhook_registered is False:
             state, reason = Status.PAUSED, "pruneguard's webhook is not registered"
         if result and result.status.goes_on and not result.blockers:  # it was not judged, so go by the record
             blockers = tuple(ref for ref in deferral.blockers if graph.get(ref) or ref.kind in graph.unread)

@@ -21,7 +21,7 @@ from webhook.formatting.commands import merge_patch, shell_word, target_word
 from webhook.formatting.text import printable
 from webhook.messages.plans import steps_by_hand
 from webhook.planning.plan import Plan
-from webhook.planning.suspension import Unsuspended
+from webhook.planning.suspension import UnsuspendedCatalog
 
 
 class Consent(NamedTuple):
@@ -74,7 +74,7 @@ def tear_down(source: Source, words: Sequence[str], consent: Consent, *, timeout
     terminal = Terminal()
     show_plan(terminal, plan, snapshot.partial())
     terminal.say()
-    if isinstance(catalog := plan.view.catalog, Unsuspended):
+    if isinstance(catalog := plan.view.catalog, UnsuspendedCatalog):
         for ref in sorted(catalog.undo.keys() & plan.taken.keys()):
             terminal.say(
                 f"{ref} was suspended by an earlier teardown. It will be resumed, so that it prunes."

@@ -35,4 +35,4 @@ def _needing_agreement(plan: Plan) -> Iterator[Node]:
 
 
 def _takes(node: Node) -> bool:
-    return any(inventory.takes for inventory in node.inventories)
+    return any(inventory.deleted_with_root for inventory in node.inventories)

@@ -18,12 +18,12 @@ from webhook.deployers.lookup import is_api_object
 from webhook.graph.fields import Json, text
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
+from webhook.messages.next_steps import pods_of
 from webhook.messages.plans import steps_by_hand
-from webhook.messages.way_on import pods_of
 from webhook.needs.cascade import Cascade
 from webhook.planning.order import Step
 from webhook.planning.plan import Plan
-from webhook.planning.suspension import Unsuspended, deletion_patch, suspend_patch, undo_patch
+from webhook.planning.suspension import UnsuspendedCatalog, deletion_patch, suspend_patch, undo_patch
 
 
 class Teardown:
@@ -68,7 +68,7 @@ class Teardown:
                 raise BadInput(f"nothing was deleted: you may not {verb} {ref}")
 
     async def _plan_the_rest(self) -> Plan | None:
-        root, catalog = self._confirmed.root.ref, Unsuspended(load_catalog(self._source.profiles))
+        root, catalog = self._confirmed.root.ref, UnsuspendedCatalog(load_catalog(self._source.profiles))
         snapshot = await Snapshot.take(self._api, self._source, catalog, root)
         plan = await snapshot.plan(root)
         if lost := set(snapshot.unread) - self._confirmed.view.graph.unread.keys():

@@ -11,10 +11,10 @@ from webhook.cli.snapshot import Snapshot, connect, locate, not_found
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import examine_live
 from webhook.deployers.lookup import deployer_for, stored_kind
-from webhook.diagnosis.causes import arranged, diagnose, suspects
+from webhook.diagnosis.causes import Cause
+from webhook.diagnosis.diagnose import arranged, diagnose, objects_involved
 from webhook.diagnosis.holds import held_deletes
-from webhook.diagnosis.releases import leftover_causes, uninstall_causes, with_way_back
-from webhook.diagnosis.repairs import Cause
+from webhook.diagnosis.releases import leftover_causes, uninstall_causes, with_undo_advice
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
 from webhook.graph.fields import Json, text
@@ -45,7 +45,7 @@ async def inquire(source: Source, words: Sequence[str]) -> Diagnosis:
         snapshot = await Snapshot.take(api, source, catalog, ref)
         root = await snapshot.find(ref)
         if root is not None:
-            await snapshot.load_manifests(root)
+            await snapshot.read_releases_under(root)
         view = snapshot.view()
         nodes = await _suspects(snapshot, [root] if root else _remnants(snapshot, ref))
         symptoms = await _symptoms(snapshot, nodes)
@@ -56,7 +56,7 @@ async def inquire(source: Source, words: Sequence[str]) -> Diagnosis:
             causes += uninstall_causes(view, release, chart, symptoms, is_held=is_held)
         if ref.kind == refs.RELEASE or (ref.kind == refs.NAMESPACE and root and not root.deleting):
             causes += leftover_causes(view, ref, await snapshot.list_unindexed(refs.LEASE))
-        causes = with_way_back(view, ref, arranged(causes))
+        causes = with_undo_advice(view, ref, arranged(causes))
     if root is None and not causes:
         raise not_found(ref)
     going = deployer_for(ref).words.state
@@ -67,12 +67,12 @@ async def inquire(source: Source, words: Sequence[str]) -> Diagnosis:
 async def _suspects(snapshot: Snapshot, starts: list[Node]) -> list[Node]:
     """Where pruneguard holds a delete for a blocker that is stuck, that blocker has the real cause."""
     needs = Needs(snapshot.view())
-    nodes = suspects(needs.view, starts)
-    verdicts = held_deletes(needs, nodes) if snapshot.guarded else ()
+    nodes = objects_involved(needs.view, starts)
+    verdicts = held_deletes(needs, nodes) if snapshot.webhook_registered else ()
     blockers = {hold.dependent.ref: hold.dependent for verdict in verdicts for hold in verdict.holds}
     await snapshot.read_releases(needs.ancestry.releases_above(blockers.values()))
     stuck = [node for node in blockers.values() if node.deleting]
-    return suspects(needs.view, [*starts, *stuck]) if stuck else nodes
+    return objects_involved(needs.view, [*starts, *stuck]) if stuck else nodes
 
 
 def _remnants(snapshot: Snapshot, ref: Ref) -> list[Node]:
@@ -85,13 +85,13 @@ def _remnants(snapshot: Snapshot, ref: Ref) -> list[Node]:
 
 async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
     graph, api, view = snapshot.graph, snapshot.cache.api, snapshot.view()
-    symptoms = Symptoms(guarded=bool(snapshot.guarded), listed_in=snapshot.listed_in)
+    symptoms = Symptoms(webhook_registered=bool(snapshot.webhook_registered), listed_in=snapshot.listed_in)
     nodes = [node for node in nodes if stored_kind(node.ref) != refs.SECRET]
     stuck = [node for node in nodes if node.deleting]
     by_kind: dict[str, list[Node]] = {}
-    for node in (*stuck, *(one for one in nodes if PAUSED in one.tags and not one.deleting)):
+    for node in (*stuck, *(one for one in nodes if PAUSED in one.states and not one.deleting)):
         sample = by_kind.setdefault(node.ref.kind, [])
-        if len(sample) < READ_PER_KIND or PAUSED in node.tags:
+        if len(sample) < READ_PER_KIND or PAUSED in node.states:
             sample.append(node)
 
     async def read(ref: Ref) -> None:
@@ -113,7 +113,7 @@ async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
 async def _chart(snapshot: Snapshot, release: Ref) -> Chart | None:
     """From the newest record, which `--keep-history` leaves even after an uninstall."""
     secrets = snapshot.graph.linked(LinkType.RECORDS, release)
-    revisions = {one.facts.number: one for one in secrets if isinstance(one.facts, Revision)}
+    revisions = {one.details.number: one for one in secrets if isinstance(one.details, Revision)}
     if revisions:
         with suppress(ApiError):
             return await examine_live(snapshot.cache, revisions[max(revisions)], ReleaseRecord.chart)

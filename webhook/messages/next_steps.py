@@ -20,7 +20,7 @@ from webhook.policy.holds import Hold, Holds
 SHARED_COMMAND_WEIGHT = 0.2
 
 
-class Unblocking:
+class NextSteps:
     """Sorts the blockers of one delete by what ends their holds. It deals with at most `limit` of them."""
 
     def __init__(self, needs: Needs, holds: Sequence[Hold], limit: float = math.inf) -> None:
@@ -76,7 +76,7 @@ class Unblocking:
             return False
         above = [node, *(parent.node for parent in ancestry.deletion_path(node) or ())]
         if not ancestry.deferred(above[-1]):
-            deletion_path = ancestry.deletion_path(node, unattended=True)
+            deletion_path = ancestry.deletion_path(node, retried_only=True)
             if deletion_path is None:
                 return False
             above = [parent.node for parent in deletion_path]
@@ -129,7 +129,7 @@ class Unblocking:
         """What may keep the steps from working."""
         notes = []
         for ref, node in self._to_delete.items():
-            if PAUSED in node.tags:
+            if PAUSED in node.states:
                 notes.append(f"{ref} is paused, and cannot finish until it is resumed.")
             notes += [owner_note(owner) for owner in replacing_owners(self._needs, node)]
         return list(dict.fromkeys(notes))
@@ -202,7 +202,7 @@ def pods_of(view: View, workload: Node) -> list[Node]:
 
 def stop_commands(view: View, workload: Node) -> list[str]:
     """A Pod goes on working while it terminates, so the second command waits for the end of that."""
-    is_stopped = isinstance(workload.facts, Workload) and workload.facts.finished
+    is_stopped = isinstance(workload.details, Workload) and workload.details.finished
     scale = [] if is_stopped else [kubectl(view.graph, "scale", workload.ref, "--replicas=0")]
     pods = sorted(pod.ref for pod in pods_of(view, workload))
     return [*scale, *kubectl_for_all(view.graph, "wait", pods, "--for=delete", "--timeout=5m")]
