@@ -4,6 +4,8 @@ from webhook.deployers.base import Deployer, Suspension
 
 
 class Applications(Deployer):
+    """Adds to the profile how an Application is suspended: its automated sync is switched off."""
+
     kinds = ("Application.argoproj.io",)
     # An Application's deletion cascades whatever its sync policy, so nothing has to be switched back on.
     suspension = Suspension(

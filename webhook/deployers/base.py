@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from typing import ClassVar, NamedTuple
 
-from webhook.formatting.commands import Repair, kubectl
+from webhook.formatting.commands import kubectl
+from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
 from webhook.graph.node import Inventory, LinkType, Node
 from webhook.graph.refs import Ref
-
-IF_MISTAKE = "If this is a mistake,"
 
 
 class Words(NamedTuple):
@@ -41,6 +40,8 @@ class Deployer:
     stored_as: ClassVar[str] = ""
     # Whether a root's deletion sends a denied delete again and again, with nobody's help.
     retries: ClassVar[bool] = True
+    # Whether a root's deletion leaves its hooks behind, and the Leases that its Pods held.
+    leaves_hooks: ClassVar[bool] = False
     suspension: ClassVar[Suspension | None] = None
 
     # What it deletes.
@@ -78,6 +79,10 @@ class Deployer:
     def claimed_root(self, graph: Graph, node: Node) -> Node | None:
         """The root that an object's own metadata names, for a deployer whose roots have no inventory."""
         return None
+
+    def marked_objects(self, graph: Graph, root: Ref) -> list[Node]:
+        """The objects whose labels or annotations name the root. They can be found after it has gone."""
+        return [node for node in graph.everything() if root in node.targets(LinkType.TRACKED_BY)]
 
     def confirms(self, graph: Graph, root: Node, node: Node) -> bool:
         """Whether the root agrees that the object is its own. An inventory does; an annotation may not."""

@@ -1,12 +1,15 @@
 """Flux's kustomize-controller. The profile `flux` says what a Kustomization prunes."""
 
-from webhook.deployers.base import IF_MISTAKE, Deployer, Suspension
-from webhook.formatting.commands import Repair, merge_patch
+from webhook.deployers.base import Deployer, Suspension
+from webhook.formatting.commands import merge_patch
+from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 
 
 class Kustomizations(Deployer):
+    """Adds to the profile how a Kustomization is suspended, and how its prune is stopped."""
+
     kinds = ("Kustomization.kustomize.toolkit.fluxcd.io",)
     # Deleting a suspended Kustomization prunes nothing, and one that is resumed applies at once. Flux checks
     # `dependsOn` before it applies but not before it prunes, so a dependency that is never met gives both.

@@ -1,9 +1,10 @@
-"""Helm. Its roots are releases, which the graph derives from their Secrets. It never repeats a delete."""
+"""Helm, whose roots are the releases that the graph derives from Secrets. It never repeats a delete."""
 
 from collections.abc import Iterable
 
-from webhook.deployers.base import IF_MISTAKE, Deployer, Words
-from webhook.formatting.commands import Repair, helm
+from webhook.deployers.base import Deployer, Words
+from webhook.formatting.commands import helm
+from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node, Revision
 from webhook.graph.records import ReleaseContents, Uninstall
@@ -14,10 +15,13 @@ _NOT_READ = ReleaseContents("", frozenset(), frozenset())
 
 
 class Releases(Deployer):
+    """An uninstall deletes what the release record lists. Until that is read, annotations stand in for it."""
+
     kinds = (RELEASE,)
     words = Words("Uninstall", "Uninstalling", "uninstalling")
     stored_as = SECRET
     retries = False
+    leaves_hooks = True
 
     def contents(self, graph: Graph, root: Node) -> list[Node]:
         return [node for node in annotated(graph, root.ref) if self.deletes(graph, root, node)]
@@ -41,8 +45,11 @@ class Releases(Deployer):
     def claimed_root(self, graph: Graph, node: Node) -> Node | None:
         return release_of(graph, node)
 
+    def marked_objects(self, graph: Graph, root: Ref) -> list[Node]:
+        return annotated(graph, root)
+
     def confirms(self, graph: Graph, root: Node, node: Node) -> bool:
-        """Only once the release record has been read: anyone can write Helm's annotations."""
+        """True only if the release record lists the object: anyone can write Helm's annotations."""
         return node.ref in _recorded(graph, root).members
 
     def waits_until_gone(self, root: Node) -> bool:
@@ -95,13 +102,16 @@ class Releases(Deployer):
 
 
 def _recorded(graph: Graph, release: Node) -> ReleaseContents:
-    """What the release's newest record says. That is read only when a verdict turns on it."""
+    """The summary of the newest release record, or `_NOT_READ`: it is read only when a verdict needs it."""
     contents = graph.release_contents.get(release.ref)
     return contents if contents is not None and contents.uid == release.uid else _NOT_READ
 
 
 def _is_kubernetes_controller(user: str) -> bool:
-    """These retry a denial anyway, and would remember a deferral's 404 as "this kind cannot be deleted"."""
+    """Whether the user is one of Kubernetes' own controllers, whose deletes must never be deferred.
+
+    They retry a denial anyway, and would remember a deferral's 404 as "this kind cannot be deleted".
+    """
     account = user.removeprefix("system:serviceaccount:kube-system:")
     if account != user:
         return account.endswith(("-controller", "-collector"))

@@ -22,7 +22,7 @@ _FROM_PROFILE = Deployer()
 
 
 def deployer_for(root: Ref) -> Deployer:
-    """Any object has one. For an object that deploys nothing, it finds no contents."""
+    """The deployer for a root's kind. Any object has one: for an ordinary object, it finds no contents."""
     return _BY_KIND.get(root.kind, _FROM_PROFILE)
 
 
@@ -52,4 +52,5 @@ def deletion_begun_by(graph: Graph, node: Node, user: str) -> Node | None:
 
 
 def delete_command(graph: Graph, ref: Ref) -> str:
+    """The shell command that deletes an object, or uninstalls a release."""
     return deployer_for(ref).delete_command(graph, ref)

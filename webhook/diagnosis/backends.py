@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from webhook.deployers.lookup import delete_command
 from webhook.diagnosis.causes import Cause, Code
 from webhook.diagnosis.symptoms import Symptoms
-from webhook.formatting.commands import Repair
+from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Ref

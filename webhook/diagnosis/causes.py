@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
-from webhook.formatting.commands import Repair, finalizer_removal, kubectl
+from webhook.formatting.commands import finalizer_removal, kubectl
+from webhook.formatting.repair import Repair
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref

@@ -9,7 +9,8 @@ from webhook.diagnosis.finalizers import finalizer_cause
 from webhook.diagnosis.holds import hold_causes
 from webhook.diagnosis.providers import live_objects_behind, lost_providers, lost_wholes
 from webhook.diagnosis.symptoms import Symptoms
-from webhook.formatting.commands import Repair, kubectl
+from webhook.formatting.commands import kubectl
+from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
 from webhook.graph.node import PAUSED, LinkType, Node
 from webhook.graph.refs import NAMESPACE, POD, Ref

@@ -2,7 +2,8 @@
 
 from webhook.diagnosis.causes import Cause, Code, give_up
 from webhook.diagnosis.symptoms import Symptoms
-from webhook.formatting.commands import Repair, helm, kubectl, shell_word
+from webhook.formatting.commands import helm, kubectl, shell_word
+from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
 from webhook.graph import refs
 from webhook.graph.grants import may_finalize, rules_in

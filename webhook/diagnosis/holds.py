@@ -8,7 +8,8 @@ from webhook.deployers.lookup import (
     is_api_object,
 )
 from webhook.diagnosis.causes import Cause, Code
-from webhook.formatting.commands import Repair, kubectl_for_all
+from webhook.formatting.commands import kubectl_for_all
+from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
 from webhook.graph.names import ALLOW_DELETE, REASON_PLACEHOLDER
 from webhook.graph.node import Node

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from webhook.diagnosis.causes import Cause, Code, give_up
 from webhook.diagnosis.symptoms import Symptoms
-from webhook.formatting.commands import Repair, merge_patch
+from webhook.formatting.commands import merge_patch
+from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
 from webhook.graph.node import LinkType, Node, Relation, Until
 from webhook.graph.refs import Ref

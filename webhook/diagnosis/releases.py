@@ -10,7 +10,8 @@ from webhook.cleanup.usage import has_finished
 from webhook.deployers.lookup import deployer_for
 from webhook.diagnosis.causes import Cause, Code
 from webhook.diagnosis.symptoms import Symptoms
-from webhook.formatting.commands import Repair, delete_commands, helm, kubectl
+from webhook.formatting.commands import delete_commands, helm, kubectl
+from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing, tally
 from webhook.graph import refs
 from webhook.graph.fields import Json

@@ -1,9 +1,8 @@
-"""Commands that can be pasted into a shell, and text that stays text."""
+"""Commands for users to paste into a shell, with every name quoted."""
 
 import json
 import shlex
 from collections.abc import Container, Iterable, Sequence
-from typing import NamedTuple
 
 from webhook.graph.graph import Graph
 from webhook.graph.names import DEFAULT_HOME
@@ -16,6 +15,7 @@ NAMES_PER_COMMAND = 200
 
 
 def shell_word(word: str) -> str:
+    """One word, quoted for a shell. Control characters are written as `$'\\x0a'`, so it stays on one line."""
     if word.isprintable():
         return shlex.quote(word)
     escaped = (
@@ -53,7 +53,7 @@ def kubectl_for_all(graph: Graph, verb: str, refs: Iterable[Ref], *arguments: st
 
 
 def _kubectl(graph: Graph, verb: str, refs: Sequence[Ref], arguments: Sequence[str]) -> str:
-    """For objects of one kind, in one namespace."""
+    """One kubectl command for objects that are all of one kind and in one namespace."""
     resource, names = resource_word(graph, refs[0].kind), [ref.name for ref in refs]
     looks_like_flag = any(name.startswith("-") for name in names)
     targets = [f"{resource}/{name}" for name in names] if looks_like_flag else [resource, *names]
@@ -62,14 +62,17 @@ def _kubectl(graph: Graph, verb: str, refs: Sequence[Ref], arguments: Sequence[s
 
 
 def delete_commands(graph: Graph, refs: Sequence[Ref], *flags: str) -> tuple[str, ...]:
-    """For objects of the API, which a Helm release is not."""
+    """The `kubectl delete` commands for some API objects. A Helm release is not one."""
     if len(refs) <= MAX_SEPARATE:
         return tuple(kubectl(graph, "delete", ref, *flags) for ref in refs)
     return kubectl_for_all(graph, "delete", refs, *flags)
 
 
 def target_word(graph: Graph, ref: Ref) -> str:
-    """`KIND/NAME`, as pruneguard's own commands take it. To them, a bare `release` is Helm's."""
+    """`KIND/NAME`, as pruneguard's own commands take it.
+
+    They read `release` as a Helm release, so a custom kind of that name is written with its group.
+    """
     if ref.kind == RELEASE:
         return f"release/{ref.name}"
     resource = resource_word(graph, ref.kind)
@@ -83,12 +86,6 @@ def pruneguard_command(graph: Graph, verb: str, ref: Ref, own_namespace: str) ->
     return " ".join(map(shell_word, words))
 
 
-class Repair(NamedTuple):
-    action: str
-    commands: tuple[str, ...] = ()
-    destructive: bool = False
-
-
 def helm(release: Ref, *arguments: str) -> str:
     return " ".join(map(shell_word, ["helm", "-n", release.namespace, *arguments, release.name]))
 
@@ -98,7 +95,7 @@ def merge_patch(graph: Graph, ref: Ref, patch: object) -> str:
 
 
 def finalizer_removal(node: Node, finalizers: Container[str]) -> list[dict[str, str]]:
-    """A JSON patch, which fails if the object's finalizers have changed since it was read."""
+    """A JSON patch that removes these finalizers. It fails if they have moved since the object was read."""
     return [
         operation
         for index, name in reversed(list(enumerate(node.finalizers)))

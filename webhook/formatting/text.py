@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
+MAX_LISTED = 3
+
 
 def printable(text: str) -> str:
-    """RBAC names and annotations can hold line breaks and terminal escapes."""
+    """The text with its control characters escaped.
+
+    RBAC names and annotations can hold line breaks and terminal escapes.
+    """
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
-
-
-MAX_LISTED = 3
 
 
 def listing(things: Sequence[object], limit: int = MAX_LISTED) -> str:
@@ -22,6 +24,7 @@ def listing(things: Sequence[object], limit: int = MAX_LISTED) -> str:
 
 
 def counted(count: int, kind: str) -> str:
+    """`1 Secret`, `2 Ingresses` or `3 NetworkPolicies`."""
     if count == 1:
         return f"1 {kind}"
     if kind.endswith("y") and kind[-2:-1] not in "aeiou":

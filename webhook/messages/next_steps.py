@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import yaml
 
-from webhook.formatting.commands import Repair, delete_commands, finalizer_removal, kubectl, kubectl_for_all
+from webhook.formatting.commands import delete_commands, finalizer_removal, kubectl, kubectl_for_all
+from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
 from webhook.graph.node import PAUSED, Node, Workload
 from webhook.graph.refs import POD, Ref, is_kubernetes_kind

@@ -1,6 +1,6 @@
 """What a plan leaves for the user to do."""
 
-from webhook.formatting.commands import Repair
+from webhook.formatting.repair import Repair
 from webhook.messages.next_steps import NextSteps
 from webhook.planning.plan import Plan
 

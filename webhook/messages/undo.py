@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from webhook.deployers.base import IF_MISTAKE
 from webhook.deployers.lookup import claimed_roots, deployer_for
-from webhook.formatting.commands import Repair, pruneguard_command
+from webhook.formatting.commands import pruneguard_command
+from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.needs.index import Needs

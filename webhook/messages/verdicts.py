@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from webhook.deployers.lookup import deployer_for, is_api_object
-from webhook.formatting.commands import Repair, kubectl, pruneguard_command
+from webhook.formatting.commands import kubectl, pruneguard_command
+from webhook.formatting.repair import Repair
 from webhook.formatting.text import counted, printable
 from webhook.graph import names
 from webhook.graph.node import Node
