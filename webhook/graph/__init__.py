@@ -1,1 +1,1 @@
-"""Slim objects, the links between them, and their indexes."""
+"""The graph: one small node for each object of a cluster, the links between nodes, and their indexes."""

@@ -7,6 +7,7 @@ Json = dict[str, Any]
 
 
 def dig(value: Any, *path: str) -> Any:
+    """The value at a path of keys and list indexes, or None if there is none."""
     for step in path:
         if isinstance(value, dict):
             value = value.get(step)
@@ -37,7 +38,7 @@ def texts(value: Any, *path: str) -> tuple[str, ...]:
 
 
 def timestamp(value: Any, *path: str) -> float:
-    """Seconds since the epoch, or 0."""
+    """The RFC 3339 time at a path, in seconds since the epoch. 0 if it is absent or malformed."""
     found = text(value, *path)
     try:
         return datetime.fromisoformat(found).timestamp() if found else 0.0
@@ -46,6 +47,6 @@ def timestamp(value: Any, *path: str) -> float:
 
 
 def resource_version(body: Json) -> int:
-    """The API server's versions are numbers that grow, within one kind."""
+    """An object's `resourceVersion` as a number, or 0. Within one kind, a higher number is newer."""
     found = text(body, "metadata", "resourceVersion")
     return int(found) if found.isdecimal() and len(found) < 40 else 0

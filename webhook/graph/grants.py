@@ -7,15 +7,18 @@ from webhook.graph.node import LinkType, Node, RoleRules
 from webhook.graph.rbac import Rule, allows
 from webhook.graph.refs import ApiKind, Ref
 
+# The kind in the `Ref` of an RBAC group, such as `system:serviceaccounts`. No such object exists.
 GROUP = "Group.rbac.authorization.k8s.io"
 
 
 def api_group_ref(api_group: str) -> Ref:
-    """What the roles that may update something in an API group are linked to."""
+    """The link target that stands for an API group. A role that may update something in it links there."""
     return Ref("APIGroup", "", api_group)
 
 
 class Grant(NamedTuple):
+    """A RoleBinding or ClusterRoleBinding with its role, which is None if that does not exist."""
+
     binding: Node
     role: Node | None
 
@@ -24,6 +27,7 @@ class Grant(NamedTuple):
         return rules_of(self.role) if self.role else ()
 
     def applies_in(self, namespace: str) -> bool:
+        """Whether the rules count in a namespace. Those of a ClusterRoleBinding count everywhere."""
         return self.binding.ref.namespace in ("", namespace)
 
 
@@ -31,18 +35,20 @@ def rules_of(role: Node) -> tuple[Rule, ...]:
     return role.details.rules if isinstance(role.details, RoleRules) else ()
 
 
-def parts_of(graph: Graph, role: Node) -> list[Node]:
-    """The ClusterRoles from which an aggregated one has its rights to update custom kinds."""
+def aggregated_roles(graph: Graph, role: Node) -> list[Node]:
+    """The ClusterRoles from which `role` gets, by its `aggregationRule`, rights to update custom kinds."""
     if not (isinstance(role.details, RoleRules) and role.details.aggregates):
         return []
-    return [other for other in _with_like_rights(graph, role) if _collects(role, other)]
+    return [other for other in _roles_updating_same_groups(graph, role) if _aggregates(role, other)]
 
 
-def aggregating_roles(graph: Graph, part: Node) -> list[Node]:
-    return [other for other in _with_like_rights(graph, part) if _collects(other, part)]
+def aggregating_roles(graph: Graph, role: Node) -> list[Node]:
+    """The ClusterRoles whose `aggregationRule` selects `role`. This is the reverse of `aggregated_roles`."""
+    return [other for other in _roles_updating_same_groups(graph, role) if _aggregates(other, role)]
 
 
-def _with_like_rights(graph: Graph, role: Node) -> list[Node]:
+def _roles_updating_same_groups(graph: Graph, role: Node) -> list[Node]:
+    """Aggregation copies rules, so only these other roles can aggregate `role`, or be aggregated by it."""
     found = {
         one.ref: one
         for group in role.targets(LinkType.UPDATES)
@@ -51,12 +57,12 @@ def _with_like_rights(graph: Graph, role: Node) -> list[Node]:
     return [found[ref] for ref in sorted(found) if ref != role.ref]
 
 
-def _collects(role: Node, part: Node) -> bool:
-    whole, given = role.details, part.details
+def _aggregates(role: Node, other: Node) -> bool:
+    selecting, selected = role.details, other.details
     return (
-        isinstance(whole, RoleRules)
-        and isinstance(given, RoleRules)
-        and any(selector.matches(given.labels) for selector in whole.aggregates)
+        isinstance(selecting, RoleRules)
+        and isinstance(selected, RoleRules)
+        and any(selector.matches(selected.labels) for selector in selecting.aggregates)
     )
 
 
@@ -65,7 +71,7 @@ def grant_of(graph: Graph, binding: Node) -> Grant:
 
 
 def grants(graph: Graph, account: Ref) -> list[Grant]:
-    """Through bindings that name the account, or a group that it is in."""
+    """A ServiceAccount's grants, from the bindings that name it or a group that it is in."""
     groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}")
     subjects = (account, *(Ref(GROUP, "", group) for group in groups))
     return [
@@ -73,10 +79,11 @@ def grants(graph: Graph, account: Ref) -> list[Grant]:
     ]
 
 
-def rules_in(held: list[Grant], namespace: str) -> list[Rule]:
+def rules_in(account_grants: list[Grant], namespace: str) -> list[Rule]:
     """The rules that count in a namespace, or for cluster-scoped objects if it is empty."""
-    return [rule for grant in held if grant.applies_in(namespace) for rule in grant.rules]
+    return [rule for grant in account_grants if grant.applies_in(namespace) for rule in grant.rules]
 
 
 def may_finalize(rules: list[Rule] | tuple[Rule, ...], kind: ApiKind) -> bool:
+    """Whether the rules allow removing a finalizer from an object of that kind: update or patch."""
     return any(allows(rules, verb, kind.group, kind.plural) for verb in ("update", "patch"))

@@ -11,38 +11,46 @@ from webhook.graph.records import Records, ReleaseContents
 from webhook.graph.refs import JOB, POD, RELEASE, REPLICA_SET, ApiKind, Ref
 
 _NOTHING: dict[str, Any] = {}
-_NEEDED_BY = frozenset({LinkType.NEEDS, LinkType.CONVERTS})
-_HELD_BY = _NEEDED_BY | {LinkType.USES, LinkType.RUNS_AS, LinkType.MOUNTS}
+# The link types with which a need begins, and all those that a need can run through.
+_STARTS_NEED = frozenset({LinkType.NEEDS, LinkType.CONVERTS})
+_CARRIES_NEED = _STARTS_NEED | {LinkType.USES, LinkType.RUNS_AS, LinkType.MOUNTS}
+# These links are followed only from their source, so an index would waste memory.
 _UNINDEXED = frozenset({LinkType.TRACKED_BY, LinkType.BELONGS_TO})
+# Objects of these kinds come and go all the time. Only an unusual finalizer gives one a lasting need.
 _SHORT_LIVED = frozenset({POD, REPLICA_SET, JOB})
 _USUAL_FINALIZERS = ((), ("batch.kubernetes.io/job-tracking",))
 
 
-def _substance(node: Node) -> tuple[Any, ...]:
+def _without_version(node: Node) -> tuple[Any, ...]:
+    """A node's fields for comparison. A change to a status alters only the resource version."""
     return astuple(replace(node, version=0))
 
 
 class Graph:
-    """One writer fills it. Every read returns a copy, so a verdict may run in another thread meanwhile."""
+    """The objects of one cluster as nodes, with pruneguard's records.
+
+    There is one writer. Every read returns a copy, so a verdict may be worked out in another thread
+    meanwhile.
+    """
 
     def __init__(self, kinds: Iterable[ApiKind] = ()) -> None:
         self.kinds: dict[str, ApiKind] = {kind.kind: kind for kind in kinds}
-        self.unread: dict[str, str] = {}  # served kinds whose objects are not in the graph, and why
+        self.unread: dict[str, str] = {}  # the API's kinds whose objects are not in the graph, and why
         self.records = Records()
-        self.structure_version = (
-            0  # grows with each change that can alter a lasting need, which a status or a Pod cannot
-        )
-        self.release_contents: dict[Ref, ReleaseContents] = {}
-        self.referrers = Index[Ref]()  # every link by which a target can come to be needed
-        self.direct_dependents = Index[Ref]()  # those of the links that make their source a dependent
-        self.children = Index[str]()
-        self.by_release = Index[Ref]()
-        self.listed_by = Index[Ref]()
-        self.finalized = Index[tuple[str, str]]()
+        # Grows with each change that can alter a lasting need. A new status or an ordinary Pod cannot.
+        self.structure_version = 0
+        self.release_contents: dict[Ref, ReleaseContents] = {}  # for the releases that have been read
+        self.referrers = Index[Ref]()  # an object -> those that need, use, mount or run as it
+        self.direct_dependents = Index[Ref]()  # an object -> those of its referrers at which a need begins
+        self.children = Index[str]()  # an owner's UID -> what it owns
+        self.by_release = Index[Ref]()  # a Helm release -> the objects whose annotations name it
+        self.listed_by = Index[Ref]()  # an object -> the roots whose inventories list it
+        self.finalized = Index[tuple[str, str]]()  # a kind and a finalizer -> the objects that have it
         self._linked = {
-            link_type: self.referrers if link_type in _HELD_BY else Index[Ref]() for link_type in LinkType
+            link_type: self.referrers if link_type in _CARRIES_NEED else Index[Ref]()
+            for link_type in LinkType
         }
-        self._nodes: dict[str, dict[str, dict[str, Node]]] = {}
+        self._nodes: dict[str, dict[str, dict[str, Node]]] = {}  # by kind, namespace and name
 
     def __len__(self) -> int:
         return sum(len(names) for spaces in self._nodes.values() for names in spaces.values())
@@ -52,7 +60,8 @@ class Graph:
         return node
 
     def find(self, refs: Iterable[Ref]) -> list[Node]:
-        kinds = self._nodes  # `get`, written out: a large cascade spends much of its time here
+        """The nodes of those refs that are in the graph."""
+        kinds = self._nodes  # `get` is inlined, because a large cascade spends much of its time here
         found = [
             kinds.get(kind, _NOTHING).get(namespace, _NOTHING).get(name) for kind, namespace, name in refs
         ]
@@ -65,6 +74,7 @@ class Graph:
         return [node for names in tuple(spaces.values()) for node in tuple(names.values())]
 
     def in_namespace(self, namespace: str) -> list[Node]:
+        """The API objects in a namespace. That leaves out its Helm releases, which are derived nodes."""
         found: list[Node] = []
         for kind, spaces in tuple(self._nodes.items()):
             if kind != RELEASE and (names := spaces.get(namespace)):
@@ -76,7 +86,7 @@ class Graph:
             yield from self.of_kind(kind)
 
     def linked(self, link_type: LinkType, target: Ref) -> list[Node]:
-        """The sources of the links of that type to `target`."""
+        """The nodes that have a link of that type to `target`."""
         return [
             node
             for node in self.find(self._linked[link_type].get(target))
@@ -84,9 +94,11 @@ class Graph:
         ]
 
     def has_links(self, link_type: LinkType, target: Ref) -> bool:
+        """Whether anything links to `target`. The link types that carry a need all count as one here."""
         return target in self._linked[link_type].entries
 
     def owner(self, node: Node, owner: Owner) -> Node | None:
+        """The object that one of a node's ownerReferences names. None if it has gone or has a new UID."""
         found = self.get(Ref(owner.kind, node.ref.namespace, owner.name)) or self.get(
             Ref(owner.kind, "", owner.name)
         )
@@ -96,19 +108,20 @@ class Graph:
         return [found for owner in node.owners if (found := self.owner(node, owner))]
 
     def knows(self, kind: str) -> bool:
-        """Whether an object of that kind which is not in the graph does not exist."""
+        """Whether the graph has every object of that kind, so that one which it lacks does not exist."""
         return kind in self.kinds and kind not in self.unread
 
     def put(self, node: Node) -> None:
+        """Add a node, or replace the one with the same ref."""
         kind, namespace, name = node.ref
         names = self._nodes.setdefault(kind, {}).setdefault(namespace, {})
         old = names.get(name)
-        keys = self._keys(node)
+        keys = self._index_keys(node)
         if old is not None:
-            node.ref = old.ref  # the indexes hold that tuple already
+            node.ref = old.ref  # the indexes hold this tuple already, and sharing it saves memory
         names[name] = node
-        self._count_change(node, changed=old is None or _substance(old) != _substance(node))
-        stale = set(self._keys(old)).difference(keys) if old is not None else ()
+        self._count_change(node, changed=old is None or _without_version(old) != _without_version(node))
+        stale = set(self._index_keys(old)).difference(keys) if old is not None else ()
         self._index(node, keys, Index.add)
         self._index(node, stale, Index.discard)
         self._derive_releases(node, old)
@@ -121,7 +134,7 @@ class Graph:
         self._count_change(old, changed=True)
         if not spaces[ref.namespace]:
             del spaces[ref.namespace]
-        self._index(old, self._keys(old), Index.discard)
+        self._index(old, self._index_keys(old), Index.discard)
         self._derive_releases(old)
 
     def _count_change(self, node: Node, *, changed: bool) -> None:
@@ -135,7 +148,8 @@ class Graph:
         for index, key in keys:
             change(index, key, node.ref)
 
-    def _keys(self, node: Node) -> list[tuple[Index[Any], Any]]:
+    def _index_keys(self, node: Node) -> list[tuple[Index[Any], Any]]:
+        """Each index in which the node belongs, with its key there."""
         keys: list[tuple[Index[Any], Any]] = [
             (self._linked[link.relation.link_type], link.target)
             for link in node.links
@@ -144,7 +158,7 @@ class Graph:
         keys += [
             (self.direct_dependents, link.target)
             for link in node.links
-            if link.relation.link_type in _NEEDED_BY
+            if link.relation.link_type in _STARTS_NEED
         ]
         keys += [(self.children, owner.uid) for owner in node.owners]
         keys += [(self.finalized, (node.ref.kind, finalizer)) for finalizer in node.finalizers]
@@ -154,6 +168,11 @@ class Graph:
         return keys
 
     def _derive_releases(self, *changed: Node | None) -> None:
+        """Bring a Helm release's node up to date after a change to one of its Secrets.
+
+        The node has the UID and version of the newest revision's Secret, and counts as being deleted while
+        that says `uninstalling`.
+        """
         for release in {
             ref for node in changed if node and node.links for ref in node.targets(LinkType.RECORDS)
         }:

@@ -1,4 +1,4 @@
-"""A map from a key to many objects, small when there is only one."""
+"""The structure behind the graph's indexes."""
 
 from collections.abc import Hashable
 from typing import Generic, TypeVar
@@ -9,29 +9,33 @@ K = TypeVar("K", bound=Hashable)
 
 
 class Index(Generic[K]):
-    """Most keys have a single value, and a set would take more memory than the node that it points to."""
+    """A map from a key to a set of refs, in the order in which they were added.
+
+    Most keys have a single ref. That one is stored bare, because a set would take more memory than the node
+    that it points to.
+    """
 
     def __init__(self) -> None:
         self.entries: dict[K, Ref | dict[Ref, None]] = {}
 
     def add(self, key: K, ref: Ref) -> None:
-        held = self.entries.get(key)
-        if held is None:
+        entry = self.entries.get(key)
+        if entry is None:
             self.entries[key] = ref
-        elif isinstance(held, dict):
-            held[ref] = None
-        elif held != ref:
-            self.entries[key] = {held: None, ref: None}
+        elif isinstance(entry, dict):
+            entry[ref] = None
+        elif entry != ref:
+            self.entries[key] = {entry: None, ref: None}
 
     def discard(self, key: K, ref: Ref) -> None:
-        held = self.entries.get(key)
-        if isinstance(held, dict):
-            held.pop(ref, None)
-        if held == ref or held == {}:
+        entry = self.entries.get(key)
+        if isinstance(entry, dict):
+            entry.pop(ref, None)
+        if entry == ref or entry == {}:
             del self.entries[key]
 
     def get(self, key: K) -> tuple[Ref, ...]:
-        held = self.entries.get(key)
-        if held is None:
+        entry = self.entries.get(key)
+        if entry is None:
             return ()
-        return tuple(held) if isinstance(held, dict) else (held,)
+        return tuple(entry) if isinstance(entry, dict) else (entry,)

@@ -22,10 +22,13 @@ REASON_PLACEHOLDER = "<reason>"
 
 
 def is_placeholder(reason: str) -> bool:
+    """Whether a suggested `allow-delete` was pasted without a reason being filled in."""
     return reason.strip("\"' ").lower() == REASON_PLACEHOLDER
 
 
 class Mode(StrEnum):
+    """What pruneguard does about an unsafe delete: refuse it, only report it, or nothing."""
+
     ENFORCE = "enforce"
     AUDIT = "audit"
     OFF = "off"

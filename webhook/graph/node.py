@@ -1,4 +1,4 @@
-"""The slim record that stands for an object in the graph."""
+"""The node that stands for an object in the graph, and the values that it is made of."""
 
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
@@ -10,10 +10,12 @@ from webhook.graph.names import Mode
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref
 
-PAUSED = "paused"
-MOVED = "moved"
+# Values in `Node.states`.
+PAUSED = "paused"  # its controller does not work on it
+MOVED = "moved"  # it has been copied to another cluster, so it neither holds nor is held
 NO_REASON = "no-reason"  # its `allow-delete` still holds the placeholder, and does not count
-# In a link's target: the namespace is not in the object, but follows from where a controller runs.
+
+# The namespace in a link's target, if that depends on where a controller runs (`Relation.in_namespace_of`).
 ANY_NAMESPACE = "*"
 
 
@@ -28,100 +30,108 @@ class LinkType(Enum):
     UPDATES = auto()  # a role, and a custom API group in which it may update something
     CALLS = auto()  # a fail-open webhook registration, and its Service
     CONVERTS = auto()  # a CRD, and the Service of its conversion webhook
-    PART_OF = auto()  # the source is one of the parts that the target's teardown works through
-    BELONGS_TO = auto()  # the source names that whole, but is no such part
-    TRACKED_BY = auto()  # the source carries the labels of a GitOps object
-    CONTROLS = auto()  # a workload, and its program or a controller rule that describes it
+    PART_OF = auto()  # a part and its whole, such as a Machine and its Cluster
+    BELONGS_TO = auto()  # an object that has a whole's label but is no part, and that whole
+    TRACKED_BY = auto()  # an object, and the root whose tracking labels it carries
+    CONTROLS = auto()  # a workload, and the program that it runs or a profile's rule that matches it
     RECORDS = auto()  # a Secret, and the Helm release that it is a revision of
-    INSTALLS = auto()  # an object that runs Helm, and the release as its members name it
+    INSTALLS = auto()  # an object that runs Helm, and its release as the deployed objects name it
 
-    # Enum hashes its name in Python code, which shows in a large cascade.
+    # Enum's own hash is written in Python, and measurably slows a large cascade.
     __hash__ = object.__hash__
 
 
 class Until(StrEnum):
     """When a need ends."""
 
-    GONE = "gone"  # with the dependent
-    PARTS_GONE = "partsGone"  # once it is being deleted, and the last part of its whole has gone
-    INVENTORY_GONE = "inventoryGone"  # once all that it would prune goes with a Namespace anyway
+    GONE = "gone"  # once the dependent has gone
+    PARTS_GONE = "partsGone"  # once the dependent is being deleted and its whole has no part left
+    INVENTORY_GONE = "inventoryGone"  # once all that the dependent would prune goes with a Namespace
 
 
 class Workaround(NamedTuple):
     """A merge patch that lets a stuck object finish without a provider that it has lost."""
 
-    kind: str
+    kind: str  # of the stuck object
     version: str  # the API version that the patch is written for, or empty for all
-    action: str
+    action: str  # what the patch does, in words
     patch: object
     destructive: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Relation:
-    """What all the links that come from one rule have in common."""
+    """The meaning of a link. All the links that come from one rule share one relation."""
 
     link_type: LinkType
-    reason: str = ""
+    reason: str = ""  # completes "... the target, which" in a message
     replaceable: bool = False  # the target can be put back, so it is held only in a teardown
     until: Until = Until.GONE
-    protected_by: str = ""  # a finalizer by which the target waits for its dependents itself
-    yields_to_whole: bool = False  # never outlasts the whole that the target belongs to
-    transient: bool = False  # ends by itself, with nothing deleted
-    includes_uses: bool = True  # extends to what the target uses
-    guessed: bool = False
-    in_namespace_of: str = ""  # the controller whose namespace holds the target
-    default_namespace: str = ""
+    protected_by: str = ""  # a target with this finalizer waits for its dependents itself, and is not held
+    yields_to_whole: bool = False  # the need must not block or outlast the whole that the target belongs to
+    transient: bool = False  # the need ends by itself, as when a Pod has stopped or a hook has finished
+    includes_uses: bool = True  # the source also needs whatever the target uses
+    guessed: bool = False  # the need is only guessed from RBAC, so it never refuses a delete
+    in_namespace_of: str = ""  # the target is in the namespace where this controller runs
+    default_namespace: str = ""  # the target's namespace if that controller runs nowhere
     # Once the source is being deleted, only its parts of these kinds use the target. Empty means all.
     parts_while_deleting: tuple[str, ...] = ()
     workarounds: tuple[Workaround, ...] = ()
 
 
 class Link(NamedTuple):
+    """A reference from a node, its source, to a target that may not exist."""
+
     relation: Relation
     target: Ref
-    foreign: bool = False  # the source's author chose another namespace
-    regenerator: Ref | None = None
+    foreign: bool = False  # the source names a target in another namespace
+    regenerator: Ref | None = None  # the object whose controller recreates the target
 
 
 class Owner(NamedTuple):
+    """One of an object's ownerReferences."""
+
     kind: str
     name: str
     uid: str
-    blocks: bool
+    blocks: bool  # `blockOwnerDeletion`
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Pruning:
-    """How a controller deletes the objects that one of its resources lists."""
+    """How a deployer deletes the objects in an inventory. It comes from a profile's `cascades` rule."""
 
-    verb: str
-    tracked: bool = False  # only those that carry its labels
-    skip_state: str = ""
+    verb: str  # for messages, such as "prunes"
+    tracked: bool = False  # it deletes only the objects that carry the root's tracking labels
+    skip_state: str = ""  # it does not delete an object that has this in `Node.states`
     skip_kinds: frozenset[str] = frozenset()
-    unlisted_state: str = ""  # marks an object that it may leave out of the inventory, though it is wanted
-    waits_until_gone: bool = False  # else it finishes once every delete has been admitted
+    unlisted_state: str = ""  # an object in this state may be missing from the inventory, yet wanted
+    waits_until_gone: bool = False  # if false, the root goes as soon as every delete has been admitted
     orderable: bool = False  # it retries a denied delete, so `teardown: ordered` works
 
 
 class Inventory(NamedTuple):
+    """The objects that a deployer's root, such as a Kustomization, lists as deployed."""
+
     pruning: Pruning
     refs: tuple[Ref, ...]
-    deleted_with_root: bool  # deleting the holder deletes them
-    recreates: bool  # while the holder lives, it puts them back
+    deleted_with_root: bool  # false if deleting the root leaves them, as with `prune: false`
+    recreates: bool  # while the root exists, its deployer puts back what is deleted
     waves: dict[Ref, int] | None = None  # a wave is deleted only once the higher ones have gone
     complete: bool = True  # false while objects may have been applied that it does not list yet
 
 
 class Workload(NamedTuple):
-    """Of a Pod or a Pod template."""
+    """The details of a Pod, or of an object with a Pod template."""
 
     labels: tuple[tuple[str, str], ...]
     program: str  # image without its tag, and command: this survives a rename and an upgrade
-    finished: bool  # or scaled to zero
+    finished: bool  # it has run to its end, or is scaled to zero
 
 
 class Selector(NamedTuple):
+    """A label selector, such as a Service's. An empty one matches nothing."""
+
     labels: tuple[tuple[str, str], ...]
 
     def matches(self, labels: tuple[tuple[str, str], ...]) -> bool:
@@ -129,46 +139,52 @@ class Selector(NamedTuple):
 
 
 class RoleRules(NamedTuple):
+    """The details of a Role or a ClusterRole."""
+
     rules: tuple[Rule, ...]
-    labels: tuple[tuple[str, str], ...] = ()  # only of a ClusterRole that may update a custom kind
-    aggregates: tuple[Selector, ...] = ()  # of an aggregated one
+    labels: tuple[tuple[str, str], ...] = ()  # kept only for a ClusterRole that may update a custom kind
+    aggregates: tuple[Selector, ...] = ()  # the selectors in a ClusterRole's `aggregationRule`
 
 
 class Revision(NamedTuple):
-    """Of a Helm release."""
+    """The details of a Helm release, and of each Secret that stores one of its revisions."""
 
     number: int
     status: str
-    secret: str
+    secret: str  # the Secret's name
 
 
 class Node(Struct, eq=False, gc=False):
-    """Never changed once it is in the graph: a newer version of the object replaces it."""
+    """What pruneguard keeps of one object. There is one for nearly every object, so it has to stay small.
+
+    A node is never changed once it is in the graph: a newer version of the object replaces it.
+    """
 
     ref: Ref
     uid: str = ""
-    version: int = 0
-    deleted_at: float = 0.0
+    version: int = 0  # `resourceVersion`
+    deleted_at: float = 0.0  # `deletionTimestamp`, or 0
     finalizers: tuple[str, ...] = ()
     owners: tuple[Owner, ...] = ()
-    mode: Mode | None = None
-    labelled: bool = False  # the mode is in a label, where a selector can see it
-    override: str = ""
-    ordered: bool = False
-    release: Ref | None = None
-    hook: bool = False
+    mode: Mode | None = None  # only on a cluster-scoped object; `mode_of` gives the one that applies
+    labelled: bool = False  # the mode comes from a label, which a webhook's selector can see
+    override: str = ""  # the reason in its `allow-delete` annotation
+    ordered: bool = False  # it is annotated `teardown: ordered`
+    release: Ref | None = None  # the Helm release that its annotations name; anyone can write those
+    hook: bool = False  # it is a hook of Helm or Argo CD
     stamped: bool = False  # a hook on which pruneguard wrote its release, as Helm created it
-    keep: bool = False
-    states: tuple[str, ...] = ()
+    keep: bool = False  # it is annotated `helm.sh/resource-policy: keep`
+    states: tuple[str, ...] = ()  # PAUSED, MOVED, NO_REASON, and the two states that a `Pruning` names
     links: tuple[Link, ...] = ()
     inventories: tuple[Inventory, ...] = ()
-    details: Workload | Selector | RoleRules | Revision | ApiKind | None = None
+    details: Workload | Selector | RoleRules | Revision | ApiKind | None = None  # by kind; ApiKind for a CRD
 
     @property
     def deleting(self) -> bool:
         return self.deleted_at > 0
 
     def targets(self, link_type: LinkType) -> list[Ref]:
+        """The targets of the node's links of that type."""
         return [link.target for link in self.links if link.relation.link_type is link_type]
 
     def __repr__(self) -> str:

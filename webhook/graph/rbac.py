@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Rule(NamedTuple):
+    """One rule of a Role or a ClusterRole. `names` is its `resourceNames`."""
+
     groups: tuple[str, ...]
     resources: tuple[str, ...]
     verbs: tuple[str, ...]
@@ -31,9 +33,9 @@ def allows(rules: Iterable[Rule], verb: str, group: str, resource: str, name: st
 
 def covers(rules: Iterable[Rule], wanted: Iterable[Rule]) -> bool:
     """Whether `rules` permit everything that `wanted` does."""
-    held = tuple(rules)
+    granted = tuple(rules)
     return all(
-        allows(held, *request)
+        allows(granted, *request)
         for rule in wanted
         for request in product(rule.verbs, rule.groups, rule.resources, rule.names or ("",))
     )

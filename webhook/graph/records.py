@@ -1,4 +1,4 @@
-"""What pruneguard stores in the cluster, and its copy in memory."""
+"""The records that pruneguard stores in the cluster, and their copy in memory."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
@@ -36,13 +36,15 @@ class Stored(Struct, frozen=True, kw_only=True, rename="camel", tag_field="type"
 
 
 class Controller(Struct, frozen=True, rename="camel"):
+    """A workload that was seen to add a finalizer. `program` identifies it again after a rename."""
+
     workload: Ref
     account: str
     program: str
 
 
 class Observation(Stored, frozen=True, tag="observation"):
-    """Who was seen to add a finalizer to objects of a kind."""
+    """The controllers that were seen to add a finalizer to objects of a kind."""
 
     kind: str
     finalizer: str
@@ -58,7 +60,7 @@ class Observation(Stored, frozen=True, tag="observation"):
 
 
 class CascadeOverride(Stored, frozen=True, tag="passage"):
-    """A root's `allow-delete`, kept for the deletes that follow once it has gone."""
+    """A root's `allow-delete`, kept for the deletes in its cascade that arrive after the root has gone."""
 
     root: Ref
     uid: str
@@ -82,8 +84,8 @@ class Uninstall(Stored, frozen=True, tag="uninstall"):
     pods: tuple[Ref, ...] = ()
     hooks: tuple[Ref, ...] = ()
     pod_makers: tuple[Ref, ...] = ()  # the ReplicaSets and the like, after which Pods are named
-    leases: tuple[str, ...] = ()  # the UIDs of those that its Pods held, in case they give them up
-    enforced: bool = False  # the namespace's mode, in case it goes before the sweep
+    leases: tuple[str, ...] = ()  # the UIDs of the Leases that its Pods held; a stopping Pod may give one up
+    enforced: bool = False  # the namespace was enforced; stored because it may go before the sweep
     identity: Identity | None = None  # of `user`: the sweep deletes only what that user may delete
 
     @property
@@ -96,20 +98,20 @@ class Deferral(Stored, frozen=True, tag="deferral"):
 
     target: Ref
     uid: str
-    owner: Ref  # the release, as the object names it
-    release: Ref
+    owner: Ref  # the release, as the object's annotations name it
+    release: Ref  # the same release, in the namespace of its release record
     release_uid: str
     user: str
     at: float
     blockers: tuple[Ref, ...]
     propagation: str = "Background"
-    release_version: int = 0  # the resource version of its Secret, to tell what was installed later
-    kinds: tuple[str, ...] = ()  # of all that waits for the object, and of the links in between
+    release_version: int = 0  # the resource version of the release's Secret, to tell what was installed later
+    kinds: tuple[str, ...] = ()  # of the object's dependents, and of all that their needs run through
     limit_seconds: float = DEFER_LIMIT_SECONDS
-    # These three tell what has changed since the user sent the delete.
-    enforced: bool = False  # the object's own mode
-    claimants: tuple[Ref, ...] = ()  # its owners, and the deployers that listed it
-    contents: tuple[str, ...] | None = None  # the UIDs of all that it would take; None if there are too many
+    # The object as it was when the user sent the delete. The replay compares these three with the present.
+    enforced: bool = False  # its own mode was enforce
+    claimants: tuple[Ref, ...] = ()  # its owners, and the roots that listed it
+    contents: tuple[str, ...] | None = None  # the UIDs in its cascade; None if there are too many
 
     @property
     def expires_at(self) -> float:
@@ -125,7 +127,7 @@ class Refusal(Stored, frozen=True, tag="refusal"):
 
     target: Ref
     uid: str
-    source: Ref
+    source: Ref  # the root, such as a Kustomization or a release, for which the delete was sent
     attempt: int  # for a release, the resource version of its Secret, which each attempt rewrites
     at: float
 
@@ -154,16 +156,18 @@ R = TypeVar("R", bound=Stored)
 
 
 class ReleaseContents(NamedTuple):
-    """What a release's record says. It is read only when a verdict turns on it."""
+    """A summary of Helm's release record. It is read only when a verdict depends on it, and is not stored."""
 
-    uid: str
-    members: frozenset[Ref]
+    uid: str  # of the Secret that it was read from
+    members: frozenset[Ref]  # the objects that an uninstall deletes
     hook_needs: frozenset[Ref]  # what the pre-delete hooks cannot run without
-    has_pre_delete_hook: bool = False  # it has a pre-delete hook
-    kept: frozenset[Ref] = frozenset()  # what it lists beside `members`: objects marked `keep`
+    has_pre_delete_hook: bool = False
+    kept: frozenset[Ref] = frozenset()  # the objects that it lists with `resource-policy: keep`
 
 
 class Records:
+    """The stored records in memory, by type and key."""
+
     def __init__(self) -> None:
         self.unreadable: dict[str, str] = {}  # why each ConfigMap, by name, holds no usable record
         self._by_type: dict[type[Stored], dict[str, Stored]] = {}

@@ -41,7 +41,7 @@ UNINDEXED = frozenset(
 
 
 class Ref(NamedTuple):
-    """One object. `kind` is `Kind.group`, and `namespace` is empty if it is cluster-scoped."""
+    """The name of one object. `kind` is `Kind.group`, and `namespace` is empty if it is cluster-scoped."""
 
     kind: str
     namespace: str
@@ -74,7 +74,7 @@ class ApiKind(NamedTuple):
 
     @property
     def crd(self) -> Ref:
-        """The CRD that defines it, if it is a custom kind."""
+        """The CRD that defines the kind. For a built-in kind, no such object exists."""
         return Ref(CRD, "", f"{self.plural}.{self.group}")
 
     @property
@@ -82,7 +82,14 @@ class ApiKind(NamedTuple):
         return f"{self.group}/{self.version}" if self.group else self.version
 
 
+# Kubernetes creates these, and does not work without them.
+SYSTEM_NAMESPACE_REFS = tuple(
+    Ref(NAMESPACE, "", name) for name in ("default", "kube-node-lease", "kube-public", "kube-system")
+)
+
+
 def group_kind(group: str, kind: str) -> str:
+    """`("apps", "Deployment")` is `Deployment.apps`, the form that `Ref.kind` has."""
     return sys.intern(f"{kind}.{group}" if group else kind)
 
 
@@ -95,13 +102,7 @@ def namespace_ref(name: str) -> Ref:
     return Ref(NAMESPACE, "", name)
 
 
-# Kubernetes creates these, and does not work without them.
-SYSTEM_NAMESPACE_REFS = tuple(
-    map(namespace_ref, ("default", "kube-node-lease", "kube-public", "kube-system"))
-)
-
-
 def is_kubernetes_kind(kind: str) -> bool:
-    """Whether Kubernetes defines the kind, as it does Namespace, Ingress and Gateway, and no vendor."""
+    """Whether the Kubernetes project defines the kind (Namespace, Ingress, Gateway), and not a vendor."""
     group = kind.partition(".")[2]
     return "." not in group or group.endswith(".k8s.io")

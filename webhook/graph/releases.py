@@ -6,9 +6,10 @@ from webhook.graph.refs import RELEASE, Ref
 
 
 def release_ref(graph: Graph, node: Node) -> Ref | None:
-    """The release that an object's own metadata names, under the namespace that holds its record.
+    """The release that an object's annotations name, in the namespace that holds its release record.
 
-    Flux keeps the record beside the HelmRelease, while the objects name the target namespace.
+    The two namespaces can differ: Flux stores the release record in the HelmRelease's namespace, while the
+    annotations name the target namespace.
     """
     if node.release is None or graph.get(node.release):
         return node.release
@@ -26,7 +27,7 @@ def release_of(graph: Graph, node: Node) -> Node | None:
 
 
 def annotated(graph: Graph, release: Ref) -> list[Node]:
-    """Every object that names the release, its hooks and kept objects included."""
+    """Every object whose annotations name the release, its hooks and kept objects included."""
     names = [release]
     for installer in graph.find(graph.listed_by.get(release)):
         names += [name for name in installer.targets(LinkType.INSTALLS) if name not in names]
@@ -34,4 +35,5 @@ def annotated(graph: Graph, release: Ref) -> list[Node]:
 
 
 def status_of(release: Node) -> str:
+    """Helm's status of a release or of one of its Secrets, such as `deployed` or `uninstalling`."""
     return release.details.status if isinstance(release.details, Revision) else ""

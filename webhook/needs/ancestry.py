@@ -1,4 +1,4 @@
-"""The cascade read upwards: what would take an object, and whether that is already under way."""
+"""Cascades read upwards: whose deletion would take an object, and whether one of those has begun."""
 
 import heapq
 from collections.abc import Iterable
@@ -11,16 +11,21 @@ from webhook.graph.refs import NAMESPACE, Ref, namespace_ref
 from webhook.needs.cascade import FOREGROUND, ORPHAN, live_owners
 from webhook.needs.view import View
 
-# A Namespace takes everything at once, so any other way of going is preferred, however long.
+# A Namespace deletes everything in it at once, in no safe order. So the search for a deletion path prefers
+# any other path, however long, to one through a Namespace that is not terminating yet.
 _NAMESPACE_COST = 1000
 
 
 class CascadeParent(NamedTuple):
+    """An object whose deletion takes another one directly."""
+
     node: Node
-    owner: bool
+    is_owner: bool  # if false, it is the other's Namespace, its CRD, or a deployer's root
 
 
 class Ancestry:
+    """Finds what is above an object in any cascade. It caches its answers, so it serves only one view."""
+
     def __init__(self, view: View) -> None:
         self._view = view
         self._parents: dict[Ref, list[CascadeParent]] = {}
@@ -30,10 +35,10 @@ class Ancestry:
         """The objects whose deletion takes this one directly."""
         if node.ref not in self._parents:
             self._view.budget.spend(5)
-            found = [CascadeParent(holder, False) for holder in self._view.present(self._containers(node))]
-            self._parents[node.ref] = found  # before the owners are asked, which may lead back here
+            found = [CascadeParent(parent, False) for parent in self._view.present(self._containers(node))]
+            self._parents[node.ref] = found  # cached early, as `will_be_deleted` may recurse to this object
             owners = live_owners(self._view, node) or []
-            # An object goes with the last of its owners.
+            # The garbage collector deletes an object with its last owner. If two stay, neither takes it.
             staying = (
                 [owner for owner in owners if not self.will_be_deleted(owner)] if len(owners) > 1 else []
             )
@@ -46,6 +51,7 @@ class Ancestry:
         return self._parents[node.ref]
 
     def _containers(self, node: Node) -> list[Node]:
+        """The cascade parents that are not owners: deployers' roots, the Namespace and the CRD."""
         graph, ref = self._view.graph, node.ref
         found = [root for root in roots_of(graph, node) if deployer_for(root.ref).deletes(graph, root, node)]
         if ref.namespace and is_api_object(ref):
@@ -55,10 +61,11 @@ class Ancestry:
         return found
 
     def listed_by(self, node: Node) -> list[Node]:
-        """The objects whose inventory lists this one, whether or not they would prune it."""
+        """The roots whose inventories list the object, whether or not they would prune it."""
         return self._view.find(self._view.graph.listed_by.get(node.ref))
 
     def ancestors(self, node: Node) -> dict[Ref, Node]:
+        """The object itself, and every object whose deletion would take it."""
         found = {node.ref: node}
         queue = [node]
         for current in queue:
@@ -69,59 +76,65 @@ class Ancestry:
         return found
 
     def releases_above(self, nodes: Iterable[Node]) -> set[Ref]:
-        """The Helm releases that would take these objects. Until its record is read, that is a claim."""
+        """The Helm releases that would take these objects.
+
+        Until a release record has been read, only the objects' own annotations say so.
+        """
         return {ref for node in nodes for ref in self.ancestors(node) if not is_api_object(ref)}
 
     def recreator(self, node: Node) -> Node | None:
-        """The GitOps object that would put this one back if it were deleted by hand."""
-        for holder in self.listed_by(node):
-            if not holder.deleting and any(inventory.recreates for inventory in holder.inventories):
-                return holder
+        """The root, such as a Kustomization, that would put the object back after a delete by hand."""
+        for root in self.listed_by(node):
+            if not root.deleting and any(inventory.recreates for inventory in root.inventories):
+                return root
         return None
 
     def deletion_path(self, node: Node, *, retried_only: bool = False) -> tuple[CascadeParent, ...] | None:
-        """The takers through which a deletion that has begun will reach the object, nearest first.
+        """The cascade parents through which a deletion that has begun will reach the object, nearest first.
 
-        It is empty if that deletion is the object's own, and None if there is none. With `retried_only`,
-        only deletions count whose sender retries for ever, which a person's `helm uninstall` does not.
+        The path is empty if that deletion is the object's own, and None if there is no such deletion.
+        `retried_only` counts only deletions whose sender repeats a denied delete for ever. That leaves out a
+        `helm uninstall` and a deferred delete.
         """
         key = (node.ref, retried_only)
         if key not in self._paths:
-            self._paths[key] = self._search(node, retried_only)
+            self._paths[key] = self._cheapest_path(node, retried_only)
         return self._paths[key]
 
     def will_be_deleted(self, node: Node) -> bool:
+        """Whether the object, or one whose cascade takes it, is being deleted or has a deferred delete."""
         return self.deletion_path(node) is not None
 
-    def _search(self, start: Node, retried_only: bool) -> tuple[CascadeParent, ...] | None:
+    def _cheapest_path(self, start: Node, retried_only: bool) -> tuple[CascadeParent, ...] | None:
         frontier: list[tuple[int, Ref, tuple[CascadeParent, ...]]] = [(0, start.ref, ())]
         costs = {start.ref: 0}
         while frontier:
-            cost, _, deletion_path = heapq.heappop(frontier)
-            node = deletion_path[-1].node if deletion_path else start
-            if self._has_begun(node, retried_only):
-                return deletion_path
+            cost, _, path = heapq.heappop(frontier)
+            node = path[-1].node if path else start
+            if self._deletion_has_begun(node, retried_only):
+                return path
             for parent in self.cascade_parents(node):
-                further = cost + _cost(parent)
-                if further < costs.get(parent.node.ref, further + 1):
-                    costs[parent.node.ref] = further
-                    heapq.heappush(frontier, (further, parent.node.ref, (*deletion_path, parent)))
+                new_cost = cost + _cost(parent)
+                if new_cost < costs.get(parent.node.ref, new_cost + 1):
+                    costs[parent.node.ref] = new_cost
+                    heapq.heappush(frontier, (new_cost, parent.node.ref, (*path, parent)))
         return None
 
-    def _has_begun(self, node: Node, retried_only: bool) -> bool:
+    def _deletion_has_begun(self, node: Node, retried_only: bool) -> bool:
         if node.deleting:
             return deployer_for(node.ref).retries or not retried_only
         if node.owners and live_owners(self._view, node) == []:
-            return True  # the garbage collector is about to delete it
+            return True  # its owners have gone, so the garbage collector is about to delete it
         return not retried_only and self.deferred(node)
 
     def deferred(self, node: Node) -> bool:
+        """Whether the object has a deferred delete."""
         return self._view.graph.records.get(Deferral, node.uid) is not None
 
 
 def waits_for_owner(parent: CascadeParent) -> bool:
-    """In a background deletion, what an object owns goes only after it."""
-    return parent.owner and FOREGROUND not in parent.node.finalizers
+    """Whether the child is deleted only once this parent has gone, as in an owner's background deletion."""
+    return parent.is_owner and FOREGROUND not in parent.node.finalizers
 
 
 def _cost(parent: CascadeParent) -> int:

@@ -1,4 +1,4 @@
-"""Everything that goes when an object goes."""
+"""Cascades: everything that is deleted when an object is deleted."""
 
 from collections.abc import Iterable
 
@@ -7,13 +7,18 @@ from webhook.graph.node import Inventory, Node, Pruning
 from webhook.graph.refs import CRD, NAMESPACE, ApiKind, Ref
 from webhook.needs.view import View
 
+# The finalizers by which the API server passes a delete's propagation policy to the garbage collector.
 ORPHAN = "orphan"
 FOREGROUND = "foregroundDeletion"
+
 SET = "Set.pruneguard.io"  # the kind of the root that `together` makes, which is no API object
 
 
 def contents(view: View, node: Node) -> list[Node]:
-    """What goes with an object, apart from what it owns."""
+    """What an object takes directly, apart from what it owns.
+
+    That is the objects in a Namespace, the instances of a CRD, or what a deployer deletes with its root.
+    """
     graph, kind = view.graph, node.ref.kind
     view.budget.spend(
         sum(len(inventory.refs) for inventory in node.inventories if inventory.deleted_with_root)
@@ -27,6 +32,7 @@ def contents(view: View, node: Node) -> list[Node]:
 
 
 def owned(view: View, node: Node) -> list[Node]:
+    """The objects that name this one as an owner, unless its deletion orphans them."""
     if ORPHAN in node.finalizers:
         return []
     children = view.find(view.graph.children.get(node.uid))
@@ -36,9 +42,10 @@ def owned(view: View, node: Node) -> list[Node]:
 
 
 def live_owners(view: View, node: Node) -> list[Node] | None:
-    """None if an owner has to be taken as staying.
+    """An object's owners that still exist. None if one of its owners has to be assumed to stay for good.
 
-    The graph cannot see its kind, or the garbage collector cannot: it is namespaced, and the object is not.
+    That is so if the graph lacks the owner's kind. It is also so for a namespaced owner of a cluster-scoped
+    object, which the garbage collector cannot resolve.
     """
     graph = view.graph
     for owner in node.owners:
@@ -50,7 +57,7 @@ def live_owners(view: View, node: Node) -> list[Node] | None:
 def together(roots: Iterable[Node]) -> Node:
     """One root that stands for several deletes which are sent at once, as those of a prune are.
 
-    Its cascade is theirs, and it is judged and planned as a deployer that lists them would be.
+    Its cascade is the union of theirs. It is judged and planned like a deployer's root that lists them.
     """
     listed = tuple(root.ref for root in roots)
     inventory = Inventory(Pruning("deletes"), listed, deleted_with_root=True, recreates=False)
@@ -58,19 +65,22 @@ def together(roots: Iterable[Node]) -> Node:
 
 
 class Cascade:
-    """A root and all that goes with it. `together` makes one root of several."""
+    """A root and everything that its deletion takes. `together` makes one root of several.
+
+    With `orphan`, the root leaves what it owns, as with `kubectl delete --cascade=orphan`.
+    """
 
     def __init__(self, view: View, root: Node, *, orphan: bool = False) -> None:
         self.root = root
         self.nodes = {root.ref: root}
-        self.parents: dict[Ref, Node] = {}
-        owners, roots = view.graph.children.entries, view.catalog.root_kinds
+        self.parents: dict[Ref, Node] = {}  # for each object but the root, the one that takes it
+        owner_uids, root_kinds = view.graph.children.entries, view.catalog.root_kinds
         queue = [root]
         for node in queue:
-            taken = contents(view, node) if node.ref.kind in roots or node.inventories else []
+            taken = contents(view, node) if node.ref.kind in root_kinds or node.inventories else []
             if node is root:
                 taken += view.find(deployer_for(root.ref).deletes_unchecked(view.graph, root))
-            if node.uid in owners and not (orphan and node is root):
+            if node.uid in owner_uids and not (orphan and node is root):
                 taken += [child for child in owned(view, node) if self._loses_last_owner(view, child)]
             for child in taken:
                 if child.ref not in self.nodes:
@@ -88,7 +98,7 @@ class Cascade:
         return ref in self.nodes
 
     def path(self, ref: Ref) -> tuple[Node, ...]:
-        """A shortest way from the root to that object, both included."""
+        """A shortest path from the root to that object, both included."""
         path = [self.nodes[ref]]
         while parent := self.parents.get(path[-1].ref):
             path.append(parent)

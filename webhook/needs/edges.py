@@ -1,11 +1,11 @@
-"""What an object needs in order to finish, and what it works with. Every need is made of these edges."""
+"""Single steps of a need: what an object needs directly, and what a needed object uses in turn."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.deployers.lookup import deployer_for
 from webhook.graph import refs
-from webhook.graph.grants import grant_of, parts_of
+from webhook.graph.grants import aggregated_roles, grant_of
 from webhook.graph.graph import Graph
 from webhook.graph.node import Link, LinkType, Node, Relation, Selector, Workload
 from webhook.graph.refs import ApiKind, Ref
@@ -15,8 +15,9 @@ from webhook.needs.finalizers import Finalizers
 from webhook.needs.view import View
 from webhook.profiles.catalog import controller_ref
 
+# How long after its `deletionTimestamp` a Pod still needs its account. A lost Node must not hold it for ever.
 TERMINATING_POD_SECONDS = 60
-_STOP_PODS = refs.WORKLOADS | {refs.REPLICA_SET, refs.JOB, "CronJob.batch"}
+_POD_OWNER_KINDS = refs.WORKLOADS | {refs.REPLICA_SET, refs.JOB, "CronJob.batch"}
 
 FINALIZED_BY = Relation(LinkType.NEEDS, "must stay to remove the finalizer", replaceable=True)
 PROBABLY_FINALIZED_BY = Relation(
@@ -26,17 +27,22 @@ HOOK_RUNS = Relation(LinkType.NEEDS, "that hook needs until it has finished", tr
 POD_STOPS = Relation(
     LinkType.NEEDS, "that Pod needs until it has stopped", transient=True, includes_uses=False
 )
-WORKS_WITH = Relation(LinkType.USES, replaceable=True)
+# A use that no field of the source names, such as a ServiceAccount's use of its bindings.
+IMPLICIT_USE = Relation(LinkType.USES, replaceable=True)
 
 
 class Edge(NamedTuple):
+    """One step of a need: `source` needs, or uses, the target of `link`."""
+
     source: Node
     link: Link
-    peers: tuple[Node, ...] = ()  # any one of these would do as well as the target
-    finalizer: str = ""
+    alternatives: tuple[Node, ...] = ()  # any one of these would do as well as the target
+    finalizer: str = ""  # set if the target is the controller that removes this finalizer from the source
 
 
 class Edges:
+    """Works out a node's edges from its links, its finalizers and the objects around it."""
+
     def __init__(self, view: View) -> None:
         self.view = view
         self.ancestry = Ancestry(view)
@@ -44,7 +50,7 @@ class Edges:
         self._backends: dict[str, list[Node]] = {}
 
     def needs(self, node: Node) -> Iterator[Edge]:
-        """The object cannot finish being deleted without these. They may not exist."""
+        """An edge to each object without which this one cannot finish being deleted. It may be missing."""
         yield from self._declared(node, LinkType.NEEDS)
         for finalizer in node.finalizers:
             workloads, guessed = self.finalizers.controllers(node, finalizer)
@@ -59,7 +65,7 @@ class Edges:
             yield from self._while_running(node)
 
     def uses(self, node: Node) -> Iterator[Edge]:
-        """Whoever needs the object needs these too."""
+        """An edge to each object that this one uses. Whatever needs this one needs those too."""
         view, kind = self.view, node.ref.kind
         yield from self._declared(node, LinkType.USES)
         if kind in refs.WORKLOADS:
@@ -68,33 +74,35 @@ class Edges:
                 for link in node.links
                 if link.relation.link_type in (LinkType.RUNS_AS, LinkType.MOUNTS)
             )
-            yield from _working_with(node, [one for one in self.backends_of(node) if self._has_webhook(one)])
+            # A controller's own updates may have to pass the admission webhook that it serves.
+            yield from _implicit_uses(node, [one for one in self.backends_of(node) if self._has_webhook(one)])
         elif kind == refs.ACCOUNT:
             bindings = view.linked(LinkType.BINDS, node.ref)
-            yield from _working_with(node, [one for one in bindings if grant_of(view.graph, one).role])
+            yield from _implicit_uses(node, [one for one in bindings if grant_of(view.graph, one).role])
         elif kind == refs.CLUSTER_ROLE:
-            yield from _working_with(node, view.present(parts_of(view.graph, node)))
+            yield from _implicit_uses(node, view.present(aggregated_roles(view.graph, node)))
         elif kind == refs.SERVICE:
-            behind = tuple(
+            selected = tuple(
                 workload
                 for workload_kind in sorted(refs.WORKLOADS)
                 for workload in view.present(view.graph.of_kind(workload_kind, node.ref.namespace))
                 if _selects(node, workload)
             )
-            yield from (Edge(node, Link(WORKS_WITH, workload.ref), behind) for workload in behind)
-        # Pods are replaced all the time, but in a terminating namespace none can be created.
+            yield from (Edge(node, Link(IMPLICIT_USE, workload.ref), selected) for workload in selected)
+        # A deleted Pod is normally replaced. In a terminating namespace it cannot be, so there it is needed.
         if (kind in refs.WORKLOADS or kind == refs.REPLICA_SET) and view.terminating(node.ref.namespace):
             children = owned(view, node)
-            yield from _working_with(
+            yield from _implicit_uses(
                 node, [one for one in children if one.ref.kind in (refs.POD, refs.REPLICA_SET)]
             )
 
     def definition(self, node: Node) -> Node | None:
+        """The CRD of the object's kind, or None for a built-in kind."""
         kind: ApiKind | None = self.view.graph.kinds.get(node.ref.kind)
         return self.view.get(kind.crd) if kind else None
 
     def backends_of(self, workload: Node) -> list[Node]:
-        """The Services that select a workload, and that something refers to."""
+        """The Services that select the workload's Pods, and that another object refers to."""
         graph, namespace = self.view.graph, workload.ref.namespace
         if namespace not in self._backends:
             self._backends[namespace] = [
@@ -111,6 +119,7 @@ class Edges:
         return any(one.ref.kind in (refs.VALIDATING_WEBHOOKS, refs.MUTATING_WEBHOOKS) for one in callers)
 
     def _declared(self, node: Node, link_type: LinkType) -> Iterator[Edge]:
+        """The object's own links of that type. A target in a controller's namespace gets that filled in."""
         for link in node.links:
             if link.relation.link_type is not link_type:
                 continue
@@ -118,12 +127,12 @@ class Edges:
                 yield Edge(node, link)
                 continue
             controllers = self.view.linked(LinkType.CONTROLS, controller_ref(link.relation.in_namespace_of))
-            for namespace in sorted({one.ref.namespace for one in controllers}) or [
-                link.relation.default_namespace
-            ]:
+            namespaces = sorted({one.ref.namespace for one in controllers})
+            for namespace in namespaces or [link.relation.default_namespace]:
                 yield Edge(node, link._replace(target=link.target._replace(namespace=namespace)))
 
     def _while_running(self, node: Node) -> Iterator[Edge]:
+        """The transient needs of a hook that has not finished, or of a Pod that is stopping."""
         if not isinstance(node.details, Workload) or node.details.finished:
             return
         if node.hook and not node.deleting:
@@ -136,20 +145,22 @@ class Edges:
         if pod.deleting:
             return self.view.now < pod.deleted_at + TERMINATING_POD_SECONDS
         # Helm deletes the account right after the workload, before the garbage collector gets to the Pods.
-        # An owner further up may itself wait for the account to go, so it does not count.
-        deletion_path = self.ancestry.deletion_path(pod)
-        return deletion_path is not None and all(
-            parent.node.ref.kind in _STOP_PODS or not deployer_for(parent.node.ref).retries
-            for parent in deletion_path
+        # So a Pod already counts as stopping when its workload or its release is being deleted. The deletion
+        # of an owner further up does not count, because that owner may itself wait for the account to go.
+        path = self.ancestry.deletion_path(pod)
+        return path is not None and all(
+            parent.node.ref.kind in _POD_OWNER_KINDS or not deployer_for(parent.node.ref).retries
+            for parent in path
         )
 
 
 def is_backend(graph: Graph, service: Ref) -> bool:
+    """Whether anything refers to the Service, such as an APIService, a CRD or a webhook configuration."""
     return service in graph.referrers.entries or graph.has_links(LinkType.CALLS, service)
 
 
-def _working_with(node: Node, targets: list[Node]) -> Iterator[Edge]:
-    return (Edge(node, Link(WORKS_WITH, target.ref)) for target in targets)
+def _implicit_uses(node: Node, targets: list[Node]) -> Iterator[Edge]:
+    return (Edge(node, Link(IMPLICIT_USE, target.ref)) for target in targets)
 
 
 def _selects(service: Node, workload: Node) -> bool:

@@ -15,13 +15,14 @@ Finalizer = tuple[str, str]  # a kind, and the finalizer's name
 
 
 class Controllers(NamedTuple):
-    """Any one of them is enough."""
+    """The workloads that remove a finalizer from an object. Any one of them is enough."""
 
     workloads: tuple[Node, ...]
-    guessed: bool
+    guessed: bool  # no profile or observation names them, only their RBAC
 
 
 def is_kubernetes_own(finalizer: str) -> bool:
+    """Whether Kubernetes' own controllers remove the finalizer, so that it needs no workload."""
     domain = finalizer.partition("/")[0]
     return finalizer in ("orphan", "foregroundDeletion", "kubernetes") or f".{domain}".endswith(
         (".kubernetes.io", ".apiextensions.k8s.io")
@@ -29,6 +30,8 @@ def is_kubernetes_own(finalizer: str) -> bool:
 
 
 class Finalizers:
+    """Finds the controllers of finalizers. It caches its answers, so it serves only one view."""
+
     def __init__(self, view: View) -> None:
         self._view = view
         self._controllers: dict[tuple[str, str, str], Controllers] = {}
@@ -37,26 +40,30 @@ class Finalizers:
         self._grants: dict[Ref, list[Grant]] = {}
 
     def grants_of(self, workload: Node) -> list[Grant]:
+        """The grants of the ServiceAccount that a workload runs as."""
         account = workload.targets(LinkType.RUNS_AS)[0]
         if account not in self._grants:
             self._grants[account] = grants(self._view.graph, account)
         return self._grants[account]
 
     def controllers(self, node: Node, finalizer: str) -> Controllers:
+        """The workloads that would remove this finalizer from this object."""
         key = (node.ref.kind, finalizer, node.ref.namespace)
         if key not in self._controllers:
             self._controllers[key] = self._find(*key)
         found = self._controllers[key]
         if len(found.workloads) < 2:
             return found
-        # Two releases of one operator may each watch only what is theirs, which RBAC does not show.
-        release = self._release_around(node)
-        own = tuple(one for one in found.workloads if release and self._release_around(one) == release)
+        # Two releases of one operator may each watch only their own objects, which RBAC does not show.
+        # So a controller from the same release as the object is preferred.
+        release = self._release_of(node)
+        own = tuple(one for one in found.workloads if release and self._release_of(one) == release)
         return found._replace(workloads=own) if own else found
 
-    def _release_around(self, node: Node) -> Ref | None:
-        home = self._view.get(namespace_ref(node.ref.namespace))
-        return node.release or (home.release if home else None)
+    def _release_of(self, node: Node) -> Ref | None:
+        """The object's Helm release, or else the release that created its Namespace."""
+        namespace = self._view.get(namespace_ref(node.ref.namespace))
+        return node.release or (namespace.release if namespace else None)
 
     def _find(self, kind_name: str, finalizer: str, namespace: str) -> Controllers:
         kind = self._view.graph.kinds.get(kind_name)
@@ -65,12 +72,13 @@ class Finalizers:
         known = self._known_workloads((kind_name, finalizer))
         workloads = known or self._guessed_workloads(kind_name)
         able = [one for one in workloads if may_finalize(rules_in(self.grants_of(one), namespace), kind)]
-        # One whose rights lie in other namespaces serves those. One with none may have lost them, or get
-        # them from another authorizer.
+        # A known controller whose rights cover only other namespaces works there, and does not count here.
+        # One with no such rights anywhere does count: it may have lost them, or use another authorizer.
         unproven = [one for one in known if not any(may_finalize(g.rules, kind) for g in self.grants_of(one))]
         return Controllers(tuple(able or unproven), not known)
 
     def _known_workloads(self, key: Finalizer) -> list[Node]:
+        """The controllers that a profile declares, or that were seen to add the finalizer."""
         if key in self._known:
             return self._known[key]
         view = self._view
@@ -82,28 +90,35 @@ class Finalizers:
         observation = view.graph.records.get(Observation, Observation.key_for(*key))
         for seen in observation.controllers if observation else ():
             found += view.find([seen.workload])
-            # An operator that is renamed or moved does not add its finalizers again.
+            # A renamed or moved operator does not add its finalizers again, so it is found by its program.
             found += [
                 workload
                 for workload in view.linked(LinkType.CONTROLS, program_ref(seen.program))
-                if self._names_kind(workload, key[0])
+                if self._has_explicit_right(workload, key[0])
             ]
         self._known[key] = list({workload.ref: workload for workload in found}.values())
         return self._known[key]
 
-    def _names_kind(self, workload: Node, kind_name: str) -> bool:
+    def _has_explicit_right(self, workload: Node, kind_name: str) -> bool:
         kind = self._view.graph.kinds.get(kind_name)
-        return kind is not None and any(_names(grant.rules, kind) for grant in self.grants_of(workload))
+        return kind is not None and any(
+            _allows_explicitly(grant.rules, kind) for grant in self.grants_of(workload)
+        )
 
     def _guessed_workloads(self, kind_name: str) -> list[Node]:
-        """Only for custom kinds: too many accounts may update Kubernetes' own for a guess to be of use."""
+        """The workloads whose RBAC names the kind's API group, and lets them update the kind.
+
+        It finds none for a built-in kind: so many accounts may update those that a guess is of no use.
+        """
         if kind_name not in self._guessed:
             view, kind = self._view, self._view.graph.kinds.get(kind_name)
             roles = view.linked(LinkType.UPDATES, api_group_ref(kind.group)) if kind else []
             accounts = {
                 account
                 for role in roles
-                if kind and isinstance(role.details, RoleRules) and _names(role.details.rules, kind)
+                if kind
+                and isinstance(role.details, RoleRules)
+                and _allows_explicitly(role.details.rules, kind)
                 for binding in view.linked(LinkType.USES, role.ref)
                 for account in binding.targets(LinkType.BINDS)
             }
@@ -113,7 +128,7 @@ class Finalizers:
 
     @cached_property
     def by_workload(self) -> dict[Ref, list[Finalizer]]:
-        """For each workload, the finalizers in use that it may be a controller of, in some namespace."""
+        """For each workload, the finalizers now in use that it may have to remove, in any namespace."""
         found: dict[Ref, list[Finalizer]] = {}
         for key in tuple(self._view.graph.finalized.entries):
             if not is_kubernetes_own(key[1]):
@@ -122,6 +137,6 @@ class Finalizers:
         return found
 
 
-def _names(rules: tuple[Rule, ...], kind: ApiKind) -> bool:
-    """Whether a rule that names the kind's group, and is no wildcard, allows an update."""
+def _allows_explicitly(rules: tuple[Rule, ...], kind: ApiKind) -> bool:
+    """Whether a rule allows an update of the kind and names its API group. A wildcard does not count."""
     return may_finalize([rule for rule in rules if kind.group in rule.groups], kind)

@@ -1,4 +1,4 @@
-"""Chains of edges: all that an object needs, and all that need an object."""
+"""Needs, looked up in both directions: all that an object needs, and all that need an object."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,15 +12,22 @@ from webhook.needs.edges import Edge, Edges, is_backend
 from webhook.needs.view import View
 from webhook.profiles.catalog import Catalog
 
-_RUNNERS = frozenset({refs.POD, refs.JOB})
-_REPLACED = frozenset({refs.POD, refs.REPLICA_SET})
-# These can be needed although nothing names them.
-_FOUND_BY_SEARCH = refs.WORKLOADS | refs.BINDINGS | _REPLACED | {refs.CLUSTER_ROLE}
-_USERS = refs.WORKLOADS | refs.BINDINGS | {refs.ACCOUNT, refs.SERVICE, refs.REPLICA_SET}
+# These need their account and mounts only transiently, while they run as a hook or stop.
+_TRANSIENT_DEPENDENTS = frozenset({refs.POD, refs.JOB})
+# A workload replaces these, so they are needed only in a terminating namespace, where it cannot.
+_WORKLOAD_CHILDREN = frozenset({refs.POD, refs.REPLICA_SET})
+# An object of these kinds can be needed although no link points to it.
+_NEEDED_IMPLICITLY = refs.WORKLOADS | refs.BINDINGS | _WORKLOAD_CHILDREN | {refs.CLUSTER_ROLE}
+# The built-in kinds from which `all_providers` goes on to what they use.
+_KINDS_WITH_USES = refs.WORKLOADS | refs.BINDINGS | {refs.ACCOUNT, refs.SERVICE, refs.REPLICA_SET}
 
 
 class Need(NamedTuple):
-    """The first edge's source cannot finish being deleted without the last edge's target."""
+    """A dependent cannot finish being deleted without a provider.
+
+    The edges lead from the one to the other, as in Widget -> its controller's Deployment -> that one's
+    ServiceAccount. The first edge is a direct need, and each later one is a use.
+    """
 
     edges: tuple[Edge, ...]
 
@@ -38,20 +45,22 @@ class Need(NamedTuple):
 
     @property
     def reason(self) -> str:
-        """Completes "... the provider, which"."""
+        """Why the first edge's target is needed. It completes "... that object, which" in a message."""
         return f"{self.relation.reason} {self.edges[0].finalizer}".strip()
 
 
 class _Candidates(NamedTuple):
-    dependents: list[Node]
-    users: list[Node]
+    """What the indexes find for one object. It may be too much: only the edges say what counts."""
+
+    dependents: list[Node]  # these may need the object directly
+    users: list[Node]  # these may use it, and be needed themselves
 
 
 def may_be_needed(graph: Graph, catalog: Catalog, ref: Ref) -> bool:
-    """False for most objects, and quick."""
+    """A quick filter: if it is false, as for most objects, nothing needs the object."""
     return (
         ref in graph.referrers.entries
-        or ref.kind in _FOUND_BY_SEARCH
+        or ref.kind in _NEEDED_IMPLICITLY
         or (ref.kind == refs.SERVICE and graph.has_links(LinkType.CALLS, ref))
         or (
             ref.kind in catalog.kinds_beside_controllers
@@ -61,17 +70,19 @@ def may_be_needed(graph: Graph, catalog: Catalog, ref: Ref) -> bool:
 
 
 class Needs:
+    """Finds needs by following edges. It caches its answers, so it serves only one view."""
+
     def __init__(self, view: View) -> None:
         self.view = view
         self.edges = Edges(view)
         self.ancestry = self.edges.ancestry
         self._candidates: dict[tuple[Ref, bool], _Candidates] = {}
-        self._unneeded: tuple[set[Ref], set[Ref]] = (set(), set())
+        self._unneeded: tuple[set[Ref], set[Ref]] = (set(), set())  # without and with transient needs
         self._uses: dict[Ref, dict[Ref, Edge]] = {}
         self._terminating: dict[str, bool] = {}
 
     def of(self, dependent: Node) -> Iterator[Need]:
-        """Nearest first. A provider may be missing, which is how a teardown gets stuck."""
+        """Every need of a dependent, nearest first. A missing provider is included: it explains a hang."""
         for first in self.edges.needs(dependent):
             seen = {first.link.target}
             queue = [Need((first,))]
@@ -84,13 +95,17 @@ class Needs:
                         queue.append(Need((*need.edges, edge)))
 
     def on(self, provider: Node, *, transient: bool = False) -> Iterator[Need]:
-        """The indexes only nominate candidates: the edges say which of them count, as they do for `of`."""
+        """Every need for a provider. Those of stopping Pods and running hooks count only with `transient`.
+
+        It walks backwards from the provider. The indexes give candidates, and each is checked against the
+        same edges that `of` follows, so that the two directions agree.
+        """
         if not self._leads_to_dependent(provider, transient):
             return
         seen = {provider.ref}
         queue: list[tuple[Node, tuple[Edge, ...]]] = [(provider, ())]
         for node, rest in queue:
-            dependents, users = self._nominate(node, transient)
+            dependents, users = self._candidates_for(node, transient)
             for dependent in dependents:
                 self.view.budget.spend(3)
                 for edge in self.edges.needs(dependent):
@@ -103,14 +118,14 @@ class Needs:
                     queue.append((user, (use, *rest)))
 
     def all_providers(self) -> set[Ref]:
-        """At least all that a lasting need leads to. For many objects, this is quicker than `on` for each."""
+        """A superset of the providers of all lasting needs. For a large cascade, it is quicker than `on`."""
         view = self.view
         found = {*self.edges.finalizers.by_workload, *tuple(view.graph.direct_dependents.entries)}
         for target in [ref for ref in found if ref.namespace == ANY_NAMESPACE]:
             dependents = view.find(view.graph.direct_dependents.get(target))
             found.update(edge.link.target for one in dependents for edge in self.edges.needs(one))
-        users = view.catalog.dependent_kinds | _USERS
-        queue = view.find(ref for ref in found if ref.kind in users)
+        kinds_with_uses = view.catalog.dependent_kinds | _KINDS_WITH_USES
+        queue = view.find(ref for ref in found if ref.kind in kinds_with_uses)
         for node in queue:
             further = self.uses(node).keys() - found
             found |= further
@@ -118,18 +133,20 @@ class Needs:
         return found
 
     def uses(self, node: Node) -> dict[Ref, Edge]:
+        """The edges to what an object uses, by their targets."""
         if node.ref not in self._uses:
             self._uses[node.ref] = {edge.link.target: edge for edge in self.edges.uses(node)}
         return self._uses[node.ref]
 
     def _leads_to_dependent(self, start: Node, transient: bool) -> bool:
+        """Whether the candidates lead from `start` to any dependent. It saves building edges in vain."""
         unneeded = self._unneeded[transient]
         seen = {start.ref}
         queue = [start]
         for node in queue:
             if node.ref in unneeded:
                 continue
-            dependents, users = self._nominate(node, transient)
+            dependents, users = self._candidates_for(node, transient)
             if dependents:
                 return True
             for user in users:
@@ -139,31 +156,33 @@ class Needs:
         unneeded |= seen
         return False
 
-    def _nominate(self, node: Node, transient: bool) -> _Candidates:
+    def _candidates_for(self, node: Node, transient: bool) -> _Candidates:
         key = (node.ref, transient)
         if key not in self._candidates:
             self._candidates[key] = found = _Candidates([], [])
             self._add_referrers(node.ref, found, transient)
-            self._add_unnamed(node, found)
+            self._add_implicit(node, found)
         return self._candidates[key]
 
     def _add_referrers(self, ref: Ref, found: _Candidates, transient: bool) -> None:
+        """Add the candidates that have a link to `ref`."""
         view = self.view
         sources = view.graph.referrers.get(ref)
         if ref.kind in view.catalog.kinds_beside_controllers:
             sources += view.graph.referrers.get(Ref(ref.kind, ANY_NAMESPACE, ref.name))
         if not sources:
             return
-        for source in view.find(one for one in sources if transient or one.kind not in _RUNNERS):
+        for source in view.find(one for one in sources if transient or one.kind not in _TRANSIENT_DEPENDENTS):
             kind = source.ref.kind
-            if isinstance(source.details, ApiKind):
+            if isinstance(source.details, ApiKind):  # a CRD, whose instances need its conversion webhook
                 found.dependents.extend(view.present(view.graph.of_kind(source.details.kind)))
-            elif kind in _RUNNERS or source.targets(LinkType.NEEDS):
+            elif kind in _TRANSIENT_DEPENDENTS or source.targets(LinkType.NEEDS):
                 found.dependents.append(source)
-            if kind not in _RUNNERS:
+            if kind not in _TRANSIENT_DEPENDENTS:
                 found.users.append(source)
 
-    def _add_unnamed(self, node: Node, found: _Candidates) -> None:
+    def _add_implicit(self, node: Node, found: _Candidates) -> None:
+        """Add the candidates that have no link to the object, such as those whose finalizer it removes."""
         view, kind = self.view, node.ref.kind
         if kind in refs.WORKLOADS:
             for finalizer in self.edges.finalizers.by_workload.get(node.ref, ()):
@@ -175,10 +194,11 @@ class Needs:
             found.users.extend(view.present(aggregating_roles(view.graph, node)))
         elif kind == refs.SERVICE and is_backend(view.graph, node.ref):
             found.users.extend(view.find(self.uses(node)))
-        elif kind in _REPLACED and self.is_terminating(node.ref.namespace):
+        elif kind in _WORKLOAD_CHILDREN and self.is_terminating(node.ref.namespace):
             found.users.extend(view.present(view.graph.owners(node)))
 
     def is_terminating(self, namespace: str) -> bool:
+        """`View.terminating`, cached."""
         if namespace not in self._terminating:
             self._terminating[namespace] = self.view.terminating(namespace)
         return self._terminating[namespace]

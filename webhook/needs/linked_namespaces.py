@@ -1,4 +1,4 @@
-"""The unlabelled namespaces whose deletes must reach the webhook all the same."""
+"""The namespaces that have no mode label, but whose deletes must reach the webhook all the same."""
 
 import time
 from typing import NamedTuple
@@ -23,18 +23,20 @@ from webhook.profiles.catalog import Catalog
 
 
 class LinkedNamespaces(NamedTuple):
-    providers: frozenset[str]  # they hold what an opted-in object needs, or an owner of that
+    """The namespaces that the webhook configuration has to select by name."""
+
+    providers: frozenset[str]  # they hold a provider of an opted-in object, or something that would take one
     inheriting: frozenset[str]  # they have a mode, but from an annotation or from a Helm release
 
 
 def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
-
+    """Follow the needs of every opted-in object, and collect the namespaces that they lead into."""
     needs = Needs(View(graph, catalog, time.time()))
-    guarded = {node.ref.name: node for node in graph.of_kind(NAMESPACE) if opted_in(mode_of(graph, node))}
+    opted = {node.ref.name: node for node in graph.of_kind(NAMESPACE) if opted_in(mode_of(graph, node))}
     needed: dict[Ref, Node] = {}
-    for dependent in _dependents(graph, catalog):
+    for dependent in _possible_dependents(graph, catalog):
         namespace = dependent.ref.namespace
-        if namespace in guarded or (not namespace and opted_in(mode_of(graph, dependent))):
+        if namespace in opted or (not namespace and opted_in(mode_of(graph, dependent))):
             needed |= {
                 node.ref: node for node in graph.find(e.link.target for e in needs.edges.needs(dependent))
             }
@@ -43,7 +45,8 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
             needed |= {node.ref: node for node in graph.find(crd.targets(LinkType.CONVERTS))}
     queue = list(needed.values())
     for node in queue:
-        # A binding elsewhere counts only in the dependent's own namespace, which is guarded already.
+        # RoleBindings are left out. One matters only in its dependent's namespace, which is opted in, or in
+        # its account's, which is collected here anyway.
         used = [
             one
             for one in graph.find(needs.uses(node))
@@ -57,22 +60,23 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
         ref.namespace
         for node in queue
         for ref in needs.ancestry.ancestors(node)
-        if _has_selector(ref, node, catalog)
+        if _is_selected_by_namespace(ref, node, catalog)
     }
-    # An uninstall is recorded where its release is.
+    # The webhook learns of an uninstall from the release's Secret, so it must see that namespace too.
     namespaces |= {release.namespace for node in queue if (release := release_ref(graph, node))}
     return LinkedNamespaces(
-        frozenset(namespaces - {""} - guarded.keys()),
-        frozenset(name for name, node in guarded.items() if not node.labelled),
+        frozenset(namespaces - {""} - opted.keys()),
+        frozenset(name for name, node in opted.items() if not node.labelled),
     )
 
 
-def _has_selector(ref: Ref, provider: Node, catalog: Catalog) -> bool:
-    """The roots of cascades reach the webhook from every namespace."""
+def _is_selected_by_namespace(ref: Ref, provider: Node, catalog: Catalog) -> bool:
+    """False for a root above the provider: the deletes of roots reach the webhook from every namespace."""
     return ref == provider.ref or ref.kind not in catalog.root_kinds
 
 
-def _dependents(graph: Graph, catalog: Catalog) -> list[Node]:
+def _possible_dependents(graph: Graph, catalog: Catalog) -> list[Node]:
+    """The objects of every kind that can have a lasting need, and those with a controller's finalizer."""
     kinds = catalog.dependent_kinds | {API_SERVICE, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS}
     converted = (crd.details for crd in graph.of_kind(CRD) if crd.targets(LinkType.CONVERTS))
     kinds |= {kind.kind for kind in converted if isinstance(kind, ApiKind)}

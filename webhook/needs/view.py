@@ -1,4 +1,4 @@
-"""The graph as one judgement sees it: at one time, within a budget, perhaps with some objects taken away."""
+"""The graph as one verdict sees it: at one time, within a budget, perhaps with some objects taken away."""
 
 import math
 import time
@@ -14,11 +14,13 @@ from webhook.profiles.catalog import Catalog
 
 
 class OverBudget(Exception):
-    pass
+    """A verdict has used up the steps or the time that its `Budget` allows."""
 
 
 @dataclass(slots=True)
 class Budget:
+    """A limit on the work for one verdict, so that a large one cannot block other reviews or run late."""
+
     steps: float = math.inf  # roughly, objects looked at
     deadline: float = math.inf  # on the monotonic clock
 
@@ -30,12 +32,14 @@ class Budget:
 
 @dataclass(frozen=True, slots=True)
 class View:
+    """What a verdict is worked out from. Its reads leave out the objects in `gone`, and spend the budget."""
+
     graph: Graph
     catalog: Catalog
     now: float
     enforce_all: bool = False  # judge as enforce mode would, whatever the labels
     budget: Budget = field(default_factory=Budget)
-    gone: frozenset[Ref] = frozenset()
+    gone: frozenset[Ref] = frozenset()  # objects to treat as deleted, in order to look ahead
     own_namespace: str = DEFAULT_HOME  # where pruneguard is installed, for suggested commands
 
     def without(self, refs: Iterable[Ref]) -> Self:
@@ -48,6 +52,7 @@ class View:
         return self.present(self.graph.find(refs))
 
     def present(self, nodes: list[Node]) -> list[Node]:
+        """Those of the nodes that are not in `gone`."""
         if len(nodes) > 1:
             self.budget.spend(len(nodes))
         return [node for node in nodes if node.ref not in self.gone] if self.gone else nodes

@@ -6,14 +6,14 @@ from webhook.needs.view import View
 
 
 def whole_of(view: View, node: Node) -> Ref | None:
-    """The whole that an object is, or whose label it carries. It may not exist."""
+    """The object itself if it is a whole, or else the whole whose label it carries. That may not exist."""
     if any(rule.whole == node.ref.kind for rule in view.catalog.parts):
         return node.ref
     return next(iter(node.targets(LinkType.PART_OF) + node.targets(LinkType.BELONGS_TO)), None)
 
 
 def owning_whole(view: View, node: Node) -> Ref | None:
-    """The whole that is among an object's owners, or theirs."""
+    """The nearest whole among the object itself, its owners, their owners and so on."""
     seen, queue = {node.ref}, [node]
     for current in queue:
         if whole_of(view, current) == current.ref:
@@ -25,10 +25,11 @@ def owning_whole(view: View, node: Node) -> Ref | None:
 
 
 def parts_of(view: View, node: Node) -> list[Node]:
+    """The parts of the object's whole: for a Cluster or anything with its label, the Cluster's Machines."""
     whole = whole_of(view, node)
     return view.linked(LinkType.PART_OF, whole) if whole else []
 
 
 def is_deleting_with_no_parts(view: View, node: Node) -> bool:
-    """Whether it is being deleted, and none of the parts that its teardown works through is left."""
+    """Whether the object is being deleted, and its whole has no part left."""
     return node.deleting and not parts_of(view, node)

@@ -67,8 +67,8 @@ class WaitForGraph:
         if not deletion_path:
             return
         parent = deletion_path[0].node
-        if deletion_path[0].owner:
-            owners = (one for one in self._needs.ancestry.cascade_parents(node) if one.owner)
+        if deletion_path[0].is_owner:
+            owners = (one for one in self._needs.ancestry.cascade_parents(node) if one.is_owner)
             yield from (one.node for one in owners if not one.node.deleting or waits_for_owner(one))
         elif not parent.deleting:
             yield parent

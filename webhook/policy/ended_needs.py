@@ -3,7 +3,7 @@
 from itertools import zip_longest
 
 from webhook.graph import refs
-from webhook.graph.grants import Grant, grant_of, grants, may_finalize, parts_of, rules_in, rules_of
+from webhook.graph.grants import Grant, aggregated_roles, grant_of, grants, may_finalize, rules_in, rules_of
 from webhook.graph.node import MOVED, Node, Until, Workload
 from webhook.graph.rbac import covers
 from webhook.graph.refs import Ref, namespace_ref
@@ -72,7 +72,7 @@ class EndedNeeds:
 
     def _is_met_elsewhere(self, need: Need) -> bool:
         for edge, following in zip_longest(need.edges, need.edges[1:]):
-            if any(peer.ref != edge.link.target and self.stays(peer) for peer in edge.peers):
+            if any(peer.ref != edge.link.target and self.stays(peer) for peer in edge.alternatives):
                 return True
             if edge.source.ref.kind == refs.ACCOUNT and self._is_spare_grant(need, edge, following):
                 return True
@@ -87,7 +87,9 @@ class EndedNeeds:
         if not (need.edges[0].finalizer and kind and part and may_finalize(rules_of(part), kind)):
             return True
         chain = {one.link.target for one in need.edges}
-        others = [one for one in parts_of(graph, edge.source) if one.ref not in chain and self.stays(one)]
+        others = [
+            one for one in aggregated_roles(graph, edge.source) if one.ref not in chain and self.stays(one)
+        ]
         direct = rules_in(self._other_grants(need), dependent.namespace)
         return may_finalize([*direct, *(rule for one in others for rule in rules_of(one))], kind)
 
