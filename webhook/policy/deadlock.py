@@ -1,4 +1,4 @@
-"""Who waits for whom. A hold that would close a circle of waiting is dropped, so the guard never wedges."""
+"""Finds the holds that would deadlock: those whose dependent waits, in turn, for the held object."""
 
 from collections.abc import Iterator
 
@@ -13,15 +13,16 @@ from webhook.policy.holds import Hold, Holds
 
 
 class WaitForGraph:
-    """Seen from one object whose delete is being judged."""
+    """Which objects wait for which others to go, explored on demand for the delete of `root`."""
 
     def __init__(self, needs: Needs, root: Ref) -> None:
         self._needs, self._view, self._root = needs, needs.view, root
-        self._independent: set[Ref] = set()
+        self._independent: set[Ref] = set()  # known not to wait for the root, even indirectly
         self._waits: dict[Ref, list[Node]] = {}
         self._needed: dict[tuple[str, str], list[Node]] = {}
 
     def would_deadlock(self, hold: Hold) -> bool:
+        """Whether something that the hold waits for is waiting, directly or not, for the root to go."""
         queue = self.awaited(hold)
         seen = {node.ref for node in queue}
         for node in queue:
@@ -30,7 +31,8 @@ class WaitForGraph:
             if node.ref in self._independent:
                 continue
             if node.ref not in self._waits:
-                self._waits[node.ref] = list(self._finishing(node) if node.deleting else self._starting(node))
+                awaited_by = self._awaited_to_finish if node.deleting else self._awaited_to_start
+                self._waits[node.ref] = list(awaited_by(node))
             for other in self._waits[node.ref]:
                 if other.ref not in seen:
                     seen.add(other.ref)
@@ -46,11 +48,12 @@ class WaitForGraph:
             return []
         return [hold.dependent]
 
-    def _finishing(self, node: Node) -> Iterator[Node]:
-        """What an object that is being deleted waits for."""
+    def _awaited_to_finish(self, node: Node) -> Iterator[Node]:
+        """What an object that is being deleted waits for before it goes."""
         waits_until_gone = deployer_for(node.ref).waits_until_gone(node)
         for child in contents(self._view, node):
-            # Whatever runs Helm waits for the end of the uninstall.
+            # Most deployers wait only until a delete is admitted. But an object that runs Helm, such as a
+            # HelmRelease, always waits for the end of its release's uninstall.
             if waits_until_gone or not child.deleting or not is_api_object(child.ref):
                 yield child
         if FOREGROUND in node.finalizers:
@@ -58,28 +61,29 @@ class WaitForGraph:
                 if any(owner.uid == node.uid and owner.blocks for owner in child.owners):
                     yield child
 
-    def _starting(self, node: Node) -> Iterator[Node]:
-        """What must happen before an object's delete is sent and admitted."""
+    def _awaited_to_start(self, node: Node) -> Iterator[Node]:
+        """What a live object waits for before its own delete is sent and admitted."""
         for hold in Holds(self._needs, Cascade(self._view, node)):
             if hold.blocks:
                 yield from self.awaited(hold)
-        deletion_path = self._needs.ancestry.deletion_path(node, retried_only=True)
-        if not deletion_path:
+        path = self._needs.ancestry.deletion_path(node, retried_only=True)
+        if not path:
             return
-        parent = deletion_path[0].node
-        if deletion_path[0].is_owner:
+        parent = path[0].node
+        if path[0].is_owner:
             owners = (one for one in self._needs.ancestry.cascade_parents(node) if one.is_owner)
             yield from (one.node for one in owners if not one.node.deleting or waits_for_owner(one))
         elif not parent.deleting:
             yield parent
         elif parent.ref.kind == NAMESPACE:
-            # One denial stops the namespace controller for the rest of that kind.
+            # The namespace controller deletes each kind in name order, and one denial stops it for the rest.
             yield from (sibling for sibling in self._needed_siblings(node) if sibling.ref < node.ref)
         if any(inventory.waves for inventory in parent.inventories):
             deployer, siblings = deployer_for(parent.ref), contents(self._view, parent)
             yield from (one for one in siblings if deployer.deletes_first(parent, one.ref, node.ref))
 
     def _needed_siblings(self, node: Node) -> list[Node]:
+        """The live objects of the same kind and namespace whose deletes might be held."""
         view, key = self._view, node.ref[:2]
         if key not in self._needed:
             self._needed[key] = [

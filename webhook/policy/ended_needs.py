@@ -1,4 +1,4 @@
-"""Needs that count no longer: they have ended, or something that stays meets them too."""
+"""Needs that no longer count: they have ended, or an object that survives the delete meets them too."""
 
 from itertools import zip_longest
 
@@ -14,7 +14,7 @@ from webhook.needs.wholes import is_deleting_with_no_parts, owning_whole, whole_
 
 
 class EndedNeeds:
-    """Given one delete."""
+    """Decides, for one delete, whether a need no longer matters."""
 
     def __init__(self, needs: Needs, cascade: Cascade) -> None:
         self._needs, self._view, self._cascade = needs, needs.view, cascade
@@ -22,7 +22,8 @@ class EndedNeeds:
     def no_longer_needed(self, need: Need) -> bool:
         return self._has_ended(need) or self._is_met_elsewhere(need)
 
-    def stays(self, node: Node) -> bool:
+    def survives(self, node: Node) -> bool:
+        """Whether the object still works after this delete, and after the deletions that have begun."""
         if isinstance(node.details, Workload) and node.details.finished:
             return False
         return (
@@ -39,16 +40,18 @@ class EndedNeeds:
             return True
         if relation.until is Until.INVENTORY_GONE and self._namespaces_take_inventory(dependent):
             return True
-        if relation.transient:
+        if relation.transient:  # a terminating Namespace deletes its Pods first, so they are going anyway
             return self._needs.is_terminating(dependent.ref.namespace)
         target = view.get(need.edges[0].link.target)
         if target is None:
             return False
         return relation.protected_by in target.finalizers or (
-            relation.yields_to_whole and self._has_yielded(target)
+            relation.yields_to_whole and self._yields_to_whole(target)
         )
 
-    def _namespaces_take_inventory(self, holder: Node) -> bool:
+    def _namespaces_take_inventory(self, root: Node) -> bool:
+        """Whether all that a root lists goes with a Namespace anyway, so that it has nothing to prune."""
+
         def goes(ref: Ref) -> bool:
             name = ref.name if ref.kind == refs.NAMESPACE else ref.namespace
             return (
@@ -57,9 +60,14 @@ class EndedNeeds:
                 or (ref.kind != refs.NAMESPACE and namespace_ref(name) in self._cascade)
             )
 
-        return bool(holder.inventories) and all(goes(ref) for one in holder.inventories for ref in one.refs)
+        return bool(root.inventories) and all(goes(ref) for one in root.inventories for ref in one.refs)
 
-    def _has_yielded(self, target: Node) -> bool:
+    def _yields_to_whole(self, target: Node) -> bool:
+        """Whether a provider's whole is going, so that a `yieldsToWhole` need must not stand in its way.
+
+        A Kustomization needs a Cluster's kubeconfig, for example, but must not keep that Cluster from being
+        deleted.
+        """
         view = self._view
         name = whole_of(view, target) or owning_whole(view, target)
         if name is None:
@@ -67,37 +75,44 @@ class EndedNeeds:
         whole = view.get(name)
         if whole is None or name in self._cascade or is_deleting_with_no_parts(view, whole):
             return True
-        # The whole's own teardown deletes the owners of the provider, which is held when its turn comes.
+        # Deleting a Cluster deletes the control plane that owns the kubeconfig. Allow that: the Secret's own
+        # delete is reviewed separately.
         return target.ref != self._cascade.root.ref and self._needs.ancestry.will_be_deleted(whole)
 
     def _is_met_elsewhere(self, need: Need) -> bool:
+        """Whether any edge of the need has a substitute that survives: another workload, binding or role."""
         for edge, following in zip_longest(need.edges, need.edges[1:]):
-            if any(peer.ref != edge.link.target and self.stays(peer) for peer in edge.alternatives):
+            if any(other.ref != edge.link.target and self.survives(other) for other in edge.alternatives):
                 return True
-            if edge.source.ref.kind == refs.ACCOUNT and self._is_spare_grant(need, edge, following):
+            if edge.source.ref.kind == refs.ACCOUNT and self._is_spare_binding(need, edge, following):
                 return True
-            if edge.source.ref.kind == refs.CLUSTER_ROLE and self._is_spare_part(need, edge):
+            if edge.source.ref.kind == refs.CLUSTER_ROLE and self._is_spare_aggregated_role(need, edge):
                 return True
         return False
 
-    def _is_spare_part(self, need: Need, edge: Edge) -> bool:
-        """An aggregated role collects from many charts. Only the last right to finalize counts."""
+    def _is_spare_aggregated_role(self, need: Need, edge: Edge) -> bool:
+        """Whether a controller can do without one of the ClusterRoles that its own ClusterRole aggregates.
+
+        Many charts add such roles. Only the last one that lets it remove the dependent's finalizer is needed.
+        """
         graph, dependent = self._view.graph, need.dependent.ref
-        kind, part = graph.kinds.get(dependent.kind), graph.get(edge.link.target)
-        if not (need.edges[0].finalizer and kind and part and may_finalize(rules_of(part), kind)):
+        kind, role = graph.kinds.get(dependent.kind), graph.get(edge.link.target)
+        if not (need.edges[0].finalizer and kind and role and may_finalize(rules_of(role), kind)):
             return True
         chain = {one.link.target for one in need.edges}
         others = [
-            one for one in aggregated_roles(graph, edge.source) if one.ref not in chain and self.stays(one)
+            one for one in aggregated_roles(graph, edge.source) if one.ref not in chain and self.survives(one)
         ]
         direct = rules_in(self._other_grants(need), dependent.namespace)
         return may_finalize([*direct, *(rule for one in others for rule in rules_of(one))], kind)
 
-    def _is_spare_grant(self, need: Need, edge: Edge, following: Edge | None) -> bool:
+    def _is_spare_binding(self, need: Need, edge: Edge, following: Edge | None) -> bool:
+        """Whether a ServiceAccount can do without a binding: it is irrelevant, or others grant as much."""
         graph, account, dependent = self._view.graph, edge.source.ref, need.dependent
         binding = following.source if following else self._cascade.nodes[edge.link.target]
         grant, namespace = grant_of(graph, binding), binding.ref.namespace
-        # Anyone can bind an account in a namespace of their own, and must still be able to delete that.
+        # Anyone can bind the account in a namespace of their own, and must still be able to delete that
+        # namespace. So a binding there counts only if it lets the account finalize a dependent there.
         if namespace not in ("", account.namespace):
             kind = graph.kinds.get(dependent.ref.kind)
             if namespace != dependent.ref.namespace or kind is None or not may_finalize(grant.rules, kind):
@@ -105,15 +120,19 @@ class EndedNeeds:
         return covers(rules_in(self._other_grants(need), namespace), grant.rules)
 
     def _other_grants(self, need: Need) -> list[Grant]:
-        """Those of the need's account that stay, and do not depend on what it loses."""
+        """The surviving grants of the need's ServiceAccount.
+
+        A grant of an aggregating ClusterRole on the need's own edges is left out, as it loses rights with the
+        provider.
+        """
         accounts = (edge.source.ref for edge in need.edges if edge.source.ref.kind == refs.ACCOUNT)
-        collectors = {edge.source.ref for edge in need.edges if edge.source.ref.kind == refs.CLUSTER_ROLE}
+        aggregating = {edge.source.ref for edge in need.edges if edge.source.ref.kind == refs.CLUSTER_ROLE}
         return [
             grant
             for account in accounts
             for grant in grants(self._view.graph, account)
             if grant.role
-            and grant.role.ref not in collectors
-            and self.stays(grant.binding)
-            and self.stays(grant.role)
+            and grant.role.ref not in aggregating
+            and self.survives(grant.binding)
+            and self.survives(grant.role)
         ]

@@ -1,4 +1,4 @@
-"""Which needs one delete would break, and how much each of them weighs."""
+"""Holds: the needs that one delete would break, each with its mode, and whether it refuses or only warns."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from webhook.policy.findings import Finding
 from webhook.policy.overrides import find_override
 from webhook.policy.warn_only import WarnOnlyCases
 
+# Above this many objects, it is quicker to list all providers once than to ask about each object.
 LARGE_CASCADE = 1000
 # A refusal is confirmed by live reads for this many dependents. Any one of them is enough to refuse.
 LEADING_DEPENDENTS = 5
@@ -42,9 +43,10 @@ def holds_among(findings: Iterable[Finding]) -> list[Hold]:
 
 
 class Holds:
-    """Of one delete. Cycles among them are broken later.
+    """The holds on one delete, worked out one at a time. A later rule softens those that would deadlock.
 
-    `one_by_one` counts on the webhook to hold each provider in the cascade when its own delete comes.
+    With `one_by_one`, it counts on the webhook to review each delete in the cascade, and to hold a provider
+    when its turn comes. A plan turns that off, because its order must be safe with no webhook.
     """
 
     def __init__(self, needs: Needs, cascade: Cascade, *, one_by_one: bool = True) -> None:
@@ -54,15 +56,17 @@ class Holds:
 
     def __iter__(self) -> Iterator[Hold]:
         root = self._root
-        # Helm deletes and recreates its hooks, and `clusterctl move` deletes what it has copied.
+        # Repeating a delete changes nothing, Helm deletes and recreates its hooks, and `clusterctl move`
+        # deletes what it has copied.
         if root.deleting or root.hook or MOVED in root.states:
             return
         for provider in self.providers():
             for need in self._needs.on(provider, transient=provider is root):
-                if hold := self._weigh(need, provider):
+                if hold := self._hold_for(need, provider):
                     yield hold
 
     def providers(self) -> Iterator[Node]:
+        """The objects in the cascade that might be needed, and that can be held."""
         graph, catalog, nodes = self._view.graph, self._view.catalog, self._cascade.nodes
         if len(nodes) > LARGE_CASCADE:
             needed = self._needs.all_providers() | {self._root.ref}
@@ -71,22 +75,23 @@ class Holds:
             found = [node for ref, node in nodes.items() if may_be_needed(graph, catalog, ref)]
         return filter(can_be_held, found)
 
-    def _weigh(self, need: Need, provider: Node) -> Hold | None:
+    def _hold_for(self, need: Need, provider: Node) -> Hold | None:
+        """The hold for one need. None if the delete does not break it, or its dependent is not opted in."""
         dependent, cascade = need.dependent, self._cascade
-        home = None if provider is self._root else cascade.nodes.get(namespace_ref(provider.ref.namespace))
+        is_root = provider is self._root
+        namespace = None if is_root else cascade.nodes.get(namespace_ref(provider.ref.namespace))
         shares_deleted_namespace = (
-            home is not None and not home.deleting and dependent.ref.namespace == home.ref.name
+            namespace is not None and not namespace.deleting and dependent.ref.namespace == namespace.ref.name
         )
         if not shares_deleted_namespace and self._finishes_first(dependent, provider):
             return None
         mode = self._mode(need, provider)
         if not opted_in(mode) or self._ended_needs.no_longer_needed(need):
             return None
-        chain = (
-            (*cascade.path(home.ref), provider)
-            if shares_deleted_namespace and home
-            else cascade.path(provider.ref)
-        )
+        if shares_deleted_namespace and namespace:
+            chain = (*cascade.path(namespace.ref), provider)
+        else:
+            chain = cascade.path(provider.ref)
         warn_reason = self._warn_only.of(need, chain, mode, shares_deleted_namespace=shares_deleted_namespace)
         override = find_override(self._view, self._ancestry, need, chain)
         return Hold(
@@ -100,30 +105,43 @@ class Holds:
         )
 
     def _finishes_first(self, dependent: Node, provider: Node) -> bool:
-        """The dependent is going too, and the provider's own delete is still to come and can be held."""
+        """Whether the dependent will finish before the provider goes, so that this delete needs no hold.
+
+        That is so if the dependent is being deleted too, and the provider's own delete is still to come and
+        can be held then.
+        """
         root, cascade = self._root, self._cascade
         if provider is root or not self._one_by_one:
             return dependent.ref == root.ref
         if dependent.ref in cascade:
-            return not (self._is_in_earlier_wave(provider, dependent) or self._races_with_record(dependent))
+            return not (
+                self._is_in_earlier_wave(provider, dependent) or self._races_with_release_record(dependent)
+            )
+        # A CRD's instances go with no review, and a Namespace's deletion cannot be called off.
         at_once = root.ref.kind == refs.CRD or root.ref == namespace_ref(provider.ref.namespace)
         return not at_once and self._ancestry.will_be_deleted(dependent)
 
-    def _races_with_record(self, dependent: Node) -> bool:
-        """A release is never uninstalled if its Namespace takes the record before the controller reads it."""
-        home = self._root.ref
-        return home.kind == refs.NAMESPACE and any(
-            not is_api_object(node.ref) and node.ref.namespace == home.name
+    def _races_with_release_record(self, dependent: Node) -> bool:
+        """Whether the dependent goes through a Helm release whose record is in the deleted Namespace.
+
+        If the Namespace takes the release record before Helm's controller has read it, the release is never
+        uninstalled, and the dependent stays.
+        """
+        root = self._root.ref
+        return root.kind == refs.NAMESPACE and any(
+            not is_api_object(node.ref) and node.ref.namespace == root.name
             for node in self._cascade.path(dependent.ref)
         )
 
     def _is_in_earlier_wave(self, provider: Node, dependent: Node) -> bool:
-        holder = self._cascade.parents.get(provider.ref)
-        if holder is None or holder is not self._cascade.parents.get(dependent.ref):
+        """Whether their deployer waits for the provider to go before it deletes the dependent."""
+        parent = self._cascade.parents.get(provider.ref)
+        if parent is None or parent is not self._cascade.parents.get(dependent.ref):
             return False
-        return deployer_for(holder.ref).deletes_first(holder, provider.ref, dependent.ref)
+        return deployer_for(parent.ref).deletes_first(parent, provider.ref, dependent.ref)
 
     def _mode(self, need: Need, provider: Node) -> Mode:
+        """The mode in which a need is judged: its dependent's, with fallbacks if that has none."""
         graph, dependent = self._view.graph, need.dependent
         if self._view.enforce_all:
             return Mode.ENFORCE
@@ -132,20 +150,21 @@ class Holds:
             dependent = self._needs.edges.definition(dependent) or dependent
             mode = mode_of(graph, dependent)
         if mode is None and not dependent.ref.namespace:
-            # The controller's mode comes first: to hold it and let its ClusterRole go would be a wedge.
+            # A cluster-scoped dependent with no mode uses its controller's. Otherwise the Deployment would be
+            # kept, its ClusterRole deleted, and the finalizer never removed.
             providers = (*(edge.source for edge in need.edges[1:]), provider)
             mode = next(filter(None, (mode_of(graph, one) for one in providers)), None)
         return mode or Mode.OFF
 
 
 def can_be_held(node: Node) -> bool:
-    # Kubernetes puts the default account back.
+    """False for a terminating or moved object, a hook, and the `default` account, which comes back."""
     is_default = node.ref.kind == refs.ACCOUNT and node.ref.name == "default"
     return not (node.deleting or node.hook or is_default or MOVED in node.states)
 
 
 def leading_holds(holds: list[Hold], limit: int = LEADING_DEPENDENTS) -> list[Hold]:
-    """One for each of the first few dependents."""
+    """The first hold of each of the first `limit` dependents."""
     first: dict[object, Hold] = {}
     for hold in holds:
         first.setdefault(hold.dependent.ref, hold)

@@ -1,4 +1,4 @@
-"""What a verdict rests on, so that it can be read again from the live API."""
+"""The objects that a verdict rests on, so that they can be read again from the live API."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -20,13 +20,16 @@ MAX_MISSING = 64
 
 @dataclass
 class LiveReads:
+    """What to read from the API in order to confirm a verdict: single objects, and lists."""
+
     refs: set[Ref] = field(default_factory=set)
-    scopes: set[tuple[str, str]] = field(default_factory=set)  # a kind, and a namespace or "" for all
+    scopes: set[tuple[str, str]] = field(default_factory=set)  # lists: a kind, and a namespace or "" for all
 
     def __bool__(self) -> bool:
         return bool(self.refs or self.scopes)
 
     def beyond(self, read: Self) -> "LiveReads":
+        """The reads among these that `read` has not covered, singly or by a list."""
         scopes = {scope for scope in self.scopes - read.scopes if (scope[0], "") not in read.scopes}
         listed = scopes | read.scopes
         refs = {
@@ -40,7 +43,10 @@ class LiveReads:
 
 
 def live_reads_for(verdict: Verdict) -> LiveReads:
-    """Nothing for an ordinary allow, or for a deferral that costs nothing if it is wrong."""
+    """What to read before a verdict is final: a refusal's grounds, or what could make an allow wrong.
+
+    An ordinary allow needs nothing. Nor does a brief deferral, which costs nothing if it is wrong.
+    """
     view, root = verdict.needs.view, verdict.root
     live_reads = LiveReads()
     if verdict.is_brief_deferral:
@@ -53,17 +59,19 @@ def live_reads_for(verdict: Verdict) -> LiveReads:
         live_reads.refs.update(ref for ref, node in ancestors.items() if ref.kind != CRD or node.deleting)
     elif root.ref.kind in view.catalog.root_kinds and not root.deleting:
         _add_possible_dependents(live_reads, verdict)
-    # The review brings the root itself. But its contents take their mode from the graph's Namespace.
+    # The review carries a fresh copy of the root, so that need not be read. The exception is a Namespace
+    # whose node in the graph is out of date, because its contents take their mode from that node.
     if root.ref.kind != NAMESPACE or view.graph.get(root.ref) is root:
         live_reads.refs.discard(root.ref)
     return live_reads
 
 
 def _add_hold(live_reads: LiveReads, verdict: Verdict, hold: Hold) -> None:
+    """Add all that one hold rests on: its chain, its need, the modes, and any whole with its parts."""
     view, ancestry = verdict.needs.view, verdict.needs.ancestry
     dependent = hold.dependent
-    deletion_path = [parent.node for parent in ancestry.deletion_path(dependent) or ()]
-    for node in (*hold.chain, *(edge.source for edge in hold.need.edges), *deletion_path):
+    deleting_above = [parent.node for parent in ancestry.deletion_path(dependent) or ()]
+    for node in (*hold.chain, *(edge.source for edge in hold.need.edges), *deleting_above):
         live_reads.refs.add(node.ref)
     for node in (dependent, hold.provider):
         live_reads.refs.update(_mode_sources(view, node))
@@ -73,47 +81,48 @@ def _add_hold(live_reads: LiveReads, verdict: Verdict, hold: Hold) -> None:
             live_reads.scopes.update((kind, whole.namespace) for kinds in parts for kind in kinds)
     live_reads.refs.update(edge.link.regenerator for edge in hold.need.edges if edge.link.regenerator)
     if verdict.partial or len(verdict.holds) > len(leading_holds(verdict.holds)) * 2:
-        live_reads.scopes.add(dependent.ref[:2])  # if many of them are stale, one list shows it
+        live_reads.scopes.add(dependent.ref[:2])  # there are many dependents, and one list checks them all
 
 
 def _mode_sources(view: View, node: Node) -> list[Ref]:
-    holder = view.get(namespace_ref(node.ref.namespace)) if node.ref.namespace else node
-    if holder is None:
+    """The objects from whose labels and annotations `mode_of` takes this object's mode."""
+    source = view.get(namespace_ref(node.ref.namespace)) if node.ref.namespace else node
+    if source is None:
         return []
-    release = release_ref(view.graph, holder) if holder.mode is None else None
-    return [holder.ref, *([namespace_ref(release.namespace)] if release else [])]
+    release = release_ref(view.graph, source) if source.mode is None else None
+    return [source.ref, *([namespace_ref(release.namespace)] if release else [])]
 
 
 def _add_possible_dependents(live_reads: LiveReads, verdict: Verdict) -> None:
-    """What may have been created a moment ago, and would turn this allow into a denial."""
+    """Add what may have been created a moment ago, and would turn this allow into a denial."""
     view, cascade = verdict.needs.view, verdict.cascade
     graph, catalog = view.graph, view.catalog
     roots = [node for ref, node in cascade.nodes.items() if ref.kind in catalog.root_kinds]
     listed = (ref for node in roots for one in node.inventories if one.deleted_with_root for ref in one.refs)
-    # First what the graph lacks, then what may have got its owner's labels a moment ago.
+    # A root may list an object that is not in its cascade. Either the graph lacks the object, and those are
+    # read first, or the object may have got the root's tracking labels only a moment ago.
     missing = [ref for ref in listed if ref not in cascade.nodes]
     missing.sort(key=lambda ref: graph.get(ref) is not None)
     live_reads.refs.update(missing[:MAX_MISSING])
-    taken = [node for node in roots if node.ref.kind == NAMESPACE]
-    live_reads.refs.update(node.ref for node in taken[:MAX_NAMESPACES])
-    guarded = {node.ref.name for node in taken if opted_in(mode_of(graph, node))}
-    guarded |= {
-        name for name in {ref.namespace for ref in cascade.nodes} if opted_in(namespace_mode(graph, name))
-    }
+    namespaces = [node for node in roots if node.ref.kind == NAMESPACE]
+    live_reads.refs.update(node.ref for node in namespaces[:MAX_NAMESPACES])
+    opted = {node.ref.name for node in namespaces if opted_in(mode_of(graph, node))}
+    touched = {ref.namespace for ref in cascade.nodes}
+    opted |= {name for name in touched if opted_in(namespace_mode(graph, name))}
     if isinstance(cascade.root.details, ApiKind):
         live_reads.scopes.add((cascade.root.details.kind, ""))
-    if not guarded or len(guarded) > MAX_NAMESPACES:
+    if not opted or len(opted) > MAX_NAMESPACES:
         return
     kinds = catalog.dependent_kinds | catalog.root_kinds
     kinds |= {observation.kind for observation in graph.records.all(Observation)}
     kinds = {kind for kind in kinds if kind in graph.kinds and graph.kinds[kind].namespaced}
-    live_reads.scopes.update((kind, name) for kind in kinds for name in guarded)
-    unseen = (
+    live_reads.scopes.update((kind, name) for kind in kinds for name in opted)
+    absent_providers = (
         edge.link.target
         for kind in catalog.dependent_kinds
-        for name in guarded
+        for name in opted
         for node in graph.of_kind(kind, name)
         for edge in verdict.needs.edges.needs(node)
         if graph.get(edge.link.target) is None
     )
-    live_reads.refs.update(ref for ref, _ in zip(unseen, range(MAX_MISSING), strict=False))
+    live_reads.refs.update(ref for ref, _ in zip(absent_providers, range(MAX_MISSING), strict=False))

@@ -14,19 +14,25 @@ from webhook.needs.wholes import whole_of
 
 
 class Override(NamedTuple):
+    """An `allow-delete` annotation: the object that it is on, and the reason that it gives."""
+
     on: Ref
     reason: str
 
 
 def find_override(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node, ...]) -> Override | None:
-    for node in _concerned(view, ancestry, need, chain):
+    """The annotation on an object that the hold involves, or else the record of one on a deleted root.
+
+    `chain` leads from the root of the delete to the provider.
+    """
+    for node in _places_to_look(view, ancestry, need, chain):
         if node.override:
             return Override(node.ref, node.override)
     for override in view.graph.records.all(CascadeOverride):
         if (
             chain[-1].uid in override.covers
             and not is_placeholder(override.reason)
-            and _has_begun(view, override)
+            and _deletion_has_begun(view, override)
         ):
             return Override(override.root, override.reason)
     return None
@@ -34,20 +40,24 @@ def find_override(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node,
 
 def find_placeholder(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node, ...]) -> Node | None:
     """An object whose `allow-delete` would count, if it held a reason and not the placeholder."""
-    return next((node for node in _concerned(view, ancestry, need, chain) if NO_REASON in node.states), None)
+    return next(
+        (node for node in _places_to_look(view, ancestry, need, chain) if NO_REASON in node.states), None
+    )
 
 
-def _concerned(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node, ...]) -> Iterator[Node]:
+def _places_to_look(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node, ...]) -> Iterator[Node]:
+    """The objects on which an `allow-delete` counts for this need."""
     yield from chain
     yield from (edge.source for edge in need.edges)
-    # One annotation on a Cluster abandons it: its infrastructure, and what deploys to it, as well.
+    # One annotation on a dead Cluster is enough to abandon it. It also covers the needs of the Cluster's
+    # infrastructure, and of a Kustomization that deploys to it.
     for node in (need.dependent, chain[-1]) if need.relation.yields_to_whole else (need.dependent,):
         if (name := whole_of(view, node)) and (whole := view.get(name)):
             yield whole
     yield from (node for node in ancestry.ancestors(chain[-1]).values() if node.deleting)
 
 
-def _has_begun(view: View, override: CascadeOverride) -> bool:
-    """The record is written during admission, and the delete may still have failed."""
+def _deletion_has_begun(view: View, override: CascadeOverride) -> bool:
+    """Whether the root's delete went through. The record is written in admission, so it may have failed."""
     root = view.get(override.root)
     return root is None or root.uid != override.uid or root.deleting

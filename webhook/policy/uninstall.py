@@ -1,4 +1,4 @@
-"""How a `helm uninstall` will end. Helm never retries a delete, so a hold has to be foreseen."""
+"""Predicts which deletes of a `helm uninstall` will be refused. Helm never retries one."""
 
 from webhook.graph.node import Node
 from webhook.graph.records import Refusal
@@ -11,7 +11,11 @@ from webhook.policy.rules import Case, findings_on
 
 
 def refused_members(view: View, release: Node, *, defer: bool) -> dict[Ref, list[Hold]]:
-    """The members whose blockers the uninstall does not remove; without deferral, all that are held."""
+    """The members of a release whose deletes would be refused, each with the holds that refuse it.
+
+    With `defer`, a member is refused only if a hold outlasts the uninstall. Each pass takes away the members
+    that are free to go, which may free others. Without `defer`, every held member is refused.
+    """
     pending = contents(view, release)
     while True:
         needs = Needs(view)
@@ -20,7 +24,7 @@ def refused_members(view: View, release: Node, *, defer: bool) -> dict[Ref, list
         for member in pending:
             cascade = Cascade(view, member)
             holds = [hold for hold in holds_among(findings_on(Case(needs, cascade))) if hold.blocks]
-            if lasting := [hold for hold in holds if not (defer and _ends_unaided(needs, hold, release))]:
+            if lasting := [hold for hold in holds if not (defer and _ends_by_itself(needs, hold, release))]:
                 held[member.ref] = lasting
             else:
                 freed.update(cascade.nodes)
@@ -30,12 +34,14 @@ def refused_members(view: View, release: Node, *, defer: bool) -> dict[Ref, list
         pending = [member for member in pending if member.ref in held]
 
 
-def _ends_unaided(needs: Needs, hold: Hold, release: Node) -> bool:
-    deletion_path = needs.ancestry.deletion_path(hold.dependent, retried_only=True)
-    elsewhere = deletion_path is not None and all(parent.node.ref != release.ref for parent in deletion_path)
+def _ends_by_itself(needs: Needs, hold: Hold, release: Node) -> bool:
+    """Whether a hold is transient, or a deletion other than this uninstall is taking its dependent."""
+    path = needs.ancestry.deletion_path(hold.dependent, retried_only=True)
+    elsewhere = path is not None and all(parent.node.ref != release.ref for parent in path)
     return hold.need.relation.transient or elsewhere
 
 
 def attempt_has_failed(view: View, release: Node) -> bool:
+    """Whether a delete of the release's current uninstall attempt has been refused already."""
     refusals = view.graph.records.all(Refusal)
     return any(refusal.source == release.ref and refusal.attempt == release.version for refusal in refusals)

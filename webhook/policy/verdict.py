@@ -23,6 +23,8 @@ MAX_FINDINGS = 50
 
 
 class Outcome(StrEnum):
+    """What becomes of a delete. With DEFER, Helm is told "not found" and the object is deleted later."""
+
     ALLOW = "allow"
     WARN = "warn"
     DENY = "deny"
@@ -31,26 +33,28 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Delete:
+    """A request to delete an object."""
+
     root: Node
     user: str = ""
-    orphan: bool = False
-    may_defer: bool = True
+    orphan: bool = False  # the root leaves what it owns, as with `--cascade=orphan`
+    may_defer: bool = True  # if false, a delete that would be deferred is denied
 
 
 @dataclass(slots=True)
 class Verdict:
-    """If `audit` is set, the outcome is what enforce mode would have done."""
+    """The outcome for one delete, with the findings that led to it."""
 
     needs: Needs
     cascade: Cascade
     outcome: Outcome = Outcome.ALLOW
-    audit: bool = False
-    blocking: Sequence[Finding] = ()  # the findings that refuse the delete, the weightiest first
+    audit: bool = False  # the outcome is only reported: it is what enforce mode would have done
+    blocking: Sequence[Finding] = ()  # the findings that refuse the delete, the most important first
     warnings: Sequence[Finding] = ()
     overridden: Sequence[Finding] = ()
     partial: bool = False  # there are more blocking findings than these
     uninstall: Node | None = None  # the release whose uninstall sent this delete
-    for_retry: bool = False  # held only so that the pre-delete hooks can run again
+    for_retry: bool = False  # denied only so that the pre-delete hooks can run in a second uninstall
 
     @property
     def root(self) -> Node:
@@ -67,12 +71,15 @@ class Verdict:
 
     @property
     def is_brief_deferral(self) -> bool:
-        """Nearly every uninstall has some. If it was needless, the leader deletes the object at once."""
+        """Whether the delete is deferred only for stopping Pods or running hooks, as in most uninstalls.
+
+        Such a deferral is harmless if it was needless: the leader then deletes the object at once.
+        """
         return self.outcome is Outcome.DEFER and _are_transient(self.holds)
 
 
 def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bool:
-    """True if the delete takes nothing else and breaks nothing, so that `judge` would allow it."""
+    """A shortcut: true if the delete takes nothing else and breaks nothing, so `judge` would allow it."""
     return not (
         ref.kind in catalog.root_kinds or uid in graph.children.entries or may_be_needed(graph, catalog, ref)
     )
@@ -92,13 +99,16 @@ def judge(
     # Only a hold ends by itself, so only a hold can be waited out.
     if verdict.uninstall and len(verdict.holds) == len(verdict.blocking):
         _defer_or_deny(verdict, verdict.uninstall, delete.may_defer)
-    verdict.blocking = sorted(verdict.blocking, key=_prominence)
-    verdict.warnings = sorted(verdict.warnings, key=_prominence)
+    verdict.blocking = sorted(verdict.blocking, key=_importance)
+    verdict.warnings = sorted(verdict.warnings, key=_importance)
     return verdict
 
 
 def _sort_findings(verdict: Verdict, findings: Iterable[Finding], limit: int | None) -> None:
-    """Into those that block, warn or are overridden. Those in audit mode count only if none is enforced."""
+    """Divide the findings into blocking, warning and overridden ones, up to `limit` of each.
+
+    Findings in audit mode count as blocking only if there is none in enforce mode.
+    """
     enforced: list[Finding] = []
     audited: list[Finding] = []
     warnings: list[Finding] = []
@@ -120,9 +130,10 @@ def _sort_findings(verdict: Verdict, findings: Iterable[Finding], limit: int | N
 
 
 def _defer_or_deny(verdict: Verdict, release: Node, may_defer: bool) -> None:
-    """For a delete that an uninstall has sent. It is deferred if the uninstall also ends all of its holds.
+    """Settle a delete that an uninstall has sent: defer it if the uninstall also ends all of its holds.
 
-    If the uninstall is going to fail, what its pre-delete hooks need is denied, so that it can be repeated.
+    If the uninstall is going to fail, the delete of what its pre-delete hooks need is denied, so that the
+    uninstall can be repeated.
     """
     view, root, holds = verdict.needs.view, verdict.root, verdict.holds
     hook_needs = deployer_for(release.ref).hook_needs(view.graph, release)
@@ -153,8 +164,12 @@ def _are_transient(holds: list[Hold]) -> bool:
     return all(hold.need.relation.transient for hold in holds)
 
 
-def _prominence(finding: Finding) -> tuple[bool, bool, int, int, Ref]:
-    """A Cluster says more than its infrastructure object, and a profile lists its weightiest need first."""
+def _importance(finding: Finding) -> tuple[bool, bool, int, int, Ref]:
+    """The sort key that decides which finding a message leads with.
+
+    Lasting needs come before transient ones, a Cluster before its infrastructure object, and short needs
+    before long ones. After that the profile's order counts, as it lists the most important need first.
+    """
     if not isinstance(finding, Hold):
         return False, False, 0, 0, finding.chain[-1].ref
     relation, dependent = finding.need.relation, finding.dependent

@@ -13,16 +13,18 @@ from webhook.policy.ended_needs import EndedNeeds
 
 
 class WarnReason(StrEnum):
-    GUESSED = "guessed"
-    REPLACEABLE = "replaceable"
-    REGENERATED = "regenerated"
-    FOREIGN = "foreign"
-    CYCLE = "cycle"
-    HELD_LATER = "held-later"
+    """Why a broken need only warns. The values are public: `plan -o json` gives them."""
+
+    GUESSED = "guessed"  # the controller is only guessed from RBAC
+    REPLACEABLE = "replaceable"  # the provider can be put back, and this is no teardown
+    REGENERATED = "regenerated"  # a controller recreates the provider
+    FOREIGN = "foreign"  # the need points into another namespace, which is not enforced
+    CYCLE = "cycle"  # the dependent waits for the provider to go, so a hold would deadlock
+    HELD_LATER = "held-later"  # the dependent may go too; if not, the provider's own delete is held
 
 
 class WarnOnlyCases:
-    """Given one delete."""
+    """Decides, for one delete, whether a broken need only warns."""
 
     def __init__(self, needs: Needs, cascade: Cascade) -> None:
         self._needs, self._view, self._ancestry = needs, needs.view, needs.ancestry
@@ -32,11 +34,14 @@ class WarnOnlyCases:
     def of(
         self, need: Need, chain: tuple[Node, ...], mode: Mode, *, shares_deleted_namespace: bool
     ) -> WarnReason | None:
+        """Why the need only warns, or None if it refuses. `chain` leads from the root to the provider."""
         relation, provider = need.relation, chain[-1]
         links = [edge.link for edge in need.edges]
         if relation.guessed:
             return WarnReason.GUESSED
-        if any(link.foreign and not self._consents(link.target.namespace, mode) for link in links):
+        if any(
+            link.foreign and not self._accepts_foreign_needs(link.target.namespace, mode) for link in links
+        ):
             return WarnReason.FOREIGN
         if provider is self._root and need.dependent.ref in self._cascade:
             return WarnReason.CYCLE  # nothing deletes the dependent until the provider has gone
@@ -48,27 +53,34 @@ class WarnOnlyCases:
             return None
         if self._is_regenerated(provider):
             return WarnReason.REGENERATED
-        may_go_too = self._has_clean_up_hook(chain) or self._is_pruned_with(need.dependent, provider)
+        may_go_too = self._has_cleanup_hook(chain) or self._is_pruned_with(need.dependent, provider)
         return WarnReason.HELD_LATER if may_go_too else None
 
-    def _consents(self, namespace: str, mode: Mode) -> bool:
+    def _accepts_foreign_needs(self, namespace: str, mode: Mode) -> bool:
+        """Whether a namespace is enforced, or in the dependent's mode. If not, no outsider may hold it."""
         return self._view.enforce_all or namespace_mode(self._view.graph, namespace) in (Mode.ENFORCE, mode)
 
     def _is_being_changed(self, provider: Node) -> bool:
-        """An upgrade fails on a denial, and a GitOps controller forgets the object or puts it back."""
+        """Whether the provider's deployer may be deleting it in an update, and not in a teardown.
+
+        A denial does no good then: a Helm upgrade fails on it, and a GitOps controller forgets the object or
+        puts it back.
+        """
         graph = self._view.graph
         roots = self._view.present(roots_of(graph, provider))
         return any(deployer_for(root.ref).is_changing(graph, root) for root in roots)
 
     def _is_teardown(self, chain: tuple[Node, ...]) -> bool:
-        roots = self._view.catalog.root_kinds
-        if any(node.ref.kind in roots for node in chain[:-1]):
+        """Whether the provider goes with a Namespace, a CRD, a deployer's root or a deferred delete."""
+        root_kinds = self._view.catalog.root_kinds
+        if any(node.ref.kind in root_kinds for node in chain[:-1]):
             return True
-        deletion_path = self._ancestry.deletion_path(self._root)
-        above = () if deletion_path is None else (self._root, *(parent.node for parent in deletion_path))
-        return any(node.ref.kind in roots or self._ancestry.deferred(node) for node in above)
+        path = self._ancestry.deletion_path(self._root)
+        above = () if path is None else (self._root, *(parent.node for parent in path))
+        return any(node.ref.kind in root_kinds or self._ancestry.deferred(node) for node in above)
 
     def _is_regenerated(self, provider: Node) -> bool:
+        """Whether a controller would recreate the provider, as with a live Cluster's kubeconfig."""
         if provider.ref not in self._regenerated:
             can_return = not self._needs.is_terminating(provider.ref.namespace)
             self._regenerated[provider.ref] = can_return and any(
@@ -80,16 +92,22 @@ class WarnOnlyCases:
         return self._regenerated[provider.ref]
 
     def _is_active(self, node: Node | None) -> bool:
-        return node is not None and PAUSED not in node.states and self._ended_needs.stays(node)
+        return node is not None and PAUSED not in node.states and self._ended_needs.survives(node)
 
-    def _has_clean_up_hook(self, chain: tuple[Node, ...]) -> bool:
-        """A release's pre-delete hook may remove the dependent, and runs only if this delete is admitted."""
+    def _has_cleanup_hook(self, chain: tuple[Node, ...]) -> bool:
+        """Whether the chain has a release with a pre-delete hook, which may remove the dependent.
+
+        The hook runs only if this delete is admitted.
+        """
         return any(deployer_for(node.ref).has_cleanup_hook(self._view.graph, node) for node in chain[1:])
 
     def _is_pruned_with(self, dependent: Node, provider: Node) -> bool:
-        """Flux prunes in the order of kinds, so the provider's owner can come just before the dependent."""
+        """Whether one inventory lists both the dependent and the deleted object, which owns the provider.
+
+        Flux prunes in the order of kinds, so the owner's delete can come just before the dependent's.
+        """
         root = self._root
         if provider is root or root.ref.kind in self._view.catalog.root_kinds:
             return False
-        listed_by = {holder.ref for holder in self._ancestry.listed_by(root)}
-        return any(holder.ref in listed_by for holder in self._ancestry.listed_by(dependent))
+        listed_by = {one.ref for one in self._ancestry.listed_by(root)}
+        return any(one.ref in listed_by for one in self._ancestry.listed_by(dependent))
