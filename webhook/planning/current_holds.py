@@ -1,4 +1,4 @@
-"""What is held at this moment, and for whom."""
+"""The providers that pruneguard would hold at this moment, and for which dependents."""
 
 from collections.abc import Iterator
 
@@ -8,12 +8,12 @@ from webhook.needs.view import View
 from webhook.policy.holds import Hold, Holds, can_be_held
 from webhook.policy.warn_only import WarnReason
 
-# These let a lone delete through, but not a teardown.
+# A need that warns for one of these reasons lets a lone delete through, but can still refuse a teardown.
 ONLY_IN_TEARDOWN = (WarnReason.REPLACEABLE, WarnReason.REGENERATED)
 
 
 def current_holds(view: View) -> Iterator[Hold]:
-    """One hold for each provider and dependent, in the modes that are set."""
+    """One hold for each pair of provider and dependent, in the modes that are really set."""
     needs = Needs(view)
     for node in view.graph.everything():
         if not (may_be_needed(view.graph, view.catalog, node.ref) and can_be_held(node)):

@@ -8,21 +8,25 @@ from webhook.graph.refs import SYSTEM_NAMESPACE_REFS
 
 
 def forgotten_by(graph: Graph, node: Node) -> Node | None:
-    """The object whose labels it carries, if that prunes but no longer lists it."""
+    """The root that should have pruned the object: the object has its labels, but it no longer lists it.
+
+    Up to v1.8, Flux drops an entry from the inventory even if the object's delete was denied.
+    """
     if node.deleting or graph.listed_by.get(node.ref) or node.ref in SYSTEM_NAMESPACE_REFS:
         return None
-    for holder in graph.find(node.targets(LinkType.TRACKED_BY)):
-        if any(_has_dropped(graph, holder, inventory, node) for inventory in holder.inventories):
-            return holder
+    for root in graph.find(node.targets(LinkType.TRACKED_BY)):
+        if any(_has_dropped(graph, root, inventory, node) for inventory in root.inventories):
+            return root
     return None
 
 
-def _has_dropped(graph: Graph, holder: Node, inventory: Inventory, node: Node) -> bool:
-    """Whether the missing entry means that the object has left Git."""
-    if not inventory.deleted_with_root or not prunes(holder, inventory, node):
+def _has_dropped(graph: Graph, root: Node, inventory: Inventory, node: Node) -> bool:
+    """Whether the object's absence from this inventory means that it has left Git."""
+    if not inventory.deleted_with_root or not prunes(root, inventory, node):
         return False
     if inventory.pruning.unlisted_state in node.states:
         return False
-    # A refused prune fails the reconciliation too, so there the record of the refusal has to tell.
+    # After a failed reconciliation the inventory may lack objects that are wanted. But a refused prune fails
+    # the reconciliation too, and then only pruneguard's record of the refusal tells the two apart.
     refusal = graph.records.get(Refusal, node.uid)
-    return inventory.complete or (refusal is not None and refusal.source == holder.ref)
+    return inventory.complete or (refusal is not None and refusal.source == root.ref)

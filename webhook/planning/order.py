@@ -1,4 +1,4 @@
-"""The order of deletes in which nothing is taken before its dependents have finished."""
+"""The safe order: a sequence of deletes in which no provider goes before its dependents have finished."""
 
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
@@ -16,98 +16,105 @@ from webhook.policy.holds import Hold, Holds
 
 
 class Step(NamedTuple):
-    """Delete the object, and wait until it and the dependents have gone."""
+    """One delete in the safe order: delete `node`, then wait until it and `dependents` have gone."""
 
     node: Node
-    dependents: tuple[Node, ...]
-    outside: bool  # the root's cascade would have left it
+    dependents: tuple[Node, ...]  # the dependents that this step removes; `node` may be one of them
+    outside: bool  # the root's cascade does not take `node`, so the user did not ask for this delete
     stop: tuple[Node, ...] = ()  # workloads to scale to zero first, as they would put the object back
 
 
 class Order(NamedTuple):
+    """The steps, in rounds, with the holds that they leave."""
+
     rounds: list[list[Step]]  # the steps of one round may run together; the last round is the root alone
-    left_out: list[Hold]  # no step may end these, so the user has to
+    left_out: list[Hold]  # no step may end these holds, so the user has to
 
 
 def top_level_owner(
     proposals: Proposals, hold: Hold, within: Cascade | None = None, never: Iterable[Ref] = ()
 ) -> Node:
-    """What to delete so that the dependent goes properly: a Machine's Cluster, or the App that installs it.
+    """The object to delete so that a hold's dependent goes properly.
 
-    Inside the cascade `within`, that is the largest piece of it that does not take the provider too soon.
-    The objects in `never` do not stand for any dependent but themselves.
+    For a Machine that is its Cluster, and for a member of a release it is the App that installs the release.
+    The search climbs from the dependent through its cascade parents. Inside the cascade `within`, it ends at
+    the largest piece that does not take the provider too soon. An object in `never` is returned only if it is
+    the dependent itself.
     """
     view, ancestry = proposals.needs.view, proposals.needs.ancestry
-    is_others = proposals.is_for_others_object(hold)
-    # Anything can carry a cluster's label, and that is no reason to delete the cluster.
+    for_others_object = proposals.is_for_others_object(hold)
+    # Only a part, or what a whole owns, leads to the whole. Any object can carry a Cluster's label, and that
+    # is no reason to delete the Cluster.
     whole = next(iter(hold.dependent.targets(LinkType.PART_OF)), None) or owning_whole(view, hold.dependent)
-    goes_alone = is_others or hold.need.relation.yields_to_whole
-    handle = (view.get(whole) if whole and not goes_alone else None) or hold.dependent
+    goes_alone = for_others_object or hold.need.relation.yields_to_whole
+    target = (view.get(whole) if whole and not goes_alone else None) or hold.dependent
     above_provider = ancestry.ancestors(hold.provider)
-    barred = {hold.chain[0].ref, hold.provider.ref, *proposals.system_namespace_of, *never}
-    if handle.ref in barred:
+    ruled_out = {hold.chain[0].ref, hold.provider.ref, *proposals.system_namespace_of, *never}
+    if target.ref in ruled_out:
         return hold.dependent
-    # Whatever takes the provider's Namespace takes the provider at once, whoever owns that.
-    if home := view.get(namespace_ref(hold.provider.ref.namespace)):
-        barred |= ancestry.ancestors(home).keys()
-    # The uninstall comes last, and its pre-delete hooks must still find their Namespace.
+    # Never climb to what takes the provider's Namespace: that deletes the provider at once, whoever owns it.
+    if namespace := view.get(namespace_ref(hold.provider.ref.namespace)):
+        ruled_out |= ancestry.ancestors(namespace).keys()
+    # The root's uninstall is the last step, so what its pre-delete hooks need must not go in an earlier one.
     if within is not None:
-        barred |= deployer_for(within.root.ref).hook_needs(view.graph, within.root)
+        ruled_out |= deployer_for(within.root.ref).hook_needs(view.graph, within.root)
 
     def fits(parent: Node) -> bool:
-        after_dependent = handle.ref in above_provider and parent.ref.kind != NAMESPACE
-        return parent.ref not in barred and (parent.ref not in above_provider or after_dependent)
+        # A parent may take the provider too only if the target does so already, in an order of its own.
+        after_dependent = target.ref in above_provider and parent.ref.kind != NAMESPACE
+        return parent.ref not in ruled_out and (parent.ref not in above_provider or after_dependent)
 
     while True:
-        barred.add(handle.ref)
-        may_be_outside = not is_others and (within is None or handle.ref not in within)
+        ruled_out.add(target.ref)
+        may_be_outside = not for_others_object and (within is None or target.ref not in within)
         choices = []
-        for parent, is_owner in ancestry.cascade_parents(handle):
+        for parent, is_owner in ancestry.cascade_parents(target):
             if not is_api_object(parent.ref):
-                installers = (
-                    ancestry.cascade_parents(parent)
-                    if deployer_for(parent.ref).confirms(view.graph, parent, handle)
-                    else []
-                )
-                choices += [installer for installer, _ in installers]
+                # A release is no step itself, but what installs it can be, if its record lists the target.
+                if deployer_for(parent.ref).confirms(view.graph, parent, target):
+                    choices += [installer for installer, _ in ancestry.cascade_parents(parent)]
             elif (within is not None and parent.ref in within) or (
-                is_owner and may_be_outside and proposals.can_go_in_place_of(parent, handle, hold)
+                is_owner and may_be_outside and proposals.can_go_in_place_of(parent, target, hold)
             ):
                 choices.append(parent)
         allowed = (one for one in choices if may_be_outside or (within is not None and one.ref in within))
-        further = next(filter(fits, allowed), None)
-        if further is None:
-            return handle
-        handle = further
+        next_up = next(filter(fits, allowed), None)
+        if next_up is None:
+            return target
+        target = next_up
 
 
 def safe_order(view: View, root: Node) -> Order:
-    """It is safe with no webhook in place, so it also orders what the webhook would hold one by one."""
-    proposals, whole = Proposals(Needs(view)), Cascade(view, root)
-    too_large, needed_by_root = {root.ref}, set[Ref]()
+    """The order in which to delete a root, and before it whatever would block that.
+
+    The order is safe with no webhook in place, so it also covers what the webhook would hold one by one.
+    """
+    proposals, root_cascade = Proposals(Needs(view)), Cascade(view, root)
+    too_wide, needed_by_root = {root.ref}, set[Ref]()
     while True:
-        steps, before, left_out = _find_steps(proposals, whole, too_large, needed_by_root)
+        steps, before, left_out = _find_steps(proposals, root_cascade, too_wide, needed_by_root)
         rounds = _rounds(root.ref, before)
         after_root = {ref for ref in steps if root.ref in before[ref]}
         circular = after_root | {ref for refs in map(set, rounds) for ref in refs if before[ref] & refs}
-        # A step that takes more than its dependent can close a circle that the dependent alone is not in.
-        if wide := {ref for ref in circular - too_large if steps[ref].dependents != (steps[ref].node,)}:
-            too_large |= wide
+        # A step that deletes more than its dependent can close a cycle that the dependent alone is not in.
+        # Rule such steps out, and search again.
+        if wide := {ref for ref in circular - too_wide if steps[ref].dependents != (steps[ref].node,)}:
+            too_wide |= wide
         elif after_root:
-            needed_by_root |= after_root  # in a circle with the root, so they cannot go before it
+            needed_by_root |= after_root  # they are in a cycle with the root, so they cannot go before it
         else:
             ordered = [[steps[ref] for ref in refs] for refs in rounds]
-            if root.ref.kind == SET:  # it is no object, so the last round is what is left of its members
+            if root.ref.kind == SET:  # a set is no object, so its remaining members form the last round
                 members = (node for node in contents(view, root) if node.ref not in steps)
                 ordered[-1] = [Step(node, (), outside=False) for node in members]
             return Order([round_ for round_ in ordered if round_], left_out)
 
 
 def _find_steps(
-    proposals: Proposals, whole: Cascade, too_large: set[Ref], skipped: set[Ref]
+    proposals: Proposals, root_cascade: Cascade, too_wide: set[Ref], skipped: set[Ref]
 ) -> tuple[dict[Ref, Step], dict[Ref, set[Ref]], list[Hold]]:
     """The steps; for each, the steps that must come before it; and the holds that no step may end."""
-    view, root = proposals.needs.view, whole.root
+    view, root = proposals.needs.view, root_cascade.root
     nodes = {root.ref: root}
     awaited: dict[Ref, dict[Ref, Node]] = {root.ref: {}}
     before: dict[Ref, set[Ref]] = {}
@@ -115,30 +122,36 @@ def _find_steps(
     left_out = []
     queue = [root]
     for node in queue:
-        cascade = whole if node is root else Cascade(view, node)
+        cascade = root_cascade if node is root else Cascade(view, node)
         before[node.ref] = set()
         for hold in Holds(proposals.needs, cascade, one_by_one=False):
             if hold.override or hold.need.relation.transient:
                 continue
-            handle = top_level_owner(proposals, hold, whole, too_large)
-            if handle.ref == root.ref and root.ref not in cascade and hold.blocks:
+            target = top_level_owner(proposals, hold, root_cascade, too_wide)
+            if target.ref == root.ref and root.ref not in cascade and hold.blocks:
                 before[node.ref].add(root.ref)
-            if handle.ref in (node.ref, root.ref) or handle.ref in skipped:
+            if target.ref in (node.ref, root.ref) or target.ref in skipped:
                 continue
-            # A need that only warns, such as a guess, still orders what is going anyway.
-            if hold.warn_reason and handle.ref not in whole:
+            # A need that only warns, such as one guessed from RBAC, can change the order of deletes.
+            # It never adds one.
+            if hold.warn_reason and target.ref not in root_cascade:
                 continue
-            if not _can_be_step(proposals, hold, handle, whole):
+            if not _can_be_step(proposals, hold, target, root_cascade):
                 left_out.append(hold)
                 continue
-            if handle.ref not in nodes:
-                nodes[handle.ref] = handle
-                queue.append(handle)
-            before[node.ref].add(handle.ref)
-            users.setdefault(hold.provider.ref, set()).add(handle.ref)
-            awaited.setdefault(handle.ref, {})[hold.dependent.ref] = hold.dependent
+            if target.ref not in nodes:
+                nodes[target.ref] = target
+                queue.append(target)
+            before[node.ref].add(target.ref)
+            users.setdefault(hold.provider.ref, set()).add(target.ref)
+            awaited.setdefault(target.ref, {})[hold.dependent.ref] = hold.dependent
     steps = {
-        ref: Step(node, tuple(awaited[ref].values()), ref not in whole, _to_stop(proposals, node, whole))
+        ref: Step(
+            node,
+            tuple(awaited[ref].values()),
+            ref not in root_cascade,
+            _to_stop(proposals, node, root_cascade),
+        )
         for ref, node in nodes.items()
     }
     # A workload is stopped only once all else that needs it has gone.
@@ -149,35 +162,43 @@ def _find_steps(
     return steps, before, left_out
 
 
-def _can_be_step(proposals: Proposals, hold: Hold, handle: Node, whole: Cascade) -> bool:
-    if handle.ref in proposals.system_namespace_of:
+def _can_be_step(proposals: Proposals, hold: Hold, target: Node, root_cascade: Cascade) -> bool:
+    """Whether a plan may delete `target` in order to end the hold.
+
+    It never takes a system Namespace. An object that would otherwise stay must be the controller's own, and
+    must not be registered again by a workload that keeps running.
+    """
+    if target.ref in proposals.system_namespace_of:
         return False
-    if handle.ref in whole or proposals.needs.ancestry.will_be_deleted(handle):
+    if target.ref in root_cascade or proposals.needs.ancestry.will_be_deleted(target):
         return True
-    stays_deleted = len(_to_stop(proposals, handle, whole)) == len(proposals.registrars(handle))
+    stays_deleted = len(_to_stop(proposals, target, root_cascade)) == len(proposals.registrars(target))
     return stays_deleted and not proposals.is_for_others_object(hold)
 
 
-def _to_stop(proposals: Proposals, node: Node, whole: Cascade) -> tuple[Node, ...]:
-    """Only a workload that the delete takes anyway is stopped."""
+def _to_stop(proposals: Proposals, node: Node, root_cascade: Cascade) -> tuple[Node, ...]:
+    """The workloads to scale to zero so that `node` stays deleted. Only those that the root takes anyway."""
     return tuple(
-        one for one in proposals.registrars(node) if one.ref in whole and proposals.can_scale_down(one)
+        one for one in proposals.registrars(node) if one.ref in root_cascade and proposals.can_scale_down(one)
     )
 
 
 def _rounds(root: Ref, before: dict[Ref, set[Ref]]) -> list[list[Ref]]:
-    """Objects that wait for each other in a circle go together, as they would with the webhook."""
-    circle = {ref: frozenset([ref]) for ref in before if ref != root}
+    """Sort the steps into rounds, with the root last. `before` has the steps that each one waits for.
+
+    Steps that wait for each other in a cycle share a round, as the webhook would admit them together.
+    """
+    group_of = {ref: frozenset([ref]) for ref in before if ref != root}
     while True:
         sorter = TopologicalSorter[frozenset[Ref]]()
-        for ref, group in circle.items():
-            sorter.add(group, *{circle[other] for other in before[ref] - {root}} - {group})
+        for ref, group in group_of.items():
+            sorter.add(group, *{group_of[other] for other in before[ref] - {root}} - {group})
         try:
             sorter.prepare()
             break
         except CycleError as error:
             joined = frozenset[Ref]().union(*error.args[1])
-            circle |= dict.fromkeys(joined, joined)
+            group_of |= dict.fromkeys(joined, joined)
     rounds = []
     while ready := sorter.get_ready():
         rounds.append(sorted(ref for group in ready for ref in group))

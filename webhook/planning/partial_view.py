@@ -19,21 +19,24 @@ _RUN_PODS = refs.WORKLOADS | {refs.POD, refs.JOB}
 
 @dataclass(frozen=True)
 class Unread:
-    """What is in the cluster, but not in the graph."""
+    """What is in the cluster but not in the graph, because the user may not read it."""
 
-    kinds: frozenset[str] = frozenset()
+    kinds: frozenset[str] = frozenset()  # the kinds that could not be listed in all namespaces
     listed_in: frozenset[tuple[str, str]] = frozenset()  # a kind, and the one namespace where it was listed
-    releases: frozenset[Ref] = frozenset()  # whose records could not be read
+    releases: frozenset[Ref] = frozenset()  # the Helm releases whose release records could not be read
 
     def might_change_verdict(self, view: View, taken: Iterable[Node]) -> bool:
-        """`taken` is what the delete is seen to take. In doubt, the answer is yes."""
+        """Whether the unread objects might matter. In doubt, the answer is yes.
+
+        `taken` is the delete's cascade, as far as it could be read.
+        """
         return bool(self.kinds or self.releases) and any(
             node.ref in self.releases or self._may_take_more(view, node) or self._may_be_needed(view, node)
             for node in taken
         )
 
-    def _hidden_in(self, view: View, namespace: str) -> set[str]:
-        """The unseen kinds that can have objects in a namespace, or anywhere if that is empty."""
+    def _unread_in(self, view: View, namespace: str) -> set[str]:
+        """The unread kinds that can have objects in a namespace, or anywhere if that is empty."""
         return {
             kind
             for kind in self.kinds
@@ -42,7 +45,8 @@ class Unread:
         }
 
     def _may_take_more(self, view: View, node: Node) -> bool:
-        if node.ref.kind == refs.NAMESPACE and self._hidden_in(view, node.ref.name):
+        """Whether the object's cascade may hold unread objects that matter."""
+        if node.ref.kind == refs.NAMESPACE and self._unread_in(view, node.ref.name):
             return True
         if isinstance(node.details, ApiKind) and node.details.kind in self.kinds:
             return True
@@ -50,23 +54,24 @@ class Unread:
             stored_as = stored_kind(ref)
             if stored_as in self.kinds and (stored_as, ref.namespace) not in self.listed_in:
                 return True
-        # It may own anything. Of that, only what others need, or what takes still more, can matter.
-        weighty = _CONTROLLER_KINDS | _USED_BY_PODS | view.catalog.root_kinds
-        return not weighty.isdisjoint(self._hidden_in(view, node.ref.namespace))
+        # The object may own objects of any kind. Only possible providers and roots among them can matter.
+        important = _CONTROLLER_KINDS | _USED_BY_PODS | view.catalog.root_kinds
+        return not important.isdisjoint(self._unread_in(view, node.ref.namespace))
 
     def _may_be_needed(self, view: View, node: Node) -> bool:
+        """Whether an unread object might need this one."""
         ref = node.ref
         if not self.kinds or not can_be_held(node):
             return False
         if ref.kind in _CONTROLLER_KINDS or ref in view.graph.referrers.entries:
             return True
-        beside_it = self._hidden_in(view, ref.namespace)
-        if ref.kind in _USED_BY_PODS and not _RUN_PODS.isdisjoint(beside_it):
+        in_same_namespace = self._unread_in(view, ref.namespace)
+        if ref.kind in _USED_BY_PODS and not _RUN_PODS.isdisjoint(in_same_namespace):
             return True
         for profile in view.catalog.profiles:
             for rule in (*profile.needs, *profile.uses):
                 from_anywhere = rule.provider.namespace or rule.provider.beside_controller
-                sources = self.kinds if from_anywhere else beside_it
+                sources = self.kinds if from_anywhere else in_same_namespace
                 if not sources.isdisjoint(rule.kind) and _may_name(rule.provider, ref.kind):
                     return True
         return False

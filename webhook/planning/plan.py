@@ -19,6 +19,8 @@ from webhook.policy.verdict import Outcome, Verdict
 
 
 class Recreation(NamedTuple):
+    """A deployer's root, `by`, would put `node` back after a step of the plan has deleted it."""
+
     node: Node
     by: Node
 
@@ -31,9 +33,11 @@ class Recreation(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    """All that `plan` and `teardown` know about the delete of one root. Each part is worked out on demand."""
+
     view: View
     root: Node
-    unseen: Unread = Unread()  # noqa: RUF009 (it is frozen)
+    unread: Unread = Unread()  # noqa: RUF009 (it is frozen)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -47,11 +51,14 @@ class Plan:
     @cached_property
     def may_miss_something(self) -> bool:
         """Whether what the user may not read could change the verdict or the order."""
-        return self.unseen.might_change_verdict(self.view, self.taken.values())
+        return self.unread.might_change_verdict(self.view, self.taken.values())
 
     @property
     def outcome(self) -> Outcome | None:
-        """None if it is not known. A blocker that is seen refuses the delete, whatever else is unseen."""
+        """The verdict's outcome, or None if what the user may not read could change it.
+
+        A denial stands: one blocker that is seen is enough.
+        """
         outcome = self.verdict.outcome
         return None if outcome is not Outcome.DENY and self.may_miss_something else outcome
 
@@ -61,7 +68,7 @@ class Plan:
 
     @property
     def rounds(self) -> list[list[Step]]:
-        """Empty if the delete takes a system Namespace, which no order makes safe."""
+        """The safe order. It is empty if the delete takes a system Namespace, which no order makes safe."""
         return [] if self.system_namespaces else self._order.rounds
 
     @property
@@ -88,7 +95,7 @@ class Plan:
 
     @cached_property
     def taken(self) -> dict[Ref, Node]:
-        """All that has gone once every step is done."""
+        """All that has gone once every step is done: the cascades of the root and of the outside steps."""
         found = dict(self.verdict.cascade.nodes)
         for step in self.steps:
             if step.outside:
@@ -97,10 +104,12 @@ class Plan:
 
     @cached_property
     def parents(self) -> dict[Ref, Ref]:
+        """For each object in the root's cascade, the one under which a report shows it."""
         return parents_in(self.verdict.cascade, self.holds)
 
     @cached_property
     def tree(self) -> Branch:
+        """The root's cascade for display. Roots, dependents, providers and steps are named in it."""
         roots = self.view.catalog.root_kinds
         prominent = [ref for ref in self.verdict.cascade.nodes if ref.kind in roots]
         prominent += [node.ref for hold in self.holds for node in (hold.dependent, hold.provider)]
@@ -109,16 +118,20 @@ class Plan:
 
     @property
     def suspensions(self) -> list[Node]:
-        """Outermost first, as each would undo the suspension of those that it applies."""
-        found = {one.by.ref: one.by for one in self._recreations if self._can_stop(one)}
+        """The roots that a teardown has to suspend, because they would put back what a step deletes.
+
+        The outermost comes first: it would undo the suspension of a root that it applies.
+        """
+        found = {one.by.ref: one.by for one in self._recreations if self._can_suspend(one)}
         return sorted(found.values(), key=lambda node: (len(self._recreators_above(node)), node.ref))
 
     @property
     def obstacles(self) -> list[Recreation]:
-        """What only a change in Git can deal with."""
-        return [one for one in self._recreations if not self._can_stop(one)]
+        """The recreations that a teardown cannot suspend, so that only a change in Git deals with them."""
+        return [one for one in self._recreations if not self._can_suspend(one)]
 
-    def _can_stop(self, recreation: Recreation) -> bool:
+    def _can_suspend(self, recreation: Recreation) -> bool:
+        """A teardown suspends only a root that it is going to delete anyway."""
         return recreation.by.ref in self.taken and can_suspend(recreation.by.ref)
 
     @cached_property
@@ -128,14 +141,15 @@ class Plan:
             if node.ref == self.root.ref and node.deleting:
                 continue
             for recreation in self._recreators_above(node):
-                # The root's deletion stops the root's own controller, and needs no suspension.
+                # A root that applies itself stops doing so once it is deleted, and needs no suspension.
                 if node.ref != recreation.by.ref:
                     found.setdefault(recreation.node.ref, recreation)
-                if not self._can_stop(recreation):
+                if not self._can_suspend(recreation):
                     break
         return list(found.values())
 
     def _recreators_above(self, node: Node) -> list[Recreation]:
+        """The root that would put the object back, then the root that would put that one back, and so on."""
         ancestry = self.verdict.needs.ancestry
         chain: dict[Ref, Recreation] = {}
         while node.ref not in chain:

@@ -1,4 +1,4 @@
-"""What deleting an object would come to, told before any request is sent."""
+"""The verdict that a delete would get, worked out before any request is sent."""
 
 import dataclasses
 
@@ -14,20 +14,27 @@ from webhook.policy.verdict import Delete, Outcome, Verdict, judge
 
 
 def as_not_started(root: Node) -> Node:
-    """An object's deletion goes on by itself, but an unfinished uninstall has to be run again."""
+    """The root as a plan has to see it: a release that is stuck `uninstalling` counts as not yet deleted.
+
+    An API object's deletion goes on by itself, but an unfinished uninstall has to be run again.
+    """
     return replace(root, deleted_at=0.0) if root.deleting and not deployer_for(root.ref).retries else root
 
 
 def preview(view: View, root: Node) -> Verdict:
-    """The webhook's verdict. It never sees a release go, so there it is the worst one on a member."""
+    """The verdict that the webhook would give on deleting the root.
+
+    The webhook never reviews a Helm release, only its members. So a release gets the worst verdict of any
+    member, for which it is marked as uninstalling in the graph for a moment.
+    """
     verdict = judge(view, Delete(as_not_started(root)), limit=None)
     if is_api_object(root.ref):
         return verdict
     uninstalling = replace(root, deleted_at=1.0)
     view.graph.put(uninstalling)
     try:
-        refused = _lasting(view, uninstalling, verdict.cascade, defer=True)
-        verdict.blocking = refused or _lasting(view, uninstalling, verdict.cascade, defer=False)
+        refused = _member_holds(view, uninstalling, verdict.cascade, defer=True)
+        verdict.blocking = refused or _member_holds(view, uninstalling, verdict.cascade, defer=False)
     finally:
         view.graph.put(root)
     if verdict.holds:
@@ -37,8 +44,12 @@ def preview(view: View, root: Node) -> Verdict:
     return verdict
 
 
-def _lasting(view: View, release: Node, cascade: Cascade, *, defer: bool) -> list[Hold]:
-    """Every workload's Pods hold their account for a moment, which is not worth a line."""
+def _member_holds(view: View, release: Node, cascade: Cascade, *, defer: bool) -> list[Hold]:
+    """The holds on the members that `refused_members` finds, each with a chain that starts at the release.
+
+    Transient holds are left out: every workload's Pods hold their account for a moment, which is not worth
+    reporting.
+    """
     holds = [
         dataclasses.replace(hold, chain=(cascade.root, *hold.chain))
         for held in refused_members(view, release, defer=defer).values()

@@ -17,7 +17,7 @@ _SCALABLE = frozenset({"Deployment.apps", "StatefulSet.apps"})
 
 
 class Proposals:
-    """Answers questions about the blockers of one delete, and remembers the costly answers."""
+    """Decides what may be proposed in order to remove the blockers of one delete. It caches its answers."""
 
     def __init__(self, needs: Needs) -> None:
         self.needs, self._view = needs, needs.view
@@ -36,8 +36,9 @@ class Proposals:
     def is_for_others_object(self, hold: Hold) -> bool:
         """Whether the hold is for a finalizer on an object that is not its controller's own.
 
-        Such an object is still wanted once the controller has gone. That is so for Kubernetes' own kinds,
-        and for a kind to which a profile gives another controller.
+        An example is an operator that puts its finalizer on every Namespace. Such an object is still wanted
+        once the controller has gone. That is so for Kubernetes' own kinds, and for a kind to which a profile
+        gives another controller.
         """
         key = (hold.dependent.ref.kind, hold.need.edges[0].finalizer)
         if key not in self._is_others:
@@ -51,7 +52,7 @@ class Proposals:
         return is_kubernetes_kind(kind) or (in_a_profile and not catalog.controllers_for(kind, finalizer))
 
     def can_go_in_place_of(self, owner: Node, child: Node, hold: Hold) -> bool:
-        """Whether to propose the owner, which would only replace the child: a node pool for its claims.
+        """Whether to propose deleting an owner that would only replace the child, such as a node pool.
 
         The owner has to block the delete too, or take nothing but blockers. It also has to share the child's
         namespace, since whoever may edit the child can name any owner.
@@ -72,9 +73,10 @@ class Proposals:
         return any(edge.link.target == provider for edge in self.needs.edges.needs(node))
 
     def registrars(self, node: Node) -> list[Node]:
-        """The workloads that may register a webhook or an API again as soon as its registration is deleted.
+        """The workloads that may recreate a webhook configuration or an APIService once it is deleted.
 
-        They are behind its Service and have the right to create it, and no release or GitOps object made it.
+        They are behind its Service and have the right to create it. There are none if a release or a
+        deployer's root made it.
         """
         needs, view = self.needs, self._view
         if node.ref.kind not in REGISTRATIONS or node.release or needs.ancestry.listed_by(node):
@@ -90,12 +92,12 @@ class Proposals:
         ]
 
     def can_scale_down(self, workload: Node) -> bool:
-        """A DaemonSet has no replicas, and an owner would set them back."""
+        """Whether scaling to zero stops a workload. A DaemonSet has no replicas, and an owner resets them."""
         return workload.ref.kind in _SCALABLE and not replacing_owners(self.needs, workload)
 
 
 def replacing_owners(needs: Needs, node: Node) -> list[Node]:
-    """The owners that stay and may put the object back. Controllers set `blockOwnerDeletion` on those."""
+    """The live owners that may put the object back. Controllers set `blockOwnerDeletion` on those."""
     if node.deleting:
         return []
     owners = (needs.view.graph.owner(node, owner) for owner in node.owners if owner.blocks)

@@ -1,4 +1,4 @@
-"""Stopping a GitOps controller from putting back what a teardown deletes, as merge patches."""
+"""The merge patches that stop a deployer from putting back what a teardown deletes, and that undo that."""
 
 import json
 from typing import Any
@@ -11,7 +11,7 @@ from webhook.graph.refs import Ref
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.references import Kinds
 
-# Holds `{"version": 1, "spec": {...}}`: the merge patch that undoes the suspension.
+# The annotation on a suspended root. It holds `{"version": 1, "spec": {...}}`: the fields as they were.
 SUSPENDED = "pruneguard.io/suspended"
 FORMAT_VERSION = 1
 
@@ -26,18 +26,22 @@ def _suspension(kind: str) -> Suspension:
     return suspension
 
 
-def _remembered(body: Json) -> Json | None:
+def _saved_spec(body: Json) -> Json | None:
+    """The `spec` fields in the annotation, or None if that is absent or malformed."""
     try:
-        record = json.loads(text(body, "metadata", "annotations", SUSPENDED))
+        saved = json.loads(text(body, "metadata", "annotations", SUSPENDED))
     except (ValueError, RecursionError):
         return None
-    spec = dig(record, "spec")
-    return spec if dig(record, "version") == FORMAT_VERSION and isinstance(spec, dict) else None
+    spec = dig(saved, "spec")
+    return spec if dig(saved, "version") == FORMAT_VERSION and isinstance(spec, dict) else None
 
 
-def _original(kind: str, body: Json) -> Json:
-    """Only the switch's own fields are taken from the annotation, which anyone may have written."""
-    source = _remembered(body) or body.get("spec")
+def _original_spec(kind: str, body: Json) -> Json:
+    """The fields that a suspension changes, as they were before any teardown suspended the root.
+
+    No other field is taken from the annotation, because anyone may have written it.
+    """
+    source = _saved_spec(body) or body.get("spec")
     spec: Json = {}
     for *path, last in _suspension(kind).fields:
         place = spec
@@ -48,21 +52,23 @@ def _original(kind: str, body: Json) -> Json:
 
 
 def suspend_patch(kind: str, body: Json) -> Json:
-    """One write both suspends and remembers, so no interruption falls between the two."""
-    record = json.dumps({"version": FORMAT_VERSION, "spec": _original(kind, body)})
-    return {"metadata": {"annotations": {SUSPENDED: record}}, "spec": _suspension(kind).suspend}
+    """Suspends a root and saves its old fields in one write, so no interruption falls between the two."""
+    saved = json.dumps({"version": FORMAT_VERSION, "spec": _original_spec(kind, body)})
+    return {"metadata": {"annotations": {SUSPENDED: saved}}, "spec": _suspension(kind).suspend}
 
 
 def deletion_patch(kind: str) -> Json:
-    """After it the object still applies nothing, but its deletion takes what it has applied."""
+    """Readies a suspended root for deletion: it still applies nothing, but its deletion prunes again."""
     return {"spec": _suspension(kind).before_deletion}
 
 
 def undo_patch(kind: str, body: Json) -> Json:
-    return {"metadata": {"annotations": {SUSPENDED: None}}, "spec": _original(kind, body)}
+    """Restores the root's fields, and removes the annotation."""
+    return {"metadata": {"annotations": {SUSPENDED: None}}, "spec": _original_spec(kind, body)}
 
 
 def merged(value: Any, patch: Any) -> Any:
+    """`value` after a JSON merge patch (RFC 7386)."""
     if not isinstance(patch, dict):
         return patch
     base = value if isinstance(value, dict) else {}
@@ -71,14 +77,14 @@ def merged(value: Any, patch: Any) -> Any:
 
 
 class UnsuspendedCatalog(Catalog):
-    """Reads what an earlier teardown has suspended as it was before, so that the plan stays the same."""
+    """Reads a root that an earlier teardown suspended as it was before, so that the plan stays the same."""
 
     def __init__(self, catalog: Catalog) -> None:
         super().__init__(catalog.profiles)
-        self.undo: dict[Ref, Json] = {}
+        self.undo: dict[Ref, Json] = {}  # each such root, with the patch that undoes its suspension
 
     def node(self, kind: str, body: Json, kinds: Kinds) -> Node:
-        if not can_suspend(Ref(kind, "", "")) or _remembered(body) is None:
+        if not can_suspend(Ref(kind, "", "")) or _saved_spec(body) is None:
             return super().node(kind, body, kinds)
         patch = undo_patch(kind, body)
         node = super().node(kind, merged(body, patch), kinds)

@@ -10,15 +10,17 @@ from webhook.needs.cascade import Cascade
 from webhook.policy.holds import Hold
 
 MAX_NAMED_OF_KIND = 6
-MAX_UNFOLDED = 3
+MAX_UNFOLDED = 3  # up to this many of the root's own unimportant children are named anyway
 MAX_DEPTH = 30
 
 
 @dataclass
 class Branch:
+    """One named object in the tree, with what its deletion takes."""
+
     node: Node
     children: list["Branch"] = field(default_factory=list)
-    folded: Counter[str] = field(default_factory=Counter)  # all else below it, by short kind
+    folded: Counter[str] = field(default_factory=Counter)  # counts of all else below it, by short kind
 
     def walk(self) -> Iterator["Branch"]:
         yield self
@@ -27,7 +29,11 @@ class Branch:
 
 
 def parents_in(cascade: Cascade, holds: Iterable[Hold]) -> dict[Ref, Ref]:
-    """A provider is put where its hold says that it is lost, which need not be the shortest way to it."""
+    """For each object in the cascade, its parent in the tree.
+
+    A provider that goes with its Namespace is shown under that Namespace, as its hold says, even if the
+    cascade has a shorter path to it.
+    """
     parents = {ref: parent.ref for ref, parent in cascade.parents.items()}
     inner = set(parents.values())
     for hold in holds:
@@ -37,6 +43,7 @@ def parents_in(cascade: Cascade, holds: Iterable[Hold]) -> dict[Ref, Ref]:
 
 
 def fold(cascade: Cascade, parents: dict[Ref, Ref], prominent: Iterable[Ref]) -> Branch:
+    """Build the tree. It names the `prominent` objects and those above them, and counts the rest."""
     children: dict[Ref, list[Ref]] = defaultdict(list)
     for ref in sorted(parents):
         children[parents[ref]].append(ref)
