@@ -15,8 +15,7 @@ from webhook.graph.names import ALLOW_DELETE, REASON_PLACEHOLDER
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
 from webhook.messages.next_steps import NextSteps
-from webhook.messages.verdicts import cause as chain_of
-from webhook.messages.verdicts import describe
+from webhook.messages.verdicts import describe, explain_chain
 from webhook.needs.index import Needs, may_be_needed
 from webhook.planning.preview import preview
 from webhook.planning.proposals import Proposals
@@ -58,8 +57,8 @@ def _cause(needs: Needs, verdicts: list[Verdict], *, deferred: bool) -> Cause:
     held = tuple(verdict.root.ref for verdict in verdicts)
     holds = [hold for verdict in verdicts for hold in verdict.holds]
     blockers = {hold.dependent.ref: hold.dependent for hold in holds}
-    unblocking = NextSteps(needs, holds)
-    steps = unblocking.steps()
+    next_steps = NextSteps(needs, holds)
+    steps = next_steps.steps()
     # Helm never repeats an uninstall by itself, but a HelmRelease's or an App's controller does.
     releases = [
         one
@@ -69,7 +68,7 @@ def _cause(needs: Needs, verdicts: list[Verdict], *, deferred: bool) -> Cause:
     again = tuple(delete_command(graph, release.ref) for release in releases)
     then = ["Then uninstall again."] if again else []
     go_on = Repair(
-        " ".join([*(step.action for step in steps), *unblocking.notes(), *then]),
+        " ".join([*(step.action for step in steps), *next_steps.notes(), *then]),
         (*(command for step in steps for command in step.commands), *again),
         destructive=any(step.destructive for step in steps),
     )
@@ -82,11 +81,10 @@ def _cause(needs: Needs, verdicts: list[Verdict], *, deferred: bool) -> Cause:
         (*kubectl_for_all(graph, "annotate", places, "--overwrite", annotation), *again),
         destructive=True,
     )
-    message = (
-        f"pruneguard {'has deferred the delete of' if deferred else 'holds'} {listing(held)} "
-        f"for {listing([describe(view, node) for node in blockers.values()])}. {' '.join(chain_of(holds[0]))}"
-    )
-    return Cause(Code.HELD, held, message, (go_on, abandon), only_waits=unblocking.only_waits)
+    verb = "has deferred the delete of" if deferred else "holds"
+    named = listing([describe(view, node) for node in blockers.values()])
+    message = " ".join([f"pruneguard {verb} {listing(held)} for {named}.", *explain_chain(holds[0])])
+    return Cause(Code.HELD, held, message, (go_on, abandon), only_waits=next_steps.only_waits)
 
 
 def _place_to_override(proposals: Proposals, hold: Hold) -> Ref:

@@ -17,21 +17,26 @@ from webhook.planning.order import top_level_owner
 from webhook.planning.proposals import Proposals, replacing_owners
 from webhook.policy.holds import Hold, Holds
 
-# Objects that share one command take a fifth of the room in a message.
+# Objects that share one command take less room in a message, so each counts as this much of the limit.
 SHARED_COMMAND_WEIGHT = 0.2
 
 
 class NextSteps:
-    """Sorts the blockers of one delete by what ends their holds. It deals with at most `limit` of them."""
+    """Sorts the blockers of one delete by what ends their holds, and words that as advice.
+
+    Most blockers are to be deleted. A webhook configuration or APIService that its workload registers again
+    is deleted once that workload is stopped. An object that only carries another controller's finalizer
+    stays, and loses the finalizer. It deals with at most `limit` blockers.
+    """
 
     def __init__(self, needs: Needs, holds: Sequence[Hold], limit: float = math.inf) -> None:
         self._needs, self._graph, self._proposals = needs, needs.view.graph, Proposals(needs)
-        self._lead, self._limit = holds[0], limit
+        self._first_hold, self._limit = holds[0], limit
         self._seen: set[tuple[Ref, str]] = set()
         self._to_delete: dict[Ref, Node] = {}
-        # These two come back unless the workloads in `_to_stop` are stopped first.
+        # Registrations and finalizers come back unless the workloads in `_to_stop` are stopped first.
         self._registrations: dict[Ref, Node] = {}
-        self._finalized: dict[str, list[Node]] = {}
+        self._finalized: dict[str, list[Node]] = {}  # by finalizer: the objects to remove it from
         self._to_stop: dict[Ref, Node] = {}
         self._finalized_weight = 0.0
         self.is_complete = True  # false if there are more blockers than the limit
@@ -49,15 +54,15 @@ class NextSteps:
             if key in self._seen or hold.need.relation.transient:
                 continue
             self._seen.add(key)
-            if self._proposals.is_for_others_object(hold) and not self._is_going(hold.dependent):
+            if self._proposals.is_for_others_object(hold) and not self._goes_by_itself(hold.dependent):
                 self._add_finalized(hold)
             elif registrars := self._proposals.registrars(hold.dependent):
                 self._registrations[hold.dependent.ref] = hold.dependent
                 self._to_stop |= {workload.ref: workload for workload in registrars}
             else:
-                handle = top_level_owner(self._proposals, hold)
-                if handle.ref in self._to_delete or len(self._to_delete) < self._limit:
-                    self._to_delete[handle.ref] = handle
+                target = top_level_owner(self._proposals, hold)
+                if target.ref in self._to_delete or len(self._to_delete) < self._limit:
+                    self._to_delete[target.ref] = target
                 else:
                     self.is_complete = False
 
@@ -70,29 +75,29 @@ class NextSteps:
         self._finalized.setdefault(edge.finalizer, []).append(hold.dependent)
         self._to_stop |= {workload.ref: workload for workload in self._graph.find([edge.link.target])}
 
-    def _is_going(self, node: Node) -> bool:
-        """Whether it will go with nobody's help, and without the delete that was refused."""
+    def _goes_by_itself(self, node: Node) -> bool:
+        """Whether the object will go with nobody's help, and without the delete that was refused."""
         ancestry = self._needs.ancestry
         if node.ref in self._proposals.system_namespace_of and not node.deleting:
             return False
         above = [node, *(parent.node for parent in ancestry.deletion_path(node) or ())]
         if not ancestry.deferred(above[-1]):
-            deletion_path = ancestry.deletion_path(node, retried_only=True)
-            if deletion_path is None:
+            path = ancestry.deletion_path(node, retried_only=True)
+            if path is None:
                 return False
-            above = [parent.node for parent in deletion_path]
-        return all(one.ref != self._lead.chain[0].ref for one in above)
+            above = [parent.node for parent in path]
+        return all(one.ref != self._first_hold.chain[0].ref for one in above)
 
     @property
     def only_waits(self) -> bool:
         """Whether every hold ends by itself."""
-        return not self._to_stop and all(map(self._is_going, self._to_delete.values()))
+        return not self._to_stop and all(map(self._goes_by_itself, self._to_delete.values()))
 
     def steps(self) -> list[Repair]:
-        """Each is one or more sentences, of which the first starts with a verb."""
+        """The advice, in order. Each action starts with a verb, so it can follow "If it is meant,"."""
         ancestry, system = self._needs.ancestry, self._proposals.system_namespace_of
-        going = [node for node in self._to_delete.values() if self._is_going(node)]
-        staying = [node for node in self._to_delete.values() if not self._is_going(node)]
+        going = [node for node in self._to_delete.values() if self._goes_by_itself(node)]
+        staying = [node for node in self._to_delete.values() if not self._goes_by_itself(node)]
         deletable = [node for node in staying if node.ref not in system]
         in_git = [node for node in deletable if ancestry.recreator(node)]
         by_hand = [node for node in deletable if not ancestry.recreator(node)]
@@ -119,7 +124,7 @@ class NextSteps:
                     "it is on objects that are not the controller's own, and those should stay."
                 )
             )
-        # Until all else is dealt with, the rest would stop a controller that still has work to do.
+        # While a blocker is left that no command here deletes, its controller must not be stopped yet.
         if self._to_stop and len(by_hand) < len(self._to_delete):
             steps.append(Repair("Then try again, to see what is left to do."))
         elif self.is_complete and (finalized or self._registrations):
@@ -127,7 +132,7 @@ class NextSteps:
         return steps or [Repair("Try again once that has finished.")]
 
     def notes(self) -> list[str]:
-        """What may keep the steps from working."""
+        """Sentences on what may keep the steps from working: a pause, or an owner that replaces a blocker."""
         notes = []
         for ref, node in self._to_delete.items():
             if PAUSED in node.states:
@@ -136,11 +141,13 @@ class NextSteps:
         return list(dict.fromkeys(notes))
 
     def _named(self, nodes: list[Node]) -> str:
-        if len(self._to_delete) == 1 and nodes[0].ref == self._lead.dependent.ref:
+        """The objects in words. A lone blocker, which the message has named already, is "the Cluster"."""
+        if len(self._to_delete) == 1 and nodes[0].ref == self._first_hold.dependent.ref:
             return f"the {nodes[0].ref.short_kind}"
         return listing([node.ref for node in nodes], limit=4)
 
     def _finalized_that_stay(self) -> dict[str, list[Node]]:
+        """By finalizer, the objects that keep it because no step deletes them."""
         return {
             finalizer: kept
             for finalizer, nodes in self._finalized.items()
@@ -148,18 +155,21 @@ class NextSteps:
         }
 
     def _stop_and_remove(self, finalized: dict[str, list[Node]]) -> Iterator[Repair]:
-        yield self._stopping("If there is none, stop" if finalized else "Stop")
+        """The last steps: stop the workloads, then remove the registrations and the finalizers."""
+        yield self._stop_step("If there is none, stop" if finalized else "Stop")
         if self._registrations:
             commands = delete_commands(self._graph, list(self._registrations))
             yield Repair("Then delete the registration.", commands, destructive=True)
         if finalized:
-            removals = (one for name, nodes in finalized.items() for one in self._removals(name, nodes))
+            removals = (
+                one for name, nodes in finalized.items() for one in self._finalizer_removals(name, nodes)
+            )
             yield Repair("Then remove the finalizer. Its own clean-up will not run.", tuple(removals), True)
 
     def _goes_with_a_step(self, node: Node) -> bool:
         return not self._to_delete.keys().isdisjoint(self._needs.ancestry.ancestors(node))
 
-    def _stopping(self, verb: str) -> Repair:
+    def _stop_step(self, verb: str) -> Repair:
         needs, workloads = self._needs, list(self._to_stop.values())
         action = f"{verb} {listing([one.ref for one in workloads])}, which would undo the next step."
         commands: list[str] = []
@@ -175,8 +185,12 @@ class NextSteps:
     def _is_built_in(self, node: Node) -> bool:
         return is_kubernetes_kind(node.ref.kind) and not self._needs.edges.definition(node)
 
-    def _removals(self, finalizer: str, nodes: list[Node]) -> Iterator[str]:
-        """Built-in kinds take a patch that names the finalizer, so their objects can share a command."""
+    def _finalizer_removals(self, finalizer: str, nodes: list[Node]) -> Iterator[str]:
+        """The commands that remove a finalizer from these objects.
+
+        Built-in kinds take a strategic merge patch that names the finalizer, so their objects can share a
+        command. A custom resource needs a JSON patch of its own.
+        """
         graph, built_in = self._graph, []
         for node in nodes:
             if self._is_built_in(node):
@@ -189,7 +203,7 @@ class NextSteps:
 
 
 def _unquoted(value: object) -> str:
-    """As one line of YAML. Helm prints a denial with its double quotes escaped, which would break JSON."""
+    """A patch as one line of YAML. Helm escapes the double quotes in a denial, which would break JSON."""
     return yaml.safe_dump(value, default_flow_style=True, width=math.inf).strip()
 
 
@@ -202,7 +216,7 @@ def pods_of(view: View, workload: Node) -> list[Node]:
 
 
 def stop_commands(view: View, workload: Node) -> list[str]:
-    """A Pod goes on working while it terminates, so the second command waits for the end of that."""
+    """The commands that scale a workload to zero, and wait for its Pods, which work until they have gone."""
     is_stopped = isinstance(workload.details, Workload) and workload.details.finished
     scale = [] if is_stopped else [kubectl(view.graph, "scale", workload.ref, "--replicas=0")]
     pods = sorted(pod.ref for pod in pods_of(view, workload))

@@ -1,4 +1,4 @@
-"""What a plan leaves for the user to do."""
+"""The advice on what a plan leaves for the user to do by hand."""
 
 from webhook.formatting.repair import Repair
 from webhook.messages.next_steps import NextSteps

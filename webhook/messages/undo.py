@@ -1,4 +1,4 @@
-"""How to get back when a refused or deferred delete was a mistake."""
+"""Advice on how to undo a refused or deferred delete that was a mistake."""
 
 from collections.abc import Iterable
 
@@ -11,17 +11,17 @@ from webhook.needs.index import Needs
 from webhook.needs.view import View
 
 
-def way_back(needs: Needs, node: Node) -> Repair:
-    """For the object whose delete was refused. The answer depends on what sent that delete."""
+def how_to_undo(needs: Needs, node: Node) -> Repair:
+    """The advice for an object whose delete was refused. It depends on what sent that delete."""
     view, ancestry = needs.view, needs.ancestry
-    deletion_path = ancestry.deletion_path(node)
+    path = ancestry.deletion_path(node)
     if view.terminating(node.ref.namespace):
         return Repair(
             f"{IF_MISTAKE} copy what you need: {namespace_ref(node.ref.namespace)} cannot be kept now."
         )
-    if deletion_path:
-        return _call_off(needs, deletion_path[-1].node)
-    if deletion_path is not None and not ancestry.deferred(node):
+    if path:
+        return _undo_deletion(needs, path[-1].node)
+    if path is not None and not ancestry.deferred(node):
         return Repair(f"{IF_MISTAKE} remove its ownerReferences, or the garbage collector will try again.")
     graph = view.graph
     roots = [
@@ -36,15 +36,15 @@ def way_back(needs: Needs, node: Node) -> Repair:
 
 
 def undo_deferral(view: View, targets: Iterable[Ref]) -> Repair:
-    """`targets` are objects whose deletes are deferred, or their release."""
+    """The advice to cancel deferred deletes. `targets` are the deferred objects, or their release."""
     return Repair(
         "If the uninstall is a mistake, cancel what is deferred, and install the release again.",
         tuple(pruneguard_command(view.graph, "cancel", ref, view.own_namespace) for ref in targets),
     )
 
 
-def _call_off(needs: Needs, origin: Node) -> Repair:
-    """`origin` is the object above the refused one whose deletion has begun."""
+def _undo_deletion(needs: Needs, origin: Node) -> Repair:
+    """The advice when the refused delete is part of the deletion of `origin`, which has begun."""
     if needs.ancestry.deferred(origin) and not origin.deleting:
         return undo_deferral(needs.view, [origin.ref])
     return deployer_for(origin.ref).undo_deletion(needs.view.graph, origin)

@@ -12,7 +12,7 @@ from webhook.graph import names
 from webhook.graph.node import Node
 from webhook.graph.refs import NAMESPACE, WORKLOADS
 from webhook.messages.next_steps import NextSteps
-from webhook.messages.undo import undo_deferral, way_back
+from webhook.messages.undo import how_to_undo, undo_deferral
 from webhook.needs.view import View
 from webhook.needs.wholes import parts_of, whole_of
 from webhook.policy.findings import Finding
@@ -26,6 +26,7 @@ MAX_CHAIN = 8
 # An Event's message is cut at this length, and is all that the sender of a GitOps delete gets to see.
 EVENT_CHARACTERS = 1024
 
+# Each completes "It is allowed, because".
 WHY_ALLOWED = {
     WarnReason.GUESSED: "that is only a guess",
     WarnReason.REPLACEABLE: "this is not a teardown, and it can be put back",
@@ -37,15 +38,15 @@ WHY_ALLOWED = {
 
 
 def describe(view: View, node: Node) -> str:
-    """`Cluster org-acme/prod (3 Machines, 1 MachinePool)`."""
+    """An object in words, a whole with its parts: `Cluster org-acme/prod (3 Machines, 1 MachinePool)`."""
     parts = parts_of(view, node) if whole_of(view, node) == node.ref else []
     counts = sorted(Counter(part.ref.short_kind for part in parts).items())
     summary = ", ".join(counted(count, kind) for kind, count in counts)
     return f"{node.ref} ({summary})" if summary else str(node.ref)
 
 
-def cause(finding: Finding) -> list[str]:
-    """How the delete gets to the object that a finding is about, and why that object matters."""
+def explain_chain(finding: Finding) -> list[str]:
+    """Lines that say how the delete reaches the object that a finding is about, and why that matters."""
     chain, root, reason = finding.chain, finding.chain[0], finding.reason
     edges = finding.need.edges if isinstance(finding, Hold) else ()
     through = [str(edge.source.ref) for edge in reversed(edges[1:])]
@@ -67,6 +68,7 @@ def _step(parent: Node, node: Node) -> str:
 
 
 def _verb(root: Node, child: Node) -> str:
+    """How the root takes its child: it "owns", "prunes", "holds" or "deletes" it."""
     if any(owner.uid == root.uid for owner in child.owners):
         return "owns"
     if root.inventories:
@@ -75,6 +77,7 @@ def _verb(root: Node, child: Node) -> str:
 
 
 def _blockers(verdict: Verdict, holds: list[Hold], limit: int = MAX_NAMED) -> str:
+    """The first `limit` dependents in words, and a count of the rest."""
     view, named = verdict.needs.view, leading_holds(holds, limit)
     listed = [describe(view, hold.dependent) for hold in named]
     if more := len({hold.dependent.ref for hold in holds}) - len(named):
@@ -83,13 +86,13 @@ def _blockers(verdict: Verdict, holds: list[Hold], limit: int = MAX_NAMED) -> st
 
 
 def _harm(verdict: Verdict, findings: Sequence[Finding], modal: str, limit: int = MAX_NAMED) -> list[str]:
-    """What the delete would do, and the cause of the first finding."""
+    """What the delete "would" or "may" do, as `modal` says, and the chain of the first finding."""
     first = findings[0]
     if isinstance(first, Hold):
         harm = f"strand {_blockers(verdict, holds_among(findings), limit)}"
     else:
         harm = f"remove {first.chain[-1].ref}"
-    return [f"deleting {first.chain[0].ref} {modal} {harm}.", *_indented(cause(first))]
+    return [f"deleting {first.chain[0].ref} {modal} {harm}.", *_indented(explain_chain(first))]
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -103,12 +106,12 @@ def repair_lines(repair: Repair) -> list[str]:
 
 
 def explain(verdict: Verdict) -> list[str]:
-    """Lines. Each command stands on a line of its own, and there are none for a plain allow."""
+    """The lines of a verdict's message; none for a plain allow. Each command has a line of its own."""
     if verdict.outcome is Outcome.DEFER:
         back = undo_deferral(verdict.needs.view, [(verdict.uninstall or verdict.root).ref])
         lines = [
             f"{verdict.root.ref} stays for {_blockers(verdict, verdict.holds)}; pruneguard deletes it later.",
-            *_indented([*cause(verdict.holds[0]), *repair_lines(back)]),
+            *_indented([*explain_chain(verdict.holds[0]), *repair_lines(back)]),
         ]
     elif verdict.outcome is Outcome.DENY:
         lines = _denial(verdict)
@@ -123,23 +126,23 @@ def explain(verdict: Verdict) -> list[str]:
 
 
 def _denial(verdict: Verdict) -> list[str]:
-    """First the problem, then how to get back, then how to go on, then how to override.
+    """The problem, then how to undo the delete, how to go on with it, and how to override the denial.
 
-    It names fewer blockers if it then fits into an Event. If it never fits, the command that shows the whole
-    plan comes before the steps, where the Event still has it.
+    It names fewer blockers if that makes the message fit into an Event. If the message never fits, the
+    `pruneguard plan` command comes before the steps, where the cut does not reach it.
     """
     needs, holds = verdict.needs, verdict.holds
-    back, override = repair_lines(way_back(needs, verdict.root)), _override(verdict)
-    fullest = NextSteps(needs, holds, MAX_NAMED) if holds else None
+    undo, override = repair_lines(how_to_undo(needs, verdict.root)), _override(verdict)
+    all_steps = NextSteps(needs, holds, MAX_NAMED) if holds else None
     for limit in (MAX_NAMED, 3, 1):
-        # Steps that deal with every blocker are worth keeping whole.
-        shorten = fullest and not fullest.is_complete and limit < MAX_NAMED
-        way_on = _way_on(verdict, NextSteps(needs, holds, limit) if shorten else fullest)
-        lines = [*_problem(verdict, limit), *_indented([*back, *way_on, *override])]
+        # Steps that deal with every blocker are never shortened, as they are all that the user needs.
+        shorten = all_steps and not all_steps.is_complete and limit < MAX_NAMED
+        go_on = _how_to_go_on(verdict, NextSteps(needs, holds, limit) if shorten else all_steps)
+        lines = [*_problem(verdict, limit), *_indented([*undo, *go_on, *override])]
         if len("\n".join(lines)) <= EVENT_CHARACTERS:
             return lines
     plan = repair_lines(Repair("To see all that it takes to go on", (_plan_command(verdict),)))
-    return [*_problem(verdict, 1), *_indented([*back, *plan, *way_on, *override])]
+    return [*_problem(verdict, 1), *_indented([*undo, *plan, *go_on, *override])]
 
 
 def _problem(verdict: Verdict, limit: int) -> list[str]:
@@ -155,12 +158,12 @@ def _plan_command(verdict: Verdict) -> str:
     return pruneguard_command(view.graph, "plan", root.ref, view.own_namespace)
 
 
-def _way_on(verdict: Verdict, unblocking: NextSteps | None) -> list[str]:
-    if unblocking is None:  # it is held only for the hooks of an uninstall that was refused earlier
+def _how_to_go_on(verdict: Verdict, next_steps: NextSteps | None) -> list[str]:
+    if next_steps is None:  # it is held only for the hooks of an uninstall that was refused earlier
         return ["If it is meant, uninstall again."] if verdict.for_retry else []
-    first, *rest = (line for step in unblocking.steps() for line in repair_lines(step))
-    lines = [f"If it is meant, {first[0].lower()}{first[1:]}", *rest, *unblocking.notes()]
-    if verdict.partial or not unblocking.is_complete:
+    first, *rest = (line for step in next_steps.steps() for line in repair_lines(step))
+    lines = [f"If it is meant, {first[0].lower()}{first[1:]}", *rest, *next_steps.notes()]
+    if verdict.partial or not next_steps.is_complete:
         lines += repair_lines(Repair("That is not all. To see the rest", (_plan_command(verdict),)))
     if verdict.uninstall and not verdict.needs.ancestry.listed_by(verdict.uninstall):
         lines.append("Then uninstall again.")
@@ -172,8 +175,9 @@ def _way_on(verdict: Verdict, unblocking: NextSteps | None) -> list[str]:
 
 
 def _offer_order(verdict: Verdict) -> list[str]:
+    """The advice to annotate the root with `teardown: ordered`."""
     root, annotation = verdict.root, f"{names.TEARDOWN}={names.ORDERED}"
-    # Its parent would undo what kubectl annotates, and put it back once it had gone.
+    # The root that applies this one would remove an annotation set by kubectl, and recreate it once deleted.
     if verdict.needs.ancestry.recreator(root):
         return [f"Or annotate the {root.ref.short_kind} in Git with {annotation}, and then remove it."]
     command = kubectl(verdict.needs.view.graph, "annotate", root.ref, annotation)
@@ -190,10 +194,12 @@ def _override(verdict: Verdict) -> list[str]:
 
 
 def _best_place_to_override(verdict: Verdict) -> str:
+    """Which object to annotate with `allow-delete`, in words. "it" is the object that was refused."""
     if verdict.for_retry or not verdict.holds:
         return "it"
     lead = verdict.holds[0]
-    # Each part of a controller is refused in turn, and one annotation on its workload covers them all.
+    # An uninstall is refused a controller's account, RBAC and mounts in turn. One annotation on the
+    # controller's workload covers them all.
     workloads = [edge.source for edge in lead.need.edges[1:] if edge.source.ref.kind in WORKLOADS]
     if verdict.uninstall and workloads:
         return str(workloads[0].ref)

@@ -10,7 +10,7 @@ from webhook.graph.fields import Json
 from webhook.graph.refs import Ref
 from webhook.messages.next_steps import owner_note
 from webhook.messages.plans import steps_by_hand
-from webhook.messages.verdicts import WHY_ALLOWED, cause, describe
+from webhook.messages.verdicts import WHY_ALLOWED, describe, explain_chain
 from webhook.needs.cascade import Cascade
 from webhook.planning.order import Step
 from webhook.planning.plan import Plan
@@ -67,7 +67,7 @@ def _show_needs(terminal: Terminal, plan: Plan) -> None:
         terminal.heading(f"It breaks the needs of {counted(len(by_dependent), 'object')}:")
     for first, *rest in list(by_dependent.values())[:MAX_LINES]:
         terminal.say("  ", (describe(plan.view, first.dependent), "yellow"), f" needs {first.provider.ref}.")
-        for line in cause(first):
+        for line in explain_chain(first):
             terminal.say(f"    {line}")
         if more := [
             ref for ref in dict.fromkeys(one.provider.ref for one in rest) if ref != first.provider.ref
