@@ -13,6 +13,7 @@ from webhook.needs.view import View
 
 
 def dead_apis(view: View, namespaces: tuple[Ref, ...], symptoms: Symptoms) -> Iterator[Cause]:
+    """One cause for each unavailable APIService, if any of the stuck objects are `namespaces`."""
     for api in view.find(symptoms.unavailable) if namespaces else ():
         yield Cause(
             Code.API_UNAVAILABLE,
@@ -24,7 +25,10 @@ def dead_apis(view: View, namespaces: tuple[Ref, ...], symptoms: Symptoms) -> It
 
 
 def dead_webhooks(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[Cause]:
-    """The graph does not know which requests a webhook matches, so a condition has to name its Service."""
+    """One cause for each fail-closed webhook that a stuck object's conditions complain of.
+
+    The graph does not know which requests a webhook matches, so a condition has to name its Service.
+    """
     said = {
         node.ref: " ".join(symptoms.reported[node.ref]) for node in stuck if node.ref in symptoms.reported
     }

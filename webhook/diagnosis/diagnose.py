@@ -1,4 +1,4 @@
-"""The root causes of a deletion that does not finish."""
+"""Finds the root causes of a deletion that does not finish."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,7 +7,7 @@ from webhook.diagnosis.backends import dead_apis, dead_webhooks
 from webhook.diagnosis.causes import Cause, Code
 from webhook.diagnosis.finalizers import finalizer_cause
 from webhook.diagnosis.holds import hold_causes
-from webhook.diagnosis.providers import live_objects_behind, lost_providers, lost_wholes
+from webhook.diagnosis.providers import live_objects_serving, lost_providers, lost_wholes
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import kubectl
 from webhook.formatting.repair import Repair
@@ -20,34 +20,20 @@ from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.needs.wholes import parts_of, whole_of
 
-# The codes of causes: what stops everything, faults, what needs a decision, what may only be slow, leftovers.
-_RANKS = (
-    *(Code.API_UNAVAILABLE, Code.WEBHOOK_UNAVAILABLE),
-    *(
-        Code.PAUSED,
-        Code.PROVIDER_MISSING,
-        Code.VERB_MISSING,
-        Code.CONTROLLER_STOPPED,
-        Code.HOOK_BROKEN,
-        Code.HOOK_UNFINISHED,
-    ),
-    *(Code.CONTROLLER_MISSING, Code.HELD, Code.UNINSTALL_UNFINISHED),
-    *(Code.FINALIZER_PENDING, Code.POD_STOPPING, "waits"),
-    *(Code.LEASE_LEFT, Code.HOOK_LEFT),
-)
-
 
 def objects_involved(view: View, starts: Iterable[Node]) -> list[Node]:
-    """All that the deletion of these takes or works through, nearest first."""
+    """The objects in which a cause can lie: the cascades of `starts`, nearest first.
+
+    A terminating whole brings in its parts, and a terminating part its whole.
+    """
     found: dict[Ref, Node] = {}
     queue = list(starts)
     for start in queue:
         for node in () if start.ref in found else Cascade(view, start).nodes.values():
             found[node.ref] = node
             if node.deleting and (whole := whole_of(view, node)):
-                queue += (
-                    parts_of(view, node) if whole == node.ref else view.find(node.targets(LinkType.PART_OF))
-                )
+                is_whole = whole == node.ref
+                queue += parts_of(view, node) if is_whole else view.find(node.targets(LinkType.PART_OF))
     return list(found.values())
 
 
@@ -60,7 +46,7 @@ def diagnose(view: View, nodes: list[Node], symptoms: Symptoms) -> list[Cause]:
     stuck = [node for node in nodes if node.deleting and is_api_object(node.ref)]
     namespaces = tuple(node.ref for node in stuck if node.ref.kind == NAMESPACE)
     causes: list[Cause] = []
-    for node in (*stuck, *live_objects_behind(view, stuck)):
+    for node in (*stuck, *live_objects_serving(view, stuck)):
         causes += _paused(view, node, symptoms)
         causes += lost_providers(needs, node, symptoms)
     causes += lost_wholes(view, stuck, symptoms)
@@ -71,30 +57,31 @@ def diagnose(view: View, nodes: list[Node], symptoms: Symptoms) -> list[Cause]:
             continue
         for finalizer in node.finalizers:
             by_finalizer.setdefault((node.ref.kind, node.ref.namespace, finalizer), []).append(node)
-    causes += [finalizer_cause(needs, held, key[2], symptoms) for key, held in by_finalizer.items()]
+    causes += [finalizer_cause(needs, waiting, key[2], symptoms) for key, waiting in by_finalizer.items()]
     causes += dead_apis(view, namespaces, symptoms)
     causes += dead_webhooks(view, stuck, symptoms)
     if symptoms.webhook_registered:
         causes += hold_causes(needs, nodes)
-    causes += _stopping(view, stuck)
-    return arranged(causes)
+    causes += _stopping_pods(view, stuck)
+    return ranked(causes)
 
 
-def arranged(causes: list[Cause]) -> list[Cause]:
-    """The likeliest root cause first, and each repair only under the first cause that has it."""
+def ranked(causes: list[Cause]) -> list[Cause]:
+    """The causes with the likeliest root cause first, and each repair only under the first that has it."""
     said: set[Repair] = set()
     result = []
-    for cause in sorted(causes, key=lambda one: _RANKS.index("waits" if one.only_waits else one.code)):
+    for cause in sorted(causes, key=lambda one: one.rank):
         result.append(cause._replace(repairs=tuple(one for one in cause.repairs if one not in said)))
         said.update(cause.repairs)
     return result
 
 
 def _waits_for_others(view: View, node: Node) -> bool:
+    """Whether something that the object takes is still terminating, so that the cause lies there."""
     below = contents(view, node) + (owned(view, node) if FOREGROUND in node.finalizers else [])
     if whole_of(view, node) == node.ref:
         below += parts_of(view, node)
-    # A controller that has deleted none of them yet may be the cause itself.
+    # If none of them is terminating, the object's own controller has not started, and may be the cause.
     return any(one.deleting and one.ref != node.ref for one in below + owned(view, node))
 
 
@@ -111,7 +98,7 @@ def _paused(view: View, node: Node, symptoms: Symptoms) -> Iterator[Cause]:
         )
 
 
-def _stopping(view: View, stuck: list[Node]) -> Iterator[Cause]:
+def _stopping_pods(view: View, stuck: list[Node]) -> Iterator[Cause]:
     pods = tuple(node.ref for node in stuck if node.ref.kind == POD and not node.finalizers)
     if pods:
         forced = tuple(kubectl(view.graph, "delete", ref, "--force", "--grace-period=0") for ref in pods)

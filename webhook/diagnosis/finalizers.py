@@ -1,6 +1,6 @@
 """Why a finalizer stays: its controller is gone, stopped, locked out, or merely not done."""
 
-from webhook.diagnosis.causes import Cause, Code, give_up
+from webhook.diagnosis.causes import Cause, Code, last_resort
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import helm, kubectl, shell_word
 from webhook.formatting.repair import Repair
@@ -18,7 +18,7 @@ _Fault = tuple[Code, str, tuple[Repair, ...]]  # a code, the rest of the sentenc
 
 
 def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: Symptoms) -> Cause:
-    """For objects of one kind in one namespace."""
+    """Why a finalizer stays on these objects, which are all of one kind and in one namespace."""
     view, node = needs.view, nodes[0]
     workloads, guessed = needs.edges.finalizers.controllers(node, finalizer)
     subject = "Its controller, going by RBAC," if guessed else "Its controller"
@@ -32,26 +32,28 @@ def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: S
         )
     elif workloads:
         faults = [_fault_of(needs, node, workload, subject, symptoms) for workload in workloads]
+        # One sound controller is enough, so another's fault counts only if none is sound.
         fault = next((one for one in faults if one[0] == Code.FINALIZER_PENDING), faults[0])
     elif any(kind in view.graph.unread for kind in refs.WORKLOADS):
         fault = Code.FINALIZER_PENDING, "Its controller is not among the workloads that you may list.", ()
     else:
-        fault = _gone(needs, node, finalizer, symptoms)
+        fault = _missing_controller(needs, node, finalizer, symptoms)
     code, sentence, repairs = fault
-    held = tuple(one.ref for one in nodes)
-    waits = f"{listing(held)} {'waits' if len(held) == 1 else 'wait'} for the finalizer {finalizer}."
-    return Cause(code, held, f"{waits} {sentence}", (*repairs, *give_up(view.graph, nodes, finalizer)))
+    waiting = tuple(one.ref for one in nodes)
+    waits = f"{listing(waiting)} {'waits' if len(waiting) == 1 else 'wait'} for the finalizer {finalizer}."
+    return Cause(code, waiting, f"{waits} {sentence}", (*repairs, *last_resort(view.graph, nodes, finalizer)))
 
 
 def _fault_of(needs: Needs, node: Node, workload: Node, subject: str, symptoms: Symptoms) -> _Fault:
+    """What keeps one controller from working: a lost account or mount, missing rights, or no replicas."""
     view, graph = needs.view, needs.view.graph
     subject = f"{subject} {workload.ref}"
-    parts = workload.targets(LinkType.RUNS_AS) + workload.targets(LinkType.MOUNTS)
-    if lost := [ref for ref in parts if symptoms.is_missing(view, ref)]:
+    used = workload.targets(LinkType.RUNS_AS) + workload.targets(LinkType.MOUNTS)
+    if lost := [ref for ref in used if symptoms.is_missing(view, ref)]:
         restart = _on_workload(view, workload.ref, "rollout", "restart")
         repair = Repair(f"Put {listing(lost)} back, and restart the controller.", (restart,))
         return Code.PROVIDER_MISSING, f"{subject} has lost {listing(lost)}.", (repair,)
-    kind, account = graph.kinds[node.ref.kind], parts[0]
+    kind, account = graph.kinds[node.ref.kind], used[0]
     rules = rules_in(needs.edges.finalizers.grants_of(workload), node.ref.namespace)
     if all(map(graph.knows, refs.ROLES | refs.BINDINGS)) and not may_finalize(rules, kind):
         resource = f"{kind.plural}.{kind.group}".rstrip(".")
@@ -70,7 +72,8 @@ def _on_workload(view: View, ref: Ref, *verb: str) -> str:
     return " ".join(map(shell_word, ["kubectl", "-n", ref.namespace, *verb, target]))
 
 
-def _gone(needs: Needs, node: Node, finalizer: str, symptoms: Symptoms) -> _Fault:
+def _missing_controller(needs: Needs, node: Node, finalizer: str, symptoms: Symptoms) -> _Fault:
+    """The fault when no workload removes the finalizer, with any hint of which one used to."""
     view = needs.view
     releases = [one.release for one in needs.ancestry.ancestors(node).values() if one.release]
     release = next((ref for ref in releases if (one := view.get(ref)) is None or one.deleting), None)

@@ -2,11 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from webhook.deployers.lookup import (
-    delete_command,
-    deployer_for,
-    is_api_object,
-)
+from webhook.deployers.lookup import delete_command, deployer_for, is_api_object
 from webhook.diagnosis.causes import Cause, Code
 from webhook.formatting.commands import kubectl_for_all
 from webhook.formatting.repair import Repair
@@ -24,18 +20,17 @@ from webhook.policy.verdict import Outcome, Verdict
 
 
 def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:
-    """The verdict on each delete that has been sent, or will be, and that is not let through yet."""
+    """The verdict on each delete that has been sent, or is about to be, and that pruneguard refuses."""
     view = needs.view
     for node in nodes:
         ref = node.ref
         can_be_refused = ref.kind in view.catalog.root_kinds or may_be_needed(view.graph, view.catalog, ref)
-        deletion_path = needs.ancestry.deletion_path(node) if can_be_refused else None
-        if deletion_path is None or node.deleting == is_api_object(ref):
+        path = needs.ancestry.deletion_path(node) if can_be_refused else None
+        # An API object can be refused only until it is terminating, and a release only while it uninstalls.
+        if path is None or node.deleting == is_api_object(ref):
             continue
-        # The members of a release are left to the release's own verdict.
-        if deletion_path and (
-            not deletion_path[0].node.deleting or not is_api_object(deletion_path[0].node.ref)
-        ):
+        # No delete is sent until the parent's deletion has begun. A release's verdict covers its members.
+        if path and not (path[0].node.deleting and is_api_object(path[0].node.ref)):
             continue
         verdict = preview(view, node)
         if verdict.outcome is Outcome.DENY and not verdict.audit:
@@ -43,7 +38,7 @@ def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:
 
 
 def hold_causes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Cause]:
-    """Objects that are held for the same blockers share a cause, as the Secrets of a Cluster do."""
+    """The causes for what pruneguard holds. Objects that are held for the same blockers share one."""
     alike: dict[tuple[bool, frozenset[Ref]], list[Verdict]] = {}
     for verdict in held_deletes(needs, nodes):
         blockers = frozenset(hold.dependent.ref for hold in verdict.holds)
@@ -88,7 +83,11 @@ def _cause(needs: Needs, verdicts: list[Verdict], *, deferred: bool) -> Cause:
 
 
 def _place_to_override(proposals: Proposals, hold: Hold) -> Ref:
-    """The blocker, unless the annotation would stay there and later wave through a delete of far more."""
+    """The object to annotate with `allow-delete`: normally the dependent.
+
+    If the dependent is a root or is meant to stay, the annotation would remain on it, and later let through a
+    delete of far more. Then it goes on what the dependent needs.
+    """
     is_root = hold.dependent.ref.kind in proposals.needs.view.catalog.root_kinds
     if is_root or proposals.is_for_others_object(hold):
         return hold.need.edges[0].link.target

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.diagnosis.causes import Cause, Code, give_up
+from webhook.diagnosis.causes import Cause, Code, last_resort
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import merge_patch
 from webhook.formatting.repair import Repair
@@ -16,7 +16,7 @@ from webhook.needs.view import View
 from webhook.needs.wholes import parts_of, whole_of
 
 
-def live_objects_behind(view: View, stuck: list[Node]) -> list[Node]:
+def live_objects_serving(view: View, stuck: list[Node]) -> list[Node]:
     """The objects that are not being deleted, but whose providers a stuck part uses.
 
     A Machine drains with its Cluster's kubeconfig, and is shut down with the credentials of the
@@ -34,8 +34,7 @@ def lost_providers(needs: Needs, node: Node, symptoms: Symptoms) -> Iterator[Cau
         return
     need = missing[0]
     through = "".join(f", which is used by {edge.source.ref}" for edge in reversed(need.edges[1:]))
-    reason = f"{need.relation.reason} {need.edges[0].finalizer}".strip()
-    message = f"{describe(view, node)} has lost {need.provider}{through}, which {reason}."
+    message = f"{describe(view, node)} has lost {need.provider}{through}, which {need.reason}."
     if others := list(dict.fromkeys(one.provider for one in missing if one.provider != need.provider)):
         message += f" Also missing: {listing(others)}."
     parts = parts_of(view, node) if whole_of(view, node) == node.ref or not node.deleting else []
@@ -43,7 +42,7 @@ def lost_providers(needs: Needs, node: Node, symptoms: Symptoms) -> Iterator[Cau
     repairs = [*_workarounds(view, need.relation, waiting), _restore(view, need.provider)]
     repairs.sort(key=lambda repair: repair.destructive)
     kept = (node.ref, *(part.ref for part in parts if node.deleting or part.deleting))
-    yield Cause(Code.PROVIDER_MISSING, kept, message, (*repairs, *give_up(view.graph, waiting)))
+    yield Cause(Code.PROVIDER_MISSING, kept, message, (*repairs, *last_resort(view.graph, waiting)))
 
 
 def lost_wholes(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[Cause]:
@@ -57,15 +56,17 @@ def lost_wholes(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[C
         refs = tuple(part.ref for part in parts)
         message = f"{whole} went before {listing(refs)}, and nothing finalizes parts without their whole."
         yield Cause(
-            Code.PROVIDER_MISSING, refs, message, (_restore(view, whole), *give_up(view.graph, parts))
+            Code.PROVIDER_MISSING, refs, message, (_restore(view, whole), *last_resort(view.graph, parts))
         )
 
 
 def _missing(needs: Needs, node: Node, symptoms: Symptoms) -> list[Need]:
+    """The object's needs whose providers have gone. Needs for a controller are left to `finalizer_cause`."""
     view = needs.view
     declared = [need for need in needs.of(node) if not need.edges[0].finalizer]
     missing = [need for need in declared if symptoms.is_missing(view, need.provider)]
-    # Of what a whole's parts need, only the first is certain: a managed cluster has no certificates here.
+    # Of the providers that a whole needs for its parts, only the first (the kubeconfig) is sure to have
+    # existed: a managed cluster never has certificate Secrets. So the rest count only if that one is lost.
     first = next((need for need in declared if need.relation.until is Until.PARTS_GONE), None)
     if not (first and first in missing and _parts_that_use(first.relation, node, parts_of(view, node))):
         missing = [need for need in missing if need.relation.until is not Until.PARTS_GONE]
@@ -76,11 +77,13 @@ def _missing(needs: Needs, node: Node, symptoms: Symptoms) -> list[Need]:
 
 
 def _parts_that_use(relation: Relation, dependent: Node, parts: list[Node]) -> list[Node]:
+    """The parts that still use a provider. Fewer kinds may once the whole is being deleted."""
     kinds = relation.parts_while_deleting if dependent.deleting else ()
     return [part for part in parts if not kinds or part.ref.kind in kinds]
 
 
 def _workarounds(view: View, relation: Relation, stuck: list[Node]) -> Iterator[Repair]:
+    """The profile's ways to finish without the provider, where they fit the served API version."""
     graph = view.graph
     for workaround in relation.workarounds:
         refs = [node.ref for node in stuck if node.ref.kind == workaround.kind]

@@ -28,6 +28,11 @@ from webhook.needs.view import View
 def uninstall_causes(
     view: View, release: Node, chart: Chart | None, symptoms: Symptoms, *, is_held: bool
 ) -> list[Cause]:
+    """Why a release is still `uninstalling`.
+
+    `chart` comes from its release record, if that could be read. `is_held` says that another cause names the
+    release already.
+    """
     ref = release.ref
     again = Repair("Run the uninstall again, if it is not still running.", (helm(ref, "uninstall"),))
     skip = Repair(
@@ -37,11 +42,11 @@ def uninstall_causes(
     )
     if faults := list(_hook_faults(view, ref, chart, symptoms)) if chart else []:
         return [fault._replace(repairs=(*fault.repairs, again, skip)) for fault in faults]
-    # Helm saves a hook as running just before it creates it, and does not save its failure.
+    # Helm saves a hook as running just before it creates it, and does not save its failure. So the hook that
+    # was marked last is the one at which the uninstall stopped.
     hooks = [hook for hook in chart.hooks if hook.runs and hook.events & DELETE_EVENTS] if chart else []
-    if hook := max(
-        (one for one in hooks if one.running_since), key=attrgetter("running_since"), default=None
-    ):
+    running = [hook for hook in hooks if hook.running_since]
+    if hook := max(running, key=attrgetter("running_since"), default=None):
         return [_unfinished_hook(view, hook, symptoms, again, skip)]
     if is_held:
         return []
@@ -69,10 +74,11 @@ def _unfinished_hook(view: View, hook: Hook, symptoms: Symptoms, again: Repair, 
 
 
 def with_undo_advice(view: View, about: Ref, causes: list[Cause]) -> list[Cause]:
-    """Adds, as the first repair, how to get back from an uninstall that was a mistake."""
+    """The causes, with a first repair that undoes the uninstall in case it was a mistake."""
     needs, asked = Needs(view), view.get(about)
-    if about.kind == refs.RELEASE and asked is not None and asked.deleting:
-        return _with_first_repair(causes, 0, deployer_for(asked.ref).undo_deletion(view.graph, asked))
+    deployer = deployer_for(about)
+    if not deployer.retries and asked is not None and asked.deleting:
+        return _with_first_repair(causes, 0, deployer.undo_deletion(view.graph, asked))
     held = {
         node.ref: position
         for position, cause in enumerate(causes)
@@ -81,7 +87,8 @@ def with_undo_advice(view: View, about: Ref, causes: list[Cause]) -> list[Cause]
     }
     if not held:
         return causes
-    cancel = undo_deferral(view, [about] if about.kind == refs.RELEASE else held)
+    # Deletes are deferred only for a deployer that does not retry, and its root cancels them all at once.
+    cancel = undo_deferral(view, held if deployer.retries else [about])
     return _with_first_repair(causes, min(held.values()), cancel)
 
 
@@ -93,6 +100,7 @@ def _with_first_repair(causes: list[Cause], position: int, repair: Repair) -> li
 
 
 def _hook_faults(view: View, release: Ref, chart: Chart, symptoms: Symptoms) -> Iterator[Cause]:
+    """What keeps the release's hooks from running: a lost provider, or an error that preflight finds."""
     for hook in (hook for hook in chart.hooks if hook.runs and PRE_DELETE in hook.events):
         regular = (ref for ref in chart.needs(hook) if ref in chart.objects and not chart.hooks_at(ref))
         lost = [ref for ref in regular if symptoms.is_missing(view, ref)]
@@ -112,23 +120,26 @@ def _hook_faults(view: View, release: Ref, chart: Chart, symptoms: Symptoms) -> 
 
 
 def leftover_causes(view: View, about: Ref, leases: list[Json]) -> Iterator[Cause]:
-    """In a release's namespace, or in a Namespace. Neither Leases nor plain hooks name their release."""
+    """The Leases and hooks that are left in the Namespace `about`, or in the namespace of that release.
+
+    It goes by namespace, because neither a Lease nor a hook without a stamp names its release.
+    """
     graph = view.graph
-    is_release = about.kind == refs.RELEASE
+    is_release = about.kind != refs.NAMESPACE
     namespace = about.namespace if is_release else about.name
-    # Whoever asks has just seen a Pod fail to lead, so there is no waiting for the Leases to run out.
+    # A Lease counts even before it expires, because whoever asks has just seen a Pod fail to lead.
     stale = [one for one in orphaned_leases(leases, graph, math.inf) if one.ref.namespace == namespace]
     if stale:
-        held = tuple(lease.ref for lease in stale)
-        listed_by = listing(sorted({lease.holder for lease in stale}))
+        left = tuple(lease.ref for lease in stale)
+        holders = listing(sorted({lease.holder for lease in stale}))
         wait = max(lease.expires_at for lease in stale) - view.now
-        patience = (Repair(f"Wait {wait:.0f} s, until the last has run out."),) if wait >= 1 else ()
+        waiting = (Repair(f"Wait {wait:.0f} s, until the last has run out."),) if wait >= 1 else ()
         yield Cause(
             Code.LEASE_LEFT,
-            held,
-            f"The holder of {listing(held)} no longer exists: Pod {listed_by}. "
+            left,
+            f"The holder of {listing(left)} no longer exists: Pod {holders}. "
             "A new Pod cannot lead until it has taken over.",
-            (*patience, _removal(view, "Delete them. The next leader creates its own.", held)),
+            (*waiting, _removal(view, "Delete them. The next leader creates its own.", left)),
         )
     hooks = tuple(
         node.ref

@@ -1,4 +1,4 @@
-"""What a diagnosis uses beyond the graph: the parts of live objects that slim nodes leave out."""
+"""What a diagnosis uses beyond the graph: the fields of live objects that nodes leave out."""
 
 from dataclasses import dataclass, field
 
@@ -14,18 +14,22 @@ MAX_MESSAGE = 400
 
 @dataclass
 class Symptoms:
-    webhook_registered: bool = False  # pruneguard's webhook is registered
+    """Filled by `why` from a few live reads, so that the diagnosis itself does no I/O."""
+
+    webhook_registered: bool = False  # pruneguard's own
     listed_in: set[tuple[str, str]] = field(default_factory=set)  # kinds that were read in one namespace only
     unavailable: dict[Ref, str] = field(default_factory=dict)  # APIServices, and what each says
     reported: dict[Ref, list[str]] = field(default_factory=dict)  # conditions that tell of trouble
     managers: dict[tuple[str, str], str] = field(default_factory=dict)  # who wrote a kind's finalizer
-    unpause: dict[Ref, tuple[str, ...]] = field(default_factory=dict)
-    lost_workloads: dict[Ref, list[Ref]] = field(default_factory=dict)  # by the release that records them
+    unpause: dict[Ref, tuple[str, ...]] = field(default_factory=dict)  # the commands that unpause each object
+    # For each Helm release, the workloads that its release record lists and that have gone.
+    lost_workloads: dict[Ref, list[Ref]] = field(default_factory=dict)
 
     def can_see(self, view: View, kind: str, namespace: str) -> bool:
         return kind not in view.graph.unread or (kind, namespace) in self.listed_in
 
     def is_missing(self, view: View, ref: Ref) -> bool:
+        """Whether the object is known not to exist. False if the user may not list its kind."""
         return view.get(ref) is None and self.can_see(view, ref.kind, ref.namespace)
 
     def read_api_service(self, ref: Ref, body: Json) -> None:
@@ -34,6 +38,7 @@ class Symptoms:
                 self.unavailable[ref] = text(condition, "message")[:MAX_MESSAGE]
 
     def read_stuck(self, view: View, ref: Ref, body: Json) -> None:
+        """Note a stuck object's troubled conditions, who added its finalizers, and how to unpause it."""
         conditions = items(body, "status", "conditions")
         if messages := [text(one, "message")[:MAX_MESSAGE] for one in conditions if _is_trouble(one)]:
             self.reported[ref] = messages
@@ -53,6 +58,7 @@ def _is_trouble(condition: Json) -> bool:
 
 
 def _unpausing(view: View, ref: Ref, body: Json) -> list[str]:
+    """A command for each way in which the object is paused: an annotation, a label or a field."""
     commands = []
     for state in (one for profile in view.catalog.profiles for one in profile.states if one.state == PAUSED):
         if isinstance(state, AnnotationState):

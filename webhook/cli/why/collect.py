@@ -12,7 +12,7 @@ from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import examine_live
 from webhook.deployers.lookup import deployer_for, stored_kind
 from webhook.diagnosis.causes import Cause
-from webhook.diagnosis.diagnose import arranged, diagnose, objects_involved
+from webhook.diagnosis.diagnose import diagnose, objects_involved, ranked
 from webhook.diagnosis.holds import held_deletes
 from webhook.diagnosis.releases import leftover_causes, uninstall_causes, with_undo_advice
 from webhook.diagnosis.symptoms import Symptoms
@@ -20,25 +20,27 @@ from webhook.graph import refs
 from webhook.graph.fields import Json, text
 from webhook.graph.node import PAUSED, LinkType, Node, Revision
 from webhook.graph.refs import Ref
-from webhook.graph.releases import annotated
 from webhook.hooks.release.chart import Chart
 from webhook.hooks.release.record import ReleaseRecord
 from webhook.needs.index import Needs
 
-READ_PER_KIND = 2
-MAX_RECORDS = 4
+READ_PER_KIND = 2  # how many stuck objects of each kind are read in full
+MAX_RELEASE_RECORDS = 4  # how many are read in search of a controller that an uninstall took
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """All that `why` reports about one object."""
+
     root: Ref
     state: str  # terminating, uninstalling, live or gone
     causes: list[Cause]
-    reported: dict[Ref, list[str]]
-    partial: list[Json]
+    reported: dict[Ref, list[str]]  # the messages of the stuck objects' own conditions
+    partial: list[Json]  # what could not be read
 
 
-async def inquire(source: Source, words: Sequence[str]) -> Diagnosis:
+async def collect_diagnosis(source: Source, words: Sequence[str]) -> Diagnosis:
+    """Read the cluster, and diagnose the object that `words` name. It may have gone already."""
     catalog = load_catalog(source.profiles)
     async with connect(source) as api:
         ref = await locate(api, source, words)
@@ -46,26 +48,30 @@ async def inquire(source: Source, words: Sequence[str]) -> Diagnosis:
         root = await snapshot.find(ref)
         if root is not None:
             await snapshot.read_releases_under(root)
-        view = snapshot.view()
-        nodes = await _suspects(snapshot, [root] if root else _remnants(snapshot, ref))
+        view, deployer = snapshot.view(), deployer_for(ref)
+        # Helm and Flux do not wait for what they delete, so that can be stuck after the root has gone.
+        starts = [root] if root else deployer.marked_objects(snapshot.graph, ref)
+        nodes = await _objects_to_examine(snapshot, starts)
         symptoms = await _symptoms(snapshot, nodes)
         causes = diagnose(view, nodes, symptoms)
-        for release in (node for node in nodes if node.ref.kind == refs.RELEASE and node.deleting):
+        for release in (node for node in nodes if node.deleting and not deployer_for(node.ref).retries):
             is_held = any(release.ref in cause.objects for cause in causes)
             chart = await _chart(snapshot, release.ref)
             causes += uninstall_causes(view, release, chart, symptoms, is_held=is_held)
-        if ref.kind == refs.RELEASE or (ref.kind == refs.NAMESPACE and root and not root.deleting):
+        if deployer.leaves_hooks or (ref.kind == refs.NAMESPACE and root and not root.deleting):
             causes += leftover_causes(view, ref, await snapshot.list_unindexed(refs.LEASE))
-        causes = with_undo_advice(view, ref, arranged(causes))
+        causes = with_undo_advice(view, ref, ranked(causes))
     if root is None and not causes:
         raise not_found(ref)
-    going = deployer_for(ref).words.state
-    state = "gone" if root is None else going if root.deleting else "live"
+    state = "gone" if root is None else deployer.words.state if root.deleting else "live"
     return Diagnosis(ref, state, causes, symptoms.reported, snapshot.partial())
 
 
-async def _suspects(snapshot: Snapshot, starts: list[Node]) -> list[Node]:
-    """Where pruneguard holds a delete for a blocker that is stuck, that blocker has the real cause."""
+async def _objects_to_examine(snapshot: Snapshot, starts: list[Node]) -> list[Node]:
+    """The objects involved, with any stuck dependent for which pruneguard holds one of them.
+
+    Such a dependent has the real cause.
+    """
     needs = Needs(snapshot.view())
     nodes = objects_involved(needs.view, starts)
     verdicts = held_deletes(needs, nodes) if snapshot.webhook_registered else ()
@@ -75,15 +81,8 @@ async def _suspects(snapshot: Snapshot, starts: list[Node]) -> list[Node]:
     return objects_involved(needs.view, [*starts, *stuck]) if stuck else nodes
 
 
-def _remnants(snapshot: Snapshot, ref: Ref) -> list[Node]:
-    """Helm and Flux do not wait for what they delete, so that can be stuck after they have finished."""
-    graph = snapshot.graph
-    if ref.kind == refs.RELEASE:
-        return annotated(graph, ref)
-    return [node for node in graph.everything() if ref in node.targets(LinkType.TRACKED_BY)]
-
-
 async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
+    """Read a sample of the stuck objects in full, apart from Secrets and releases."""
     graph, api, view = snapshot.graph, snapshot.cache.api, snapshot.view()
     symptoms = Symptoms(webhook_registered=bool(snapshot.webhook_registered), listed_in=snapshot.listed_in)
     nodes = [node for node in nodes if stored_kind(node.ref) != refs.SECRET]
@@ -103,7 +102,7 @@ async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
     if refs.NAMESPACE in by_kind and graph.knows(refs.API_SERVICE):
         for body in await api.list_all(graph.kinds[refs.API_SERVICE]):
             symptoms.read_api_service(Ref(refs.API_SERVICE, "", text(body, "metadata", "name")), body)
-    for release in list(dict.fromkeys(node.release for node in stuck if node.release))[:MAX_RECORDS]:
+    for release in list(dict.fromkeys(node.release for node in stuck if node.release))[:MAX_RELEASE_RECORDS]:
         if chart := await _chart(snapshot, release):
             workloads = (ref for ref in chart.objects if ref.kind in refs.WORKLOADS)
             symptoms.lost_workloads[release] = [ref for ref in workloads if symptoms.is_missing(view, ref)]
@@ -111,7 +110,7 @@ async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
 
 
 async def _chart(snapshot: Snapshot, release: Ref) -> Chart | None:
-    """From the newest record, which `--keep-history` leaves even after an uninstall."""
+    """A release's chart, from its newest release record. `--keep-history` leaves that after an uninstall."""
     secrets = snapshot.graph.linked(LinkType.RECORDS, release)
     revisions = {one.details.number: one for one in secrets if isinstance(one.details, Revision)}
     if revisions:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from webhook.cli.exits import FINDING, complete
 from webhook.cli.options import Format, Source
 from webhook.cli.terminal import MAX_LINES, Terminal, print_json, ref_json, refs_json
-from webhook.cli.why.collect import Diagnosis, inquire
+from webhook.cli.why.collect import Diagnosis, collect_diagnosis
 from webhook.graph.fields import Json
 
 _STATES = {
@@ -17,7 +17,8 @@ _STATES = {
 
 
 def report(source: Source, words: Sequence[str], output: Format) -> int:
-    diagnosis = complete(inquire(source, words))
+    """Print the diagnosis, and return the exit status."""
+    diagnosis = complete(collect_diagnosis(source, words))
     if output is Format.JSON:
         print_json(_as_json(diagnosis))
     else:
