@@ -17,11 +17,12 @@ from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import load_manifest
 from webhook.cluster.store import Store
 from webhook.controllers.registration.webhooks import REGISTRATION
+from webhook.deployers.lookup import is_api_object, stored_kind
 from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.records import ReleaseContents
-from webhook.graph.refs import NAMESPACE, RELEASE, SECRET, UNINDEXED, Ref
+from webhook.graph.refs import NAMESPACE, RELEASE, UNINDEXED, Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 from webhook.planning.partial_view import Unread
@@ -34,6 +35,7 @@ def connect(source: Source) -> AbstractAsyncContextManager[Api]:
 
 
 async def locate(api: Api, source: Source, words: Sequence[str]) -> Ref:
+    """The object that the command line's KIND/NAME means in this cluster. It may not exist."""
     word, name = split_target(words)
     return resolve(await discover(api), word, name, source.namespace or api.credentials.namespace)
 
@@ -44,16 +46,19 @@ def not_found(ref: Ref) -> BadInput:
 
 @dataclass
 class Snapshot:
+    """A graph that is filled once, by lists, for a command. It notes what the user may not read."""
+
     cache: Cache
-    namespace: str
+    namespace: str  # the one that the question is about
     own_namespace: str  # pruneguard's
     listed_in: set[tuple[str, str]] = field(default_factory=set)  # unread kinds, but for this namespace
-    manifests: dict[Ref, ReleaseContents] = field(default_factory=dict)  # the graph keeps only the latest few
+    # Every release record that has been read. The graph itself keeps only the latest few.
+    release_contents: dict[Ref, ReleaseContents] = field(default_factory=dict)
     unread_releases: dict[Ref, str] = field(default_factory=dict)  # and why their records were not read
 
     @classmethod
     async def take(cls, api: Api, source: Source, catalog: Catalog, about: Ref | None = None) -> Self:
-        """What the user may not list everywhere is listed in the one namespace that the question is about."""
+        """List every kind. What the user may not list everywhere is listed in the namespace of `about`."""
         own = about and (about.name if about.kind == NAMESPACE else about.namespace)
         snapshot = cls(Cache(api, catalog), own or source.namespace or api.credentials.namespace, source.home)
         cache = snapshot.cache
@@ -67,8 +72,8 @@ class Snapshot:
         api, kind = self.cache.api, self.graph.kinds[name]
         with suppress(ApiError):
             if kind.namespaced:
-                whole = self.cache.catalog.reads_body(name)
-                bodies = await api.list_all(kind, self.namespace, metadata_only=not whole)
+                needs_body = self.cache.catalog.reads_body(name)
+                bodies = await api.list_all(kind, self.namespace, metadata_only=not needs_body)
                 self.listed_in.add((name, self.namespace))
             else:
                 body = await api.get(NAMESPACES, "", self.namespace) if name == NAMESPACE else None
@@ -82,6 +87,7 @@ class Snapshot:
 
     @property
     def unread(self) -> list[str]:
+        """The kinds that belong in the graph, but could not be listed in all namespaces."""
         return sorted(self.graph.unread.keys() - UNINDEXED)
 
     @property
@@ -99,35 +105,33 @@ class Snapshot:
         )
 
     async def find(self, ref: Ref) -> Node | None:
-        """Raises `ApiError` if the user may not read it."""
+        """The object's node, read singly if its kind was not listed. Raises if the user may not read it."""
         graph, api = self.graph, self.cache.api
         if graph.get(ref) is None:
-            if (
-                ref.kind == RELEASE
-                and not graph.knows(SECRET)
-                and (SECRET, ref.namespace) not in self.listed_in
-            ):
-                raise BadInput(f"cannot read {ref}: {graph.unread[SECRET]}")
+            stored_as = stored_kind(ref)
+            was_listed = graph.knows(stored_as) or (stored_as, ref.namespace) in self.listed_in
+            if not is_api_object(ref) and not was_listed:
+                raise BadInput(f"cannot read {ref}: {graph.unread[stored_as]}")
             if ref.kind in graph.unread:
-                whole = self.cache.catalog.reads_body(ref.kind)
-                if body := await api.get(graph.kinds[ref.kind], *ref[1:], metadata_only=not whole):
+                needs_body = self.cache.catalog.reads_body(ref.kind)
+                if body := await api.get(graph.kinds[ref.kind], *ref[1:], metadata_only=not needs_body):
                     graph.put(self.cache.node(ref.kind, body))
         return graph.get(ref)
 
     async def list_unindexed(self, kind: str) -> list[Json]:
-        """Everywhere, or else in the one namespace, or else nothing."""
+        """The objects of a kind that the graph leaves out: in all namespaces, else in this one, else none."""
         for namespace in ("", self.namespace):
             with suppress(ApiError):
                 return await self.cache.api.list_all(self.graph.kinds[kind], namespace)
         return []
 
     async def read_releases_under(self, root: Node) -> None:
-        """Only a release's record says exactly what its uninstall deletes."""
-        await self.read_releases(ref for ref in Cascade(self.view(), root).nodes if ref.kind == RELEASE)
+        """Read the release records in the root's cascade: only they say what an uninstall deletes."""
+        await self.read_releases(ref for ref in Cascade(self.view(), root).nodes if not is_api_object(ref))
 
     async def read_releases(self, releases: Iterable[Ref]) -> bool:
-        """Read their records. False if every one of them had been tried before."""
-        new = set(releases) - self.manifests.keys() - self.unread_releases.keys()
+        """Read the release records of these releases. False if every one had been tried before."""
+        new = set(releases) - self.release_contents.keys() - self.unread_releases.keys()
         for ref in sorted(new):
             cause = "its record is corrupt"
             try:
@@ -135,18 +139,19 @@ class Snapshot:
             except ApiError as error:
                 cause = str(error)
             if ref in self.graph.release_contents:
-                self.manifests[ref] = self.graph.release_contents[ref]
+                self.release_contents[ref] = self.graph.release_contents[ref]
             else:
                 self.unread_releases[ref] = cause
-        self.graph.release_contents.update(self.manifests)
+        self.graph.release_contents.update(self.release_contents)
         return bool(new)
 
     def plan_of(self, root: Node) -> Plan:
-        """From what has been read so far."""
-        unseen = Unread(frozenset(self.unread), frozenset(self.listed_in), frozenset(self.unread_releases))
-        return Plan(self.view(enforce_all=True), root, unseen)
+        """The plan for a root, from what has been read so far."""
+        unread = Unread(frozenset(self.unread), frozenset(self.listed_in), frozenset(self.unread_releases))
+        return Plan(self.view(enforce_all=True), root, unread)
 
     async def plan(self, ref: Ref) -> Plan | None:
+        """The plan for an object, with every release record that matters read. None if it does not exist."""
         root = await self.find(ref)
         if root is None:
             return None
@@ -155,11 +160,12 @@ class Snapshot:
         while True:
             plan = self.plan_of(root)
             releases = plan.verdict.needs.ancestry.releases_above(step.node for step in plan.steps)
-            if not await self.read_releases(releases | {one for one in plan.taken if one.kind == RELEASE}):
+            releases |= {one for one in plan.taken if not is_api_object(one)}
+            if not await self.read_releases(releases):
                 return plan
 
     def partial(self) -> list[Json]:
-        """For `-o json`."""
+        """What could not be read and why, as `-o json` gives it under `partial`."""
         releases = [f"{ref}: {cause}" for ref, cause in self.unread_releases.items()]
         return [
             {

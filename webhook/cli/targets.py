@@ -1,4 +1,4 @@
-"""Naming an object as kubectl does."""
+"""Turns KIND/NAME on the command line into an object's ref, as kubectl does."""
 
 import difflib
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ _RELEASE_WORDS = ("release", "releases", RELEASE.lower())
 
 
 def split_target(words: Sequence[str]) -> tuple[str, str]:
+    """The kind and the name, from `KIND/NAME` or `KIND NAME`."""
     parts = words[0].split("/") if len(words) == 1 else list(words)
     if len(parts) != 2 or not all(parts) or any("/" in part for part in parts):
         raise BadInput(f"name one object, as KIND/NAME or KIND NAME; got {' '.join(words)!r}")
@@ -17,6 +18,7 @@ def split_target(words: Sequence[str]) -> tuple[str, str]:
 
 
 def resolve(kinds: Sequence[ApiKind], word: str, name: str, namespace: str) -> Ref:
+    """The ref for a kind as the user wrote it. `release` always means a Helm release."""
     if word.lower() in _RELEASE_WORDS:
         return Ref(RELEASE, namespace, name)
     kind = _kind_named(kinds, word)
@@ -46,5 +48,6 @@ def _kind_named(kinds: Sequence[ApiKind], word: str) -> ApiKind:
 
 
 def _without_version(qualifier: str) -> str:
+    """The group in `v1.apps`, as kubectl accepts `deployments.v1.apps`."""
     version, _, group = qualifier.partition(".")
     return group if version[:1] == "v" and version[1:2].isdigit() else qualifier

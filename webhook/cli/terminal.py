@@ -18,11 +18,14 @@ Piece = str | tuple[str, str]  # text, or text and its style
 
 
 def line_of(*pieces: Piece) -> Text:
+    """One styled line, with control characters escaped."""
     styled = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
     return Text.assemble(*((printable(words), style) for words, style in styled))
 
 
 class Terminal:
+    """Prints a report line by line, to stdout or stderr."""
+
     def __init__(self, *, stderr: bool = False) -> None:
         # A wrapped command could not be pasted.
         self.console = Console(stderr=stderr, soft_wrap=True)
@@ -42,17 +45,19 @@ class Terminal:
         self.more(indent, len(commands) - MAX_LINES)
 
     def more(self, indent: str, count: int) -> None:
+        """Say how many entries a list has left out, if any."""
         if count > 0:
             self.say(indent, (f"and {count} more, which -o json lists", "dim"))
 
     def partial(self, unread: Sequence[Json]) -> None:
+        """Say what could not be read, if anything. `unread` comes from `Snapshot.partial`."""
         releases = [one["cause"] for one in unread if one["kind"] == RELEASE]
         unread = [one for one in unread if one["kind"] != RELEASE]
         nowhere = [one["kind"].partition(".")[0] for one in unread if not one["listedIn"]]
-        narrow = [one["listedIn"] for one in unread if one["listedIn"]]
+        listed_in = [one["listedIn"] for one in unread if one["listedIn"]]
         gaps = [f"{listing(nowhere)} could not be listed"] if nowhere else []
-        if narrow:
-            gaps.append(f"{counted(len(narrow), 'kind')} could be listed only in namespace {narrow[0]}")
+        if listed_in:
+            gaps.append(f"{counted(len(listed_in), 'kind')} could be listed only in namespace {listed_in[0]}")
         if releases:
             gaps.append(f"could not read {listing(releases)}")
         if gaps:

@@ -30,6 +30,10 @@ MAX_CHARACTERS = 45_000
 
 
 async def read_plan(source: Source, words: Sequence[str], *, resumed: bool = False) -> tuple[Snapshot, Plan]:
+    """Read the cluster, and plan the delete of the object that `words` name.
+
+    With `resumed`, a root that an earlier teardown has suspended is read as it was before that.
+    """
     catalog = UnsuspendedCatalog(load_catalog(source.profiles)) if resumed else load_catalog(source.profiles)
     async with connect(source) as api:
         ref = await locate(api, source, words)
@@ -41,6 +45,7 @@ async def read_plan(source: Source, words: Sequence[str], *, resumed: bool = Fal
 
 
 def report(source: Source, words: Sequence[str], output: str) -> int:
+    """Print the plan, and return the exit status."""
     snapshot, plan = complete(read_plan(source, words))
     if output == "json":
         print_json({**plan_json(plan), "partial": snapshot.partial()})
@@ -92,7 +97,7 @@ def _need_json(hold: Hold) -> Json:
 
 
 def _label(words: str) -> str:
-    """All but plain characters become entities: Mermaid reads quotes, HTML and Markdown in a label."""
+    """A box's label. All but plain characters become entities, as Mermaid reads quotes, HTML and Markdown."""
     plain = (c if (c.isascii() and c.isalnum()) or c in " ,./-" else f"#{ord(c)};" for c in printable(words))
     # Mermaid 11 takes any line with `direction TB` in it for that statement, even between quotes.
     text = "".join(plain).replace("direction ", "direction#32;")
@@ -100,7 +105,10 @@ def _label(words: str) -> str:
 
 
 def _edges(tree: Branch) -> Iterator[tuple[Ref, Ref | str]]:
-    """Level by level, so that a diagram that is cut short keeps its top. Text stands for what is folded."""
+    """The tree's edges, level by level, so that a diagram that is cut short keeps its top.
+
+    An edge that ends in text leads to the count of what is folded.
+    """
     branches = [tree]
     for branch in branches:
         branches += branch.children
@@ -110,6 +118,7 @@ def _edges(tree: Branch) -> Iterator[tuple[Ref, Ref | str]]:
 
 
 def mermaid(plan: Plan, *, partial: bool) -> Iterator[str]:
+    """The lines of a flowchart of the cascade, with the broken needs as dotted arrows."""
     ids: dict[Ref, str] = {}
     numbers = {step.node.ref: number for number, steps in enumerate(plan.rounds, 1) for step in steps}
 

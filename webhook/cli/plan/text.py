@@ -28,6 +28,7 @@ _VERDICTS = {
 
 
 def show_plan(terminal: Terminal, plan: Plan, unread: Sequence[Json]) -> None:
+    """Print the cascade, the needs that it breaks, the safe order and the verdict."""
     verdict, ref = plan.verdict, plan.root.ref
     others = counted(len(verdict.cascade.nodes) - 1, "other object")
     terminal.say((f"{deployer_for(ref).words.deleting} {ref} takes {others}:", "bold"))
@@ -69,9 +70,8 @@ def _show_needs(terminal: Terminal, plan: Plan) -> None:
         terminal.say("  ", (describe(plan.view, first.dependent), "yellow"), f" needs {first.provider.ref}.")
         for line in explain_chain(first):
             terminal.say(f"    {line}")
-        if more := [
-            ref for ref in dict.fromkeys(one.provider.ref for one in rest) if ref != first.provider.ref
-        ]:
+        providers = dict.fromkeys(one.provider.ref for one in rest)
+        if more := [ref for ref in providers if ref != first.provider.ref]:
             terminal.say(f"    It also needs {listing([f'{ref.short_kind} {ref.name}' for ref in more])}.")
         if first.override:
             terminal.say(f"    Allowed by the annotation on {first.override.on}: {first.override.reason}")
@@ -91,7 +91,7 @@ def _show_order(terminal: Terminal, plan: Plan) -> None:
     terminal.heading("Safe order, as far as you may see:" if plan.may_miss_something else "Safe order:")
     for obstacle in plan.obstacles:
         terminal.say("  ", (obstacle.advice, "red"))
-    # Advice to suspend it by hand would lead to a delete that prunes nothing.
+    # The user is not told to suspend the root by hand: deleting a suspended Kustomization prunes nothing.
     for node in plan.suspensions:
         terminal.say(f"  {node.ref} would undo a delete by hand. Use Git, or `pruneguard teardown`,")
         terminal.say("  which suspends it meanwhile.")

@@ -29,12 +29,12 @@ class Consent(NamedTuple):
 
     yes: bool
     also: Sequence[str]  # Namespaces and CRDs outside the delete, as KIND/NAME
-    partial: bool
+    partial: bool  # go on although what the user may not list could matter
 
 
 @contextmanager
 def _signals_interrupt() -> Iterator[None]:
-    """A cancelled CI job or a dropped connection must say what stays suspended, as Ctrl-C does."""
+    """Treat SIGTERM and SIGHUP like Ctrl-C, so that a cancelled CI job also says what stays suspended."""
     numbers = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP")]
     unhandled = [one for one in numbers if signal.getsignal(one) is signal.SIG_DFL]
     for number in unhandled:
@@ -70,6 +70,7 @@ def _get_consent(plan: Plan, consent: Consent, host: str) -> None:
 
 
 def tear_down(source: Source, words: Sequence[str], consent: Consent, *, timeout: float) -> None:
+    """Show the plan, check that it can be carried out, get the user's consent, and carry it out."""
     snapshot, plan = complete(read_plan(source, words, resumed=True))
     terminal = Terminal()
     show_plan(terminal, plan, snapshot.partial())

@@ -9,21 +9,25 @@ from webhook.planning.plan import Plan
 
 
 def drift(confirmed: Plan, plan: Plan) -> str:
-    """The first difference that matters, or nothing."""
+    """The first difference that matters between the confirmed plan and a new one, in words. Else empty."""
     agreed = {node.uid: node for node in confirmed.taken.values()}
     for node in _needing_agreement(plan):
         if node.uid not in agreed:
             return f"{node.ref} was not in the plan"
     for node in plan.taken.values():
-        # Somebody has suspended it, say. Deleting it now would orphan what the run then waits for.
-        was_taking = node.uid in agreed and _takes(agreed[node.uid])
-        if was_taking and node.inventories and not _takes(node) and not node.deleting:
+        # A root can stop pruning, as when somebody suspends it. Deleting it then would orphan its objects,
+        # and the teardown would wait for them in vain.
+        was_deleting = node.uid in agreed and _deletes_inventory(agreed[node.uid])
+        if was_deleting and node.inventories and not _deletes_inventory(node) and not node.deleting:
             return f"{node.ref} would no longer delete what it has deployed, as it did in the plan"
     return ""
 
 
 def _needing_agreement(plan: Plan) -> Iterator[Node]:
-    """What controllers own, and what is in a Namespace, comes and goes. An inventory must not grow."""
+    """The objects that must have been in the confirmed plan: steps, roots, and what inventories list.
+
+    What a controller owns, and what is in a Namespace, may come and go during a teardown.
+    """
     yield from (node for step in plan.steps for node in (step.node, *step.stop))
     yield from plan.suspensions
     for ref, node in plan.taken.items():
@@ -34,5 +38,5 @@ def _needing_agreement(plan: Plan) -> Iterator[Node]:
             yield from contents(plan.view, node)  # these are pruned whoever owns them
 
 
-def _takes(node: Node) -> bool:
+def _deletes_inventory(node: Node) -> bool:
     return any(inventory.deleted_with_root for inventory in node.inventories)

@@ -13,6 +13,7 @@ from webhook.graph.refs import Ref
 
 
 async def uninstall(source: Source, host: str, release: Ref, terminal: Terminal, deadline: float) -> None:
+    """Run `helm uninstall` against `host`, and show its output. Raises `Refused` if it fails or times out."""
     # Helm reads the kubeconfig anew, and its own variables could send it to yet another cluster.
     if (await load_credentials(source.kubeconfig, source.context)).host != host:
         raise Refused(f"stopped: the kubeconfig no longer points to {host}")

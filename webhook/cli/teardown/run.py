@@ -27,7 +27,11 @@ from webhook.planning.suspension import UnsuspendedCatalog, deletion_patch, susp
 
 
 class Teardown:
-    """A cluster takes minutes to go, so each round is planned afresh, and checked against what was agreed."""
+    """One run of `teardown`.
+
+    A cluster can take minutes to go, so each round is planned afresh, and checked against the plan that the
+    user confirmed.
+    """
 
     _api: Api
 
@@ -37,8 +41,8 @@ class Teardown:
         self._source, self._host, self._confirmed, self._terminal = source, host, confirmed, terminal
         self._kinds = confirmed.view.graph.kinds
         self._deadline = time.monotonic() + timeout
-        self._awaited = dict(confirmed.taken)
-        self.suspended: dict[Ref, Json] = {}  # each with the patch that undoes it
+        self._awaited = dict(confirmed.taken)  # all that must have gone at the end
+        self.suspended: dict[Ref, Json] = {}  # the roots that are suspended, each with its undo patch
 
     async def carry_out(self) -> None:
         async with connect(self._source) as self._api:
@@ -59,7 +63,7 @@ class Teardown:
             await self._wait(self._awaited.values())
 
     async def _check_rights(self) -> None:
-        """Finding out at the last step would leave the work half done. Helm checks its own."""
+        """Check the rights first, so that a missing one leaves no work half done. Helm checks its own."""
         wanted = [("patch", node.ref) for node in self._confirmed.suspensions]
         wanted += [("patch", node.ref) for step in self._confirmed.steps for node in step.stop]
         wanted += [("delete", step.node.ref) for step in self._confirmed.steps if not step.node.deleting]
@@ -68,6 +72,7 @@ class Teardown:
                 raise BadInput(f"nothing was deleted: you may not {verb} {ref}")
 
     async def _plan_the_rest(self) -> Plan | None:
+        """A fresh plan, or None once the root has gone. Raises `Refused` if it is unsafe to go on."""
         root, catalog = self._confirmed.root.ref, UnsuspendedCatalog(load_catalog(self._source.profiles))
         snapshot = await Snapshot.take(self._api, self._source, catalog, root)
         plan = await snapshot.plan(root)
@@ -108,15 +113,16 @@ class Teardown:
 
     async def _patch(self, node: Node, patch: Json) -> None:
         # A UID cannot be changed, so naming it makes it a precondition.
-        guarded = {**patch, "metadata": {**patch.get("metadata", {}), "uid": node.uid}}
-        await self._api.patch(self._kinds[node.ref.kind], node.ref.namespace, node.ref.name, guarded)
+        with_uid = {**patch, "metadata": {**patch.get("metadata", {}), "uid": node.uid}}
+        await self._api.patch(self._kinds[node.ref.kind], node.ref.namespace, node.ref.name, with_uid)
 
     async def _delete(self, plan: Plan, step: Step) -> None:
+        """Send one step's delete. Suspended roots in its cascade are first made to prune again."""
         node, ref = step.node, step.node.ref
         taken = Cascade(plan.view, node).nodes if self.suspended else {}
-        going = [taken[one] for one in self.suspended if one in taken]
-        for holder in going:
-            await self._patch(holder, deletion_patch(holder.ref.kind))
+        suspended_roots = [taken[one] for one in self.suspended if one in taken]
+        for root in suspended_roots:
+            await self._patch(root, deletion_patch(root.ref.kind))
         if not is_api_object(ref):
             self._terminal.say(f"Uninstalling {ref}")
             await uninstall(self._source, self._host, ref, self._terminal, self._deadline)
@@ -128,12 +134,12 @@ class Teardown:
                 if "denied the request" not in str(error):
                     raise
                 raise Refused(error) from None
-        for holder in going:
-            del self.suspended[holder.ref]
+        for root in suspended_roots:
+            del self.suspended[root.ref]
 
     async def _wait(self, nodes: Iterable[Node]) -> None:
         awaited = [node for node in nodes if is_api_object(node.ref)]
-        back = await wait_until_gone(self._api, self._kinds, awaited, self._terminal, self._deadline)
+        recreated = await wait_until_gone(self._api, self._kinds, awaited, self._terminal, self._deadline)
         for step in self._confirmed.steps:
-            if step.node.ref in back:
+            if step.node.ref in recreated:
                 raise Refused(f"stopped: {step.node.ref} was deleted, but something has created it again")

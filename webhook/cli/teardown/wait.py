@@ -21,14 +21,14 @@ PROGRESS_SECONDS = 15
 
 
 class _Remaining:
-    """The sink of one kind's watch."""
+    """The awaited objects of one kind that have not gone yet. That kind's watch keeps it up to date."""
 
     def __init__(self, kind: str, nodes: Sequence[Node], changed: Signal) -> None:
         self.nodes = {node.ref: node for node in nodes}
         self.finalizers = {node.ref: node.finalizers for node in nodes}
-        self.back: set[Ref] = set()  # there is a new object of that name
+        self.recreated: set[Ref] = set()  # there is a new object of that name
         self.error: ClusterError | None = None
-        self.answered = False
+        self.answered = False  # the first list has come back, or failed
         self._uids = {node.ref: node.uid for node in nodes}
         self._kind, self._changed = kind, changed
 
@@ -39,12 +39,12 @@ class _Remaining:
         ref, uid = self._ref(body), text(body, "metadata", "uid")
         if self._uids.get(ref, uid) != uid:
             self.remove(body)
-            self.back.add(ref)
+            self.recreated.add(ref)
         elif ref in self.nodes:
             self.finalizers[ref] = texts(body, "metadata", "finalizers")
 
     def remove(self, body: Json) -> None:
-        self.back.discard(self._ref(body))
+        self.recreated.discard(self._ref(body))
         self.nodes.pop(self._ref(body), None)
         self._changed.fire()
 
@@ -66,7 +66,7 @@ class _Remaining:
 async def wait_until_gone(
     api: Api, kinds: Mapping[str, ApiKind], nodes: Sequence[Node], terminal: Terminal, deadline: float
 ) -> set[Ref]:
-    """Returns those that have been created again."""
+    """Wait for the objects to go, and return those that were created again. Raises `Refused` on timeout."""
     changed, sinks, tasks = Signal(), [], []
     for kind in dict.fromkeys(node.ref.kind for node in nodes):
         own = [node for node in nodes if node.ref.kind == kind]
@@ -80,7 +80,7 @@ async def wait_until_gone(
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-    return {ref for sink in sinks for ref in sink.back}
+    return {ref for sink in sinks for ref in sink.recreated}
 
 
 async def _follow(sinks: list[_Remaining], changed: Signal, terminal: Terminal, deadline: float) -> None:
@@ -95,9 +95,8 @@ async def _follow(sinks: list[_Remaining], changed: Signal, terminal: Terminal, 
                 raise Refused(
                     f"timed out waiting for {_named(sinks)}. `pruneguard why` tells what holds each"
                 )
-            what = (
-                listing(left) if len(left) <= MAX_LISTED else tally(Counter(ref.short_kind for ref in left))
-            )
+            are_few = len(left) <= MAX_LISTED
+            what = listing(left) if are_few else tally(Counter(ref.short_kind for ref in left))
             status.update(line_of(f"Waiting for {what}"))
             if now >= due and all(sink.answered for sink in sinks) and not terminal.console.is_terminal:
                 terminal.say(f"Waiting for {what}")
@@ -106,7 +105,7 @@ async def _follow(sinks: list[_Remaining], changed: Signal, terminal: Terminal, 
 
 
 def _named(sinks: list[_Remaining]) -> str:
-    """Those with finalizers first: the others mostly wait for them."""
+    """The remaining objects in words. Those with finalizers come first: the others mostly wait for them."""
     left = [(ref, sink.finalizers[ref]) for sink in sinks for ref in sink.nodes]
     left.sort(key=lambda pair: not pair[1])
     return listing([f"{ref} (finalizer {', '.join(names)})" if names else ref for ref, names in left])
