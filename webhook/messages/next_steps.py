@@ -161,9 +161,7 @@ class NextSteps:
             commands = delete_commands(self._graph, list(self._registrations))
             yield Repair("Then delete the registration.", commands, destructive=True)
         if finalized:
-            removals = (
-                one for name, nodes in finalized.items() for one in self._finalizer_removals(name, nodes)
-            )
+            removals = (one for pair in finalized.items() for one in self._removal_commands(*pair))
             yield Repair("Then remove the finalizer. Its own clean-up will not run.", tuple(removals), True)
 
     def _goes_with_a_step(self, node: Node) -> bool:
@@ -185,7 +183,7 @@ class NextSteps:
     def _is_built_in(self, node: Node) -> bool:
         return is_kubernetes_kind(node.ref.kind) and not self._needs.edges.definition(node)
 
-    def _finalizer_removals(self, finalizer: str, nodes: list[Node]) -> Iterator[str]:
+    def _removal_commands(self, finalizer: str, nodes: list[Node]) -> Iterator[str]:
         """The commands that remove a finalizer from these objects.
 
         Built-in kinds take a strategic merge patch that names the finalizer, so their objects can share a

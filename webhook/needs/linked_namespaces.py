@@ -32,11 +32,11 @@ class LinkedNamespaces(NamedTuple):
 def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
     """Follow the needs of every opted-in object, and collect the namespaces that they lead into."""
     needs = Needs(View(graph, catalog, time.time()))
-    opted = {node.ref.name: node for node in graph.of_kind(NAMESPACE) if opted_in(mode_of(graph, node))}
+    with_mode = {node.ref.name: node for node in graph.of_kind(NAMESPACE) if opted_in(mode_of(graph, node))}
     needed: dict[Ref, Node] = {}
     for dependent in _possible_dependents(graph, catalog):
         namespace = dependent.ref.namespace
-        if namespace in opted or (not namespace and opted_in(mode_of(graph, dependent))):
+        if namespace in with_mode or (not namespace and opted_in(mode_of(graph, dependent))):
             needed |= {
                 node.ref: node for node in graph.find(e.link.target for e in needs.edges.needs(dependent))
             }
@@ -65,8 +65,8 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
     # The webhook learns of an uninstall from the release's Secret, so it must see that namespace too.
     namespaces |= {release.namespace for node in queue if (release := release_ref(graph, node))}
     return LinkedNamespaces(
-        frozenset(namespaces - {""} - opted.keys()),
-        frozenset(name for name, node in opted.items() if not node.labelled),
+        frozenset(namespaces - {""} - with_mode.keys()),
+        frozenset(name for name, node in with_mode.items() if not node.labelled),
     )
 
 

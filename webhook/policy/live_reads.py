@@ -106,21 +106,21 @@ def _add_possible_dependents(live_reads: LiveReads, verdict: Verdict) -> None:
     live_reads.refs.update(missing[:MAX_MISSING])
     namespaces = [node for node in roots if node.ref.kind == NAMESPACE]
     live_reads.refs.update(node.ref for node in namespaces[:MAX_NAMESPACES])
-    opted = {node.ref.name for node in namespaces if opted_in(mode_of(graph, node))}
+    to_list = {node.ref.name for node in namespaces if opted_in(mode_of(graph, node))}
     touched = {ref.namespace for ref in cascade.nodes}
-    opted |= {name for name in touched if opted_in(namespace_mode(graph, name))}
+    to_list |= {name for name in touched if opted_in(namespace_mode(graph, name))}
     if isinstance(cascade.root.details, ApiKind):
         live_reads.scopes.add((cascade.root.details.kind, ""))
-    if not opted or len(opted) > MAX_NAMESPACES:
+    if not to_list or len(to_list) > MAX_NAMESPACES:
         return
     kinds = catalog.dependent_kinds | catalog.root_kinds
     kinds |= {observation.kind for observation in graph.records.all(Observation)}
     kinds = {kind for kind in kinds if kind in graph.kinds and graph.kinds[kind].namespaced}
-    live_reads.scopes.update((kind, name) for kind in kinds for name in opted)
+    live_reads.scopes.update((kind, name) for kind in kinds for name in to_list)
     absent_providers = (
         edge.link.target
         for kind in catalog.dependent_kinds
-        for name in opted
+        for name in to_list
         for node in graph.of_kind(kind, name)
         for edge in verdict.needs.edges.needs(node)
         if graph.get(edge.link.target) is None
