@@ -144,21 +144,21 @@ class Cache:
             log_failure("object-skipped", error, kind=kind, name="/".join(_namespace_and_name(body)))
             return
         self.graph.put(node)
-        if kind == CRD and isinstance(node.facts, ApiKind):
+        if kind == CRD and isinstance(node.details, ApiKind):
             established = any(
                 (text(condition, "type"), text(condition, "status")) == ("Established", "True")
                 for condition in items(body, "status", "conditions")
             )
-            if established and node.facts.version:
-                self._add_kind(node.facts)
+            if established and node.details.version:
+                self._add_kind(node.details)
             elif established:
-                self._remove_kind(node.facts.kind)
+                self._remove_kind(node.details.kind)
         self.changed.notify()
 
     def _remove(self, node: Node) -> None:
         self.graph.remove(node.ref)
-        if isinstance(node.facts, ApiKind) and self._is_served_as(node.facts):
-            self._remove_kind(node.facts.kind)
+        if isinstance(node.details, ApiKind) and self._is_served_as(node.details):
+            self._remove_kind(node.details.kind)
         self.changed.notify()
 
     def _is_served_as(self, kind: ApiKind) -> bool:

@@ -61,7 +61,7 @@ async def fetch_release_record(cache: Cache, secret: Node, extract: Callable[[Re
 
 def newest_secret(release: Node) -> Node:
     """A node that identifies the Secret of a release's newest revision, by name and UID."""
-    name = release.facts.secret if isinstance(release.facts, Revision) else ""
+    name = release.details.secret if isinstance(release.details, Revision) else ""
     return Node(Ref(SECRET, release.ref.namespace, name), release.uid)
 
 
@@ -74,10 +74,10 @@ async def load_release_contents(cache: Cache, release: Ref) -> None:
 
     def summarise(record: ReleaseRecord) -> ReleaseContents:
         chart = record.chart()
-        cleans_up = any(hook.runs and PRE_DELETE in hook.events for hook in chart.hooks)
+        has_pre_delete_hook = any(hook.runs and PRE_DELETE in hook.events for hook in chart.hooks)
         members = frozenset(ref for ref, body in chart.objects.items() if not is_kept(body))
         kept = frozenset(chart.objects) - members
-        return ReleaseContents(node.uid, members, chart.pre_delete_needs(), cleans_up, kept)
+        return ReleaseContents(node.uid, members, chart.pre_delete_needs(), has_pre_delete_hook, kept)
 
     async def load() -> None:
         if contents := await fetch_release_record(cache, newest_secret(node), summarise):
@@ -96,7 +96,7 @@ async def newest_release_secrets(cache: Cache, namespace: str = "", selector: st
     labels = f"owner=helm,{selector}" if selector else "owner=helm"
     bodies = await cache.api.list_all(SECRETS, namespace, metadata_only=True, labels=labels)
     nodes = (metadata_node(SECRET, body) for body in bodies)
-    revisions = sorted(((n.facts, n) for n in nodes if isinstance(n.facts, Revision)), key=lambda p: p[0])
+    revisions = sorted(((n.details, n) for n in nodes if isinstance(n.details, Revision)), key=lambda p: p[0])
     return {release: node for _, node in revisions for release in node.targets(LinkType.RECORDS)}
 
 

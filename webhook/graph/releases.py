@@ -6,9 +6,10 @@ from webhook.graph.refs import RELEASE, Ref
 
 
 def release_ref(graph: Graph, node: Node) -> Ref | None:
-    """The release that an object's own metadata names, under the namespace that holds its record.
+    """The release that an object's annotations name, in the namespace that holds its release record.
 
-    Flux keeps the record beside the HelmRelease, while the objects name the target namespace.
+    The two namespaces can differ: Flux stores the release record in the HelmRelease's namespace, while the
+    annotations name the target namespace.
     """
     if node.release is None or graph.get(node.release):
         return node.release
@@ -26,12 +27,13 @@ def release_of(graph: Graph, node: Node) -> Node | None:
 
 
 def annotated(graph: Graph, release: Ref) -> list[Node]:
-    """Every object that names the release, its hooks and kept objects included."""
+    """Every object whose annotations name the release, its hooks and kept objects included."""
     names = [release]
     for installer in graph.find(graph.listed_by.get(release)):
         names += [name for name in installer.targets(LinkType.INSTALLS) if name not in names]
-    return [node for name in names for node in graph.find(graph.members.get(name))]
+    return [node for name in names for node in graph.find(graph.by_release.get(name))]
 
 
 def status_of(release: Node) -> str:
-    return release.facts.status if isinstance(release.facts, Revision) else ""
+    """Helm's status of a release or of one of its Secrets, such as `deployed` or `uninstalling`."""
+    return release.details.status if isinstance(release.details, Revision) else ""

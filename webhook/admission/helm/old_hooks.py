@@ -70,9 +70,9 @@ async def _is_about_to_be_created(context: Context, secret: Node, release: Ref, 
     live = (await newest_release_secrets(context.cache, release.namespace, f"name={release.name}")).get(
         release
     )
-    if live is None or live.uid != secret.uid or not isinstance(live.facts, Revision):
+    if live is None or live.uid != secret.uid or not isinstance(live.details, Revision):
         return False
-    in_flight = live.facts.status in IN_FLIGHT
+    in_flight = live.details.status in IN_FLIGHT
     known = await fetch_release_record(context.cache, live, lambda record: record.hooks) or []
     return any(
         one.ref == hook.ref

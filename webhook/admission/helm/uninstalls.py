@@ -35,7 +35,7 @@ async def record_uninstall(context: Context, body: Json, user: Identity) -> None
     secret = metadata_node(SECRET, body)
     now, known = context.clock(), context.graph.records.get(Uninstall, secret.uid)
     is_recorded = known is not None and known.user == user.name and now - known.at < SAME_ATTEMPT_SECONDS
-    if is_recorded or not isinstance(secret.facts, Revision):
+    if is_recorded or not isinstance(secret.details, Revision):
         return
     [release] = secret.targets(LinkType.RECORDS)
     try:

@@ -49,7 +49,7 @@ def deferred_deletes(snapshot: Snapshot, own_namespace: str) -> Iterator[Deferre
         reason = "the leader ends it in a moment, unless it is down or runs with --audit-only"
         if result and result.status.goes_on:
             state, reason = DeferralState(result.status), result.reason
-        if snapshot.guarded is False:
+        if snapshot.webhook_registered is False:
             state, reason = DeferralState.PAUSED, "pruneguard's webhook is not registered"
         # The checks stopped before the verdict, so show the recorded blockers that may still exist.
         if result and result.status.goes_on and not result.blockers:

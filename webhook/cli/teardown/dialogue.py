@@ -21,7 +21,7 @@ from webhook.formatting.commands import merge_patch, shell_word, target_word
 from webhook.formatting.text import printable
 from webhook.messages.plans import steps_by_hand
 from webhook.planning.plan import Plan
-from webhook.planning.suspension import Unsuspended
+from webhook.planning.suspension import UnsuspendedCatalog
 
 
 class Consent(NamedTuple):
@@ -29,12 +29,12 @@ class Consent(NamedTuple):
 
     yes: bool
     also: Sequence[str]  # Namespaces and CRDs outside the delete, as KIND/NAME
-    partial: bool
+    partial: bool  # go on although what the user may not list could matter
 
 
 @contextmanager
 def _signals_interrupt() -> Iterator[None]:
-    """A cancelled CI job or a dropped connection must say what stays suspended, as Ctrl-C does."""
+    """Treat SIGTERM and SIGHUP like Ctrl-C, so that a cancelled CI job also says what stays suspended."""
     numbers = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP")]
     unhandled = [one for one in numbers if signal.getsignal(one) is signal.SIG_DFL]
     for number in unhandled:
@@ -70,11 +70,12 @@ def _get_consent(plan: Plan, consent: Consent, host: str) -> None:
 
 
 def tear_down(source: Source, words: Sequence[str], consent: Consent, *, timeout: float) -> None:
+    """Show the plan, check that it can be carried out, get the user's consent, and carry it out."""
     snapshot, plan = run_or_exit(read_plan(source, words, resumed=True))
     terminal = Terminal()
     show_plan(terminal, plan, snapshot.partial())
     terminal.say()
-    if isinstance(catalog := plan.view.catalog, Unsuspended):
+    if isinstance(catalog := plan.view.catalog, UnsuspendedCatalog):
         for ref in sorted(catalog.undo.keys() & plan.taken.keys()):
             terminal.say(
                 f"{ref} was suspended by an earlier teardown. It will be resumed, so that it prunes."

@@ -11,87 +11,86 @@ from webhook.cli.snapshot import Snapshot, connect, locate, not_found
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import fetch_release_record
 from webhook.deployers.lookup import deployer_for, stored_kind
-from webhook.diagnosis.causes import arranged, diagnose, suspects
+from webhook.diagnosis.causes import Cause
+from webhook.diagnosis.diagnose import diagnose, objects_involved, ranked
 from webhook.diagnosis.holds import held_deletes
-from webhook.diagnosis.releases import leftover_causes, uninstall_causes, with_way_back
-from webhook.diagnosis.repairs import Cause
+from webhook.diagnosis.releases import leftover_causes, uninstall_causes, with_undo_advice
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
 from webhook.graph.fields import Json, text
 from webhook.graph.node import PAUSED, LinkType, Node, Revision
 from webhook.graph.refs import Ref
-from webhook.graph.releases import annotated
 from webhook.hooks.release.chart import Chart
 from webhook.hooks.release.record import ReleaseRecord
 from webhook.needs.index import Needs
 
-READ_PER_KIND = 2
-MAX_RECORDS = 4
+READ_PER_KIND = 2  # how many stuck objects of each kind are read in full
+MAX_RELEASE_RECORDS = 4  # how many are read in search of a controller that an uninstall took
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """All that `why` reports about one object."""
+
     root: Ref
     state: str  # terminating, uninstalling, live or gone
     causes: list[Cause]
-    reported: dict[Ref, list[str]]
-    partial: list[Json]
+    reported: dict[Ref, list[str]]  # the messages of the stuck objects' own conditions
+    partial: list[Json]  # what could not be read
 
 
-async def inquire(source: Source, words: Sequence[str]) -> Diagnosis:
+async def collect_diagnosis(source: Source, words: Sequence[str]) -> Diagnosis:
+    """Read the cluster, and diagnose the object that `words` name. It may have gone already."""
     catalog = load_catalog(source.profiles)
     async with connect(source) as api:
         ref = await locate(api, source, words)
         snapshot = await Snapshot.take(api, source, catalog, ref)
         root = await snapshot.find(ref)
         if root is not None:
-            await snapshot.load_manifests(root)
-        view = snapshot.view()
-        nodes = await _suspects(snapshot, [root] if root else _remnants(snapshot, ref))
+            await snapshot.read_releases_under(root)
+        view, deployer = snapshot.view(), deployer_for(ref)
+        # Helm and Flux do not wait for what they delete, so that can be stuck after the root has gone.
+        starts = [root] if root else deployer.marked_objects(snapshot.graph, ref)
+        nodes = await _objects_to_examine(snapshot, starts)
         symptoms = await _symptoms(snapshot, nodes)
         causes = diagnose(view, nodes, symptoms)
-        for release in (node for node in nodes if node.ref.kind == refs.RELEASE and node.deleting):
+        for release in (node for node in nodes if node.deleting and not deployer_for(node.ref).retries):
             is_held = any(release.ref in cause.objects for cause in causes)
             chart = await _chart(snapshot, release.ref)
             causes += uninstall_causes(view, release, chart, symptoms, is_held=is_held)
-        if ref.kind == refs.RELEASE or (ref.kind == refs.NAMESPACE and root and not root.deleting):
+        if deployer.leaves_hooks or (ref.kind == refs.NAMESPACE and root and not root.deleting):
             causes += leftover_causes(view, ref, await snapshot.list_unindexed(refs.LEASE))
-        causes = with_way_back(view, ref, arranged(causes))
+        causes = with_undo_advice(view, ref, ranked(causes))
     if root is None and not causes:
         raise not_found(ref)
-    going = deployer_for(ref).words.state
-    state = "gone" if root is None else going if root.deleting else "live"
+    state = "gone" if root is None else deployer.words.state if root.deleting else "live"
     return Diagnosis(ref, state, causes, symptoms.reported, snapshot.partial())
 
 
-async def _suspects(snapshot: Snapshot, starts: list[Node]) -> list[Node]:
-    """Where pruneguard holds a delete for a blocker that is stuck, that blocker has the real cause."""
+async def _objects_to_examine(snapshot: Snapshot, starts: list[Node]) -> list[Node]:
+    """The objects involved, with any stuck dependent for which pruneguard holds one of them.
+
+    Such a dependent has the real cause.
+    """
     needs = Needs(snapshot.view())
-    nodes = suspects(needs.view, starts)
-    verdicts = held_deletes(needs, nodes) if snapshot.guarded else ()
+    nodes = objects_involved(needs.view, starts)
+    verdicts = held_deletes(needs, nodes) if snapshot.webhook_registered else ()
     blockers = {hold.dependent.ref: hold.dependent for verdict in verdicts for hold in verdict.holds}
     await snapshot.read_releases(needs.ancestry.releases_above(blockers.values()))
     stuck = [node for node in blockers.values() if node.deleting]
-    return suspects(needs.view, [*starts, *stuck]) if stuck else nodes
-
-
-def _remnants(snapshot: Snapshot, ref: Ref) -> list[Node]:
-    """Helm and Flux do not wait for what they delete, so that can be stuck after they have finished."""
-    graph = snapshot.graph
-    if ref.kind == refs.RELEASE:
-        return annotated(graph, ref)
-    return [node for node in graph.everything() if ref in node.targets(LinkType.TRACKED_BY)]
+    return objects_involved(needs.view, [*starts, *stuck]) if stuck else nodes
 
 
 async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
+    """Read a sample of the stuck objects in full, apart from Secrets and releases."""
     graph, api, view = snapshot.graph, snapshot.cache.api, snapshot.view()
-    symptoms = Symptoms(guarded=bool(snapshot.guarded), listed_in=snapshot.listed_in)
+    symptoms = Symptoms(webhook_registered=bool(snapshot.webhook_registered), listed_in=snapshot.listed_in)
     nodes = [node for node in nodes if stored_kind(node.ref) != refs.SECRET]
     stuck = [node for node in nodes if node.deleting]
     by_kind: dict[str, list[Node]] = {}
-    for node in (*stuck, *(one for one in nodes if PAUSED in one.tags and not one.deleting)):
+    for node in (*stuck, *(one for one in nodes if PAUSED in one.states and not one.deleting)):
         sample = by_kind.setdefault(node.ref.kind, [])
-        if len(sample) < READ_PER_KIND or PAUSED in node.tags:
+        if len(sample) < READ_PER_KIND or PAUSED in node.states:
             sample.append(node)
 
     async def read(ref: Ref) -> None:
@@ -103,7 +102,7 @@ async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
     if refs.NAMESPACE in by_kind and graph.knows(refs.API_SERVICE):
         for body in await api.list_all(graph.kinds[refs.API_SERVICE]):
             symptoms.read_api_service(Ref(refs.API_SERVICE, "", text(body, "metadata", "name")), body)
-    for release in list(dict.fromkeys(node.release for node in stuck if node.release))[:MAX_RECORDS]:
+    for release in list(dict.fromkeys(node.release for node in stuck if node.release))[:MAX_RELEASE_RECORDS]:
         if chart := await _chart(snapshot, release):
             workloads = (ref for ref in chart.objects if ref.kind in refs.WORKLOADS)
             symptoms.lost_workloads[release] = [ref for ref in workloads if symptoms.is_missing(view, ref)]
@@ -111,9 +110,9 @@ async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
 
 
 async def _chart(snapshot: Snapshot, release: Ref) -> Chart | None:
-    """From the newest record, which `--keep-history` leaves even after an uninstall."""
+    """A release's chart, from its newest release record. `--keep-history` leaves that after an uninstall."""
     secrets = snapshot.graph.linked(LinkType.RECORDS, release)
-    revisions = {one.facts.number: one for one in secrets if isinstance(one.facts, Revision)}
+    revisions = {one.details.number: one for one in secrets if isinstance(one.details, Revision)}
     if revisions:
         with suppress(ApiError):
             return await fetch_release_record(snapshot.cache, revisions[max(revisions)], ReleaseRecord.chart)
