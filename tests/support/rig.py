@@ -25,6 +25,7 @@ from webhook.admission.router import Router
 from webhook.cluster.api import Page
 from webhook.cluster.cache import Cache
 from webhook.cluster.errors import ApiError
+from webhook.cluster.releases import load_manifest
 from webhook.cluster.store import Store
 from webhook.controllers.cleanup.housekeeping import tidy_records
 from webhook.controllers.cleanup.replay import Replay
@@ -166,6 +167,9 @@ class Rig:
     async def catch_up(self):
         await self.context.cache.load()
         await self.context.store.refresh()
+
+    async def read_release(self):
+        await load_manifest(self.context.cache, RELEASE)
 
     async def lead(self):
         """One pass of each of the leader's loops."""

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from webhook.cleanup.deferrals import change_since, claimants_of, deferred_users
+from webhook.cleanup.deferrals import change_since
+from webhook.cleanup.claims import claimants_of, workloads_using
 from webhook.cleanup.leftover_hooks import is_inherited, why_hook_stays
 from webhook.cleanup.removal import Purpose, Removal, Result, Status
 from webhook.cleanup.usage import is_busy
@@ -71,21 +72,22 @@ def _is_in_other_mode(view: View, removal: Removal, node: Node) -> Result | None
         return Result(Status.PAUSED, reason)
     if mode_of(graph, node) is Mode.ENFORCE:
         return None
-    # People delete the release's Namespace next, and cluster-scoped objects had their mode from that.
+    # People delete the release's Namespace next, and the chart's other objects had their mode from that.
     home_has_gone = graph.get(namespace_ref(home)) is None
-    if removal.deferral:
-        # An operator with no mode is deferred for the sake of an enforced tenant.
-        may_go = not removal.deferral.enforced or (home_has_gone and _inherits_mode(graph, node, removal))
+    if deferral := removal.deferral:
+        # With Flux's `targetNamespace`, only the HelmRelease led from an object to its release's namespace.
+        home_allows = home_has_gone or namespace_mode(graph, home) is Mode.ENFORCE
+        # An operator that never had a mode was deferred for the sake of an enforced tenant.
+        may_go = not deferral.enforced or (home_allows and _inherits_mode(graph, node, deferral))
     else:
         may_go = removal.enforced and home_has_gone and not node.ref.namespace
     return None if may_go else Result(Status.PAUSED, "it is not opted in")
 
 
-def _inherits_mode(graph: Graph, node: Node, removal: Removal) -> bool:
+def _inherits_mode(graph: Graph, node: Node, deferral: Deferral) -> bool:
+    """Whether the object is cluster-scoped, or is in a Namespace that is part of its release."""
     namespace = graph.get(namespace_ref(node.ref.namespace)) if node.ref.namespace else node
-    return namespace is None or (
-        namespace.release is not None and namespace.release.namespace == removal.release.namespace
-    )
+    return namespace is None or namespace.release == deferral.owner
 
 
 def switched_off(graph: Graph, node: Node, release: Ref) -> str:
@@ -128,7 +130,8 @@ def _is_needed(view: View, removal: Removal, node: Node) -> Result | None:
     verdict = judge(replace(view, enforce_all=True), delete)
     blockers = [hold.dependent.ref for hold in verdict.holds] if verdict.refuses else []
     if deferral and not (verdict.refuses or node.override):
-        blockers = deferred_users(view, deferral)
+        # These workloads are going too. They go first, as they may yet be adopted.
+        blockers = [workload.ref for workload in workloads_using(view.graph, node)]
     if not (verdict.refuses or blockers):
         return None
     named = tuple(dict.fromkeys(blockers))[:MAX_BLOCKERS]

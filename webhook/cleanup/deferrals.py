@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from webhook.cleanup.claims import claimants_of, is_terminating_or_deferred, workloads_using
+from webhook.needs.ancestry import Ancestry
 from webhook.cleanup.removal import Result, Status
 from webhook.formatting.text import listing
 from webhook.graph import refs
@@ -48,24 +50,15 @@ def deferral_for(verdict: Verdict, user: str, propagation: str, limit_seconds: f
     )
 
 
-def claimants_of(graph: Graph, node: Node) -> list[Ref]:
-    """An object's owners, and the deployers that list it or have put their labels on it."""
-    owners = (
-        Ref(owner.kind, node.ref.namespace if _is_namespaced(graph, owner.kind) else "", owner.name)
-        for owner in node.owners
-    )
-    return sorted({*owners, *node.targets(LinkType.TRACKED_BY), *graph.listed_by.get(node.ref)})
-
-
-def _is_namespaced(graph: Graph, kind: str) -> bool:
-    return kind not in graph.kinds or graph.kinds[kind].namespaced
-
-
 def change_since(view: View, deferral: Deferral, node: Node) -> Result | None:
     """What has happened since the delete was deferred that makes the object, or its contents, wanted."""
     graph = view.graph
-    if reinstall := _reinstall(graph, deferral):
-        return reinstall
+    release = graph.get(deferral.release)
+    is_reinstalled = release is not None and (release.uid != deferral.release_uid or not release.deleting)
+    if release and is_reinstalled and release.deleting:  # if it still wants the delete, it defers it afresh
+        return Result(Status.WAITING, f"{release.ref} is being uninstalled once more")
+    if is_reinstalled and is_listed(graph, deferral.release, node.ref):
+        return Result(Status.ADOPTED, f"{deferral.release} is installed again, and lists it")
     if node.release != deferral.owner:
         return Result(Status.ADOPTED, f"it belongs to {node.release or 'no release'} now")
     if staying := [ref for ref in claimants_of(graph, node) if _wants_it(graph, deferral, ref)]:
@@ -73,56 +66,56 @@ def change_since(view: View, deferral: Deferral, node: Node) -> Result | None:
     cascade = Cascade(view, node, orphan=deferral.propagation == "Orphan")
     if newcomers := sorted(set(_newcomers(graph, deferral, cascade))):
         return Result(Status.OCCUPIED, f"it would now take {listing(newcomers)} with it")
+    if result := _harm_to_what_stays(view, deferral, cascade):
+        return result
+    # The new release may use the object in a way that the graph does not show, so it is not deleted.
+    unlisted = Result(Status.UNLISTED, f"{deferral.release} is installed again, though without it")
+    return unlisted if is_reinstalled else None
+
+
+def is_listed(graph: Graph, release: Ref, ref: Ref) -> bool:
+    """Whether the release is installed, and its release record has been read and lists the object."""
+    node, contents = graph.get(release), graph.release_contents.get(release)
+    return bool(node and contents and contents.uid == node.uid and ref in contents.members | contents.kept)
+
+
+def _harm_to_what_stays(view: View, deferral: Deferral, cascade: Cascade) -> Result | None:
+    graph, node = view.graph, cascade.root
     for kept, outcome in _given_up_since(graph, deferral):
         has_expired = outcome == Status.ABANDONED
         if kept.ref in cascade and kept.ref != node.ref:
-            return Result(
-                Status.ABANDONED if has_expired else Status.OCCUPIED, f"it would take {kept.ref}, which stays"
-            )
+            status = Status.ABANDONED if has_expired else Status.OCCUPIED
+            return Result(status, f"it would take {kept.ref}, which stays")
         if _uses(view, kept, node.ref):
-            return Result(
-                Status.ABANDONED if has_expired else Status.ADOPTED, f"{kept.ref} stays, and uses it"
-            )
+            status = Status.ABANDONED if has_expired else Status.ADOPTED
+            return Result(status, f"{kept.ref} stays, and uses it")
+    ancestry = Ancestry(view)
+    if users := [one.ref for one in workloads_using(graph, node) if not ancestry.will_be_deleted(one)]:
+        return Result(Status.ADOPTED, f"{listing(users)} stays, and uses it")
     return None
-
-
-def deferred_users(view: View, deferral: Deferral) -> list[Ref]:
-    """The workloads that use the object and are deferred too. They go first, as they may yet be adopted."""
-    others = (one for one in view.graph.records.all(Deferral) if one.release == deferral.release)
-    workloads = view.find(one.target for one in others if one.target.kind in refs.WORKLOADS)
-    return [one.ref for one in workloads if not one.deleting and _uses(view, one, deferral.target)]
-
-
-def _reinstall(graph: Graph, deferral: Deferral) -> Result | None:
-    release, manifest = graph.get(deferral.release), graph.release_contents.get(deferral.release)
-    if release is None or (release.uid == deferral.release_uid and release.deleting):
-        return None
-    if release.deleting:  # if this later uninstall still wants the delete, it defers it afresh
-        return Result(Status.WAITING, f"{release.ref} is being uninstalled once more")
-    if manifest and manifest.uid == release.uid and deferral.target in manifest.members | manifest.kept:
-        return Result(Status.ADOPTED, f"{release.ref} is installed again, and lists it")
-    # The new release may still use it without listing it, as it does under `serviceAccount.create=false`.
-    return Result(Status.UNLISTED, f"{release.ref} is installed again, though without it")
 
 
 def _wants_it(graph: Graph, deferral: Deferral, claimant: Ref) -> bool:
     """An owner that the object had already does not count, as the user deleted it despite that one."""
     node = graph.get(claimant)
     is_deployer = node is not None and bool(node.inventories)
-    return (is_deployer or claimant not in deferral.claimants) and not _is_going(graph, claimant)
-
-
-def _is_going(graph: Graph, ref: Ref) -> bool:
-    node = graph.get(ref)
-    return node is not None and (node.deleting or graph.records.get(Deferral, node.uid) is not None)
+    return (is_deployer or claimant not in deferral.claimants) and not is_terminating_or_deferred(
+        graph, claimant
+    )
 
 
 def _given_up_since(graph: Graph, deferral: Deferral) -> Iterator[tuple[Node, str]]:
     """The release's objects that stay because their delete was given up, each with that outcome."""
     for cancellation in graph.records.all(Cancellation):
         node = graph.get(cancellation.target)
-        is_related = cancellation.release == deferral.release and cancellation.at >= deferral.at
-        if is_related and node and node.uid == cancellation.uid and not _is_going(graph, node.ref):
+        was_deferred = bool(cancellation.propagation) and cancellation.at >= deferral.at
+        is_related = was_deferred and cancellation.release == deferral.release
+        if (
+            is_related
+            and node
+            and node.uid == cancellation.uid
+            and not is_terminating_or_deferred(graph, node.ref)
+        ):
             yield node, cancellation.outcome
 
 
@@ -159,7 +152,7 @@ def _newcomers(graph: Graph, deferral: Deferral, cascade: Cascade) -> Iterator[R
 def _still_claims(graph: Graph, node: Node, claimant: Ref) -> bool:
     """A deployer's labels count although the graph lacks the deployer: it may have been created just now."""
     may_exist = graph.get(claimant) is not None or claimant in node.targets(LinkType.TRACKED_BY)
-    return may_exist and not _is_going(graph, claimant)
+    return may_exist and not is_terminating_or_deferred(graph, claimant)
 
 
 def _comes_with_teardown(node: Node, deferral: Deferral) -> bool:

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from webhook.graph.records import Deferral, Identity
+from webhook.graph.records import Cancellation, Deferral, Identity
 from webhook.graph.refs import Ref
 
 
@@ -61,3 +61,10 @@ class Result(NamedTuple):
     status: Status
     reason: str = ""  # completes "The object is not deleted, because ..."
     blockers: tuple[Ref, ...] = ()
+
+
+def cancellation_of(removal: Removal, result: Result, at: float) -> Cancellation:
+    """The record that a removal has ended and left its object."""
+    propagation = removal.deferral.propagation if removal.deferral else ""
+    target, uid, release = removal.target, removal.uid, removal.release
+    return Cancellation(target, uid, release, result.status, result.reason, at, propagation)

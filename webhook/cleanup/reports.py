@@ -8,7 +8,8 @@ from webhook.deployers.lookup import delete_command
 from webhook.formatting.text import printable
 from webhook.graph.graph import Graph
 from webhook.graph.records import Deferral
-from webhook.graph.refs import Ref
+from webhook.graph.refs import CRD, NAMESPACE, Ref
+from webhook.formatting.commands import kubectl, shell_word, target_word
 
 # After these, nobody is known to want the object, so deleting it is left to the user.
 YOURS_TO_DELETE = (Status.ABANDONED, Status.UNLISTED)
@@ -19,6 +20,18 @@ class Event(NamedTuple):
     uid: str
     reason: str
     message: str
+
+
+def command_to_finish(graph: Graph, target: Ref, propagation: str) -> str:
+    """What the user runs in place of a deferred delete.
+
+    A Namespace or a CRD may gain contents before the command is pasted. For those it is `teardown`, which
+    shows what it would take and asks first.
+    """
+    if target.kind in (NAMESPACE, CRD):
+        return f"pruneguard teardown {shell_word(target_word(graph, target))}"
+    flags = [] if propagation == "Background" else [f"--cascade={propagation.lower()}"]
+    return kubectl(graph, "delete", target, *flags)
 
 
 def event_for(graph: Graph, removal: Removal, result: Result) -> Event:
@@ -34,7 +47,8 @@ def event_for(graph: Graph, removal: Removal, result: Result) -> Event:
         reason, state = "DeferralAbandoned", "is given up"
     message = f"The delete of {target}, deferred for {release}, {state}: {result.reason}."
     if result.status in YOURS_TO_DELETE:
-        message += f" Once nothing needs it, it is yours to delete: {delete_command(graph, target)}"
+        command = command_to_finish(graph, target, removal.deferral.propagation)
+        message += f" Once nothing needs it, it is yours to delete: {command}"
     return Event(target, removal.uid, reason, printable(message))
 
 
@@ -46,7 +60,7 @@ def left_to_user(graph: Graph, home: str) -> Iterator[str]:
     for deferral in deferrals:
         blockers = ", ".join(map(str, deferral.blockers))
         yield printable(f"  {deferral.target} of {deferral.release}, once these have gone: {blockers}")
-        yield f"    {delete_command(graph, deferral.target)}"
+        yield f"    {command_to_finish(graph, deferral.target, deferral.propagation)}"
     yield from unreadable_records(graph, home)
 
 

@@ -145,6 +145,7 @@ class Cancellation(Stored, frozen=True, tag="cancellation"):
     outcome: str
     reason: str
     at: float
+    propagation: str = ""  # of a deferred delete; empty for a hook or a Lease that the sweep has left
 
     @property
     def key(self) -> str:

@@ -23,6 +23,8 @@ from tests.support.rig import (
 )
 from tests.support.world import NOW
 from webhook.controllers.registration.webhooks import REGISTRATION
+from webhook.cleanup.given_up import given_up_deletes
+from webhook.needs.view import View
 from webhook.graph import refs
 from webhook.graph.records import CascadeOverride, Deferral, Refusal
 from webhook.graph.refs import Ref
@@ -221,15 +223,96 @@ async def test_a_namespace_waits_while_a_kind_in_it_cannot_be_listed():
     assert rig.records("deferral").keys() == {OPS}
 
 
+async def commands(rig):
+    """What `status` offers for each delete that was given up and is left to the user."""
+    await rig.catch_up()
+    await rig.read_release()
+    view = View(rig.context.graph, rig.world.catalog, rig.now)
+    return {one.cancellation.target: one.command for one in given_up_deletes(view) if one.is_left_to_user}
+
+
 @in_loop
 async def test_what_a_reinstall_no_longer_lists_is_reported_with_its_command():
-    rig = await slow_uninstall()
+    rig = await slow_uninstall("Orphan")
 
-    await finish_unseen(rig, lambda rig: rig.install(without=[MOUNT]))
+    await finish_unseen(rig, lambda rig: rig.install(without=[OPERATOR]))
 
     assert rig.deleted == {}
-    assert outcomes(rig) == dict.fromkeys(CONTROLLER, "adopted") | {MOUNT: "unlisted"}
-    assert any(event[3].endswith("kubectl -n ops delete secret op") for event in rig.events)
+    assert outcomes(rig) == dict.fromkeys(CONTROLLER, "adopted") | {OPERATOR: "unlisted"}
+    rig.finish_resource()
+    command = "kubectl -n ops delete deployment op --cascade=orphan"
+    assert any(event[3].endswith(command) for event in rig.events)
+    assert await commands(rig) == {OPERATOR: command}
+
+
+@pytest.mark.parametrize(
+    ("unlisted", "outcome"), [(MOUNT, "adopted"), (ACCOUNT, "adopted"), (OPS, "occupied")]
+)
+@in_loop
+async def test_what_a_reinstall_uses_without_listing_it_is_not_offered_for_deletion(unlisted, outcome):
+    rig = await slow_uninstall()
+
+    await finish_unseen(rig, lambda rig: rig.install(without=[unlisted]))
+
+    assert (outcomes(rig)[unlisted], await commands(rig)) == (outcome, {})
+
+
+@in_loop
+async def test_expired_deletes_are_offered_in_a_safe_order_until_a_reinstall_takes_them_back():
+    rig = await slow_uninstall()
+    rig.now += DAY + 1
+    await rig.settle()
+    assert await commands(rig) == dict.fromkeys(CONTROLLER)
+
+    rig.finish_resource()
+    offered = {OPERATOR: "kubectl -n ops delete deployment op", OPS: "pruneguard teardown namespace/ops"}
+    assert await commands(rig) == dict.fromkeys(CONTROLLER) | offered
+
+    rig.install()
+    assert await commands(rig) == {}
+
+
+@in_loop
+async def test_what_a_newcomers_workload_uses_stays():
+    rig = await slow_uninstall()
+
+    def start_workload(rig):
+        rig.world.add(OPERATOR.kind, "ops/newcomer", spec=rig.api.body(OPERATOR)["spec"])
+
+    await finish_unseen(rig, start_workload)
+
+    assert rig.deleted.keys() == {OPERATOR}
+
+
+@in_loop
+async def test_a_hook_that_the_sweep_leaves_does_not_keep_the_namespace_that_it_was_in():
+    rig = await Rig().restart()
+    marks = {"helm.sh/hook": "post-upgrade"} | HELMS_MARKS
+    hook = rig.world.add(refs.ROLE, "ops/older", annotations=marks)
+    await rig.uninstall()
+    await rig.settle()
+    assert outcomes(rig) == {hook: "kept"}
+
+    await finish_unseen(rig, lambda _: None)
+
+    assert not rig.exists(OPS)
+
+
+@in_loop
+async def test_it_goes_on_when_only_a_helm_release_that_has_gone_led_to_its_mode():
+    """With `targetNamespace`, the objects name another namespace than that of the release record."""
+    rig = await Rig().restart()
+    owner = RELEASE._replace(namespace="target")
+    role = rig.world.add(refs.CLUSTER_ROLE, "targeted")
+    rig.world.mark(role, "annotations", HELMS_MARKS | {"meta.helm.sh/release-namespace": owner.namespace})
+    rig.world.remove(rig.record)
+    await rig.context.store.save(
+        Deferral(role, rig.uid(role), owner, RELEASE, "1", "flux", NOW, (), enforced=True)
+    )
+
+    await rig.settle()
+
+    assert rig.deleted.keys() == {role}
 
 
 @in_loop

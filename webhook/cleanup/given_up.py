@@ -1,0 +1,54 @@
+"""The objects whose delete pruneguard has given up, as they stand today."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from webhook.cleanup.claims import claimants_of, workloads_using
+from webhook.cleanup.deferrals import is_listed
+from webhook.cleanup.reports import YOURS_TO_DELETE, command_to_finish
+from webhook.graph.node import Node
+from webhook.graph.records import Cancellation, Deferral
+from webhook.graph.releases import release_of
+from webhook.needs.view import View
+from webhook.planning.preview import preview
+
+
+class GivenUp(NamedTuple):
+    cancellation: Cancellation
+    is_left_to_user: bool = False  # nobody is known to want the object
+    command: str | None = None  # deletes the object, if nothing needs or uses it either
+
+
+def given_up_deletes(view: View) -> Iterator[GivenUp]:
+    """Read the release records of installed releases first, or their objects count as still wanted."""
+    graph = view.graph
+    for cancellation in sorted(graph.records.all(Cancellation), key=lambda one: (one.release, one.target)):
+        node = graph.get(cancellation.target)
+        if node is None and cancellation.target.kind in graph.unread:
+            yield GivenUp(cancellation)
+        elif node is None or node.uid != cancellation.uid or graph.records.get(Deferral, node.uid):
+            continue
+        elif cancellation.outcome not in YOURS_TO_DELETE or _is_wanted(view, node):
+            yield GivenUp(cancellation)
+        elif _is_needed(view, node):
+            yield GivenUp(cancellation, is_left_to_user=True)
+        else:
+            yield GivenUp(cancellation, True, command_to_finish(graph, node.ref, cancellation.propagation))
+
+
+def _is_wanted(view: View, node: Node) -> bool:
+    """A reinstall, a deployer or a new workload may have taken the object up in the meantime."""
+    graph = view.graph
+    if release := release_of(graph, node):
+        is_read = release.ref in graph.release_contents
+        if not is_read or is_listed(graph, release.ref, node.ref):
+            return True
+    users = (graph.records.get(Cancellation, user.uid) for user in workloads_using(graph, node))
+    has_other_user = any(record is None or record.outcome not in YOURS_TO_DELETE for record in users)
+    return has_other_user or bool(graph.find(claimants_of(graph, node)))
+
+
+def _is_needed(view: View, node: Node) -> bool:
+    verdict = preview(replace(view, enforce_all=True), node)
+    return bool(verdict.blocking or verdict.warnings or workloads_using(view.graph, node))
