@@ -1,3 +1,3 @@
 """pruneguard: an admission webhook that makes Kubernetes teardown finish."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

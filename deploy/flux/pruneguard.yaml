@@ -13,7 +13,7 @@ metadata:
   namespace: pruneguard-system
 spec:
   url: https://git.example.com/platform/pruneguard
-  ref: {tag: v0.1.0}
+  ref: {tag: v0.2.0}
   interval: 1h
 ---
 # Keep this HelmRelease in pruneguard's own namespace, where nothing is refused. Flux can then repair or

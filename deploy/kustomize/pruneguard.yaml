@@ -216,7 +216,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: pruneguard}
       containers:
         - name: pruneguard
-          image: "pruneguard:0.1.0"
+          image: "pruneguard:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false

@@ -25,7 +25,7 @@ from webhook.admission.router import Router
 from webhook.cluster.api import Page
 from webhook.cluster.cache import Cache
 from webhook.cluster.errors import ApiError
-from webhook.cluster.releases import load_manifest
+from webhook.cluster.releases import load_release_contents
 from webhook.cluster.store import Store
 from webhook.controllers.cleanup.housekeeping import tidy_records
 from webhook.controllers.cleanup.replay import Replay
@@ -169,7 +169,7 @@ class Rig:
         await self.context.store.refresh()
 
     async def read_release(self):
-        await load_manifest(self.context.cache, RELEASE)
+        await load_release_contents(self.context.cache, RELEASE)
 
     async def lead(self):
         """One pass of each of the leader's loops."""

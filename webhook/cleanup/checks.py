@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from webhook.cleanup.deferrals import change_since
 from webhook.cleanup.claims import claimants_of, workloads_using
+from webhook.cleanup.deferrals import change_since
 from webhook.cleanup.leftover_hooks import is_inherited, why_hook_stays
 from webhook.cleanup.removal import Purpose, Removal, Result, Status
 from webhook.cleanup.usage import is_busy

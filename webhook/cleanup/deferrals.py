@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from webhook.cleanup.claims import claimants_of, is_terminating_or_deferred, workloads_using
-from webhook.needs.ancestry import Ancestry
 from webhook.cleanup.removal import Result, Status
 from webhook.formatting.text import listing
 from webhook.graph import refs
@@ -14,6 +13,7 @@ from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Cancellation, Deferral
 from webhook.graph.refs import Ref
 from webhook.graph.releases import release_of
+from webhook.needs.ancestry import Ancestry
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.view import View

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.cleanup.removal import Removal, Result, Status
-from webhook.deployers.lookup import delete_command
+from webhook.formatting.commands import kubectl, shell_word, target_word
 from webhook.formatting.text import printable
 from webhook.graph.graph import Graph
 from webhook.graph.records import Deferral
 from webhook.graph.refs import CRD, NAMESPACE, Ref
-from webhook.formatting.commands import kubectl, shell_word, target_word
 
 # After these, nobody is known to want the object, so deleting it is left to the user.
 YOURS_TO_DELETE = (Status.ABANDONED, Status.UNLISTED)

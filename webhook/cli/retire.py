@@ -24,9 +24,6 @@ def retire(
     Example:
       pruneguard retire --yes && kubectl delete -k deploy/kustomize
     """
-    import asyncio
-
-    from webhook.cluster.errors import ClusterError
 
     if not yes:
         typer.confirm("Delete pruneguard's webhook configurations, so that nothing is guarded?", abort=True)

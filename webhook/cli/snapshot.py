@@ -55,6 +55,7 @@ class Snapshot:
     # Every release record that has been read. The graph itself keeps only the latest few.
     release_contents: dict[Ref, ReleaseContents] = field(default_factory=dict)
     unread_releases: dict[Ref, str] = field(default_factory=dict)  # and why their records were not read
+    may_read_records: bool = True  # pruneguard's own, which tenants usually may not
 
     @classmethod
     async def take(cls, api: Api, source: Source, catalog: Catalog, about: Ref | None = None) -> Self:
@@ -66,8 +67,10 @@ class Snapshot:
         cache = snapshot.cache
         await cache.load()
         await asyncio.gather(*map(snapshot._list_in_namespace, snapshot.unread))
-        with suppress(ApiError):  # pruneguard need not be installed, nor its records readable
+        try:
             await Store(api, source.own_namespace, cache.graph.records, cache.changed).refresh()
+        except ApiError:
+            snapshot.may_read_records = False
         return snapshot
 
     async def _list_in_namespace(self, name: str) -> None:

@@ -235,16 +235,6 @@ class Api:
             query={"fieldManager": FIELD_MANAGER},
         )
 
-    async def apply(self, kind: ApiKind, body: Json, manager: str = FIELD_MANAGER) -> Json:
-        """Server-side apply."""
-        return await self.request(
-            "PATCH",
-            _path_of_body(kind, body),
-            _with_type_meta(kind, body),
-            query={"fieldManager": manager, "force": "true"},
-            content_type="application/apply-patch+yaml",
-        )
-
     async def patch(self, kind: ApiKind, namespace: str, name: str, changes: Json) -> Json:
         """A JSON merge patch."""
         return await self.request(

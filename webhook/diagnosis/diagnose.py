@@ -71,7 +71,10 @@ def ranked(causes: list[Cause]) -> list[Cause]:
     said: set[Repair] = set()
     result = []
     for cause in sorted(causes, key=lambda one: one.rank):
-        result.append(cause._replace(repairs=tuple(one for one in cause.repairs if one not in said)))
+        new = tuple(one for one in cause.repairs if one not in said)
+        # What is left may be only the last resort, which must not pass for the way to go.
+        pointer = " Try the repairs above first." if cause.repairs[:1] != new[:1] else ""
+        result.append(cause._replace(message=cause.message + pointer, repairs=new))
         said.update(cause.repairs)
     return result
 

@@ -60,6 +60,20 @@ def test_off_pauses_a_deferred_delete_and_enforce_resumes_it_with_the_users_prop
         assert [one["name"] for one in entry["waitFor"]] == [resource["metadata"]["name"]]
         assert entry["expires"] > entry["since"]
         assert f"expires at {entry['expires']}" in pruneguard(lab, "status", "-n", release.namespace).stdout
+        lab.kubectl(
+            "-n",
+            release.namespace,
+            "create",
+            "rolebinding",
+            "tenant",
+            "--clusterrole=admin",
+            f"--serviceaccount={release.namespace}:default",
+        )
+        tenant = lab.kubeconfig_for(lab.token(release.namespace, "default"), release.namespace)
+        wait_for(
+            lambda: "Deferred deletes: unknown" in pruneguard(lab, "status", kubeconfig=tenant).stdout,
+            "the role",
+        )
         release.finish()  # only an operator that is still there can do this
         # A new leader sets its gauge at the end of its first pass.
         guard.stop()

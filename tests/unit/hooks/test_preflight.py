@@ -6,7 +6,7 @@ from lab.scenarios.chart import RENDERED, rendered
 from lab.scenarios.chartparts import account, annotated, crd, hook, manifest, rule
 from tests.support.charts import NAMESPACE, as_hook, graph_of, hooks, runner
 from webhook.graph.refs import RELEASE, Ref
-from webhook.hooks.preflight.checks import preflight
+from webhook.hooks.preflight.checks import check_chart
 from webhook.hooks.preflight.findings import RULES
 from webhook.hooks.preflight.startup import refusal
 from webhook.hooks.release.chart import Chart
@@ -14,6 +14,10 @@ from webhook.hooks.release.chart import Chart
 CLEAN = "before-hook-creation,hook-succeeded"
 ACCOUNT, ROLE, BINDING = RBAC = account("z", NAMESPACE, rule("", "pods", "get"))
 SECRET = manifest("v1", "Secret", "token", NAMESPACE)
+
+
+def preflight(manifests, namespace, live=None):
+    return check_chart(Chart.of(manifests, namespace, live.kinds if live is not None else {}), live)
 
 
 def job(events, user="z", **options):

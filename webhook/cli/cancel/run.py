@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from webhook.cleanup.removal import Removal, Result, Status
+from webhook.cleanup.removal import Removal, Result, Status, cancellation_of
 from webhook.cleanup.reports import event_for, unreadable_records
 from webhook.cli.exits import Refused
 from webhook.cli.options import Source
@@ -17,7 +17,7 @@ from webhook.formatting.commands import pruneguard_command
 from webhook.formatting.text import counted
 from webhook.graph.fields import text
 from webhook.graph.graph import Graph
-from webhook.graph.records import Cancellation, Deferral
+from webhook.graph.records import Deferral
 from webhook.graph.refs import Ref
 
 _CANCELLED = Result(Status.CANCELLED, "a user has run `pruneguard cancel`")
@@ -71,11 +71,7 @@ async def _cancel(graph: Graph, store: Store, deferral: Deferral) -> None:
     """Store the cancellation, with the same owner as the deferral's record, and then drop the deferral."""
     store.owners = store.owners_of(deferral)
     at = max(time.time(), deferral.at)  # this machine's clock may be behind the server's
-    await store.save(
-        Cancellation(
-            deferral.target, deferral.uid, deferral.release, _CANCELLED.status, _CANCELLED.reason, at
-        )
-    )
+    await store.save(cancellation_of(Removal.deferred(deferral), _CANCELLED, at))
     # The leader may rewrite the record meanwhile, and a drop of an older version fails.
     while (current := graph.records.get(Deferral, deferral.uid)) and not await store.drop(current):
         await store.refresh_one(current)

@@ -4,18 +4,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from webhook.cleanup.given_up import GivenUp, given_up_deletes
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect, not_found
-from webhook.cli.status.deferrals import Deferred, GivenUp, deferred_deletes, given_up_deletes
+from webhook.cli.status.deferrals import Deferred, deferred_deletes
 from webhook.cli.status.leftovers import Leftover, leftovers
 from webhook.cluster.api import path_of
 from webhook.cluster.discovery import EVENTS
 from webhook.cluster.errors import ApiError
 from webhook.cluster.events import COMPONENT
+from webhook.deployers.lookup import claimed_roots
 from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
+from webhook.graph.records import Cancellation
 from webhook.graph.refs import CONFIG_MAP, LEASE, NAMESPACE, Ref, kind_of, namespace_ref
 from webhook.planning.current_holds import current_holds
 from webhook.planning.suspension import UnsuspendedCatalog
@@ -36,6 +39,7 @@ class StatusReport:
     """All that `status` shows, limited to one namespace if `--namespace` is given."""
 
     registered: bool | None  # None if the user may not see the webhook configuration
+    may_read_records: bool  # if not, deferred deletes are unknown
     modes: dict[Mode, list[str]]
     holds: list[Hold]
     deferred: list[Deferred]
@@ -52,6 +56,10 @@ async def collect_status(source: Source) -> StatusReport:
         snapshot = await Snapshot.take(api, source, catalog)
         leases = await snapshot.list_unindexed(LEASE)
         events = await _audit_events(snapshot)
+        cancelled = snapshot.graph.find(one.target for one in snapshot.graph.records.all(Cancellation))
+        await snapshot.read_releases(
+            root.ref for node in cancelled for root in claimed_roots(snapshot.graph, node)
+        )
     graph, only = snapshot.graph, source.namespace
     if not len(graph):
         raise ApiError(403, f"you may list nothing, not even in namespace {snapshot.namespace}")
@@ -67,9 +75,10 @@ async def collect_status(source: Source) -> StatusReport:
             modes[mode_of(graph, node) or Mode.OFF].append(node.ref.name)
     holds = (hold for hold in current_holds(snapshot.view()) if wanted(hold.dependent.ref, hold.provider.ref))
     refusals = (refusal for refusal in map(_audited_denial, events) if wanted(refusal.ref))
-    deferred, given_up = deferred_deletes(snapshot, source.own_namespace), given_up_deletes(snapshot)
+    deferred, given_up = deferred_deletes(snapshot, source.own_namespace), given_up_deletes(snapshot.view())
     return StatusReport(
         snapshot.webhook_registered,
+        snapshot.may_read_records,
         modes,
         sorted(holds, key=lambda hold: (hold.dependent.ref, hold.provider.ref)),
         [one for one in deferred if wanted(one.deferral.target, one.deferral.release)],

@@ -1,4 +1,4 @@
-"""Works out the state of each delete that pruneguard has deferred, or has given up."""
+"""Works out the state of each delete that pruneguard has deferred."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -6,13 +6,10 @@ from typing import NamedTuple
 
 from webhook.cleanup.checks import objection
 from webhook.cleanup.removal import Removal
-from webhook.cleanup.reports import YOURS_TO_DELETE
 from webhook.cli.snapshot import Snapshot
-from webhook.deployers.lookup import delete_command
 from webhook.formatting.commands import pruneguard_command
-from webhook.graph.records import Cancellation, Deferral
+from webhook.graph.records import Deferral
 from webhook.graph.refs import Ref
-from webhook.planning.preview import preview
 
 
 class DeferralState(StrEnum):
@@ -33,13 +30,6 @@ class Deferred(NamedTuple):
     cancel: str  # the command that drops it
 
 
-class GivenUp(NamedTuple):
-    """A delete that pruneguard has given up, and whose object may still exist."""
-
-    cancellation: Cancellation
-    command: str | None  # deletes the object, if nobody is known to want or need it
-
-
 def deferred_deletes(snapshot: Snapshot, own_namespace: str) -> Iterator[Deferred]:
     """Each deferred delete, with the state that the leader's own checks give it now."""
     graph, view = snapshot.graph, snapshot.view()
@@ -58,19 +48,3 @@ def deferred_deletes(snapshot: Snapshot, own_namespace: str) -> Iterator[Deferre
             blockers = result.blockers if result else ()
         cancel = pruneguard_command(graph, "cancel", deferral.target, own_namespace)
         yield Deferred(deferral, state, reason, blockers, cancel)
-
-
-def given_up_deletes(snapshot: Snapshot) -> Iterator[GivenUp]:
-    graph = snapshot.graph
-    for cancellation in sorted(graph.records.all(Cancellation), key=lambda one: (one.release, one.target)):
-        node = graph.get(cancellation.target)
-        if node is None and cancellation.target.kind in graph.unread:
-            yield GivenUp(cancellation, None)
-        elif node and node.uid == cancellation.uid and not graph.records.get(Deferral, node.uid):
-            is_free = cancellation.outcome in YOURS_TO_DELETE and not _is_needed(snapshot, node.ref)
-            yield GivenUp(cancellation, delete_command(graph, node.ref) if is_free else None)
-
-
-def _is_needed(snapshot: Snapshot, ref: Ref) -> bool:
-    verdict = preview(snapshot.view(enforce_all=True), snapshot.graph.find([ref])[0])
-    return bool(verdict.holds or verdict.warnings)

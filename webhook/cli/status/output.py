@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from webhook.cleanup.reports import YOURS_TO_DELETE
+from webhook.cleanup.given_up import GivenUp
 from webhook.cli.exits import FINDING, run_or_exit
 from webhook.cli.options import Format, Source
 from webhook.cli.status.collect import StatusReport, collect_status
-from webhook.cli.status.deferrals import Deferred, GivenUp
+from webhook.cli.status.deferrals import Deferred
 from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json
 from webhook.formatting.text import listing
 from webhook.graph.fields import Json
@@ -29,7 +29,7 @@ def report(source: Source, output: Format) -> int:
         print_json(_as_json(found))
     else:
         _show(Terminal(), found)
-    is_left = any(one.cancellation.outcome in YOURS_TO_DELETE for one in found.given_up)
+    is_left = any(one.is_left_to_user for one in found.given_up)
     return FINDING if found.leftovers or found.would_refuse or found.unreadable or is_left else 0
 
 
@@ -40,6 +40,7 @@ def _time(seconds: float) -> str:
 def _as_json(found: StatusReport) -> Json:
     return {
         "registered": found.registered,
+        "mayReadRecords": found.may_read_records,
         "namespaces": found.modes,
         "held": [
             {
@@ -73,7 +74,7 @@ def _as_json(found: StatusReport) -> Json:
                 "at": _time(cancellation.at),
                 "command": command,
             }
-            for cancellation, command in found.given_up
+            for cancellation, _, command in found.given_up
         ],
         "unreadableRecords": [
             {"object": ref_json(ref), "cause": why} for ref, why in found.unreadable.items()
@@ -110,7 +111,10 @@ def _show(terminal: Terminal, found: StatusReport) -> None:
         shown = listing(names) if names and (mode is Mode.OFF or len(names) > MAX_ROWS) else ", ".join(names)
         terminal.say(f"  {mode:<8}{len(names):>4}  {shown}".rstrip())
     section("Held", _held_rows(found.holds))
-    section("Deferred deletes", [_deferred_row(one) for one in found.deferred])
+    if found.may_read_records:
+        section("Deferred deletes", [_deferred_row(one) for one in found.deferred])
+    else:
+        terminal.heading("Deferred deletes: unknown, as you may not read pruneguard's records")
     if found.given_up:
         section("Deletes that were given up", [_given_up_row(one) for one in found.given_up], "cyan")
     if found.unreadable:
@@ -134,7 +138,7 @@ def _deferred_row(deferred: Deferred) -> tuple[str, list[str]]:
 
 
 def _given_up_row(given_up: GivenUp) -> tuple[str, list[str]]:
-    cancellation, command = given_up
+    cancellation, _, command = given_up
     head = f"{cancellation.target} of {cancellation.release}, at {_time(cancellation.at)}"
     return f"{head}: {cancellation.reason}", [command] if command else []
 

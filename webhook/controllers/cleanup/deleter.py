@@ -5,7 +5,7 @@ import logging
 from functools import partial
 
 from webhook.cleanup.checks import objection, scopes_taken_by
-from webhook.cleanup.removal import Purpose, Removal, Result, Status
+from webhook.cleanup.removal import Purpose, Removal, Result, Status, cancellation_of
 from webhook.cleanup.reports import event_for
 from webhook.cleanup.usage import scopes_of_users
 from webhook.cluster.access import may
@@ -13,7 +13,7 @@ from webhook.cluster.releases import listed_by_other_releases, load_release_cont
 from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.graph import refs
 from webhook.graph.node import Node
-from webhook.graph.records import Cancellation, Deferral
+from webhook.graph.records import Deferral
 from webhook.graph.refs import namespace_ref
 from webhook.hooks.release.chart import RUNNERS
 from webhook.runtime.context import Context
@@ -78,11 +78,7 @@ class Deleter:
         event = event_for(self._graph, removal, result)
         log("delete-given-up", logging.WARNING, outcome=result.status, message=event.message)
         context.events.emit(*event, warning=result.status is not Status.ADOPTED)
-        await context.store.save(
-            Cancellation(
-                removal.target, removal.uid, removal.release, result.status, result.reason, context.clock()
-            )
-        )
+        await context.store.save(cancellation_of(removal, result, context.clock()))
 
     async def _objection(self, removal: Removal, node: Node | None) -> Result | None:
         result = await with_view(self._context, partial(objection, removal=removal, node=node))
@@ -119,7 +115,8 @@ class Deleter:
         blockers = [
             (ref.kind, ref.namespace if ref.kind in RUNNERS else "") for ref in removal.deferral.blockers
         ]
-        return blockers + scopes_taken_by(self._graph, known)
+        users = [(kind, known.ref.namespace) for kind in refs.WORKLOADS if known.ref.namespace]
+        return blockers + users + scopes_taken_by(self._graph, known)
 
     async def _live_objection(self, removal: Removal, node: Node) -> Result | None:
         """Why the object may not be deleted, by the checks that need live reads. None if it passes them."""

@@ -4,12 +4,12 @@ import asyncio
 import logging
 
 from webhook.cleanup.usage import users_of
-from webhook.cluster.discovery import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
+from webhook.cluster.discovery import DEPLOYMENTS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 from webhook.cluster.errors import ApiError
 from webhook.controllers.certs.certificates import Certificates
 from webhook.controllers.registration import webhooks
 from webhook.controllers.registration.webhooks import NAME, SERVER_OWNED, ExtraMatches
-from webhook.graph.fields import Json, items, mapping
+from webhook.graph.fields import Json, dig, items, mapping, text
 from webhook.graph.records import Observation
 from webhook.graph.refs import ACCOUNT, REPLICA_SET, Ref
 from webhook.needs.linked_namespaces import linked_namespaces
@@ -108,7 +108,10 @@ class _Configuration:
             return
         self._logged_missing = False
         present = items(live, "webhooks")
-        wanted = self._wanted(present, extra or webhooks.extra_matches_in(present))
+        # Replicas of version 0.1.0 answer only the bare routes. Its chart names those, so they stay for as
+        # long as an upgrade from it, or a rollback to it, may be under way.
+        keep_paths = any(map(_has_bare_route, present)) and await _is_rolling_out(self._context)
+        wanted = self._wanted(present, extra or webhooks.extra_matches_in(present), keep_paths)
         by_name = {webhook["name"]: webhook for webhook in present}
         if len(wanted) == len(present) and all(_includes(by_name.get(one["name"]), one) for one in wanted):
             return
@@ -120,41 +123,52 @@ class _Configuration:
         self.live.put_live(await (api.replace if live else api.create)(kind, body))
         log("registered", kind=kind.kind, webhooks=[webhook["name"] for webhook in wanted])
 
-    def _wanted(self, present: list[Json], extra: ExtraMatches) -> list[Json]:
+    def _wanted(self, present: list[Json], extra: ExtraMatches, keep_paths: bool) -> list[Json]:
         settings = self._context.settings
         if settings.register_url:
             installed = _DEFINITIONS[self.live.kind](settings.namespace, settings.failure_policy)
         else:
             installed = [webhook for webhook in present if webhook["name"] not in SERVER_OWNED]
-        installed = [webhook | {"clientConfig": self._client_config(webhook)} for webhook in installed]
+        installed = [
+            webhook | {"clientConfig": self._client_config(webhook, keep_paths)} for webhook in installed
+        ]
         return [
             *installed,
             *webhooks.server_owned(installed, extra),
             *webhooks.for_own_namespace(installed, settings.namespace),
         ]
 
-    def _client_config(self, webhook: Json) -> Json:
+    def _client_config(self, webhook: Json, keep_path: bool) -> Json:
         """The webhook's `clientConfig`, with the secret path and the current CA bundle."""
         settings, config = self._context.settings, dict(mapping(webhook, "clientConfig"))
-        route = f"/{webhooks.route_of(webhook)}"
-        path = f"{route}/{self._certs.path_secret.current}"
+        path = f"/{webhooks.route_of(webhook)}/{self._certs.path_secret.current}"
         service = mapping(config, "service")
-        # Replicas of version 0.1.0 answer only the bare route, so that stays until they have gone.
-        keeps_route = service.get("path") == route and _is_rolling_out(self._context)
         if settings.register_url:
             config["url"] = settings.register_url + path
-        elif service and not keeps_route:
+        elif service and not keep_path:
             config["service"] = service | {"path": path}
         if self._certs.bundle and (settings.register_url or not settings.external_certificate):
             config["caBundle"] = self._certs.bundle
         return config
 
 
-def _is_rolling_out(context: Context) -> bool:
-    """Whether Pods of more than one ReplicaSet may be running under pruneguard's account."""
-    users = users_of(context.graph, Ref(ACCOUNT, context.settings.namespace, NAME))
-    replica_sets = {owner.uid for pod in users for owner in pod.owners if owner.kind == REPLICA_SET}
-    return not context.ready or len(replica_sets) > 1
+def _has_bare_route(webhook: Json) -> bool:
+    return text(webhook, "clientConfig", "service", "path") == f"/{webhooks.route_of(webhook)}"
+
+
+async def _is_rolling_out(context: Context) -> bool:
+    """Whether pruneguard's Deployment has Pods of more than one template, or is about to.
+
+    Helm changes the Deployment only milliseconds before the webhooks, so that is read live.
+    """
+    namespace = context.settings.namespace
+    deployment = await context.api.get(DEPLOYMENTS, namespace, NAME)
+    is_changing = dig(deployment, "metadata", "generation") != dig(deployment, "status", "observedGeneration")
+    has_old_pods = dig(deployment, "status", "replicas") != dig(deployment, "status", "updatedReplicas")
+    # The Deployment does not count Pods that are terminating, and those still answer reviews.
+    pods = users_of(context.graph, Ref(ACCOUNT, namespace, NAME))
+    replica_sets = {owner.uid for pod in pods for owner in pod.owners if owner.kind == REPLICA_SET}
+    return is_changing or has_old_pods or len(replica_sets) > 1 or not context.ready
 
 
 def _configurations(context: Context, certs: Certificates) -> list[_Configuration]:

@@ -1,6 +1,6 @@
 """Runs the preflight checks on a release's manifests, and words their findings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig
@@ -27,15 +27,6 @@ from webhook.hooks.release.chart import (
 )
 
 _ANNOTATIONS = ("metadata", "annotations")
-
-
-def preflight(manifests: Iterable[Json], namespace: str, live: Graph | None = None) -> list[Finding]:
-    """Every finding on one release's regular objects and hooks.
-
-    `namespace` is for the objects that name none. Without `live`, whatever could be created outside the
-    release is at most a warning.
-    """
-    return check_chart(Chart.of(manifests, namespace, live.kinds if live is not None else {}), live)
 
 
 def check_chart(chart: Chart, live: Graph | None = None) -> list[Finding]:

@@ -22,12 +22,12 @@ from tests.support.rig import (
     Rig,
 )
 from tests.support.world import NOW
-from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.cleanup.given_up import given_up_deletes
-from webhook.needs.view import View
+from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.graph import refs
 from webhook.graph.records import CascadeOverride, Deferral, Refusal
 from webhook.graph.refs import Ref
+from webhook.needs.view import View
 
 DAY = 86400
 
