@@ -24,14 +24,11 @@ def retire(
     Example:
       pruneguard retire --yes && kubectl delete -k deploy/kustomize
     """
+    from webhook.cli.exits import run_or_exit
 
     if not yes:
         typer.confirm("Delete pruneguard's webhook configurations, so that nothing is guarded?", abort=True)
-    try:
-        asyncio.run(_unregister_and_list(namespace, kubeconfig, context))
-    except ClusterError as error:
-        typer.echo(f"pruneguard: {error}", err=True)
-        raise typer.Exit(2) from None
+    run_or_exit(_unregister_and_list(namespace, kubeconfig, context))
 
 
 async def _unregister_and_list(namespace: str, kubeconfig: Path | None, context: str | None) -> None:
