@@ -1,11 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test check demo bench lock
+.PHONY: test unit check demo bench lock
 
 # Kubernetes and Helm spend much of a short life collecting garbage, so they trade memory for CPU.
 test: check
 	GOGC=400 GOMEMLIMIT=1500MiB $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+# All the tests that need no control plane.
+unit: .venv/installed
+	$(BIN)/pytest -n 2 --dist worksteal tests/unit
 
 check: .venv/installed
 	$(BIN)/ruff check .

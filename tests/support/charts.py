@@ -29,6 +29,10 @@ def as_hook(body):
     return Hook.annotated(ref_of(body, NAMESPACE, {}), body)
 
 
+def _dump(body):
+    return yaml.dump(body, Dumper=yaml.CSafeDumper)
+
+
 def release_json(manifests, name="app", namespace=NAMESPACE, running=(), **fields):
     """As Helm stores it. `running` names the hooks that are marked so."""
     entries, regular = [], []
@@ -38,18 +42,18 @@ def release_json(manifests, name="app", namespace=NAMESPACE, running=(), **field
             regular.append(body)
             continue
         phase = "Running" if one.ref.name in running else ""
-        entry = {"name": one.ref.name, "kind": body["kind"], "manifest": yaml.safe_dump(body)}
+        entry = {"name": one.ref.name, "kind": body["kind"], "manifest": _dump(body)}
         entry |= {"events": sorted(one.events), "last_run": {"phase": phase}}
         entry |= {"weight": one.weight} if one.weight else {}
         entries.append(entry | ({"delete_policies": list(one.policies)} if one.policies else {}))
-    manifest = "".join(f"---\n# Source: chart/templates/x.yaml\n{yaml.safe_dump(body)}" for body in regular)
+    manifest = "".join(f"---\n# Source: chart/templates/x.yaml\n{_dump(body)}" for body in regular)
     return {"name": name, "namespace": namespace, "manifest": manifest, "hooks": entries, **fields}
 
 
 def pack(release):
     """A Secret's `data.release`."""
     content = release if isinstance(release, bytes) else json.dumps(release).encode()
-    return base64.b64encode(base64.b64encode(gzip.compress(content))).decode()
+    return base64.b64encode(base64.b64encode(gzip.compress(content, compresslevel=1))).decode()
 
 
 def unpack(data):

@@ -1,5 +1,6 @@
 """Renders the chart with real Helm."""
 
+import functools
 import json
 import subprocess
 
@@ -15,11 +16,19 @@ NAMESPACE = "pruneguard-system"
 def helm_template(*args, values=None, helm=3, namespace=NAMESPACE):
     command = [binary(f"helm{helm}"), "template", "pruneguard", CHART, "--namespace", namespace]
     command += ["--kube-version", "1.30.0", *args, "--values", "-"]
-    return subprocess.run(command, input=json.dumps(values or {}), capture_output=True, text=True)
+    return _run(tuple(command), json.dumps(values or {}))
+
+
+@functools.cache
+def _run(command, values):
+    """Many tests render the same values, and the chart does not change meanwhile."""
+    return subprocess.run(command, input=values, capture_output=True, text=True)
 
 
 def by_name(text):
-    return {f"{obj['kind']}/{obj['metadata']['name']}": obj for obj in yaml.safe_load_all(text) if obj}
+    """The objects in a YAML stream, by `Kind/name`."""
+    objects = yaml.load_all(text, yaml.CSafeLoader)
+    return {f"{obj['kind']}/{obj['metadata']['name']}": obj for obj in objects if obj}
 
 
 def render(*args, **options):

@@ -64,7 +64,7 @@ class PlainApi:
     def body(self, ref):
         kind = self.world.graph.kinds[ref.kind]
         typed = {"apiVersion": kind.api_version, "kind": ref.short_kind, **self.world.bodies[ref]}
-        return json.loads(json.dumps(typed))
+        return msgspec.json.decode(msgspec.json.encode(typed))
 
     async def request(self, _method, path, **_):
         kinds = self.world.graph.kinds.values() if path == "/apis" else ()
@@ -89,7 +89,9 @@ class PlainApi:
         ]
 
     async def pages(self, kind, namespace="", labels="", **_):
-        bodies = [msgspec.Raw(json.dumps(body)) for body in await self.list_all(kind, namespace, labels)]
+        bodies = [
+            msgspec.Raw(msgspec.json.encode(body)) for body in await self.list_all(kind, namespace, labels)
+        ]
         yield Page({"resourceVersion": self.world.next_version()}, bodies)
 
     async def create(self, kind, body):
@@ -161,12 +163,17 @@ class Rig:
         events = SimpleNamespace(emit=lambda *event, **_: self.events.append(event))
         self.context = Context(Settings(**settings), self.api, cache, store, events, lambda: self.now)
         self._loops = Replay(self.context), Sweeps(self.context)
+        self._delivered = None
         await self.catch_up()
         return self
 
     async def catch_up(self):
-        await self.context.cache.load()
-        await self.context.store.refresh()
+        """Deliver what the watches would have. That lists every kind, so it is skipped if nothing is new."""
+        state = self.world.changes, frozenset(self.api.unlistable)
+        if state != self._delivered:
+            self._delivered = state
+            await self.context.cache.load()
+            await self.context.store.refresh()
 
     async def read_release(self):
         await load_release_contents(self.context.cache, RELEASE)

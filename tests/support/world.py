@@ -1,5 +1,6 @@
 """A cluster as plain data, for the tests of the pure layers."""
 
+import functools
 import itertools
 from datetime import UTC, datetime
 
@@ -25,13 +26,20 @@ FINALIZER = "example.com/cleanup"
 FLUX = "kustomize.toolkit.fluxcd.io"
 
 
+@functools.cache
+def _catalog(profiles):
+    """A catalog never changes, and building one costs more than most tests do."""
+    return Catalog(parse_profiles("test", profiles.encode()))
+
+
 class World:
     """Objects are named by their refs. Every change goes through `Catalog.node`, as a watch's would."""
 
     def __init__(self, profiles=""):
-        self.catalog = Catalog(parse_profiles("test", profiles.encode()))
+        self.catalog = _catalog(profiles)
         self.graph = Graph()
         self.bodies = {}
+        self.changes = 0  # how often an object has been written or removed
         self._numbers = itertools.count(1)
 
     def add(self, kind, path, *, owners=(), labels=None, annotations=None, finalizers=(), **fields):
@@ -67,6 +75,7 @@ class World:
         return str(next(self._numbers))
 
     def sync(self, ref):
+        self.changes += 1
         self.metadata(ref)["resourceVersion"] = self.next_version()
         self.graph.put(self.catalog.node(ref.kind, self.bodies[ref], self.graph.kinds))
         return ref
@@ -84,6 +93,7 @@ class World:
         return self.sync(ref)
 
     def remove(self, *gone):
+        self.changes += 1
         for ref in gone:
             del self.bodies[ref]
             self.graph.remove(ref)

@@ -1,4 +1,4 @@
-"""The reference names every flag and metric, and links between the docs lead somewhere."""
+"""The docs name every flag, metric and profile field, and their links lead somewhere."""
 
 import re
 
@@ -6,6 +6,7 @@ import pytest
 from prometheus_client.metrics import MetricWrapperBase
 
 from tests.support.paths import ROOT
+from webhook.profiles.schema import Profile
 from webhook.runtime.settings import Settings
 from webhook.telemetry import metrics
 
@@ -23,6 +24,14 @@ def test_every_metric_is_in_the_reference():
     names = [family.name.removeprefix("pruneguard_") for one in found for family in one.describe()]
     assert names
     assert [name for name in names if not re.search(f"`{name}(_total)?`", REFERENCE)] == []
+
+
+def test_every_field_of_a_profile_is_in_the_docs():
+    schema = Profile.model_json_schema()
+    fields = {name for model in (schema, *schema["$defs"].values()) for name in model.get("properties", ())}
+    quoted = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/profiles.md").read_text()))
+
+    assert fields - set(re.findall(r"\w+", quoted)) == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

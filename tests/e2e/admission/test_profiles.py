@@ -10,7 +10,6 @@ from lab.scenarios.chartparts import crd, deployment, manifest, pod_spec
 from lab.scenarios.objects import force_delete, secret
 from lab.wait import wait_for
 from tests.support.paths import ROOT
-from webhook.profiles.schema import Profile
 
 DOCS = (ROOT / "docs" / "profiles.md").read_text()
 EXAMPLE = re.findall(r"```yaml\n(.*?)```", DOCS, re.DOTALL)[0]
@@ -89,11 +88,3 @@ def test_a_bad_file_is_reported_with_its_field_and_the_others_keep_working(
     (tmp_path / "a-typo.yaml").unlink()
     write(tmp_path / "backups.yaml", EXAMPLE)
     wait_for(lambda: guard.metric("pruneguard_bad_profiles") == 0, "the gauge to fall")
-
-
-def test_the_docs_give_every_field():
-    schema = Profile.model_json_schema()
-    fields = {name for model in (schema, *schema["$defs"].values()) for name in model.get("properties", ())}
-    quoted = " ".join(re.findall(r"`([^`\n]+)`", DOCS))
-
-    assert fields - set(re.findall(r"\w+", quoted)) == set()

@@ -41,6 +41,12 @@ def only_line(status, stdout, stderr):
     return stderr
 
 
+def refusal_in_process(env, *args):
+    """For what is refused before the server sets up logging or reads a kubeconfig. It saves the imports."""
+    result = CliRunner().invoke(app, ["serve", *args], env=env)
+    return only_line(result.exit_code, result.stdout, result.stderr)
+
+
 @pytest.fixture
 def harmless(tmp_path):
     """Variables with which a server that got past its settings would still reach nothing."""
@@ -93,9 +99,8 @@ BAD_VALUES = [
 def test_a_bad_flag_is_named(harmless, name, value, cause):
     flag = f"--{name.replace('_', '-')}"
 
-    result = CliRunner().invoke(app, ["serve", flag, value], env=harmless)
+    line = refusal_in_process(harmless, flag, value)
 
-    line = only_line(result.exit_code, result.stdout, result.stderr)
     assert line.startswith(f"pruneguard: {flag}: ")
     assert cause in line
 
@@ -107,9 +112,8 @@ def test_a_bad_flag_is_named(harmless, name, value, cause):
 def test_a_bad_variable_is_named(harmless, name, value, cause):
     variable = f"PRUNEGUARD_{name.upper()}"
 
-    result = CliRunner().invoke(app, ["serve"], env=harmless | {variable: value})
+    line = refusal_in_process(harmless | {variable: value})
 
-    line = only_line(result.exit_code, result.stdout, result.stderr)
     assert line.startswith(f"pruneguard: {variable}: ")
     assert cause in line
 
@@ -125,16 +129,17 @@ def test_bad_usage_is_named(refusal, args, named):
     assert named in refusal(*args)
 
 
-def test_a_bad_profile_is_named_with_its_field(refusal):
+def test_a_bad_profile_is_named_with_its_field(harmless, tmp_path):
     profile = "{version: 1, name: shop, needs: [{kind: Shop.example.org, reason: it pays with it}]}"
+    (tmp_path / "shop.yaml").write_text(profile)
 
-    line = refusal("--profiles", "mine", files={"mine/shop.yaml": profile})
+    line = refusal_in_process(harmless, "--profiles", str(tmp_path))
 
-    assert "mine/shop.yaml: needs.0.provider" in line
+    assert f"{tmp_path}/shop.yaml: needs.0.provider" in line
 
 
-def test_a_missing_folder_of_profiles_is_named_as_plain_text(refusal):
-    line = refusal("--profiles", "absent\x1b]0;title\x07")
+def test_a_missing_folder_of_profiles_is_named_as_plain_text(harmless):
+    line = refusal_in_process(harmless, "--profiles", "absent\x1b]0;title\x07")
 
     assert "profiles folder absent" in line
     assert "No such file" in line
