@@ -13,6 +13,9 @@ from lab.standins import operator
 from lab.standins.metadata import marked
 from lab.wait import wait_for
 
+# The garbage collector takes up to 30 s to notice a new kind. The tests install this one before it starts.
+EARLY_DEFINITION = crd("Earlybird", "early.example.com")
+
 
 def _word() -> str:
     return "".join(random.SystemRandom().choices(string.ascii_lowercase, k=9))
@@ -68,19 +71,25 @@ def set_up(
     config: bool = False,
     own_namespaces: bool = False,
     aggregated: bool = False,
+    early_kind: bool = False,
 ) -> AnyOperator:
     """Install the operator, and wait until `count` resources carry its finalizer.
 
-    Resources are in the release; or made by hand, `beside` the operator or `elsewhere` in a Namespace that
-    has the same mode. With `config` the operator mounts a Secret and a ConfigMap. With `own_namespaces` the
-    chart brings one Namespace for the operator and one for the release's resources, and only its own has a
-    mode. With `aggregated` its ClusterRole collects its rules from another, as Cluster API's does.
+    `resources`: they are part of the release, or are made by hand: `beside` the operator, or `elsewhere` in
+        a Namespace that has the same mode.
+    `config`: the operator mounts a Secret and a ConfigMap.
+    `own_namespaces`: the chart brings one Namespace for the operator and one for the resources. Only the
+        release's own namespace has a mode.
+    `aggregated`: the operator's ClusterRole collects its rules from another, as Cluster API's does.
+    `early_kind`: the resources are of `EARLY_DEFINITION`, for a test that needs the garbage collector to
+        act on them. The chart then has no CRD.
     """
-    namespace, group = lab.namespace(_word(), mode), f"{_word()}.example.com"
-    definition, finalizer = crd(f"{_word().capitalize()}er", group), f"{group}/{_word()}"
+    definition = EARLY_DEFINITION if early_kind else crd(f"{_word().title()}er", f"{_word()}.example.com")
+    namespace, group = lab.namespace(_word(), mode), definition["spec"]["group"]
+    finalizer, own_crds = f"{group}/{_word()}", [] if early_kind else [definition]
     home = _word() if own_namespaces else namespace
     manifests = [manifest("v1", "Namespace", home)] if own_namespaces else []
-    extras, target = [definition], home
+    extras, target = [*own_crds], home
     if resources == "elsewhere":
         target = lab.namespace(_word(), mode)
         extras.append(manifest("v1", "Namespace", target))
@@ -96,8 +105,8 @@ def set_up(
         helm,
         _word(),
         namespace,
-        manifests + controller + (own if crd_in == "crds" else [definition]),
-        [definition] if crd_in == "crds" else [],
+        manifests + controller + (own if crd_in == "crds" else own_crds),
+        own_crds if crd_in == "crds" else [],
         extras,
         kind=f"{definition['spec']['names']['kind']}.{group}",
         finalizer=finalizer,

@@ -10,11 +10,12 @@ from lab.lab import Lab
 from lab.standins import everything
 from lab.standins.kubelet import Kubelet
 from lab.traffic import held_secret
+from tests.support.crds import initial_crds
 
 
 @pytest.fixture(scope="session")
 def lab():
-    with Lab(crds=everything.crds()) as lab:
+    with Lab(crds=initial_crds()) as lab:
         everything.start(lab)
         Kubelet.of(lab)
         yield lab

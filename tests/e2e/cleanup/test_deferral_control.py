@@ -49,7 +49,7 @@ def set_mode(lab, namespace, mode):
 
 
 def test_off_pauses_a_deferred_delete_and_enforce_resumes_it_with_the_users_propagation(lab, guard):
-    with slow_uninstall(lab, "--cascade=orphan", helm=3) as release:
+    with slow_uninstall(lab, "--cascade=orphan", helm=3, early_kind=True) as release:
         deployment = release.part("Deployment")
         [pod], [resource] = release.pods(), release.resources()
 

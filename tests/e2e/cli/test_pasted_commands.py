@@ -140,7 +140,7 @@ def test_a_controller_that_registers_its_webhook_again_is_stopped_first(lab, gua
 
 
 def test_a_blocker_that_its_owner_replaces_goes_with_that_owner(lab, guard):
-    with any_operator.set_up(lab, 4, "enforce", resources="beside", count=1) as release:
+    with any_operator.set_up(lab, 4, "enforce", resources="beside", count=1, early_kind=True) as release:
         guarded(release)
         [pool], home = release.resources(), manifest("v1", "Namespace", release.namespace)
         claim = manifest(pool["apiVersion"], pool["kind"], "claim", release.namespace)
