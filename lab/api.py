@@ -25,6 +25,8 @@ def address(obj: Object) -> tuple[str, str, str | None]:
 
 
 class Api(Transport):
+    """A client for one user. The lab's own, `lab.api`, is the cluster's administrator."""
+
     def __init__(self, url: str, ca: Path, token: str, parent: "Api | None" = None) -> None:
         super().__init__(url, ca, token, parent._pool if parent else None)
         self.discovery: Discovery = parent.discovery if parent else Discovery(self)
@@ -127,7 +129,7 @@ class Api(Transport):
 
     def watch(self, kind: str, namespace: str | None = None, *, labels: str | None = None) -> Watch:
         """Every present object as ADDED, then each change, until the server or `stop` ends the stream."""
-        # With no version the server waits for its cache to catch up with etcd, and can time out.
+        # With no resource version, the server waits for its cache to catch up with etcd, and can time out.
         query = {"watch": "true", "resourceVersion": "0", "labelSelector": labels}
         return Watch(self._send("GET", kind, namespace, None, None, query=query, stream=True))
 

@@ -41,7 +41,7 @@ def binary(tool: str) -> Path:
 
 
 def _from_folder(folder: Path, tool: str, file_name: str) -> Path:
-    # Helm names its field manager after its own file, so `helm3/helm` is truer than `helm3`.
+    # Helm names its field manager after its own file, so that file has to be called `helm`.
     for path in (folder / tool / file_name, folder / tool):
         if path.is_file() and os.access(path, os.X_OK):
             return path

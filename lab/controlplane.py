@@ -27,6 +27,8 @@ _USERS = {
 
 
 class ControlPlane:
+    """The three processes, each of which a test can stop and start again."""
+
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self.etcd = Etcd(sandbox.folder / "etcd")

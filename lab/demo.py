@@ -21,6 +21,8 @@ class Surprise(Exception):
 
 
 class Screen:
+    """The demo's output, with the elapsed time before each step."""
+
     def __init__(self) -> None:
         self._console = Console(highlight=False, markup=False, soft_wrap=True)
         self._start = time.monotonic()

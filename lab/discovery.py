@@ -10,12 +10,16 @@ _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryL
 
 
 class UnknownKind(ApiError):
+    """The API server has never served a kind of this name."""
+
     def __init__(self, kind: str) -> None:
         super().__init__(404, f"the server has no kind {kind}", "UnknownKind")
 
 
 @dataclass(frozen=True)
 class Resource:
+    """Where the API server serves one kind."""
+
     api_version: str
     kind: str
     plural: str
@@ -32,7 +36,7 @@ class Resource:
 
 
 class Discovery:
-    """Knows a kind as `Deployment`, `Deployment.apps` and `apps/v1/Deployment`; a core one also as `Pod.`."""
+    """Finds a kind by `Deployment`, `Deployment.apps` or `apps/v1/Deployment`. A core kind is also `Pod.`."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport

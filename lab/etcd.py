@@ -11,6 +11,8 @@ from lab.wait import wait_for
 
 
 class Etcd:
+    """etcd's address and flags, and the calls that compact or bump its history."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.url = f"http://127.0.0.1:{free_port()}"
@@ -34,7 +36,7 @@ class Etcd:
         self._call("compaction", {"revision": self.advance()})
 
     def bump(self, revision: int) -> None:
-        """What `etcdutl snapshot restore --bump-revision --mark-compacted` does in later versions."""
+        """Move the revision ahead, as a restore with `etcdutl --bump-revision --mark-compacted` does."""
         while self.advance() <= revision:
             pass
         self.compact()

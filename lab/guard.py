@@ -21,7 +21,7 @@ _CONFIGURATIONS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfigurati
 
 
 class Guard:
-    """Use it in a `with`: it is then ready and registered, and on leaving it is unregistered."""
+    """One pruneguard server. Inside a `with` it is ready and registered, and afterwards it is neither."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class Guard:
         self._runs: list[Child] = []
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}"
-        # A user of its own tells its writes from a test's.
+        # The server has a user of its own, so that its writes can be told from a test's.
         kubeconfig = lab.kubeconfig_for(lab.control_plane.tokens["pruneguard"])
         self._command: list[str | Path] = [executable, "serve", "--kubeconfig", kubeconfig]
         self._command += ["--listen", f"127.0.0.1:{self.port}", "--register-url", self.url]
@@ -78,20 +78,21 @@ class Guard:
             raise TimeoutError(f"{error}:\n{self.process.stderr[-4000:]}") from None
 
     def stop(self) -> int:
-        """End it with SIGTERM, and return its exit status. It stays registered."""
+        """End the server with SIGTERM, and return its exit status. Its webhooks stay registered."""
         return self.process.stop()
 
     def kill(self) -> None:
         self.process.kill()
 
     def close(self) -> None:
+        """Stop the server, and delete its webhook configurations."""
         if self._runs:
             self.stop()
         for kind in _CONFIGURATIONS:
             self._lab.api.delete(kind, "pruneguard")
 
     def output(self) -> str:
-        """All that it has written to standard error, over all its runs."""
+        """All that the server has written to standard error, over all its restarts."""
         return "".join(run.stderr for run in self._runs)
 
     def logs(self) -> list[Object]:
@@ -120,7 +121,7 @@ class Guard:
         return self._request("GET", path, None)
 
     def post(self, path: str, body: Object | bytes) -> urllib3.BaseHTTPResponse:
-        """The answer has `.status`, `.data` and `.json()`."""
+        """Post straight to the server. The response has `.status`, `.data` and `.json()`."""
         return self._request("POST", path, body if isinstance(body, bytes) else json.dumps(body).encode())
 
     def _request(self, method: str, path: str, body: bytes | None) -> urllib3.BaseHTTPResponse:

@@ -18,17 +18,20 @@ Result = CompletedProcess[str]
 
 
 class CommandFailed(Exception):
+    """A program has exited with a status other than 0."""
+
     def __init__(self, result: Result) -> None:
         super().__init__(f"{' '.join(result.args)} exited with {result.returncode}:\n{result.stderr}")
         self.result = result
 
 
 def unique(prefix: str) -> str:
+    """A name that no other test in the shared lab has."""
     return f"{prefix}-{secrets.token_hex(3)}"
 
 
 class Lab:
-    """Use it in a `with`. Whatever is put on `cleanup` ends before the control plane does."""
+    """A control plane that runs inside a `with`. Whatever is put on `cleanup` is ended before it."""
 
     sandbox: Sandbox
     control_plane: ControlPlane

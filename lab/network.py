@@ -68,7 +68,7 @@ async def _until_either_ends(upstream: Writer, *directions: Awaitable[None]) -> 
 
 @contextlib.contextmanager
 def service(address: Address, endpoints: Callable[[], Sequence[Address]]) -> Iterator[None]:
-    """As kube-proxy: a connection goes to one endpoint, with no second try, and stays with it."""
+    """Forward a Service's address as kube-proxy does: each connection to one endpoint, with no retry."""
 
     async def forward(reader: Reader, writer: Writer) -> None:
         if ready := endpoints():
@@ -80,10 +80,10 @@ def service(address: Address, endpoints: Callable[[], Sequence[Address]]) -> Ite
 
 
 class FaultyProxy:
-    """Stands in front of the real API server, and passes everything on until it is told otherwise."""
+    """A proxy in front of the API server. It passes everything on until a test sets one of its faults."""
 
     def __init__(self, lab: Lab, stack: contextlib.ExitStack) -> None:
-        self.stalled = False  # a watch that meets this stays open, and never delivers anything again
+        self.stalled = False  # while set, a watch stops delivering for good, but stays open
         self.throttled = False  # every request is answered with 429
         self.offline = False  # every new request has its connection closed
         self.delay = 0.0  # seconds that each request but a watch is held back

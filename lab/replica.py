@@ -18,12 +18,12 @@ _PROBE_SECONDS = 0.3
 
 
 class Replica:
-    """One run of one container."""
+    """One of the chart's containers, from its start to its exit. A restart makes a new `Replica`."""
 
     def __init__(self, container: Container, api_url: str) -> None:
         self.container = container
         self.name: str = container.pod["metadata"]["name"]
-        # Like its Pod's name, it outlasts a restart of the container.
+        # The address comes from the Pod's UID, so it stays the same when the container restarts.
         octets = random.Random(container.pod["metadata"]["uid"]).sample(range(1, 255), 2)
         self.host = container.env["POD_IP"] = f"127.97.{octets[0]}.{octets[1]}"
         self.port: int = next((port["containerPort"] for port in container.spec.get("ports", [])), 0)
@@ -73,7 +73,7 @@ class Replica:
         return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 
     def verdict(self, obj: Object) -> str:
-        """Its own `allow`, `warn` or `deny` on a dry run of deleting that object."""
+        """This replica's `allow`, `warn` or `deny` on a dry run of deleting the object."""
         review = json.dumps(review_of("DELETE", old=obj, dryRun=True))
         response = self._request("POST", "/delete", review).json()["response"]
         return "deny" if not response["allowed"] else "warn" if "warnings" in response else "allow"
@@ -92,7 +92,7 @@ class Replica:
         return self._ready
 
     def _request(self, method: str, path: str, body: str | None = None) -> urllib3.BaseHTTPResponse:
-        # A kubelet does not check a Pod's certificate. A bare connection, unlike a pool, does not warn of it.
+        # A kubelet does not check a Pod's certificate. urllib3 warns of that in a pool, so none is used.
         connection = urllib3.connection.HTTPSConnection(self.host, self.port, cert_reqs="NONE", timeout=10)
         try:
             connection.request(method, path, body, {"Content-Type": "application/json"})

@@ -6,7 +6,7 @@ from lab.api import Object
 def review_of(
     operation: str, *, new: Object | None = None, old: Object | None = None, **fields: object
 ) -> Object:
-    """`fields` replace those of the request."""
+    """A review of an operation on an object. `fields` replace those of its `request`."""
     subject = new or old or {}
     group, _, version = subject["apiVersion"].rpartition("/")
     kind = {"group": group, "version": version, "kind": subject["kind"]}

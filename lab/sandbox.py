@@ -73,6 +73,8 @@ class Child:
 
 
 class Sandbox:
+    """Starts the lab's processes, and holds their files. Closing it ends and removes them all."""
+
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="pruneguard-lab-"))
         self._reaper = subprocess.Popen(

@@ -23,7 +23,10 @@ CONFIGURATIONS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguratio
 
 
 class Shipped:
-    """Use it in a `with`, and call `deploy`. With `faulty`, the servers reach the API through `proxy`."""
+    """An installation of the chart. Use it in a `with`, and call `deploy`.
+
+    With `faulty`, its servers reach the API server through `proxy`, on which a test can cause faults.
+    """
 
     def __init__(self, lab: Lab, helm: int, *, faulty: bool = False) -> None:
         self.lab, self.helm = lab, helm
@@ -86,7 +89,7 @@ class Shipped:
         return sum(replica.metric(name, **labels) for replica in self.replicas)
 
     def logs(self, event: str) -> list[Object]:
-        """From every container that has run."""
+        """The log lines of this event, from every container that has run."""
         return [line for run in self.runs for line in run.logs(event)]
 
     def webhooks(self) -> dict[str, Object]:
@@ -142,7 +145,7 @@ class Shipped:
         return self.metric("pruneguard_reviews_total") > reviews_before
 
     def _remove(self) -> None:
-        """By force, so that a failed test leaves nothing in the next one's way."""
+        """Remove the installation by force, so that a failed test leaves nothing in the next one's way."""
         api = self.lab.api
         for kind in CONFIGURATIONS:
             api.delete(kind, "pruneguard")

@@ -15,7 +15,11 @@ from lab.wait import wait_for
 
 
 class Traffic:
-    """In turn, deletes a Secret that nothing needs, and asks to delete the `held` object."""
+    """Inside a `with`, keeps sending two deletes, and collects each wrong answer in `faults`.
+
+    One deletes a Secret that nothing needs, and must be allowed. The other is a dry run on `held`, and must
+    be denied.
+    """
 
     def __init__(self, lab: Lab, held: Object) -> None:
         self._lab, self._held = lab, held
@@ -84,7 +88,7 @@ def held_secret(lab: Lab) -> Iterator[Object]:
 
 
 def release_secret(lab: Lab, held: Object) -> None:
-    """Delete the Cluster that needs it."""
+    """End the hold on a `held_secret`, by deleting the Cluster that needs it."""
     cluster = bare_cluster("prod", held["metadata"]["namespace"])
     lab.api.delete(*address(cluster))
     wait_until_gone(lab, cluster)

@@ -51,6 +51,8 @@ class Watch:
 
 
 class Transport:
+    """Connections to the API server, and the token that is sent on them."""
+
     def __init__(self, url: str, ca: Path, token: str, pool: urllib3.PoolManager | None = None) -> None:
         self.url = url
         self.ca = ca

@@ -23,6 +23,8 @@ _IN_TERMINAL = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spaw
 
 @dataclass(frozen=True)
 class Answer:
+    """What a client gets back from a delete: pruneguard's denial, if any, and the warnings."""
+
     denial: str = ""
     warnings: tuple[str, ...] = ()
 
@@ -56,12 +58,12 @@ def delete(
 
 
 def ask(lab: Lab, obj: Object, *, propagation: Propagation = "Background") -> Answer:
-    """The answer to `--dry-run=server`."""
+    """Delete as `--dry-run=server` does, so that the object stays."""
     return delete(lab, obj, dry_run=True, propagation=propagation)
 
 
 def judged(lab: Lab, obj: Object) -> Answer:
-    """The first answer that is a verdict. On a busy machine, a review may run out of time."""
+    """Ask until pruneguard gives a verdict. On a busy machine, a review may run out of time first."""
 
     def answer() -> Answer | None:
         given = ask(lab, obj)
@@ -89,7 +91,7 @@ def events(lab: Lab, obj: Object, reason: str) -> list[Object]:
     """pruneguard's Events on an object, in whichever namespace it had to put them."""
     _, name, namespace = address(obj)
     fields = f"source=pruneguard,reason={reason},involvedObject.kind={obj['kind']},involvedObject.name={name}"
-    # An Event's object has to be in the Event's namespace, so for one put elsewhere only the text tells.
+    # An Event in another namespace than its object names that object's namespace only in its message.
     return [
         event
         for event in lab.api.list("v1/Event", fields=fields)

@@ -41,7 +41,7 @@ def main() -> None:
         for name in arguments.sections or SECTIONS:
             progress(f"{name}: starting a control plane")
             with Lab(crds=everything.crds()) as lab:
-                # One by one, so that a later failure does not lose them.
+                # Each row is printed at once, so that a later failure does not lose it.
                 for row in SECTIONS[name](lab, Scale(arguments.scale)):
                     rows.append(row)
                     progress(f"{row.measure}: {row.measured}")

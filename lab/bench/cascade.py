@@ -1,4 +1,4 @@
-"""The verdict on a Kustomization that prunes thousands of objects, and what other reviews feel of it."""
+"""The verdict on a Kustomization that prunes thousands of objects, and how much it delays other reviews."""
 
 import time
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from lab.standins.metadata import marked
 
 OBJECTS = 10_000
 ROUNDS = 5
-# The kernel counts CPU time in ticks, which several reviews in a row even out.
+# The kernel counts CPU time in coarse ticks, so this many reviews are measured together.
 BATCH = 4
 SECONDS = 4
 
@@ -31,7 +31,7 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
     entries: list[Object] = []
 
     def applied(obj: Object) -> Object:
-        """All that no controller would have made is in the inventory."""
+        """Put the object into the Kustomization's inventory, unless a controller would have made it."""
         metadata = obj["metadata"]
         if "ownerReferences" in metadata or metadata["name"] in ("default", "kube-root-ca.crt"):
             return obj
@@ -39,7 +39,7 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
         return marked(obj, "labels", {f"{GROUP}/name": "fleet", f"{GROUP}/namespace": "flux-system"})
 
     count = 0
-    # With a single Cluster the search cannot stop early, as it does once it has enough to refuse.
+    # Only one Cluster blocks. With many, `judge` would stop early, once it had enough findings.
     stages = {
         "allow": map(fleet.team, range(scale.of(OBJECTS // fleet.TEAM_OBJECTS))),
         "deny": map(fleet.org, range(1)),

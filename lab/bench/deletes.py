@@ -71,7 +71,7 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
 
 
 def _register(lab: Lab, urls: dict[str, str]) -> None:
-    """With pruneguard's own rules and conditions, so that only the server differs."""
+    """Register a rival under pruneguard's own rules and conditions, so that only the server differs."""
     ours = lab.api.require(_CONFIGURATION, "pruneguard")["webhooks"]
     [model] = [webhook for webhook in ours if webhook["name"] == "labelled.delete.pruneguard.io"]
     authority = base64.b64encode(lab.control_plane.ca.read_bytes()).decode()

@@ -1,6 +1,6 @@
 """A made-up management cluster. A tenant is 100 objects: a namespace with a Cluster, and one with apps.
 
-No controller runs, so what they would create is here too.
+No controller runs in the benchmark, so the objects that controllers would create are listed here too.
 """
 
 from collections.abc import Generator
@@ -15,7 +15,7 @@ from lab.standins.clusterapi.state import CLUSTER_LABEL, GROUP, reference
 from lab.standins.everything import CLUSTER_API_VERSION
 from lab.standins.metadata import manifest, marked, owner_reference
 
-# It yields each object to create, and is sent the metadata that the API server gave it.
+# A recipe yields each object to create, and gets it back with the metadata that the API server added.
 Recipe = Generator[Object, Object, None]
 
 APPS = 7
@@ -62,6 +62,7 @@ def app(name: str, namespace: str) -> list[Object]:
 
 
 def team(number: int) -> Recipe:
+    """A tenant's namespace of apps."""
     namespace = team_name(number)
     yield from _namespace(namespace)
     for index in range(APPS):
@@ -77,6 +78,7 @@ def team(number: int) -> Recipe:
 
 
 def org(number: int) -> Recipe:
+    """A tenant's namespace with a Cluster."""
     namespace = org_name(number)
 
     def part(kind: str, name: str, owner: Object, **fields: object) -> Object:

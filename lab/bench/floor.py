@@ -14,7 +14,7 @@ async def app(_scope: Scope, receive: Receive, send: Send) -> None:
         head += message.get("body", b"")[: 256 - len(head)]
         if not message.get("more_body"):
             break
-    # The answer is constant but for this, without which the API server would reject it.
+    # The API server rejects an answer that does not repeat the request's UID.
     body = _ALLOWED % head.partition(b'"uid":"')[2].partition(b'"')[0]
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": 200, "headers": headers})

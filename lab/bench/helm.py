@@ -69,7 +69,7 @@ def _redirect(lab: Lab, url: str) -> None:
 
 
 def _cycle(lab: Lab, version: int, chart: Path, pods: int) -> tuple[float, float]:
-    """The controllers finish their part in between, so that neither command pays for the other."""
+    """Install and uninstall once. The controllers finish in between, so that each is timed alone."""
     namespace = lab.namespace("shop", "enforce")
 
     def timed(*arguments: str | Path, leaves: int) -> float:

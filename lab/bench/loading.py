@@ -24,7 +24,7 @@ def load(
     connections: int = 24,
     edit: Callable[[Object], Object] = lambda obj: obj,
 ) -> int:
-    """Follow each recipe in its own order, and say how many objects that made."""
+    """Create each recipe's objects in order, several recipes at a time. Returns the number of objects."""
     started = time.monotonic()
     count = asyncio.run(_load(lab, iter(recipes), connections, edit))
     progress(f"created {count:,} objects in {time.monotonic() - started:.0f} s")
@@ -32,6 +32,7 @@ def load(
 
 
 def just(obj: Object) -> Recipe:
+    """The recipe of a single object."""
     yield obj
 
 

@@ -16,6 +16,8 @@ TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 class Row(NamedTuple):
+    """One line of the table: a measurement beside its target."""
+
     measure: str
     target: str
     measured: str

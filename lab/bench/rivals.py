@@ -17,7 +17,7 @@ OURS, OPA, FLOOR = "pruneguard", "OPA", "the floor"
 
 
 def start_opa(lab: Lab) -> str:
-    """It knows the Clusters that exist now. Returns the URL that takes reviews."""
+    """Start OPA with the Clusters that exist now as its data. Returns the URL that takes reviews."""
     index: dict[str, dict[str, str]] = {}
     for cluster in lab.api.list(CLUSTER):
         namespace, name = cluster["metadata"]["namespace"], cluster["metadata"]["name"]
@@ -28,7 +28,7 @@ def start_opa(lab: Lab) -> str:
     port, certificate = free_port(), lab.control_plane.ca
     command: list[str | Path] = [binary("opa"), "run", "--server", f"--addr=127.0.0.1:{port}"]
     command += [f"--tls-cert-file={certificate}", f"--tls-private-key-file={certificate.with_suffix('.key')}"]
-    # The version check is its telemetry.
+    # OPA's version check would send telemetry.
     command += ["--skip-version-check", "--log-level=error", "--optimize-store-for-read-speed"]
     return _answering(
         lab, lab.sandbox.start([*command, Path(__file__).with_name("kubeconfig.rego"), data]), port
@@ -36,7 +36,7 @@ def start_opa(lab: Lab) -> str:
 
 
 def start_floor(lab: Lab) -> str:
-    """With the options that pruneguard gives uvicorn."""
+    """Start the bare ASGI app, with the options that pruneguard gives uvicorn."""
     port, certificate = free_port(), lab.control_plane.ca
     command = [sys.executable, "-m", "uvicorn", "floor:app", f"--app-dir={Path(__file__).parent}"]
     command += ["--host=127.0.0.1", f"--port={port}", "--loop=uvloop", "--http=httptools", "--ws=none"]

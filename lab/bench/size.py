@@ -1,4 +1,4 @@
-"""How start-up time, memory and a leaf's verdict change as the cluster grows tenfold."""
+"""How start-up time, memory and the verdict on a single object change as the cluster grows tenfold."""
 
 import base64
 import contextlib
@@ -37,7 +37,8 @@ class _Leaf(NamedTuple):
     verdict: Literal["allow", "deny"]
 
 
-# The first takes the short cut, the second is judged from memory, and the third is confirmed by live reads.
+# A leaf is an object whose delete takes nothing else. The first is allowed without `judge`, the second is
+# judged from memory, and the third is confirmed by live reads.
 _LEAVES = {
     "a Secret that nothing needs": _Leaf("Secret", fleet.UNNEEDED, "allow"),
     "a running Deployment's account": _Leaf("ServiceAccount", "app-0", "allow"),
@@ -69,7 +70,7 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
         large = _size(guard, seconds, streams, scale)
         yield from _growth(small, large, tenants)
         releases = scale.of(RELEASES)
-        # Each passes through the webhook, and a few at a time is already a busy day for Helm.
+        # Each record passes through the webhook. Four at a time is already a lot of Helm commands.
         created += load(lab, map(just, _release_secrets(releases, tenants)), connections=4)
         wait_for(lambda: guard.metric(_OBJECTS) >= large.objects + releases, "the releases to be indexed")
         wait_until_quiet(guard)
@@ -152,7 +153,7 @@ def _growth(small: _Size, large: _Size, tenants: int) -> Iterator[Row]:
 
 
 def _release_secrets(count: int, tenants: int) -> Iterator[Object]:
-    """Records that Helm could read, each of a release of its own. As in Helm's, the chart is the bulk."""
+    """Valid Helm release records, each of another release. As in real ones, the chart is most of it."""
     # Helm adds a layer of base64, and noise does not compress.
     bulk = base64.b64encode(random.randbytes(RELEASE_BYTES * 3 // 4)).decode()
     chart = {"metadata": {"name": "shop", "version": "1.0.0"}, "files": [{"name": "bulk", "data": bulk}]}

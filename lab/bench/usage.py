@@ -9,7 +9,7 @@ from lab.wait import wait_for
 
 
 def cpu_seconds(guard: Guard) -> float:
-    """Of all its threads, in user and kernel mode. It moves in steps of 10 ms."""
+    """The CPU time of all the server's threads, in user and kernel mode. It moves in steps of 10 ms."""
     fields = Path(f"/proc/{guard.process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
@@ -20,7 +20,7 @@ def peak_mib(guard: Guard) -> float:
 
 
 def wait_until_quiet(guard: Guard) -> None:
-    """Its loops go over the graph after start-up and after a change."""
+    """Wait until the server is idle. Its loops go over the graph after start-up and after a change."""
 
     def is_quiet() -> bool:
         before = cpu_seconds(guard)

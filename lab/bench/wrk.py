@@ -19,8 +19,10 @@ from lab.sandbox import Child
 
 
 class Speed(NamedTuple):
-    rate: float  # a second
-    p50: float  # this and the rest in seconds
+    """What wrk has measured in one round."""
+
+    rate: float  # reviews a second
+    p50: float  # this and the next two are latencies, in seconds
     p99: float
     slowest: float
 
@@ -30,13 +32,13 @@ def median(rounds: Sequence[Speed]) -> Speed:
 
 
 def padded(secret: Object, size: int) -> Object:
-    """With as much data as makes its JSON that many bytes."""
+    """The Secret, with as much data as makes its JSON that many bytes long."""
     room = size - len(msgspec.json.encode(secret | {"data": {"value": ""}}))
     return secret | {"data": {"value": base64.b64encode(random.randbytes(room * 3 // 4)).decode()}}
 
 
 class Stream:
-    """Deletes of these objects, round and round. Every answer must be `verdict`."""
+    """Reviews of deleting these objects, sent over and over. Every answer must be `verdict`."""
 
     def __init__(self, lab: Lab, objects: Iterable[Object], verdict: Literal["allow", "deny"]) -> None:
         self._lab, self._verdict = lab, verdict

@@ -23,6 +23,8 @@ def _word() -> str:
 
 @dataclass(kw_only=True)
 class AnyOperator(Release):
+    """The release of an operator, and the resources that carry its finalizer."""
+
     # As `Widget.example.com`.
     kind: str
     finalizer: str

@@ -30,13 +30,15 @@ _PROBE = {"lab.pruneguard.io/probe": "true"}
 
 @dataclass(kw_only=True)
 class Backend(Release):
+    """The release of a Service and its workload, which the API server calls."""
+
     use: Use
     group: str
     parts: list[Object]  # the Service and the Deployment
     dependent: Object  # the registration, or for a conversion webhook an instance
 
     def failure(self) -> str:
-        """What the API server says when it cannot use the backend, and nothing if it can."""
+        """The API server's error when it cannot use the backend. Empty if it can."""
         api = self.lab.api
         try:
             if self.use == "api":
@@ -60,7 +62,7 @@ def service(name: str, namespace: str, app: str) -> Object:
 
 
 def admission_webhook(backend: Object, policy: str, ca: str = "") -> Object:
-    """It matches only probes in its own namespace, so that it cannot disturb the rest of the lab."""
+    """A webhook for test objects in its own namespace only, so that it cannot disturb other tests."""
     name, namespace = backend["metadata"]["name"], backend["metadata"]["namespace"]
     rule = {"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
     webhook = {
@@ -79,7 +81,7 @@ def admission_webhook(backend: Object, policy: str, ca: str = "") -> Object:
 
 
 def install(release: Backend) -> Backend:
-    """Call it inside the release's `with`: a dead APIService stops every Namespace from terminating."""
+    """Install. Call this inside the release's `with`: a dead APIService blocks every Namespace deletion."""
     lab = release.lab
     release.kubelet.register(IMAGE, _serve)
     release.install()
@@ -94,7 +96,11 @@ def install(release: Backend) -> Backend:
 
 
 def backend(lab: Lab, helm: int, use: Use, mode: str | None = None, *, in_chart: bool = False) -> Backend:
-    """Not installed yet. Unless `in_chart`, the registration is made apart, as many servers make theirs."""
+    """A backend that is not installed yet.
+
+    Unless `in_chart` is set, its registration is created outside the release, as by a server that registers
+    itself.
+    """
     namespace, name = lab.namespace("backend", mode), unique(use)
     group, identity = f"{name}.example.com", lab.sandbox.path("backend.pem")
     ca = _write_identity(identity, f"{name}.{namespace}.svc")

@@ -17,7 +17,7 @@ _CLOUD_RESOURCES = 5
 
 
 class WorkloadCluster:
-    """It only describes the cluster. Call `create`, or hand `manifests` to a GitOps controller."""
+    """The objects of one cluster. None exists until you call `create`, or give `manifests` to a deployer."""
 
     def __init__(
         self,
@@ -105,7 +105,7 @@ class WorkloadCluster:
         return wait_for(lambda: self._messages("InternalError"), f"a part of {self._key} to be stuck")[0]
 
     def wait_until_gone(self) -> None:
-        """Wait for the end of the Cluster and its Secrets. `in_cloud` tells whether it was a clean one."""
+        """Wait until the Cluster and its Secrets have gone. `in_cloud` then lists what was left running."""
         wait_until_gone(self._lab, *self.manifests, self.kubeconfig, *self.certificates)
 
     def _messages(self, *reasons: str) -> list[str]:

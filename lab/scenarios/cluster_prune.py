@@ -1,4 +1,4 @@
-"""The cluster-prune incident: one Kustomization holds a Cluster and the Organization that it lives in."""
+"""The cluster-prune incident: one Kustomization prunes a Cluster and the Organization that it lives in."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -15,8 +15,10 @@ from lab.wait import wait_for
 
 @dataclass(frozen=True)
 class ClusterPrune:
+    """The objects of the incident. Deleting `root` sets it off."""
+
     lab: Lab
-    # The first is the root, and each holds the next. The last holds the Organization and the cluster.
+    # The first is the root, and each applies the next. The last applies the Organization and the cluster.
     kustomizations: list[Object]
     organization: Object
     namespace: Object
@@ -44,7 +46,7 @@ def cluster_prune(
     credentials_in_git: bool = False,
     interval: str = "10m",
 ) -> ClusterPrune:
-    """Set it up to the point where the cluster runs. `nesting` puts further Kustomizations above it."""
+    """Set the incident up, until the cluster runs. `nesting` adds that many Kustomizations on top."""
     name = unique("acme")
     names = [f"{name}-fleet-{level}" for level in range(nesting)] + [name]
     chain = [gitops.kustomization(lab, each, interval=interval) for each in names]

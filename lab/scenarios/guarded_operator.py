@@ -7,12 +7,12 @@ from lab.wait import wait_for
 
 
 def guarded(release: AnyOperator) -> AnyOperator:
-    """An observation lands after the finalizer, and an unlabelled namespace is selected later still."""
+    """Wait until pruneguard guards the operator's namespace, and has stored who adds its finalizer."""
     lab = release.lab
     wait_for_verdict(lab, release.part("Deployment"), "warn")
     if release.operator_namespace != release.namespace:
-        # The lab's Pods start at once, so the first finalizers can come before the chart's own Namespaces
-        # are selected, and go unseen.
+        # The lab's Pods start at once, so the operator may have added its finalizers before pruneguard's
+        # webhooks selected the chart's own Namespaces. One more resource makes it add another.
         release.add_resource()
     wait_for(lambda: records.observed(lab, release.kind), f"{release.finalizer} to be observed", 20)
     return release

@@ -19,6 +19,8 @@ Variant = Literal["missing-account", "missing-verbs", "late-account", "post-dele
 
 @dataclass(kw_only=True)
 class HookAccount(Release):
+    """A release whose workload registers a Node, and whose delete hook is to remove that Node."""
+
     account: str
     job: str
     # The Node that the workload has registered, and that the Job is to delete.
@@ -63,7 +65,7 @@ class HookAccount(Release):
 
 
 def set_up(lab: Lab, helm: int, mode: str | None = None, variant: Variant = "missing-account") -> HookAccount:
-    """Install our own chart. Its Pod checks its token as it stops, and has an Event if that fails."""
+    """Install our own chart. Its Pod uses its token as it stops, and gets an Event if that fails."""
     namespace, name = lab.namespace("hook-account", mode), unique("agent")
     cleanup = f"{name}-cleanup"
     verbs = ["get", "delete"] + ([] if variant == "missing-verbs" else ["list", "watch"])

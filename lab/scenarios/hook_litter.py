@@ -11,13 +11,15 @@ from lab.standins.kubelet import FAIL
 
 @dataclass(kw_only=True)
 class HookLitter(Release):
+    """A release whose hooks and test have run, and are still there."""
+
     jobs: list[str]
     test_pod: str
     # Hooks that hold data, as `Kind/name`: nobody but their owner may remove them.
     data: frozenset[str] = frozenset()
 
     def litter(self) -> set[str]:
-        """All that is there of the release and its Pods, as `Kind/name`, but for `data`."""
+        """The release's objects and Pods that still exist, as `Kind/name`, except those in `data`."""
         return names(self.remaining() + self.pods()) - self.data
 
 

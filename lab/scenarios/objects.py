@@ -1,4 +1,4 @@
-"""What every GitOps scenario does with plain objects: mark them, and see them come and go."""
+"""Short ways to read and annotate an object by its manifest, and to wait for it to come or go."""
 
 from lab.api import ApiError, Object, address
 from lab.lab import Lab
@@ -17,6 +17,7 @@ def secret(name: str, namespace: str) -> Object:
 
 
 def live(lab: Lab, obj: Object) -> Object:
+    """The object as the API server has it now. It must exist."""
     return lab.api.require(*address(obj))
 
 

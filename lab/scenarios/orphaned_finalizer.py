@@ -13,6 +13,8 @@ from lab.wait import wait_for
 
 @dataclass(kw_only=True)
 class OrphanedFinalizer(Release):
+    """A release that installs OLM, and an operator through OLM."""
+
     # Both belong to the chart: OLM runs in the first, and the ClusterServiceVersion is in the second.
     olm_namespace: str
     operator_namespace: str

@@ -23,6 +23,8 @@ _VERBS = ("get", "list", "watch", "create", "update", "patch")
 
 @dataclass(kw_only=True)
 class NamespaceOperator(Release):
+    """The release of an operator that puts its finalizer on objects that are not its own."""
+
     finalizer: str
     finalized: list[Object]
 
@@ -78,7 +80,10 @@ def _finalize_namespaces(container: Container) -> int:
 
 
 def policy_engine(lab: Lab, helm: int, mode: str | None = None) -> Release:
-    """Install a server that keeps its fail-closed webhook registered. That is the release's one extra."""
+    """Install a server that registers its fail-closed webhook again whenever that is deleted.
+
+    The webhook configuration is the only entry of the release's `extras`.
+    """
     name, home = unique("policy"), lab.namespace("policy", mode)
     backend, spec = service(name, home, name), pod_spec(name, image=_REGISTERS, env={"SERVICE": name})
     right = rule("admissionregistration.k8s.io", "validatingwebhookconfigurations", *_VERBS)

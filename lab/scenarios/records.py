@@ -7,12 +7,13 @@ from lab.lab import Lab
 
 
 def stored(lab: Lab, of_type: str) -> list[Object]:
+    """The JSON of every record of a type, such as `deferral`."""
     maps = lab.api.list("ConfigMap", "pruneguard-system", labels=f"pruneguard.io/record={of_type}")
     return [json.loads(one["data"]["record"]) for one in maps]
 
 
 def deferrals(lab: Lab, namespace: str) -> dict[str, Object]:
-    """Of the releases in a namespace, by the `Kind/name` of the object to delete."""
+    """The deferrals of the releases in a namespace, by the `Kind/name` of the object to delete."""
     records = (record for record in stored(lab, "deferral") if record["release"][1] == namespace)
     return {f"{one['target'][0].partition('.')[0]}/{one['target'][2]}": one for one in records}
 

@@ -13,6 +13,8 @@ _RBAC = "rbac.authorization.k8s.io"
 
 @dataclass(frozen=True)
 class Reference:
+    """A dependent, and the provider that it names."""
+
     dependent: Object
     provider: Object
     # What the dependent deployed in this cluster, and should take along.

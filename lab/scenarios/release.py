@@ -25,12 +25,16 @@ def fixed_namespace(lab: Lab, name: str, mode: str | None) -> str:
 
 
 def names(objects: Iterable[Object]) -> set[str]:
+    """Each object as `Kind/name`."""
     return {f"{obj['kind']}/{obj['metadata']['name']}" for obj in objects}
 
 
 @dataclass
 class Release:
-    """Leaving a `with` removes it and its Namespaces by force, however stuck they are."""
+    """A release of a chart that is built from `manifests`.
+
+    Leaving a `with` removes the release and its Namespaces by force, however stuck they are.
+    """
 
     lab: Lab
     helm: int
@@ -77,7 +81,7 @@ class Release:
         return child
 
     def status(self) -> str | None:
-        """The status of the newest record, or None if there is no record."""
+        """The status of the newest release record, or None if there is none."""
         records = self.lab.api.list("Secret", self.namespace, labels=f"owner=helm,name={self.name}")
         labels = sorted((record["metadata"]["labels"] for record in records), key=lambda x: int(x["version"]))
         return str(labels[-1]["status"]) if labels else None
@@ -113,10 +117,10 @@ class Release:
         return next((str(condition["message"]) for condition in holding), None)
 
     def clean_up(self) -> None:
-        """It does not wait for the Namespaces to go: whoever needs their names again does."""
+        """Remove everything by force. It does not wait for the Namespaces to go; `fixed_namespace` does."""
         for child in self._children:
             child.kill()
-        wait_for(self._sweep, f"the objects of {self.name} to be deleted")
+        wait_for(self._try_to_remove, f"the objects of {self.name} to be deleted")
 
     def _namespaces(self) -> list[str]:
         own = [obj["metadata"]["name"] for obj in self.manifests + self.extras if obj["kind"] == "Namespace"]
@@ -128,8 +132,8 @@ class Release:
                 if obj := self.lab.api.get(kind, name, namespace or self.namespace):
                     yield obj
 
-    def _sweep(self) -> bool:
-        """One attempt: a guard may refuse deletes until it has seen that the mode is off."""
+    def _try_to_remove(self) -> bool:
+        """One attempt at `clean_up`. pruneguard may refuse deletes until it has seen that the mode is off."""
         api = self.lab.api
         namespaces = list(self._live(manifest("v1", "Namespace", name) for name in self._namespaces()))
         objects = [obj for obj in self._live(self.manifests + self.extras) if obj["kind"] != "Namespace"]
@@ -141,7 +145,7 @@ class Release:
                 api.delete(*address(obj), grace=0)
                 if obj["metadata"].get("finalizers"):
                     api.patch(*address(obj), {"metadata": {"finalizers": None}})
-            # Definitions go last: one that still has instances takes 5 s to go.
+            # CRDs go last: one that still has instances takes 5 s to go.
             for obj in [] if others else objects:
                 api.delete(*address(obj))
             for namespace in namespaces:

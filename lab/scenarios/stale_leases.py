@@ -12,6 +12,8 @@ from lab.wait import wait_for
 
 @dataclass(kw_only=True)
 class StaleLeases(Release):
+    """A release whose Pods elect leaders by Leases."""
+
     lease_count: int
 
     def holders(self) -> dict[str, str]:

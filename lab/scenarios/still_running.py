@@ -12,12 +12,14 @@ from lab.wait import wait_for
 
 @dataclass(kw_only=True)
 class StillRunning(Release):
+    """A release with one Deployment, whose Pod stays terminating until the test releases it."""
+
     workload: Object
     account: Object  # the workload's
     hook_needs: list[Object]
 
     def pod(self) -> Object:
-        """The workload's. Once deleted it stays terminating, until `kubelet.release(pod)`."""
+        """The workload's Pod. Once deleted it stays terminating, until `kubelet.release(pod)`."""
         [pod] = self.lab.api.list("Pod", self.namespace, labels=f"app={self.name}")
         return pod
 
@@ -35,7 +37,7 @@ class StillRunning(Release):
 
 
 def set_up(lab: Lab, helm: int, mode: str | None = None, *, with_hook: bool = False) -> StillRunning:
-    """With the hook, the install is interrupted while it waits for that, as a CI job's time limit does."""
+    """Install the release. With `with_hook`, Helm is killed while its hook runs, as by a CI time limit."""
     namespace, name = lab.namespace("still-running", mode), unique("shop")
     sign_off = {"preStop": {"exec": {"command": ["kubectl", "auth", "whoami"]}}}
     workload = deployment(name, namespace, pod_spec(name, lifecycle=sign_off))

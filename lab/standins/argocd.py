@@ -13,7 +13,7 @@ _BACKGROUND = f"{FINALIZER}/background"
 
 
 class ApplicationController:
-    """It syncs when the Application or its Git changes, and never prunes on a sync."""
+    """Syncs an Application when it or its Git changes. It never prunes on a sync."""
 
     def __init__(self, api: Api) -> None:
         self._api = api

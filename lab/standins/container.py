@@ -15,6 +15,8 @@ KILLED = 137
 
 @dataclass
 class Container:
+    """One run of a container: its Pod, its variables, its token and its log."""
+
     lab: Lab
     pod: Object
     spec: Object
@@ -71,5 +73,5 @@ class Container:
         return code if code >= 0 else 128 - code
 
 
-# It returns its exit status, and must do so soon after `stopping` is set.
+# A program returns its exit status, and must do so soon after `stopping` is set.
 Program = Callable[[Container], int]

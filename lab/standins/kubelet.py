@@ -22,6 +22,8 @@ NODE = "lab"
 
 
 class Kubelet:
+    """Binds every new Pod to the lab's Node, and runs it. Get it with `Kubelet.of(lab)`."""
+
     _running: ClassVar[dict[Lab, "Kubelet"]] = {}
 
     @classmethod

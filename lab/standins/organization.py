@@ -9,6 +9,8 @@ _FINALIZER = "organization.giantswarm.io/finalizer"
 
 
 class OrganizationOperator:
+    """Creates each Organization's Namespace, and deletes it before the Organization goes."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
         self.loop = Loop(api, ORGANIZATION, self._reconcile, related={"Namespace": _organizations})

@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 
 class PodRun:
+    """One Pod, from its start until it has stopped."""
+
     def __init__(
         self, lab: Lab, pod: Object, find: Callable[[str], Program | None], changed: Callable[[], None]
     ) -> None:

@@ -10,6 +10,8 @@ def now() -> str:
 
 
 class ContainerStatus:
+    """The state of one container, as it appears in its Pod's status."""
+
     def __init__(self, spec: Object) -> None:
         self.spec = spec
         self.state: Object = {"waiting": {"reason": "ContainerCreating"}}

@@ -51,7 +51,7 @@ def start_guard(lab, no_guard):
 
 @pytest.fixture
 def held(lab, shipped):
-    """A Secret that the module's `shipped` chart refuses to let go."""
+    """A Secret whose delete is denied, by the installation in the test module's `shipped` fixture."""
     with held_secret(lab) as held:
         verdicts.wait_for_verdict(lab, held, "deny")
         yield held

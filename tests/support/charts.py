@@ -17,15 +17,18 @@ NAMESPACE = "shop"
 
 
 def runner(name, events, account="default", *, script=None, mounts=(), namespace=NAMESPACE, **marks):
+    """A Job that is a Helm hook for these events."""
     spec = pod_spec(account, script=script, mounts=mounts)
     return hook(job(name, namespace, spec), events, **marks)
 
 
 def hooks(objects, events, **marks):
+    """Each of the objects, made a Helm hook for these events."""
     return [hook(obj, events, **marks) for obj in objects]
 
 
 def as_hook(body):
+    """A manifest as the product's `Hook`."""
     return Hook.annotated(ref_of(body, NAMESPACE, {}), body)
 
 
@@ -34,7 +37,7 @@ def _dump(body):
 
 
 def release_json(manifests, name="app", namespace=NAMESPACE, running=(), **fields):
-    """As Helm stores it. `running` names the hooks that are marked so."""
+    """The JSON of a release record, as Helm writes it. `running` names the hooks that are marked running."""
     entries, regular = [], []
     for body in manifests:
         one = as_hook(body)
@@ -51,7 +54,7 @@ def release_json(manifests, name="app", namespace=NAMESPACE, running=(), **field
 
 
 def pack(release):
-    """A Secret's `data.release`."""
+    """Encode a release record's JSON as its Secret's `data.release`."""
     content = release if isinstance(release, bytes) else json.dumps(release).encode()
     return base64.b64encode(base64.b64encode(gzip.compress(content, compresslevel=1))).decode()
 
@@ -61,7 +64,7 @@ def unpack(data):
 
 
 def graph_of(*bodies):
-    """Each object's UID is `Kind/name`."""
+    """A graph of these objects. Each one's UID is `Kind/name`."""
     graph, catalog = Graph(BUILT_IN.values()), Catalog()
     for body in bodies:
         metadata = {"uid": f"{body['kind']}/{body['metadata']['name']}", **body["metadata"]}

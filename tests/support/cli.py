@@ -12,6 +12,7 @@ from webhook.cli.main import app
 
 
 def invoke(*args, env=None):
+    """Run `pruneguard` with no cluster."""
     return CliRunner().invoke(app, [str(arg) for arg in args], env=env, catch_exceptions=False)
 
 
@@ -20,23 +21,24 @@ def _environment(lab, helm):
 
 
 def start(lab, *args, helm=4):
-    """As a process of its own, for a test that does something else meanwhile."""
+    """Start `pruneguard` as a process of its own, for a test that does something else meanwhile."""
     return lab.sandbox.start([EXECUTABLE, *args], env=_environment(lab, helm))
 
 
 def pruneguard(lab, *args, kubeconfig=None):
-    """With the lab as its only cluster, and the lab's Helm."""
+    """Run `pruneguard` with the lab as its only cluster, and with the lab's Helm."""
     return invoke(*args, "--kubeconfig", kubeconfig or lab.kubeconfig, env=_environment(lab, 4))
 
 
 def report(lab, *args, **options):
-    """The JSON report, with the exit status under `exit`."""
+    """Run a command with `-o json`. Returns its report, with the exit status added under `exit`."""
     result = pruneguard(lab, *args, "-o", "json", **options)
     assert result.stdout, result.stderr
     return json.loads(result.stdout) | {"exit": result.exit_code}
 
 
 def target(obj):
+    """The arguments that name an object on the command line."""
     _, name, namespace = address(obj)
     group = obj["apiVersion"].rpartition("/")[0]
     kind = f"{obj['kind']}.{group}" if group else obj["kind"]
@@ -48,5 +50,5 @@ def release_target(release):
 
 
 def short(ref):
-    """Of an object in a report."""
+    """`Kind/name` of an object in a JSON report."""
     return f"{ref['kind']}/{ref['name']}"

@@ -1,4 +1,4 @@
-"""Releases with hooks, and what the tests of hooks read from them."""
+"""Releases with hooks in the lab, and what tests read from them."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -18,12 +18,13 @@ STAMP = "pruneguard.io/release"
 
 
 def runner(name, events, account="default", *, script="true", mounts=(), pod_annotations=None, **marks):
+    """A Job that is a Helm hook for these events, in its release's namespace."""
     spec = pod_spec(account, script=script, mounts=mounts)
     return hook(job(name, None, spec, pod_annotations), events, **marks)
 
 
 def release_of(lab, helm, mode, manifests):
-    """In a namespace of its own. `manifests` may be a function of that namespace."""
+    """A release in a new namespace, not yet installed. `manifests` may be a function of that namespace."""
     namespace = lab.namespace("hooks", mode)
     return Release(
         lab, helm, unique("app"), namespace, manifests(namespace) if callable(manifests) else manifests
@@ -31,7 +32,7 @@ def release_of(lab, helm, mode, manifests):
 
 
 def side_by_side(*checks):
-    """Most of a scenario's time is spent waiting for controllers, so several can share it."""
+    """Run checks in parallel. Most of a check's time is spent waiting for controllers."""
     with ThreadPoolExecutor(len(checks)) as pool:
         return [future.result() for future in [pool.submit(check) for check in checks]]
 
@@ -50,11 +51,13 @@ def record_secret(release, revision=1):
 
 
 def recorded_hooks(release, revision=1):
+    """The hooks in a release record, by `Kind/name`."""
     hooks = json.loads(unpack(record_secret(release, revision)["data"]["release"]))["hooks"]
     return {f"{entry['kind']}/{entry['name']}": entry for entry in hooks}
 
 
 def made_up_record(namespace, name, status, release, revision=1):
+    """A release record that Helm did not write."""
     secret = manifest("v1", "Secret", f"sh.helm.release.v1.{name}.v{revision}", namespace)
     secret["metadata"]["labels"] = {"owner": "helm", "name": name, "status": status, "version": str(revision)}
     return secret | {"type": "helm.sh/release.v1", "data": {"release": pack(release)}}
@@ -71,7 +74,7 @@ def wait_until_swept(lab, namespace):
 
 
 def wait_for_report(release, reason, *texts):
-    """Until each text is in some Event. How a report is divided among Events depends on timing."""
+    """Wait until each text is in some Event. How a report is divided among Events depends on timing."""
 
     def missing():
         messages = release.events(reason)

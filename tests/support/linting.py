@@ -36,6 +36,7 @@ CLEAN_CHART = CHART.replace('"-5"', '"5"')
 
 
 def file_of(*bodies, name="chart.yaml"):
+    """These objects as one file that `lint` has read."""
     return read_manifests(name, yaml.safe_dump_all(bodies).encode())
 
 
@@ -44,4 +45,5 @@ def report_on(file, namespace="shop", catalog=None):
 
 
 def findings_on(*bodies, catalog=None):
+    """What `lint` finds in one release of these objects."""
     return [placed.finding for placed in report_on(file_of(*bodies), catalog=catalog).findings]

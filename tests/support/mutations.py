@@ -57,7 +57,7 @@ _values = st.recursive(
 
 
 def _places(value):
-    """Each container in it, with each of its keys."""
+    """Each dict and list in a JSON value, with each of its keys or indexes."""
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
             yield value, key
@@ -73,18 +73,18 @@ def mutated(draw, valid, most=3):
     for _ in range(dice.randint(1, most)):
         if not (places := list(_places(copy))):
             break
-        holder, key = dice.choice(places)
-        old, change = holder[key], dice.choice(["replace", "remove", "alter", "alter"])
+        parent, key = dice.choice(places)
+        old, change = parent[key], dice.choice(["replace", "remove", "alter", "alter"])
         if change == "remove":
-            del holder[key]
+            del parent[key]
         elif change == "replace" or not isinstance(old, dict | list | str):
-            holder[key] = draw(_values)
+            parent[key] = draw(_values)
         elif isinstance(old, dict):
             old[draw(_keys)] = draw(_values)
         elif isinstance(old, list):
             old.append(dice.choice([*json.loads(json.dumps(old)), draw(_values)]))
         else:
-            holder[key] = dice.choice(["", old]) + draw(_texts)
+            parent[key] = dice.choice(["", old]) + draw(_texts)
     return copy
 
 

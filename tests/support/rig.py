@@ -53,7 +53,7 @@ _NAMESPACED = (refs.POD, refs.CONFIG_MAP, refs.LEASE, refs.ROLE_BINDING, CLAIM, 
 
 
 class PlainApi:
-    """What `Api` offers, on a `World`."""
+    """The methods of the product's API client, answered from a `World`."""
 
     def __init__(self, world):
         self.world = world
@@ -143,7 +143,11 @@ def _discovered(kind):
 
 
 class Rig:
-    """A release of an operator in a Namespace of its own, with one resource and one hook."""
+    """A server without its network, and one release for it to guard.
+
+    The release has an operator in a Namespace of its own, one resource with that operator's finalizer, and
+    one hook. Call `restart` first.
+    """
 
     def __init__(self):
         self.world = World(PROFILE)
@@ -158,6 +162,7 @@ class Rig:
         self.install()
 
     async def restart(self, **settings):
+        """Start a new server, which knows only what is stored in the world."""
         cache = Cache(self.api, self.world.catalog)
         store = Store(self.api, "pruneguard-system", cache.graph.records, cache.changed)
         events = SimpleNamespace(emit=lambda *event, **_: self.events.append(event))
@@ -185,6 +190,7 @@ class Rig:
         await tidy_records(self.context, set())
 
     async def settle(self):
+        """Let the leader work until it has had time to finish."""
         for _ in range(4):
             await self.catch_up()
             await self.lead()
@@ -196,13 +202,13 @@ class Rig:
         return self.world.metadata(ref)["uid"]
 
     def records(self, of_type):
-        """By the object that each is about."""
+        """The stored records of a type, by the object that each is about."""
         bodies = (body for ref, body in self.world.bodies.items() if ref.kind == refs.CONFIG_MAP)
         stored = (json.loads(body["data"]["record"]) for body in bodies if "data" in body)
         return {Ref(*one["target"]): one for one in stored if one["type"] == of_type}
 
     def install(self, without=()):
-        """As Helm 3, which leaves an object untouched if it exists already."""
+        """Install as Helm 3 does, which leaves an object untouched if it exists already."""
         world, before = self.world, dict(self.world.bodies)
         world.namespace(OPS.name, None)
         world.operator(OPERATOR.path)
@@ -225,7 +231,7 @@ class Rig:
         world.bodies[self.record] |= {"type": "helm.sh/release.v1", "data": data}
 
     async def uninstall(self, propagation="Background"):
-        """Returns the code of the answer to each delete: 200, 403, or 404 for one that is deferred."""
+        """Uninstall as Helm does. Returns the code of each delete: 200, 403, or 404 if it is deferred."""
         old = self.api.body(self.record)
         self.world.mark(self.record, "labels", {"status": "uninstalling"})
         await self.review("hooks", review_of("UPDATE", old=old, new=self.api.body(self.record)))
@@ -255,7 +261,7 @@ class Rig:
         self.world.sync(namespace)
 
     def adopt(self, ref, *, inventory=True):
-        """Flux labels an object as it applies it, and writes its inventory only afterwards."""
+        """Have a Kustomization take the object. Flux labels it first, and writes the inventory afterwards."""
         name = f"adopter-{self.uid(ref)}"
         self.world.mark(ref, "labels", {f"{FLUX}/name": name, f"{FLUX}/namespace": HOME.name})
         status = {"inventory": {"entries": [inventory_entry(ref)] if inventory else []}}

@@ -17,7 +17,11 @@ FOREGROUND = "foregroundDeletion"
 
 
 class Simulation:
-    """Finalizers always finish here, providers or not, so whatever sticks is the guard's doing."""
+    """A random cluster whose controllers carry out deletes, each of which `judge` has to admit.
+
+    Finalizers always finish here, even without their providers. So if a deletion sticks, pruneguard has
+    caused that.
+    """
 
     def __init__(self, random, *, cycles=True):
         self.random, self.world = random, World(PROFILE)
@@ -76,7 +80,7 @@ class Simulation:
         return "deletionTimestamp" in self.world.metadata(ref)
 
     def delete(self, ref, *, foreground=False):
-        """True if the delete changed anything."""
+        """Send a delete. True if it was admitted, and changed anything."""
         if ref not in self.world.bodies or self.is_deleting(ref):
             return False
         if self.world.judge(ref).refuses:
@@ -116,7 +120,7 @@ class Simulation:
         return changed or not waits
 
     def _loses_owner(self, ref, owner):
-        """With another owner that stays, the collector only drops the reference."""
+        """Whether the garbage collector deletes `ref` with `owner`. It does not if another owner stays."""
         owners = [one for one in self.owners.get(ref, ()) if one in self.world.bodies]
         return owner in owners and all(self._is_waiting_owner(one) for one in owners)
 
@@ -133,7 +137,7 @@ class Simulation:
         )
 
     def _empty(self, namespace):
-        """Kind by kind, in the order of the names. One denial stops the rest of that kind."""
+        """Empty a Namespace as its controller does, kind by kind. One denial stops the rest of that kind."""
         changed, stopped = False, set()
         for ref in self.objects:
             if (
@@ -149,10 +153,10 @@ class Simulation:
 
     def describe(self):
         return [
-            (str(ref), self.is_deleting(ref) and self.world.metadata(ref)["finalizers"], self._ties(ref))
+            (str(ref), self.is_deleting(ref) and self.world.metadata(ref)["finalizers"], self._links(ref))
             for ref in self.objects
         ]
 
-    def _ties(self, ref):
-        ties = {"owners": self.owners, "needs": self.needs, "prunes": self.inventories}
-        return {name: [one.name for one in table[ref]] for name, table in ties.items() if table.get(ref)}
+    def _links(self, ref):
+        links = {"owners": self.owners, "needs": self.needs, "prunes": self.inventories}
+        return {name: [one.name for one in table[ref]] for name, table in links.items() if table.get(ref)}

@@ -33,7 +33,10 @@ def _catalog(profiles):
 
 
 class World:
-    """Objects are named by their refs. Every change goes through `Catalog.node`, as a watch's would."""
+    """Objects as plain data, and the graph of them.
+
+    Methods take and return refs. After changing `bodies` by hand, call `sync`, which does what a watch would.
+    """
 
     def __init__(self, profiles=""):
         self.catalog = _catalog(profiles)
@@ -43,6 +46,7 @@ class World:
         self._numbers = itertools.count(1)
 
     def add(self, kind, path, *, owners=(), labels=None, annotations=None, finalizers=(), **fields):
+        """Create an object. `path` is `namespace/name`, or only the name of a cluster-scoped object."""
         namespace, _, name = path.rpartition("/")
         ref = Ref(kind, namespace, name)
         plural = f"{ref.short_kind.lower()}s"
@@ -112,7 +116,7 @@ class World:
         return self.add(refs.NAMESPACE, name, labels={MODE: mode} if mode else {}, **options)
 
     def cluster(self, path, machines=1, **spec):
-        """A Cluster whose control plane owns its Secrets. Returns it; the rest is found by `beside`."""
+        """Add a Cluster with a control plane, Secrets and Machines. Returns the Cluster; see `beside`."""
         namespace, name = path.split("/")
         label = {"cluster.x-k8s.io/cluster-name": name}
         plane = {"apiGroup": "controlplane.cluster.x-k8s.io", "kind": "KubeadmControlPlane", "name": name}
@@ -125,6 +129,7 @@ class World:
         return cluster
 
     def kustomization(self, path, *members, **spec):
+        """Add a Kustomization that has applied these objects."""
         namespace, name = path.split("/")
         for member in members:
             self.mark(member, "labels", {f"{FLUX}/name": name, f"{FLUX}/namespace": namespace})
@@ -132,7 +137,7 @@ class World:
         return self.add(KUSTOMIZATION, path, spec={"prune": True, **spec}, status=status)
 
     def operator(self, path, *, group="example.com", resource="widgets", image="example.com/operator:1"):
-        """A Deployment with its account, ClusterRole, binding and mounted Secret, in that order."""
+        """Add and return, in this order: a Deployment, its account, ClusterRole, binding and Secret."""
         namespace, name = path.split("/")
         pod = {
             "serviceAccountName": name,
@@ -155,6 +160,7 @@ class World:
         return self.add(kind, path, roleRef={"kind": "ClusterRole", "name": role}, subjects=[subject])
 
     def release(self, path, *members, status="deployed", revision=1):
+        """Add a Helm release of these objects."""
         namespace, name = path.split("/")
         for member in members:
             owner = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
@@ -170,4 +176,5 @@ def inventory_entry(ref):
 
 
 def beside(ref, kind, suffix=""):
+    """The ref of another kind that has the same namespace and name, such as a Cluster's `-ca` Secret."""
     return Ref(kind, ref.namespace, ref.name + suffix)

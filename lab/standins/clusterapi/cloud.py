@@ -6,6 +6,8 @@ from lab.standins.loop import Key
 
 
 class Cloud:
+    """The cloud resources of every cluster, in memory."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._resources: set[tuple[Key, str]] = set()

@@ -20,7 +20,7 @@ _PAUSED = f"{GROUP}/paused"
 
 
 class ClusterApi:
-    """As upstream, it does nothing for parts whose Cluster is paused or gone."""
+    """All of Cluster API's controllers. Like them, it ignores parts whose Cluster is paused or gone."""
 
     def __init__(self, api: Api) -> None:
         self._api = api

@@ -32,6 +32,8 @@ def reference(cluster_api_version: str, target: Object) -> Object:
 
 
 class ClusterState:
+    """What one reconciliation knows of a Cluster, and the calls that change its parts."""
+
     def __init__(self, api: Api, cloud: Cloud, cluster: Object, *, draining: bool) -> None:
         self.api = api
         self.cloud = cloud

@@ -38,7 +38,7 @@ def reconcile_set(state: ClusterState, machine_set: Object) -> None:
 
 
 def _keep(state: ClusterState, owner: Object, children: list[Object]) -> bool:
-    """Adopt an owner's children, or take them down with it. True if it is to be kept up."""
+    """Adopt a live owner's children, or delete a deleting owner's. True if the owner is live."""
     finalizer = f"{GROUP}/{owner['kind'].lower()}"
     if is_deleting(owner):
         state.delete(children)
