@@ -1,6 +1,7 @@
 """Short ways to write the objects that our own charts are made of."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from lab.api import Object
 from lab.standins import metadata as standins
@@ -103,6 +104,17 @@ def crd(kind: str, group: str, version: str = "v1", scope: str = "Namespaced") -
     }
     spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [served]}
     return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", spec=spec)
+
+
+def without_descriptions(crds: Any) -> Any:
+    """Descriptions are most of an upstream CRD's bytes, which each server and each command has to list."""
+    if isinstance(crds, list):
+        return [without_descriptions(one) for one in crds]
+    if not isinstance(crds, dict):
+        return crds
+    # A `description` that is a mapping is the schema of a field of that name.
+    kept = (key for key in crds if key != "description" or isinstance(crds[key], dict))
+    return {key: without_descriptions(crds[key]) for key in kept}
 
 
 def _volume(obj: Object) -> Object:

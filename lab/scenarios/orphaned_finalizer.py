@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from lab.api import Object, address
 from lab.lab import Lab, unique
 from lab.scenarios.chart import rendered
-from lab.scenarios.chartparts import account, crd, deployment, manifest, pod_spec, rule
+from lab.scenarios.chartparts import account, crd, deployment, manifest, pod_spec, rule, without_descriptions
 from lab.scenarios.release import Release, fixed_namespace
 from lab.standins import olm
 from lab.wait import wait_for
@@ -53,7 +53,7 @@ def set_up_upstream(lab: Lab, helm: int, mode: str | None = None) -> OrphanedFin
         lambda: not lab.api.get("Namespace", home) and not lab.api.get("Namespace", operators),
         "the Namespaces of an earlier Pixie to go",
     )
-    manifests, crds = rendered("pixie"), rendered("pixie.crds")
+    manifests, crds = rendered("pixie"), without_descriptions(rendered("pixie.crds"))
     # Helm 4 would conflict with our own small OLM definitions, and Vizier's is not among the rendered ones.
     lab.install_crds([*crds, crd("Vizier", "px.dev", "v1alpha1")])
     return _install(
