@@ -11,7 +11,7 @@ from webhook.runtime.settings import Settings
 from webhook.telemetry import metrics
 
 REFERENCE = (ROOT / "docs/reference.md").read_text()
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_every_flag_is_in_the_reference():
