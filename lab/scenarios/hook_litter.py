@@ -18,7 +18,7 @@ class HookLitter(Release):
     # Hooks that hold data, as `Kind/name`: nobody but their owner may remove them.
     data: frozenset[str] = frozenset()
 
-    def litter(self) -> set[str]:
+    def leftovers(self) -> set[str]:
         """The release's objects and Pods that still exist, as `Kind/name`, except those in `data`."""
         return names(self.remaining() + self.pods()) - self.data
 

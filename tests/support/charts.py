@@ -16,7 +16,7 @@ from webhook.profiles.catalog import Catalog
 NAMESPACE = "shop"
 
 
-def runner(name, events, account="default", *, script=None, mounts=(), namespace=NAMESPACE, **marks):
+def hook_job(name, events, account="default", *, script=None, mounts=(), namespace=NAMESPACE, **marks):
     """A Job that is a Helm hook for these events."""
     spec = pod_spec(account, script=script, mounts=mounts)
     return hook(job(name, namespace, spec), events, **marks)

@@ -49,6 +49,6 @@ def release_target(release):
     return [f"release/{release.name}", "-n", release.namespace]
 
 
-def short(ref):
+def kind_and_name(ref):
     """`Kind/name` of an object in a JSON report."""
     return f"{ref['kind']}/{ref['name']}"

@@ -27,9 +27,9 @@ from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.objects import live
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
-from tests.support.charts import pack, release_json, runner
-from tests.support.hooked import made_up_record
+from tests.support.charts import hook_job, pack, release_json
 from tests.support.mutations import damaged, mutated
+from tests.support.releases import made_up_record
 
 EXAMPLES = int(os.environ.get("PRUNEGUARD_FUZZ_EXAMPLES", "500"))
 REVIEWS, RECORDS, PROFILES = EXAMPLES * 6 // 10, EXAMPLES * 3 // 10, EXAMPLES // 10
@@ -66,9 +66,9 @@ def chart(namespace):
         *account("cleaner", namespace, rule("", "pods", "list")),
         deployment("shop", namespace, pod_spec("cleaner", mounts=[held])),
         hook(login(namespace, "hook-login"), "pre-delete,pre-upgrade", weight=5),
-        runner("clean", "pre-delete", "cleaner", script="kubectl delete pods --all", namespace=namespace),
-        runner("again", "pre-delete", namespace=namespace, policy="hook-succeeded"),
-        runner("last", "post-delete,pre-upgrade", "cleaner", mounts=[held], namespace=namespace),
+        hook_job("clean", "pre-delete", "cleaner", script="kubectl delete pods --all", namespace=namespace),
+        hook_job("again", "pre-delete", namespace=namespace, policy="hook-succeeded"),
+        hook_job("last", "post-delete,pre-upgrade", "cleaner", mounts=[held], namespace=namespace),
     ]
 
 

@@ -13,7 +13,7 @@ from lab.scenarios.guarded_operator import guarded
 from lab.scenarios.objects import exists, live, wait_until_gone
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
-from tests.support.cli import pruneguard, report, short
+from tests.support.cli import kind_and_name, pruneguard, report
 
 HOME = "pruneguard-system"
 
@@ -107,7 +107,7 @@ def test_what_flux_adopts_stays_and_so_does_a_namespace_with_a_newcomers_claim(l
         assert f"Kustomization flux-system/{adopter['metadata']['name']} manages it" in adopted["message"]
         for obj in (home, claim, *release.controller):
             assert "deletionTimestamp" not in live(lab, obj)["metadata"]
-        given_up = {short(one["object"]): one["outcome"] for one in status(lab, release)["givenUp"]}
+        given_up = {kind_and_name(one["object"]): one["outcome"] for one in status(lab, release)["givenUp"]}
         assert given_up[f"Deployment/{deployment['metadata']['name']}"] == "adopted"
         assert given_up[f"Namespace/{release.operator_namespace}"] == "occupied"
         lab.api.patch(*address(adopter), {"spec": {"prune": False}})

@@ -4,7 +4,7 @@ from lab.api import address
 from lab.scenarios.chartparts import manifest
 from lab.wait import wait_for
 from tests.support.charts import release_json
-from tests.support.hooked import made_up_record
+from tests.support.releases import made_up_record
 
 
 def test_once_the_owner_is_recreated_what_is_stored_names_the_new_one(lab, start_guard):

@@ -8,12 +8,12 @@ from lab.scenarios.chartparts import account, annotated, hook, manifest, pod_spe
 from lab.scenarios.release import Release, names
 from lab.standins.kubelet import HOLD
 from lab.wait import wait_for
-from tests.support.hooked import (
+from tests.support.releases import (
     HELMS,
     STAMP,
+    hook_job,
     is_recorded,
     release_of,
-    runner,
     side_by_side,
     wait_for_report,
     wait_until_swept,
@@ -71,9 +71,9 @@ def test_what_is_failed_kept_in_use_or_owns_a_volume_stays(lab, guard):
         annotated(
             hook(manifest("v1", "ServiceAccount", "kept"), "pre-install"), {"helm.sh/resource-policy": "keep"}
         ),
-        runner("backup", "post-install"),
-        runner("running", "post-upgrade", pod_annotations={HOLD: "true"}),
-        runner("failed", "pre-delete", script="exit 1"),
+        hook_job("backup", "post-install"),
+        hook_job("running", "post-upgrade", pod_annotations={HOLD: "true"}),
+        hook_job("failed", "pre-delete", script="exit 1"),
     ]
     with release_of(lab, 4, "enforce", manifests) as release:
         namespace = release.namespace

@@ -6,7 +6,7 @@ from lab.api import address
 from lab.scenarios import stale_leases
 from lab.scenarios.chartparts import manifest, pod_spec
 from lab.wait import wait_for
-from tests.support.hooked import (
+from tests.support.releases import (
     is_recorded,
     wait_until_swept,
 )

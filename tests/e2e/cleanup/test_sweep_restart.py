@@ -5,7 +5,7 @@ from lab.scenarios import stale_leases
 from lab.scenarios.chartparts import account, hook, manifest, pod_spec, rule
 from lab.scenarios.objects import wait_until_gone
 from lab.scenarios.release import names
-from tests.support.hooked import is_recorded, wait_until_swept
+from tests.support.releases import is_recorded, wait_until_swept
 
 
 def test_a_leader_that_is_killed_halfway_finishes_the_sweep_once_it_is_back(lab, guard):

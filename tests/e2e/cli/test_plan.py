@@ -20,7 +20,7 @@ from lab.scenarios import (
 from lab.scenarios.chartparts import RBAC, manifest
 from lab.scenarios.cluster_prune import cluster_prune
 from lab.wait import wait_for
-from tests.support.cli import pruneguard, release_target, report, short, target
+from tests.support.cli import kind_and_name, pruneguard, release_target, report, target
 from webhook.cli.options import DEFAULT_OWN_NAMESPACE, Source
 from webhook.cli.snapshot import Snapshot, connect
 from webhook.graph.refs import RELEASE
@@ -45,11 +45,11 @@ def test_plan_refuses_the_prune_whatever_the_labels(lab, unlabelled):
         in text.stdout
     )
     assert "\x1b" not in text.stdout
-    assert [(step["step"], short(step["delete"])) for step in found["steps"]] == [
+    assert [(step["step"], kind_and_name(step["delete"])) for step in found["steps"]] == [
         (1, "Cluster/prod"),
         (2, f"Kustomization/{name}"),
     ]
-    assert [short(ref) for ref in found["suspend"]] == [f"Kustomization/{name}"]
+    assert [kind_and_name(ref) for ref in found["suspend"]] == [f"Kustomization/{name}"]
     assert sum(one["object"]["kind"] == "Machine" for one in found["takes"]) == 3
 
 

@@ -11,7 +11,7 @@ from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.objects import annotate, exists, live, secret
 from lab.standins.metadata import is_deleting
 from lab.wait import wait_for
-from tests.support.cli import pruneguard, report, short, target
+from tests.support.cli import kind_and_name, pruneguard, report, target
 
 
 def test_helm_annotations_that_name_another_release_do_not_put_it_into_the_plan(lab, guard):
@@ -85,4 +85,4 @@ def test_an_account_that_is_bound_to_view_gets_no_verdict(lab, no_guard):
     assert "allow" not in text.stdout
     assert "what you may not read could change the plan" in torn_down.stderr
     assert "you may not delete Namespace" in insisted.stderr
-    assert short(report(lab, "plan", home)["breaks"][0]["dependent"]) == "Cluster/prod"
+    assert kind_and_name(report(lab, "plan", home)["breaks"][0]["dependent"]) == "Cluster/prod"

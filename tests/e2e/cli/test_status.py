@@ -7,7 +7,7 @@ from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.objects import wait_until_gone
 from lab.scenarios.release import names
 from lab.wait import wait_for
-from tests.support.cli import invoke, pruneguard, release_target, report, short, target
+from tests.support.cli import invoke, kind_and_name, pruneguard, release_target, report, target
 
 
 def test_holds_and_what_audit_mode_would_have_refused(lab, guard):
@@ -23,13 +23,13 @@ def test_holds_and_what_audit_mode_would_have_refused(lab, guard):
 
     assert (found["exit"], found["registered"]) == (1, True)
     assert found["namespaces"] == {"enforce": [], "audit": [namespace], "off": []}
-    held = {short(one["provider"]): one for one in found["held"]}
-    assert (short(held["Secret/prod-etcd"]["dependent"]), held["Secret/prod-etcd"]["mode"]) == (
+    held = {kind_and_name(one["provider"]): one for one in found["held"]}
+    assert (kind_and_name(held["Secret/prod-etcd"]["dependent"]), held["Secret/prod-etcd"]["mode"]) == (
         "Cluster/prod",
         "audit",
     )
     assert [held[f"Secret/prod-{use}"]["onlyInTeardown"] for use in ("etcd", "kubeconfig")] == [False, True]
-    assert [short(one["object"]) for one in found["wouldRefuse"]] == ["Secret/prod-ca"]
+    assert [kind_and_name(one["object"]) for one in found["wouldRefuse"]] == ["Secret/prod-ca"]
     assert f"for Cluster {namespace}/prod (audit)" in pruneguard(lab, "status", "-n", namespace).stdout
 
 
@@ -82,7 +82,10 @@ def test_leftovers_come_with_commands_that_remove_them(lab):
     found = report(lab, "status", "-n", namespace)
 
     assert found["exit"] == 1
-    assert [short(one["object"]) for one in found["leftovers"]] == ["Lease/leader", "ServiceAccount/migrate"]
+    assert [kind_and_name(one["object"]) for one in found["leftovers"]] == [
+        "Lease/leader",
+        "ServiceAccount/migrate",
+    ]
     for leftover in found["leftovers"]:
         verdicts.paste(lab, leftover["command"])
     assert report(lab, "status", "-n", namespace)["exit"] == 0

@@ -15,7 +15,7 @@ from lab.scenarios.objects import exists, live
 from lab.standins import everything
 from lab.standins.metadata import condition
 from lab.wait import wait_for
-from tests.support.cli import pruneguard, release_target, report, short, start, target
+from tests.support.cli import kind_and_name, pruneguard, release_target, report, start, target
 from webhook.planning.suspension import SUSPENDED, deletion_patch
 
 
@@ -255,7 +255,7 @@ class TestNothingIsDeleted:
             f"would put Cluster {scenario.cluster.namespace}/prod back. Remove it from Git" in result.stderr
         )
         recreated = report(lab, "plan", *target(scenario.namespace))["recreated"]
-        assert "Cluster/prod" in [short(one["object"]) for one in recreated]
+        assert "Cluster/prod" in [kind_and_name(one["object"]) for one in recreated]
 
     def test_if_the_user_may_not_carry_out_the_last_step(self, lab, scenario):
         name = lab.namespace("junior")

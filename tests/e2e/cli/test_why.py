@@ -19,7 +19,7 @@ from lab.standins.kubelet import HOLD
 from lab.standins.metadata import condition, is_deleting
 from lab.standins.podlogs import serve_logs
 from lab.wait import wait_for
-from tests.support.cli import pruneguard, release_target, report, short, target
+from tests.support.cli import kind_and_name, pruneguard, release_target, report, target
 
 
 @pytest.fixture(scope="module")
@@ -77,9 +77,9 @@ def test_finished_hooks_are_leftovers_but_their_volumes_are_not(lab, wrecks):
     cause = only_cause(lab, *release_target(release))
 
     assert cause["code"] == "hook-left"
-    assert {"Job/migrate", "Job/seed", "Pod/smoke-test"} <= set(map(short, cause["objects"]))
+    assert {"Job/migrate", "Job/seed", "Pod/smoke-test"} <= set(map(kind_and_name, cause["objects"]))
     apply(lab, cause["repairs"][0])
-    wait_for(lambda: not release.litter(), "the litter to go")
+    wait_for(lambda: not release.leftovers(), "the leftovers to go")
     assert len(release.remaining()) == len(release.data)
 
 

@@ -9,16 +9,16 @@ from lab.scenarios.release import Release
 from lab.standins.kubelet import HOLD
 from lab.wait import wait_for
 from tests.support.charts import unpack
-from tests.support.hooked import (
+from tests.support.releases import (
     HELMS,
     STAMP,
+    helm_messages,
+    hook_job,
+    last_warnings,
     record_secret,
     recorded_hooks,
     release_of,
-    runner,
-    said,
     side_by_side,
-    warned,
 )
 
 HARDENED = "pruneguard.io/hardened"
@@ -35,7 +35,7 @@ def limits(obj):
 
 def test_only_hooks_in_enforced_namespaces_are_patched(lab, guard):
     enforced, audited, other = (lab.namespace("harden", mode) for mode in ("enforce", "audit", None))
-    cleanup = runner("cleanup", "pre-delete", policy="hook-succeeded")
+    cleanup = hook_job("cleanup", "pre-delete", policy="hook-succeeded")
     plain = job("plain", None, pod_spec())
     tracked = cleanup | {
         "metadata": cleanup["metadata"] | {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}
@@ -62,19 +62,19 @@ def test_only_hooks_in_enforced_namespaces_are_patched(lab, guard):
         assert limits(admitted(lab, enforced, untouched)) == (None, None)
     assert limits(admitted(lab, other, cleanup)) == (None, None)
     assert admitted(lab, audited, cleanup)["metadata"]["annotations"] == cleanup["metadata"]["annotations"]
-    assert f"would set {patched['metadata']['annotations'][HARDENED]}" in warned(lab)
+    assert f"would set {patched['metadata']['annotations'][HARDENED]}" in last_warnings(lab)
 
 
 def test_defaults_come_from_the_installation_then_the_namespace(lab, start_guard):
     start_guard("--hook-ttl-seconds", "0", "--hook-deadline-seconds", "70")
-    namespace, cleanup = lab.namespace("defaults", "enforce"), runner("cleanup", "pre-delete")
+    namespace, cleanup = lab.namespace("defaults", "enforce"), hook_job("cleanup", "pre-delete")
     assert limits(admitted(lab, namespace, cleanup)) == (0, 70)
 
     own = {"pruneguard.io/hook-ttl-seconds": "90", "pruneguard.io/hook-deadline-seconds": "soon"}
     lab.api.patch("Namespace", namespace, None, {"metadata": {"annotations": own}})
 
     assert limits(admitted(lab, namespace, cleanup)) == (90, 70)
-    assert f"hook-deadline-seconds on Namespace {namespace} is ignored" in warned(lab)
+    assert f"hook-deadline-seconds on Namespace {namespace} is ignored" in last_warnings(lab)
 
 
 @HELMS
@@ -88,7 +88,7 @@ def test_a_delete_hook_runs_after_an_account_that_would_have_come_later(lab, gua
 
     def audited():
         with hook_account.set_up(lab, helm, "audit", "late-account") as release:
-            assert f"{release.job}: weight 6" in said(release.installation)
+            assert f"{release.job}: weight 6" in helm_messages(release.installation)
             assert "weight" not in recorded_hooks(release)[f"Job/{release.job}"]
             uninstall = release.start_uninstall()
             wait_for(lambda: release.events("FailedCreate"), "the Job to miss its account")
@@ -102,7 +102,7 @@ def flaky(event):
     """A hook that fails until the ConfigMap `go` exists."""
 
     def manifests(namespace):
-        check = runner("check", event, "check", script="kubectl get configmap go", policy="hook-succeeded")
+        check = hook_job("check", event, "check", script="kubectl get configmap go", policy="hook-succeeded")
         return [*account("check", namespace, rule("", "configmaps", "get")), check]
 
     return manifests
@@ -126,11 +126,11 @@ def test_a_failed_hook_does_not_kill_the_next_upgrade_or_uninstall(lab, guard, h
 
     assert (upgrade.returncode, uninstall.returncode) == (0, 0), upgrade.stderr + uninstall.stderr
     assert (audited_upgrade.returncode, unguarded_uninstall.returncode) == (1, 1)
-    assert "audit: would remove Job" in said(audited_upgrade)
+    assert "audit: would remove Job" in helm_messages(audited_upgrade)
 
 
 def test_a_leftover_that_is_still_running_is_not_removed(lab, guard):
-    slow = runner("slow", "pre-upgrade", policy="hook-succeeded", pod_annotations={HOLD: "true"})
+    slow = hook_job("slow", "pre-upgrade", policy="hook-succeeded", pod_annotations={HOLD: "true"})
     with release_of(lab, 3, "enforce", [slow]) as release:
         release.install()
         release.upgrade(None, "--timeout=1ms", check=False)
@@ -139,7 +139,7 @@ def test_a_leftover_that_is_still_running_is_not_removed(lab, guard):
 
         again = release.upgrade(check=False)
 
-        assert "is in use" in said(again)
+        assert "is in use" in helm_messages(again)
         assert lab.api.require(*address(before))["metadata"]["uid"] == before["metadata"]["uid"]
 
 
@@ -174,7 +174,7 @@ def test_helm_works_on_an_amended_record_with_and_without_pruneguard(lab, guard,
 
 def test_a_record_of_helm_controllers_is_not_changed_and_its_leftover_is_removed(lab, guard):
     namespace = lab.namespace("flux", "enforce")
-    manifests = [*flaky("pre-delete")(namespace), runner("seed", "post-install")]
+    manifests = [*flaky("pre-delete")(namespace), hook_job("seed", "post-install")]
     installer = lab.api.create(gitops.installer(lab, "HelmRelease", "app", namespace, manifests))
     with Release(lab, 4, "app", namespace, manifests) as release:
         gitops.wait_until_installed(lab, installer)

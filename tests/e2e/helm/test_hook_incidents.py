@@ -5,12 +5,19 @@ from functools import partial
 from lab.scenarios import hook_account, hook_litter, stale_leases
 from lab.scenarios.release import names
 from lab.wait import wait_for
-from tests.support.hooked import HELMS, needs_upstream, said, side_by_side, wait_for_report, wait_until_swept
+from tests.support.releases import (
+    HELMS,
+    helm_messages,
+    needs_upstream,
+    side_by_side,
+    wait_for_report,
+    wait_until_swept,
+)
 
 
 def frees_its_name(lab, set_up, helm):
     with set_up(lab, helm, "enforce") as release:
-        assert "[hook-not-repeatable]" in said(release.installation)
+        assert "[hook-not-repeatable]" in helm_messages(release.installation)
         pod = release.linger()
         assert "failed to delete release" in release.fail_uninstall().stderr
         assert lab.api.get("ServiceAccount", release.account, release.namespace)
@@ -29,11 +36,11 @@ def leaves_no_litter(lab, set_up, helm):
     with set_up(lab, helm, "enforce") as release:
         jobs = lab.api.list("Job", release.namespace)
         assert [job["spec"]["ttlSecondsAfterFinished"] for job in jobs] == [604800] * len(release.jobs)
-        assert f"Pod/{release.test_pod}" in release.litter()
+        assert f"Pod/{release.test_pod}" in release.leftovers()
 
         release.uninstall()
 
-        wait_for(lambda: not release.litter(), "the litter to go")
+        wait_for(lambda: not release.leftovers(), "the leftovers to go")
         assert names(release.remaining()) == release.data
         for kept in release.data:
             wait_for_report(release, "LeftoversKept", kept.replace("/", f" {release.namespace}/"))

@@ -6,14 +6,14 @@ from lab.api import address
 from lab.scenarios import hook_account
 from lab.scenarios.chartparts import account, hook, manifest, rule
 from lab.wait import wait_for
-from tests.support.hooked import (
+from tests.support.releases import (
     HELMS,
+    helm_messages,
+    hook_job,
+    last_warnings,
     needs_upstream,
     release_of,
-    runner,
-    said,
     wait_for_report,
-    warned,
 )
 
 
@@ -26,15 +26,15 @@ def test_an_install_and_an_upgrade_warn_of_delete_hooks_that_cannot_work(lab, gu
         return [
             token,
             *(hook(obj, "pre-delete", weight=-1) for obj in own),
-            runner("no-account", "pre-delete", "nobody"),
-            runner("no-settings", "pre-delete", mounts=[manifest("v1", "ConfigMap", "settings")]),
-            runner("no-verbs", "pre-delete", "deleter", script="kubectl delete pod web"),
-            runner("too-late", "post-delete", mounts=[token]),
+            hook_job("no-account", "pre-delete", "nobody"),
+            hook_job("no-settings", "pre-delete", mounts=[manifest("v1", "ConfigMap", "settings")]),
+            hook_job("no-verbs", "pre-delete", "deleter", script="kubectl delete pod web"),
+            hook_job("too-late", "post-delete", mounts=[token]),
         ]
 
     with release_of(lab, helm, "enforce", manifests) as release:
         at = release.namespace
-        for output in (said(release.install()), said(release.upgrade())):
+        for output in (helm_messages(release.install()), helm_messages(release.upgrade())):
             assert f"ServiceAccount {at}/nobody, which is in neither the release nor the cluster" in output
             assert f"ConfigMap {at}/settings, which is in neither" in output
             assert f"Secret {at}/token, which the uninstall has deleted by then" in output
@@ -45,7 +45,7 @@ def test_an_install_and_an_upgrade_warn_of_delete_hooks_that_cannot_work(lab, gu
         refused = release.uninstall(check=False)
 
         assert refused.returncode == 1
-        assert "this hook cannot start" in said(refused)
+        assert "this hook cannot start" in helm_messages(refused)
         assert lab.api.get("Secret", "token", at)
         way_out = refused.stderr[refused.stderr.index("helm uninstall") :].splitlines()[0].split()
         lab.helm(helm, *way_out[1:])
@@ -57,21 +57,21 @@ def test_an_install_hook_that_precedes_its_account_is_refused_with_the_weight_to
     def manifests(weight):
         return [
             hook(manifest("v1", "ServiceAccount", "setup"), "pre-install,pre-upgrade", weight=4),
-            runner("migrate", "pre-install,pre-upgrade", "setup", weight=weight),
+            hook_job("migrate", "pre-install,pre-upgrade", "setup", weight=weight),
         ]
 
     with release_of(lab, helm, "enforce", manifests(None)) as release:
         refused = release.install(check=False)
 
-        assert "this hook cannot start" in said(refused)
-        assert 'Set helm.sh/hook-weight: "5" on the Job.' in said(refused)
+        assert "this hook cannot start" in helm_messages(refused)
+        assert 'Set helm.sh/hook-weight: "5" on the Job.' in helm_messages(refused)
         assert release.remaining() == []
-        assert said(release.upgrade(manifests(5))) == ""
+        assert helm_messages(release.upgrade(manifests(5))) == ""
 
 
 def test_a_hook_whose_secret_may_yet_come_only_warns(lab, guard):
     secret = manifest("v1", "Secret", "issued")
-    with release_of(lab, 4, "enforce", [runner("use", "post-install", mounts=[secret])]) as release:
+    with release_of(lab, 4, "enforce", [hook_job("use", "post-install", mounts=[secret])]) as release:
         install = lab.start_helm(4, "install", release.name, release.chart, "-n", release.namespace)
         wait_for(lambda: "issued" in install.stderr, "Helm to print the warning")
 
@@ -81,12 +81,12 @@ def test_a_hook_whose_secret_may_yet_come_only_warns(lab, guard):
 
 
 def test_a_hook_that_a_restore_brings_back_before_its_account_only_warns(lab, guard):
-    restored = runner("cleanup", "pre-delete", "later")
+    restored = hook_job("cleanup", "pre-delete", "later")
     restored["metadata"]["namespace"] = lab.namespace("restore", "enforce")
 
     lab.api.create(restored, manager="velero-server")
 
-    assert "cannot start until these exist: ServiceAccount" in warned(lab)
+    assert "cannot start until these exist: ServiceAccount" in last_warnings(lab)
     assert lab.api.delete(*address(restored))
 
 
@@ -99,7 +99,7 @@ def test_a_hook_that_a_restore_brings_back_before_its_account_only_warns(lab, gu
 )
 def test_a_hook_that_may_not_list_is_reported_and_fails_at_its_deadline(lab, guard, set_up, helm):
     with set_up(lab, helm, "enforce", "missing-verbs") as release:
-        assert "may not list, watch nodes" in said(release.installation)
+        assert "may not list, watch nodes" in helm_messages(release.installation)
         short = {"metadata": {"annotations": {"pruneguard.io/hook-deadline-seconds": "2"}}}
         lab.api.patch("Namespace", release.namespace, None, short)
         release.hold_node()

@@ -6,15 +6,15 @@ from lab.api import address
 from lab.lab import unique
 from lab.scenarios.chartparts import RBAC, account, annotated, hook, manifest, rule
 from tests.support.charts import pack, release_json, unpack
-from tests.support.hooked import (
+from tests.support.releases import (
     STAMP,
     is_recorded,
+    last_warnings,
     made_up_record,
     record_secret,
     release_of,
     wait_for_report,
     wait_until_swept,
-    warned,
 )
 from webhook.hooks.release.record import MAX_INFLATED_BYTES
 
@@ -157,7 +157,7 @@ def test_a_corrupt_or_oversized_record_is_stored_as_it_is_with_a_warning(lab, gu
 
         assert lab.api.create(secret, manager="helm")["data"] == secret["data"]
 
-        assert cause in warned(lab)
+        assert cause in last_warnings(lab)
         lab.api.update(made_up_record(namespace, name, "uninstalling", content))
         assert is_recorded(lab, namespace)
         lab.api.delete(*address(secret))

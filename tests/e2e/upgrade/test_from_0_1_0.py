@@ -29,7 +29,7 @@ from lab.standins import operator
 from lab.standins.kubelet import Kubelet
 from lab.standins.metadata import marked
 from lab.wait import wait_for
-from tests.support.cli import report, short
+from tests.support.cli import kind_and_name, report
 
 HOME, TENANT, OPERATORS = "upgrade-pruneguard", "upgrade-shop", "upgrade-operators"
 GROUP = "upgrade.example.com"
@@ -168,8 +168,8 @@ def test_each_record_and_the_certificate_go_on_working(lab, left, start_guard, t
     wait_until_gone(lab, left.hook)
     # The deferral waits for its Pod, and is then carried out.
     [deferred] = report(lab, "status", "-n", TENANT, "--pruneguard-namespace", HOME)["deferred"]
-    assert (short(deferred["object"]), deferred["state"]) == ("ServiceAccount/web", "waiting")
-    assert [short(one) for one in deferred["waitFor"]] == ["Pod/web"]
+    assert (kind_and_name(deferred["object"]), deferred["state"]) == ("ServiceAccount/web", "waiting")
+    assert [kind_and_name(one) for one in deferred["waitFor"]] == ["Pod/web"]
     assert exists(lab, left.account)
 
     Kubelet.of(lab).release(live(lab, left.pod))

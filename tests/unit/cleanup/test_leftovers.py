@@ -3,7 +3,7 @@
 import pytest
 
 from lab.scenarios.chartparts import account, annotated, deployment, manifest, pod_spec, rule
-from tests.support.charts import NAMESPACE, as_hook, graph_of, hooks, runner
+from tests.support.charts import NAMESPACE, as_hook, graph_of, hook_job, hooks
 from webhook.cleanup.leftover_hooks import left_by, sort_leftover_hooks
 from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
 from webhook.cleanup.release_pods import is_going, is_pod_of, pods_of
@@ -12,7 +12,7 @@ from webhook.graph.refs import RELEASE, Ref
 
 APP = Ref(RELEASE, NAMESPACE, "app")
 RBAC = hooks(account("z", NAMESPACE, rule("", "pods", "get")), "pre-install")
-RUNNING = runner("job", "pre-install", "z")
+RUNNING = hook_job("job", "pre-install", "z")
 DONE = RUNNING | {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
 CLAIM = manifest("v1", "PersistentVolumeClaim", "data", NAMESPACE)
 

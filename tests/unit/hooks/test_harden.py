@@ -6,7 +6,7 @@ import pytest
 
 from lab.scenarios.chartparts import account, annotated, job, manifest, pod_spec, rule
 from lab.standins.metadata import marked
-from tests.support.charts import NAMESPACE, as_hook, hooks, pack, release_json, runner
+from tests.support.charts import NAMESPACE, as_hook, hook_job, hooks, pack, release_json
 from webhook.hooks.harden import harden, is_reapplied, json_patch, phases_of, with_hardened_annotation
 from webhook.hooks.harden_release import harden_release_hooks
 from webhook.hooks.options import DEADLINE, HARDEN, TTL, HardeningOptions
@@ -30,24 +30,24 @@ def changes(body):
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        pytest.param(runner("a", "post-install"), "ttlSecondsAfterFinished=600", id="a Job gets a TTL"),
+        pytest.param(hook_job("a", "post-install"), "ttlSecondsAfterFinished=600", id="a Job gets a TTL"),
         pytest.param(
-            runner("a", "pre-delete"),
+            hook_job("a", "pre-delete"),
             "ttlSecondsAfterFinished=600 activeDeadlineSeconds=60",
             id="a delete hook gets a deadline too",
         ),
         pytest.param(
-            runner("a", "pre-upgrade,pre-delete"),
+            hook_job("a", "pre-upgrade,pre-delete"),
             "ttlSecondsAfterFinished=600",
             id="a Job that may be a migration gets no deadline",
         ),
         pytest.param(
-            with_spec(runner("a", "pre-delete"), ttlSecondsAfterFinished=0, activeDeadlineSeconds=9),
+            with_spec(hook_job("a", "pre-delete"), ttlSecondsAfterFinished=0, activeDeadlineSeconds=9),
             "",
             id="the author's values stay, 0 included",
         ),
         pytest.param(
-            annotated(runner("a", "test"), {"helm.sh/resource-policy": "keep"}),
+            annotated(hook_job("a", "test"), {"helm.sh/resource-policy": "keep"}),
             "",
             id="a kept Job gets no TTL",
         ),
@@ -67,12 +67,12 @@ def changes(body):
             id="a kind that holds data does not",
         ),
         pytest.param(
-            annotated(runner("a", "pre-delete", policy="hook-failed"), {HARDEN: "disabled"}),
+            annotated(hook_job("a", "pre-delete", policy="hook-failed"), {HARDEN: "disabled"}),
             "",
             id="a hook can opt out",
         ),
         pytest.param(
-            annotated(runner("a", "pre-delete"), {TTL: "disabled", DEADLINE: "5"}),
+            annotated(hook_job("a", "pre-delete"), {TTL: "disabled", DEADLINE: "5"}),
             "activeDeadlineSeconds=5",
             id="a hook can opt out of one default",
         ),
@@ -97,7 +97,7 @@ def test_an_annotation_that_makes_nothing_run_makes_no_hook(annotations):
     ],
 )
 def test_a_hook_that_would_be_put_back_after_its_ttl_is_exempt(field, marks, expected):
-    assert is_reapplied(marked(runner("a", "post-install"), field, marks)) == expected
+    assert is_reapplied(marked(hook_job("a", "post-install"), field, marks)) == expected
 
 
 @pytest.mark.parametrize("value", ["-1", "1h", "", "²", "9" * 10, "9" * 5000])
@@ -108,7 +108,7 @@ def test_a_bad_default_is_named_and_ignored(value):
 
 
 def test_a_patch_records_itself_and_leaves_nothing_to_do():
-    body = runner("a", "pre-delete", policy="hook-failed")
+    body = hook_job("a", "pre-delete", policy="hook-failed")
     patched = copy.deepcopy(body)
     for step in json_patch(body, with_hardened_annotation(body, harden(as_hook(body), DEFAULTS))):
         *parents, key = (part.replace("~1", "/") for part in step["path"].split("/")[1:])
@@ -126,7 +126,7 @@ def delete_hooks(objects, **marks):
 
 
 def clean(name="job", user="z", **marks):
-    return runner(name, "pre-delete", user, **marks)
+    return hook_job(name, "pre-delete", user, **marks)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def clean(name="job", user="z", **marks):
             id="a hook that opted out does not move",
         ),
         pytest.param(
-            [*hooks(RBAC, "pre-install"), runner("job", "pre-install", "z")],
+            [*hooks(RBAC, "pre-install"), hook_job("job", "pre-install", "z")],
             [0, 0, 0, 0],
             id="an install in flight cannot be changed",
         ),

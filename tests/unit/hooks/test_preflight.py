@@ -4,7 +4,7 @@ import pytest
 
 from lab.scenarios.chart import RENDERED, rendered
 from lab.scenarios.chartparts import account, annotated, crd, hook, manifest, rule
-from tests.support.charts import NAMESPACE, as_hook, graph_of, hooks, runner
+from tests.support.charts import NAMESPACE, as_hook, graph_of, hook_job, hooks
 from webhook.graph.refs import RELEASE, Ref
 from webhook.hooks.preflight.checks import check_chart
 from webhook.hooks.preflight.findings import RULES
@@ -21,7 +21,7 @@ def preflight(manifests, namespace, live=None):
 
 
 def job(events, user="z", **options):
-    return runner("job", events, user, **{"policy": CLEAN, **options})
+    return hook_job("job", events, user, **{"policy": CLEAN, **options})
 
 
 def found(manifests, live=None):
@@ -88,7 +88,7 @@ def bound_to(role):
             id="at equal weights the name decides",
         ),
         pytest.param(
-            [*hooks([ACCOUNT], "pre-install"), runner("z", "pre-install", "z", policy=CLEAN)],
+            [*hooks([ACCOUNT], "pre-install"), hook_job("z", "pre-install", "z", policy=CLEAN)],
             [],
             id="at equal names the account comes first",
         ),

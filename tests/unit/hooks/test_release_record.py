@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lab.scenarios.chartparts import account, deployment, manifest, pod_spec, rule
-from tests.support.charts import NAMESPACE, hooks, pack, release_json, runner, unpack
+from tests.support.charts import NAMESPACE, hook_job, hooks, pack, release_json, unpack
 from webhook.hooks.harden_release import harden_release_hooks
 from webhook.hooks.options import HardeningOptions
 from webhook.hooks.release.documents import BadReleaseRecord
@@ -84,8 +84,8 @@ def test_pre_delete_hooks_need_their_regular_objects_and_no_others():
         *account("other", NAMESPACE, rule("", "pods", "get")),
         *hooks([secret := manifest("v1", "Secret", "token", NAMESPACE)], "pre-delete", weight=-1),
         settings_map,
-        runner("clean", "pre-delete", "cleaner", mounts=[settings_map, secret]),
-        runner("after", "post-delete", "other"),
+        hook_job("clean", "pre-delete", "cleaner", mounts=[settings_map, secret]),
+        hook_job("after", "post-delete", "other"),
     ]
 
     needs = read(pack(release_json(manifests))).chart().pre_delete_needs()
@@ -155,7 +155,7 @@ def amended(content):
 
 
 def test_a_rewritten_record_keeps_unknown_fields_and_numbers_exactly():
-    release = release_json([runner("clean", "pre-delete", policy="hook-succeeded")], future="ODD")
+    release = release_json([hook_job("clean", "pre-delete", policy="hook-succeeded")], future="ODD")
     release["hooks"][0]["future"] = "ODD"
     odd = b'[12345678901234567890123456789,1.10,1e400,"\\u003c\\u00e9"]'
     before = json.dumps(release, separators=(",", ":")).encode().replace(b'"ODD"', odd)
@@ -166,7 +166,7 @@ def test_a_rewritten_record_keeps_unknown_fields_and_numbers_exactly():
 
 
 def test_a_record_that_quotes_its_own_hooks_is_not_rewritten_in_the_wrong_place():
-    release = release_json([runner("clean", "pre-delete", policy="hook-succeeded")])
+    release = release_json([hook_job("clean", "pre-delete", policy="hook-succeeded")])
     with pytest.raises(BadReleaseRecord, match="copy"):
         amended(release | {"config": {"copy": release["hooks"]}})
 
@@ -187,7 +187,7 @@ def test_an_account_that_a_workload_runs_as_keeps_its_policy():
 def test_a_damaged_record_is_read_or_refused(data):
     manifests = [
         *hooks(account("a", NAMESPACE, rule("", "pods", "get")), "pre-delete", weight=3),
-        runner("clean", "pre-delete", "a", script="kubectl get pods", policy="hook-failed"),
+        hook_job("clean", "pre-delete", "a", script="kubectl get pods", policy="hook-failed"),
     ]
     content = bytearray(json.dumps(release_json(manifests)).encode())
     for _ in range(3):

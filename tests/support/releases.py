@@ -17,7 +17,7 @@ needs_upstream = pytest.mark.skipif(not RENDERED.is_dir(), reason=f"no upstream 
 STAMP = "pruneguard.io/release"
 
 
-def runner(name, events, account="default", *, script="true", mounts=(), pod_annotations=None, **marks):
+def hook_job(name, events, account="default", *, script="true", mounts=(), pod_annotations=None, **marks):
     """A Job that is a Helm hook for these events, in its release's namespace."""
     spec = pod_spec(account, script=script, mounts=mounts)
     return hook(job(name, None, spec, pod_annotations), events, **marks)
@@ -37,7 +37,7 @@ def side_by_side(*checks):
         return [future.result() for future in [pool.submit(check) for check in checks]]
 
 
-def said(result):
+def helm_messages(result):
     """Helm's errors and warnings as one line of plain text. It logs each line of a warning by itself."""
     lines = (line.partition("] ")[2] or line for line in result.stderr.splitlines())
     plain = (line.strip('"').removeprefix("Warning: ").replace('\\"', '"') for line in lines)
@@ -86,6 +86,6 @@ def wait_for_report(release, reason, *texts):
         raise AssertionError(f"no {reason} Event says {missing()}: {release.events(reason)}") from None
 
 
-def warned(lab):
+def last_warnings(lab):
     """The warnings on this thread's last request, as one line."""
     return " ".join(" ".join(lab.api.warnings).split())
