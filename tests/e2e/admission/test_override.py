@@ -16,7 +16,9 @@ def cluster(lab, guard):
     cluster = WorkloadCluster(lab, lab.namespace("tenant", "enforce")).create()
     for provider in (cluster.certificates[0], *cluster.credentials):
         verdicts.wait_for_verdict(lab, provider, "deny")
-    return cluster
+    yield cluster
+    # All clusters in the lab need the same controllers, so this override would show in other tests' answers.
+    annotate(lab, cluster.cluster, ALLOW_DELETE, None)
 
 
 def test_a_leaked_credential_is_revoked_with_one_annotation(lab, guard, cluster):
