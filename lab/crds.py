@@ -10,6 +10,7 @@ from lab.api import Object
 
 OWN_VARIABLE = "PRUNEGUARD_LAB_OWN_CRDS"
 _UPSTREAM = Path(__file__).resolve().parents[2] / "shared" / "data" / "crds"
+_FLUX_SOURCE = "source.toolkit.fluxcd.io"
 _INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
 
 
@@ -41,6 +42,11 @@ _ECOSYSTEMS = (
     _Kind("HetznerCluster", _INFRASTRUCTURE, ("v1beta1",)),
     _Kind("Kustomization", "kustomize.toolkit.fluxcd.io", ("v1",), ("ks",)),
     _Kind("HelmRelease", "helm.toolkit.fluxcd.io", ("v2",), ("hr",)),
+    _Kind("GitRepository", _FLUX_SOURCE, ("v1",), ("gitrepo",)),
+    _Kind("HelmChart", _FLUX_SOURCE, ("v1",), ("hc",)),
+    # Nothing in the lab reconciles these two, but Flux's real controllers do not start without them.
+    _Kind("OCIRepository", _FLUX_SOURCE, ("v1",), ("ocirepo",)),
+    _Kind("Bucket", _FLUX_SOURCE, ("v1",)),
     _Kind("Organization", "security.giantswarm.io", ("v1alpha1",), ("org", "orgs"), scope="Cluster"),
     _Kind("App", "application.giantswarm.io", ("v1alpha1",)),
     _Kind("Application", "argoproj.io", ("v1alpha1",), ("app", "apps"), status=False),
@@ -85,6 +91,10 @@ def _upstream(kind: _Kind, folder: str) -> Object | None:
 
 
 def _own(kind: _Kind) -> Object:
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    # Without this default, Flux's health checks take an object that no controller has seen for ready.
+    unseen = {"properties": {"status": anything | {"default": {"observedGeneration": -1}}}}
+    schema = anything | unseen if kind.group.endswith(".toolkit.fluxcd.io") else anything
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -98,9 +108,7 @@ def _own(kind: _Kind) -> Object:
                     "name": version,
                     "served": True,
                     "storage": version == kind.versions[-1],
-                    "schema": {
-                        "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-                    },
+                    "schema": {"openAPIV3Schema": schema},
                     "subresources": {"status": {}} if kind.status else {},
                 }
                 for version in kind.versions

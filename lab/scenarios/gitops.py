@@ -1,29 +1,38 @@
-"""The objects through which Flux, Giant Swarm and Argo CD deploy, each with what it deploys."""
+"""The objects through which Flux, Giant Swarm and Argo CD deploy, each with what it deploys.
+
+Each Kustomization here has a repository to itself, and the stand-in for kustomize-controller 1.8 reconciles
+it. For commits that span Kustomizations, and for the other versions of Flux, see `lab.flux.repository`.
+"""
 
 from collections.abc import Sequence
 
 from lab.api import Object
+from lab.flux.objects import HELM_RELEASE, HOME
+from lab.flux.tree import files_of
 from lab.lab import Lab, unique
 from lab.scenarios.objects import live, shared_namespace
 from lab.standins import everything
 from lab.standins.argocd import APPLICATION, FINALIZER, PROJECT
+from lab.standins.catalog import FIRST_VERSION
 from lab.standins.kustomize import KUSTOMIZATION, entry_of, inventory
 from lab.standins.metadata import manifest
-from lab.standins.releases import APP, CHART_VERSION, HELM_RELEASE
+from lab.standins.releases import APP
 from lab.wait import wait_for
 
 
 def kustomization(lab: Lab, name: str, namespace: str | None = None, **spec: object) -> Object:
     """A Kustomization that prunes, by default in flux-system. It is not created yet."""
-    defaults = {"interval": "10m", "prune": True, "sourceRef": {"kind": "GitRepository", "name": "fleet"}}
-    return manifest(
-        KUSTOMIZATION, name, namespace or shared_namespace(lab, "flux-system"), spec=defaults | spec
-    )
+    namespace = namespace or shared_namespace(lab, HOME)
+    source = {"kind": "GitRepository", "name": f"{namespace}.{name}", "namespace": HOME}
+    defaults = {"interval": "10m", "retryInterval": "1s", "prune": True, "sourceRef": source}
+    return manifest(KUSTOMIZATION, name, namespace, spec=defaults | spec)
 
 
 def commit(lab: Lab, reader: Object, manifests: Sequence[Object]) -> None:
     """Replace what a Kustomization has in Git, and wait until its inventory says so."""
-    everything.of(lab).flux_git.commit(reader, manifests)
+    sources, name = everything.of(lab).flux.sources, reader["spec"]["sourceRef"]["name"]
+    sources.push(name, files_of({".": manifests}))
+    lab.api.apply(sources.git_repository(name, HOME))
     wanted = {entry_of(obj)["id"] for obj in manifests}
 
     def is_applied() -> bool:
@@ -49,11 +58,13 @@ def installer(lab: Lab, kind: str, name: str, namespace: str, manifests: Sequenc
     if kind == "App":
         return app(name, namespace, chart, {"inCluster": True})
     source = {"chart": chart, "sourceRef": {"kind": "HelmRepository", "name": "charts"}}
-    return manifest(HELM_RELEASE, name, namespace, spec={"interval": "10m", "chart": {"spec": source}})
+    no_wait = {action: {"disableWait": True} for action in ("install", "upgrade")}
+    spec = {"interval": "10m", "chart": {"spec": source}, **no_wait}
+    return manifest(HELM_RELEASE, name, namespace, spec=spec)
 
 
 def app(name: str, namespace: str, chart: str, kubeconfig: Object) -> Object:
-    source = {"catalog": "charts", "name": chart, "version": CHART_VERSION}
+    source = {"catalog": "charts", "name": chart, "version": FIRST_VERSION}
     return manifest(APP, name, namespace, spec=source | {"namespace": namespace, "kubeConfig": kubeconfig})
 
 

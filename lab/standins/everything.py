@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from lab.api import Object
 from lab.crds import cluster_api, ecosystems
+from lab.flux.installation import Installation
 from lab.lab import Lab
 from lab.standins.argocd import ApplicationController
+from lab.standins.catalog import Catalog
 from lab.standins.clusterapi.controller import ClusterApi
 from lab.standins.git import Git
-from lab.standins.kustomize import KustomizeController
 from lab.standins.organization import OrganizationOperator
-from lab.standins.releases import AppOperator, Catalog, HelmController
+from lab.standins.releases import AppOperator
 
 CLUSTER_API_VERSION = "v1beta2"
 
@@ -19,7 +20,7 @@ CLUSTER_API_VERSION = "v1beta2"
 class StandIns:
     """What a scenario can steer."""
 
-    flux_git: Git
+    flux: Installation
     argo_git: Git
     catalog: Catalog
     cluster_api: ClusterApi
@@ -35,12 +36,10 @@ def crds() -> list[Object]:
 
 def start(lab: Lab) -> None:
     """Start the stand-ins. They stop with the lab."""
-    flux, argo, clusters = KustomizeController(lab), ApplicationController(lab.api), ClusterApi(lab.api)
-    catalog = Catalog(lab)
-    installers = HelmController(lab, catalog), AppOperator(lab, catalog)
-    for controller in (flux, argo, clusters, OrganizationOperator(lab.api), *installers):
+    argo, clusters, catalog = ApplicationController(lab.api), ClusterApi(lab.api), Catalog(lab)
+    for controller in (argo, clusters, OrganizationOperator(lab.api), AppOperator(lab, catalog)):
         lab.cleanup.enter_context(controller.loop)
-    _running[lab] = StandIns(flux.git, argo.git, catalog, clusters)
+    _running[lab] = StandIns(Installation(lab, catalog), argo.git, catalog, clusters)
     lab.cleanup.callback(_running.pop, lab)
 
 

@@ -1,4 +1,4 @@
-"""In place of a Git repository: the manifests that each GitOps object is to apply."""
+"""In place of a Git repository: the manifests that each Argo CD Application is to apply."""
 
 from collections.abc import Callable, Iterable
 
@@ -12,7 +12,7 @@ class Git:
         self._manifests: dict[Key, list[Object]] = {}
 
     def commit(self, reader: Object, manifests: Iterable[Object]) -> None:
-        """Replace all that a Kustomization or an Application reads. That need not exist yet."""
+        """Replace all that an Application reads. That need not exist yet."""
         self._manifests[key_of(reader)] = list(manifests)
         self._notify(key_of(reader))
 

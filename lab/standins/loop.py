@@ -14,8 +14,8 @@ log = logging.getLogger("lab")
 Key = tuple[str | None, str]
 Mapper = Callable[[Object], Iterable[Key]]
 
-_FIRST_RETRY = 0.05
-_LAST_RETRY = 1.0
+# The seconds before the first retry of a failure. They double up to the second value.
+QUICK_RETRIES = (0.05, 1.0)
 
 
 def key_of(obj: Object) -> Key:
@@ -23,11 +23,14 @@ def key_of(obj: Object) -> Key:
 
 
 class Loop:
-    """Calls `reconcile` with a fresh copy of each object of `kind` that changes, one at a time.
+    """Calls `reconcile` with a fresh copy of each object of `kind` that changes.
 
     `reconcile` returns None when it is done, or the seconds after which it wants another call. If it raises,
     the error is logged and the call is repeated with backoff. `gone` gets the key of an object that no longer
     exists. `related` maps further kinds to the keys that their changes concern. No kind has to be served yet.
+
+    Up to `workers` objects are reconciled at once, each by one worker at a time. `labels` selects the objects
+    to watch. With `trigger`, an update counts only if it changes what that function returns for the object.
 
     Run it with `lab.cleanup.enter_context(Loop(...))`.
     """
@@ -42,6 +45,10 @@ class Loop:
         gone: Callable[[Key], None] | None = None,
         namespace: str | None = None,
         on_error: Callable[[str], None] | None = None,
+        workers: int = 1,
+        labels: str | None = None,
+        trigger: Callable[[Object], object] | None = None,
+        retries: tuple[float, float] = QUICK_RETRIES,
     ) -> None:
         self._api = api
         self._kind = kind
@@ -49,16 +56,22 @@ class Loop:
         self._gone = gone
         self._namespace = namespace
         self._on_error = on_error
+        self._trigger = trigger
+        self._first_retry, self._last_retry = retries
+        self._triggered_by: dict[Key, object] = {}
         self._changed = threading.Condition()
         self._stopped = threading.Event()
         self._due: dict[Key, float] = {}
         self._present: set[Key] = set()
+        self._running: set[Key] = set()
         self._backoff: dict[Key, float] = {}
         self._watches: set[Watch] = set()
         # The last error of each object whose reconciliation is failing now.
         self.errors: dict[Key, Exception] = {}
-        sources: list[tuple[str, Mapper]] = [(kind, lambda obj: [key_of(obj)]), *(related or {}).items()]
-        self._threads = [threading.Thread(target=self._work, name=kind, daemon=True)] + [
+        sources: list[tuple[str, Mapper, str | None]] = [(kind, self._own_key, labels)]
+        sources += [(other, mapper, None) for other, mapper in (related or {}).items()]
+        self._threads = [threading.Thread(target=self._work, name=kind, daemon=True) for _ in range(workers)]
+        self._threads += [
             threading.Thread(target=self._follow, args=source, name=f"watch {source[0]}", daemon=True)
             for source in sources
         ]
@@ -71,7 +84,7 @@ class Loop:
     def __exit__(self, *_: object) -> None:
         with self._changed:
             self._stopped.set()
-            self._changed.notify()
+            self._changed.notify_all()
             for watch in self._watches:
                 watch.stop()
         for thread in self._threads:
@@ -81,12 +94,21 @@ class Loop:
         due = time.monotonic() + delay
         with self._changed:
             self._due[key] = min(due, self._due.get(key, due))
-            self._changed.notify()
+            self._changed.notify_all()
 
-    def _follow(self, kind: str, mapper: Mapper) -> None:
+    def _own_key(self, obj: Object) -> list[Key]:
+        key = key_of(obj)
+        if self._trigger:
+            value = self._trigger(obj)
+            if self._triggered_by.get(key) == value:
+                return []
+            self._triggered_by[key] = value
+        return [key]
+
+    def _follow(self, kind: str, mapper: Mapper, labels: str | None) -> None:
         while not self._stopped.is_set():
             try:
-                with self._api.watch(kind, self._namespace) as watch:
+                with self._api.watch(kind, self._namespace, labels=labels) as watch:
                     self._consume(watch, mapper)
             except ApiError as error:
                 log.debug("watching %s: %s", kind, error)
@@ -113,10 +135,11 @@ class Loop:
     def _next(self) -> Key | None:
         with self._changed:
             while not self._stopped.is_set():
-                key = min(self._due, key=self._due.__getitem__, default=None)
+                key = min(self._due.keys() - self._running, key=self._due.__getitem__, default=None)
                 remaining = self._due[key] - time.monotonic() if key else None
                 if key and remaining is not None and remaining <= 0:
                     del self._due[key]
+                    self._running.add(key)
                     return key
                 self._changed.wait(remaining)
         return None
@@ -127,12 +150,15 @@ class Loop:
                 delay = self._visit(key)
             except Exception as error:
                 self._report(key, error)
-                delay = self._backoff[key] = min(self._backoff.get(key, _FIRST_RETRY / 2) * 2, _LAST_RETRY)
+                delay = min(self._backoff.get(key, self._first_retry / 2) * 2, self._last_retry)
+                self._backoff[key] = delay
             else:
                 self._backoff.pop(key, None)
                 self.errors.pop(key, None)
-            if delay is not None:
-                self.enqueue(key, delay)
+            with self._changed:
+                self._running.remove(key)
+                if delay is not None:
+                    self.enqueue(key, delay)
 
     def _visit(self, key: Key) -> float | None:
         obj = self._api.get(self._kind, key[1], key[0])

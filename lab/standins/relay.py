@@ -20,8 +20,8 @@ _PER_CONNECTION = ("connection", "host", "transfer-encoding", "user-agent")
 
 
 @contextlib.contextmanager
-def relay(lab: Lab, manager: str) -> Iterator[Path]:
-    """Gives a kubeconfig whose writes carry `manager`. The relay has no credentials of its own."""
+def relay(lab: Lab, manager: str, token: str) -> Iterator[Path]:
+    """Gives a kubeconfig with `token`, whose writes carry `manager`. The relay has no credentials itself."""
     plane = lab.control_plane
     trust = ssl.create_default_context(cafile=plane.ca)
 
@@ -49,7 +49,7 @@ def relay(lab: Lab, manager: str) -> Iterator[Path]:
     identity.load_cert_chain(plane.ca, plane.ca.with_suffix(".key"))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
         listener.socket = identity.wrap_socket(listener.socket, server_side=True)
-        kubeconfig = lab.kubeconfig_for(lab.api.token)
+        kubeconfig = lab.kubeconfig_for(token)
         url = f"https://127.0.0.1:{listener.server_port}"
         kubeconfig.write_text(kubeconfig.read_text().replace(plane.url, url))
         threading.Thread(target=listener.serve_forever, name=f"relay {manager}", daemon=True).start()

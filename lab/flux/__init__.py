@@ -1,0 +1,1 @@
+"""Flux in the lab: one way to commit and wait, whether stand-ins or the real controllers reconcile."""

@@ -1,0 +1,114 @@
+"""The reconciliation of a HelmRelease: its HelmChart, its dependencies, and then Helm's actions."""
+
+import functools
+from pathlib import Path
+
+from lab.api import Object
+from lab.flux.objects import (
+    HELM_CHART,
+    HELM_RELEASE,
+    is_ready,
+    key_in,
+    owner_labels,
+    revision_of,
+    seconds,
+    unmet_dependency,
+)
+from lab.flux.shard import DEPENDENCY_RETRY, Shard
+from lab.lab import Lab
+from lab.standins.catalog import Catalog
+from lab.standins.fluxruntime import Deployer, Report
+from lab.standins.helm.actions import FAILURE_COUNTS, Actions, Stalled
+from lab.standins.helm.release import Release, name_of, namespace_of
+from lab.standins.metadata import manifest, marked
+
+
+class HelmController(Deployer):
+    """A remote HelmRelease installs nothing. `kubeconfig` makes Helm write as helm-controller."""
+
+    name = status_manager = "helm-controller"
+    kind = HELM_RELEASE
+    source_kind = HELM_CHART
+
+    def __init__(self, lab: Lab, shard: Shard, catalog: Catalog, kubeconfig: Path) -> None:
+        super().__init__(lab, shard)
+        self._lab = lab
+        self._catalog = catalog
+        self._kubeconfig = kubeconfig
+
+    def reconcile(self, report: Report) -> float | None:
+        obj, status = report.obj, report.status
+        chart = self._apply_chart(report)
+        report.unmark("Stalled")
+        report.mark("Reconciling", True, "Progressing", "Fulfilling prerequisites")
+        if unmet := unmet_dependency(self.api, obj):
+            report.mark("Ready", False, "DependencyNotReady", unmet)
+            return DEPENDENCY_RETRY
+        version = revision_of(chart)
+        if not (version and is_ready(chart)):
+            report.mark("Ready", False, "SourceNotReady", f"HelmChart '{status['helmChart']}' is not ready")
+            return DEPENDENCY_RETRY
+        if "kubeConfig" in obj["spec"]:
+            return None
+        try:
+            self._release(report, chart["spec"]["chart"], version)
+            released, delay = report.condition("Released"), seconds(obj["spec"]["interval"])
+            report.mark("Ready", released["status"] == "True", released["reason"], released["message"])
+        except Stalled as reason:
+            report.mark("Stalled", True, str(reason), f"Failed to {status['lastAttemptedReleaseAction']}")
+            cause, delay = report.condition("Remediated") or report.condition("Released"), None
+            report.mark("Ready", False, cause["reason"], cause["message"])
+        report.unmark("Reconciling")
+        status["observedGeneration"] = obj["metadata"]["generation"]
+        return delay
+
+    def finalize(self, report: Report) -> None:
+        if report.status.get("history") and not self.has_lost_account(report.obj):
+            self._uninstall(report)
+        if chart := report.status.get("helmChart"):
+            namespace, name = chart.split("/")
+            self.api.delete(HELM_CHART, name, namespace)
+
+    def _apply_chart(self, report: Report) -> Object:
+        obj, template = report.obj, report.obj["spec"]["chart"]["spec"]
+        namespace, _ = key_in(template["sourceRef"], obj)
+        name = f"{obj['metadata']['namespace']}-{obj['metadata']['name']}"
+        spec = {"chart": template["chart"], "version": template.get("version", "*")}
+        spec["sourceRef"] = {field: template["sourceRef"][field] for field in ("kind", "name")}
+        chart = manifest(HELM_CHART, name, namespace, spec=spec | {"interval": obj["spec"]["interval"]})
+        applied = self.api.apply(marked(chart, "labels", owner_labels(obj)), manager=self.name)
+        report.status["helmChart"] = f"{namespace}/{name}"
+        return self.read_source(obj, (namespace, name)) or applied
+
+    def _release(self, report: Report, chart: str, version: str) -> None:
+        obj, status = report.obj, report.status
+        name, namespace = name_of(obj), namespace_of(obj)
+        current = (status.get("history") or [{}])[0]
+        if current and [current[field] for field in ("name", "namespace", "chartName")] != [
+            name,
+            namespace,
+            chart,
+        ]:
+            # A release cannot be renamed, moved or given another chart, so Flux replaces it.
+            self._uninstall(report)
+        attempt = {"lastAttemptedGeneration": obj["metadata"]["generation"], "lastAttemptedRevision": version}
+        if not attempt.items() <= status.items():
+            for count in FAILURE_COUNTS:
+                status.pop(count, None)
+        status |= attempt | {"storageNamespace": namespace}
+        actions = self._actions(report, name, namespace)
+        pull = functools.partial(self._catalog.pull, chart, version, owner_labels(obj))
+        while actions.step(chart, version, pull):
+            report.save()
+
+    def _uninstall(self, report: Report) -> None:
+        status = report.status
+        self._actions(report, status["history"][0]["name"], status["storageNamespace"]).uninstall()
+        del status["history"]
+
+    def _actions(self, report: Report, name: str, namespace: str) -> Actions:
+        obj = report.obj
+        release = Release(
+            self._lab, self.api, self._kubeconfig, self.user_of(obj), obj["spec"], name, namespace
+        )
+        return Actions(report, release, functools.partial(self.event, obj))
