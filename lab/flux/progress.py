@@ -46,7 +46,8 @@ class Progress:
     def _has_failed_to_finalize(self, obj: Object) -> bool:
         if obj["kind"] == "HelmRelease":
             return bool(condition(obj, "Ready").get("reason") == "UninstallFailed")
-        return any(
+        # A ready one observes its deletion after the first try. The Event is for one that was not ready.
+        return is_ready(obj) or any(
             (event["involvedObject"].get("uid"), event["message"])
             == (obj["metadata"]["uid"], DELETION_FAILED)
             for event in events(self._api, obj)

@@ -58,6 +58,10 @@ def trigger(obj: Object) -> object:
     return obj["metadata"]["uid"], obj["metadata"]["generation"], requested_at(obj)
 
 
+def _condition_rank(one: Object) -> tuple[int, str]:
+    return {"Stalled": 0, "Reconciling": 1, "Ready": 2}.get(one["type"], 3), one["type"]
+
+
 class Report:
     """An object's status while it is reconciled. Leaving the `with` saves it, also after an error."""
 
@@ -91,7 +95,7 @@ class Report:
         if not new.items() <= self.condition(name).items():
             self.unmark(name)
             conditions = [*self.status["conditions"], new | {"lastTransitionTime": timestamp()}]
-            self.status["conditions"] = sorted(conditions, key=lambda one: one["type"])
+            self.status["conditions"] = sorted(conditions, key=_condition_rank)
 
     def unmark(self, *names: str) -> None:
         self.status["conditions"] = [c for c in self.status.get("conditions", []) if c["type"] not in names]

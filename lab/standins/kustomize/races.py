@@ -5,6 +5,7 @@ it. The stand-in makes that always so: the new owner lets the old one, and those
 """
 
 import threading
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -13,6 +14,9 @@ from lab.flux.objects import KUSTOMIZATION, source_of
 from lab.standins.kustomize.entries import entry_of, inventory
 from lab.standins.loop import Key, key_of
 from lab.standins.metadata import is_deleting
+
+# The old owner may be held up for long, as in a health check, and upstream's new owner would not wait for it.
+_PATIENCE = 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Races:
         self._lock = threading.Lock()
         self._turns: dict[Key, dict[Key, _Turn]] = {}
         self._waits_for: dict[Key, Key] = {}
+        self._deadlines: dict[tuple[Key, str], float] = {}
 
     def record_turn(self, kustomization: Object, revision: str | None) -> None:
         ids = frozenset(entry["id"] for entry in inventory(kustomization))
@@ -50,8 +55,9 @@ class Races:
         for owner, turn in _owners(others, new):
             if self._is_due(turn, revision):
                 with self._lock:
+                    deadline = self._deadlines.setdefault((key, revision), time.monotonic() + _PATIENCE)
                     # Of two that swap objects, one has to go first.
-                    if not self._leads_to(owner, key):
+                    if time.monotonic() < deadline and not self._leads_to(owner, key):
                         self._waits_for[key] = owner
                         return True
         return False

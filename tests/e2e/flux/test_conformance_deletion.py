@@ -6,7 +6,7 @@ from lab.api import address
 from lab.flux.objects import DELETION_FAILED, FINALIZER
 from lab.scenarios.objects import exists, force_delete, live, wait_until_gone
 from lab.standins.kustomize import entry_of
-from lab.standins.metadata import is_deleting
+from lab.standins.metadata import is_deleting, manifest
 from lab.wait import wait_for
 from tests.e2e.flux.contents import config, lingering, tenant, wait_for_event
 
@@ -64,6 +64,20 @@ def test_a_refused_deletion_is_retried_and_looks_ready_meanwhile(lab, repo, refe
     referee.allow(held)
 
     wait_until_gone(lab, held, child)
+
+
+def test_without_its_kubeconfig_a_deletion_hangs_and_says_nothing(lab, repo):
+    access = manifest("v1/Secret", "access", repo.namespace, stringData={"value": lab.kubeconfig.read_text()})
+    remote = repo.kustomization("remote", kubeConfig={"secretRef": {"name": "access"}})
+    repo.commit({"root": [access, remote], "remote": [config(repo)]})
+    lab.api.delete(*address(access))
+
+    lab.api.delete(*address(remote))
+    repo.reconcile(remote)
+
+    assert is_deleting(live(lab, remote))
+    assert repo.ready(remote)["status"] == "True"
+    assert {event["type"] for event in repo.events(remote)} == {"Normal"}
 
 
 def test_a_request_cuts_the_backoff_of_a_refused_deletion_short(lab, flux, referee):

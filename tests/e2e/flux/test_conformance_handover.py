@@ -1,12 +1,13 @@
 """Unguarded, a commit that only hands an object to another Kustomization can destroy it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from lab.api import address
 from lab.scenarios.objects import exists, live
 from lab.standins.kustomize import GROUP, entry_of
 from tests.e2e.flux.contents import config, uid
-from tests.e2e.hooked import side_by_side
 
 pytestmark = pytest.mark.usefixtures("no_guard")
 
@@ -36,7 +37,8 @@ def test_the_object_is_lost_always_on_the_stand_in_and_sometimes_on_the_real_flu
     if flux.real:
         assert any(is_lost(lab, flux, trees) for _ in range(30))
     else:
-        assert side_by_side(*[lambda: is_lost(lab, flux, trees)] * 3) == [True] * 3
+        with ThreadPoolExecutor(3) as pool:
+            assert all(pool.map(lambda _: is_lost(lab, flux, trees), range(3)))
 
 
 def test_two_kustomizations_can_swap_their_objects(repo):

@@ -10,7 +10,8 @@ from lab.standins.metadata import manifest
 from lab.wait import wait_for
 
 WEDGES = {
-    "a Kustomization's kubeconfig": (references.remote_kustomization, "not found"),
+    # Flux only logs its complaint. The status shows no more than that it has seen the deletion.
+    "a Kustomization's kubeconfig": (references.remote_kustomization, "'observedGeneration': 2"),
     "an App's kubeconfig": (references.remote_app, "kubeconfig-not-found"),
     "an Application's AppProject": (references.argo_application, "DeletionError"),
 }
