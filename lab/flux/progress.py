@@ -39,7 +39,8 @@ class Progress:
             return not has_finalizer(obj, FINALIZER) or self._has_failed_to_finalize(obj)
         if obj["spec"].get("suspend"):
             return has_finalizer(obj, FINALIZER)
-        if condition(obj, "Ready").get("observedGeneration") != obj["metadata"]["generation"]:
+        ready = condition(obj, "Ready")
+        if ready.get("observedGeneration") != obj["metadata"]["generation"] or ready["status"] == "Unknown":
             return False
         return self._has_applied(obj) if obj["kind"] == "Kustomization" else self._has_released(obj)
 
@@ -62,7 +63,7 @@ class Progress:
             return bool(ready["reason"] == "ArtifactFailed")
         if ready["reason"] == "DependencyNotReady":
             return unmet_dependency(self._api, kustomization, head.revision) is not None
-        if ready["status"] != "False":
+        if ready["status"] == "True":
             return is_ready(kustomization) and status.get("lastAppliedRevision") == head.revision
         if ready["reason"] == "PruneFailed":
             # Flux writes the conditions first, and the inventory with the history in a second request.

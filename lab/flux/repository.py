@@ -38,6 +38,8 @@ class Repository:
         self._progress = Progress(lab.api, sources, catalog)
         self.namespace = lab.namespace("fleet")
         self._labels = shard.labels | {_LABEL: self.namespace}
+        # The kinds and namespaces to list. Listing a whole kind would get slower with every scenario.
+        self._places: set[tuple[str, str]] = set()
         self.source = sources.git_repository(self.namespace, self.namespace)
         self.root = self.kustomization(ROOT, None, **spec)
         self.revision: str | None = None
@@ -101,17 +103,18 @@ class Repository:
 
         It may have failed, or wait for a dependency or a retry. Pruned objects may still be terminating.
         """
-        busy: list[Object] = []
 
         def is_settled() -> bool:
-            before = self._deployers()
-            busy[:] = [obj for obj in before if not self._progress.is_at_rest(obj)]
-            # Two lists are not one snapshot: a HelmRelease may have made a Kustomization between them.
-            return not busy and _identities(before) == _identities(self._deployers())
+            places, before = set(self._places), self._deployers()
+            if places != self._places or not all(map(self._progress.is_at_rest, before)):
+                return False
+            # Several lists are not one snapshot: an object may have been made between two of them.
+            return len(places) == 1 or _identities(before) == _identities(self._deployers())
 
         try:
             wait_for(is_settled, f"Flux to settle on {self.revision}", timeout)
         except TimeoutError as error:
+            busy = (obj for obj in self._deployers() if not self._progress.is_at_rest(obj))
             states = "".join(f"\n{address(obj)}: {obj.get('status')}" for obj in busy)
             raise TimeoutError(f"{error}{states}") from None
 
@@ -140,12 +143,20 @@ class Repository:
 
     def _claim(self, obj: Object) -> Object:
         """Label a Kustomization or a HelmRelease as this repository's, unless it is another's."""
-        is_free = address(obj)[0] in _DEPLOYERS and _LABEL not in obj["metadata"].get("labels", {})
-        return marked(obj, "labels", self._labels) if is_free else obj
+        kind, _, namespace = address(obj)
+        if kind not in _DEPLOYERS or _LABEL in obj["metadata"].get("labels", {}):
+            return obj
+        self._places.add((kind, namespace or self.namespace))
+        return marked(obj, "labels", self._labels)
 
     def _deployers(self) -> list[Object]:
         labels = f"{_LABEL}={self.namespace}"
-        return [obj for kind in _DEPLOYERS for obj in self._lab.api.list(kind, labels=labels)]
+        found = [obj for place in sorted(self._places) for obj in self._lab.api.list(*place, labels=labels)]
+        # A build may have put one into another namespace than its manifest names.
+        for entry in (entry for obj in found for entry in inventory(obj)):
+            namespace, kind = entry["id"].partition("_")[0], entry["id"].rpartition("_")[2]
+            self._places |= {(known, namespace) for known in _DEPLOYERS if known.endswith(f"/{kind}")}
+        return found
 
 
 def _identities(objects: list[Object]) -> list[tuple[str, int]]:

@@ -100,14 +100,15 @@ class Report:
     def unmark(self, *names: str) -> None:
         self.status["conditions"] = [c for c in self.status.get("conditions", []) if c["type"] not in names]
 
-    def save(self) -> None:
+    def save(self, *, at_once: bool = False) -> None:
         """As upstream, write conditions, finalizers and other fields in three requests, each if changed.
 
         None of them checks the resourceVersion, so what another writer has put into a changed field is lost.
+        `at_once` spares the API server a request where the state in between tells nothing.
         """
         fields = self._saved.keys() | self.status.keys()
         changed = {f: self.status.get(f) for f in fields if self.status.get(f) != self._saved.get(f)}
-        if "conditions" in changed:
+        if "conditions" in changed and not at_once:
             self._patch({"status": {"conditions": changed.pop("conditions")}}, "status")
         if self.has_finalizer != self._had_finalizer:
             others = [name for name in self.obj["metadata"].get("finalizers", []) if name != FINALIZER]
@@ -137,7 +138,7 @@ class Deployer:
         self._revisions: dict[Key, tuple[str, str | None]] = {}
         self._events: dict[tuple[str, str, str], Object] = {}
         self._event_counts: collections.Counter[tuple[str, str]] = collections.Counter()
-        self._loop = Loop(
+        self.loop = Loop(
             self.api,
             self.kind,
             self._visit,
@@ -149,12 +150,12 @@ class Deployer:
         )
 
     def __enter__(self) -> Self:
-        self._loop.__enter__()
+        self.loop.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.api.killed.set()
-        self._loop.__exit__()
+        self.loop.__exit__()
 
     def reconcile(self, report: Report) -> float | None:
         """Bring an object that is not suspended up to date, and return the seconds until its next turn."""

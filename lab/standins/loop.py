@@ -94,7 +94,7 @@ class Loop:
         due = time.monotonic() + delay
         with self._changed:
             self._due[key] = min(due, self._due.get(key, due))
-            self._changed.notify_all()
+            self._changed.notify()
 
     def _own_key(self, obj: Object) -> list[Key]:
         key = key_of(obj)
@@ -140,6 +140,8 @@ class Loop:
                 if key and remaining is not None and remaining <= 0:
                     del self._due[key]
                     self._running.add(key)
+                    # Another worker has to watch the clock now.
+                    self._changed.notify()
                     return key
                 self._changed.wait(remaining)
         return None

@@ -24,25 +24,25 @@ class Actions:
         self._event = event
         self._spec, self._status = report.obj["spec"], report.status
 
-    def step(self, chart: str, version: str, pull: Callable[[], Path]) -> bool:
-        """Take one step towards this chart. False if the release is there already."""
+    def run(self, chart: str, version: str, pull: Callable[[], Path]) -> None:
+        """Act until the release has this chart, or until an error or `Stalled` is raised."""
         values = json.dumps(self._spec.get("values", {}), sort_keys=True).encode()
         wanted = {"chartName": chart, "chartVersion": version}
         wanted["configDigest"] = f"sha256:{hashlib.sha256(values).hexdigest()}"
-        try:
-            action = self._next(wanted)
-        except ApiError as error:
-            message = f"Could not determine release state: {error.message}"
-            self._report.mark("Ready", False, "StateError", message)
-            raise
-        if action is None:
-            return False
-        self._report.mark("Reconciling", True, "Progressing", f"Running '{action}' action")
-        if action in ("install", "upgrade"):
-            self._deploy(action, wanted, pull())
-        else:
-            self._remediate(action)
-        return True
+        while True:
+            try:
+                action = self._next(wanted)
+            except ApiError as error:
+                message = f"Could not determine release state: {error.message}"
+                self._report.mark("Ready", False, "StateError", message)
+                raise
+            if action is None:
+                return
+            self._report.mark("Reconciling", True, "Progressing", f"Running '{action}' action")
+            if action in ("install", "upgrade"):
+                self._deploy(action, wanted, pull())
+            else:
+                self._remediate(action)
 
     def uninstall(self) -> None:
         """Uninstall for good. A failure raises, so this uninstall is repeated."""
@@ -88,7 +88,7 @@ class Actions:
 
     def _deploy(self, action: str, wanted: Object, chart: Path) -> None:
         self._report.mark("Ready", None, "Progressing", f"Running '{action}' action")
-        self._report.save()
+        self._report.save(at_once=True)
         self._report.unmark("Remediated")
         self._status["lastAttemptedReleaseAction"] = action
         if action == "install":
@@ -104,7 +104,7 @@ class Actions:
             self._count(f"{action}Failures")
 
     def _remediate(self, action: str) -> None:
-        self._report.save()
+        self._report.save(at_once=True)
         history, before = self._status["history"], self._release.latest()
         if action == "uninstall":
             error, result = self._release.uninstall(), history[0]

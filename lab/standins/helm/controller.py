@@ -98,8 +98,7 @@ class HelmController(Deployer):
         status |= attempt | {"storageNamespace": namespace}
         actions = self._actions(report, name, namespace)
         pull = functools.partial(self._catalog.pull, chart, version, owner_labels(obj))
-        while actions.step(chart, version, pull):
-            report.save()
+        actions.run(chart, version, pull)
 
     def _uninstall(self, report: Report) -> None:
         status = report.status

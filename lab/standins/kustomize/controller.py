@@ -29,7 +29,7 @@ from lab.standins.metadata import timestamp
 from lab.standins.sources import Artifact, SourceController
 from lab.wait import wait_for
 
-_GIVE_WAY = 0.05
+_GIVE_WAY = 0.5
 
 
 class KustomizeController(Deployer):
@@ -45,7 +45,7 @@ class KustomizeController(Deployer):
         self._lab = lab
         self._sources = sources
         self._kinds: dict[str, Resource] = {}
-        self._races = Races(self.api)
+        self._races = Races(self.api, self.loop.enqueue)
         self._keeps_failed_prunes = self._substitutes_strictly = shard.version != "1.8"
 
     def reconcile(self, report: Report) -> float | None:
@@ -106,12 +106,11 @@ class KustomizeController(Deployer):
         kustomization, revision = report.obj, artifact.revision
         report.mark("Ready", None, "Progressing", "Reconciliation in progress")
         report.mark("Reconciling", True, "Progressing", f"Fetching manifests for revision {revision}")
-        report.save()
         with _step(report, "ArtifactFailed"):
             if not folder_of(kustomization, artifact.files):
                 raise Failure(f"kustomization path not found: {kustomization['spec'].get('path')}")
         report.status["lastAttemptedRevision"] = revision
-        report.save()
+        report.save(at_once=True)
         with _step(report, "BuildFailed"):
             if isinstance(built, Failure):
                 raise built

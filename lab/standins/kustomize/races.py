@@ -6,7 +6,7 @@ it. The stand-in makes that always so: the new owner lets the old one, and those
 
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from lab.api import Api, Object
@@ -29,8 +29,9 @@ class _Turn:
 
 
 class Races:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, enqueue: Callable[[Key], None]) -> None:
         self._api = api
+        self._enqueue = enqueue
         self._lock = threading.Lock()
         self._turns: dict[Key, dict[Key, _Turn]] = {}
         self._waits_for: dict[Key, Key] = {}
@@ -42,6 +43,9 @@ class Races:
             turns = self._turns.setdefault(source_of(kustomization), {})
             turns[key_of(kustomization)] = _Turn(kustomization, revision, ids)
             self._waits_for.pop(key_of(kustomization), None)
+            for waiter, owner in self._waits_for.items():
+                if owner == key_of(kustomization):
+                    self._enqueue(waiter)
 
     def must_give_way(self, kustomization: Object, revision: str, objects: Iterable[Object]) -> bool:
         """Whether another Kustomization of the same source may be about to prune one of these objects."""

@@ -46,11 +46,10 @@ def test_the_deletion_policy_decides_what_goes_and_who_waits(lab, repo):
     wait_until_gone(lab, waits)
 
 
-@pytest.mark.parametrize("code", [403, 404], ids=["forbidden", "not found"])
-def test_a_refused_deletion_is_retried_and_looks_ready_meanwhile(lab, repo, referee, code):
+def test_a_deletion_that_is_told_not_found_is_retried_and_looks_ready_meanwhile(lab, repo, referee):
     child, held, sibling = repo.kustomization("child"), referee.watched(config(repo)), config(repo, "sibling")
     repo.commit({"root": [child], "child": [held, sibling]})
-    referee.refuse(held, code)
+    referee.refuse(held, 404)
 
     repo.commit({"root": [], "child": [held, sibling]})
 

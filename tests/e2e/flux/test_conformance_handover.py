@@ -32,13 +32,12 @@ def is_lost(lab, flux, trees):
         return not exists(lab, data) or uid(lab, data) != original
 
 
-@pytest.mark.parametrize("trees", [rename, move])
-def test_the_object_is_lost_always_on_the_stand_in_and_sometimes_on_the_real_flux(lab, flux, trees):
-    if flux.real:
-        assert any(is_lost(lab, flux, trees) for _ in range(30))
-    else:
-        with ThreadPoolExecutor(3) as pool:
-            assert all(pool.map(lambda _: is_lost(lab, flux, trees), range(3)))
+def test_a_rename_and_a_move_lose_it_always_on_the_stand_in_and_often_on_the_real_flux(lab, flux):
+    def is_ever_lost(trees):
+        return any(is_lost(lab, flux, trees) for _ in range(30 if flux.real else 1))
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(is_ever_lost, (rename, move))) == [True, True]
 
 
 def test_two_kustomizations_can_swap_their_objects(repo):

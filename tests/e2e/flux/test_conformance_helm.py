@@ -4,9 +4,14 @@ import pytest
 
 from lab.scenarios.objects import exists, live, wait_until_gone
 from tests.e2e.flux.contents import config, tenant, uid
+from tests.e2e.flux.fluxes import FLUXES
 from tests.e2e.flux.referee import REFUSAL
 
-pytestmark = pytest.mark.usefixtures("no_guard")
+# Helm is slow, and the same helm-controller runs beside both versions of kustomize-controller.
+pytestmark = [
+    pytest.mark.usefixtures("no_guard"),
+    pytest.mark.parametrize("flux", [one for one in FLUXES if one.id != "stand-in-1.9"], indirect=True),
+]
 
 
 def records(lab, repo):

@@ -56,28 +56,32 @@ def test_flux_prunes_as_itself_backwards_and_before_it_stores_the_new_inventory(
     assert event["metadata"]["annotations"] == {f"{GROUP}/revision": second}
 
 
-@pytest.mark.parametrize("code", [403, 404], ids=["forbidden", "not found"])
-def test_any_refusal_fails_the_prune_and_only_1_9_tries_again(lab, flux, repo, referee, code):
-    held, sibling = referee.watched(config(repo, "z-held")), config(repo, "a-sibling")
-    first = repo.commit({"root": [held, sibling]})
-    referee.refuse(held, code)
+def test_forbidden_and_not_found_both_fail_the_prune_and_only_1_9_tries_again(lab, flux, repo, referee):
+    held = {code: referee.watched(config(repo, f"told-{code}")) for code in (404, 403)}
+    sibling = config(repo, "sibling")
+    first = repo.commit({"root": [*held.values(), sibling]})
+    for code, obj in held.items():
+        referee.refuse(obj, code)
 
     repo.commit({"root": []})
 
-    assert (exists(lab, held), exists(lab, sibling)) == (True, False)
+    assert not exists(lab, sibling)
     assert repo.not_ready() == {"Kustomization/root": "PruneFailed"}
     assert repo.status(repo.root)["lastAppliedRevision"] == first
-    assert repo.inventory(repo.root) == {"1.8": [], "1.9": [entry_of(held)]}[flux.version]
+    kept = {"1.8": [], "1.9": [entry_of(obj) for obj in held.values()]}[flux.version]
+    assert repo.inventory(repo.root) == kept
     event = wait_for_event(repo, repo.root, REFUSAL)
     assert (event["type"], event["reason"]) == ("Warning", "PruneFailed")
     assert event["message"] == repo.ready(repo.root)["message"]
-    assert len(referee.deletes(held)) == 1
+    for code, obj in held.items():
+        assert f"told-{code} delete failed" in event["message"]
+        assert len(referee.deletes(obj)) == 1
+        referee.allow(obj)
 
-    referee.allow(held)
     repo.reconcile(repo.root)
 
     assert repo.not_ready() == {}
-    assert exists(lab, held) == (flux.version == "1.8")
+    assert [exists(lab, obj) for obj in held.values()] == [flux.version == "1.8"] * 2
 
 
 def test_the_retry_interval_brings_the_next_try(lab, flux, referee):
