@@ -138,7 +138,9 @@ def _newcomers(graph: Graph, deferral: Deferral, cascade: Cascade) -> Iterator[R
     for ref, node in cascade.nodes.items():
         if node is cascade.root or node.deleting or (ref.kind, ref.name) in _IN_EVERY_NAMESPACE:
             continue
-        release = next(iter(graph.find(node.targets(LinkType.RECORDS))), None) or release_of(graph, node)
+        # A Deployment's controller copies Helm's annotations to its ReplicaSets, where they mean nothing.
+        member_of = None if node.owners else release_of(graph, node)
+        release = next(iter(graph.find(node.targets(LinkType.RECORDS))), member_of)
         changed = node.version > deferral.release_version
         is_new = changed if before is None else node.uid not in before
         outside = [one for one in claimants_of(graph, node) if one not in cascade]

@@ -145,7 +145,7 @@ def test_cancel_drops_the_deletes_of_an_object_or_of_a_release(lab, guard):
 
 def test_what_a_reinstall_lacks_is_reported_with_a_command_that_removes_it(lab, guard):
     with slow_uninstall(lab) as release:
-        dropped = release.part("ClusterRoleBinding")
+        dropped = release.part("Deployment")
         renamed = dropped | {"metadata": {"name": f"{dropped['metadata']['name']}-new"}}
         manifests = [obj for obj in release.controller if obj is not dropped]
 
