@@ -80,7 +80,15 @@ metadata:
   labels: {app.kubernetes.io/name: pruneguard}
 rules:
   - apiGroups: [""]
-    resources: [configmaps, namespaces, persistentvolumeclaims, pods, secrets, serviceaccounts, services]
+    resources:
+      - configmaps
+      - namespaces
+      - persistentvolumeclaims
+      - persistentvolumes
+      - pods
+      - secrets
+      - serviceaccounts
+      - services
     verbs: [get, list, watch]
   - apiGroups:
       - admissionregistration.k8s.io

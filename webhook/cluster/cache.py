@@ -93,7 +93,7 @@ class Cache:
             return None
         kind, known = self.graph.kinds[ref.kind], self.graph.get(ref)
         async with self._reads:
-            body = await self.api.find(kind, *ref[1:], metadata_only=not self.catalog.reads_body(ref.kind))
+            body = await self.api.find(kind, *ref[1:], metadata_only=not self.catalog.reads_body(kind))
         if body is not None:
             self._put_live(ref.kind, body)
         elif known is not None and (now := self.graph.get(ref)) and now.uid == known.uid:
@@ -109,7 +109,7 @@ class Cache:
         present, version = set(), 0
         async with self._reads:
             pages = self.api.pages(
-                served, namespace, metadata_only=not self.catalog.reads_body(kind), labels=labels
+                served, namespace, metadata_only=not self.catalog.reads_body(served), labels=labels
             )
             try:
                 async for page in pages:
@@ -187,7 +187,7 @@ class Cache:
         self._start_watch(kind)
 
     def _start_watch(self, kind: ApiKind) -> None:
-        needs_body = self.catalog.reads_body(kind.kind)
+        needs_body = self.catalog.reads_body(kind)
         self._watches[kind.kind] = watch = Watch(
             self.api,
             kind,

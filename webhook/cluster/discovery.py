@@ -39,5 +39,6 @@ async def discover(api: Api) -> list[ApiKind]:
                             text(resource, "resource"),
                             text(resource, "scope") == "Namespaced",
                             texts(resource, "shortNames"),
+                            texts(resource, "categories"),
                         )
     return list(found.values())

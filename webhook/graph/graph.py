@@ -8,7 +8,7 @@ from msgspec.structs import astuple, replace
 from webhook.graph.index import Index
 from webhook.graph.node import LinkType, Node, Owner, Revision
 from webhook.graph.records import Records, ReleaseContents
-from webhook.graph.refs import JOB, POD, RELEASE, REPLICA_SET, ApiKind, Ref
+from webhook.graph.refs import RELEASE, SHORT_LIVED, ApiKind, Ref
 
 _NOTHING: dict[str, Any] = {}
 # The link types with which a need begins, and all those that a need can run through.
@@ -16,8 +16,7 @@ _STARTS_NEED = frozenset({LinkType.NEEDS, LinkType.CONVERTS})
 _CARRIES_NEED = _STARTS_NEED | {LinkType.USES, LinkType.RUNS_AS, LinkType.MOUNTS}
 # These links are followed only from their source, so an index would waste memory.
 _UNINDEXED = frozenset({LinkType.TRACKED_BY, LinkType.BELONGS_TO})
-# Objects of these kinds come and go all the time. Only an unusual finalizer gives one a lasting need.
-_SHORT_LIVED = frozenset({POD, REPLICA_SET, JOB})
+# Only another finalizer than these gives a Pod, a ReplicaSet or a Job a lasting need.
 _USUAL_FINALIZERS = ((), ("batch.kubernetes.io/job-tracking",))
 
 
@@ -46,6 +45,7 @@ class Graph:
         self.by_release = Index[Ref]()  # a Helm release -> the objects whose annotations name it
         self.listed_by = Index[Ref]()  # an object -> the roots whose inventories list it
         self.finalized = Index[tuple[str, str]]()  # a kind and a finalizer -> the objects that have it
+        self.protected = Index[str]()  # a kind -> its objects that are labelled `protect: "true"`
         self._linked = {
             link_type: self.referrers if link_type in _CARRIES_NEED else Index[Ref]()
             for link_type in LinkType
@@ -138,7 +138,7 @@ class Graph:
         self._derive_releases(old)
 
     def _count_change(self, node: Node, *, changed: bool) -> None:
-        if changed and (node.ref.kind not in _SHORT_LIVED or node.finalizers not in _USUAL_FINALIZERS):
+        if changed and (node.ref.kind not in SHORT_LIVED or node.finalizers not in _USUAL_FINALIZERS):
             self.structure_version += 1
 
     @staticmethod
@@ -165,6 +165,8 @@ class Graph:
         keys += [(self.listed_by, ref) for inventory in node.inventories for ref in inventory.refs]
         if node.release is not None:
             keys.append((self.by_release, node.release))
+        if node.protection is not None and node.protection.label:
+            keys.append((self.protected, node.ref.kind))
         return keys
 
     def _derive_releases(self, *changed: Node | None) -> None:

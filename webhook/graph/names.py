@@ -5,6 +5,8 @@ from enum import StrEnum
 DEFAULT_OWN_NAMESPACE = "pruneguard-system"  # pruneguard's own namespace
 MODE = "pruneguard.io/mode"
 ALLOW_DELETE = "pruneguard.io/allow-delete"
+PROTECT = "pruneguard.io/protect"
+CONFIRM_DELETE = "pruneguard.io/confirm-delete"
 TEARDOWN = "pruneguard.io/teardown"
 ORDERED = "ordered"
 # `<namespace>/<name>`, stamped on a hook as it is created: Helm leaves no such link itself.
@@ -17,12 +19,12 @@ HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 HELM_RESOURCE_POLICY = "helm.sh/resource-policy"
 HELM_RECORD_PREFIX = "sh.helm.release.v1."
 
-# Suggested commands have this in place of the reason for `allow-delete`.
+# Suggested commands have this in place of the reason for `allow-delete` or `confirm-delete`.
 REASON_PLACEHOLDER = "<reason>"
 
 
 def is_placeholder(reason: str) -> bool:
-    """Whether a suggested `allow-delete` was pasted without a reason being filled in."""
+    """Whether a suggested annotation was pasted without a reason being filled in."""
     return reason.strip("\"' ").lower() == REASON_PLACEHOLDER
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from webhook.graph.names import Mode
+from webhook.graph.protection import Claim, Protection, StorageClass, Volume
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref
 
@@ -177,7 +178,11 @@ class Node(Struct, eq=False, gc=False):
     states: tuple[str, ...] = ()  # PAUSED, MOVED, NO_REASON, and the two states that a `Pruning` names
     links: tuple[Link, ...] = ()
     inventories: tuple[Inventory, ...] = ()
-    details: Workload | Selector | RoleRules | Revision | ApiKind | None = None  # by kind; ApiKind for a CRD
+    protection: Protection | None = None
+    # By kind; an ApiKind for a CRD.
+    details: Workload | Selector | RoleRules | Revision | ApiKind | Claim | Volume | StorageClass | None = (
+        None
+    )
 
     @property
     def deleting(self) -> bool:

@@ -8,6 +8,9 @@ SECRET = "Secret"
 CONFIG_MAP = "ConfigMap"
 SERVICE = "Service"
 ACCOUNT = "ServiceAccount"
+CLAIM = "PersistentVolumeClaim"
+VOLUME = "PersistentVolume"
+STORAGE_CLASS = "StorageClass.storage.k8s.io"
 POD = "Pod"
 JOB = "Job.batch"
 REPLICA_SET = "ReplicaSet.apps"
@@ -26,6 +29,8 @@ RELEASE = "Release.helm.sh"
 WORKLOADS = frozenset({"Deployment.apps", "StatefulSet.apps", "DaemonSet.apps"})
 ROLES = frozenset({ROLE, CLUSTER_ROLE})
 BINDINGS = frozenset({ROLE_BINDING, CLUSTER_ROLE_BINDING})
+# Objects of these kinds come and go all the time.
+SHORT_LIVED = frozenset({POD, REPLICA_SET, JOB})
 # The graph leaves these kinds out: they change all the time, and nothing needs them in order to finish.
 UNINDEXED = frozenset(
     {
@@ -67,6 +72,7 @@ class ApiKind(NamedTuple):
     plural: str
     namespaced: bool
     short_names: tuple[str, ...] = ()
+    categories: tuple[str, ...] | None = None  # None if unknown, as for a manifest whose CRD is not at hand
 
     @property
     def group(self) -> str:

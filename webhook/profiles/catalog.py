@@ -8,14 +8,16 @@ from typing import Any
 
 from webhook.graph.fields import Json, mapping, text
 from webhook.graph.node import Link, LinkType, Node, Relation, RoleRules, Selector, Workload
-from webhook.graph.refs import CRD, NAMESPACE, RELEASE, WORKLOADS, Ref
+from webhook.graph.refs import CRD, NAMESPACE, RELEASE, WORKLOADS, ApiKind, Ref
 from webhook.profiles import core
 from webhook.profiles.expressions import Test, Value, matches
+from webhook.profiles.irreplaceable import IrreplaceableReader
 from webhook.profiles.loading import built_in
 from webhook.profiles.metadata import metadata_node
 from webhook.profiles.references import CascadeReader, Kinds, ReferenceReader
 from webhook.profiles.schema import (
     AnnotationState,
+    CategoryRule,
     ControllerRule,
     FieldState,
     KindRule,
@@ -29,6 +31,8 @@ PART_OF = Relation(LinkType.PART_OF)
 BELONGS_TO = Relation(LinkType.BELONGS_TO)
 TRACKED_BY = Relation(LinkType.TRACKED_BY)
 CONTROLS = Relation(LinkType.CONTROLS)
+
+Reader = ReferenceReader | CascadeReader | IrreplaceableReader
 
 
 def controller_ref(name: str) -> Ref:
@@ -66,8 +70,12 @@ class Catalog:
         self.root_kinds = {NAMESPACE, CRD, RELEASE}  # deleting these takes more than what they own
         self.dependent_kinds: set[str] = set()  # the kinds that have a `needs` or `uses` rule
         self.kinds_beside_controllers: set[str] = set()  # the kinds of providers with `besideController`
+        self.irreplaceable_kinds: set[str] = set()  # the kinds that an `irreplaceable` rule names
         self._body_kinds = set(core.READERS)
-        self._readers: dict[str, list[ReferenceReader | CascadeReader]] = defaultdict(list)
+        self._readers: dict[str, list[Reader]] = defaultdict(list)
+        self._category_readers: dict[str, list[Reader]] = defaultdict(list)
+        # Where a kind's categories are unknown, the conditions of these readers' rules decide alone.
+        self._unknown_kind_readers: list[Reader] = []
         self._field_states: dict[str, list[FieldState]] = defaultdict(list)
         # For each label or annotation: the tags that it can give a node, each with the values that do so.
         self._marks: dict[str, list[tuple[str, tuple[Value, ...]]]] = defaultdict(list)
@@ -91,6 +99,11 @@ class Catalog:
                 self._tracking += [(kind, cascade.tracking) for kind in cascade.kind]
                 for key, expected in cascade.tracking.unlisted.items():
                     self._marks[key].append((unlisted_state, expected))
+        for rule in profile.irreplaceable:
+            self._add_reader(reader := IrreplaceableReader(rule))
+            self.irreplaceable_kinds.update(rule.kind)
+            if rule.category and rule.when:
+                self._unknown_kind_readers.append(reader)
         for state in profile.states:
             if isinstance(state, AnnotationState):
                 self._marks[state.annotation].append((state.state, (Test(exists=True),)))
@@ -99,18 +112,26 @@ class Catalog:
                 for kind in state.kind:
                     self._field_states[kind].append(state)
 
-    def _add_reader(self, reader: ReferenceReader | CascadeReader) -> None:
+    def _add_reader(self, reader: Reader) -> None:
         self._note_reads(reader.rule)
         for kind in reader.rule.kind:
             self._readers[kind].append(reader)
+        if isinstance(reader.rule, CategoryRule) and reader.rule.category:
+            self._category_readers[reader.rule.category].append(reader)
 
     def _note_reads(self, rule: KindRule) -> None:
         if rule.reads_body():
             self._body_kinds.update(rule.kind)
 
-    def reads_body(self, kind: str) -> bool:
+    def reads_body(self, kind: ApiKind) -> bool:
         """Whether the node of such an object is built from more than its metadata."""
-        return kind in self._body_kinds
+        by_category = self._readers_by_category(kind) if kind.categories else ()
+        return kind.kind in self._body_kinds or any(reader.rule.reads_body() for reader in by_category)
+
+    def _readers_by_category(self, kind: ApiKind | None) -> Iterable[Reader]:
+        if kind is None or kind.categories is None:
+            return self._unknown_kind_readers
+        return [reader for one in kind.categories for reader in self._category_readers.get(one, ())]
 
     def _controllers_for(self, kind: str, finalizer: str) -> list[ControllerRule]:
         """The controller rules that say who removes this finalizer from objects of this kind."""
@@ -141,7 +162,7 @@ class Catalog:
                 for rule in self.controllers
                 if any(_selects(match, node.ref, labels) for match in rule.workload)
             )
-        for reader in self._readers.get(kind, ()):
+        for reader in (*self._readers_by_category(kinds.get(kind)), *self._readers.get(kind, ())):
             reader.read(node, body, kinds)
         for state in self._field_states.get(kind, ()):
             if state.applies(body):
@@ -149,6 +170,8 @@ class Catalog:
         node.links, node.owners, node.finalizers = map(_shared, (node.links, node.owners, node.finalizers))
         if isinstance(node.details, RoleRules | Selector | Workload):
             node.details = _shared(node.details)
+        if node.protection is not None:
+            node.protection = _shared(node.protection)
         return node
 
     def _label_links(self, ref: Ref, labels: Json) -> tuple[Link, ...]:

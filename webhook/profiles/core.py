@@ -9,6 +9,7 @@ from webhook.graph.grants import GROUP, api_group_ref
 from webhook.graph.node import Link, LinkType, Node, Relation, RoleRules, Selector, Workload
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref, group_kind
+from webhook.profiles.irreplaceable import STORAGE_READERS
 from webhook.profiles.podspec import account_of, mounts_of, pod_template, program_of
 
 RUNS_AS = Relation(LinkType.RUNS_AS, replaceable=True)
@@ -147,6 +148,7 @@ def defined_kind(crd: Json) -> ApiKind:
         text(names, "plural"),
         text(crd, "spec", "scope") != "Cluster",
         texts(names, "shortNames"),
+        texts(names, "categories"),
     )
 
 
@@ -162,6 +164,7 @@ READERS: dict[str, Callable[[Node, Json], None]] = {
     **dict.fromkeys(refs.ROLES, _role),
     **dict.fromkeys(refs.BINDINGS, _binding),
     **dict.fromkeys((refs.VALIDATING_WEBHOOKS, refs.MUTATING_WEBHOOKS), _webhooks),
+    **STORAGE_READERS,
     refs.SERVICE: _service,
     refs.API_SERVICE: _api_service,
     refs.CRD: _crd,

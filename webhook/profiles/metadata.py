@@ -7,11 +7,16 @@ from webhook.graph import names
 from webhook.graph.fields import Json, dig, items, mapping, resource_version, text, texts, timestamp
 from webhook.graph.names import Mode
 from webhook.graph.node import NO_REASON, Link, LinkType, Node, Owner, Relation, Revision
-from webhook.graph.refs import RELEASE, SECRET, Ref, kind_of
+from webhook.graph.protection import Protection
+from webhook.graph.refs import RELEASE, SECRET, SHORT_LIVED, UNINDEXED, Ref, kind_of
 
 RECORDS = Relation(LinkType.RECORDS)
 MAX_REASON = 300
 _MODES = {mode.value: mode for mode in Mode}
+_PROTECT_VALUES = {"true": True, "false": False}
+# Kubernetes copies labels to objects of these kinds, and deletes them in its daily work. `protect` on one of
+# them does not count.
+NEVER_PROTECTED = SHORT_LIVED | UNINDEXED
 
 # Objects that are listed together mostly have the same release and owner. Sharing those saves memory.
 shared_ref = lru_cache(maxsize=4096)(Ref)
@@ -41,9 +46,19 @@ def metadata_node(kind: str, body: Json) -> Node:
         node.release = _release(annotations, node.hook)
         if node.hook and node.release:
             node.stamped = text(annotations, names.RELEASE_STAMP) == node.release.path
+    if names.PROTECT in labels or names.CONFIRM_DELETE in annotations:
+        node.protection = _protection(kind, labels, annotations)
     if kind == SECRET and labels.get("owner") == "helm":
         _read_revision(node, labels)
     return node
+
+
+def _protection(kind: str, labels: Json, annotations: Json) -> Protection:
+    reason = text(annotations, names.CONFIRM_DELETE).strip()[:MAX_REASON]
+    return Protection(
+        label=None if kind in NEVER_PROTECTED else _PROTECT_VALUES.get(text(labels, names.PROTECT)),
+        confirmation="" if names.is_placeholder(reason) else reason,
+    )
 
 
 def _owner(owner: Json) -> Owner:

@@ -32,7 +32,7 @@ from webhook.profiles.expressions import (
 )
 
 _WELL_KNOWN = (
-    *(refs.NAMESPACE, refs.SECRET, refs.CONFIG_MAP, refs.SERVICE, refs.ACCOUNT, "PersistentVolumeClaim"),
+    *(refs.NAMESPACE, refs.SECRET, refs.CONFIG_MAP, refs.SERVICE, refs.ACCOUNT, refs.CLAIM, refs.VOLUME),
     *(refs.POD, refs.JOB, "CronJob.batch", refs.REPLICA_SET, *refs.WORKLOADS, *refs.ROLES, *refs.BINDINGS),
     *(refs.LEASE, refs.CRD, refs.API_SERVICE, refs.VALIDATING_WEBHOOKS, refs.MUTATING_WEBHOOKS, refs.RELEASE),
 )
@@ -113,6 +113,19 @@ class KindRule(Conditional):
         return self
 
 
+class CategoryRule(KindRule):
+    """A rule that may name its kinds by a `category` of their CRDs, where no fixed list could hold them."""
+
+    kind: KindList = ()
+    category: Text | None = None
+
+    @model_validator(mode="after")
+    def _names_its_kinds(self) -> Self:
+        if bool(self.kind) == bool(self.category):
+            raise ValueError("give either a kind or a category")
+        return self
+
+
 class Provider(Target):
     """The object that is needed or used. With `besideController`, it is in that controller's namespace."""
 
@@ -188,7 +201,7 @@ class Skip(Strict):
     marks: dict[Text, Expected] = Field(default_factory=dict)
 
 
-class CascadeRule(KindRule):
+class CascadeRule(CategoryRule):
     """An entry of `cascades`: deleting the object makes its controller delete the objects in `takes`."""
 
     takes: Taken | Literal["fluxInventoryEntry"]
@@ -211,6 +224,20 @@ class CascadeRule(KindRule):
         if isinstance(self.takes, Taken):
             yield from self.takes.paths()
             yield from template_paths(self.takes.installs_in)
+
+
+class IrreplaceableRule(CategoryRule):
+    """An entry of `irreplaceable`: deleting the object destroys something that Git cannot bring back."""
+
+    each: None = None  # the rule is about the object as a whole
+    loses: Text
+    size: Annotated[tuple[Path, ...], BeforeValidator(as_list)] = ()
+    namespace: Templates = ()
+
+    def paths(self) -> Iterator[tuple[str, ...]]:
+        yield from super().paths()
+        yield from map(steps, self.size)
+        yield from template_paths(self.namespace)
 
 
 class WorkloadMatch(Strict):
@@ -274,6 +301,7 @@ class Profile(Strict):
     needs: tuple[NeedRule, ...] = ()
     uses: tuple[UseRule, ...] = ()
     cascades: tuple[CascadeRule, ...] = ()
+    irreplaceable: tuple[IrreplaceableRule, ...] = ()
     controllers: tuple[ControllerRule, ...] = ()
     parts: tuple[PartsRule, ...] = ()
     states: tuple[AnnotationState | FieldState, ...] = ()

@@ -63,6 +63,9 @@ needs:
       namespace: ["{spec.topology.classRef.namespace}", "{spec.topology.classNamespace}"]
     reason: Cluster API needs to reconcile the cluster's topology to the end
 
+irreplaceable:
+  - {kind: Cluster.cluster.x-k8s.io, loses: the cluster with all that runs on it}
+
 states:
   - {state: moved, annotation: clusterctl.cluster.x-k8s.io/delete-for-move}
   - {state: paused, annotation: cluster.x-k8s.io/paused}

@@ -1,0 +1,123 @@
+"""Losses: what a cascade takes that Git cannot bring back."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from webhook.graph import refs
+from webhook.graph.node import MOVED, Node
+from webhook.graph.protection import Claim, Protection, StorageClass, Volume
+from webhook.graph.refs import Ref, namespace_ref
+from webhook.needs.view import View
+
+# What is lost with an object that no profile calls irreplaceable, but that is labelled for protection.
+LABELLED = "what its protect label is meant to keep"
+_UNMARKED = Protection()
+
+
+class Loss(NamedTuple):
+    """An irreplaceable object that a delete takes."""
+
+    node: Node
+    what: str  # what is lost with it, such as "the data on its volume"
+    size: int  # in bytes; 0 if unknown
+    namespace: str  # the one whose labels count for it; a volume has that of its claim
+    protected: bool | None  # what `pruneguard.io/protect` says for it; None if nothing has the label
+
+
+def losses_in(view: View, taken: Mapping[Ref, Node]) -> list[Loss]:
+    """The irreplaceable among the objects that a delete takes, such as `Cascade(view, root).nodes`.
+
+    Modes and confirmations play no part. An object that is terminating, or has been moved to another cluster,
+    is left out. A claim counts unless its volume is seen to be retained, so the graph may be of manifests.
+    """
+    marked = [node for node in taken.values() if node.protection is not None]
+    view.budget.spend(len(marked))
+    finder = _LossFinder(view)
+    found = [loss for node in marked if (loss := finder.loss_of(node))]
+    # A claim and its volume are one loss.
+    claims = {loss.node.ref for loss in found if isinstance(loss.node.details, Claim)}
+    return [
+        loss
+        for loss in found
+        if not (isinstance(loss.node.details, Volume) and loss.node.details.claim in claims)
+    ]
+
+
+def storage_partner(node: Node) -> Ref | None:
+    """The volume that a claim names, or the claim that a volume names."""
+    if isinstance(node.details, Claim) and node.details.volume:
+        return Ref(refs.VOLUME, "", node.details.volume)
+    return node.details.claim if isinstance(node.details, Volume) else None
+
+
+def label_of(node: Node | None) -> bool | None:
+    """What an object's own `pruneguard.io/protect` label says."""
+    return node.protection.label if node is not None and node.protection is not None else None
+
+
+class _LossFinder:
+    """Decides for one object at a time whether it is a loss. It caches, so it serves only one view."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._namespace_labels: dict[str, bool | None] = {}
+
+    def loss_of(self, node: Node) -> Loss | None:
+        marks = node.protection or _UNMARKED
+        if node.deleting or MOVED in node.states:
+            return None
+        partner_ref = storage_partner(node)
+        partner = self._view.get(partner_ref) if partner_ref else None
+        if isinstance(node.details, Volume) and _is_being_reclaimed(node.details, partner):
+            return None
+        namespace = node.ref.namespace or marks.namespace
+        if marks.loses and not self._is_spared_by_partner(node, partner):
+            protected = marks.label if marks.label is not None else label_of(partner)
+            if protected is None:
+                protected = self._namespace_label(namespace)
+            return Loss(node, marks.loses, marks.size, namespace, protected)
+        # On a Namespace, the label is about what is in it.
+        if marks.label and node.ref.kind != refs.NAMESPACE:
+            return Loss(node, LABELLED, 0, namespace or (partner_ref.namespace if partner_ref else ""), True)
+        return None
+
+    def _is_spared_by_partner(self, node: Node, partner: Node | None) -> bool:
+        """Whether a claim's volume is retained, or a volume's claim is scratch space."""
+        if isinstance(node.details, Volume):
+            return partner is not None and not (partner.protection or _UNMARKED).loses
+        if not isinstance(node.details, Claim):
+            return False
+        if node.details.volume:
+            return partner is not None and isinstance(partner.details, Volume) and partner.details.retained
+        if node.ref in self._reserved:
+            return self._reserved[node.ref].retained
+        return node.details.storage_class in self._retaining_classes
+
+    @cached_property
+    def _reserved(self) -> dict[Ref, Volume]:
+        """The volumes by the claims that they name. In manifests, nothing else may tie the two."""
+        volumes = (node.details for node in self._view.present(self._view.graph.of_kind(refs.VOLUME)))
+        return {one.claim: one for one in volumes if isinstance(one, Volume) and one.claim}
+
+    @cached_property
+    def _retaining_classes(self) -> set[str | None]:
+        """The names of the StorageClasses that retain their volumes, with None if the default one does."""
+        classes = {
+            node.ref.name: node.details
+            for node in self._view.graph.of_kind(refs.STORAGE_CLASS)
+            if isinstance(node.details, StorageClass)
+        }
+        found: set[str | None] = {name for name, one in classes.items() if one.retained}
+        defaults = {name for name, one in classes.items() if one.is_default}
+        return found | {None} if defaults and defaults <= found else found
+
+    def _namespace_label(self, name: str) -> bool | None:
+        if name not in self._namespace_labels:
+            self._namespace_labels[name] = label_of(self._view.graph.get(namespace_ref(name)))
+        return self._namespace_labels[name]
+
+
+def _is_being_reclaimed(volume: Volume, claim: Node | None) -> bool:
+    """Whether the volume's storage is going already, because its claim has been deleted."""
+    return not volume.retained and (volume.released or (claim is not None and claim.deleting))

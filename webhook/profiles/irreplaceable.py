@@ -1,0 +1,74 @@
+"""Reads what would be lost with an object: by a profile's rule, and from the kinds of Kubernetes' storage."""
+
+import re
+from collections.abc import Callable
+from sys import intern
+
+from webhook.graph import refs
+from webhook.graph.fields import Json, dig, text
+from webhook.graph.node import Node
+from webhook.graph.protection import Claim, Protection, StorageClass, Volume
+from webhook.graph.refs import Ref
+from webhook.profiles.expressions import fill, steps
+from webhook.profiles.references import Kinds
+from webhook.profiles.schema import IrreplaceableRule
+
+_QUANTITY = re.compile(r"([0-9]{1,20}(?:\.[0-9]{0,9})?(?:[eE][0-9]{1,2})?)(?:([kKMGTPE])(i?))?")
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+
+
+class IrreplaceableReader:
+    """Applies one rule under `irreplaceable`: notes on a node what is lost with its object."""
+
+    def __init__(self, rule: IrreplaceableRule) -> None:
+        self.rule = rule
+
+    def read(self, node: Node, body: Json, _kinds: Kinds) -> None:
+        rule = self.rule
+        if rule.applies(body):
+            size = next(filter(None, (_bytes_in(dig(body, *steps(path))) for path in rule.size)), 0)
+            namespace = "" if node.ref.namespace else fill(rule.namespace, body)
+            marks = node.protection or Protection()
+            node.protection = marks._replace(loses=rule.loses, size=size, namespace=namespace)
+
+
+def _bytes_in(quantity: object) -> int:
+    """The bytes in a Kubernetes quantity, such as `100Gi` or `5G`. 0 if it is none."""
+    found = _QUANTITY.fullmatch(str(quantity))
+    if found is None:
+        return 0
+    number, prefix, binary = found.groups()
+    power = "KMGTPE".index(prefix.upper()) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
+
+
+def _claim(node: Node, body: Json) -> None:
+    storage_class = dig(body, "spec", "storageClassName")
+    node.details = Claim(
+        text(body, "spec", "volumeName"), intern(storage_class) if isinstance(storage_class, str) else None
+    )
+
+
+def _volume(node: Node, body: Json) -> None:
+    namespace, name = text(body, "spec", "claimRef", "namespace"), text(body, "spec", "claimRef", "name")
+    node.details = Volume(
+        Ref(refs.CLAIM, intern(namespace), name) if name else None,
+        # A volume that is written by hand is retained by default.
+        retained=text(body, "spec", "persistentVolumeReclaimPolicy") in ("Retain", ""),
+        released=text(body, "status", "phase") in ("Released", "Failed"),
+    )
+
+
+def _storage_class(node: Node, body: Json) -> None:
+    node.details = StorageClass(
+        retained=text(body, "reclaimPolicy") == "Retain",
+        is_default=text(body, "metadata", "annotations", _DEFAULT_CLASS) == "true",
+    )
+
+
+# For each kind of Kubernetes' storage, the function that adds an object's details to its node.
+STORAGE_READERS: dict[str, Callable[[Node, Json], None]] = {
+    refs.CLAIM: _claim,
+    refs.VOLUME: _volume,
+    refs.STORAGE_CLASS: _storage_class,
+}
