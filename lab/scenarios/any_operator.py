@@ -7,6 +7,7 @@ from typing import Literal
 
 from lab.api import Object, address
 from lab.lab import Lab
+from lab.scenarios.applied_operator import set_mode
 from lab.scenarios.chartparts import account, crd, deployment, manifest, pod_spec, rule
 from lab.scenarios.release import Release
 from lab.standins import operator
@@ -33,6 +34,7 @@ class AnyOperator(Release):
     resource_namespace: str
     # The Deployment, then its ServiceAccount, ClusterRole and binding, then what it mounts.
     controller: list[Object]
+    first: bool
 
     def part(self, kind: str) -> Object:
         """The controller's manifest of this kind, as in `api.delete(*address(release.part("Secret")))`."""
@@ -74,6 +76,7 @@ def set_up(
     own_namespaces: bool = False,
     aggregated: bool = False,
     early_kind: bool = False,
+    first: bool = False,
 ) -> AnyOperator:
     """Install the operator, and wait until `count` resources carry its finalizer.
 
@@ -85,15 +88,16 @@ def set_up(
     `aggregated`: the operator's ClusterRole collects its rules from another, as Cluster API's does.
     `early_kind`: the resources are of `EARLY_DEFINITION`, for a test that needs the garbage collector to
         act on them. The chart then has no CRD.
+    `first`: the operator was there first. The mode is set only once it has added its finalizers.
     """
     definition = EARLY_DEFINITION if early_kind else crd(f"{_word().title()}er", f"{_word()}.example.com")
-    namespace, group = lab.namespace(_word(), mode), definition["spec"]["group"]
+    namespace, group = lab.namespace(_word(), None if first else mode), definition["spec"]["group"]
     finalizer, own_crds = f"{group}/{_word()}", [] if early_kind else [definition]
     home = _word() if own_namespaces else namespace
     manifests = [manifest("v1", "Namespace", home)] if own_namespaces else []
     extras, target = [*own_crds], home
     if resources == "elsewhere":
-        target = lab.namespace(_word(), mode)
+        target = lab.namespace(_word(), None if first else mode)
         extras.append(manifest("v1", "Namespace", target))
     elif resources == "in-release" and own_namespaces:
         target = _word()
@@ -116,6 +120,7 @@ def set_up(
         operator_namespace=home,
         resource_namespace=target,
         controller=controller,
+        first=first,
     )
     release.install()
     wait_for(lambda: lab.api.discovery.serves(release.kind), f"{release.kind} to be served")
@@ -127,6 +132,8 @@ def set_up(
         release.finalized(obj)
     for _ in range(count - len(own)):
         release.add_resource()
+    for name in {namespace, target if resources == "elsewhere" else namespace} if first else ():
+        set_mode(lab, name, mode)
     return release
 
 

@@ -2,7 +2,8 @@
 
 It adds its finalizer to each live object by an update, and removes it from each deleted one. It does so under
 its Pod's token, so it stops working with the Pod, the ServiceAccount or the RBAC. Its container's variables
-are `KIND` (as `Widget.example.com`), `FINALIZER` and, if it is to watch only one, `WATCH_NAMESPACE`.
+are `KIND` (as `Widget.example.com`), `FINALIZER` and, if it is to watch only one, `WATCH_NAMESPACE`. The
+clean-up of an object takes for as long as it has the annotation `lab.invalid/slow`.
 """
 
 from lab.api import Api, Object
@@ -10,13 +11,14 @@ from lab.standins.container import Container, Program
 from lab.standins.loop import Loop
 
 IMAGE = "lab.invalid/operator"
+SLOW = "lab.invalid/slow"
 
 
 def keep_finalizer(api: Api, obj: Object, finalizer: str, manager: str) -> None:
     """Have the finalizer on the object until it is deleted, and no longer."""
     metadata = obj["metadata"]
     present, wanted = finalizer in metadata.get("finalizers", []), "deletionTimestamp" not in metadata
-    if present != wanted:
+    if present != wanted and (wanted or SLOW not in metadata.get("annotations", {})):
         others = [name for name in metadata.get("finalizers", []) if name != finalizer]
         metadata["finalizers"] = [*others, finalizer] if wanted else others
         api.update(obj, manager=manager)

@@ -136,18 +136,44 @@ class World:
         status = {"inventory": {"entries": [inventory_entry(member) for member in members]}}
         return self.add(KUSTOMIZATION, path, spec={"prune": True, **spec}, status=status)
 
-    def operator(self, path, *, group="example.com", resource="widgets", image="example.com/operator:1"):
+    def finalized(self, kind, path, finalizer=FINALIZER, manager="manager", **fields):
+        """Add an object to which that field manager has added a finalizer."""
+        ref = self.add(kind, path, finalizers=[finalizer], **fields)
+        owned = {"f:metadata": {"f:finalizers": {f'v:"{finalizer}"': {}}}}
+        self.metadata(ref)["managedFields"] = [
+            {"manager": manager, "fieldsV1": owned},
+            {"manager": "kubectl"},
+        ]
+        return self.sync(ref)
+
+    def crd(self, kind):
+        """Add the CRD of a kind that has an object already."""
+        served = self.graph.kinds[kind]
+        names = {"kind": kind.partition(".")[0], "plural": served.plural}
+        return self.add(refs.CRD, served.crd.name, spec={"group": served.group, "names": names})
+
+    def operator(
+        self,
+        path,
+        *,
+        group="example.com",
+        resource="widgets",
+        image="example.com/operator:1",
+        rules=None,
+        container=None,
+        owners=(),
+    ):
         """Add and return, in this order: a Deployment, its account, ClusterRole, binding and Secret."""
         namespace, name = path.split("/")
         pod = {
             "serviceAccountName": name,
-            "containers": [{"image": image}],
+            "containers": [{"image": image, **(container or {})}],
             "volumes": [{"secret": {"secretName": name}}],
         }
         template = {"metadata": {"labels": {"app": name}}, "spec": pod}
-        rules = [{"apiGroups": [group], "resources": [resource], "verbs": ["update"]}]
+        rules = [may(group, resource)] if rules is None else rules
         return [
-            self.add(DEPLOYMENT, path, spec={"template": template}),
+            self.add(DEPLOYMENT, path, owners=owners, spec={"template": template}),
             self.add(refs.ACCOUNT, path),
             self.add(refs.CLUSTER_ROLE, name, rules=rules),
             self.bind(name, name, Ref(refs.ACCOUNT, namespace, name)),
@@ -168,6 +194,11 @@ class World:
         labels = {"owner": "helm", "name": name, "version": str(revision), "status": status}
         self.add(refs.SECRET, f"{namespace}/sh.helm.release.v1.{name}.v{revision}", labels=labels)
         return Ref(refs.RELEASE, namespace, name)
+
+
+def may(group, *resources):
+    """An RBAC rule that allows updates."""
+    return {"apiGroups": [group], "resources": list(resources), "verbs": ["update"]}
 
 
 def inventory_entry(ref):

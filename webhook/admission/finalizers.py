@@ -9,10 +9,10 @@ from webhook.admission.review import ALLOW, Request, Response, decode_object
 from webhook.cluster.access import identity_of, may
 from webhook.cluster.errors import ClusterError
 from webhook.graph.fields import Json, items, mapping, text, texts
+from webhook.graph.finalizers import is_kubernetes_own
 from webhook.graph.node import LinkType, Node, Workload
 from webhook.graph.records import Controller, Observation
 from webhook.graph.refs import POD, WORKLOADS, Ref
-from webhook.needs.finalizers import is_kubernetes_own
 from webhook.profiles.core import account_named
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log, log_failure

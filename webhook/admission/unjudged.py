@@ -5,7 +5,7 @@ from enum import StrEnum
 from webhook.admission.review import Request, Response, ReviewOutcome
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
-from webhook.graph.refs import NAMESPACE
+from webhook.graph.refs import KUBE_SYSTEM, NAMESPACE
 from webhook.runtime.context import Context
 from webhook.telemetry import metrics
 
@@ -30,11 +30,11 @@ def unjudged(cause: UnjudgedCause, why: str) -> Response:
 def by_failure_policy(context: Context, request: Request, cause: UnjudgedCause, why: str) -> Response:
     """Answer a delete whose review timed out, or whose live reads failed, as `--failure-policy` says.
 
-    Even with `Fail`, the delete is allowed if the object has `allow-delete` or is in audit mode, or if no
-    namespace is enforced.
+    Even with `Fail`, the delete is allowed if the object has `allow-delete`, is in audit mode or is in
+    kube-system, or if no namespace is enforced.
     """
     allowed, settings = unjudged(cause, why), context.settings
-    if settings.failure_policy == "Ignore" or settings.audit_only:
+    if settings.failure_policy == "Ignore" or settings.audit_only or request.namespace == KUBE_SYSTEM:
         return allowed
     root = context.graph.get(request.ref(request.name))
     if root is not None and (root.override or mode_of(context.graph, root) is Mode.AUDIT):

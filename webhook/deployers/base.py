@@ -7,8 +7,9 @@ from webhook.formatting.commands import kubectl
 from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
-from webhook.graph.node import Inventory, LinkType, Node
+from webhook.graph.node import FORCED, Inventory, LinkType, Node
 from webhook.graph.refs import Ref
+from webhook.profiles.core import account_named
 
 
 class Words(NamedTuple):
@@ -124,6 +125,28 @@ class Deployer:
     def is_changing(self, graph: Graph, root: Node) -> bool:
         """Whether a delete of one of the root's objects may be part of an update, and not of a teardown."""
         return not root.deleting
+
+    def is_sender(self, graph: Graph, root: Node, user: str) -> bool:
+        """Whether a delete by this user probably comes from the root's deployer, and not from a person.
+
+        A deployer can impersonate any ServiceAccount. So one counts if it is in the root's namespace, or if
+        the root is in the middle of applying a revision.
+        """
+        account = account_named(user)
+        is_applying = not all(inventory.complete for inventory in root.inventories)
+        is_near = account is not None and (is_applying or account.namespace == root.ref.namespace)
+        return is_near and bool(root.inventories)
+
+    def has_dropped(self, graph: Graph, root: Node, node: Node) -> bool:
+        """Whether the root itself says that it no longer wants one of its objects."""
+        return any(node.ref in (inventory.unwanted or ()) for inventory in root.inventories)
+
+    def is_pruning(self, graph: Graph, root: Node, node: Node, user: str) -> bool:
+        """Whether this user's delete is the deployer's, for an object that it will not create again."""
+        if any(inventory.unwanted is not None for inventory in root.inventories):
+            return self.has_dropped(graph, root, node)
+        is_forced = FORCED in node.states or any(inventory.forces for inventory in root.inventories)
+        return not is_forced and self.is_sender(graph, root, user)
 
     # Advice.
 

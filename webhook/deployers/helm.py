@@ -72,6 +72,15 @@ class Releases(Deployer):
     def is_changing(self, graph: Graph, root: Node) -> bool:
         return status_of(root) in ("pending-upgrade", "pending-rollback")
 
+    def has_dropped(self, graph: Graph, root: Node, node: Node) -> bool:
+        """Whether the revision that Helm is putting in place lacks the object."""
+        recorded = _recorded(graph, root)
+        is_listed = recorded is _NOT_READ or node.ref in recorded.members or node.ref in recorded.kept
+        return self.is_changing(graph, root) and not is_listed
+
+    def is_pruning(self, graph: Graph, root: Node, node: Node, user: str) -> bool:
+        return self.has_dropped(graph, root, node)
+
     def delete_command(self, graph: Graph, root: Ref) -> str:
         return helm(root, "uninstall")
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from webhook.formatting.commands import finalizer_removal, kubectl
 from webhook.formatting.repair import Repair
+from webhook.graph.finalizers import is_kubernetes_own
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
-from webhook.needs.finalizers import is_kubernetes_own
 
 
 class Code(StrEnum):

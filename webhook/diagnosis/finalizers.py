@@ -6,13 +6,16 @@ from webhook.formatting.commands import helm, kubectl, shell_word
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
 from webhook.graph import refs
+from webhook.graph.finalizers import is_kubernetes_own
 from webhook.graph.grants import may_finalize, rules_in
 from webhook.graph.node import LinkType, Node, Workload
 from webhook.graph.records import Observation
 from webhook.graph.refs import Ref
-from webhook.needs.finalizers import is_kubernetes_own
+from webhook.needs.controllers.instances import watched_by
+from webhook.needs.finalizers import Certainty
 from webhook.needs.index import Needs
 from webhook.needs.view import View
+from webhook.profiles.catalog import controller_ref
 
 _Fault = tuple[Code, str, tuple[Repair, ...]]  # a code, the rest of the sentence, and the repairs
 
@@ -20,8 +23,9 @@ _Fault = tuple[Code, str, tuple[Repair, ...]]  # a code, the rest of the sentenc
 def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: Symptoms) -> Cause:
     """Why a finalizer stays on these objects, which are all of one kind and in one namespace."""
     view, node = needs.view, nodes[0]
-    workloads, guessed = needs.edges.finalizers.controllers(node, finalizer)
-    subject = "Its controller, going by RBAC," if guessed else "Its controller"
+    controllers = needs.edges.finalizers.controllers(node, finalizer)
+    workloads, is_guess = controllers.workloads, controllers.certainty is Certainty.GUESSED
+    subject = "Its controller, going by RBAC," if is_guess else "Its controller"
     fault: _Fault
     if is_kubernetes_own(finalizer):
         described = kubectl(view.graph, "describe", node.ref)
@@ -77,12 +81,15 @@ def _missing_controller(needs: Needs, node: Node, finalizer: str, symptoms: Symp
     view = needs.view
     releases = [one.release for one in needs.ancestry.ancestors(node).values() if one.release]
     release = next((ref for ref in releases if (one := view.get(ref)) is None or one.deleting), None)
+    elsewhere = needs.edges.finalizers.able(node, finalizer).workloads
     if names := _controller_names(view, node, finalizer):
         sentence = f"Its controller, {listing(names)}, is not in the cluster."
     else:
         sentence = "No workload in the cluster is known to remove it."
         if manager := symptoms.managers.get((node.ref.kind, finalizer)):
             sentence += f" It was added by {manager}."
+    for workload in elsewhere[:1]:
+        sentence += f" {workload.ref} watches only {listing(watched_by(workload).namespaces)}."
     repairs = [Repair("Install the controller again until the object has gone, and only then remove it.")]
     if release is not None:
         sentence += f" It may have gone with the uninstall of {release}"
@@ -99,8 +106,9 @@ def _missing_controller(needs: Needs, node: Node, finalizer: str, symptoms: Symp
 def _controller_names(view: View, node: Node, finalizer: str) -> list[str]:
     observation = view.graph.records.get(Observation, Observation.key_for(node.ref.kind, finalizer))
     if observation is not None and observation.controllers:
-        return [str(seen.workload) for seen in observation.controllers]
+        return [str(seen.workload) for seen in observation.controllers if view.get(seen.workload) is None]
     return [
         next((name for match in rule.workload for name in match.name), rule.name)
         for rule in view.catalog.controllers_for(node.ref.kind, finalizer)
+        if not view.linked(LinkType.CONTROLS, controller_ref(rule.name))
     ]

@@ -11,9 +11,18 @@ from webhook.graph.refs import ApiKind, Ref
 GROUP = "Group.rbac.authorization.k8s.io"
 
 
-def api_group_ref(api_group: str) -> Ref:
-    """The link target that stands for an API group. A role that may update something in it links there."""
-    return Ref("APIGroup", "", api_group)
+def update_targets(rule: Rule) -> set[Ref]:
+    """The made-up refs to which a role links for what this rule lets it update.
+
+    One stands for a whole API group. In Kubernetes' basic groups nearly every controller may update
+    something, so there one stands for a single resource.
+    """
+    return {
+        Ref("APIGroup", "", group if "." in group or group == "*" else f"{group}/{resource}")
+        for group in (rule.groups if rule.updates and not rule.names else ())
+        for resource in rule.resources
+        if "/" not in resource
+    }
 
 
 class Grant(NamedTuple):
@@ -52,6 +61,7 @@ def _roles_updating_same_groups(graph: Graph, role: Node) -> list[Node]:
     found = {
         one.ref: one
         for group in role.targets(LinkType.UPDATES)
+        if "." in group.name
         for one in graph.linked(LinkType.UPDATES, group)
     }
     return [found[ref] for ref in sorted(found) if ref != role.ref]

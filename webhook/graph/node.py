@@ -14,6 +14,7 @@ from webhook.graph.refs import ApiKind, Ref
 # Values in `Node.states`.
 PAUSED = "paused"  # its controller does not work on it
 MOVED = "moved"  # it has been copied to another cluster, so it neither holds nor is held
+FORCED = "forced"  # its deployer deletes and recreates it if an update is not possible
 NO_REASON = "no-reason"  # its `allow-delete` still holds the placeholder, and does not count
 
 # The namespace in a link's target, if that depends on where a controller runs (`Relation.in_namespace_of`).
@@ -28,7 +29,7 @@ class LinkType(Enum):
     RUNS_AS = auto()  # a Pod or a workload, and its ServiceAccount
     MOUNTS = auto()  # a Pod or a workload, and a Secret or ConfigMap
     BINDS = auto()  # a binding, and a subject
-    UPDATES = auto()  # a role, and a custom API group in which it may update something
+    UPDATES = auto()  # a role, and an API group or a resource that it may update
     CALLS = auto()  # a fail-open webhook registration, and its Service
     CONVERTS = auto()  # a CRD, and the Service of its conversion webhook
     PART_OF = auto()  # a part and its whole, such as a Machine and its Cluster
@@ -37,6 +38,7 @@ class LinkType(Enum):
     CONTROLS = auto()  # a workload, and the program that it runs or a profile's rule that matches it
     RECORDS = auto()  # a Secret, and the Helm release that it is a revision of
     INSTALLS = auto()  # an object that runs Helm, and its release as the deployed objects name it
+    INSTALLED_WITH = auto()  # a CRD, and a ClusterServiceVersion with which OLM installed it
 
     # Enum's own hash is written in Python, and measurably slows a large cascade.
     __hash__ = object.__hash__
@@ -120,6 +122,18 @@ class Inventory(NamedTuple):
     recreates: bool  # while the root exists, its deployer puts back what is deleted
     waves: dict[Ref, int] | None = None  # a wave is deleted only once the higher ones have gone
     complete: bool = True  # false while objects may have been applied that it does not list yet
+    forces: bool = False  # the deployer treats every object as `FORCED`
+    unwanted: frozenset[Ref] | None = None  # those that have left Git, if the root says which
+
+
+class Watched(NamedTuple):
+    """The namespaces to which a controller's variables or flags limit it. None means no known limit."""
+
+    namespaces: tuple[str, ...] = ()
+    is_certain: bool = False  # false for `--namespace`, which may also be where the controller itself runs
+
+    def leaves_out(self, namespace: str) -> bool:
+        return bool(self.namespaces and namespace) and namespace not in self.namespaces
 
 
 class Workload(NamedTuple):
@@ -128,6 +142,8 @@ class Workload(NamedTuple):
     labels: tuple[tuple[str, str], ...]
     program: str  # image without its tag, and command: this survives a rename and an upgrade
     finished: bool  # it has run to its end, or is scaled to zero
+    settings: int = 0  # a hash of its arguments and variables
+    watched: Watched = Watched()
 
 
 class Selector(NamedTuple):
@@ -166,6 +182,7 @@ class Node(Struct, eq=False, gc=False):
     version: int = 0  # `resourceVersion`
     deleted_at: float = 0.0  # `deletionTimestamp`, or 0
     finalizers: tuple[str, ...] = ()
+    managers: tuple[str, ...] = ()  # the field manager that added each finalizer, or ""; empty if none did
     owners: tuple[Owner, ...] = ()
     mode: Mode | None = None  # only on a cluster-scoped object; `mode_of` gives the one that applies
     labelled: bool = False  # the mode comes from a label, which a webhook's selector can see
@@ -175,7 +192,7 @@ class Node(Struct, eq=False, gc=False):
     hook: bool = False  # it is a hook of Helm or Argo CD
     stamped: bool = False  # a hook on which pruneguard wrote its release, as Helm created it
     keep: bool = False  # it is annotated `helm.sh/resource-policy: keep`
-    states: tuple[str, ...] = ()  # PAUSED, MOVED, NO_REASON, and the two states that a `Pruning` names
+    states: tuple[str, ...] = ()  # the constants above, and the two states that a `Pruning` names
     links: tuple[Link, ...] = ()
     inventories: tuple[Inventory, ...] = ()
     protection: Protection | None = None
@@ -187,6 +204,14 @@ class Node(Struct, eq=False, gc=False):
     @property
     def deleting(self) -> bool:
         return self.deleted_at > 0
+
+    def manager_of(self, finalizer: str) -> str:
+        """The field manager that added one of the object's finalizers, or "" if that is not known."""
+        return (
+            dict(zip(self.finalizers, self.managers, strict=False)).get(finalizer, "")
+            if self.managers
+            else ""
+        )
 
     def targets(self, link_type: LinkType) -> list[Ref]:
         """The targets of the node's links of that type."""

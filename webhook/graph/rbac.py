@@ -13,6 +13,10 @@ class Rule(NamedTuple):
     verbs: tuple[str, ...]
     names: tuple[str, ...] = ()
 
+    @property
+    def updates(self) -> bool:
+        return "update" in self.verbs or "patch" in self.verbs or "*" in self.verbs
+
     def allows(self, verb: str, group: str, resource: str, name: str = "") -> bool:
         subresource = resource.partition("/")[2]
         return (

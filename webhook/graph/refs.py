@@ -23,6 +23,7 @@ CRD = "CustomResourceDefinition.apiextensions.k8s.io"
 API_SERVICE = "APIService.apiregistration.k8s.io"
 VALIDATING_WEBHOOKS = "ValidatingWebhookConfiguration.admissionregistration.k8s.io"
 MUTATING_WEBHOOKS = "MutatingWebhookConfiguration.admissionregistration.k8s.io"
+CLUSTER_SERVICE_VERSION = "ClusterServiceVersion.operators.coreos.com"
 # Not an API kind: the graph derives one such node from the Secrets that record a Helm release.
 RELEASE = "Release.helm.sh"
 
@@ -88,9 +89,10 @@ class ApiKind(NamedTuple):
         return f"{self.group}/{self.version}" if self.group else self.version
 
 
+KUBE_SYSTEM = "kube-system"
 # Kubernetes creates these, and does not work without them.
 SYSTEM_NAMESPACE_REFS = tuple(
-    Ref(NAMESPACE, "", name) for name in ("default", "kube-node-lease", "kube-public", "kube-system")
+    Ref(NAMESPACE, "", name) for name in ("default", "kube-node-lease", "kube-public", KUBE_SYSTEM)
 )
 
 

@@ -15,6 +15,7 @@ from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.planning.order import top_level_owner
 from webhook.planning.proposals import Proposals, replacing_owners
+from webhook.policy.controllers.definitions import CONTROLLER_GONE
 from webhook.policy.holds import Hold, Holds
 
 # Objects that share one command take less room in a message, so each counts as this much of the limit.
@@ -38,6 +39,7 @@ class NextSteps:
         self._registrations: dict[Ref, Node] = {}
         self._finalized: dict[str, list[Node]] = {}  # by finalizer: the objects to remove it from
         self._to_stop: dict[Ref, Node] = {}
+        self._abandoned: dict[str, list[Node]] = {}  # by finalizer: the objects whose controller has gone
         self._finalized_weight = 0.0
         self.is_complete = True  # false if there are more blockers than the limit
         self._add(holds)
@@ -54,8 +56,11 @@ class NextSteps:
             if key in self._seen or hold.need.relation.transient:
                 continue
             self._seen.add(key)
-            if self._proposals.is_for_others_object(hold) and not self._goes_by_itself(hold.dependent):
-                self._add_finalized(hold)
+            if hold.need.relation is CONTROLLER_GONE:
+                self._add_finalized(hold, self._abandoned)
+            elif self._proposals.is_for_others_object(hold) and not self._goes_by_itself(hold.dependent):
+                self._add_finalized(hold, self._finalized)
+                self._to_stop |= {one.ref: one for one in self._graph.find([hold.need.edges[0].link.target])}
             elif registrars := self._proposals.registrars(hold.dependent):
                 self._registrations[hold.dependent.ref] = hold.dependent
                 self._to_stop |= {workload.ref: workload for workload in registrars}
@@ -66,14 +71,12 @@ class NextSteps:
                 else:
                     self.is_complete = False
 
-    def _add_finalized(self, hold: Hold) -> None:
-        edge = hold.need.edges[0]
+    def _add_finalized(self, hold: Hold, by_finalizer: dict[str, list[Node]]) -> None:
         if self._finalized_weight >= self._limit:
             self.is_complete = False
             return
         self._finalized_weight += SHARED_COMMAND_WEIGHT if self._is_built_in(hold.dependent) else 1
-        self._finalized.setdefault(edge.finalizer, []).append(hold.dependent)
-        self._to_stop |= {workload.ref: workload for workload in self._graph.find([edge.link.target])}
+        by_finalizer.setdefault(hold.need.edges[0].finalizer, []).append(hold.dependent)
 
     def _goes_by_itself(self, node: Node) -> bool:
         """Whether the object will go with nobody's help, and without the delete that was refused."""
@@ -91,7 +94,9 @@ class NextSteps:
     @property
     def only_waits(self) -> bool:
         """Whether every hold ends by itself."""
-        return not self._to_stop and all(map(self._goes_by_itself, self._to_delete.values()))
+        return not (self._to_stop or self._abandoned) and all(
+            map(self._goes_by_itself, self._to_delete.values())
+        )
 
     def steps(self) -> list[Repair]:
         """The advice, in order. Each action starts with a verb, so it can follow "If it is meant,"."""
@@ -129,7 +134,17 @@ class NextSteps:
             steps.append(Repair("Then try again, to see what is left to do."))
         elif self.is_complete and (finalized or self._registrations):
             steps += self._stop_and_remove(finalized)
+        steps += self._without_controller()
         return steps or [Repair("Try again once that has finished.")]
+
+    def _without_controller(self) -> Iterator[Repair]:
+        """The steps for objects whose controller has gone. Deleting one would only leave it terminating."""
+        if self._abandoned:
+            yield Repair(
+                "Install the controller again first. If it still runs somewhere, delete its objects."
+            )
+            removals = (one for pair in self._abandoned.items() for one in self._removal_commands(*pair))
+            yield Repair("Or remove the finalizer. Its clean-up will not run.", tuple(removals), True)
 
     def notes(self) -> list[str]:
         """Sentences on what may keep the steps from working: a pause, or an owner that replaces a blocker."""

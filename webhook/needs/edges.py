@@ -11,7 +11,7 @@ from webhook.graph.node import Link, LinkType, Node, Relation, Selector, Workloa
 from webhook.graph.refs import ApiKind, Ref
 from webhook.needs.ancestry import Ancestry
 from webhook.needs.cascade import owned
-from webhook.needs.finalizers import Finalizers
+from webhook.needs.finalizers import Certainty, Finalizers
 from webhook.needs.view import View
 from webhook.profiles.catalog import controller_ref
 
@@ -38,6 +38,7 @@ class Edge(NamedTuple):
     link: Link
     alternatives: tuple[Node, ...] = ()  # any one of these would do as well as the target
     finalizer: str = ""  # set if the target is the controller that removes this finalizer from the source
+    rivals: tuple[Node, ...] = ()  # one of these may be that controller instead
 
 
 class Edges:
@@ -53,16 +54,23 @@ class Edges:
         """An edge to each object without which this one cannot finish being deleted. It may be missing."""
         yield from self._declared(node, LinkType.NEEDS)
         for finalizer in node.finalizers:
-            workloads, guessed = self.finalizers.controllers(node, finalizer)
-            relation = PROBABLY_FINALIZED_BY if guessed else FINALIZED_BY
-            for workload in workloads:
-                yield Edge(node, Link(relation, workload.ref), () if guessed else workloads, finalizer)
+            yield from self._to_controllers(node, finalizer)
         if crd := self.definition(node):
             yield from (
                 Edge(node, link) for link in crd.links if link.relation.link_type is LinkType.CONVERTS
             )
         if node.ref.kind in (refs.POD, refs.JOB):
             yield from self._while_running(node)
+
+    def _to_controllers(self, node: Node, finalizer: str) -> Iterator[Edge]:
+        groups, certainty, _ = self.finalizers.controllers(node, finalizer)
+        for group in groups:
+            rivals = tuple(one for other in groups if other is not group for one in other)
+            for workload in group:
+                if certainty is Certainty.GUESSED:
+                    yield Edge(node, Link(PROBABLY_FINALIZED_BY, workload.ref), (), finalizer)
+                else:
+                    yield Edge(node, Link(FINALIZED_BY, workload.ref), group, finalizer, rivals)
 
     def uses(self, node: Node) -> Iterator[Edge]:
         """An edge to each object that this one uses. Whatever needs this one needs those too."""

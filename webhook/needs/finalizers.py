@@ -1,32 +1,49 @@
-"""Which workload removes a finalizer: as declared by a profile, as observed, or as guessed from RBAC."""
+"""Which workload removes a finalizer: as declared by a profile, observed, inferred, or guessed from RBAC."""
 
-from functools import cached_property
+from enum import StrEnum
 from typing import NamedTuple
 
-from webhook.graph.grants import Grant, api_group_ref, grants, may_finalize, rules_in
-from webhook.graph.node import LinkType, Node, RoleRules
-from webhook.graph.rbac import Rule
+from webhook.graph.finalizers import is_kubernetes_own
+from webhook.graph.grants import Grant
+from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Observation
-from webhook.graph.refs import WORKLOADS, ApiKind, Ref, namespace_ref
+from webhook.graph.refs import ApiKind, Ref
+from webhook.needs.controllers.candidates import Candidate, Candidates
+from webhook.needs.controllers.inference import Inference, Sign, program_of
+from webhook.needs.controllers.instances import Groups, ignores, instances_for
 from webhook.needs.view import View
 from webhook.profiles.catalog import controller_ref, program_ref
 
 Finalizer = tuple[str, str]  # a kind, and the finalizer's name
 
 
+class Certainty(StrEnum):
+    """How pruneguard knows a finalizer's controller. The values are public: `scan -o json` gives them."""
+
+    DECLARED = "declared"  # a profile names it
+    OBSERVED = "observed"  # it was seen to add the finalizer
+    INFERRED = "inferred"  # several signs in the cluster point to it
+    GUESSED = "guessed"  # it only has the right; this never refuses a delete
+
+
 class Controllers(NamedTuple):
-    """The workloads that remove a finalizer from an object. Any one of them is enough."""
+    """The workloads that remove a finalizer from an object. With several groups, it is not known which."""
 
-    workloads: tuple[Node, ...]
-    guessed: bool  # no profile or observation names them, only their RBAC
+    groups: Groups = ()
+    certainty: Certainty = Certainty.GUESSED
+    signs: frozenset[Sign] = frozenset()  # what an inference rests on
+
+    @property
+    def workloads(self) -> list[Node]:
+        return [workload for group in self.groups for workload in group]
 
 
-def is_kubernetes_own(finalizer: str) -> bool:
-    """Whether Kubernetes' own controllers remove the finalizer, so that it needs no workload."""
-    domain = finalizer.partition("/")[0]
-    return finalizer in ("orphan", "foregroundDeletion", "kubernetes") or f".{domain}".endswith(
-        (".kubernetes.io", ".apiextensions.k8s.io")
-    )
+class _Able(NamedTuple):
+    """The controllers of a finalizer that may update objects in one namespace, whatever they watch."""
+
+    workloads: list[Node]
+    certainty: Certainty
+    signs: frozenset[Sign] = frozenset()
 
 
 class Finalizers:
@@ -34,109 +51,124 @@ class Finalizers:
 
     def __init__(self, view: View) -> None:
         self._view = view
-        self._controllers: dict[tuple[str, str, str], Controllers] = {}
-        self._known: dict[Finalizer, list[Node]] = {}
-        self._guessed: dict[str, list[Node]] = {}
-        self._grants: dict[Ref, list[Grant]] = {}
+        self.candidates = Candidates(view)
+        self.inference = Inference(view, self.candidates)
+        self._controllers: dict[tuple[str, str, str, str, Ref | None], Controllers] = {}
+        self._known: dict[Finalizer, tuple[list[Node], Certainty]] = {}
+        self._possible: dict[Finalizer, set[Ref]] = {}
 
     def grants_of(self, workload: Node) -> list[Grant]:
         """The grants of the ServiceAccount that a workload runs as."""
-        account = workload.targets(LinkType.RUNS_AS)[0]
-        if account not in self._grants:
-            self._grants[account] = grants(self._view.graph, account)
-        return self._grants[account]
+        return self.candidates.grants_of(workload)
 
     def controllers(self, node: Node, finalizer: str) -> Controllers:
         """The workloads that would remove this finalizer from this object."""
-        key = (node.ref.kind, finalizer, node.ref.namespace)
+        key = (node.ref.kind, finalizer, node.ref.namespace, node.manager_of(finalizer), node.release)
         if key not in self._controllers:
-            self._controllers[key] = self._find(*key)
-        found = self._controllers[key]
-        if len(found.workloads) < 2:
-            return found
-        # Two releases of one operator may each watch only their own objects, which RBAC does not show.
-        # So a controller from the same release as the object is preferred.
-        release = self._release_of(node)
-        own = tuple(one for one in found.workloads if release and self._release_of(one) == release)
-        return found._replace(workloads=own) if own else found
+            able = self.able(node, finalizer)
+            groups = instances_for(self._view, node, able.workloads)
+            self._controllers[key] = Controllers(groups, able.certainty, able.signs)
+        return self._controllers[key]
 
-    def _release_of(self, node: Node) -> Ref | None:
-        """The object's Helm release, or else the release that created its Namespace."""
-        namespace = self._view.get(namespace_ref(node.ref.namespace))
-        return node.release or (namespace.release if namespace else None)
-
-    def _find(self, kind_name: str, finalizer: str, namespace: str) -> Controllers:
-        kind = self._view.graph.kinds.get(kind_name)
+    def able(self, node: Node, finalizer: str) -> _Able:
+        """The finalizer's controllers that may update the object, including those that do not watch it."""
+        kind, namespace = self._view.graph.kinds.get(node.ref.kind), node.ref.namespace
         if kind is None or is_kubernetes_own(finalizer):
-            return Controllers((), False)
-        known = self._known_workloads((kind_name, finalizer))
-        workloads = known or self._guessed_workloads(kind_name)
-        able = [one for one in workloads if may_finalize(rules_in(self.grants_of(one), namespace), kind)]
+            return _Able([], Certainty.GUESSED)
+        known, certainty = self._known_workloads((kind.kind, finalizer))
+        rights = [(one, self.candidates.of_workload(one, kind)) for one in known]
         # A known controller whose rights cover only other namespaces works there, and does not count here.
         # One with no such rights anywhere does count: it may have lost them, or use another authorizer.
-        unproven = [one for one in known if not any(may_finalize(g.rules, kind) for g in self.grants_of(one))]
-        return Controllers(tuple(able or unproven), not known)
+        able = [one for one, found in rights if found and found.works_in(namespace)]
+        if known := able or [one for one, found in rights if not found]:
+            return _Able(known, certainty)
+        if claims := self.inference.best(kind, finalizer, node.manager_of(finalizer), namespace):
+            signs = frozenset.intersection(*(one.signs for one in claims))
+            return _Able([one.candidate.workload for one in claims], Certainty.INFERRED, signs)
+        guessed = (one for one in self._guesses(kind, finalizer) if one.works_in(namespace))
+        return _Able([one.workload for one in guessed], Certainty.GUESSED)
 
-    def _known_workloads(self, key: Finalizer) -> list[Node]:
+    def replacements(self, node: Node, finalizer: str, workload: Node) -> list[Node]:
+        """The other workloads that may have taken over an object from this one, as after a rename.
+
+        That takes less than to be a controller: the new one has added no finalizer yet, and may run another
+        image. It runs the same program, or has every sign that the old one has but the field manager.
+        """
+        kind, namespace = self._view.graph.kinds[node.ref.kind], node.ref.namespace
+        signs = {one.candidate.workload.ref: one.signs for one in self.inference.claims(kind, finalizer, "")}
+        own = signs.get(workload.ref, frozenset()) - {Sign.ORIGIN}
+        found = [
+            one.workload
+            for one in self.candidates.of_kind(kind)
+            if one.works_in(namespace)
+            and (
+                program_of(one.workload) == program_of(workload)
+                or (one.workload.ref in signs and own <= signs[one.workload.ref])
+            )
+        ]
+        found += self.able(node, finalizer).workloads
+        return [one for one in found if one.ref != workload.ref and not ignores(one, namespace)]
+
+    def _known_workloads(self, key: Finalizer) -> tuple[list[Node], Certainty]:
         """The controllers that a profile declares, or that were seen to add the finalizer."""
         if key in self._known:
             return self._known[key]
-        view = self._view
+        view, kind = self._view, self._view.graph.kinds.get(key[0])
         found = [
             workload
             for rule in view.catalog.controllers_for(*key)
             for workload in view.linked(LinkType.CONTROLS, controller_ref(rule.name))
         ]
+        certainty = Certainty.DECLARED if found else Certainty.OBSERVED
         observation = view.graph.records.get(Observation, Observation.key_for(*key))
-        for seen in observation.controllers if observation else ():
+        for seen in observation.controllers if observation and kind else ():
             found += view.find([seen.workload])
             # A renamed or moved operator does not add its finalizers again, so it is found by its program.
-            found += [
-                workload
-                for workload in view.linked(LinkType.CONTROLS, program_ref(seen.program))
-                if self._has_explicit_right(workload, key[0])
-            ]
-        self._known[key] = list({workload.ref: workload for workload in found}.values())
+            for workload in view.linked(LinkType.CONTROLS, program_ref(seen.program)):
+                if kind and (rights := self.candidates.of_workload(workload, kind)):
+                    found += [workload] if rights.names_group(kind) else []
+        self._known[key] = list({workload.ref: workload for workload in found}.values()), certainty
         return self._known[key]
 
-    def _has_explicit_right(self, workload: Node, kind_name: str) -> bool:
-        kind = self._view.graph.kinds.get(kind_name)
-        return kind is not None and any(
-            _allows_explicitly(grant.rules, kind) for grant in self.grants_of(workload)
-        )
+    def _guesses(self, kind: ApiKind, finalizer: str) -> list[Candidate]:
+        """The candidates whose RBAC names the kind's API group.
 
-    def _guessed_workloads(self, kind_name: str) -> list[Node]:
-        """The workloads whose RBAC names the kind's API group, and lets them update the kind.
-
-        It finds none for a built-in kind: so many accounts may update those that a guess is of no use.
+        There are none for a built-in kind: so many accounts may update those that a guess is of no use.
         """
-        if kind_name not in self._guessed:
-            view, kind = self._view, self._view.graph.kinds.get(kind_name)
-            roles = view.linked(LinkType.UPDATES, api_group_ref(kind.group)) if kind else []
-            accounts = {
-                account
-                for role in roles
-                if kind
-                and isinstance(role.details, RoleRules)
-                and _allows_explicitly(role.details.rules, kind)
-                for binding in view.linked(LinkType.USES, role.ref)
-                for account in binding.targets(LinkType.BINDS)
-            }
-            users = {user for account in accounts for user in view.graph.referrers.get(account)}
-            self._guessed[kind_name] = view.find(sorted(user for user in users if user.kind in WORKLOADS))
-        return self._guessed[kind_name]
+        candidates = self.inference.candidates(kind, finalizer) if self.inference.is_custom(kind) else []
+        return [one for one in candidates if one.names_group(kind)]
 
-    @cached_property
-    def by_workload(self) -> dict[Ref, list[Finalizer]]:
-        """For each workload, the finalizers now in use that it may have to remove, in any namespace."""
-        found: dict[Ref, list[Finalizer]] = {}
-        for key in tuple(self._view.graph.finalized.entries):
-            if not is_kubernetes_own(key[1]):
-                for workload in self._known_workloads(key) or self._guessed_workloads(key[0]):
-                    found.setdefault(workload.ref, []).append(key)
+    def in_use(self) -> list[Finalizer]:
+        """The finalizers that are on some object, apart from Kubernetes' own."""
+        graph = self._view.graph
+        keys = tuple(graph.finalized.entries)
+        return [key for key in keys if key[0] in graph.kinds and not is_kubernetes_own(key[1])]
+
+    def removed_by(self, workload: Node) -> list[Finalizer]:
+        """The finalizers now in use that a workload may have to remove, in any namespace."""
+        kinds = self._view.graph.kinds
+        return [
+            key
+            for key in self.in_use()
+            if any(one.ref == workload.ref for one in self._known_workloads(key)[0])
+            or (self.candidates.of_workload(workload, kinds[key[0]]) and workload.ref in self._claimants(key))
+        ]
+
+    def possible_controllers(self) -> set[Ref]:
+        """A superset of the workloads that have to remove a finalizer which is now in use."""
+        found: set[Ref] = set()
+        for key in self.in_use():
+            found.update(workload.ref for workload in self._known_workloads(key)[0])
+            found.update(one.workload.ref for one in self.candidates.of_kind(self._view.graph.kinds[key[0]]))
         return found
 
-
-def _allows_explicitly(rules: tuple[Rule, ...], kind: ApiKind) -> bool:
-    """Whether a rule allows an update of the kind and names its API group. A wildcard does not count."""
-    return may_finalize([rule for rule in rules if kind.group in rule.groups], kind)
+    def _claimants(self, key: Finalizer) -> set[Ref]:
+        """The workloads that could be inferred or guessed for any object that has the finalizer."""
+        if key not in self._possible:
+            view, (kind_name, finalizer) = self._view, key
+            kind = view.graph.kinds[kind_name]
+            managers = {node.manager_of(finalizer) for node in view.find(view.graph.finalized.get(key))}
+            claims = (one for manager in managers for one in self.inference.claims(kind, finalizer, manager))
+            candidates = (*(one.candidate for one in claims), *self._guesses(kind, finalizer))
+            self._possible[key] = {one.workload.ref for one in candidates}
+        return self._possible[key]

@@ -120,7 +120,9 @@ class Needs:
     def all_providers(self) -> set[Ref]:
         """A superset of the providers of all lasting needs. For a large cascade, it is quicker than `on`."""
         view = self.view
-        found = {*self.edges.finalizers.by_workload, *tuple(view.graph.direct_dependents.entries)}
+        found = self.edges.finalizers.possible_controllers().union(
+            tuple(view.graph.direct_dependents.entries)
+        )
         for target in [ref for ref in found if ref.namespace == ANY_NAMESPACE]:
             dependents = view.find(view.graph.direct_dependents.get(target))
             found.update(edge.link.target for one in dependents for edge in self.edges.needs(one))
@@ -185,7 +187,7 @@ class Needs:
         """Add the candidates that have no link to the object, such as those whose finalizer it removes."""
         view, kind = self.view, node.ref.kind
         if kind in refs.WORKLOADS:
-            for finalizer in self.edges.finalizers.by_workload.get(node.ref, ()):
+            for finalizer in self.edges.finalizers.removed_by(node):
                 found.dependents.extend(view.find(view.graph.finalized.get(finalizer)))
             found.users.extend(self.edges.backends_of(node))
         elif kind in refs.BINDINGS:

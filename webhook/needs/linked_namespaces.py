@@ -3,12 +3,15 @@
 import time
 from typing import NamedTuple
 
+from webhook.deployers.lookup import is_api_object
+from webhook.graph.finalizers import is_kubernetes_own
 from webhook.graph.graph import Graph
 from webhook.graph.modes import mode_of, opted_in
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import (
     API_SERVICE,
     CRD,
+    KUBE_SYSTEM,
     MUTATING_WEBHOOKS,
     NAMESPACE,
     VALIDATING_WEBHOOKS,
@@ -16,7 +19,6 @@ from webhook.graph.refs import (
     Ref,
 )
 from webhook.graph.releases import release_ref
-from webhook.needs.finalizers import is_kubernetes_own
 from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.profiles.catalog import Catalog
@@ -27,6 +29,7 @@ class LinkedNamespaces(NamedTuple):
 
     providers: frozenset[str]  # they hold a provider of an opted-in object, or something that would take one
     inheriting: frozenset[str]  # they have a mode, but from an annotation or from a Helm release
+    system_objects: frozenset[Ref]  # the few objects in kube-system whose deletes are reviewed
 
 
 def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
@@ -34,14 +37,20 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
     needs = Needs(View(graph, catalog, time.time()))
     with_mode = {node.ref.name: node for node in graph.of_kind(NAMESPACE) if opted_in(mode_of(graph, node))}
     needed: dict[Ref, Node] = {}
+    for_finalizers: dict[Ref, Node] = {}
     for dependent in _possible_dependents(graph, catalog):
         namespace = dependent.ref.namespace
-        if namespace in with_mode or (not namespace and opted_in(mode_of(graph, dependent))):
-            needed |= {
-                node.ref: node for node in graph.find(e.link.target for e in needs.edges.needs(dependent))
-            }
+        mode = None if namespace else mode_of(graph, dependent)
+        if namespace in with_mode or opted_in(mode) or not (namespace or mode):
+            for edge in needs.edges.needs(dependent):
+                provider = graph.get(edge.link.target)
+                # A cluster-scoped dependent with no mode takes its provider's.
+                if provider and (namespace or mode or provider.ref.namespace in with_mode):
+                    needed[provider.ref] = provider
+                    if edge.finalizer:
+                        for_finalizers[provider.ref] = provider
     for crd in graph.of_kind(CRD):
-        if crd.links and opted_in(mode_of(graph, crd)):
+        if crd.targets(LinkType.CONVERTS) and opted_in(mode_of(graph, crd)):
             needed |= {node.ref: node for node in graph.find(crd.targets(LinkType.CONVERTS))}
     queue = list(needed.values())
     for node in queue:
@@ -67,7 +76,22 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
     return LinkedNamespaces(
         frozenset(namespaces - {""} - with_mode.keys()),
         frozenset(name for name, node in with_mode.items() if not node.labelled),
+        _system_objects(needs, list(for_finalizers.values())),
     )
+
+
+def _system_objects(needs: Needs, controllers: list[Node]) -> frozenset[Ref]:
+    """What there is in kube-system of these controllers: their parts, and whatever would take those."""
+    found = {node.ref: node for node in controllers}
+    queue = list(controllers)
+    for node in queue:
+        for one in needs.view.graph.find(needs.uses(node).keys() - found.keys()):
+            # A binding in another namespace than its account's is not held.
+            if one.ref.namespace in ("", node.ref.namespace):
+                found[one.ref] = one
+                queue.append(one)
+    above = (ref for node in queue for ref in needs.ancestry.ancestors(node))
+    return frozenset(ref for ref in above if ref.namespace == KUBE_SYSTEM and is_api_object(ref))
 
 
 def _is_selected_by_namespace(ref: Ref, provider: Node, catalog: Catalog) -> bool:

@@ -14,6 +14,7 @@ from webhook.planning.partial_view import Unread
 from webhook.planning.preview import as_not_started, preview
 from webhook.planning.suspension import can_suspend
 from webhook.planning.tree import Branch, fold, parents_in
+from webhook.policy.controllers.definitions import CONTROLLER_GONE
 from webhook.policy.holds import Hold, holds_among
 from webhook.policy.verdict import Outcome, Verdict
 
@@ -78,7 +79,8 @@ class Plan:
     @property
     def holds_without_step(self) -> list[Hold]:
         """The holds that no step may end, so that the user has to."""
-        return [hold for hold in self._order.left_out if hold.dependent.ref not in self.taken]
+        left_out = [hold for hold in self._order.left_out if hold.dependent.ref not in self.taken]
+        return left_out + [hold for hold in self.verdict.holds if hold.need.relation is CONTROLLER_GONE]
 
     @property
     def containers_outside(self) -> list[Ref]:

@@ -32,6 +32,12 @@ class EndedNeeds:
             and not self._needs.ancestry.will_be_deleted(node)
         )
 
+    def may_still_finalize(self, need: Need) -> bool:
+        """Whether the controller's grants that survive the delete let it update the dependent."""
+        dependent = need.dependent.ref
+        rules = rules_in(self._other_grants(need), dependent.namespace)
+        return may_finalize(rules, self._view.graph.kinds[dependent.kind])
+
     def _has_ended(self, need: Need) -> bool:
         view, dependent, relation = self._view, need.dependent, need.relation
         if MOVED in dependent.states or (

@@ -49,10 +49,10 @@ class Holds:
     when its turn comes. A plan turns that off, because its order must be safe with no webhook.
     """
 
-    def __init__(self, needs: Needs, cascade: Cascade, *, one_by_one: bool = True) -> None:
+    def __init__(self, needs: Needs, cascade: Cascade, *, one_by_one: bool = True, user: str = "") -> None:
         self._needs, self._cascade, self._one_by_one = needs, cascade, one_by_one
         self._view, self._ancestry, self._root = needs.view, needs.ancestry, cascade.root
-        self._ended_needs, self._warn_only = EndedNeeds(needs, cascade), WarnOnlyCases(needs, cascade)
+        self._ended_needs, self._warn_only = EndedNeeds(needs, cascade), WarnOnlyCases(needs, cascade, user)
 
     def __iter__(self) -> Iterator[Hold]:
         root = self._root
@@ -61,7 +61,9 @@ class Holds:
         if root.deleting or root.hook or MOVED in root.states:
             return
         for provider in self.providers():
-            for need in self._needs.on(provider, transient=provider is root):
+            # Nothing is deferred in kube-system, so a stopping Pod there would only make an uninstall fail.
+            transient = provider is root and root.ref.namespace != refs.KUBE_SYSTEM
+            for need in self._needs.on(provider, transient=transient):
                 if hold := self._hold_for(need, provider):
                     yield hold
 

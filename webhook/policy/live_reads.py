@@ -3,15 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+from webhook.deployers.lookup import roots_of
 from webhook.graph.modes import mode_of, namespace_mode, opted_in
 from webhook.graph.node import Node
 from webhook.graph.records import Observation
-from webhook.graph.refs import CRD, NAMESPACE, ApiKind, Ref, namespace_ref
+from webhook.graph.refs import BINDINGS, CRD, NAMESPACE, ROLES, WORKLOADS, ApiKind, Ref, namespace_ref
 from webhook.graph.releases import release_ref
 from webhook.needs.view import View
 from webhook.needs.wholes import whole_of
-from webhook.policy.holds import Hold, leading_holds
+from webhook.policy.holds import Hold, holds_among, leading_holds
 from webhook.policy.verdict import Verdict
+from webhook.policy.warn_only import WarnReason
 
 # Past these, a review would spend its time on reads. The graph is trusted for the rest.
 MAX_NAMESPACES = 8
@@ -57,8 +59,12 @@ def live_reads_for(verdict: Verdict) -> LiveReads:
         # A CRD costs more to read than all the rest, and its deletion shows on the instances that are read.
         ancestors = verdict.needs.ancestry.ancestors(root)
         live_reads.refs.update(ref for ref, node in ancestors.items() if ref.kind != CRD or node.deleting)
+        if any(hold.need.edges[0].finalizer for hold in verdict.holds):
+            _add_possible_replacements(live_reads, verdict)
     elif root.ref.kind in view.catalog.root_kinds and not root.deleting:
         _add_possible_dependents(live_reads, verdict)
+    else:
+        _add_reasons_to_hold_controller(live_reads, verdict)
     # The review carries a fresh copy of the root, so that need not be read. The exception is a Namespace
     # whose node in the graph is out of date, because its contents take their mode from that node.
     if root.ref.kind != NAMESPACE or view.graph.get(root.ref) is root:
@@ -82,6 +88,32 @@ def _add_hold(live_reads: LiveReads, verdict: Verdict, hold: Hold) -> None:
     live_reads.refs.update(edge.link.regenerator for edge in hold.need.edges if edge.link.regenerator)
     if verdict.partial or len(verdict.holds) > len(leading_holds(verdict.holds)) * 2:
         live_reads.scopes.add(dependent.ref[:2])  # there are many dependents, and one list checks them all
+
+
+def _add_possible_replacements(live_reads: LiveReads, verdict: Verdict) -> None:
+    """Add what a rename creates a moment before it deletes the old controller, or a part of it."""
+    root, graph = verdict.root, verdict.needs.view.graph
+    if verdict.needs.ancestry.will_be_deleted(root) or not roots_of(graph, root):
+        return
+    for hold in leading_holds(verdict.holds, 1):
+        workload = hold.need.edges[0].link.target
+        kinds = (workload.kind, *ROLES, *BINDINGS) if workload.kind in WORKLOADS else ()
+        live_reads.scopes.update((kind, workload.namespace) for kind in kinds)
+
+
+def _add_reasons_to_hold_controller(live_reads: LiveReads, verdict: Verdict) -> None:
+    """Add what would turn the warning on a controller's delete into a denial: a deletion, or a prune.
+
+    `kubectl delete -f` sends its deletes milliseconds apart, so the watches may not have shown the first.
+    """
+    graph, edges = verdict.needs.view.graph, verdict.needs.edges
+    warned = (hold for hold in holds_among(verdict.warnings) if hold.warn_reason is WarnReason.REPLACEABLE)
+    for hold in leading_holds([hold for hold in warned if hold.need.edges[0].finalizer]):
+        dependent = hold.dependent.ref
+        live_reads.scopes.add(dependent[:2])
+        live_reads.refs.update(one.ref for one in graph.find([namespace_ref(dependent.namespace)]))
+        live_reads.refs.update(one.ref for one in (edges.definition(hold.dependent),) if one)
+        live_reads.refs.update(one.ref for one in roots_of(graph, verdict.root))
 
 
 def _mode_sources(view: View, node: Node) -> list[Ref]:

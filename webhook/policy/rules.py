@@ -14,6 +14,7 @@ from webhook.graph.refs import JOB, POD
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.view import View
+from webhook.policy.controllers.definitions import holds_on_definitions
 from webhook.policy.deadlock import WaitForGraph
 from webhook.policy.findings import Finding
 from webhook.policy.holds import Hold, Holds
@@ -35,7 +36,8 @@ Rule = Callable[[Case, Iterator[Finding]], Iterator[Finding]]
 def hold_providers(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
     """Adds a hold for each need that the delete would break."""
     yield from findings
-    yield from Holds(case.needs, case.cascade)
+    yield from Holds(case.needs, case.cascade, user=case.user)
+    yield from holds_on_definitions(case.needs, case.cascade)
 
 
 def admit_ordered_teardown(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:

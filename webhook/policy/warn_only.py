@@ -9,13 +9,14 @@ from webhook.graph.node import PAUSED, LinkType, Node
 from webhook.graph.refs import Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Need, Needs
+from webhook.policy.controllers.removals import ControllerRemovals
 from webhook.policy.ended_needs import EndedNeeds
 
 
 class WarnReason(StrEnum):
     """Why a broken need only warns. The values are public: `plan -o json` gives them."""
 
-    GUESSED = "guessed"  # the controller is only guessed from RBAC
+    GUESSED = "guessed"  # the controller is only guessed from RBAC, or may be another workload
     REPLACEABLE = "replaceable"  # the provider can be put back, and this is no teardown
     REGENERATED = "regenerated"  # a controller recreates the provider
     FOREIGN = "foreign"  # the need points into another namespace, which is not enforced
@@ -26,9 +27,10 @@ class WarnReason(StrEnum):
 class WarnOnlyCases:
     """Decides, for one delete, whether a broken need only warns."""
 
-    def __init__(self, needs: Needs, cascade: Cascade) -> None:
+    def __init__(self, needs: Needs, cascade: Cascade, user: str) -> None:
         self._needs, self._view, self._ancestry = needs, needs.view, needs.ancestry
         self._cascade, self._root, self._ended_needs = cascade, cascade.root, EndedNeeds(needs, cascade)
+        self._removals = ControllerRemovals(needs, cascade, user)
         self._regenerated: dict[Ref, bool] = {}
 
     def of(
@@ -37,7 +39,8 @@ class WarnOnlyCases:
         """Why the need only warns, or None if it refuses. `chain` leads from the root to the provider."""
         relation, provider = need.relation, chain[-1]
         links = [edge.link for edge in need.edges]
-        if relation.guessed:
+        # If the delete takes every workload that may be the controller, it does not matter which one it is.
+        if relation.guessed or any(map(self._ended_needs.survives, need.edges[0].rivals)):
             return WarnReason.GUESSED
         if any(
             link.foreign and not self._accepts_foreign_needs(link.target.namespace, mode) for link in links
@@ -47,7 +50,8 @@ class WarnOnlyCases:
             return WarnReason.CYCLE  # nothing deletes the dependent until the provider has gone
         if relation.transient:
             return WarnReason.REPLACEABLE if self._is_being_changed(provider) else None
-        if any(link.relation.replaceable for link in links) and not self._is_teardown(chain):
+        is_replaceable = any(link.relation.replaceable for link in links)
+        if is_replaceable and not (self._is_teardown(chain) or self._removals.must_stay(need, chain)):
             return WarnReason.REPLACEABLE
         if shares_deleted_namespace:
             return None

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from webhook.graph.fields import Json, mapping, text
-from webhook.graph.node import Link, LinkType, Node, Relation, RoleRules, Selector, Workload
+from webhook.graph.node import FORCED, Link, LinkType, Node, Relation, RoleRules, Selector, Workload
 from webhook.graph.refs import CRD, NAMESPACE, RELEASE, WORKLOADS, ApiKind, Ref
 from webhook.profiles import core
 from webhook.profiles.expressions import Test, Value, matches
@@ -66,6 +66,11 @@ class Catalog:
         self.controllers = [rule for profile in self.profiles for rule in profile.controllers]
         self.controllers_for = lru_cache(maxsize=4096)(self._controllers_for)
         self.appliers = [pattern for profile in self.profiles for pattern in profile.appliers]
+        self.controller_refs = frozenset(controller_ref(rule.name) for rule in self.controllers)
+        self.deployer_refs = frozenset(
+            controller_ref(rule.name) for one in self.profiles if one.appliers for rule in one.controllers
+        )
+        self.installer_kinds = frozenset(kind for profile in self.profiles for kind in profile.installers)
         self.parts: list[PartsRule] = [rule for profile in self.profiles for rule in profile.parts]
         self.root_kinds = {NAMESPACE, CRD, RELEASE}  # deleting these takes more than what they own
         self.dependent_kinds: set[str] = set()  # the kinds that have a `needs` or `uses` rule
@@ -92,6 +97,8 @@ class Catalog:
         for number, cascade in enumerate(profile.cascades):
             tag, unlisted_state = f"{profile.name}/skip-{number}", f"{profile.name}/unlisted-{number}"
             self._add_reader(CascadeReader(cascade, tag, unlisted_state))
+            for key, expected in cascade.force.marks.items() if cascade.force else ():
+                self._marks[key].append((FORCED, expected))
             self.root_kinds.update(cascade.kind)
             for key, expected in cascade.skip.marks.items():
                 self._marks[key].append((tag, expected))
@@ -168,6 +175,8 @@ class Catalog:
             if state.applies(body):
                 node.states += (state.state,)
         node.links, node.owners, node.finalizers = map(_shared, (node.links, node.owners, node.finalizers))
+        if node.managers:
+            node.managers = _shared(node.managers)
         if isinstance(node.details, RoleRules | Selector | Workload):
             node.details = _shared(node.details)
         if node.protection is not None:

@@ -5,12 +5,13 @@ from sys import intern
 
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, items, mapping, text, texts
-from webhook.graph.grants import GROUP, api_group_ref
+from webhook.graph.grants import GROUP, update_targets
 from webhook.graph.node import Link, LinkType, Node, Relation, RoleRules, Selector, Workload
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.profiles.irreplaceable import STORAGE_READERS
-from webhook.profiles.podspec import account_of, mounts_of, pod_template, program_of
+from webhook.profiles.metadata import shared_ref
+from webhook.profiles.podspec import account_of, mounts_of, pod_template, program_of, settings_of, watched_by
 
 RUNS_AS = Relation(LinkType.RUNS_AS, replaceable=True)
 MOUNTS = Relation(LinkType.MOUNTS, replaceable=True)
@@ -18,6 +19,7 @@ BINDS = Relation(LinkType.BINDS)
 GRANTS = Relation(LinkType.USES, replaceable=True)
 UPDATES = Relation(LinkType.UPDATES)
 CALLS = Relation(LinkType.CALLS)
+INSTALLED_WITH = Relation(LinkType.INSTALLED_WITH)
 # The texts follow "which" in a denial, as a profile's `reason` does.
 CONVERTS = Relation(LinkType.CONVERTS, "the API server needs to read objects of that kind", replaceable=True)
 SERVES_API = Relation(
@@ -63,7 +65,8 @@ def _workload(node: Node, body: Json) -> None:
     finished = has_finished(kind, body) or dig(body, "spec", "replicas") == 0
     links = [Link(RUNS_AS, account_of(spec, namespace))]
     if kind in refs.WORKLOADS:
-        node.details = Workload(_pairs(mapping(template, "metadata", "labels")), program_of(spec), finished)
+        labels, watched = _pairs(mapping(template, "metadata", "labels")), watched_by(template, namespace)
+        node.details = Workload(labels, program_of(spec), finished, settings_of(spec), watched)
     else:
         node.details = _FINISHED if finished else _RUNNING
     if kind in refs.WORKLOADS or node.hook:
@@ -76,16 +79,15 @@ def _service(node: Node, body: Json) -> None:
 
 
 def _role(node: Node, body: Json) -> None:
-    """Read a role's rules, the custom API groups that it may update, and what it aggregates."""
+    """Read a role's rules, what it may update, and what it aggregates."""
     fields = ("apiGroups", "resources", "verbs", "resourceNames")
     rules = (
         Rule(*(tuple(map(intern, texts(rule, field))) for field in fields)) for rule in items(body, "rules")
     )
     node.details = RoleRules(tuple(rule for rule in rules if rule.resources))
-    writing = (rule for rule in node.details.rules if not {"update", "patch", "*"}.isdisjoint(rule.verbs))
-    groups = {group for rule in writing for group in rule.groups if "." in group}
-    node.links += tuple(Link(UPDATES, api_group_ref(group)) for group in groups)
-    if groups and node.ref.kind == refs.CLUSTER_ROLE:
+    targets = sorted({target for rule in node.details.rules for target in update_targets(rule)})
+    node.links += tuple(Link(UPDATES, shared_ref(*target)) for target in targets)
+    if any("." in target.name for target in targets) and node.ref.kind == refs.CLUSTER_ROLE:
         selectors = items(body, "aggregationRule", "clusterRoleSelectors")
         plain = (mapping(one, "matchLabels") for one in selectors if not items(one, "matchExpressions"))
         collects = tuple(Selector(_pairs(one)) for one in plain if _USER_FACING_AGGREGATION.isdisjoint(one))
@@ -154,6 +156,11 @@ def defined_kind(crd: Json) -> ApiKind:
 
 def _crd(node: Node, body: Json) -> None:
     node.details = defined_kind(body)
+    annotations = mapping(body, "metadata", "annotations")
+    for key in annotations:
+        if key.startswith("operatorframework.io/installed-alongside-"):
+            namespace, _, name = text(annotations, key).partition("/")
+            node.links += (Link(INSTALLED_WITH, Ref(refs.CLUSTER_SERVICE_VERSION, namespace, name)),)
     if text(body, "spec", "conversion", "strategy") == "Webhook":
         _backend(node, CONVERTS, mapping(body, "spec", "conversion", "webhook", "clientConfig", "service"))
 

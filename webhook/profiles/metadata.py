@@ -5,10 +5,11 @@ from sys import intern
 
 from webhook.graph import names
 from webhook.graph.fields import Json, dig, items, mapping, resource_version, text, texts, timestamp
+from webhook.graph.finalizers import is_kubernetes_own
 from webhook.graph.names import Mode
 from webhook.graph.node import NO_REASON, Link, LinkType, Node, Owner, Relation, Revision
 from webhook.graph.protection import Protection
-from webhook.graph.refs import RELEASE, SECRET, SHORT_LIVED, UNINDEXED, Ref, kind_of
+from webhook.graph.refs import RELEASE, SECRET, SHORT_LIVED, UNINDEXED, Ref, is_kubernetes_kind, kind_of
 
 RECORDS = Relation(LinkType.RECORDS)
 MAX_REASON = 300
@@ -31,6 +32,7 @@ def metadata_node(kind: str, body: Json) -> Node:
     node = Node(ref, text(metadata, "uid"), resource_version(body), timestamp(metadata, "deletionTimestamp"))
     if "finalizers" in metadata:
         node.finalizers = tuple(map(intern, texts(metadata, "finalizers")))
+        node.managers = _managers(kind, metadata, node.finalizers)
     if "ownerReferences" in metadata:
         node.owners = tuple(map(_owner, items(metadata, "ownerReferences")))
     if not ref.namespace:
@@ -59,6 +61,26 @@ def _protection(kind: str, labels: Json, annotations: Json) -> Protection:
         label=None if kind in NEVER_PROTECTED else _PROTECT_VALUES.get(text(labels, names.PROTECT)),
         confirmation="" if names.is_placeholder(reason) else reason,
     )
+
+
+def _managers(kind: str, metadata: Json, finalizers: tuple[str, ...]) -> tuple[str, ...]:
+    """For each finalizer, the field manager that added it.
+
+    Whoever wrote a finalizer together with the whole spec is the object's author, and is left out: that says
+    nothing of who removes it.
+    """
+    if all(map(is_kubernetes_own, finalizers)):
+        return ()
+    found: dict[str, str] = {}
+    entries = [entry for entry in items(metadata, "managedFields") if not text(entry, "subresource")]
+    for entry in entries:
+        spec = mapping(entry, "fieldsV1", "f:spec")
+        is_author = "." in spec or (spec and text(entry, "operation") == "Apply")
+        # A custom resource need not have a spec. Its only writer is its author all the same.
+        if not is_author and (len(entries) > 1 or is_kubernetes_kind(kind)):
+            for key in mapping(entry, "fieldsV1", "f:metadata", "f:finalizers"):
+                found.setdefault(key, text(entry, "manager"))
+    return tuple(intern(found.get(f'v:"{finalizer}"', "")) for finalizer in finalizers) if found else ()
 
 
 def _owner(owner: Json) -> Owner:

@@ -1,10 +1,19 @@
-"""Reads from a Pod spec its account, its Secrets and ConfigMaps, and the program that it runs."""
+"""Reads from a Pod spec its account, its Secrets and ConfigMaps, its program, and its settings."""
 
+import re
 from collections.abc import Iterator
 from sys import intern
 
 from webhook.graph.fields import Json, dig, items, mapping, text, texts
+from webhook.graph.node import Watched
 from webhook.graph.refs import ACCOUNT, CONFIG_MAP, POD, SECRET, Ref
+
+# The usual ways to limit a controller to some namespaces.
+_WATCH_VARIABLE = re.compile(r"WATCH(?:ED)?_NAMESPACES?")
+_WATCH_FLAG = re.compile(r"(?:^|\s)--?(watch(?:ed)?-)?namespaces?[= ]([^-\s]\S*)")
+_NAMESPACE_NAME = re.compile(r"[a-z0-9][a-z0-9-]*")
+_UNLIMITED = Watched()
+_ANNOTATION_PATH = re.compile(r"metadata\.annotations\['(.+)'\]")
 
 
 def pod_template(kind: str, body: Json) -> Json:
@@ -55,3 +64,42 @@ def program_of(spec: Json) -> str:
         executable = texts(container, "command")[:1]
         programs.append(" ".join((f"{registry}/{image.partition(':')[0]}".lstrip("/"), *executable)))
     return intern(", ".join(programs)[:500])
+
+
+def settings_of(spec: Json) -> int:
+    """A hash of the containers' arguments and variables. Replicas of one controller have the same."""
+    fields = [[dig(one, key) for key in ("command", "args", "env")] for one in items(spec, "containers")]
+    return hash(repr(fields))
+
+
+def watched_by(template: Json, namespace: str) -> Watched:
+    """The namespaces that a Pod's variables or flags tell its controller to watch."""
+    certain: list[str] = []
+    likely: list[str] = []
+    for container in items(template, "spec", "containers"):
+        variables = {text(one, "name"): one for one in items(container, "env")}
+        certain += [f"$({name})" for name in variables if _WATCH_VARIABLE.fullmatch(name)]
+        for is_watch, value in _WATCH_FLAG.findall(
+            " ".join(texts(container, "command") + texts(container, "args"))
+        ):
+            (certain if is_watch else likely).append(value)
+        for values in (certain, likely):
+            values[:] = [
+                _value_of(variables.get(value[2:-1]), template, namespace)
+                if value.startswith("$(")
+                else value
+                for value in values
+            ]
+    names = [name.strip() for value in certain or likely for name in value.split(",")]
+    # An empty value means every namespace. Anything else that is no name may be a pattern or a selector.
+    if names and all(map(_NAMESPACE_NAME.fullmatch, names)) and "all" not in names:
+        return Watched(tuple(map(intern, dict.fromkeys(names))), is_certain=bool(certain))
+    return _UNLIMITED
+
+
+def _value_of(variable: object, template: Json, namespace: str) -> str:
+    """A variable's value, if the Pod template has it. OLM passes the namespaces in an annotation."""
+    path = text(variable, "valueFrom", "fieldRef", "fieldPath")
+    if annotation := _ANNOTATION_PATH.fullmatch(path):
+        return text(template, "metadata", "annotations", annotation[1])
+    return namespace if path == "metadata.namespace" else text(variable, "value")

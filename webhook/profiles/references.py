@@ -94,6 +94,7 @@ class CascadeReader:
         rule, taken = self.rule, self.rule.takes
         found = []
         waves: dict[Ref, int] = {}
+        unwanted = set()
         for fields in _template_inputs(rule, body):
             if not isinstance(taken, Taken):
                 found.append(_inventory_entry(text(fields, "item", "id")))
@@ -101,6 +102,8 @@ class CascadeReader:
                 found.append(target)
                 if rule.wave and isinstance(wave := dig(fields, *steps(rule.wave)), int):
                     waves[target] = wave
+                if rule.unwanted and dig(fields, *steps(rule.unwanted)) is True:
+                    unwanted.add(target)
                 if namespace := fill(taken.installs_in, fields):
                     node.links += (Link(INSTALLS, target._replace(namespace=namespace)),)
         if rule.applies(body):
@@ -108,7 +111,10 @@ class CascadeReader:
             listed = tuple(ref for ref in found if ref)
             takes = rule.on_delete.applies(body)
             complete = rule.tracking is None or rule.tracking.is_settled(body)
-            node.inventories += (Inventory(self.pruning, listed, takes, recreates, waves or None, complete),)
+            inventory = Inventory(self.pruning, listed, takes, recreates, waves or None, complete)
+            forces = rule.force is not None and bool(rule.force.when) and rule.force.applies(body)
+            dropped = frozenset(unwanted) if rule.unwanted else None
+            node.inventories += (inventory._replace(forces=forces, unwanted=dropped),)
 
 
 def _inventory_entry(identifier: str) -> Ref | None:

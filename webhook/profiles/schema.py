@@ -201,6 +201,12 @@ class Skip(Strict):
     marks: dict[Text, Expected] = Field(default_factory=dict)
 
 
+class Force(Conditional):
+    """When a deployer deletes an object in order to create it again: for the whole root, or by a mark."""
+
+    marks: dict[Text, Expected] = Field(default_factory=dict)
+
+
 class CascadeRule(CategoryRule):
     """An entry of `cascades`: deleting the object makes its controller delete the objects in `takes`."""
 
@@ -210,6 +216,8 @@ class CascadeRule(CategoryRule):
     recreates: Conditional | None = None
     tracking: Tracking | None = None
     skip: Skip = Skip()
+    force: Force | None = None
+    unwanted: Path | None = None
     wave: Path | None = None
     waits_until_gone: StrictBool = False
     retries: StrictBool = False
@@ -219,6 +227,8 @@ class CascadeRule(CategoryRule):
         yield from self.on_delete.paths()
         if self.recreates:
             yield from self.recreates.paths()
+        if self.force:
+            yield from self.force.paths()
         if self.tracking:
             yield from self.tracking.paths()
         if isinstance(self.takes, Taken):
@@ -260,7 +270,14 @@ class ControllerRule(Strict):
     name: Text
     finalizers: Texts = Field(min_length=1)
     kinds: Annotated[tuple[KindPattern, ...], BeforeValidator(as_list)] = ("*",)
-    workload: Annotated[tuple[WorkloadMatch, ...], BeforeValidator(as_list)] = Field(min_length=1)
+    workload: Annotated[tuple[WorkloadMatch, ...], BeforeValidator(as_list)] = ()
+    outside_cluster: StrictBool = False
+
+    @model_validator(mode="after")
+    def _runs_somewhere(self) -> Self:
+        if not self.workload and not self.outside_cluster:
+            raise ValueError("give a workload, or outsideCluster: true")
+        return self
 
 
 class PartsRule(Strict):
@@ -306,4 +323,5 @@ class Profile(Strict):
     parts: tuple[PartsRule, ...] = ()
     states: tuple[AnnotationState | FieldState, ...] = ()
     appliers: Texts = ()
+    installers: KindList = ()
     run_time: tuple[RunTimeRule, ...] = ()

@@ -19,7 +19,9 @@ def slow_down_pods(release):
 
 @helms
 def test_an_operator_is_renamed_and_rolled_back_and_is_guarded_under_each_name(lab, guard, helm):
-    with any_operator.set_up(lab, helm, "enforce", resources="elsewhere", count=1, config=True) as release:
+    with any_operator.set_up(
+        lab, helm, "enforce", resources="elsewhere", count=1, config=True, first=helm == 4
+    ) as release:
         [resource], first = guarded(release).resources(), release.controller
         slow_down_pods(release)
 

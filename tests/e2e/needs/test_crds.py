@@ -11,8 +11,10 @@ from lab.standins.metadata import adopt, condition
 from lab.wait import wait_for
 
 
-def operator_with_its_crd(lab, helm, mode=None):
-    return any_operator.set_up(lab, helm, mode, crd_in="templates", resources="elsewhere", count=1)
+def operator_with_its_crd(lab, helm, mode=None, first=False):
+    return any_operator.set_up(
+        lab, helm, mode, crd_in="templates", resources="elsewhere", count=1, first=first
+    )
 
 
 def test_unguarded_a_crd_hangs_when_its_operator_goes_with_it(lab):
@@ -26,7 +28,10 @@ def test_unguarded_a_crd_hangs_when_its_operator_goes_with_it(lab):
 
 
 def test_an_operator_that_goes_with_its_crd_first_finalizes_the_instances(lab, guard):
-    with operator_with_its_crd(lab, 3, "enforce") as three, operator_with_its_crd(lab, 4, "enforce") as four:
+    with (
+        operator_with_its_crd(lab, 3, "enforce", first=True) as three,
+        operator_with_its_crd(lab, 4, "enforce") as four,
+    ):
         for release in (three, four):
             assert "stays for" in guarded(release).uninstall().stderr
 

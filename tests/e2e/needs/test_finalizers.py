@@ -1,4 +1,7 @@
-"""An operator outlives the finalizers that it has to remove, with or without a profile."""
+"""An operator outlives the finalizers that it has to remove, with or without a profile.
+
+Where a test runs twice, the operator is installed once before and once after pruneguard guards its namespace.
+"""
 
 import contextlib
 
@@ -15,7 +18,13 @@ from lab.scenarios.release import Release, names
 from lab.wait import wait_for
 
 helms = pytest.mark.parametrize("helm", [3, 4], ids=["Helm 3", "Helm 4"])
-installers = pytest.mark.parametrize(("kind", "helm"), [("HelmRelease", 4), ("App", 3)], ids=["Flux", "App"])
+ORDERS = [(3, True), (4, False)]
+orders = pytest.mark.parametrize(("helm", "first"), ORDERS, ids=["Helm 3, operator first", "Helm 4"])
+installers = pytest.mark.parametrize(
+    ("kind", "helm", "first"),
+    [("HelmRelease", 4, True), ("App", 3, False)],
+    ids=["Flux, operator first", "App"],
+)
 
 
 @pytest.fixture
@@ -89,7 +98,10 @@ def test_two_releases_of_our_own_chart_each_keep_their_olm_and_leave_nothing(lab
     ],
 )
 def test_one_uninstall_of_an_operator_with_no_profile_leaves_nothing(lab, guard, keep, shape):
-    releases = [guarded(keep(any_operator.set_up(lab, helm, "enforce", **shape))) for helm in (3, 4)]
+    releases = [
+        guarded(keep(any_operator.set_up(lab, helm, "enforce", first=first, **shape)))
+        for helm, first in ORDERS
+    ]
 
     for release in releases:
         assert "stays for" in release.uninstall().stderr
@@ -146,9 +158,11 @@ def test_unguarded_resources_stick_however_their_operator_goes(lab, keep):
         assert release.pods() == []
 
 
-@helms
-def test_an_uninstall_is_refused_while_resources_stay_and_keeps_the_whole_controller(lab, guard, keep, helm):
-    release = keep(any_operator.set_up(lab, helm, "enforce", resources="elsewhere", config=True))
+@orders
+def test_an_uninstall_is_refused_while_resources_stay_and_keeps_the_whole_controller(
+    lab, guard, keep, helm, first
+):
+    release = keep(any_operator.set_up(lab, helm, "enforce", resources="elsewhere", config=True, first=first))
     app = release.part("Deployment")["metadata"]["name"]
     own, metrics = (backends.service(name, release.namespace, app) for name in (app, "metrics"))
     release.upgrade([*release.manifests, own, metrics])
@@ -225,8 +239,12 @@ def test_an_operator_with_no_mode_is_held_and_then_deferred_for_an_enforced_tena
 
 
 @installers
-def test_an_installer_that_holds_an_operator_is_refused_while_resources_stay(lab, guard, keep, kind, helm):
-    release = guarded(keep(any_operator.set_up(lab, helm, "enforce", resources="elsewhere", count=1)))
+def test_an_installer_that_holds_an_operator_is_refused_while_resources_stay(
+    lab, guard, keep, kind, helm, first
+):
+    release = guarded(
+        keep(any_operator.set_up(lab, helm, "enforce", resources="elsewhere", count=1, first=first))
+    )
     installer, [resource] = handed_to(lab, kind, release), release.resources()
 
     answer = verdicts.delete(lab, installer)
@@ -240,8 +258,8 @@ def test_an_installer_that_holds_an_operator_is_refused_while_resources_stay(lab
 
 
 @installers
-def test_an_installer_that_holds_an_operator_and_its_resources_finishes(lab, guard, keep, kind, helm):
-    release = guarded(keep(any_operator.set_up(lab, helm, "enforce")))
+def test_an_installer_that_holds_an_operator_and_its_resources_finishes(lab, guard, keep, kind, helm, first):
+    release = guarded(keep(any_operator.set_up(lab, helm, "enforce", first=first)))
     installer = handed_to(lab, kind, release)
 
     assert verdicts.delete(lab, installer).verdict == "allow"

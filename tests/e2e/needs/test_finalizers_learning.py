@@ -12,6 +12,7 @@ from lab.scenarios import any_operator, made_up, records
 from lab.scenarios.chartparts import account, deployment, manifest, pod_spec, rule
 from lab.scenarios.guarded_operator import guarded
 from lab.scenarios.objects import live
+from lab.scenarios.release import names
 from lab.wait import wait_for
 
 
@@ -116,7 +117,7 @@ def test_even_the_api_servers_review_teaches_nothing_that_the_api_does_not_confi
     assert records.observed(lab, release.kind).keys() == {release.finalizer}
 
 
-def test_a_new_server_denies_for_what_was_observed_and_only_warns_for_what_is_older(lab, guard):
+def test_a_new_server_denies_for_what_was_observed_and_for_what_is_older(lab, guard):
     with any_operator.set_up(lab, 3, "enforce", resources="elsewhere", count=1) as seen:
         guarded(seen)
         guard.close()
@@ -125,8 +126,10 @@ def test_a_new_server_denies_for_what_was_observed_and_only_warns_for_what_is_ol
 
             answers = [verdicts.ask(lab, manifest("v1", "Namespace", one.namespace)) for one in (seen, older)]
 
-            assert [answer.verdict for answer in answers] == ["deny", "warn"]
-            assert "by its RBAC" in answers[1].text
+            assert [answer.verdict for answer in answers] == ["deny", "deny"]
+            assert records.observed(lab, older.kind) == {}
             assert older.resources()[0]["metadata"]["name"] in answers[1].text
             assert {record["version"] for record in records.stored(lab, "observation")} == {1}
-            assert "only a guess" in " ".join(older.uninstall().stderr.split())
+            verdicts.wait_for_verdict(lab, older.part("Deployment"), "warn")
+            assert older.uninstall(check=False).returncode == 1
+            assert names(older.remaining()) == names(older.controller)

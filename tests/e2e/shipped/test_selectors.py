@@ -43,7 +43,9 @@ class Probe:
         inheriting = frozenset({self.places["inheriting"]})
         # A namespace that has opted in meanwhile must not match twice.
         deletes = inheriting | {self.places["provider"], self.places["labelled"]}
-        links = ExtraMatches(deletes, inheriting, frozenset({"/serviceaccounts"}))
+        links = ExtraMatches(
+            deletes, inheriting, frozenset({"/serviceaccounts"}), frozenset({"/secrets/needed"})
+        )
         self.kinds = {"Validating": webhooks.validating, "Mutating": webhooks.mutating}
         self.names = []
         for kind, define in self.kinds.items():
@@ -135,6 +137,13 @@ CASES = [
     case("a delete in a provider's namespace", "linked.delete", "delete", "v1/Secret", "provider"),
     case("its own namespace is left out", None, "delete", "v1/Secret", "own"),
     case("kube-system is left out, roots too", None, "delete", "v1/ServiceAccount", "system"),
+    case("but for a controller's objects", "system.delete", "delete", "v1/Secret", "system", name="needed"),
+    case("which go by name", None, "delete", "v1/Secret", "system"),
+    case("and by kind", None, "delete", "v1/ConfigMap", "system", name="needed"),
+    *(
+        case(f"{user} is never held there", None, "delete", "v1/Secret", "system", user, name="needed")
+        for user in ("system:node:one", "system:kube-controller-manager", NAMESPACE_CONTROLLER)
+    ),
     case("any Namespace", "delete", "delete", "v1/Namespace", "cluster"),
     case("any cluster-scoped object", "delete", "delete all", ROLE, "cluster"),
     case("its own role is left out", None, "delete", ROLE, "cluster", name="pruneguard-delete"),

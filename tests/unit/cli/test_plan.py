@@ -82,8 +82,8 @@ def test_a_release_is_not_torn_down_behind_its_installers_back(world):
 
 
 def test_a_guess_orders_what_goes_anyway_but_adds_nothing_to_the_delete(world):
-    inside = world.add(WIDGET, "org/inside", finalizers=[FINALIZER])
-    world.add(WIDGET, "elsewhere/outside", finalizers=[FINALIZER])
+    inside = world.add(WIDGET, "org/inside", finalizers=["backup.io/keep"])
+    world.add(WIDGET, "elsewhere/outside", finalizers=["backup.io/keep"])
     release = world.release("org/widgets", *world.operator("org/widgets"), inside)
 
     plan = plan_of(world, release)

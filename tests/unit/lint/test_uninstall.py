@@ -113,8 +113,8 @@ def found(bodies, catalog=None):
         ),
         pytest.param(
             [*operator("widgets"), finalized(WIDGET)],
-            "warning uninstall-finalizer-guess Deployment shop/op",
-            id="a finalizer's controller is guessed",
+            "error uninstall-order Deployment shop/op",
+            id="a finalizer's controller is inferred",
         ),
         pytest.param(
             [*operator("widgets", "widgets/finalizers"), WIDGET],

@@ -28,6 +28,7 @@ def observed(world):
 
 
 def test_a_controller_that_is_guessed_from_rbac_only_warns(world):
+    world.add(WIDGET, "tenant/one", finalizers=["backup.io/keep"])
     assert world.outcome(world.home) == "warn"
 
 

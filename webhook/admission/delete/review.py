@@ -13,6 +13,7 @@ from webhook.admission.unjudged import UnjudgedCause, unjudged
 from webhook.cluster.access import may
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import load_release_contents
+from webhook.deployers.lookup import deployer_for
 from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
@@ -193,8 +194,18 @@ async def _read_release(context: Context, root: Node) -> None:
     release = graph.get(name)
     if not (release and release.deleting) and may_be_needed(graph, cache.catalog, root.ref):
         await cache.refresh([name])
-    if _is_uninstall_with_hooks(graph, root):
+    if _is_uninstall_with_hooks(graph, root) or _is_upgrade_of_controller(context, root):
         await load_release_contents(cache, name)
+
+
+def _is_upgrade_of_controller(context: Context, root: Node) -> bool:
+    """Whether the object's release is being upgraded or rolled back, and the object may be needed.
+
+    Only the new release record says whether that drops a controller.
+    """
+    graph, release = context.graph, release_of(context.graph, root)
+    is_changing = release is not None and deployer_for(release.ref).is_changing(graph, release)
+    return is_changing and may_be_needed(graph, context.cache.catalog, root.ref)
 
 
 async def _read_records_and_releases(context: Context, verdict: Verdict) -> None:

@@ -72,8 +72,16 @@ async def _extra_matches(context: Context) -> ExtraMatches:
     found = await asyncio.to_thread(linked_namespaces, context.graph, catalog)
     served = (kinds[kind] for kind in catalog.root_kinds if kind in kinds)
     roots = frozenset(f"{kind.group}/{kind.plural}" for kind in served if kind.namespaced)
+    system = (
+        f"{kinds[ref.kind].group}/{kinds[ref.kind].plural}/{ref.name}"
+        for ref in found.system_objects
+        if ref.kind in kinds and ref.namespace != context.settings.namespace
+    )
     return ExtraMatches(
-        found.providers | found.inheriting, found.inheriting, roots.difference(webhooks.built_in_roots())
+        found.providers | found.inheriting,
+        found.inheriting,
+        roots.difference(webhooks.built_in_roots()),
+        frozenset(sorted(system)[: webhooks.MAX_SYSTEM_OBJECTS]),
     )
 
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import yaml
 
-from webhook.graph.fields import Json, items
+from webhook.graph.fields import Json, items, text
 from webhook.graph.names import MODE, Mode
-from webhook.graph.refs import VALIDATING_WEBHOOKS, Ref
+from webhook.graph.refs import KUBE_SYSTEM, VALIDATING_WEBHOOKS, Ref
 
 NAME = "pruneguard"  # of both configurations, and of the Service
 REGISTRATION = Ref(VALIDATING_WEBHOOKS, "", NAME)
@@ -30,10 +30,23 @@ LINKED_OBSERVE = "linked.observe.pruneguard.io"
 LINKED_HOOKS = "linked.hooks.pruneguard.io"
 PROFILE_ROOTS = "roots.delete.pruneguard.io"
 OWN_NAMESPACE = "own.delete.pruneguard.io"
-SERVER_OWNED = frozenset({LINKED_DELETE, LINKED_OBSERVE, LINKED_HOOKS, PROFILE_ROOTS, OWN_NAMESPACE})
+SYSTEM_DELETE = "system.delete.pruneguard.io"
+SERVER_OWNED = frozenset(
+    {LINKED_DELETE, LINKED_OBSERVE, LINKED_HOOKS, PROFILE_ROOTS, OWN_NAMESPACE, SYSTEM_DELETE}
+)
+MAX_SYSTEM_OBJECTS = 300  # they are named in one CEL expression, whose length the API server limits
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _OPTED_IN = [Mode.ENFORCE.value, Mode.AUDIT.value]
+_IS_LISTED = (
+    "oldObject != null && "
+    "(request.resource.group + '/' + request.resource.resource + '/' + oldObject.metadata.name) in "
+)
+# The kubelets, the control plane, its controllers and the add-on manager.
+_IS_NOT_KUBERNETES = (
+    "has(request.userInfo.username) && !request.userInfo.username.matches("
+    "'^system:(node:|kube-|apiserver$|addon-manager$|serviceaccount:kube-system:.*-(controller|collector)$)')"
+)
 
 
 class ExtraMatches(NamedTuple):
@@ -42,6 +55,7 @@ class ExtraMatches(NamedTuple):
     linked: frozenset[str] = frozenset()  # the namespaces that hold a provider, and those of `inheriting`
     inheriting: frozenset[str] = frozenset()  # the namespaces whose mode is from an annotation or a release
     roots: frozenset[str] = frozenset()  # the cascade roots of users' profiles, as `<group>/<plural>`
+    system: frozenset[str] = frozenset()  # controllers' objects in kube-system, as `<group>/<plural>/<name>`
 
 
 def route_of(webhook: Json) -> str:
@@ -107,7 +121,25 @@ def server_owned(installed: Iterable[Json], extra: ExtraMatches) -> list[Json]:
             rules = _delete_rules(extra.roots, "Namespaced")
             selector = _unlabelled(webhook, "NotIn", extra.linked)
             owned.append(webhook | {"name": PROFILE_ROOTS, "rules": rules, "namespaceSelector": selector})
+        if webhook["name"] == LABELLED_DELETE and extra.system:
+            owned.append(_for_system_objects(webhook, extra.system))
     return owned
+
+
+def _for_system_objects(labelled: Json, objects: Collection[str]) -> Json:
+    """The only webhook for kube-system. It matches these objects by name, and never fails closed."""
+    terms = items(labelled, "namespaceSelector", "matchExpressions")
+    others = [term for term in terms if term["key"] not in (MODE, _NAMESPACE_NAME)]
+    return labelled | {
+        "name": SYSTEM_DELETE,
+        "failurePolicy": "Ignore",
+        "rules": _delete_rules({one.rpartition("/")[0] for one in objects}, "Namespaced"),
+        "namespaceSelector": {"matchExpressions": [*others, _term(_NAMESPACE_NAME, "In", [KUBE_SYSTEM])]},
+        "matchConditions": [
+            {"name": "is-listed", "expression": _IS_LISTED + json.dumps(sorted(objects), ensure_ascii=False)},
+            {"name": "not-from-kubernetes", "expression": _IS_NOT_KUBERNETES},
+        ],
+    }
 
 
 def for_own_namespace(installed: Iterable[Json], namespace: str) -> list[Json]:
@@ -135,7 +167,9 @@ def extra_matches_in(live: Iterable[Json]) -> ExtraMatches:
         )
 
     roots = _resources(items(found, PROFILE_ROOTS, "rules"))
-    return ExtraMatches(namespaces(LINKED_DELETE, LINKED_HOOKS), namespaces(LINKED_OBSERVE), roots)
+    listed = text(found, SYSTEM_DELETE, "matchConditions", "0", "expression")
+    system = frozenset(json.loads(listed.removeprefix(_IS_LISTED)) if listed.startswith(_IS_LISTED) else ())
+    return ExtraMatches(namespaces(LINKED_DELETE, LINKED_HOOKS), namespaces(LINKED_OBSERVE), roots, system)
 
 
 def _resources(rules: Iterable[Json]) -> frozenset[str]:

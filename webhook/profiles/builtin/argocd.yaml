@@ -23,6 +23,7 @@ cascades:
       marks:
         argocd.argoproj.io/sync-options: {contains: Delete=false}
         helm.sh/resource-policy: keep
+    unwanted: item.requiresPruning
     wave: item.syncWave
     waitsUntilGone: true
     retries: true

@@ -22,6 +22,9 @@ cascades:
       # An apply that fails halfway has labelled objects, but leaves the old inventory.
       attemptedRevision: status.lastAttemptedRevision
       appliedRevision: status.lastAppliedRevision
+    force:
+      when: {spec.force: true}
+      marks: {kustomize.toolkit.fluxcd.io/force: enabled}
     skip:
       marks:
         kustomize.toolkit.fluxcd.io/prune: disabled

@@ -8,6 +8,10 @@ controllers:
     finalizers: operators.coreos.com/csv-cleanup
     workload: {name: olm-operator}
 
+# A ClusterServiceVersion owns its operator's Deployment, account and Roles. In an upgrade the new one adopts
+# or replaces those before OLM deletes the old one.
+installers: ClusterServiceVersion.operators.coreos.com
+
 runTime:
   - kind: Subscription.operators.coreos.com
     creates: ClusterServiceVersion.operators.coreos.com

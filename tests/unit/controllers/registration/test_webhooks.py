@@ -19,6 +19,9 @@ def test_with_nothing_to_link_there_is_no_further_webhook():
             ExtraMatches(frozenset("ab"), frozenset("b"), frozenset({"a.io/xs", "/ys"})), id="all three"
         ),
         pytest.param(ExtraMatches(roots=frozenset({"a.io/xs"})), id="only roots"),
+        pytest.param(
+            ExtraMatches(system=frozenset({"apps/deployments/a", 'r/roles/"é\\'})), id="kube-system"
+        ),
         pytest.param(ExtraMatches(), id="none"),
     ],
 )
@@ -33,3 +36,8 @@ def test_a_copy_keeps_the_policy_and_the_exclusions_of_its_original():
     delete, observe = webhooks.server_owned(installed, ExtraMatches(frozenset("a"), frozenset("a")))
     assert (delete["failurePolicy"], observe["failurePolicy"]) == ("Fail", "Ignore")
     assert excluded in delete["namespaceSelector"]["matchExpressions"]
+
+
+def test_the_webhook_for_kube_system_fails_open_under_any_policy():
+    [webhook] = webhooks.server_owned(INSTALLED, ExtraMatches(system=frozenset({"apps/deployments/a"})))
+    assert webhook["failurePolicy"] == "Ignore"

@@ -1,0 +1,52 @@
+"""Finalizers that no workload in the cluster removes."""
+
+from webhook.graph import refs
+from webhook.graph.finalizers import is_anonymous, is_kubernetes_own, project_of
+from webhook.graph.grants import rules_of
+from webhook.graph.node import LinkType, Node
+from webhook.graph.records import Observation
+from webhook.graph.refs import ApiKind
+from webhook.needs.controllers.inference import is_named_after, manager_sign
+from webhook.needs.finalizers import Finalizers
+from webhook.needs.view import View
+
+
+def has_no_controller(view: View, finalizers: Finalizers, node: Node, finalizer: str) -> bool:
+    """Whether the finalizer needs a workload, and none is known or guessed. False if one may be unread."""
+    return not (
+        is_kubernetes_own(finalizer)
+        or any(rule.outside_cluster for rule in view.catalog.controllers_for(node.ref.kind, finalizer))
+        or not view.graph.unread.keys().isdisjoint(refs.WORKLOADS | refs.ROLES | refs.BINDINGS)
+        or finalizers.controllers(node, finalizer).groups
+    )
+
+
+def was_observed(view: View, node: Node, finalizer: str) -> bool:
+    return view.graph.records.get(Observation, Observation.key_for(node.ref.kind, finalizer)) is not None
+
+
+def may_have_hidden_controller(view: View, finalizers: Finalizers, node: Node, finalizer: str) -> bool:
+    """For a finalizer with no controller: whether a workload with broad rights may be that after all."""
+    kind, manager = view.graph.kinds[node.ref.kind], node.manager_of(finalizer)
+    if was_observed(view, node, finalizer) or _has_idle_account(view, finalizers, kind):
+        return False
+    elsewhere = finalizers.able(node, finalizer).workloads  # instances that watch other namespaces
+    return any(
+        is_anonymous(finalizer)
+        or manager_sign(one.workload, manager)
+        or is_named_after(one.workload, project_of(finalizer))
+        for one in finalizers.inference.candidates(kind, finalizer)
+        if one.works_in(node.ref.namespace) and one.workload not in elsewhere
+    )
+
+
+def _has_idle_account(view: View, finalizers: Finalizers, kind: ApiKind) -> bool:
+    """Whether a role for the custom kind is still bound to an account that no workload runs as."""
+    return finalizers.inference.is_custom(kind) and any(
+        subject.kind == refs.ACCOUNT
+        for role in finalizers.candidates.roles_for(kind)
+        if any(kind.group in rule.groups for rule in rules_of(role))
+        and not finalizers.candidates.bound_to(role)
+        for binding in view.linked(LinkType.USES, role.ref)
+        for subject in binding.targets(LinkType.BINDS)
+    )

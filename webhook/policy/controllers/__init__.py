@@ -1,0 +1,1 @@
+"""The holds that keep a controller and its objects together outside a teardown."""
