@@ -13,7 +13,7 @@ from lab.wait import wait_for
 
 UNCHECKED = "pruneguard let this through unchecked"
 _DENIED = re.compile(
-    r'admission webhook "[\w.]*delete\.pruneguard\.io" denied the request:\s*(.*)', re.DOTALL
+    r'admission webhook "[\w.]*(?:delete|protect)\.pruneguard\.io" denied the request:\s*(.*)', re.DOTALL
 )
 
 # A command stands indented on a line of its own. Helm logs each such line between double quotes.
@@ -31,6 +31,11 @@ class Answer:
     @property
     def verdict(self) -> str:
         return "deny" if self.denial else "warn" if self.warnings else "allow"
+
+    @property
+    def only_warns_of_loss(self) -> bool:
+        """Whether the delete is admitted, with no other warning than the one line on what it destroys."""
+        return not self.denial and [line.startswith("this destroys ") for line in self.warnings] == [True]
 
     @property
     def text(self) -> str:
@@ -60,6 +65,18 @@ def delete(
 def ask(lab: Lab, obj: Object, *, propagation: Propagation = "Background") -> Answer:
     """Delete as `--dry-run=server` does, so that the object stays."""
     return delete(lab, obj, dry_run=True, propagation=propagation)
+
+
+def fails_closed(lab: Lab, obj: Object) -> bool:
+    """Whether a dry run is refused because a webhook that protects does not answer."""
+    try:
+        ask(lab, obj)
+    except ApiError as error:
+        # The URL that the client is shown must not hold the secret of the other routes.
+        if not re.search(r'failed calling webhook "\w+\.protect\.pruneguard\.io".*/protect\?', error.message):
+            raise
+        return True
+    return False
 
 
 def judged(lab: Lab, obj: Object) -> Answer:

@@ -1,8 +1,12 @@
 # Which requests the API server sends to pruneguard.
 #
 # This file is the only source of these webhooks. templates/webhooks.yaml renders it, and the server reads it
-# through a symbolic link in webhook/controllers/registration/. Each fills in ${namespace}, which is
-# pruneguard's own, and ${failurePolicy}, and adds the clientConfig.
+# through a symbolic link in webhook/controllers/registration/. Each adds the clientConfig, and fills in:
+#
+#   ${namespace}         pruneguard's own
+#   ${failurePolicy}     as the user has chosen it
+#   ${protectionPolicy}  Fail, or Ignore if pruneguard only audits
+#   ${profileKinds}      the kinds that the user's profiles call irreplaceable, each as: , 'Kind.group'
 #
 # Under the failure policy Fail, an error in a condition refuses the request. So a condition checks that an
 # optional field is there before it reads the field.
@@ -64,6 +68,83 @@ validating:
           'apps/controllerrevisions', 'coordination.k8s.io/leases', 'discovery.k8s.io/endpointslices',
           'events.k8s.io/events', 'application.giantswarm.io/apps', 'argoproj.io/applications',
           'helm.toolkit.fluxcd.io/helmreleases', 'kustomize.toolkit.fluxcd.io/kustomizations'])
+
+  # The next three fail closed, so that protection holds while no replica answers. They select all that may be
+  # protected as far as the request itself shows, and a replica that answers lets through what is not.
+  #
+  # They are in the same configuration as the rest, so whatever switches pruneguard off removes them too. The
+  # server adds no copies of them, because a rollback to version 0.1.0 would leave those behind.
+
+  # Deletes of the irreplaceable kinds in a protected namespace. This follows the built-in profiles.
+  - name: irreplaceable.protect.pruneguard.io
+    <<: &fail-closed
+      admissionReviewVersions: [v1]
+      sideEffects: None
+      timeoutSeconds: 3
+      failurePolicy: "${protectionPolicy}"
+      rules:
+        - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - *not-exempt
+        - &enforced {key: pruneguard.io/mode, operator: In, values: [enforce]}
+        - &protected {key: pruneguard.io/protect, operator: In, values: ["true"]}
+    objectSelector:
+      matchExpressions:
+        - {key: pruneguard.io/protect, operator: NotIn, values: ["true", "false"]}
+    matchConditions:
+      - name: irreplaceable
+        expression: >-
+          oldObject != null && (
+          (request.kind.group == '' ? request.kind.kind : request.kind.kind + '.' + request.kind.group)
+          in ['Cluster.cluster.x-k8s.io'${profileKinds}] ||
+          (request.kind.group == '' && request.kind.kind == 'PersistentVolumeClaim' &&
+          oldObject.?status.?phase.orValue('') == 'Bound' &&
+          !(has(oldObject.metadata.ownerReferences) && size(oldObject.metadata.ownerReferences) == 1 &&
+          oldObject.metadata.ownerReferences[0].kind in
+          ['Pod', 'Job', 'PersistentVolumeClaim', 'DataUpload', 'DataDownload', 'ReplicationSource'])) ||
+          (has(oldObject.metadata.finalizers) &&
+          'finalizer.managedresource.crossplane.io' in oldObject.metadata.finalizers &&
+          oldObject.?spec.?managementPolicies.orValue(['*']).exists(policy, policy == 'Delete' ||
+          (policy == '*' && oldObject.?spec.?deletionPolicy.orValue('') != 'Orphan'))))
+      # The annotation needs no server. It does not count if it is empty, or holds the placeholder <reason>.
+      - &unconfirmed
+        name: unconfirmed
+        expression: >-
+          oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
+          !(has(oldObject.metadata.annotations) && oldObject.metadata.annotations.exists(key,
+          key == 'clusterctl.cluster.x-k8s.io/delete-for-move' ||
+          (key in ['pruneguard.io/confirm-delete', 'pruneguard.io/allow-delete'] &&
+          !oldObject.metadata.annotations[key].matches(r'(?i)^\s*([\x22\x27 ]*<reason>[\x22\x27 ]*)?\s*$'))))
+      # The Namespace's own delete has passed cluster.protect.pruneguard.io, so what is in it may follow.
+      - name: not-with-its-namespace
+        expression: >-
+          !has(request.userInfo.username) ||
+          request.userInfo.username != 'system:serviceaccount:kube-system:namespace-controller'
+
+  # Deletes of objects that are labelled themselves, in an enforced namespace.
+  - name: labelled.protect.pruneguard.io
+    <<: *fail-closed
+    namespaceSelector: {matchExpressions: [*not-exempt, *enforced]}
+    objectSelector: {matchExpressions: [*protected]}
+    matchConditions:
+      - *unconfirmed
+      # Kubernetes copies labels to these kinds, and deletes them in its daily work.
+      - &label-counts
+        name: label-counts
+        expression: >-
+          !((request.kind.group == '' ? request.kind.kind : request.kind.kind + '.' + request.kind.group) in
+          ['ControllerRevision.apps', 'Endpoints', 'EndpointSlice.discovery.k8s.io', 'Event',
+          'Event.events.k8s.io', 'Job.batch', 'Lease.coordination.k8s.io', 'Node', 'Pod', 'ReplicaSet.apps'])
+
+  # Deletes of Namespaces and other cluster-scoped objects that have both labels.
+  - name: cluster.protect.pruneguard.io
+    <<: *fail-closed
+    rules:
+      - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Cluster}
+    namespaceSelector: {matchExpressions: [*not-exempt]}
+    objectSelector: {matchExpressions: [*enforced, *protected]}
+    matchConditions: [*unconfirmed, *label-counts]
 
   # Updates by which a ServiceAccount adds a finalizer, from which pruneguard learns the finalizer's controller.
   # This webhook never refuses a request, so it never fails closed.

@@ -466,6 +466,166 @@ webhooks:
       scope: Namespaced
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3
+  - name: irreplaceable.protect.pruneguard.io
+    clientConfig:
+      service:
+        name: pruneguard
+        namespace: "pruneguard-system"
+        port: 8443
+    admissionReviewVersions:
+    - v1
+    failurePolicy: Fail
+    matchConditions:
+    - expression: 'oldObject != null && ( (request.kind.group == '''' ? request.kind.kind
+        : request.kind.kind + ''.'' + request.kind.group) in [''Cluster.cluster.x-k8s.io'']
+        || (request.kind.group == '''' && request.kind.kind == ''PersistentVolumeClaim''
+        && oldObject.?status.?phase.orValue('''') == ''Bound'' && !(has(oldObject.metadata.ownerReferences)
+        && size(oldObject.metadata.ownerReferences) == 1 && oldObject.metadata.ownerReferences[0].kind
+        in [''Pod'', ''Job'', ''PersistentVolumeClaim'', ''DataUpload'', ''DataDownload'',
+        ''ReplicationSource''])) || (has(oldObject.metadata.finalizers) && ''finalizer.managedresource.crossplane.io''
+        in oldObject.metadata.finalizers && oldObject.?spec.?managementPolicies.orValue([''*'']).exists(policy,
+        policy == ''Delete'' || (policy == ''*'' && oldObject.?spec.?deletionPolicy.orValue('''')
+        != ''Orphan''))))'
+      name: irreplaceable
+    - expression: oldObject != null && !has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.annotations)
+        && oldObject.metadata.annotations.exists(key, key == 'clusterctl.cluster.x-k8s.io/delete-for-move'
+        || (key in ['pruneguard.io/confirm-delete', 'pruneguard.io/allow-delete'] && !oldObject.metadata.annotations[key].matches(r'(?i)^\s*([\x22\x27
+        ]*<reason>[\x22\x27 ]*)?\s*$'))))
+      name: unconfirmed
+    - expression: '!has(request.userInfo.username) || request.userInfo.username != ''system:serviceaccount:kube-system:namespace-controller'''
+      name: not-with-its-namespace
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - pruneguard-system
+      - key: pruneguard.io/mode
+        operator: In
+        values:
+        - enforce
+      - key: pruneguard.io/protect
+        operator: In
+        values:
+        - "true"
+    objectSelector:
+      matchExpressions:
+      - key: pruneguard.io/protect
+        operator: NotIn
+        values:
+        - "true"
+        - "false"
+    rules:
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - '*'
+      scope: Namespaced
+    sideEffects: None
+    timeoutSeconds: 3
+  - name: labelled.protect.pruneguard.io
+    clientConfig:
+      service:
+        name: pruneguard
+        namespace: "pruneguard-system"
+        port: 8443
+    admissionReviewVersions:
+    - v1
+    failurePolicy: Fail
+    matchConditions:
+    - expression: oldObject != null && !has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.annotations)
+        && oldObject.metadata.annotations.exists(key, key == 'clusterctl.cluster.x-k8s.io/delete-for-move'
+        || (key in ['pruneguard.io/confirm-delete', 'pruneguard.io/allow-delete'] && !oldObject.metadata.annotations[key].matches(r'(?i)^\s*([\x22\x27
+        ]*<reason>[\x22\x27 ]*)?\s*$'))))
+      name: unconfirmed
+    - expression: '!((request.kind.group == '''' ? request.kind.kind : request.kind.kind
+        + ''.'' + request.kind.group) in [''ControllerRevision.apps'', ''Endpoints'',
+        ''EndpointSlice.discovery.k8s.io'', ''Event'', ''Event.events.k8s.io'', ''Job.batch'',
+        ''Lease.coordination.k8s.io'', ''Node'', ''Pod'', ''ReplicaSet.apps''])'
+      name: label-counts
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - pruneguard-system
+      - key: pruneguard.io/mode
+        operator: In
+        values:
+        - enforce
+    objectSelector:
+      matchExpressions:
+      - key: pruneguard.io/protect
+        operator: In
+        values:
+        - "true"
+    rules:
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - '*'
+      scope: Namespaced
+    sideEffects: None
+    timeoutSeconds: 3
+  - name: cluster.protect.pruneguard.io
+    clientConfig:
+      service:
+        name: pruneguard
+        namespace: "pruneguard-system"
+        port: 8443
+    admissionReviewVersions:
+    - v1
+    failurePolicy: Fail
+    matchConditions:
+    - expression: oldObject != null && !has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.annotations)
+        && oldObject.metadata.annotations.exists(key, key == 'clusterctl.cluster.x-k8s.io/delete-for-move'
+        || (key in ['pruneguard.io/confirm-delete', 'pruneguard.io/allow-delete'] && !oldObject.metadata.annotations[key].matches(r'(?i)^\s*([\x22\x27
+        ]*<reason>[\x22\x27 ]*)?\s*$'))))
+      name: unconfirmed
+    - expression: '!((request.kind.group == '''' ? request.kind.kind : request.kind.kind
+        + ''.'' + request.kind.group) in [''ControllerRevision.apps'', ''Endpoints'',
+        ''EndpointSlice.discovery.k8s.io'', ''Event'', ''Event.events.k8s.io'', ''Job.batch'',
+        ''Lease.coordination.k8s.io'', ''Node'', ''Pod'', ''ReplicaSet.apps''])'
+      name: label-counts
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - pruneguard-system
+    objectSelector:
+      matchExpressions:
+      - key: pruneguard.io/mode
+        operator: In
+        values:
+        - enforce
+      - key: pruneguard.io/protect
+        operator: In
+        values:
+        - "true"
+    rules:
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - '*'
+      scope: Cluster
+    sideEffects: None
+    timeoutSeconds: 3
   - name: observe.pruneguard.io
     clientConfig:
       service:

@@ -41,7 +41,7 @@ from webhook.server.codec import decode_review
 PROFILE = (
     f"version: 1\nname: own\ncontrollers: [{{name: op, finalizers: {FINALIZER}, workload: {{name: op}}}}]"
 )
-CLAIM = "PersistentVolumeClaim"
+CLAIM = refs.CLAIM
 HOME, OPS = namespace_ref("home"), namespace_ref("ops")
 RELEASE = Ref(refs.RELEASE, "home", "app")
 OPERATOR, ACCOUNT, MOUNT = (Ref(kind, "ops", "op") for kind in (DEPLOYMENT, refs.ACCOUNT, refs.SECRET))

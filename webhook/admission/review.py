@@ -119,6 +119,7 @@ class ReviewOutcome(StrEnum):
     DEFER = "defer"  # denied as "not found"; the leader deletes the object later
     AUDIT = "audit"  # allowed unchanged, with a report of what enforce mode would have done
     OVERRIDE = "override"  # allowed because of an `allow-delete` annotation
+    CONFIRMED = "confirmed"  # allowed because of a `confirm-delete` annotation
     PATCH = "patch"  # allowed, with changes to the object
     UNJUDGED = "unjudged"  # answered without a verdict
 

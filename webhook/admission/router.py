@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from webhook.admission.delete.protected import failing_closed, review_protected
 from webhook.admission.delete.review import is_allowed_from_memory, review_delete
 from webhook.admission.finalizers import FinalizerObserver
 from webhook.admission.helm.hooks import review_hook
@@ -15,21 +16,29 @@ from webhook.needs.view import OverBudget
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log, log_failure
 
-DELETE, OBSERVE, HOOKS = WEBHOOKS = ("delete", "observe", "hooks")
+DELETE, PROTECT, OBSERVE, HOOKS = WEBHOOKS = ("delete", "protect", "observe", "hooks")
 
 
 class Router:
-    """The entry point for the reviews of all three webhooks: deletes, added finalizers, and hooks."""
+    """The entry point for all reviews: of deletes, protected deletes, added finalizers, and hooks."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._reviews: dict[str, Callable[[Request], Awaitable[Response]]] = {
+            PROTECT: partial(review_protected, context),
             OBSERVE: FinalizerObserver(context).review,
             HOOKS: partial(review_hook, context),
         }
 
     async def review(self, webhook: str, request: Request) -> Response:
         """Answer one review. This never raises, and always returns within `--review-seconds`."""
+        if webhook != PROTECT:
+            return await self._review(webhook, request)
+        if request.operation != "DELETE" or self._context.settings.audit_only:
+            return ALLOW
+        return failing_closed(await self._review(webhook, request))
+
+    async def _review(self, webhook: str, request: Request) -> Response:
         context = self._context
         if not context.ready:
             return unjudged(UnjudgedCause.NOT_READY, "it is still reading the cluster")

@@ -15,6 +15,7 @@ from webhook.graph.names import Mode
 from webhook.graph.node import Node
 from webhook.graph.records import Deferral
 from webhook.graph.refs import Ref, namespace_ref
+from webhook.messages.losses import name_losses
 from webhook.needs.view import View
 from webhook.policy.verdict import Delete, judge
 
@@ -128,6 +129,10 @@ def _is_needed(view: View, removal: Removal, node: Node) -> Result | None:
         return Result(Status.WAITING, "it is in use")
     delete = Delete(node, deferral.user, deferral.propagation == "Orphan") if deferral else Delete(node)
     verdict = judge(replace(view, enforce_all=True), delete)
+    if verdict.losses:
+        # A deferred delete goes on once the loss is confirmed. Nobody has asked for any other.
+        reason = f"it would destroy {name_losses(view, verdict.losses)}, and that is not confirmed"
+        return Result(Status.WAITING if deferral else Status.KEPT, reason)
     blockers = [hold.dependent.ref for hold in verdict.holds] if verdict.refuses else []
     if deferral and not (verdict.refuses or node.override):
         # These workloads are going too. They go first, as they may yet be adopted.

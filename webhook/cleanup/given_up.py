@@ -12,6 +12,7 @@ from webhook.graph.records import Cancellation, Deferral
 from webhook.graph.releases import release_of
 from webhook.needs.view import View
 from webhook.planning.preview import preview
+from webhook.policy.holds import holds_among
 
 
 class GivenUp(NamedTuple):
@@ -51,4 +52,4 @@ def _is_wanted(view: View, node: Node) -> bool:
 
 def _is_needed(view: View, node: Node) -> bool:
     verdict = preview(replace(view, enforce_all=True), node)
-    return bool(verdict.blocking or verdict.warnings or workloads_using(view.graph, node))
+    return bool(verdict.blocking or holds_among(verdict.warnings) or workloads_using(view.graph, node))

@@ -7,6 +7,7 @@ import typer
 
 from webhook import __version__
 from webhook.cli.cancel.command import cancel
+from webhook.cli.confirm.command import confirm
 from webhook.cli.lint.command import lint
 from webhook.cli.plan.command import plan
 from webhook.cli.retire import retire
@@ -64,6 +65,7 @@ app.command()(plan)
 app.command()(why)
 app.command()(teardown)
 app.command()(status)
+app.command()(confirm)
 app.command()(cancel)
 app.command()(lint)
 app.command()(serve)

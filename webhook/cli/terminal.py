@@ -10,6 +10,7 @@ from rich.text import Text
 from webhook.formatting.text import counted, listing, printable
 from webhook.graph.fields import Json
 from webhook.graph.refs import RELEASE, Ref
+from webhook.needs.losses import Loss
 
 REPORT_VERSION = 1
 MAX_LINES = 10
@@ -72,6 +73,15 @@ def ref_json(ref: Ref) -> Json:
 
 def refs_json(refs: Iterable[Ref]) -> list[Json]:
     return [ref_json(ref) for ref in refs]
+
+
+def loss_json(loss: Loss) -> Json:
+    return {
+        "object": ref_json(loss.node.ref),
+        "what": loss.what,
+        "bytes": loss.size or None,
+        "protected": bool(loss.protected),
+    }
 
 
 def print_json(report: Json) -> None:

@@ -10,13 +10,15 @@ from webhook.formatting.text import listing
 from webhook.graph.names import ALLOW_DELETE, REASON_PLACEHOLDER
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
+from webhook.messages.losses import how_to_confirm, name_losses, what_to_confirm
 from webhook.messages.next_steps import NextSteps
+from webhook.messages.undo import how_to_undo
 from webhook.messages.verdicts import describe, explain_chain
-from webhook.needs.index import Needs, may_be_needed
+from webhook.needs.index import Needs
 from webhook.planning.preview import preview
 from webhook.planning.proposals import Proposals
 from webhook.policy.holds import Hold
-from webhook.policy.verdict import Outcome, Verdict
+from webhook.policy.verdict import Outcome, Verdict, is_plainly_allowed
 
 
 def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:
@@ -24,7 +26,7 @@ def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:
     view = needs.view
     for node in nodes:
         ref = node.ref
-        can_be_refused = ref.kind in view.catalog.root_kinds or may_be_needed(view.graph, view.catalog, ref)
+        can_be_refused = not is_plainly_allowed(view.graph, view.catalog, ref, node.uid)
         path = needs.ancestry.deletion_path(node) if can_be_refused else None
         # An API object can be refused only until it is terminating, and a release only while it uninstalls.
         if path is None or node.deleting == is_api_object(ref):
@@ -40,11 +42,30 @@ def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:
 def hold_causes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Cause]:
     """The causes for what pruneguard holds. Objects that are held for the same blockers share one."""
     alike: dict[tuple[bool, frozenset[Ref]], list[Verdict]] = {}
+    unconfirmed: dict[Ref, list[Verdict]] = {}  # by the root of the deletion that they are part of
     for verdict in held_deletes(needs, nodes):
-        blockers = frozenset(hold.dependent.ref for hold in verdict.holds)
-        alike.setdefault((needs.ancestry.deferred(verdict.root), blockers), []).append(verdict)
+        if verdict.losses:
+            unconfirmed.setdefault(what_to_confirm(needs, verdict.root).ref, []).append(verdict)
+        if blockers := frozenset(hold.dependent.ref for hold in verdict.holds):
+            alike.setdefault((needs.ancestry.deferred(verdict.root), blockers), []).append(verdict)
+    for verdicts in unconfirmed.values():
+        yield _loss_cause(needs, verdicts)
     for (deferred, _), verdicts in alike.items():
         yield _cause(needs, verdicts, deferred=deferred)
+
+
+def _loss_cause(needs: Needs, verdicts: list[Verdict]) -> Cause:
+    view, first = needs.view, verdicts[0].root
+    held = tuple(verdict.root.ref for verdict in verdicts)
+    losses = list({loss.node.ref: loss for verdict in verdicts for loss in verdict.losses}.values())
+    message = (
+        f"pruneguard holds {listing(held)}, as the loss of {name_losses(view, losses)} is not confirmed."
+    )
+    # The way back from an uninstall comes first among all repairs, whatever their causes.
+    undo = (how_to_undo(needs, first),) if is_api_object(first.ref) else ()
+    return Cause(
+        Code.LOSS_UNCONFIRMED, held, message, (*undo, how_to_confirm(view, what_to_confirm(needs, first)))
+    )
 
 
 def _cause(needs: Needs, verdicts: list[Verdict], *, deferred: bool) -> Cause:

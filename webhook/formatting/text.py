@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 MAX_LISTED = 3
+WARNING_WIDTH = 120  # Kubernetes asks that a line of an admission warning be no longer
 
 
 def printable(text: str) -> str:
@@ -30,6 +31,12 @@ def counted(count: int, kind: str) -> str:
     if kind.endswith("y") and kind[-2:-1] not in "aeiou":
         return f"{count} {kind[:-1]}ies"
     return f"{count} {kind}{'es' if kind.endswith(('s', 'x')) else 's'}"
+
+
+def size_in_words(size: int) -> str:
+    """Bytes as Kubernetes writes them: `100Gi`, or `1.5Ti`."""
+    power = min(max(size.bit_length() - 1, 0) // 10, 6)
+    return f"{size / 1024**power:.1f}".removesuffix(".0") + ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")[power]
 
 
 def tally(counts: Mapping[str, int]) -> str:

@@ -16,6 +16,7 @@ PAUSED = "paused"  # its controller does not work on it
 MOVED = "moved"  # it has been copied to another cluster, so it neither holds nor is held
 FORCED = "forced"  # its deployer deletes and recreates it if an update is not possible
 NO_REASON = "no-reason"  # its `allow-delete` still holds the placeholder, and does not count
+UNFILLED_CONFIRMATION = "unfilled-confirmation"  # the same for its `confirm-delete`
 
 # The namespace in a link's target, if that depends on where a controller runs (`Relation.in_namespace_of`).
 ANY_NAMESPACE = "*"

@@ -74,6 +74,12 @@ class CascadeOverride(Stored, frozen=True, tag="passage"):
         return self.uid
 
 
+class Confirmation(CascadeOverride, frozen=True, tag="confirmation"):
+    """An accepted loss, kept in the same way. It `covers` the protected objects in the root's cascade."""
+
+    annotation: str  # the one that accepted the loss; empty if the root's own controller deleted the root
+
+
 class Uninstall(Stored, frozen=True, tag="uninstall"):
     """A `helm uninstall` that has begun, and what to clear once it has ended."""
 
@@ -152,7 +158,7 @@ class Cancellation(Stored, frozen=True, tag="cancellation"):
         return self.uid
 
 
-Record = Observation | CascadeOverride | Uninstall | Deferral | Refusal | Cancellation
+Record = Observation | CascadeOverride | Confirmation | Uninstall | Deferral | Refusal | Cancellation
 R = TypeVar("R", bound=Stored)
 
 

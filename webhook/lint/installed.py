@@ -7,7 +7,16 @@ from msgspec.structs import replace
 from webhook.graph import refs
 from webhook.graph.fields import Json, mapping, text
 from webhook.graph.graph import Graph
-from webhook.graph.node import ANY_NAMESPACE, FORCED, MOVED, PAUSED, LinkType, Node, RoleRules
+from webhook.graph.node import (
+    ANY_NAMESPACE,
+    FORCED,
+    MOVED,
+    PAUSED,
+    UNFILLED_CONFIRMATION,
+    LinkType,
+    Node,
+    RoleRules,
+)
 from webhook.graph.refs import ApiKind, Ref, namespace_ref
 from webhook.hooks.release.chart import DELETE_EVENTS, DISPOSABLE, ON_SUCCESS, TEST, Chart
 from webhook.hooks.release.kinds import BUILT_IN, plural_of
@@ -110,4 +119,6 @@ def _present_at_uninstall(chart: Chart) -> Iterator[tuple[Ref, Json]]:
 def _is_exempt_from_prune(node: Node, body: Json) -> bool:
     """Whether a label or annotation tells a GitOps deployer not to prune the object. Helm ignores those."""
     by_helm = text(body, "metadata", "labels", "app.kubernetes.io/managed-by") == "Helm"
-    return not by_helm and any(tag not in (PAUSED, MOVED, FORCED) for tag in node.states)
+    return not by_helm and any(
+        tag not in (PAUSED, MOVED, FORCED, UNFILLED_CONFIRMATION) for tag in node.states
+    )

@@ -8,12 +8,12 @@ from webhook.hooks.preflight import findings
 from webhook.hooks.preflight.checks import check_chart
 from webhook.hooks.preflight.findings import Finding
 from webhook.hooks.release.chart import Chart
-from webhook.lint import uninstall
+from webhook.lint import crds, uninstall
 from webhook.lint.reading import Manifest
 from webhook.lint.releases import Release, likely_namespace
 from webhook.profiles.catalog import Catalog
 
-RULES = {**findings.RULES, **uninstall.RULES}
+RULES = {**findings.RULES, **uninstall.RULES, **crds.RULES}
 
 
 class LocatedFinding(NamedTuple):
@@ -42,7 +42,11 @@ def check_release(release: Release, catalog: Catalog, namespace: str, ignored: C
     chart = Chart.of((manifest.body for manifest in manifests.values()), namespace, {})
     found = [
         LocatedFinding(finding, manifests[id(_body_of(chart, finding))])
-        for finding in (*check_chart(chart), *uninstall.check_uninstall(chart, namespace, catalog))
+        for finding in (
+            *check_chart(chart),
+            *uninstall.check_uninstall(chart, namespace, catalog),
+            *crds.check_crds(chart, manifests),
+        )
         if finding.rule not in ignored
     ]
     found.sort(key=lambda located: (located.manifest.file, located.line, located.finding.rule))

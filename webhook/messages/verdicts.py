@@ -1,6 +1,5 @@
 """A verdict in words: the blocker, the chain that leads to it, and what to do next."""
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -11,13 +10,22 @@ from webhook.formatting.text import counted, printable
 from webhook.graph import names
 from webhook.graph.node import Node
 from webhook.graph.refs import NAMESPACE, WORKLOADS
+from webhook.messages.losses import (
+    annotation_advice,
+    how_to_confirm,
+    loss_lines,
+    loss_warning,
+    name_losses,
+    what_to_confirm,
+)
 from webhook.messages.next_steps import NextSteps
 from webhook.messages.undo import how_to_undo, undo_deferral
 from webhook.needs.view import View
-from webhook.needs.wholes import parts_of, whole_of
+from webhook.needs.wholes import count_parts
 from webhook.policy.findings import Finding
 from webhook.policy.holds import LEADING_DEPENDENTS, Hold, holds_among, leading_holds
 from webhook.policy.overrides import find_placeholder
+from webhook.policy.protection import LossFinding, losses_among
 from webhook.policy.verdict import Outcome, Verdict
 from webhook.policy.warn_only import WarnReason
 
@@ -39,8 +47,7 @@ WHY_ALLOWED = {
 
 def describe(view: View, node: Node) -> str:
     """An object in words, a whole with its parts: `Cluster org-acme/prod (3 Machines, 1 MachinePool)`."""
-    parts = parts_of(view, node) if whole_of(view, node) == node.ref else []
-    counts = sorted(Counter(part.ref.short_kind for part in parts).items())
+    counts = sorted(count_parts(view, node).items())
     summary = ", ".join(counted(count, kind) for kind, count in counts)
     return f"{node.ref} ({summary})" if summary else str(node.ref)
 
@@ -115,14 +122,21 @@ def explain(verdict: Verdict) -> list[str]:
         ]
     elif verdict.outcome is Outcome.DENY:
         lines = _denial(verdict)
-    elif verdict.warnings and (warn_reason := verdict.warnings[0].warn_reason):
-        lines = [
-            *_harm(verdict, verdict.warnings, "may"),
-            f"  It is allowed, because {WHY_ALLOWED[warn_reason]}.",
-        ]
     else:
-        lines = []
+        lines = _warnings(verdict)
     return [printable(line) for line in lines]
+
+
+def _without_losses(findings: Sequence[Finding]) -> list[Finding]:
+    return [finding for finding in findings if not isinstance(finding, LossFinding)]
+
+
+def _warnings(verdict: Verdict) -> list[str]:
+    losses, others = losses_among(verdict.warnings), _without_losses(verdict.warnings)
+    lines = [loss_warning(verdict.needs.view, losses)] if losses else []
+    if others and (warn_reason := others[0].warn_reason):
+        lines += [*_harm(verdict, others, "may"), f"  It is allowed, because {WHY_ALLOWED[warn_reason]}."]
+    return lines
 
 
 def _denial(verdict: Verdict) -> list[str]:
@@ -132,6 +146,9 @@ def _denial(verdict: Verdict) -> list[str]:
     `pruneguard plan` command comes before the steps, where the cut does not reach it.
     """
     needs, holds = verdict.needs, verdict.holds
+    if verdict.uninstall and verdict.keeps_release_whole:
+        stays, losses = f"{verdict.root.ref} stays", name_losses(needs.view, verdict.losses)
+        return [f"{stays}, as uninstalling {verdict.uninstall.ref} would destroy {losses}."]
     undo, override = repair_lines(how_to_undo(needs, verdict.root)), _override(verdict)
     all_steps = NextSteps(needs, holds, MAX_NAMED) if holds else None
     for limit in (MAX_NAMED, 3, 1):
@@ -146,11 +163,23 @@ def _denial(verdict: Verdict) -> list[str]:
 
 
 def _problem(verdict: Verdict, limit: int) -> list[str]:
-    harm = _harm(verdict, verdict.blocking, "would", limit) if verdict.blocking else []
+    others = _without_losses(verdict.blocking)
+    harm = _destruction(verdict, limit) + (_harm(verdict, others, "would", limit) if others else [])
     if not verdict.for_retry:
         return harm
     stays = f"{verdict.root.ref} stays, so that the pre-delete hooks can run when the uninstall is repeated."
     return [stays, *_indented(harm)]
+
+
+def _destruction(verdict: Verdict, limit: int) -> list[str]:
+    """What the delete would destroy that is protected, and how it gets to the first of it from afar."""
+    finding = next((one for one in verdict.blocking if isinstance(one, LossFinding)), None)
+    if finding is None:
+        return []
+    root = finding.chain[0].ref
+    action = f"{deployer_for(root).words.deleting.lower()} {root}"
+    lines = loss_lines(verdict.needs.view, action, verdict.losses, limit)
+    return [*lines, f"  {' '.join(explain_chain(finding))}"] if len(finding.chain) > 2 else lines
 
 
 def _plan_command(verdict: Verdict) -> str:
@@ -159,19 +188,25 @@ def _plan_command(verdict: Verdict) -> str:
 
 
 def _how_to_go_on(verdict: Verdict, next_steps: NextSteps | None) -> list[str]:
-    if next_steps is None:  # it is held only for the hooks of an uninstall that was refused earlier
+    steps = _confirmation(verdict) if verdict.losses else []
+    if next_steps:
+        steps += [*(line for step in next_steps.steps() for line in repair_lines(step)), *next_steps.notes()]
+    if not steps:  # it is held only for the hooks of an uninstall that was refused earlier
         return ["If it is meant, uninstall again."] if verdict.for_retry else []
-    first, *rest = (line for step in next_steps.steps() for line in repair_lines(step))
-    lines = [f"If it is meant, {first[0].lower()}{first[1:]}", *rest, *next_steps.notes()]
-    if verdict.partial or not next_steps.is_complete:
+    lines = [f"If it is meant, {steps[0][0].lower()}{steps[0][1:]}", *steps[1:]]
+    if next_steps and (verdict.partial or not next_steps.is_complete):
         lines += repair_lines(Repair("That is not all. To see the rest", (_plan_command(verdict),)))
     if verdict.uninstall and not verdict.needs.ancestry.listed_by(verdict.uninstall):
         lines.append("Then uninstall again.")
-    if deployer_for(verdict.root.ref).can_be_ordered(verdict.root) and all(
-        hold.shares_deleted_namespace for hold in verdict.holds
-    ):
+    can_wait = bool(verdict.holds) and all(hold.shares_deleted_namespace for hold in verdict.holds)
+    if can_wait and deployer_for(verdict.root.ref).can_be_ordered(verdict.root):
         lines += _offer_order(verdict)
     return lines
+
+
+def _confirmation(verdict: Verdict) -> list[str]:
+    root = verdict.uninstall or what_to_confirm(verdict.needs, verdict.root)
+    return [*repair_lines(how_to_confirm(verdict.needs.view, root)), *annotation_advice(root, verdict.losses)]
 
 
 def _offer_order(verdict: Verdict) -> list[str]:
@@ -185,6 +220,8 @@ def _offer_order(verdict: Verdict) -> list[str]:
 
 
 def _override(verdict: Verdict) -> list[str]:
+    if verdict.losses and not _without_losses(verdict.blocking):
+        return []  # a confirmation is all that it takes
     needs, annotation = verdict.needs, f'{names.ALLOW_DELETE}="{names.REASON_PLACEHOLDER}"'
     lines = [f"To go ahead regardless, annotate {_best_place_to_override(verdict)} with {annotation}."]
     for hold in verdict.holds[:1]:

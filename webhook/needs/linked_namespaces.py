@@ -17,9 +17,11 @@ from webhook.graph.refs import (
     VALIDATING_WEBHOOKS,
     ApiKind,
     Ref,
+    namespace_ref,
 )
 from webhook.graph.releases import release_ref
 from webhook.needs.index import Needs
+from webhook.needs.losses import label_of
 from webhook.needs.view import View
 from webhook.profiles.catalog import Catalog
 
@@ -72,7 +74,11 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
         if _is_selected_by_namespace(ref, node, catalog)
     }
     # The webhook learns of an uninstall from the release's Secret, so it must see that namespace too.
-    namespaces |= {release.namespace for node in queue if (release := release_ref(graph, node))}
+    namespaces |= {
+        release.namespace
+        for node in (*queue, *_protected_members(graph))
+        if (release := release_ref(graph, node))
+    }
     return LinkedNamespaces(
         frozenset(namespaces - {""} - with_mode.keys()),
         frozenset(name for name, node in with_mode.items() if not node.labelled),
@@ -92,6 +98,18 @@ def _system_objects(needs: Needs, controllers: list[Node]) -> frozenset[Ref]:
                 queue.append(one)
     above = (ref for node in queue for ref in needs.ancestry.ancestors(node))
     return frozenset(ref for ref in above if ref.namespace == KUBE_SYSTEM and is_api_object(ref))
+
+
+def _protected_members(graph: Graph) -> list[Node]:
+    """The opted-in objects of Helm releases that are labelled for protection, or whose Namespace is."""
+    releases = tuple(graph.by_release.entries) if graph.protected.entries else ()
+    return [
+        node
+        for release in releases
+        for node in graph.find(graph.by_release.get(release))
+        if (label_of(node) or label_of(graph.get(namespace_ref(node.ref.namespace))))
+        and opted_in(mode_of(graph, node))
+    ]
 
 
 def _is_selected_by_namespace(ref: Ref, provider: Node, catalog: Catalog) -> bool:

@@ -1,5 +1,7 @@
 """A whole and its parts, such as a Cluster and its Machines."""
 
+from collections import Counter
+
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
 from webhook.needs.view import View
@@ -28,6 +30,12 @@ def parts_of(view: View, node: Node) -> list[Node]:
     """The parts of the object's whole: for a Cluster or anything with its label, the Cluster's Machines."""
     whole = whole_of(view, node)
     return view.linked(LinkType.PART_OF, whole) if whole else []
+
+
+def count_parts(view: View, node: Node) -> Counter[str]:
+    """How many parts of each kind a whole has. Empty for any other object."""
+    parts = parts_of(view, node) if whole_of(view, node) == node.ref else []
+    return Counter(part.ref.short_kind for part in parts)
 
 
 def is_deleting_with_no_parts(view: View, node: Node) -> bool:

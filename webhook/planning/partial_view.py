@@ -7,6 +7,7 @@ from webhook.deployers.lookup import deployer_for, stored_kind
 from webhook.graph import refs
 from webhook.graph.node import Node
 from webhook.graph.refs import ApiKind, Ref
+from webhook.needs.losses import label_of
 from webhook.needs.view import View
 from webhook.policy.holds import can_be_held
 from webhook.profiles.schema import Provider
@@ -54,8 +55,10 @@ class Unread:
             stored_as = stored_kind(ref)
             if stored_as in self.kinds and (stored_as, ref.namespace) not in self.listed_in:
                 return True
-        # The object may own objects of any kind. Only possible providers and roots among them can matter.
+        # The object may own objects of any kind. Only providers, roots and protected objects can matter.
         important = _CONTROLLER_KINDS | _USED_BY_PODS | view.catalog.root_kinds
+        if label_of(view.get(refs.namespace_ref(node.ref.namespace))):
+            important |= view.catalog.irreplaceable_kinds
         return not important.isdisjoint(self._unread_in(view, node.ref.namespace))
 
     def _may_be_needed(self, view: View, node: Node) -> bool:

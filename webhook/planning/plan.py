@@ -1,4 +1,4 @@
-"""A plan: what a delete takes and breaks, the safe order, and what GitOps would put back meanwhile."""
+"""A plan: what a delete destroys, takes and breaks, the safe order, and what GitOps would put back."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,14 +8,17 @@ from webhook.deployers.lookup import is_api_object
 from webhook.graph.node import Node
 from webhook.graph.refs import CRD, NAMESPACE, SYSTEM_NAMESPACE_REFS, Ref
 from webhook.needs.cascade import Cascade
+from webhook.needs.losses import Loss, losses_in
 from webhook.needs.view import View
 from webhook.planning.order import Order, Step, safe_order
 from webhook.planning.partial_view import Unread
 from webhook.planning.preview import as_not_started, preview
 from webhook.planning.suspension import can_suspend
 from webhook.planning.tree import Branch, fold, parents_in
+from webhook.policy.confirmations import Confirmations
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
 from webhook.policy.holds import Hold, holds_among
+from webhook.policy.protection import losses_among, refusing_findings
 from webhook.policy.verdict import Outcome, Verdict
 
 
@@ -103,6 +106,29 @@ class Plan:
             if step.outside:
                 found |= Cascade(self.view, step.node).nodes
         return found
+
+    @cached_property
+    def losses(self) -> list[Loss]:
+        """All that is irreplaceable and has gone once every step is done."""
+        return losses_in(self.view, self.taken)
+
+    @cached_property
+    def unconfirmed(self) -> dict[Ref, Node]:
+        """For each protected loss that is not confirmed, the root or outside step whose delete takes it."""
+        roots = (*(step.node for step in self.steps if step.outside), self.root)
+        return {loss.node.ref: root for root in roots for loss in self._refusing_losses(root)}
+
+    def reason_to_pass_on(self, step: Step) -> str:
+        """The reason with which a step has to be confirmed, if its loss is confirmed only further up.
+
+        That annotation does not count yet when the step is deleted, because its own object is still live.
+        """
+        above = Confirmations(self.verdict.needs, self.verdict.cascade)
+        found = (above.of(loss.node) for loss in self._refusing_losses(step.node))
+        return next((confirmation.reason for confirmation in found if confirmation), "")
+
+    def _refusing_losses(self, root: Node) -> list[Loss]:
+        return losses_among(refusing_findings(self.verdict.needs, Cascade(self.view, root)))
 
     @cached_property
     def parents(self) -> dict[Ref, Ref]:

@@ -34,11 +34,14 @@ def preview(view: View, root: Node) -> Verdict:
     view.graph.put(uninstalling)
     try:
         refused = _member_holds(view, uninstalling, verdict.cascade, defer=True)
-        verdict.blocking = refused or _member_holds(view, uninstalling, verdict.cascade, defer=False)
+        holds = refused or _member_holds(view, uninstalling, verdict.cascade, defer=False)
     finally:
         view.graph.put(root)
-    if verdict.holds:
-        verdict.outcome = Outcome.DENY if refused else Outcome.DEFER
+    # Only a hold depends on the order of the members' deletes, and only a hold can be waited out.
+    others = [finding for finding in verdict.blocking if not isinstance(finding, Hold)]
+    verdict.blocking = [*others, *holds]
+    if verdict.blocking:
+        verdict.outcome = Outcome.DENY if refused or others else Outcome.DEFER
     else:
         verdict.outcome = Outcome.WARN if verdict.warnings else Outcome.ALLOW
     return verdict

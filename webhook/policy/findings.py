@@ -16,7 +16,7 @@ class Finding:
     reason: str  # completes "... that object, which"
     mode: Mode  # the mode that decides between refusing and only reporting
     warn_reason: WarnReason | None = None  # set if the finding only warns
-    override: Override | None = None  # set if an `allow-delete` annotation lets the delete through
+    override: Override | None = None  # set if an annotation lets the delete through
 
     @property
     def blocks(self) -> bool:

@@ -9,15 +9,19 @@ from webhook.graph.node import Node
 from webhook.graph.records import Observation
 from webhook.graph.refs import BINDINGS, CRD, NAMESPACE, ROLES, WORKLOADS, ApiKind, Ref, namespace_ref
 from webhook.graph.releases import release_ref
+from webhook.needs.losses import label_of, storage_partner
 from webhook.needs.view import View
 from webhook.needs.wholes import whole_of
+from webhook.policy.findings import Finding
 from webhook.policy.holds import Hold, holds_among, leading_holds
+from webhook.policy.protection import losses_among
 from webhook.policy.verdict import Verdict
 from webhook.policy.warn_only import WarnReason
 
 # Past these, a review would spend its time on reads. The graph is trusted for the rest.
 MAX_NAMESPACES = 8
 MAX_MISSING = 64
+MAX_LOSSES = 5
 
 
 @dataclass
@@ -56,6 +60,9 @@ def live_reads_for(verdict: Verdict) -> LiveReads:
     if verdict.refuses:
         for hold in leading_holds(verdict.holds):
             _add_hold(live_reads, verdict, hold)
+        for finding in verdict.blocking:
+            if not isinstance(finding, Hold):
+                _add_finding(live_reads, view, finding)
         # A CRD costs more to read than all the rest, and its deletion shows on the instances that are read.
         ancestors = verdict.needs.ancestry.ancestors(root)
         live_reads.refs.update(ref for ref, node in ancestors.items() if ref.kind != CRD or node.deleting)
@@ -116,6 +123,18 @@ def _add_reasons_to_hold_controller(live_reads: LiveReads, verdict: Verdict) -> 
         live_reads.refs.update(one.ref for one in roots_of(graph, verdict.root))
 
 
+def _add_finding(live_reads: LiveReads, view: View, finding: Finding) -> None:
+    """Add what a finding with no dependent rests on: its chain, and its losses with their labels."""
+    live_reads.refs.update(node.ref for node in finding.chain)
+    live_reads.refs.update(_mode_sources(view, finding.chain[-1]))
+    losses = losses_among([finding])
+    for loss in losses[:MAX_LOSSES]:
+        namespace = namespace_ref(loss.namespace) if loss.namespace else None
+        live_reads.refs.update(filter(None, (loss.node.ref, namespace, storage_partner(loss.node))))
+    # The rest may all have been confirmed a moment ago, and a list checks many at once.
+    live_reads.scopes.update(loss.node.ref[:2] for loss in losses[MAX_LOSSES : 2 * MAX_LOSSES])
+
+
 def _mode_sources(view: View, node: Node) -> list[Ref]:
     """The objects from whose labels and annotations `mode_of` takes this object's mode."""
     source = view.get(namespace_ref(node.ref.namespace)) if node.ref.namespace else node
@@ -149,6 +168,11 @@ def _add_possible_dependents(live_reads: LiveReads, verdict: Verdict) -> None:
     kinds |= {observation.kind for observation in graph.records.all(Observation)}
     kinds = {kind for kind in kinds if kind in graph.kinds and graph.kinds[kind].namespaced}
     live_reads.scopes.update((kind, name) for kind in kinds for name in to_list)
+    protected = [name for name in to_list if label_of(graph.get(namespace_ref(name)))]
+    irreplaceable = (kind for kind in catalog.irreplaceable_kinds if kind in graph.kinds)
+    live_reads.scopes.update(
+        (kind, name) for kind in irreplaceable if graph.kinds[kind].namespaced for name in protected
+    )
     absent_providers = (
         edge.link.target
         for kind in catalog.dependent_kinds

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webhook.graph.names import is_placeholder
+from webhook.graph.names import ALLOW_DELETE, is_placeholder
 from webhook.graph.node import NO_REASON, Node
 from webhook.graph.records import CascadeOverride
 from webhook.graph.refs import Ref
@@ -14,10 +14,11 @@ from webhook.needs.wholes import whole_of
 
 
 class Override(NamedTuple):
-    """An `allow-delete` annotation: the object that it is on, and the reason that it gives."""
+    """An annotation that lets a delete through: the object that it is on, and the reason that it gives."""
 
     on: Ref
     reason: str
+    annotation: str = ALLOW_DELETE  # for a loss also `confirm-delete`, or empty if a controller decides
 
 
 def find_override(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node, ...]) -> Override | None:
@@ -32,7 +33,7 @@ def find_override(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node,
         if (
             chain[-1].uid in override.covers
             and not is_placeholder(override.reason)
-            and _deletion_has_begun(view, override)
+            and deletion_has_begun(view, override)
         ):
             return Override(override.root, override.reason)
     return None
@@ -57,7 +58,7 @@ def _places_to_look(view: View, ancestry: Ancestry, need: Need, chain: tuple[Nod
     yield from (node for node in ancestry.ancestors(chain[-1]).values() if node.deleting)
 
 
-def _deletion_has_begun(view: View, override: CascadeOverride) -> bool:
+def deletion_has_begun(view: View, override: CascadeOverride) -> bool:
     """Whether the root's delete went through. The record is written in admission, so it may have failed."""
     root = view.get(override.root)
     return root is None or root.uid != override.uid or root.deleting

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from webhook.deployers.lookup import claimed_roots, deployer_for
-from webhook.graph.node import LinkType, Workload
+from webhook.deployers.lookup import claimed_roots, deletion_begun_by, deployer_for
+from webhook.graph.node import MOVED, LinkType, Workload
 from webhook.graph.refs import JOB, POD
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
@@ -18,6 +18,7 @@ from webhook.policy.controllers.definitions import holds_on_definitions
 from webhook.policy.deadlock import WaitForGraph
 from webhook.policy.findings import Finding
 from webhook.policy.holds import Hold, Holds
+from webhook.policy.protection import loss_findings, refusing_findings
 from webhook.policy.warn_only import WarnReason
 from webhook.profiles.core import account_named
 
@@ -31,6 +32,23 @@ class Case(NamedTuple):
 
 
 Rule = Callable[[Case, Iterator[Finding]], Iterator[Finding]]
+
+
+def protect_irreplaceable(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
+    """Adds the findings on what the delete would destroy for good.
+
+    Helm goes on after a denial. So if an uninstall would destroy something protected, each of its deletes is
+    refused, and the release stays whole.
+    """
+    yield from findings
+    needs, root, graph = case.needs, case.cascade.root, case.needs.view.graph
+    # Repeating a delete changes nothing, and `clusterctl move` deletes what it has copied.
+    if root.deleting or MOVED in root.states:
+        return
+    may_stop_uninstall = graph.protected.entries and not root.override
+    release = deletion_begun_by(graph, root, case.user) if may_stop_uninstall else None
+    of_release = refusing_findings(needs, Cascade(needs.view, release)) if release else []
+    yield from of_release or loss_findings(needs, case.cascade, case.user)
 
 
 def hold_providers(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
@@ -69,7 +87,14 @@ def let_cleanup_hooks_work(case: Case, findings: Iterator[Finding]) -> Iterator[
         yield replace(finding, warn_reason=WarnReason.CYCLE) if is_circular else finding
 
 
-RULES: Sequence[Rule] = (hold_providers, admit_ordered_teardown, avoid_deadlock, let_cleanup_hooks_work)
+# Losses come first, so that `judge` has them even if it stops among thousands of holds.
+RULES: Sequence[Rule] = (
+    protect_irreplaceable,
+    hold_providers,
+    admit_ordered_teardown,
+    avoid_deadlock,
+    let_cleanup_hooks_work,
+)
 
 
 def findings_on(case: Case, rules: Sequence[Rule] = RULES) -> Iterator[Finding]:

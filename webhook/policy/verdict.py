@@ -11,9 +11,11 @@ from webhook.graph.node import LinkType, Node, Until
 from webhook.graph.refs import Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs, may_be_needed
+from webhook.needs.losses import Loss
 from webhook.needs.view import View
 from webhook.policy.findings import Finding
 from webhook.policy.holds import Hold, Holds, holds_among
+from webhook.policy.protection import losses_among
 from webhook.policy.rules import RULES, Case, Rule, findings_on
 from webhook.policy.uninstall import attempt_has_failed, refused_members
 from webhook.profiles.catalog import Catalog
@@ -66,6 +68,17 @@ class Verdict:
         return holds_among(self.blocking)
 
     @property
+    def losses(self) -> list[Loss]:
+        """The protected objects that refuse the delete until their loss is confirmed."""
+        return losses_among(self.blocking)
+
+    @property
+    def keeps_release_whole(self) -> bool:
+        """Whether the delete is refused only for what another delete of its uninstall would destroy."""
+        losses = self.losses
+        return bool(losses) and not any(loss.node.ref in self.cascade for loss in losses)
+
+    @property
     def refuses(self) -> bool:
         return self.outcome in (Outcome.DENY, Outcome.DEFER)
 
@@ -79,10 +92,16 @@ class Verdict:
 
 
 def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bool:
-    """A shortcut: true if the delete takes nothing else and breaks nothing, so `judge` would allow it."""
-    return not (
-        ref.kind in catalog.root_kinds or uid in graph.children.entries or may_be_needed(graph, catalog, ref)
-    )
+    """A shortcut: true if the delete takes, breaks and destroys nothing, so `judge` would allow it."""
+    if ref.kind in catalog.root_kinds or ref.kind in catalog.irreplaceable_kinds:
+        return False
+    node = graph.get(ref)
+    # An object of a Helm release stays if the uninstall would destroy something protected.
+    if node is not None and (
+        node.protection or node.inventories or (node.release and graph.protected.entries)
+    ):
+        return False
+    return not (uid in graph.children.entries or may_be_needed(graph, catalog, ref))
 
 
 def judge(

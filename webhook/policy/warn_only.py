@@ -22,6 +22,7 @@ class WarnReason(StrEnum):
     FOREIGN = "foreign"  # the need points into another namespace, which is not enforced
     CYCLE = "cycle"  # the dependent waits for the provider to go, so a hold would deadlock
     HELD_LATER = "held-later"  # the dependent may go too; if not, the provider's own delete is held
+    UNPROTECTED = "unprotected"  # not of a need, but of a loss: nothing labels it for protection
 
 
 class WarnOnlyCases:

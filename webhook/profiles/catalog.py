@@ -76,6 +76,9 @@ class Catalog:
         self.dependent_kinds: set[str] = set()  # the kinds that have a `needs` or `uses` rule
         self.kinds_beside_controllers: set[str] = set()  # the kinds of providers with `besideController`
         self.irreplaceable_kinds: set[str] = set()  # the kinds that an `irreplaceable` rule names
+        self.added_irreplaceable_kinds = {
+            kind for profile in added for rule in profile.irreplaceable for kind in rule.kind
+        }
         self._body_kinds = set(core.READERS)
         self._readers: dict[str, list[Reader]] = defaultdict(list)
         self._category_readers: dict[str, list[Reader]] = defaultdict(list)

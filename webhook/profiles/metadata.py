@@ -7,7 +7,16 @@ from webhook.graph import names
 from webhook.graph.fields import Json, dig, items, mapping, resource_version, text, texts, timestamp
 from webhook.graph.finalizers import is_kubernetes_own
 from webhook.graph.names import Mode
-from webhook.graph.node import NO_REASON, Link, LinkType, Node, Owner, Relation, Revision
+from webhook.graph.node import (
+    NO_REASON,
+    UNFILLED_CONFIRMATION,
+    Link,
+    LinkType,
+    Node,
+    Owner,
+    Relation,
+    Revision,
+)
 from webhook.graph.protection import Protection
 from webhook.graph.refs import RELEASE, SECRET, SHORT_LIVED, UNINDEXED, Ref, is_kubernetes_kind, kind_of
 
@@ -49,18 +58,18 @@ def metadata_node(kind: str, body: Json) -> Node:
         if node.hook and node.release:
             node.stamped = text(annotations, names.RELEASE_STAMP) == node.release.path
     if names.PROTECT in labels or names.CONFIRM_DELETE in annotations:
-        node.protection = _protection(kind, labels, annotations)
+        _read_protection(node, labels, annotations)
     if kind == SECRET and labels.get("owner") == "helm":
         _read_revision(node, labels)
     return node
 
 
-def _protection(kind: str, labels: Json, annotations: Json) -> Protection:
+def _read_protection(node: Node, labels: Json, annotations: Json) -> None:
+    label = None if node.ref.kind in NEVER_PROTECTED else _PROTECT_VALUES.get(text(labels, names.PROTECT))
     reason = text(annotations, names.CONFIRM_DELETE).strip()[:MAX_REASON]
-    return Protection(
-        label=None if kind in NEVER_PROTECTED else _PROTECT_VALUES.get(text(labels, names.PROTECT)),
-        confirmation="" if names.is_placeholder(reason) else reason,
-    )
+    if names.is_placeholder(reason):
+        reason, node.states = "", (*node.states, UNFILLED_CONFIRMATION)
+    node.protection = Protection(label=label, confirmation=reason)
 
 
 def _managers(kind: str, metadata: Json, finalizers: tuple[str, ...]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.types import Receive, Scope, Send
 
 from webhook.admission.review import ReviewOutcome
-from webhook.admission.router import DELETE, WEBHOOKS, Router
+from webhook.admission.router import DELETE, PROTECT, WEBHOOKS, Router
 from webhook.controllers.certs.path_secret import PathSecret
 from webhook.server.codec import NotAReview, decode_review, encode_response
 from webhook.telemetry import metrics
@@ -60,7 +60,7 @@ class App:
         except NotAReview as error:
             return await _reject(send, 400, str(error))
         request.from_api_server = self._path_secret.accepts(secret)
-        if not request.from_api_server:
+        if not request.from_api_server and webhook != PROTECT:  # that route has no secret
             metrics.UNVERIFIED.inc()
         response = await self._router.review(webhook, request)
         await _respond(

@@ -9,10 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from webhook.admission.review import ALLOW, Request, Response
-from webhook.formatting.text import printable
+from webhook.formatting.text import WARNING_WIDTH, printable
 from webhook.graph.fields import Json
 
-WARNING_WIDTH = 120
 MAX_WARNINGS = 40
 _REASONS = {403: "Forbidden", 404: "NotFound", 503: "ServiceUnavailable"}
 _ENVELOPE = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
@@ -65,7 +64,7 @@ def _wrapped(warnings: tuple[str, ...]) -> Iterator[str]:
     A suggested command is not wrapped, so that it can be pasted.
     """
     for line in (printable(line) for warning in warnings for line in warning.split("\n")):
-        if line.lstrip().startswith(("kubectl ", "helm ", "pruneguard plan ")):
+        if line.lstrip().startswith(("kubectl ", "helm ", "pruneguard plan ", "pruneguard confirm ")):
             yield line
         else:
             yield from textwrap.wrap(

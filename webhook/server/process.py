@@ -17,7 +17,7 @@ from webhook.cluster.errors import ClusterError
 from webhook.cluster.events import Events
 from webhook.cluster.store import Store
 from webhook.controllers.certs.certificates import Certificates
-from webhook.controllers.cleanup.housekeeping import run_housekeeping
+from webhook.controllers.cleanup.housekeeping import count_awaited_confirmations, run_housekeeping
 from webhook.controllers.cleanup.replay import replay
 from webhook.controllers.cleanup.sweep import sweep
 from webhook.controllers.leader import LeaderLoop, run_as_leader
@@ -74,6 +74,7 @@ async def _serve_until_stopped(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     leader_loops: list[LeaderLoop] = [certs.rotate, partial(keep_registered, context, certs)]
     leader_loops += [partial(loop, context) for loop in (replay, sweep, run_housekeeping)]
+    leader_loops.append(partial(count_awaited_confirmations, context))
     try:
         async with asyncio.TaskGroup() as group:
             background = [group.create_task(loop) for loop in loops]

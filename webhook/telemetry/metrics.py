@@ -24,6 +24,7 @@ BAD_PROFILES = Gauge("pruneguard_bad_profiles", "Files in the profiles folder th
 DEFERRED = Gauge("pruneguard_deferred_deletes", "Deferred deletes that wait.", ["state"])
 DEFERRALS_ENDED = Counter("pruneguard_deferrals_ended", "Deferred deletes that ended.", ["outcome"])
 UNREADABLE_RECORDS = Gauge("pruneguard_unreadable_records", "Stored records that cannot be read.")
+AWAITED_CONFIRMATIONS = Gauge("pruneguard_awaited_confirmations", "Deletions that wait for a confirmation.")
 FORGOTTEN_PRUNES = Gauge("pruneguard_forgotten_prunes", "Objects whose denied prune Flux has forgotten.")
 LOOP_FAILURES = Counter("pruneguard_loop_failures", "Passes of a background loop that failed.", ["loop"])
 REGISTERED = Gauge("pruneguard_registered", "1 on the leader while both webhook configurations exist.")

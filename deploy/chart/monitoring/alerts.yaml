@@ -6,7 +6,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No replica is ready. Deletes are not guarded, or are refused if the failure policy is Fail.
+          summary: No replica is ready. Protected deletes are refused, and the others follow the failure policy.
       - alert: PruneguardNoLeader
         expr: max(pruneguard_leader) == 0
         for: 5m
@@ -49,6 +49,12 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Flux will not try a refused prune again, so the object stays although it has left Git.
+      - alert: PruneguardConfirmationAwaited
+        expr: max(pruneguard_awaited_confirmations) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A deletion would destroy something protected, and waits until that is confirmed or undone.
       - alert: PruneguardUnreadKinds
         expr: max(pruneguard_unread_kinds) > 0
         for: 30m

@@ -5,6 +5,18 @@ The server adds the caBundle, the paths, and webhooks of its own for the namespa
 It changes no field that is set here, so applying this again disturbs nothing.
 */ -}}
 {{- $text := .Files.Get "webhook-rules.yaml" | replace "${namespace}" .Release.Namespace }}
+{{- $kinds := list }}
+{{- range .Values.profiles }}
+{{- range .irreplaceable }}
+{{- $kinds = concat $kinds (kindIs "slice" .kind | ternary .kind (list .kind)) }}
+{{- end }}
+{{- end }}
+{{- $profileKinds := "" }}
+{{- range compact $kinds | uniq | sortAlpha }}
+{{- $profileKinds = printf "%s, '%s'" $profileKinds . }}
+{{- end }}
+{{- $onlyAudits := or .Values.auditOnly (has "--audit-only" .Values.extraArgs) }}
+{{- $text = $text | replace "${profileKinds}" $profileKinds | replace "${protectionPolicy}" (ternary "Ignore" "Fail" $onlyAudits) }}
 {{- $rules := $text | replace "${failurePolicy}" .Values.failurePolicy | fromYaml }}
 {{- range $type := list "validating" "mutating" }}
 ---

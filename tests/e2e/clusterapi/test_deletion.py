@@ -24,7 +24,7 @@ def guarded(lab, cluster):
 def test_deleting_a_cluster_leaves_nothing(lab, guard, tenant, provider, propagation):
     cluster = guarded(lab, WorkloadCluster(lab, tenant, provider=provider, class_in=tenant).create())
 
-    assert verdicts.delete(lab, cluster.cluster, propagation=propagation).verdict == "allow"
+    assert verdicts.delete(lab, cluster.cluster, propagation=propagation).only_warns_of_loss
 
     cluster.wait_until_gone()
     assert cluster.in_cloud() == []
@@ -68,7 +68,7 @@ def test_deleting_what_holds_only_a_cluster_leaves_nothing(lab, guard, tenant, m
     cluster.wait_until_running()
     guarded(lab, cluster)
 
-    assert verdicts.delete(lab, root).verdict == "allow"
+    assert verdicts.delete(lab, root).only_warns_of_loss
 
     cluster.wait_until_gone()
     wait_until_gone(lab, root)

@@ -61,7 +61,7 @@ def test_every_link_to_the_credentials_is_held_until_the_cluster_has_gone(lab, g
         assert f"{tenant}/{provider}" in verdicts.wait_for_verdict(lab, link, "deny").denial
 
     cluster.hold()
-    assert verdicts.delete(lab, cluster.cluster).verdict == "allow"
+    assert verdicts.delete(lab, cluster.cluster).only_warns_of_loss
     cluster.wait_until_draining()
     assert {verdicts.ask(lab, link).verdict for link in (cluster.kubeconfig, *cluster.credentials)} == {
         "deny"

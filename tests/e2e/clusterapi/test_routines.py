@@ -18,6 +18,7 @@ from lab.scenarios.objects import (
     wait_until_gone,
     wait_until_present,
 )
+from lab.scenarios.protection import protect
 from lab.standins.kubelet import NODE, Kubelet
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
@@ -94,7 +95,10 @@ def test_machines_are_replaced_and_rolled_out(lab, cluster):
     wait_until_gone(lab, *old_sets, *bootstrap)
 
 
-def test_clusterctl_move_empties_the_source(lab, cluster):
+def test_clusterctl_move_empties_the_source_even_if_that_is_protected(lab, cluster):
+    protect(lab, manifest("v1/Namespace", cluster.namespace))
+    verdicts.wait_for_verdict(lab, cluster.cluster, "deny")
+
     objects = move_away(lab, cluster)
 
     assert not any(exists(lab, obj) for obj in objects)
@@ -118,7 +122,7 @@ def test_a_restore_in_any_order_is_admitted_and_guarded_again(lab, cluster):
         verdicts.wait_for_verdict(lab, provider, "deny")
     owned = (cluster.kubeconfig, *cluster.certificates)
     wait_for(lambda: all("ownerReferences" in live(lab, obj)["metadata"] for obj in owned), "their adoption")
-    assert verdicts.delete(lab, cluster.cluster).verdict == "allow"
+    assert verdicts.delete(lab, cluster.cluster).only_warns_of_loss
     cluster.wait_until_gone()
     assert cluster.in_cloud() == []
 

@@ -37,8 +37,8 @@ def test_v1beta1_is_guarded_once_it_appears_and_v1beta2_after_an_upgrade(lab, gu
     assert "(3 Machines, 1 MachinePool)" in verdicts.wait_for_verdict(lab, incident.root, "deny").denial
 
     far.hold()
-    assert verdicts.delete(lab, near.cluster).verdict == "allow"
-    assert verdicts.delete(lab, far.cluster, propagation="Foreground").verdict == "allow"
+    assert verdicts.delete(lab, near.cluster).only_warns_of_loss
+    assert verdicts.delete(lab, far.cluster, propagation="Foreground").only_warns_of_loss
     incident.remove_cluster_from_git()
     verdicts.wait_for_event(lab, far.kubeconfig, "DeleteDenied")
     assert exists(lab, far.kubeconfig)

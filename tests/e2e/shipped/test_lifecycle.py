@@ -15,6 +15,7 @@ from lab.api import address
 from lab.lab import unique
 from lab.scenarios import hook_account
 from lab.scenarios.objects import exists, secret, wait_until_gone
+from lab.scenarios.protection import bound_claim, protect, tenant_namespace
 from lab.shipped import CONFIGURATIONS, Shipped
 from lab.standins.metadata import manifest, marked
 from lab.traffic import Traffic
@@ -124,7 +125,12 @@ def test_another_replica_finishes_a_deferred_teardown_when_the_leader_is_killed(
 
 
 def test_an_uninstall_says_what_was_deferred_and_leaves_nothing(lab, shipped, held):
-    with deferred_account(lab, shipped) as (account, _):
+    with deferred_account(lab, shipped) as (account, _), tenant_namespace(lab) as home:
+        data = bound_claim(lab, "data", home["metadata"]["name"])
+        verdicts.wait_for_verdict(lab, data, "deny")
+        # Its own Namespace may be protected too.
+        protect(lab, manifest("v1/Namespace", shipped.namespace))
+        lab.kubectl("label", "namespace", shipped.namespace, "pruneguard.io/mode=enforce")
         said = shipped.uninstall()
         command = f"kubectl -n {account['metadata']['namespace']} delete serviceaccount "
         assert command + account["metadata"]["name"] in said.stdout + said.stderr
@@ -136,4 +142,4 @@ def test_an_uninstall_says_what_was_deferred_and_leaves_nothing(lab, shipped, he
             return [address(obj) for obj in objects if "pruneguard" in obj["metadata"]["name"]]
 
         wait_for(lambda: not left(), "all that pruneguard made to go")
-        assert verdicts.delete(lab, held).verdict == "allow"
+        assert [verdicts.delete(lab, obj).verdict for obj in (held, data, home)] == ["allow"] * 3

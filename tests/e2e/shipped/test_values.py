@@ -14,7 +14,8 @@ from lab.guard import EXECUTABLE
 from lab.sandbox import free_port
 from lab.scenarios import hook_account
 from lab.scenarios.chartparts import crd
-from lab.scenarios.objects import exists, secret
+from lab.scenarios.objects import annotate, exists, secret
+from lab.scenarios.protection import CONFIRM, bound_claim, tenant_namespace
 from lab.shipped import CHART, CONFIGURATIONS, Shipped
 from lab.standins.metadata import manifest
 from lab.traffic import held_secret
@@ -108,17 +109,22 @@ def test_it_waits_for_cert_managers_certificate_follows_its_renewal_and_writes_n
     }
 
 
-def test_with_every_replica_down_deletes_go_through_and_an_alert_fires(lab, shipped):
+def test_with_every_replica_down_only_what_is_protected_is_refused_and_an_alert_fires(lab, shipped):
     shipped.deploy({"replicas": 1, "shutdownSeconds": 0})
     query = start_prometheus(lab, shipped) if shutil.which("prometheus") else None
     down = 'ALERTS{alertname="PruneguardDown", alertstate="firing"}'
-    with held_secret(lab) as held:
-        verdicts.wait_for_verdict(lab, held, "deny")
+    with held_secret(lab) as held, tenant_namespace(lab) as home:
+        data = bound_claim(lab, "data", home["metadata"]["name"])
+        for obj in (held, data):
+            verdicts.wait_for_verdict(lab, obj, "deny")
         if query:
             wait_for(lambda: query("pruneguard_ready == 1") and not query(down), "Prometheus to see it up")
         lab.kubectl("-n", shipped.namespace, "scale", "deployment/pruneguard", "--replicas=0")
         wait_for(lambda: not any(run.running for run in shipped.runs), "every replica to end")
         assert verdicts.delete(lab, held).verdict == "allow"
+        assert [verdicts.fails_closed(lab, obj) for obj in (data, home)] == [True, True]
+        annotate(lab, data, CONFIRM, "it has moved")
+        assert verdicts.delete(lab, data).verdict == "allow"
     # With no server to repair it, this shows that applying the chart again takes nothing away.
     registered = shipped.webhooks()
     shipped.deploy({"replicas": 0}, wait=False)

@@ -11,8 +11,10 @@ from tests.support.paths import ROOT
 from tests.support.rendering import CHART, NAMESPACE, by_name, helm_template, pod_of, render
 from webhook import __version__
 from webhook.controllers.registration import webhooks
+from webhook.graph.refs import CLAIM, VOLUME
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import built_in, parse_profiles
+from webhook.profiles.metadata import NEVER_PROTECTED
 
 VALUES_FILES = sorted([*CHART.glob("values-*.yaml"), *ROOT.glob("certs/values-*.yaml")])
 
@@ -44,9 +46,46 @@ def test_its_webhooks_are_those_that_the_server_registers_for_itself(helm, polic
         assert objects[f"{kind}WebhookConfiguration/pruneguard"]["webhooks"] == expected
 
 
-def test_it_fails_open_by_default():
-    live = [webhook for obj in render().values() for webhook in obj.get("webhooks", [])]
-    assert {webhook["failurePolicy"] for webhook in live} == {"Ignore"}
+def failing_closed(**values):
+    live = [webhook for obj in render(values=values).values() for webhook in obj.get("webhooks", [])]
+    return [webhook for webhook in live if webhook["failurePolicy"] == "Fail"]
+
+
+def test_by_default_only_protection_fails_closed_and_not_if_it_only_audits():
+    assert [webhooks.route_of(webhook) for webhook in failing_closed()] == ["protect"] * 3
+    assert failing_closed(auditOnly=True) == failing_closed(extraArgs=["--audit-only"]) == []
+    own = webhooks.validating("own", "Ignore", audit_only=True)
+    assert {webhook["failurePolicy"] for webhook in own} == {"Ignore"}
+
+
+def test_protection_never_selects_its_own_namespace_or_kube_system():
+    exempt = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", NAMESPACE]}
+    assert all(exempt in webhook["namespaceSelector"]["matchExpressions"] for webhook in failing_closed())
+
+
+def test_the_webhooks_that_fail_closed_follow_the_profiles():
+    rules = [
+        {"kind": ["B.x.io", "A.x.io"], "loses": "x"},
+        {"kind": "C", "loses": "x"},
+        {"category": "c", "loses": "x"},
+    ]
+    own = {"version": 1, "irreplaceable": rules}
+    catalog = Catalog(parse_profiles("own", yaml.safe_dump(own | {"name": "own"}).encode()))
+    registered = webhooks.validating(NAMESPACE, "Ignore", profile_kinds=catalog.added_irreplaceable_kinds)
+    conditions = [webhook["matchConditions"] for webhook in failing_closed(profiles={"own": own})]
+    assert conditions == [one["matchConditions"] for one in registered if one["failurePolicy"] == "Fail"]
+
+    quoted = {
+        one["name"]: set(re.findall(r"'([A-Z][\w.-]*)'", one["expression"]))
+        for each in conditions
+        for one in each
+    }
+    (claims,) = (rule for one in built_in() for rule in one.irreplaceable if rule.kind == (CLAIM,))
+    scratch_owners = set(claims.unless[0]["metadata.ownerReferences.0.kind"])
+    # A volume is cluster-scoped, and its data stays for as long as its claim does.
+    kinds = catalog.irreplaceable_kinds - {VOLUME}
+    assert quoted["irreplaceable"] == kinds | scratch_owners | {"Bound", "Delete", "Orphan"}
+    assert quoted["label-counts"] == NEVER_PROTECTED
 
 
 def test_every_namespaced_root_of_the_built_in_profiles_is_registered():

@@ -22,6 +22,12 @@ def world():
     return world
 
 
+def breaks_no_need(world, ref):
+    """The delete is admitted, and its only warning is of the Cluster's loss."""
+    verdict = world.judge(ref)
+    return not verdict.refuses and [one.warn_reason for one in verdict.warnings] == ["unprotected"]
+
+
 def organization(world):
     return world.add(ORGANIZATION, "acme", status={"namespace": "org-acme"})
 
@@ -48,7 +54,7 @@ def test_the_denial_names_the_blocker_the_chain_and_the_way_out(world):
 @pytest.mark.parametrize(
     ("target", "outcome"),
     [
-        pytest.param(PROD, "allow", id="deleting the cluster itself is the safe way"),
+        pytest.param(PROD, "warn", id="deleting the cluster itself is the safe way, but a loss"),
         pytest.param(MACHINE_0, "allow", id="a Machine can be replaced"),
         pytest.param(KUBECONFIG, "warn", id="the kubeconfig is regenerated"),
         pytest.param(CA, "deny", id="the CA is never regenerated"),
@@ -108,7 +114,7 @@ def test_the_mode_of_the_dependent_counts(world, mode, outcome):
 def test_an_ordered_teardown_holds_the_namespace_until_the_cluster_has_gone(world):
     org = organization(world)
     root = world.mark(world.kustomization("flux-system/acme", org, PROD), "annotations", {TEARDOWN: ORDERED})
-    assert world.outcome(root) == "allow"
+    assert breaks_no_need(world, root)
     world.start_deleting(root)
     assert world.outcome(org) == "deny"
     world.start_deleting(PROD)
@@ -178,7 +184,7 @@ def remote(world):
 @pytest.mark.usefixtures("remote")
 def test_a_remote_kustomization_never_outlasts_its_cluster(world):
     assert world.outcome(KUBECONFIG) == "warn"
-    assert world.outcome(PROD) == "allow"
+    assert breaks_no_need(world, PROD)
     world.start_deleting(PROD)
     assert world.outcome(PLANE) == "allow"
     world.remove(MACHINE_0)
@@ -234,7 +240,7 @@ def test_flux_may_prune_the_control_plane_just_before_its_cluster(world):
 @pytest.mark.usefixtures("remote")
 def test_a_remote_kustomization_yields_to_the_cluster_that_owns_an_unlabelled_kubeconfig(world):
     world.add(SECRET, KUBECONFIG.path, owners=[PLANE])
-    assert world.outcome(PROD) == "allow"
+    assert breaks_no_need(world, PROD)
 
 
 def test_a_parent_honours_the_ordered_teardown_of_its_child(world):
@@ -243,7 +249,7 @@ def test_a_parent_honours_the_ordered_teardown_of_its_child(world):
     assert "annotate the Kustomization in Git" in " ".join(explain(world.judge(child)))
     assert world.outcome(parent) == "deny"
     world.mark(child, "annotations", {TEARDOWN: ORDERED})
-    assert world.outcome(parent) == "allow"
+    assert breaks_no_need(world, parent)
 
 
 def test_the_denial_says_that_a_paused_cluster_cannot_finish(world):

@@ -22,7 +22,7 @@ def test_it_lets_the_delete_through_and_keeps_the_reason(world, on):
     marked = world.override(getattr(world, on), "leaked")
     verdict = world.judge(world.ca)
     assert not verdict.refuses
-    assert [hold.override for hold in verdict.overridden] == [(marked, "leaked")]
+    assert [hold.override[:2] for hold in verdict.overridden] == [(marked, "leaked")]
 
 
 @pytest.mark.parametrize("reason", ["", " \n"])

@@ -10,20 +10,22 @@ from webhook.cleanup.deferrals import deferral_for
 from webhook.cleanup.reports import left_to_user
 from webhook.controllers.registration.webhooks import delete_timeout_seconds
 from webhook.formatting.text import printable
-from webhook.graph.names import ALLOW_DELETE
+from webhook.graph.names import ALLOW_DELETE, CONFIRM_DELETE
 from webhook.graph.node import LinkType, Node
-from webhook.graph.records import CascadeOverride, Refusal, Stored
+from webhook.graph.records import CascadeOverride, Confirmation, Refusal, Stored
+from webhook.messages.losses import name_losses
 from webhook.messages.verdicts import explain
 from webhook.needs.view import View
 from webhook.policy.holds import holds_among, leading_holds
 from webhook.policy.live_reads import LiveReads, live_reads_for
+from webhook.policy.protection import losses_among
 from webhook.policy.uninstall import refused_members
 from webhook.policy.verdict import Delete, Outcome, Verdict, judge, needed_in
 from webhook.runtime.background import succeeds_by
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log
 
-MAX_COVERED = 5000  # objects in one `CascadeOverride` record; its ConfigMap holds 1 MiB
+MAX_COVERED = 5000  # objects that one record covers; its ConfigMap holds 1 MiB
 MAX_LISTED = 20
 # How long a review may wait for its deferral to be stored: until just before the API server gives up on the
 # webhook.
@@ -82,6 +84,8 @@ async def respond_to_verdict(
     if not verdict.refuses:
         return await _admit(context, request, assessment, deadline)
     message = "\n".join(lines)
+    if verdict.keeps_release_whole and not settings.audit_only:
+        return Response.denied(message, lines)  # the delete that takes the loss is reported, with the advice
     if verdict.audit or settings.audit_only:
         deferred = verdict.outcome is Outcome.DEFER
         _report(context, request, verdict, ReviewOutcome.AUDIT, "DeleteWouldBeDenied", message)
@@ -104,23 +108,49 @@ async def respond_to_verdict(
 
 
 async def _admit(context: Context, request: Request, assessment: Assessment, deadline: float) -> Response:
-    """Allow the delete. Report its warnings or its use of `allow-delete`, and store an override's cascade."""
+    """Allow the delete. Report its warnings or the annotation that it uses, and store what that covers."""
     verdict, root = assessment.verdict, assessment.verdict.root
     user = request.user_info.username
     if assessment.covered:
         covers = {node.uid: node.ref for node in assessment.covered[:MAX_COVERED]}
         override = CascadeOverride(root.ref, root.uid, user, root.override, covers, context.clock())
         await _store(context, request, override, deadline)
-    overrides = [hold.override for hold in verdict.overridden if hold.override]
-    if overrides or assessment.covered:
-        on, reason = overrides[0] if overrides else (root.ref, root.override)
+    if confirmation := _confirmation_record(context, verdict, user):
+        await _store(context, request, confirmation, deadline)
+    overrides = [finding.override for finding in verdict.overridden if finding.override]
+    allowing = [override for override in overrides if override.annotation == ALLOW_DELETE]
+    if allowing or assessment.covered:
+        on, reason = allowing[0][:2] if allowing else (root.ref, root.override)
         message = printable(f"{user} deletes {root.ref} under {ALLOW_DELETE} on {on}: {reason}")
         _report(context, request, verdict, ReviewOutcome.OVERRIDE, "DeleteOverridden", message)
         return Response(ReviewOutcome.OVERRIDE, audit={"override": message})
+    if confirming := next((one for one in overrides if one.annotation == CONFIRM_DELETE), None):
+        lost = name_losses(verdict.needs.view, losses_among(verdict.overridden))
+        message = printable(
+            f"{user} deletes {root.ref} under {CONFIRM_DELETE} on {confirming.on}, "
+            f"which destroys {lost}: {confirming.reason}"
+        )
+        _report(context, request, verdict, ReviewOutcome.CONFIRMED, "DeleteConfirmed", message)
+        return Response(
+            ReviewOutcome.CONFIRMED, warnings=tuple(assessment.lines), audit={"confirmed": message}
+        )
     if verdict.outcome is Outcome.WARN:
         _report(context, request, verdict, ReviewOutcome.WARN, "", "\n".join(assessment.lines))
         return Response.allowed(assessment.lines)
     return ALLOW
+
+
+def _confirmation_record(context: Context, verdict: Verdict, user: str) -> Confirmation | None:
+    """The record that lets the protected objects below the root follow it. None if there are none."""
+    root, confirmed = verdict.root, [one for one in verdict.overridden if losses_among([one])]
+    below = [loss.node for loss in losses_among(confirmed) if loss.node is not root]
+    override = confirmed[0].override if below else None
+    if override is None:
+        return None
+    covers = {node.uid: node.ref for node in below[:MAX_COVERED]}
+    return Confirmation(
+        root.ref, root.uid, user, override.reason, covers, context.clock(), override.annotation
+    )
 
 
 def warn_of_own_deletion(context: Context) -> Response:

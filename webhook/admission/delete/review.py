@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -20,10 +21,12 @@ from webhook.graph.node import Node
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import RELEASE, namespace_ref
 from webhook.graph.releases import release_of, release_ref
-from webhook.needs.index import may_be_needed
+from webhook.needs.cascade import Cascade
+from webhook.needs.index import Needs, may_be_needed
 from webhook.needs.view import OverBudget
-from webhook.policy.holds import leading_holds
+from webhook.policy.holds import Hold, leading_holds
 from webhook.policy.live_reads import LiveReads
+from webhook.policy.protection import refusing_findings
 from webhook.policy.verdict import Delete, Outcome, Verdict, is_plainly_allowed
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
@@ -33,6 +36,8 @@ from webhook.telemetry import metrics
 # something unread after this many, the graph is far behind, and the review counts as timed out.
 MAX_ROUNDS = 7
 ACCESS_CACHE_SECONDS = 10
+
+Respond = Callable[[Context, Request, Assessment, float], Awaitable[Response]]
 
 
 class _NameAndUid(Struct, gc=False):
@@ -49,7 +54,7 @@ class _WithMetadata(Struct, gc=False):
 
 
 def is_allowed_from_memory(context: Context, request: Request) -> bool:
-    """The fast path: whether the delete takes nothing else with it and breaks no need.
+    """The fast path: whether the delete takes nothing else with it, breaks no need and destroys nothing.
 
     That is true of most deletes, and the graph shows it without decoding the object.
     """
@@ -79,7 +84,9 @@ def _is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
     return uninstall is not None and len(uninstall.hooks) > 0
 
 
-async def review_delete(context: Context, request: Request) -> Response:
+async def review_delete(
+    context: Context, request: Request, respond: Respond = respond_to_verdict
+) -> Response:
     """Judge a delete, confirm the verdict with live reads, and respond within `--review-seconds`.
 
     If the confirmation is slow or fails, a refusal from memory stands. Only if there is none does this raise
@@ -99,11 +106,11 @@ async def review_delete(context: Context, request: Request) -> Response:
             await asyncio.wait([confirming], timeout=started + limit - asyncio.get_running_loop().time())
             failure = confirming.exception() if confirming.done() else TimeoutError()
             if failure is None:
-                return await respond_to_verdict(context, request, confirming.result(), started)
+                return await respond(context, request, confirming.result(), started)
             if known := await review.known_refusal():
                 confirming.cancel()
                 metrics.UNCONFIRMED.inc()
-                return await respond_to_verdict(context, request, known, started)
+                return await respond(context, request, known, started)
         assert failure
         raise failure
     finally:
@@ -192,7 +199,9 @@ async def _read_release(context: Context, root: Node) -> None:
     if name is None:
         return
     release = graph.get(name)
-    if not (release and release.deleting) and may_be_needed(graph, cache.catalog, root.ref):
+    if not (release and release.deleting) and (
+        may_be_needed(graph, cache.catalog, root.ref) or await _protects_something(context, release)
+    ):
         await cache.refresh([name])
     if _is_uninstall_with_hooks(graph, root) or _is_upgrade_of_controller(context, root):
         await load_release_contents(cache, name)
@@ -208,6 +217,13 @@ def _is_upgrade_of_controller(context: Context, root: Node) -> bool:
     return is_changing and may_be_needed(graph, context.cache.catalog, root.ref)
 
 
+async def _protects_something(context: Context, release: Node | None) -> bool:
+    """Whether protection would refuse the uninstall of a release."""
+    if release is None or not context.graph.protected.entries:
+        return False
+    return bool(await with_view(context, lambda view: refusing_findings(Needs(view), Cascade(view, release))))
+
+
 async def _read_records_and_releases(context: Context, verdict: Verdict) -> None:
     """Read the records that another replica may just have stored, and what the releases involved contain."""
     try:
@@ -216,6 +232,7 @@ async def _read_records_and_releases(context: Context, verdict: Verdict) -> None
         if error.code != 403:  # without the right to read records, judge without them
             raise
     nodes = [node for hold in leading_holds(verdict.holds) for node in hold.chain]
+    nodes += [node for finding in verdict.blocking if not isinstance(finding, Hold) for node in finding.chain]
     uninstalled = release_of(context.graph, verdict.root)
     nodes += [uninstalled] if uninstalled and uninstalled.deleting else []
     # A denial names the HelmRelease or App that installed a blocker only if the release record lists that

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+from webhook.admission.helm.losses import refuse_pre_delete_hook
 from webhook.admission.helm.namespaces import current_mode, hardening_options_in, report
 from webhook.admission.helm.release_records import RELEASE_SECRET_TYPE, review_release_record
 from webhook.admission.review import ALLOW, Request, Response, decode_object
@@ -22,7 +23,7 @@ from webhook.hooks.harden import (
     with_hardened_annotation,
 )
 from webhook.hooks.preflight.startup import refusal
-from webhook.hooks.release.chart import TEST, Hook, annotations_of
+from webhook.hooks.release.chart import PRE_DELETE, TEST, Hook, annotations_of
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log
 
@@ -49,6 +50,9 @@ async def review_hook(context: Context, request: Request) -> Response:
     ):
         return ALLOW
     run = await _run_of(context, request, hook)
+    uninstalled = run.release if run and run.status == "uninstalling" and PRE_DELETE in hook.events else None
+    if uninstalled and (denial := await refuse_pre_delete_hook(context, request, uninstalled)):
+        return denial
     namespace = ref.namespace or (run.release.namespace if run else "")
     mode = context.effective_mode(node.mode) if node.mode else await current_mode(context, namespace)
     if mode is Mode.OFF:

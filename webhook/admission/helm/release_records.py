@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+from webhook.admission.helm.losses import refuse_upgrade
 from webhook.admission.helm.namespaces import current_mode, hardening_options_in, report
 from webhook.admission.helm.old_hooks import remove_old_hook
 from webhook.admission.helm.uninstalls import record_uninstall
@@ -51,6 +52,13 @@ async def review_release_record(context: Context, request: Request, body: Json) 
         return ALLOW
     status, [release] = secret.details.status, secret.targets(LinkType.RECORDS)
     creates = request.operation == "CREATE"
+    # A rollback is not stopped: it is how people recover. Only its delete of a protected object is refused.
+    if (
+        creates
+        and status == "pending-upgrade"
+        and (denial := await refuse_upgrade(context, request, release, body))
+    ):
+        return denial
     old = {} if creates else decode_object(request.old_object)
     # Helm's updates carry no UID.
     secret.uid = text(old, "metadata", "uid")

@@ -26,6 +26,7 @@ _HELP = {
     "hook-delete-policy": "Add before-hook-creation to helm.sh/hook-delete-policy.",
     "binding-role-missing": "Add the role, or correct roleRef.",
     "binding-account-missing": "Add the account, or correct the subject.",
+    "crd-not-kept": "Annotate the CRD with helm.sh/resource-policy: keep.",
     "uninstall-order": "Delete the object in a pre-delete hook, or split the release.",
     "uninstall-namespace": "Delete the object in a pre-delete hook, or keep the Namespace.",
     "uninstall-strands": "Remove both objects, or keep both.",

@@ -25,7 +25,7 @@ def plan(
     profiles: options.Profiles = None,
     own_namespace: options.OwnNamespace = options.DEFAULT_OWN_NAMESPACE,
 ) -> None:
-    """Show what a delete takes and breaks, and the safe order.
+    """Show what a delete destroys, takes and breaks, and the safe order.
 
     It changes nothing, and judges as enforce mode would, whatever the labels.
     It exits with 1 if the delete would be refused, and with 2 if you may not list enough to tell.

@@ -9,11 +9,12 @@ from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.plan.text import show_plan
 from webhook.cli.snapshot import Snapshot, connect, locate, not_found
-from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json
+from webhook.cli.terminal import Terminal, loss_json, print_json, ref_json, refs_json
 from webhook.deployers.lookup import delete_command
 from webhook.formatting.text import printable, tally
 from webhook.graph.fields import Json
 from webhook.graph.refs import Ref
+from webhook.messages.losses import largest_first, sum_up
 from webhook.messages.next_steps import stop_commands
 from webhook.messages.plans import steps_by_hand
 from webhook.planning.plan import Plan
@@ -62,6 +63,10 @@ def plan_json(plan: Plan) -> Json:
     return {
         "root": ref_json(plan.root.ref),
         "verdict": plan.outcome.value if plan.outcome else "unknown",
+        "loses": [
+            {**loss_json(loss), "confirmed": bool(loss.protected) and loss.node.ref not in plan.unconfirmed}
+            for loss in largest_first(plan.losses)
+        ],
         "takes": [
             {"object": ref_json(ref), "with": ref_json(by)} for ref, by in sorted(plan.parents.items())
         ],
@@ -129,6 +134,9 @@ def mermaid(plan: Plan, *, partial: bool) -> Iterator[str]:
         return ids[ref] + _label(f"Step {numbers[ref]} - {ref}" if ref in numbers else str(ref))
 
     lines = ["flowchart LR", f"  {box(plan.root.ref)}"]
+    if plan.losses:
+        lines.append(f"  lost{_label(f'Destroyed for good - {sum_up(plan.losses)}')}")
+        lines.append("  style lost stroke:#d1242f,stroke-width:4px")
     for drawn, (ref, below) in enumerate(_edges(plan.tree)):
         if drawn == MAX_TREE_EDGES or sum(map(len, lines)) > MAX_TREE_CHARACTERS:
             lines.append(f"  cut{_label('The delete takes more than can be drawn. The text plan has it.')}")

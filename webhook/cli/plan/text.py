@@ -8,10 +8,12 @@ from webhook.deployers.lookup import deployer_for
 from webhook.formatting.text import counted, listing, tally
 from webhook.graph.fields import Json
 from webhook.graph.refs import Ref
+from webhook.messages.losses import describe_loss, how_to_confirm, largest_first, sum_up
 from webhook.messages.next_steps import owner_note
 from webhook.messages.plans import steps_by_hand
 from webhook.messages.verdicts import WHY_ALLOWED, describe, explain_chain
 from webhook.needs.cascade import Cascade
+from webhook.needs.losses import Loss
 from webhook.planning.order import Step
 from webhook.planning.plan import Plan
 from webhook.planning.proposals import replacing_owners
@@ -28,8 +30,9 @@ _VERDICTS = {
 
 
 def show_plan(terminal: Terminal, plan: Plan, unread: Sequence[Json]) -> None:
-    """Print the cascade, the needs that it breaks, the safe order and the verdict."""
+    """Print the losses, the cascade, the needs that it breaks, the safe order and the verdict."""
     verdict, ref = plan.verdict, plan.root.ref
+    show_losses(terminal, plan, plan.losses)
     others = counted(len(verdict.cascade.nodes) - 1, "other object")
     terminal.say((f"{deployer_for(ref).words.deleting} {ref} takes {others}:", "bold"))
     marks: dict[Ref, Piece] = {hold.provider.ref: ("  (needed)", "red") for hold in plan.holds}
@@ -46,6 +49,26 @@ def show_plan(terminal: Terminal, plan: Plan, unread: Sequence[Json]) -> None:
     if len(plan.rounds) > 1 and plan.outcome in (Outcome.ALLOW, Outcome.WARN):
         terminal.say("Where pruneguard does not enforce, only the order above is safe.")
     terminal.partial(unread)
+
+
+def show_losses(terminal: Terminal, plan: Plan, losses: Sequence[Loss]) -> None:
+    """Print what the delete destroys for good, if anything, and an empty line."""
+    if not losses:
+        return
+    deleting = deployer_for(plan.root.ref).words.deleting
+    terminal.say((f"{deleting} {plan.root.ref} destroys {sum_up(losses)} for good:", "bold red"))
+    # Whoever agrees to the loss has to see every protected object.
+    ordered = largest_first(losses)
+    unprotected = [loss for loss in ordered if not loss.protected]
+    for loss in [loss for loss in ordered if loss.protected] + unprotected[:MAX_LINES]:
+        notes = ["protected" if loss.node.ref in plan.unconfirmed else "confirmed"] if loss.protected else []
+        notes += [] if loss.node.ref in plan.verdict.cascade else ["by a step OUTSIDE the delete"]
+        terminal.say(
+            f"  {describe_loss(plan.view, loss)}", (f"  ({', '.join(notes)})" if notes else "", "red")
+        )
+    if unprotected[MAX_LINES:]:
+        terminal.say(f"  And {sum_up(unprotected[MAX_LINES:])}.")
+    terminal.say()
 
 
 def _show_branch(terminal: Terminal, branch: Branch, marks: dict[Ref, Piece], indent: str) -> None:
@@ -81,6 +104,10 @@ def _show_needs(terminal: Terminal, plan: Plan) -> None:
 
 
 def _show_order(terminal: Terminal, plan: Plan) -> None:
+    if plan.unconfirmed:
+        terminal.heading("If the loss is meant, confirm it first:")
+    for root in {root.ref: root for root in plan.unconfirmed.values()}.values():
+        terminal.commands("  ", how_to_confirm(plan.view, root).commands)
     if steps_by_hand(plan):
         terminal.heading("First, by hand:")
     for repair in steps_by_hand(plan):

@@ -8,6 +8,7 @@ from webhook.cleanup.given_up import GivenUp, given_up_deletes
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect, not_found
+from webhook.cli.status.confirmations import Decision, decisions
 from webhook.cli.status.deferrals import Deferred, deferred_deletes
 from webhook.cli.status.leftovers import Leftover, leftovers
 from webhook.cluster.api import path_of
@@ -41,6 +42,7 @@ class StatusReport:
     registered: bool | None  # None if the user may not see the webhook configuration
     may_read_records: bool  # if not, deferred deletes are unknown
     modes: dict[Mode, list[str]]
+    decisions: list[Decision]
     holds: list[Hold]
     deferred: list[Deferred]
     given_up: list[GivenUp]
@@ -80,6 +82,7 @@ async def collect_status(source: Source) -> StatusReport:
         snapshot.webhook_registered,
         snapshot.may_read_records,
         modes,
+        [one for one in decisions(snapshot.view()) if wanted(one.root, *(it.node.ref for it in one.losses))],
         sorted(holds, key=lambda hold: (hold.dependent.ref, hold.provider.ref)),
         [one for one in deferred if wanted(one.deferral.target, one.deferral.release)],
         [one for one in given_up if wanted(one.cancellation.target, one.cancellation.release)],

@@ -11,6 +11,7 @@ from webhook.formatting.text import listing
 from webhook.graph.fields import Json
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
+from webhook.messages.losses import name_losses
 from webhook.messages.plans import steps_by_hand
 from webhook.planning.forgotten_prunes import forgotten_by
 
@@ -47,12 +48,15 @@ def _forgotten(snapshot: Snapshot, node: Node, deployer: Node) -> Leftover:
     """The leftover for a prune that the deployer has forgotten.
 
     Whatever refused the prune would refuse a plain delete too, so if something blocks it, suggest `teardown`.
+    That also shows a loss, and asks.
     """
     graph, plan = snapshot.graph, snapshot.plan_of(node)
     reason = f"{deployer.ref} did not prune it, and no longer lists it"
     if blockers := list(dict.fromkeys(hold.dependent.ref for hold in plan.verdict.holds)):
         reason += f"; deleting it would strand {listing(blockers)}"
+    if plan.losses:
+        reason += f"; deleting it destroys {name_losses(plan.view, plan.losses)}"
     reason += ". If it should stay, see that it is in Git"
-    if len(plan.steps) == 1 and not (blockers or steps_by_hand(plan)):
+    if len(plan.steps) == 1 and not (blockers or plan.losses or steps_by_hand(plan)):
         return Leftover(node.ref, reason, delete_command(graph, node.ref))
     return Leftover(node.ref, reason, pruneguard_command(graph, "teardown", node.ref, snapshot.own_namespace))

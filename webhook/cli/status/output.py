@@ -6,12 +6,14 @@ from webhook.cleanup.given_up import GivenUp
 from webhook.cli.exits import FINDING, run_or_exit
 from webhook.cli.options import Format, Source
 from webhook.cli.status.collect import StatusReport, collect_status
+from webhook.cli.status.confirmations import Decision
 from webhook.cli.status.deferrals import Deferred
-from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json
+from webhook.cli.terminal import Terminal, loss_json, print_json, ref_json, refs_json
 from webhook.formatting.text import listing
 from webhook.graph.fields import Json
 from webhook.graph.names import Mode
 from webhook.graph.refs import Ref
+from webhook.messages.verdicts import repair_lines
 from webhook.policy.holds import Hold
 
 MAX_ROWS = 40
@@ -30,6 +32,7 @@ def report(source: Source, output: Format) -> int:
     else:
         _show(Terminal(), found)
     is_left = any(one.is_left_to_user for one in found.given_up)
+    is_left |= bool(found.decisions)
     return FINDING if found.leftovers or found.would_refuse or found.unreadable or is_left else 0
 
 
@@ -42,6 +45,10 @@ def _as_json(found: StatusReport) -> Json:
         "registered": found.registered,
         "mayReadRecords": found.may_read_records,
         "namespaces": found.modes,
+        "awaitingConfirmation": [
+            {"root": ref_json(one.root), "loses": list(map(loss_json, one.losses)), "confirm": one.confirm}
+            for one in found.decisions
+        ],
         "held": [
             {
                 "provider": ref_json(hold.provider.ref),
@@ -110,6 +117,8 @@ def _show(terminal: Terminal, found: StatusReport) -> None:
     for mode, names in found.modes.items():
         shown = listing(names) if names and (mode is Mode.OFF or len(names) > MAX_ROWS) else ", ".join(names)
         terminal.say(f"  {mode:<8}{len(names):>4}  {shown}".rstrip())
+    if found.decisions:
+        section("Deletions that await your decision", [_decision_row(one) for one in found.decisions])
     section("Held", _held_rows(found.holds))
     if found.may_read_records:
         section("Deferred deletes", [_deferred_row(one) for one in found.deferred])
@@ -126,6 +135,11 @@ def _show(terminal: Terminal, found: StatusReport) -> None:
     )
     section("Leftovers", [(f"{one.ref}: {one.reason}", [one.command]) for one in found.leftovers], "cyan")
     terminal.partial(found.partial)
+
+
+def _decision_row(decision: Decision) -> tuple[str, list[str]]:
+    details = [*repair_lines(decision.undo), "If it is meant, confirm the loss:", f"  {decision.confirm}"]
+    return f"{decision.root} would destroy {decision.summary}", details
 
 
 def _deferred_row(deferred: Deferred) -> tuple[str, list[str]]:

@@ -86,6 +86,8 @@ def tear_down(source: Source, words: Sequence[str], consent: Consent, *, timeout
             "Use an account that may, or pass --allow-partial",
             BAD_INPUT,
         )
+    if plan.unconfirmed:
+        fail("nothing was deleted: it would destroy something protected, and that is not confirmed", FINDING)
     if steps_by_hand(plan):
         fail("nothing was deleted: first do what the plan leaves to be done by hand", FINDING)
     if plan.obstacles:

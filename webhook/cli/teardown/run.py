@@ -16,6 +16,7 @@ from webhook.cluster.api import Api
 from webhook.cluster.errors import ApiError
 from webhook.deployers.lookup import is_api_object
 from webhook.graph.fields import Json, text
+from webhook.graph.names import CONFIRM_DELETE
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
 from webhook.messages.next_steps import pods_of
@@ -66,6 +67,9 @@ class Teardown:
         """Check the rights first, so that a missing one leaves no work half done. Helm checks its own."""
         wanted = [("patch", node.ref) for node in self._confirmed.suspensions]
         wanted += [("patch", node.ref) for step in self._confirmed.steps for node in step.stop]
+        wanted += [
+            ("patch", one.node.ref) for one in self._confirmed.steps if self._confirmed.reason_to_pass_on(one)
+        ]
         wanted += [("delete", step.node.ref) for step in self._confirmed.steps if not step.node.deleting]
         for verb, ref in (pair for pair in wanted if is_api_object(pair[1])):
             if not await may(self._api, verb, self._kinds[ref.kind], ref):
@@ -86,6 +90,8 @@ class Teardown:
             raise Refused(f"stopped: {change}. Run it again to see the new one")
         if plan.may_miss_something and not self._confirmed.may_miss_something:
             raise Refused("stopped: what you may not read could now change the plan")
+        if plan.unconfirmed:
+            raise Refused(f"stopped: the loss of {min(plan.unconfirmed)} is not confirmed")
         if steps_by_hand(plan):
             raise Refused("stopped: something now has to be done by hand. Run it again to see what")
         if plan.obstacles:
@@ -123,6 +129,8 @@ class Teardown:
         suspended_roots = [taken[one] for one in self.suspended if one in taken]
         for root in suspended_roots:
             await self._patch(root, deletion_patch(root.ref.kind))
+        if reason := plan.reason_to_pass_on(step):
+            await self._patch(node, {"metadata": {"annotations": {CONFIRM_DELETE: reason}}})
         if not is_api_object(ref):
             self._terminal.say(f"Uninstalling {ref}")
             await uninstall(self._source, self._host, ref, self._terminal, self._deadline)

@@ -1,4 +1,4 @@
-"""Reports the denied prunes that Flux has forgotten, and drops the records that are no longer needed."""
+"""Reports what waits for a person, such as a forgotten prune, and drops the records that are not needed."""
 
 import logging
 from functools import partial
@@ -8,10 +8,12 @@ from webhook.formatting.commands import pruneguard_command
 from webhook.formatting.text import printable
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
-from webhook.graph.records import Cancellation, CascadeOverride, Observation, Refusal
+from webhook.graph.records import Cancellation, CascadeOverride, Confirmation, Observation, Refusal
 from webhook.graph.refs import Ref
+from webhook.planning.awaited_confirmations import awaited_confirmations
 from webhook.planning.forgotten_prunes import forgotten_by
 from webhook.runtime.context import Context
+from webhook.runtime.judging import with_view
 from webhook.runtime.loop import on_change
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log
@@ -21,6 +23,8 @@ from webhook.telemetry.log import log
 SETTLE_SECONDS = 600
 # How long `pruneguard status` shows a delete that was given up.
 CANCELLATION_SECONDS = 7 * 86400
+# The search for awaited confirmations looks at every object, so it is not repeated on each change.
+COUNT_PAUSE_SECONDS = 5
 
 
 async def run_housekeeping(context: Context) -> None:
@@ -32,6 +36,21 @@ async def run_housekeeping(context: Context) -> None:
         )
     finally:
         metrics.FORGOTTEN_PRUNES.set(0)
+
+
+async def count_awaited_confirmations(context: Context) -> None:
+    """The leader's loop that keeps `pruneguard_awaited_confirmations` current."""
+
+    async def count() -> float | None:
+        if not context.ready:
+            return 1
+        metrics.AWAITED_CONFIRMATIONS.set(len(await with_view(context, awaited_confirmations)))
+        return None
+
+    try:
+        await on_change("confirmations", context.cache.changed, count, pause=COUNT_PAUSE_SECONDS)
+    finally:
+        metrics.AWAITED_CONFIRMATIONS.set(0)
 
 
 async def tidy_records(context: Context, reported: set[str]) -> float | None:
@@ -54,7 +73,7 @@ async def tidy_records(context: Context, reported: set[str]) -> float | None:
     reported.clear()
     reported.update(forgotten)
     metrics.FORGOTTEN_PRUNES.set(len(forgotten))
-    for override in graph.records.all(CascadeOverride):
+    for override in (*graph.records.all(CascadeOverride), *graph.records.all(Confirmation)):
         root = _node_with_uid(graph, override.root, override.uid)
         never_began = root is not None and not root.deleting and now - override.at > SETTLE_SECONDS
         done = all(_has_gone(graph, ref, uid) for uid, ref in override.covers.items())

@@ -134,7 +134,12 @@ class _Configuration:
     def _wanted(self, present: list[Json], extra: ExtraMatches, keep_paths: bool) -> list[Json]:
         settings = self._context.settings
         if settings.register_url:
-            installed = _DEFINITIONS[self.live.kind](settings.namespace, settings.failure_policy)
+            installed = _DEFINITIONS[self.live.kind](
+                settings.namespace,
+                settings.failure_policy,
+                audit_only=settings.audit_only,
+                profile_kinds=self._context.cache.catalog.added_irreplaceable_kinds,
+            )
         else:
             installed = [webhook for webhook in present if webhook["name"] not in SERVER_OWNED]
         installed = [
@@ -149,7 +154,12 @@ class _Configuration:
     def _client_config(self, webhook: Json, keep_path: bool) -> Json:
         """The webhook's `clientConfig`, with the secret path and the current CA bundle."""
         settings, config = self._context.settings, dict(mapping(webhook, "clientConfig"))
-        path = f"/{webhooks.route_of(webhook)}/{self._certs.path_secret.current}"
+        route = webhooks.route_of(webhook)
+        # When a webhook that fails closed does not answer, the API server quotes its URL to the client.
+        # Protection always fails closed, and its reviews have no effects, so it gets no secret.
+        path = (
+            f"/{route}" if route == webhooks.PROTECT_ROUTE else f"/{route}/{self._certs.path_secret.current}"
+        )
         service = mapping(config, "service")
         if settings.register_url:
             config["url"] = settings.register_url + path
@@ -161,7 +171,8 @@ class _Configuration:
 
 
 def _has_bare_route(webhook: Json) -> bool:
-    return text(webhook, "clientConfig", "service", "path") == f"/{webhooks.route_of(webhook)}"
+    route = webhooks.route_of(webhook)
+    return route != webhooks.PROTECT_ROUTE and text(webhook, "clientConfig", "service", "path") == f"/{route}"
 
 
 async def _is_rolling_out(context: Context) -> bool:

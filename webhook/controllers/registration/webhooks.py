@@ -7,8 +7,9 @@ label. The server adds copies of them for the namespaces and kinds that no label
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from string import Template
 from typing import NamedTuple
 
 import yaml
@@ -19,6 +20,7 @@ from webhook.graph.refs import KUBE_SYSTEM, VALIDATING_WEBHOOKS, Ref
 
 NAME = "pruneguard"  # of both configurations, and of the Service
 REGISTRATION = Ref(VALIDATING_WEBHOOKS, "", NAME)
+PROTECT_ROUTE = "protect"
 DELETE = "delete.pruneguard.io"
 LABELLED_DELETE = "labelled.delete.pruneguard.io"
 OBSERVE = "observe.pruneguard.io"
@@ -69,19 +71,29 @@ def _rules_as_json() -> str:
     return json.dumps(yaml.safe_load(Path(__file__).with_name("webhook-rules.yaml").read_bytes()))
 
 
-def _installed(section: str, namespace: str, failure_policy: str) -> list[Json]:
-    filled = _rules_as_json().replace("${namespace}", namespace).replace("${failurePolicy}", failure_policy)
+def _installed(
+    section: str,
+    namespace: str,
+    failure_policy: str,
+    *,
+    audit_only: bool = False,
+    profile_kinds: Iterable[str] = (),
+) -> list[Json]:
+    """The webhooks of an installation in `namespace`, without their `clientConfig`.
+
+    `profile_kinds` are the kinds that the user's profiles call irreplaceable.
+    """
+    filled = Template(_rules_as_json()).safe_substitute(
+        namespace=namespace,
+        failurePolicy=failure_policy,
+        protectionPolicy="Ignore" if audit_only else "Fail",
+        profileKinds="".join(f", '{kind}'" for kind in sorted(profile_kinds)),
+    )
     return items(json.loads(filled), section)
 
 
-def validating(namespace: str, failure_policy: str) -> list[Json]:
-    """The validating webhooks of an installation in `namespace`, without their `clientConfig`."""
-    return _installed("validating", namespace, failure_policy)
-
-
-def mutating(namespace: str, failure_policy: str) -> list[Json]:
-    """The mutating webhooks of an installation in `namespace`, without their `clientConfig`."""
-    return _installed("mutating", namespace, failure_policy)
+validating = partial(_installed, "validating")
+mutating = partial(_installed, "mutating")
 
 
 @cache

@@ -29,6 +29,13 @@ def test_a_replica_that_is_not_ready_can_read_the_links_back(links):
     assert webhooks.extra_matches_in(INSTALLED + webhooks.server_owned(INSTALLED, links)) == links
 
 
+def test_by_default_the_server_adds_nothing_that_fails_closed_as_a_rollback_would_leave_it():
+    installed = webhooks.validating("own", "Ignore")
+    added = webhooks.server_owned(installed, ExtraMatches(frozenset("a"), frozenset("a"), frozenset({"/xs"})))
+    added += webhooks.for_own_namespace(installed, "own")
+    assert {webhook["failurePolicy"] for webhook in added} == {"Ignore"}
+
+
 def test_a_copy_keeps_the_policy_and_the_exclusions_of_its_original():
     excluded = {"key": "control-plane", "operator": "DoesNotExist"}
     installed = webhooks.validating("own", "Fail")

@@ -1,0 +1,254 @@
+"""When a loss refuses a delete, and what accepts it."""
+
+import pytest
+
+from tests.support.storage import claim, confirm, protect, volume_of
+from tests.support.world import APPLICATION, NOW, WIDGET, World
+from webhook.graph import refs
+from webhook.graph.names import CONFIRM_DELETE, MODE, ORDERED, TEARDOWN
+from webhook.graph.records import Confirmation, ReleaseContents, Uninstall
+from webhook.graph.refs import Ref, namespace_ref
+from webhook.needs.linked_namespaces import linked_namespaces
+from webhook.planning.preview import preview
+from webhook.policy.live_reads import live_reads_for
+from webhook.policy.verdict import is_plainly_allowed
+
+HOME, DATABASE, DATA = namespace_ref("acme"), Ref(WIDGET, "acme", "db"), Ref(refs.CLAIM, "acme", "data")
+OPERATOR = "system:serviceaccount:ops:widgets"
+COLLECTOR = "system:serviceaccount:kube-system:generic-garbage-collector"
+
+
+@pytest.fixture
+def world():
+    world = World()
+    protect(world, world.namespace("acme"))
+    claim(world, DATA.path, owners=[world.add(WIDGET, DATABASE.path)])
+    return world
+
+
+def crd_of_widgets(world):
+    names = {"kind": "Widget", "plural": "widgets"}
+    return world.add(refs.CRD, "widgets.example.com", spec={"group": "example.com", "names": names})
+
+
+def application(world, member=DATABASE, **options):
+    resources = [{"group": "example.com", "kind": "Widget", "namespace": "acme", "name": member.name}]
+    return world.add(
+        APPLICATION,
+        "argocd/db",
+        finalizers=["resources-finalizer.argocd.argoproj.io"],
+        spec={"destination": {"name": "in-cluster"}},
+        status={"resources": resources},
+        **options,
+    )
+
+
+def helm_release(world):
+    world.release("acme/db", DATABASE)
+    return world.add("HelmRelease.helm.toolkit.fluxcd.io", "acme/db", spec={})
+
+
+ROOTS = {
+    "the claim": lambda _: DATA,
+    "its volume": lambda _: volume_of(DATA),
+    "its owner": lambda _: DATABASE,
+    "its Namespace": lambda _: HOME,
+    "its owner's CRD": crd_of_widgets,
+    "a Kustomization": lambda world: world.kustomization("flux/db", DATABASE),
+    "an ordered Kustomization": lambda world: world.mark(
+        world.kustomization("flux/db", HOME), "annotations", {TEARDOWN: ORDERED}
+    ),
+    "an Application": application,
+    "a HelmRelease": helm_release,
+}
+
+
+@pytest.mark.parametrize("make_root", ROOTS.values(), ids=ROOTS)
+def test_a_loss_refuses_whichever_way_the_delete_comes_until_the_root_is_confirmed(world, make_root):
+    root = make_root(world)
+    assert not is_plainly_allowed(world.graph, world.catalog, root, world.metadata(root)["uid"])
+    assert world.outcome(root) == "deny"
+
+    assert world.outcome(confirm(world, root)) == "allow"
+
+
+@pytest.mark.parametrize("on", [DATA, DATABASE], ids=["the claim", "what is in between"])
+@pytest.mark.parametrize("annotate", [confirm, World.override])
+def test_either_annotation_counts_further_down(world, on, annotate):
+    annotate(world, on)
+
+    assert world.outcome(HOME) == "allow"
+
+
+@pytest.mark.parametrize("reason", ["", "  ", "<reason>", "'<Reason>'"])
+def test_a_confirmation_needs_a_reason(world, reason):
+    assert world.outcome(confirm(world, DATA, reason)) == "deny"
+
+
+def test_one_confirmation_does_not_cover_another_loss(world):
+    other = claim(world, "acme/other")
+    confirm(world, DATA)
+
+    assert [loss.node.ref for loss in world.judge(HOME).losses] == [other]
+
+
+@pytest.mark.parametrize("above", ["its Namespace", "a Kustomization", "a HelmRelease"])
+def test_a_confirmation_above_counts_only_once_that_object_is_being_deleted(world, above):
+    root = confirm(world, ROOTS[above](world))
+    assert world.outcome(DATABASE) == "deny"
+
+    world.start_deleting(root)
+    assert world.outcome(DATABASE) == world.outcome(DATA) == "allow"
+
+
+def test_a_confirmation_keeps_the_safe_order_and_allow_delete_does_not(world):
+    world.cluster("acme/prod")
+    assert (len(world.judge(HOME).losses), bool(world.judge(HOME).holds)) == (2, True)
+
+    verdict = world.judge(confirm(world, HOME))
+    assert (verdict.outcome, verdict.losses) == ("deny", [])
+
+    assert world.outcome(world.override(HOME)) == "allow"
+
+
+def test_a_record_covers_what_follows_a_confirmed_root_and_nothing_that_was_rescued(world):
+    covers, uid = {world.metadata(DATA)["uid"]: DATA}, world.metadata(DATABASE)["uid"]
+    world.graph.records.put(Confirmation(DATABASE, uid, "ana", "moved", covers, NOW, CONFIRM_DELETE))
+    assert world.outcome(DATA) == "deny"  # the root's delete has not gone through
+
+    world.remove(DATABASE)
+    assert world.outcome(DATA, user=COLLECTOR) == "allow"
+
+    world.metadata(DATA)["ownerReferences"] = []
+    assert world.outcome(world.sync(DATA)) == "deny"
+
+
+def test_the_garbage_collector_is_refused_if_nobody_confirmed_the_owners_delete(world):
+    world.remove(DATABASE)
+
+    assert world.outcome(DATA, user=COLLECTOR) == "deny"
+
+
+@pytest.mark.parametrize(
+    ("mode", "label", "outcome"),
+    [
+        ("enforce", "true", "deny"),
+        ("audit", "true", "audit deny"),
+        ("off", "true", "allow"),
+        ("", "true", "allow"),
+        ("enforce", "", "warn"),
+        ("enforce", "false", "allow"),
+        ("off", "", "allow"),
+    ],
+)
+def test_the_label_protects_and_the_mode_decides(world, mode, label, outcome):
+    world.mark(protect(world, HOME, label), "labels", {MODE: mode})
+
+    assert world.outcome(DATA) == world.outcome(volume_of(DATA)) == outcome
+
+
+def test_what_is_orphaned_or_terminating_or_moved_is_not_refused(world):
+    assert world.outcome(DATABASE, orphan=True) == "allow"
+    moved = world.mark(DATABASE, "annotations", {"clusterctl.cluster.x-k8s.io/delete-for-move": ""})
+    assert world.outcome(moved) == "allow"
+    assert world.outcome(world.start_deleting(HOME)) == "allow"
+
+
+@pytest.mark.parametrize("marks", [{}, {"helm.sh/hook": "pre-install"}], ids=["any object", "a hook"])
+def test_a_labelled_object_takes_no_shortcut(world, marks):
+    keys = protect(world, world.add(refs.SECRET, "acme/keys", annotations=marks))
+
+    assert not is_plainly_allowed(world.graph, world.catalog, keys, "")
+    assert world.outcome(keys) == "deny"
+
+
+def test_a_loss_is_found_among_more_holds_than_a_verdict_keeps(world):
+    for number in range(40):
+        confirm(world, world.cluster(f"acme/c{number}"))
+
+    verdict = world.judge(HOME)
+
+    assert (verdict.partial, [loss.node.ref for loss in verdict.losses]) == (True, [DATA])
+
+
+@pytest.mark.parametrize("resource", ["widgets", "widgets/status"])
+def test_a_controller_may_replace_its_own_child(world, resource):
+    world.operator("ops/widgets", resource=resource)
+
+    assert world.outcome(DATA, user=OPERATOR) == "allow"
+
+
+NOT_ITS_OWN = {
+    "no workload runs as the account": lambda world: world.remove(Ref("Deployment.apps", "ops", "widgets")),
+    "it may not update the owner": lambda world: world.remove(Ref(refs.CLUSTER_ROLE, "", "widgets")),
+    "the owner is being deleted": lambda world: world.start_deleting(DATABASE),
+    "a Kustomization has applied the child": lambda world: world.kustomization("flux/db", DATA),
+    "Helm has": lambda world: world.release("acme/db", DATA),
+}
+
+
+@pytest.mark.parametrize("change", NOT_ITS_OWN.values(), ids=NOT_ITS_OWN)
+def test_that_is_no_way_round_for_others(world, change):
+    world.operator("ops/widgets")
+    change(world)
+
+    assert world.outcome(DATA, user=OPERATOR) == "deny"
+
+
+def test_a_controller_may_not_drop_an_application_that_it_generated(world):
+    world.operator("ops/widgets")
+    generated = application(world, owners=[world.add(WIDGET, "argocd/set")])
+
+    assert world.outcome(generated, user=OPERATOR) == "deny"
+
+
+@pytest.fixture
+def uninstall(world):
+    """A release of the database and a Secret, which `ana` is uninstalling."""
+    members = DATABASE, world.add(refs.SECRET, "acme/settings")
+    release = world.release("acme/db", *members, status="uninstalling")
+    uid = world.graph.get(release).uid
+    world.graph.records.put(Uninstall(release, uid, "ana", NOW))
+    world.graph.release_contents[release] = ReleaseContents(uid, frozenset(members), frozenset())
+    return release, members[1]
+
+
+def test_every_delete_of_an_uninstall_is_refused_until_its_loss_is_confirmed(world, uninstall):
+    release, settings = uninstall
+    assert not is_plainly_allowed(world.graph, world.catalog, settings, "")
+    assert [world.outcome(ref, user="ana") for ref in (DATABASE, settings)] == ["deny", "deny"]
+    assert preview(world.view(), world.graph.get(release)).outcome == "deny"
+    assert world.outcome(settings, user="ben") == "allow"
+
+    confirm(world, DATA)
+
+    assert [world.outcome(ref, user="ana") for ref in (DATABASE, settings)] == ["allow", "allow"]
+    assert preview(world.view(), world.graph.get(release)).outcome == "allow"
+
+
+def test_an_annotation_that_the_release_record_does_not_bear_out_stops_no_uninstall(world, uninstall):
+    release, settings = uninstall
+    contents = world.graph.release_contents[release]
+    world.graph.release_contents[release] = contents._replace(members=frozenset({settings}))
+
+    assert world.outcome(settings, user="ana") == "allow"
+
+
+def test_the_webhook_gets_the_release_records_of_a_protected_object_from_any_namespace(world):
+    world.release("flux/db", DATABASE)
+    assert linked_namespaces(world.graph, world.catalog).providers == {"flux"}
+
+    protect(world, HOME, "")
+    assert linked_namespaces(world.graph, world.catalog).providers == set()
+
+
+def test_a_refusal_is_confirmed_by_reading_its_chain_its_volume_and_its_labels(world):
+    reads = live_reads_for(world.judge(world.kustomization("flux/db", DATABASE)))
+
+    assert reads.refs >= {DATABASE, DATA, volume_of(DATA), HOME}
+
+
+def test_a_protected_namespace_is_searched_for_a_claim_that_was_just_bound(world):
+    world.remove(DATA)
+
+    assert (refs.CLAIM, "acme") in live_reads_for(world.judge(HOME)).scopes

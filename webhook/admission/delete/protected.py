@@ -1,0 +1,39 @@
+"""Answers the webhooks that fail closed, which get the deletes of objects that may be protected.
+
+Such a delete is also sent to the ordinary webhook, whose review stores and reports what has to be. That one
+fails open, so this one reaches its own verdict. It refuses only for a loss, and has no effects.
+"""
+
+from webhook.admission.delete.respond import Assessment
+from webhook.admission.delete.review import review_delete
+from webhook.admission.review import ALLOW, Request, Response, ReviewOutcome
+from webhook.graph.names import CONFIRM_DELETE, REASON_PLACEHOLDER, Mode
+from webhook.graph.refs import namespace_ref
+from webhook.needs.losses import label_of
+from webhook.runtime.context import Context
+
+
+async def review_protected(context: Context, request: Request) -> Response:
+    """Judge the delete. It raises as `review_delete` does."""
+    if request.namespace:
+        # The API server has chosen this webhook by labels that the graph may not have yet.
+        namespace = context.graph.get(namespace_ref(request.namespace))
+        if namespace is None or namespace.mode is not Mode.ENFORCE or not label_of(namespace):
+            await context.cache.refresh([namespace_ref(request.namespace)])
+    return await review_delete(context, request, _refuse_loss)
+
+
+async def _refuse_loss(_context: Context, _request: Request, assessment: Assessment, _at: float) -> Response:
+    verdict, lines = assessment.verdict, assessment.lines
+    return Response.denied("\n".join(lines), lines) if verdict.losses and not verdict.audit else ALLOW
+
+
+def failing_closed(response: Response) -> Response:
+    """The response, or a refusal if that lets the delete through without a verdict."""
+    if response.outcome is not ReviewOutcome.UNJUDGED:
+        return response
+    message = (
+        "this may destroy something protected, and pruneguard cannot judge it now. Try again. "
+        f'If the loss is meant, annotate the object with {CONFIRM_DELETE}="{REASON_PLACEHOLDER}".'
+    )
+    return Response(ReviewOutcome.UNJUDGED, refusal=message, code=503, warnings=(message,))

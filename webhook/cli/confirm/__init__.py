@@ -1,0 +1,1 @@
+"""`pruneguard confirm`: accepting the loss of protected objects."""

@@ -1,0 +1,94 @@
+"""Shows what a delete would destroy, asks, and annotates the objects with `confirm-delete`."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from webhook.cli.exits import BAD_INPUT, FINDING, Refused, fail, run_or_exit
+from webhook.cli.options import Source
+from webhook.cli.plan.output import read_plan
+from webhook.cli.plan.text import show_losses
+from webhook.cli.snapshot import connect
+from webhook.cli.terminal import Terminal
+from webhook.cluster.errors import ApiError
+from webhook.deployers.lookup import is_api_object
+from webhook.formatting.text import listing, printable
+from webhook.graph.graph import Graph
+from webhook.graph.names import CONFIRM_DELETE, REASON_PLACEHOLDER, is_placeholder
+from webhook.graph.node import Node
+from webhook.messages.plans import after_confirming
+from webhook.needs.losses import label_of, losses_in
+from webhook.planning.plan import Plan
+
+
+def confirm_loss(source: Source, words: Sequence[str], reason: str | None, yes: bool) -> None:
+    """Confirm the loss that deleting the object which `words` name would cause."""
+    if reason is not None:
+        _check_reason(reason)
+    snapshot, plan = run_or_exit(read_plan(source, words))
+    terminal, host = Terminal(), snapshot.cache.api.credentials.host
+    show_losses(terminal, plan, losses_in(plan.view, plan.verdict.cascade.nodes))
+    terminal.partial(snapshot.partial())
+    nodes = _to_annotate(plan)
+    if not nodes:
+        terminal.say(f"Nothing that {plan.root.ref} takes is protected, so it needs no confirmation.")
+        return
+    reason = _get_consent(host, reason, yes)
+    run_or_exit(_annotate(source, host, plan.view.graph, nodes, reason, terminal))
+    repair = after_confirming(plan)
+    terminal.say(repair.action)
+    terminal.commands("  ", repair.commands)
+
+
+def _check_reason(reason: str) -> None:
+    if not reason.strip() or is_placeholder(reason.strip()):
+        fail(f"nothing was confirmed: give your own reason, not {REASON_PLACEHOLDER} or nothing", BAD_INPUT)
+
+
+def _to_annotate(plan: Plan) -> list[Node]:
+    """The root, and then each protected object that it takes. Empty if no confirmation is needed.
+
+    The root's annotation is enough for its own delete. The others let the safe order delete those objects
+    ahead of the root, and let the garbage collector delete them while pruneguard is down.
+    """
+    root, losses = plan.root, losses_in(plan.view, plan.verdict.cascade.nodes)
+    protected = [loss.node for loss in losses if loss.protected and loss.node.ref != root.ref]
+    # While pruneguard is down, a protected Namespace is refused even if it is empty.
+    is_needed = label_of(root) or plan.may_miss_something or any(loss.protected for loss in losses)
+    return [root, *protected] if is_needed and is_api_object(root.ref) else protected
+
+
+def _get_consent(host: str, reason: str | None, yes: bool) -> str:
+    """The reason. Exits unless the user gives one, and agrees."""
+    if (reason is None or not yes) and not sys.stdin.isatty():
+        fail("nothing was confirmed: there is no terminal to ask on, so pass --reason and --yes", BAD_INPUT)
+    if not yes and not typer.confirm(printable(f"Accept this loss on {host}?")):
+        fail("nothing was confirmed", FINDING)
+    given = reason if reason is not None else str(typer.prompt("Reason"))
+    _check_reason(given)
+    return given.strip()
+
+
+async def _annotate(
+    source: Source, host: str, graph: Graph, nodes: list[Node], reason: str, terminal: Terminal
+) -> None:
+    """Annotate each object that still exists. The field manager is not kubectl, so Flux leaves it there."""
+    done = []
+    async with connect(source) as api:
+        if api.credentials.host != host:
+            raise Refused(f"the kubeconfig no longer points to {host}")
+        try:
+            for node in nodes:
+                # A UID cannot be changed, so naming it makes it a precondition.
+                metadata = {"uid": node.uid, "annotations": {CONFIRM_DELETE: reason}}
+                try:
+                    await api.patch(graph.kinds[node.ref.kind], *node.ref[1:], {"metadata": metadata})
+                except ApiError as error:
+                    if error.code != 404:  # the first annotation may have let a waiting deletion go on
+                        raise
+                else:
+                    done.append(node.ref)
+        finally:
+            if done:
+                terminal.say((f"Confirmed on {listing(done)}.", "green"))

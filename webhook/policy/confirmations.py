@@ -1,0 +1,90 @@
+"""Finding what accepts the loss of a protected object: an annotation, or its controller's own decision."""
+
+from functools import cached_property
+
+from webhook.deployers.lookup import claimed_roots, deployer_for
+from webhook.graph.grants import grants, may_finalize, rules_in
+from webhook.graph.names import CONFIRM_DELETE
+from webhook.graph.node import LinkType, Node
+from webhook.graph.records import Confirmation
+from webhook.graph.refs import WORKLOADS, Ref
+from webhook.needs.cascade import Cascade
+from webhook.needs.index import Needs
+from webhook.policy.overrides import Override, deletion_has_begun
+from webhook.profiles.core import account_named
+
+
+def confirmation_on(node: Node) -> Override | None:
+    """The object's `confirm-delete`, or else its `allow-delete`, which accepts a loss too."""
+    if node.protection is not None and node.protection.confirmation:
+        return Override(node.ref, node.protection.confirmation, CONFIRM_DELETE)
+    return Override(node.ref, node.override) if node.override else None
+
+
+class Confirmations:
+    """Looks up, for one delete, what accepts the loss of each object in its cascade.
+
+    An annotation counts on the object itself, and on any other that takes it and is being deleted. It does
+    not count on a deployer's root that stays, where it would cover every later prune.
+    """
+
+    def __init__(self, needs: Needs, cascade: Cascade, user: str = "") -> None:
+        self._view, self._ancestry, self._cascade, self._user = needs.view, needs.ancestry, cascade, user
+
+    def of(self, lost: Node) -> Override | None:
+        found = self._for_whole_cascade or confirmation_on(lost) or self._below_annotated.get(lost.ref)
+        if found is None and lost.uid in self._recorded and self._ancestry.will_be_deleted(lost):
+            return self._recorded[lost.uid]
+        return found
+
+    @cached_property
+    def _for_whole_cascade(self) -> Override | None:
+        root = self._cascade.root
+        going = (node for node in self._ancestry.ancestors(root).values() if node is root or node.deleting)
+        return next(filter(None, map(confirmation_on, going)), None) or self._by_own_controller()
+
+    @cached_property
+    def _below_annotated(self) -> dict[Ref, Override]:
+        """For each object that an annotated one in the cascade takes, that one's annotation."""
+        found: dict[Ref, Override] = {}
+        for node in self._cascade.nodes.values():
+            confirmation = confirmation_on(node) if node.override or node.protection else None
+            if confirmation and node.ref not in found:
+                found |= dict.fromkeys(Cascade(self._view, node).nodes, confirmation)
+        return found
+
+    @cached_property
+    def _recorded(self) -> dict[str, Override]:
+        """By UID, the objects whose loss was accepted with the delete of a root that may have gone since."""
+        found: dict[str, Override] = {}
+        for record in self._view.graph.records.all(Confirmation):
+            if deletion_has_begun(self._view, record):
+                found |= dict.fromkeys(record.covers, Override(record.root, record.reason, record.annotation))
+        return found
+
+    def _by_own_controller(self) -> Override | None:
+        """Set if the controller of an owner that stays deletes its own child, as when it replaces a replica.
+
+        Not so if a deployer has applied the child, or if the child is a root, such as the Application of an
+        ApplicationSet: that delete comes from a commit.
+        """
+        graph, root, account = self._view.graph, self._cascade.root, account_named(self._user)
+        if account is None or not root.owners or root.ref.kind in self._view.catalog.root_kinds:
+            return None
+        if self._ancestry.listed_by(root) or any(
+            deployer_for(release.ref).deletes(graph, release, root) for release in claimed_roots(graph, root)
+        ):
+            return None
+        # No workload runs as the garbage collector, or as the account that a pipeline or a person uses.
+        if not any(node.ref.kind in WORKLOADS for node in self._view.linked(LinkType.RUNS_AS, account)):
+            return None
+        for owner in graph.owners(root):
+            if not self._ancestry.will_be_deleted(owner) and self._may_write(account, owner):
+                return Override(owner.ref, "its controller deletes its own child", annotation="")
+        return None
+
+    def _may_write(self, account: Ref, owner: Node) -> bool:
+        """Whether the account may update the owner or its status, as the owner's controller has to."""
+        graph = self._view.graph
+        rules, kind = rules_in(grants(graph, account), owner.ref.namespace), graph.kinds[owner.ref.kind]
+        return may_finalize(rules, kind) or may_finalize(rules, kind._replace(plural=f"{kind.plural}/status"))
