@@ -6,6 +6,7 @@ import random
 import ssl
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from lab.lab import Lab
@@ -87,7 +88,9 @@ class FaultyProxy:
         self.throttled = False  # every request is answered with 429
         self.offline = False  # every new request has its connection closed
         self.delay = 0.0  # seconds that each request but a watch is held back
+        self.hanging: tuple[bytes, ...] = ()  # a request whose first line has one of these waits meanwhile
         self.throttled_requests = 0
+        self._connections: set[asyncio.Task[None]] = set()
         self.swallowed = bytearray()  # what stalled watches have not delivered
         plane = lab.control_plane
         self._port = urlsplit(plane.url).port
@@ -98,13 +101,31 @@ class FaultyProxy:
             f"https://127.0.0.1:{stack.enter_context(_listen(('127.0.0.1', 0), self._relay, identity))}"
         )
 
+    def kubeconfig(self, lab: Lab) -> Path:
+        """pruneguard's kubeconfig, leading through this proxy."""
+        path = lab.kubeconfig_for(lab.control_plane.tokens["pruneguard"])
+        path.write_text(path.read_text().replace(lab.control_plane.url, self.url))
+        return path
+
+    def cut(self) -> None:
+        """Close every open connection, as a load balancer does when it is replaced."""
+        for task in tuple(self._connections):
+            task.get_loop().call_soon_threadsafe(task.cancel)
+
     async def _relay(self, reader: Reader, writer: Writer) -> None:
         watching = dead = False
+        task = asyncio.current_task()
+        assert task
+        self._connections.add(task)
+        task.add_done_callback(self._connections.discard)
 
         async def asked(chunk: bytes) -> bool:
             nonlocal watching
             if chunk.startswith(_METHODS):
-                watching = b"watch=true" in chunk.partition(b"\r\n")[0]
+                line = chunk.partition(b"\r\n")[0]
+                watching = b"watch=true" in line
+                while any(part in line for part in self.hanging):  # noqa: ASYNC110 (set by another thread)
+                    await asyncio.sleep(0.02)
                 if self.throttled:
                     self.throttled_requests += 1
                     writer.write(_THROTTLED)

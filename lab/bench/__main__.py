@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from lab.bench import cascade, deletes, helm, idle, reviews, size
+from lab.bench import cascade, deletes, helm, idle, recovery, reviews, size
 from lab.bench.report import Row, hardware, progress, table
 from lab.bench.scale import Scale
 from lab.binaries import MissingBinary
@@ -18,6 +18,7 @@ SECTIONS: dict[str, Callable[[Lab, Scale], Iterator[Row]]] = {
     "helm": helm.measure,
     "cascade": cascade.measure,
     "size": size.measure,
+    "recovery": recovery.measure,
     "idle": idle.measure,
 }
 

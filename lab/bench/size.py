@@ -1,13 +1,10 @@
 """How start-up time, memory and the verdict on a single object change as the cluster grows tenfold."""
 
 import base64
-import contextlib
 import gzip
 import json
 import random
-import time
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Literal, NamedTuple
 
 import yaml
@@ -15,9 +12,9 @@ import yaml
 from lab.api import Object
 from lab.bench import fleet
 from lab.bench.loading import just, load
-from lab.bench.report import TIMES, InvalidRun, Row, ms, progress, ratio
+from lab.bench.report import TIMES, Row, ms, ratio
 from lab.bench.scale import Scale
-from lab.bench.usage import peak_mib, wait_until_quiet
+from lab.bench.usage import peak_mib, started, wait_until_quiet
 from lab.bench.wrk import Speed, Stream, median
 from lab.guard import Guard
 from lab.lab import Lab
@@ -63,10 +60,10 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
         label: Stream(lab, lab.api.list(leaf.kind, fields=f"metadata.name={leaf.name}"), leaf.verdict)
         for label, leaf in _LEAVES.items()
     }
-    with _started(lab, created) as (guard, seconds):
+    with started(lab, created) as (guard, seconds):
         small = _size(guard, seconds, streams, scale)
     created = int(small.objects) + _add_tenants(lab, range(few, tenants))
-    with _started(lab, created) as (guard, seconds):
+    with started(lab, created) as (guard, seconds):
         large = _size(guard, seconds, streams, scale)
         yield from _growth(small, large, tenants)
         releases = scale.of(RELEASES)
@@ -75,7 +72,7 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
         wait_for(lambda: guard.metric(_OBJECTS) >= large.objects + releases, "the releases to be indexed")
         wait_until_quiet(guard)
         running = peak_mib(guard) - large.mib
-    with _started(lab, created) as (guard, seconds):
+    with started(lab, created) as (guard, seconds):
         _time_leaves(guard, streams, Scale(0))
         restarted = peak_mib(guard) - large.mib
     yield Row(
@@ -88,28 +85,6 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
 
 def _add_tenants(lab: Lab, numbers: range) -> int:
     return load(lab, (recipe(number) for number in numbers for recipe in (fleet.org, fleet.team)))
-
-
-@contextlib.contextmanager
-def _started(lab: Lab, objects: int) -> Iterator[tuple[Guard, float]]:
-    """A new server, and the seconds from its launch until it was ready."""
-
-    def ready_line() -> Object | None:
-        if not guard.running:
-            raise InvalidRun(f"pruneguard exited:\n{guard.output()}")
-        return next((line for line in guard.logs() if line["event"] == "ready"), None)
-
-    with contextlib.closing(Guard(lab)) as guard:
-        launched = time.time()
-        guard.start(wait=False)
-        line = wait_for(ready_line, "pruneguard to be ready", 300)
-        if line["objects"] < objects:
-            raise InvalidRun(f"only {line['objects']:,} of {objects:,} objects are indexed")
-        seconds = datetime.fromisoformat(line["time"]).timestamp() - launched
-        progress(f"pruneguard indexed {line['objects']:,} objects in {seconds:.1f} s")
-        guard.wait_until_called()
-        wait_until_quiet(guard)
-        yield guard, seconds
 
 
 def _size(guard: Guard, start_up: float, streams: dict[str, Stream], scale: Scale) -> _Size:

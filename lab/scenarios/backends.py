@@ -141,9 +141,17 @@ def backend(lab: Lab, helm: int, use: Use, mode: str | None = None, *, in_chart:
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         _, root, *rest = self.path.partition("?")[0].split("/")
-        if root != "apis" or len(rest) != 2:
+        if root != "apis" or len(rest) not in (2, 3):
             return self.send_error(404)
-        resource = {"name": "readings", "kind": "Reading", "namespaced": False, "verbs": ["get"]}
+        if "watch=true" in self.path:
+            self._answer(None)
+            self.rfile.read()  # nothing ever changes, so wait for the client to leave
+            return None
+        if len(rest) == 3:
+            empty = {"metadata": {"resourceVersion": "1"}, "items": []}
+            return self._answer({"apiVersion": "/".join(rest[:2]), "kind": "ReadingList", **empty})
+        verbs = ["get", "list", "watch", "delete"]
+        resource = {"name": "readings", "kind": "Reading", "namespaced": False, "verbs": verbs}
         listing = {"groupVersion": "/".join(rest), "resources": [resource]}
         return self._answer({"apiVersion": "v1", "kind": "APIResourceList", **listing})
 
@@ -156,11 +164,11 @@ class _Handler(BaseHTTPRequestHandler):
             response = {"convertedObjects": converted, "result": {"status": "Success"}}
         self._answer(review | {"response": response | {"uid": request["uid"]}})
 
-    def _answer(self, body: Object) -> None:
+    def _answer(self, body: Object | None) -> None:
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(json.dumps(body).encode() if body else b"")
 
     def log_message(self, *_: object) -> None:
         pass

@@ -52,6 +52,10 @@ class Page(msgspec.Struct):
     def version(self) -> int:
         return resource_version({"metadata": self.metadata})
 
+    @property
+    def is_last(self) -> bool:
+        return not text(self.metadata, "continue")
+
     def objects(self) -> Iterator[Json]:
         return (msgspec.json.decode(item, type=Json) for item in self.items or ())
 
@@ -179,16 +183,16 @@ class Api:
         metadata_only: bool = False,
         labels: str = "",
         size: int = 500,
-    ) -> AsyncIterator[Page]:
+    ) -> AsyncGenerator[Page, None]:
         """A consistent list, a page at a time. Items carry no `kind` or `apiVersion`."""
         query = {"limit": str(size), "labelSelector": labels}
         accept = METADATA_LIST if metadata_only else JSON
         while True:
             page = await self._call(Page, "GET", path_of(kind, namespace), {"Accept": accept}, query)
             yield page
-            query["continue"] = text(page.metadata, "continue")
-            if not query["continue"]:
+            if page.is_last:
                 return
+            query["continue"] = text(page.metadata, "continue")
 
     async def list_all(
         self, kind: ApiKind, namespace: str = "", *, metadata_only: bool = False, labels: str = ""

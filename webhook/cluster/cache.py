@@ -2,24 +2,27 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 
 from webhook.cluster.api import Api
 from webhook.cluster.changes import ChangeNotifier
-from webhook.cluster.discovery import discover
+from webhook.cluster.discovery import api_service_of, discover, is_aggregated, is_extension
 from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.lanes import Lanes
 from webhook.cluster.shared_reads import SharedReads
 from webhook.cluster.sync_state import SyncState
 from webhook.cluster.watch import LATEST, WATCH_SECONDS, Watch, replaces_known
 from webhook.graph.fields import Json, items, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
-from webhook.graph.refs import CRD, RELEASE, SECRET, UNINDEXED, ApiKind, Ref
+from webhook.graph.refs import API_SERVICE, CRD, RELEASE, SECRET, UNINDEXED, ApiKind, Ref
 from webhook.profiles.catalog import Catalog
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log_failure
 
-PARALLEL_LISTS = 2
 PARALLEL_READS = 16
+COMMAND_PAGE_SECONDS = 10  # how long a command waits for a page of a custom or aggregated kind
+MAX_REDISCOVERY_SECONDS = 60
 
 
 class Cache:
@@ -36,18 +39,25 @@ class Cache:
         self._watches: dict[str, Watch] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._following = False
-        self._sync_state = SyncState(self.graph.unread, self.synced)
-        self._lists = asyncio.Semaphore(PARALLEL_LISTS)
+        self.sync_state = SyncState(self.graph, self.synced)
+        self._lanes = Lanes(lambda kind: kind in self.essential_kinds(), self.sync_state.record_silence)
+        self._aggregated_changed = ChangeNotifier()
         self._reads = asyncio.Semaphore(PARALLEL_READS)
 
     async def load(self) -> None:
         """Fill the graph once, with no watch. Kinds that cannot be listed end up in `graph.unread`."""
 
         async def list_kind(watch: Watch) -> None:
+            kind = watch.kind.kind
+            watch.page_seconds = COMMAND_PAGE_SECONDS if is_extension(self.graph, kind) else None
             try:
                 await watch.relist()
-            except ApiError as error:
-                self.graph.unread[watch.kind.kind] = str(error)
+            except TimeoutError:
+                self.graph.unread[kind] = f"no answer in {COMMAND_PAGE_SECONDS} s"
+            except ClusterError as error:
+                if not (isinstance(error, ApiError) or is_extension(self.graph, kind)):
+                    raise
+                self.graph.unread[kind] = str(error)
 
         for kind in await discover(self.api):
             self._add_kind(kind)
@@ -61,12 +71,33 @@ class Cache:
         try:
             for kind in kinds:
                 self._add_kind(kind)
-            await asyncio.Future()
+            await self._follow_aggregated_apis()
         finally:
             self._following = False
             for task in self._tasks.values():
                 task.cancel()
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    async def _follow_aggregated_apis(self) -> None:
+        """Discover the kinds of aggregated APIs, which no watch announces.
+
+        The API server's discovery lags behind an APIService, and a backend can gain a kind unannounced. So
+        this asks soon after an APIService changes, and then less and less often.
+        """
+        graph, changed, pause = self.graph, self._aggregated_changed, 0.25
+        while True:
+            count = changed.count
+            has_any = any(map(is_aggregated, graph.of_kind(API_SERVICE)))
+            await changed.wait_since(count, pause if has_any else None)
+            pause = min(pause * 2, MAX_REDISCOVERY_SECONDS) if changed.count == count else 0.25
+            with suppress(ClusterError):  # the watches report an API server that cannot be reached
+                for kind in await discover(self.api):
+                    if is_aggregated(graph.get(api_service_of(kind))):
+                        self._add_kind(kind)
+
+    def essential_kinds(self) -> set[str]:
+        """The kinds that needs rest on: the profiles read them, or one of their objects has a finalizer."""
+        return self.catalog.essential_kinds.union(kind for kind, _ in self.graph.finalized.entries)
 
     def set_catalog(self, catalog: Catalog) -> None:
         """Switch to other profiles, and list every object again. The graph stays in use meanwhile."""
@@ -89,7 +120,7 @@ class Cache:
     async def _refresh_object(self, ref: Ref) -> None:
         if ref.kind == RELEASE:
             return await self._refresh_scope(SECRET, ref.namespace, ref)
-        if not self.graph.knows(ref.kind) and ref.kind not in self._sync_state.pending:
+        if not self.graph.knows(ref.kind) and ref.kind not in self.sync_state.pending:
             return None
         kind, known = self.graph.kinds[ref.kind], self.graph.get(ref)
         async with self._reads:
@@ -102,7 +133,7 @@ class Cache:
 
     async def _refresh_scope(self, kind: str, namespace: str, release: Ref | None = None) -> None:
         """List a kind in a namespace, or only the Secrets of `release`, and drop the nodes that have gone."""
-        if not self.graph.knows(kind) and kind not in self._sync_state.pending:
+        if not self.graph.knows(kind) and kind not in self.sync_state.pending:
             return
         served = self.graph.kinds[kind]
         labels = f"owner=helm,name={release.name}" if release else ""
@@ -153,12 +184,18 @@ class Cache:
                 self._add_kind(node.details)
             elif established:
                 self._remove_kind(node.details.kind)
+        elif is_aggregated(node):
+            self._aggregated_changed.notify()
         self.changed.notify()
 
     def _remove(self, node: Node) -> None:
         self.graph.remove(node.ref)
         if isinstance(node.details, ApiKind) and self._is_served_as(node.details):
             self._remove_kind(node.details.kind)
+        elif is_aggregated(node):
+            for kind in [kind for kind in self.graph.kinds.values() if api_service_of(kind) == node.ref]:
+                self._remove_kind(kind.kind)
+            self._aggregated_changed.notify()
         self.changed.notify()
 
     def _is_served_as(self, kind: ApiKind) -> bool:
@@ -183,7 +220,7 @@ class Cache:
             self.graph.unread[kind.kind] = "not indexed"
             return
         if self._following and kind.kind not in self._watches:
-            self._sync_state.mark_pending(kind.kind)
+            self.sync_state.mark_pending(kind.kind)
         self._start_watch(kind)
 
     def _start_watch(self, kind: ApiKind) -> None:
@@ -193,11 +230,12 @@ class Cache:
             kind,
             _KindHandler(self, kind.kind),
             metadata_only=not needs_body,
-            page_size=5 if kind.kind == CRD else 200 if needs_body else 500,
+            page_size=25 if kind.kind == CRD else 200 if needs_body else 500,
             seconds=self._watch_seconds,
-            lists=self._lists,
+            lanes=self._lanes,
         )
         if self._following:
+            self.sync_state.stale.add(kind.kind)
             if kind.kind in self._tasks:
                 self._tasks[kind.kind].cancel()
             self._tasks[kind.kind] = asyncio.create_task(watch.run())
@@ -209,7 +247,7 @@ class Cache:
         if task := self._tasks.pop(kind, None):
             task.cancel()
         del self.graph.kinds[kind], self._watches[kind]
-        self._sync_state.mark_synced(kind)
+        self.sync_state.mark_synced(kind)
         self._drop_objects_of(kind)
 
     def _drop_objects_of(self, kind: str) -> None:
@@ -219,12 +257,12 @@ class Cache:
 
     def _listed(self, kind: str, present: set[tuple[str, str]], version: int) -> None:
         self._drop_absent(self.graph.of_kind(kind), present, version)
-        self._sync_state.mark_synced(kind)
+        self.sync_state.mark_synced(kind)
         self.changed.notify()
 
     def _failed(self, kind: str, error: ClusterError) -> None:
         metrics.WATCH_FAILURES.inc()
-        if self._sync_state.record_failure(kind, error):
+        if self.sync_state.record_failure(kind, error):
             self._drop_objects_of(kind)
 
 

@@ -4,7 +4,9 @@ from webhook.cluster.api import JSON, Api
 from webhook.cluster.errors import ClusterError
 from webhook.graph import refs
 from webhook.graph.fields import items, text, texts
-from webhook.graph.refs import ApiKind, group_kind
+from webhook.graph.graph import Graph
+from webhook.graph.node import Node
+from webhook.graph.refs import ApiKind, Ref, group_kind
 
 # The kinds that pruneguard itself writes. Every supported cluster serves them at these versions.
 NAMESPACES = ApiKind(refs.NAMESPACE, "v1", "namespaces", False)
@@ -42,3 +44,21 @@ async def discover(api: Api) -> list[ApiKind]:
                             texts(resource, "categories"),
                         )
     return list(found.values())
+
+
+def api_service_of(kind: ApiKind) -> Ref:
+    """The APIService through which the API server serves a kind."""
+    return Ref(refs.API_SERVICE, "", f"{kind.version}.{kind.group}")
+
+
+def is_aggregated(node: Node | None) -> bool:
+    """Whether the node is an APIService that another server answers for."""
+    is_api_service = node is not None and node.ref.kind == refs.API_SERVICE
+    return bool(is_api_service and node and any(link.target.kind == refs.SERVICE for link in node.links))
+
+
+def is_extension(graph: Graph, kind: str) -> bool:
+    """Whether a CRD or an aggregated API defines the kind, so that it can fail while the rest work."""
+    served = graph.kinds[kind]
+    is_defined = graph.get(served.crd) is not None or is_aggregated(graph.get(api_service_of(served)))
+    return is_defined or not refs.is_kubernetes_kind(kind)

@@ -1,51 +1,67 @@
-"""Tracks which kinds have been listed and which cannot be, and so when the cache is ready."""
+"""Tracks which kinds are current in the graph, which cannot be listed, and so when the cache is ready."""
 
 import asyncio
 import logging
 from collections import Counter
 
+from webhook.cluster.discovery import is_extension
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.graph.refs import UNINDEXED
-from webhook.telemetry import metrics
+from webhook.graph.graph import Graph
 from webhook.telemetry.log import log
 
-# The failures after which a kind counts as unreadable: a custom or aggregated kind that has never been
-# listed, and any kind that has been.
+# The failures after which a kind counts as one that cannot be listed: a custom or aggregated kind that has
+# never been listed, and any kind that has been.
 EXTENSION_TRIES = 4
 LISTED_TRIES = 8
 
 
 class SyncState:
-    """Keeps `unread` (the graph's missing kinds, with reasons), and sets `synced` once none is pending."""
+    """Keeps `graph.unread` (the missing kinds, with reasons), and sets `synced` once none is pending."""
 
-    def __init__(self, unread: dict[str, str], synced: asyncio.Event) -> None:
+    def __init__(self, graph: Graph, synced: asyncio.Event) -> None:
         self.pending: set[str] = set()  # not listed yet
-        self._unread, self._synced = unread, synced
+        self.stale: set[str] = set()  # no watch follows these, so the graph may lack their changes
+        self.unlistable: set[str] = set()  # stale, and not likely to be listed soon
+        self.awaited_in_vain: set[str] = set()  # stale, and a review has already waited for them
+        self._graph, self._synced = graph, synced
         self._failures: Counter[str] = Counter()
 
     def mark_pending(self, kind: str) -> None:
         self.pending.add(kind)
-        self._unread[kind] = "not listed yet"
+        self._graph.unread[kind] = "not listed yet"
 
     def mark_synced(self, kind: str) -> None:
         """Stop waiting for a kind, because it has been listed or is no longer served."""
-        self._unread.pop(kind, None)
+        self._graph.unread.pop(kind, None)
         self._failures.pop(kind, None)
+        for kinds in (self.stale, self.unlistable, self.awaited_in_vain):
+            kinds.discard(kind)
         self._stop_waiting_for(kind)
+
+    def record_silence(self, kind: str, seconds: float) -> None:
+        """A custom or aggregated kind whose list hangs must not keep the server from guarding the rest."""
+        if kind in self.pending and is_extension(self._graph, kind):
+            self._give_up(kind, f"no answer in {seconds} s", is_missing=True)
 
     def record_failure(self, kind: str, error: ClusterError) -> bool:
-        """Count a failed list or watch.
-
-        True if the kind now counts as unreadable, until it is listed again.
-        """
+        """Count a failed list or watch. True if the kind's objects are to be dropped from the graph."""
+        self.stale.add(kind)
         if not self._is_lasting(kind, error):
             return False
-        if kind in self.pending or kind not in self._unread:
-            effect = "its objects are not guarded"
-            log("kind-unread", logging.WARNING, kind=kind, cause=str(error), effect=effect)
-        self._unread[kind] = str(error)
+        # What is known of a kind whose backend is down still holds. A kind that is forbidden or not found
+        # may never be read again, and its holds could not end.
+        is_missing = kind in self._graph.unread or (isinstance(error, ApiError) and error.code < 500)
+        self._give_up(kind, str(error), is_missing=is_missing)
+        return is_missing
+
+    def _give_up(self, kind: str, cause: str, *, is_missing: bool) -> None:
+        if kind not in self.unlistable:
+            effect = "its objects are not guarded" if is_missing else "its changes are not seen"
+            log("kind-unread", logging.WARNING, kind=kind, cause=cause, effect=effect)
+        self.unlistable.add(kind)
+        if is_missing:
+            self._graph.unread[kind] = cause
         self._stop_waiting_for(kind)
-        return True
 
     def _is_lasting(self, kind: str, error: ClusterError) -> bool:
         refused = isinstance(error, ApiError) and error.code not in (401, 410, 429, 504)
@@ -57,15 +73,9 @@ class SyncState:
         # An unreachable or busy API server says nothing about this kind, so readiness goes on waiting for it.
         # The exception is a custom or aggregated kind, which fails like that for as long as its backend is
         # down.
-        return refused or (self._failures[kind] >= EXTENSION_TRIES and _is_extension(kind))
+        return refused or (self._failures[kind] >= EXTENSION_TRIES and is_extension(self._graph, kind))
 
     def _stop_waiting_for(self, kind: str) -> None:
         if self.pending == {kind}:
             self._synced.set()
         self.pending.discard(kind)
-        metrics.UNREAD_KINDS.set(len(self._unread.keys() - UNINDEXED - self.pending))
-
-
-def _is_extension(kind: str) -> bool:
-    group = kind.partition(".")[2]
-    return "." in group and not group.endswith(".k8s.io")

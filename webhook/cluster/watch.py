@@ -3,17 +3,20 @@
 import asyncio
 import random
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from webhook.cluster.api import Api
 from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.lanes import Lanes
 from webhook.graph.fields import Json, dig, resource_version, text
 from webhook.graph.refs import ApiKind
 from webhook.telemetry.log import log, log_failure
 
 LATEST = 1 << 63  # later than any real resource version
 WATCH_SECONDS = 90
+FIRST_BACKOFF_SECONDS = 0.1
+ESSENTIAL_BACKOFF_SECONDS = 1  # while the API server cannot be reached
 MAX_BACKOFF_SECONDS = 5
 FORBIDDEN_BACKOFF_SECONDS = 30
 
@@ -55,57 +58,68 @@ class Watch:
     metadata_only: bool = False
     page_size: int = 500
     seconds: int = WATCH_SECONDS
-    lists: asyncio.Semaphore | None = None  # shared by watches, to limit how many list at once
+    lanes: Lanes = field(default_factory=Lanes)  # shared by watches, to limit how many list at once
+    page_seconds: float | None = None  # a shorter limit on each page than the client's own
     version: int = 0  # the handler has seen every change up to this resource version
 
     async def run(self) -> None:
         """List and watch until cancelled. Every failure is retried, with a backoff."""
-        is_listed, backoff = False, 0.1
+        is_listed, backoff = False, FIRST_BACKOFF_SECONDS
         while True:
             try:
                 if not is_listed:
                     await self.relist()
                     is_listed = True
                 await self._follow()
-                backoff = 0.1
+                backoff = FIRST_BACKOFF_SECONDS
                 continue
             except ClusterError as error:
                 code = error.code if isinstance(error, ApiError) else 0
                 # List again if the watch cannot resume. 410 means that etcd has compacted its version. After
                 # a 504 or a lost connection (0), etcd may have been restored from a backup.
-                if code in (0, 403, 404, 410, 504) or not is_listed:
+                if code in (0, 403, 404, 410, 504) or backoff > FIRST_BACKOFF_SECONDS or not is_listed:
                     if is_listed:
                         log("watch-lost", kind=self.kind.kind, code=code, cause=str(error))
                     is_listed = False
                     self.handler.failed(error)
-                longest = FORBIDDEN_BACKOFF_SECONDS if code == 403 else MAX_BACKOFF_SECONDS
+                longest = self._longest_backoff(code)
             except Exception as error:  # a watch that ended would leave its kind stale for ever
                 log_failure("watch-failed", error, kind=self.kind.kind)
                 is_listed, longest = False, MAX_BACKOFF_SECONDS
-            await asyncio.sleep(backoff * random.uniform(0.5, 1))
+                self.handler.failed(ClusterError("an internal error, which is in the log"))
+            await asyncio.sleep(min(backoff, longest) * random.uniform(0.5, 1))
             backoff = min(backoff * 2, longest)
 
+    def _longest_backoff(self, code: int) -> float:
+        if code == 403:
+            return FORBIDDEN_BACKOFF_SECONDS
+        is_urgent = code in (0, 429) and self.lanes.is_essential(self.kind.kind)
+        return ESSENTIAL_BACKOFF_SECONDS if is_urgent else MAX_BACKOFF_SECONDS
+
     async def relist(self) -> None:
-        """List the whole collection into the handler."""
+        """List the whole collection into the handler. A long list takes turns with others, page by page."""
         present: set[tuple[str, str]] = set()
-        version = 0
-        async with self.lists or asyncio.Lock():
-            async for page in self.api.pages(
-                self.kind,
-                self.namespace,
-                metadata_only=self.metadata_only,
-                labels=self.labels,
-                size=self.page_size,
-            ):
-                version = page.version
-                if version < self.version:  # etcd has been restored, so forget all that was seen
+        pages = self.api.pages(
+            self.kind,
+            self.namespace,
+            metadata_only=self.metadata_only,
+            labels=self.labels,
+            size=self.page_size,
+        )
+        async with aclosing(pages):
+            while True:
+                async with self.lanes.turn(self.kind.kind), asyncio.timeout(self.page_seconds):
+                    page = await anext(pages)
+                if page.version < self.version:  # etcd has been restored, so forget all that was seen
                     self.version = 0
                     self.handler.listed(set(), LATEST)
                 for body in page.objects():
                     present.add((text(body, "metadata", "namespace"), text(body, "metadata", "name")))
-                    self.handler.put(body, version)
-        self.version = version
-        self.handler.listed(present, version)
+                    self.handler.put(body, page.version)
+                if page.is_last:
+                    break
+        self.version = page.version
+        self.handler.listed(present, page.version)
 
     async def _follow(self) -> None:
         query = {

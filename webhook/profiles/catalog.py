@@ -8,7 +8,7 @@ from typing import Any
 
 from webhook.graph.fields import Json, mapping, text
 from webhook.graph.node import FORCED, Link, LinkType, Node, Relation, RoleRules, Selector, Workload
-from webhook.graph.refs import CRD, NAMESPACE, RELEASE, WORKLOADS, ApiKind, Ref
+from webhook.graph.refs import CRD, NAMESPACE, RELEASE, SECRET, WORKLOADS, ApiKind, Ref
 from webhook.profiles import core
 from webhook.profiles.expressions import Test, Value, matches
 from webhook.profiles.irreplaceable import IrreplaceableReader
@@ -90,6 +90,9 @@ class Catalog:
         self._tracking: list[tuple[str, Tracking]] = []
         for profile in self.profiles:
             self._add(profile)
+        # The kinds that needs rest on, whatever the cluster holds.
+        self.essential_kinds = self._body_kinds | self.root_kinds | self.dependent_kinds | {SECRET}
+        self.essential_kinds.update(kind for rule in self.parts for kind in (rule.whole, *rule.kinds))
 
     def _add(self, profile: Profile) -> None:
         for use in (*profile.needs, *profile.uses):

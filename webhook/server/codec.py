@@ -3,6 +3,7 @@
 import base64
 import textwrap
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Literal
 
 import msgspec
@@ -12,7 +13,9 @@ from webhook.admission.review import ALLOW, Request, Response
 from webhook.formatting.text import WARNING_WIDTH, printable
 from webhook.graph.fields import Json
 
-MAX_WARNINGS = 40
+# The API server passes on 4,096 characters of warnings for a request, which other webhooks share.
+WARNING_CHARACTERS = 3600
+_LEFT_OUT = "[{count} more lines are left out here]"
 _REASONS = {403: "Forbidden", 404: "NotFound", 503: "ServiceUnavailable"}
 _ENVELOPE = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
 _ALLOWED = (
@@ -49,7 +52,7 @@ def encode_response(uid: str, response: Response) -> bytes:
         reason = _REASONS.get(response.code, "Forbidden")
         fields["status"] = {"code": response.code, "reason": reason, "message": response.refusal}
     if response.warnings:
-        fields["warnings"] = list(_wrapped(response.warnings))[:MAX_WARNINGS]
+        fields["warnings"] = _distinct(_fitted(list(_wrapped(response.warnings))))
     if response.audit:
         fields["auditAnnotations"] = response.audit
     if response.patch:
@@ -70,3 +73,19 @@ def _wrapped(warnings: tuple[str, ...]) -> Iterator[str]:
             yield from textwrap.wrap(
                 line, WARNING_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
             )
+
+
+def _fitted(lines: list[str]) -> list[str]:
+    """Leave out the middle of warnings that are too long. They begin with the cause, and end with advice."""
+    if sum(map(len, lines)) <= WARNING_CHARACTERS:
+        return lines
+    head, tail = (
+        sum(size <= WARNING_CHARACTERS // 2 for size in accumulate(map(len, half)))
+        for half in (lines, reversed(lines))
+    )
+    return [*lines[:head], _LEFT_OUT.format(count=len(lines) - head - tail), *lines[len(lines) - tail :]]
+
+
+def _distinct(lines: list[str]) -> list[str]:
+    """The API server drops a warning that repeats another, so each repeat gets one more trailing space."""
+    return [line + " " * lines[:number].count(line) for number, line in enumerate(lines)]

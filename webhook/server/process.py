@@ -99,6 +99,10 @@ async def _announce_ready(context: Context) -> None:
     metrics.READY.set_function(lambda: context.ready)
     metrics.OBJECTS.set_function(lambda: len(context.graph))
     metrics.UNREADABLE_RECORDS.set_function(lambda: len(context.graph.records.unreadable))
+    state, essential = context.cache.sync_state, context.cache.essential_kinds
+    metrics.UNREAD_KINDS.set_function(lambda: len(state.unlistable))
+    metrics.STALE_KINDS.labels("true").set_function(lambda: len(state.stale & essential()))
+    metrics.STALE_KINDS.labels("false").set_function(lambda: len(state.stale - essential()))
     await context.cache.synced.wait()
     await context.store.synced.wait()
     # Python's garbage collector would otherwise walk the whole graph now and then, delaying a review.

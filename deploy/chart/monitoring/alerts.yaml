@@ -61,6 +61,12 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Some kinds cannot be listed, and their objects are not guarded.
+      - alert: PruneguardStaleKinds
+        expr: max(pruneguard_stale_kinds{essential="true"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A kind that needs rest on is not being followed, so a new need can be missed.
       - alert: PruneguardBadProfile
         expr: max(pruneguard_bad_profiles) > 0
         for: 5m

@@ -34,7 +34,7 @@ def test_it_names_the_blocker_the_chain_and_the_ways_out(lab, incident):
     assert not [command for command in answer.commands if re.search(r"\sdelete\s", command)]
 
 
-def test_it_is_also_a_warning_an_event_a_log_line_and_a_metric(lab, guard, incident):
+def test_it_is_said_once_and_is_also_an_event_a_log_line_and_a_metric(lab, guard, incident):
     name = incident.root["metadata"]["name"]
     denials = guard.metric("pruneguard_reviews_total", verdict="deny")
     logged = len(guard.logs())
@@ -42,8 +42,7 @@ def test_it_is_also_a_warning_an_event_a_log_line_and_a_metric(lab, guard, incid
     answer = verdicts.delete(lab, incident.root)
 
     headline = answer.denial.splitlines()[0]
-    assert "".join(answer.denial.split()) in "".join("".join(answer.warnings).split())
-    assert max(map(len, answer.warnings)) <= 120
+    assert answer.warnings == ()
     event = verdicts.wait_for_event(lab, incident.root, "DeleteDenied")
     assert (event["type"], event["metadata"]["namespace"]) == ("Warning", "flux-system")
     assert headline in event["message"]

@@ -68,3 +68,13 @@ def test_an_override_on_a_root_covers_its_cascade_after_the_root_has_gone(lab, g
     assert len(cluster.machines()) == 3
     assert "a test cluster" in verdicts.wait_for_event(lab, incident.root, "DeleteOverridden")["message"]
     cluster.abandon()
+
+
+def test_one_tenants_override_does_not_hide_the_warning_for_another(lab, cluster):
+    other = WorkloadCluster(lab, lab.namespace("tenant", "enforce")).create()
+    shared = lab.api.require("Deployment", "capi-controller-manager", "capi-system")
+    verdicts.wait_for_verdict(lab, other.certificates[0], "deny")
+    annotate(lab, cluster.cluster, ALLOW_DELETE, "the account is closed")
+    verdicts.wait_for_verdict(lab, cluster.certificates[0], "allow")
+
+    assert verdicts.judged(lab, shared).verdict == "warn"

@@ -13,6 +13,7 @@ from webhook.formatting.text import printable
 from webhook.graph.names import ALLOW_DELETE, CONFIRM_DELETE
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import CascadeOverride, Confirmation, Refusal, Stored
+from webhook.graph.releases import release_of, status_of
 from webhook.messages.losses import name_losses
 from webhook.messages.verdicts import explain
 from webhook.needs.view import View
@@ -104,7 +105,13 @@ async def respond_to_verdict(
     if refusal := _refusal_record(context, verdict):
         await _store(context, request, refusal, started + settings.review_seconds / 2)
     _report(context, request, verdict, ReviewOutcome.DENY, "DeleteDenied", message)
-    return Response.denied(message, lines)
+    return Response.denied(message, lines if _may_come_from_helm(context, verdict.root) else ())
+
+
+def _may_come_from_helm(context: Context, root: Node) -> bool:
+    """Helm hides why a delete failed, but prints warnings. Other clients would print the denial twice."""
+    release = release_of(context.graph, root)
+    return release is not None and (release.deleting or status_of(release).startswith("pending"))
 
 
 async def _admit(context: Context, request: Request, assessment: Assessment, deadline: float) -> Response:
@@ -123,7 +130,8 @@ async def _admit(context: Context, request: Request, assessment: Assessment, dea
         on, reason = allowing[0][:2] if allowing else (root.ref, root.override)
         message = printable(f"{user} deletes {root.ref} under {ALLOW_DELETE} on {on}: {reason}")
         _report(context, request, verdict, ReviewOutcome.OVERRIDE, "DeleteOverridden", message)
-        return Response(ReviewOutcome.OVERRIDE, audit={"override": message})
+        others = tuple(assessment.lines) if verdict.warnings else ()
+        return Response(ReviewOutcome.OVERRIDE, warnings=others, audit={"override": message})
     if confirming := next((one for one in overrides if one.annotation == CONFIRM_DELETE), None):
         lost = name_losses(verdict.needs.view, losses_among(verdict.overridden))
         message = printable(

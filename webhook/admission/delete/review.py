@@ -9,6 +9,7 @@ from dataclasses import replace
 from msgspec import Struct
 
 from webhook.admission.delete.respond import Assessment, respond_to_verdict, warn_of_own_deletion
+from webhook.admission.delete.stale_kinds import naming_stale_kinds, stale_kinds_for, wait_for_stale_kinds
 from webhook.admission.review import Malformed, Request, Response, decode_as, decode_object
 from webhook.admission.unjudged import UnjudgedCause, unjudged
 from webhook.cluster.access import may
@@ -72,7 +73,7 @@ def is_allowed_from_memory(context: Context, request: Request) -> bool:
         return False
     if known is not None and known.release is not None and _is_uninstall_with_hooks(graph, known):
         return False  # a pre-delete hook may need it
-    return is_plainly_allowed(graph, context.cache.catalog, ref, uid)
+    return is_plainly_allowed(graph, context.cache.catalog, ref, uid) and not stale_kinds_for(context, ref)
 
 
 def _is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
@@ -97,7 +98,13 @@ async def review_delete(
     if request.ref(request.name) == namespace_ref(context.settings.namespace):
         return warn_of_own_deletion(context)
     started, seconds = asyncio.get_running_loop().time(), context.settings.review_seconds
-    review = _DeleteReview(context, request)
+    stale = await wait_for_stale_kinds(context, request.ref(request.name), started + seconds / 2)
+    return naming_stale_kinds(await _judge_and_respond(context, request, started), stale)
+
+
+async def _judge_and_respond(context: Context, request: Request, started: float) -> Response:
+    seconds = context.settings.review_seconds
+    review = _DeleteReview(context, request, started + seconds - asyncio.get_running_loop().time())
     confirming = asyncio.create_task(review.confirm())
     try:
         # A refused delete can be retried, but an allowed one cannot be undone. So a refusal waits only half
@@ -120,9 +127,9 @@ async def review_delete(
 class _DeleteReview:
     """The state of one review, so that the latest verdict is at hand if the live reads do not finish."""
 
-    def __init__(self, context: Context, request: Request) -> None:
+    def __init__(self, context: Context, request: Request, seconds: float) -> None:
         self._context, self._root = context, _root(context, request)
-        self._deadline = time.monotonic() + context.settings.review_seconds
+        self._deadline = time.monotonic() + seconds
         user, orphan = request.user_info.username, request.propagation == "Orphan"
         # A review with no name is of an item of a `deletecollection`, which Helm never sends.
         may_defer = context.settings.defer and request.from_api_server and request.name != ""
