@@ -1,5 +1,6 @@
 """The `pruneguard` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from webhook import __version__
 from webhook.cli.cancel.command import cancel
+from webhook.cli.completion import VARIABLE, completion
 from webhook.cli.confirm.command import confirm
 from webhook.cli.lint.command import lint
 from webhook.cli.plan.command import plan
@@ -70,12 +72,17 @@ app.command()(cancel)
 app.command()(lint)
 app.command()(serve)
 app.command()(retire)
+app.command()(completion)
 
 
 def main() -> None:
     """Run the command. A usage error is printed as one line, like any bad input; Typer would print four."""
+    if VARIABLE in os.environ:
+        from typer.completion import completion_init  # type: ignore[attr-defined]
+
+        completion_init()
     try:
-        sys.exit(app(standalone_mode=False))
+        sys.exit(app(standalone_mode=False, complete_var=VARIABLE))
     except typer.Abort:
         sys.exit(1)
     except typer.TyperException as error:

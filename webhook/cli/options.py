@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from webhook.cli.completion import complete_namespace, complete_target
+
 DEFAULT_OWN_NAMESPACE = "pruneguard-system"  # repeats `webhook.graph.names`, which `--help` does not load
 
 
@@ -23,11 +25,28 @@ Target = Annotated[
         metavar="KIND/NAME",
         help="As kubectl takes it: ns/x, ks/x, clusters.cluster.x-k8s.io/x or KIND NAME. "
         "release/NAME is a Helm release.",
+        autocompletion=complete_target,
     ),
 ]
 Namespace = Annotated[
     str | None,
-    typer.Option("--namespace", "-n", metavar="NS", help="The object's namespace; by default the context's."),
+    typer.Option(
+        "--namespace",
+        "-n",
+        metavar="NS",
+        help="The object's namespace; by default the context's.",
+        autocompletion=complete_namespace,
+    ),
+]
+OnlyNamespace = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace",
+        "-n",
+        metavar="NS",
+        help="Only this one; by default all.",
+        autocompletion=complete_namespace,
+    ),
 ]
 Kubeconfig = Annotated[
     Path | None, typer.Option(metavar="FILE", help="By default $KUBECONFIG, then ~/.kube/config.")

@@ -1,9 +1,13 @@
-"""Turns KIND/NAME on the command line into an object's ref, as kubectl does."""
+"""Turns KIND/NAME on the command line into an object's ref, as kubectl does, and lists the choices."""
 
 import difflib
+from collections import Counter
 from collections.abc import Sequence
 
 from webhook.cli.exits import BadInput
+from webhook.cluster.api import Api
+from webhook.cluster.discovery import SECRETS, discover
+from webhook.graph.fields import text
 from webhook.graph.refs import RELEASE, ApiKind, Ref
 
 _RELEASE_WORDS = ("release", "releases", RELEASE.lower())
@@ -23,6 +27,23 @@ def resolve(kinds: Sequence[ApiKind], word: str, name: str, namespace: str) -> R
         return Ref(RELEASE, namespace, name)
     kind = _kind_named(kinds, word)
     return Ref(kind.kind, namespace if kind.namespaced else "", name)
+
+
+async def kind_words(api: Api) -> list[str]:
+    """One word for each of the cluster's kinds, with its group where another kind has the same name."""
+    kinds = await discover(api)
+    uses = Counter(_full_names(kind)[0] for kind in kinds)
+    names = (_full_names(kind)[0] if uses[_full_names(kind)[0]] == 1 else kind.kind.lower() for kind in kinds)
+    return sorted({_RELEASE_WORDS[0], *names})
+
+
+async def object_names(api: Api, word: str, namespace: str) -> list[str]:
+    """The names of the objects of a kind, as the user wrote it."""
+    if word.lower() in _RELEASE_WORDS:
+        records = await api.list_all(SECRETS, namespace, metadata_only=True, labels="owner=helm")
+        return sorted({text(record, "metadata", "labels", "name") for record in records})
+    objects = await api.list_all(_kind_named(await discover(api), word), namespace, metadata_only=True)
+    return [text(one, "metadata", "name") for one in objects]
 
 
 def _full_names(kind: ApiKind) -> tuple[str, str]:
