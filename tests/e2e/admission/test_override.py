@@ -70,11 +70,17 @@ def test_an_override_on_a_root_covers_its_cascade_after_the_root_has_gone(lab, g
     cluster.abandon()
 
 
-def test_one_tenants_override_does_not_hide_the_warning_for_another(lab, cluster):
-    other = WorkloadCluster(lab, lab.namespace("tenant", "enforce")).create()
-    shared = lab.api.require("Deployment", "capi-controller-manager", "capi-system")
-    verdicts.wait_for_verdict(lab, other.certificates[0], "deny")
-    annotate(lab, cluster.cluster, ALLOW_DELETE, "the account is closed")
-    verdicts.wait_for_verdict(lab, cluster.certificates[0], "allow")
+def test_one_tenants_override_does_not_hide_the_warning_for_another(lab, guard):
+    platform = lab.namespace("platform")
+    one, other = (
+        WorkloadCluster(lab, lab.namespace("tenant", "enforce"), class_in=platform) for _ in range(2)
+    )
+    shared = one.create().classes[0]
+    verdicts.wait_for_verdict(lab, shared, "warn")
+    annotate(lab, one.cluster, ALLOW_DELETE, "the account is closed")
+    verdicts.wait_for_verdict(lab, shared, "allow")
 
-    assert verdicts.judged(lab, shared).verdict == "warn"
+    other.create()
+
+    assert other.namespace in verdicts.wait_for_verdict(lab, shared, "warn").text
+    annotate(lab, one.cluster, ALLOW_DELETE, None)
