@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+IMAGE ?= pruneguard
+PYTHON_IMAGE ?= python:3.11-slim-bookworm
 
-.PHONY: test unit check demo bench lock
+.PHONY: test unit check demo bench image image-test lock
 
 # Kubernetes and Helm spend much of a short life collecting garbage, so they trade memory for CPU.
 test: check
@@ -23,11 +25,19 @@ demo: .venv/installed
 bench: .venv/installed
 	@$(BIN)/python -m lab.bench
 
+# Needs buildah, but no container engine. docs/security.md says what BUILDAH_FLAGS is for.
+image:
+	buildah build $(BUILDAH_FLAGS) --build-arg PYTHON_IMAGE=$(PYTHON_IMAGE) --tag $(IMAGE) .
+
+image-test: image .venv/installed
+	PRUNEGUARD_LAB_IMAGE=$(IMAGE) $(BIN)/pytest tests/e2e/shipped/test_image.py
+
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
+LOCK := uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate
 lock:
-	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.lock
-	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev \
-		-c requirements.lock -o requirements-dev.lock
+	$(LOCK) pyproject.toml --generate-hashes -o requirements.lock
+	$(LOCK) pyproject.toml --extra dev -c requirements.lock -o requirements-dev.lock
+	echo hatchling | $(LOCK) - -c requirements-dev.lock --generate-hashes -o requirements-build.lock
 
 .venv/installed: pyproject.toml requirements-dev.lock
 	@echo "Installing Python dependencies into .venv"

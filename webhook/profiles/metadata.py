@@ -31,13 +31,15 @@ NEVER_PROTECTED = SHORT_LIVED | UNINDEXED
 # Objects that are listed together mostly have the same release and owner. Sharing those saves memory.
 shared_ref = lru_cache(maxsize=4096)(Ref)
 _shared_owner = lru_cache(maxsize=1024)(Owner)
+# Names recur across namespaces and kinds. They are not interned, as Python 3.12 would never free them.
+_shared_name = lru_cache(maxsize=4096)(str)
 
 
 def metadata_node(kind: str, body: Json) -> Node:
     """A node with only what the metadata says. `Catalog.node` adds what the profiles and the body say."""
     metadata = mapping(body, "metadata")
     labels, annotations = mapping(metadata, "labels"), mapping(metadata, "annotations")
-    ref = Ref(intern(kind), intern(text(metadata, "namespace")), text(metadata, "name"))
+    ref = Ref(intern(kind), intern(text(metadata, "namespace")), _shared_name(text(metadata, "name")))
     node = Node(ref, text(metadata, "uid"), resource_version(body), timestamp(metadata, "deletionTimestamp"))
     if "finalizers" in metadata:
         node.finalizers = tuple(map(intern, texts(metadata, "finalizers")))
@@ -95,7 +97,7 @@ def _managers(kind: str, metadata: Json, finalizers: tuple[str, ...]) -> tuple[s
 def _owner(owner: Json) -> Owner:
     kind = kind_of(text(owner, "apiVersion"), text(owner, "kind"))
     return _shared_owner(
-        kind, text(owner, "name"), text(owner, "uid"), dig(owner, "blockOwnerDeletion") is True
+        kind, _shared_name(text(owner, "name")), text(owner, "uid"), dig(owner, "blockOwnerDeletion") is True
     )
 
 

@@ -1,18 +1,20 @@
-"""The HTTP routes: a plain ASGI handler answers reviews, and FastAPI serves the probes and metrics."""
+"""The HTTP routes for reviews, probes and metrics, as a plain ASGI application."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from time import perf_counter
+from typing import Any
 
-from fastapi import FastAPI, Response
-from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.types import Receive, Scope, Send
 
 from webhook.admission.review import ReviewOutcome
 from webhook.admission.router import DELETE, PROTECT, WEBHOOKS, Router
 from webhook.controllers.certs.path_secret import PathSecret
 from webhook.server.codec import NotAReview, decode_review, encode_response
 from webhook.telemetry import metrics
+
+Scope = dict[str, Any]
+Receive = Callable[[], Awaitable[dict[str, Any]]]
+Send = Callable[[dict[str, Any]], Awaitable[None]]
 
 # A review holds up to two objects of 3 MiB.
 MAX_BODY = 8 * 1024 * 1024
@@ -26,7 +28,7 @@ class _TooLarge(Exception):
 
 
 class App:
-    """The ASGI application. Reviews bypass FastAPI, whose routing takes longer than most verdicts do."""
+    """The ASGI application. A framework's routing would take longer than most verdicts do."""
 
     def __init__(self, router: Router, path_secret: PathSecret, is_ready: Callable[[], bool]) -> None:
         # Set at shutdown. Each response then closes its connection, so that none is cut in the middle of a
@@ -42,14 +44,13 @@ class App:
             for name in WEBHOOKS
             for outcome in ReviewOutcome
         }
-        self._status_app = _status_routes(lambda: is_ready() and not self.draining)
+        self._is_ready = is_ready
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route, _, secret = scope["path"][1:].partition("/")
         webhook = self._webhooks.get(route)
         if webhook is None:
-            await self._status_app(scope, receive, send)
-            return None
+            return await self._answer_status(scope, send)
         started = perf_counter()
         try:
             if scope["method"] != "POST":
@@ -69,6 +70,19 @@ class App:
         self._counts[webhook, response.outcome].inc()
         self._seconds[webhook].observe(perf_counter() - started)
         return None
+
+    async def _answer_status(self, scope: Scope, send: Send) -> None:
+        path = scope["path"].removesuffix("/")
+        if path not in ("/healthz", "/readyz", "/metrics"):
+            await _respond(send, 404, b"no such route\n", [_TEXT])
+        elif scope["method"] != "GET":
+            await _respond(send, 405, b"use GET\n", [_TEXT])
+        elif path == "/metrics":
+            await _respond(send, 200, generate_latest(), [(b"content-type", CONTENT_TYPE_LATEST.encode())])
+        elif path == "/readyz" and (self.draining or not self._is_ready()):
+            await _respond(send, 503, b"not ready\n", [_TEXT])
+        else:
+            await _respond(send, 200, b"ok\n", [_TEXT])
 
 
 async def _read_body(scope: Scope, receive: Receive) -> bytes:
@@ -99,21 +113,3 @@ async def _reject(send: Send, status: int, cause: str) -> None:
     # The connection stays open, and uvicorn discards the rest of the body: a client that is still
     # sending would otherwise see a reset and not the cause.
     await _respond(send, status, f"{cause}\n".encode(errors="replace"), [_TEXT])
-
-
-def _status_routes(is_ready: Callable[[], bool]) -> FastAPI:
-    app = FastAPI(openapi_url=None)
-
-    @app.get("/healthz")
-    async def healthz() -> Response:
-        return PlainTextResponse("ok\n")
-
-    @app.get("/readyz")
-    async def readyz() -> Response:
-        return PlainTextResponse("ok\n") if is_ready() else PlainTextResponse("not ready\n", 503)
-
-    @app.get("/metrics")
-    async def export() -> Response:
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
-
-    return app

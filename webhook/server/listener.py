@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 import uvicorn
-from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from webhook.runtime.settings import split_address
+from webhook.server.app import App
 
 # The API server keeps a connection idle for 90 s, and a request fails if the server closes it first.
 KEEP_ALIVE_SECONDS = 120
@@ -66,7 +66,7 @@ class _Protocol(HttpToolsProtocol):
 class Listener(uvicorn.Server):
     """uvicorn, with pruneguard's own TLS context and without the features that reviews do not need."""
 
-    def __init__(self, app: ASGIApp, tls: ssl.SSLContext) -> None:
+    def __init__(self, app: App, tls: ssl.SSLContext) -> None:
         config = uvicorn.Config(
             app,
             http=_Protocol,

@@ -46,11 +46,9 @@ def image(tmp_path_factory):
                     shutil.copytree(ROOT / name, source / target, symlinks=True, dirs_exist_ok=True)
                 else:
                     shutil.copy(ROOT / name, source / target)
-        elif instruction == "RUN":
-            # Compiling every module of every dependency would take most of this test's time.
-            run(
-                "sh", "-c", argument.replace(HOME_IN_IMAGE, str(home)), cwd=source, PATH=path, PIP_COMPILE="0"
-            )
+        # Compiling every module of every dependency would take most of this test's time.
+        elif instruction == "RUN" and "compileall" not in argument:
+            run("sh", "-c", argument.replace(HOME_IN_IMAGE, str(home)), cwd=source, PATH=path)
     shutil.rmtree(source)
     return home
 
