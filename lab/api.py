@@ -65,10 +65,10 @@ class Api(Transport):
         kind, namespace = f"{obj['apiVersion']}/{obj['kind']}", obj["metadata"].get("namespace")
         return self._json("POST", kind, namespace, body=obj, query=_write_options(dry_run, manager))
 
-    def update(self, obj: Object, *, manager: str | None = None) -> Object:
+    def update(self, obj: Object, *, dry_run: bool = False, manager: str | None = None) -> Object:
         """Replace an object. It fails with 409 if that has changed since it was read."""
         kind, name, namespace = address(obj)
-        return self._json("PUT", kind, namespace, name, body=obj, query=_write_options(False, manager))
+        return self._json("PUT", kind, namespace, name, body=obj, query=_write_options(dry_run, manager))
 
     def apply(self, obj: Object, *, dry_run: bool = False, manager: str = "lab") -> Object:
         """Apply on the server, and win any conflict."""

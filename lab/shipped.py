@@ -20,6 +20,7 @@ from lab.wait import wait_for
 
 CHART = Path(__file__).resolve().parents[1] / "deploy" / "chart"
 CONFIGURATIONS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
+POLICIES = ("ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy")
 
 
 class Shipped:
@@ -150,7 +151,7 @@ class Shipped:
         for kind in CONFIGURATIONS:
             api.delete(kind, "pruneguard")
         api.delete("Deployment", "pruneguard", self.namespace)
-        for kind in ("ClusterRoleBinding", "ClusterRole"):
+        for kind in ("ClusterRoleBinding", "ClusterRole", *POLICIES):
             for obj in api.list(kind, labels="app.kubernetes.io/name=pruneguard"):
                 api.delete(*address(obj))
         for run in self.runs:

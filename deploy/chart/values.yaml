@@ -27,6 +27,8 @@ tls:
   issuerRef: {}
 
 rbac:
+  # An audit-only installation with no right to change your objects: no delete, no patch and no mutating webhook.
+  readOnly: false
   read:
     # The API groups that pruneguard may read. With `*`, it sees every operator's objects. Otherwise it sees
     # these groups, and the built-in kinds that it needs.
@@ -34,8 +36,20 @@ rbac:
   delete:
     # The right to delete. Without it, no delete is deferred and nothing is swept.
     enabled: true
+    # Delete nothing in a namespace that is not itself set to `enforce`, not even an object of a Helm release.
+    onlyEnforced: false
     # Further kinds that may be deferred, as `{apiGroups, resources}`.
     extraRules: []
+
+networkPolicy:
+  # Let only the API server reach pruneguard, and pruneguard only the API server.
+  enabled: false
+  # The addresses that the API server calls from and answers at.
+  apiServerCIDRs: []
+  # Further peers that may connect, such as Prometheus or konnectivity's agents.
+  extraFrom: []
+  # Further egress rules, such as for DNS if KUBERNETES_SERVICE_HOST is a name.
+  extraEgress: []
 
 replicas: 2
 port: 8443
@@ -62,3 +76,5 @@ monitoring:
   dashboard: false
   # Labels for the three objects above, so that Prometheus and Grafana select them.
   labels: {}
+  # Publish the audit log as PolicyReports, where their CRDs are installed.
+  policyReports: true

@@ -135,7 +135,8 @@ validating:
         expression: >-
           !((request.kind.group == '' ? request.kind.kind : request.kind.kind + '.' + request.kind.group) in
           ['ControllerRevision.apps', 'Endpoints', 'EndpointSlice.discovery.k8s.io', 'Event',
-          'Event.events.k8s.io', 'Job.batch', 'Lease.coordination.k8s.io', 'Node', 'Pod', 'ReplicaSet.apps'])
+          'Event.events.k8s.io', 'Job.batch', 'Lease.coordination.k8s.io', 'Node', 'Pod', 'ReplicaSet.apps',
+          'ClusterPolicyReport.wgpolicyk8s.io', 'PolicyReport.wgpolicyk8s.io'])
 
   # Deletes of Namespaces and other cluster-scoped objects that have both labels.
   - name: cluster.protect.pruneguard.io

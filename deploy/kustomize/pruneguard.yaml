@@ -119,6 +119,14 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [pruneguard]
     verbs: [update, delete]
+  # To publish the audit log, where these CRDs are installed.
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [clusterpolicyreports, policyreports]
+    verbs: [create, list]
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [clusterpolicyreports, policyreports]
+    resourceNames: [pruneguard]
+    verbs: [update, delete]
 ---
 # Source: pruneguard/templates/rbac-delete.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -344,6 +352,190 @@ webhooks:
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3
 ---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pruneguard-deletes
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-pruneguard
+      expression: >-
+        has(request.userInfo.username) &&
+        request.userInfo.username == 'system:serviceaccount:pruneguard-system:pruneguard'
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - '*'
+  validations:
+  - expression: variables.isOwn || variables.mode == 'enforce' || (!(variables.mode
+      in ['audit', 'off']) && variables.isOfRelease && !(false && variables.inNamespace))
+    message: pruneguard may not delete this object, as it has not opted in.
+    reason: Forbidden
+  variables:
+  - expression: request.resource.resource
+    name: resource
+  - expression: has(oldObject.metadata.namespace) || variables.resource == 'namespaces'
+    name: inNamespace
+  - expression: 'has(oldObject.metadata.namespace) ? namespaceObject.metadata.?labels.orValue({})
+      : oldObject.metadata.?labels.orValue({})'
+    name: labels
+  - expression: 'has(oldObject.metadata.namespace) ? namespaceObject.metadata.?annotations.orValue({})
+      : oldObject.metadata.?annotations.orValue({})'
+    name: annotations
+  - expression: 'variables.labels[?''pruneguard.io/mode''].orValue('''') in [''enforce'',
+      ''audit'', ''off''] ? variables.labels[''pruneguard.io/mode''] : variables.annotations[?''pruneguard.io/mode''].orValue('''')'
+    name: mode
+  - expression: 'oldObject.metadata.?namespace.orValue('''') == ''pruneguard-system''
+      ? variables.resource == ''configmaps'' && oldObject.metadata.?labels[?''pruneguard.io/record''].hasValue()
+      : oldObject.metadata.name == ''pruneguard'' && request.resource.group in [''admissionregistration.k8s.io'',
+      ''wgpolicyk8s.io'']'
+    name: isOwn
+  - expression: oldObject.metadata.?namespace.orValue('') != 'pruneguard-system' &&
+      ( oldObject.metadata.?annotations.orValue({}).exists(key, key in ['meta.helm.sh/release-name',
+      'helm.sh/hook']) || (variables.resource == 'leases' && 'meta.helm.sh/release-name'
+      in variables.annotations))
+    name: isOfRelease
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pruneguard-own-namespace
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-pruneguard
+      expression: >-
+        has(request.userInfo.username) &&
+        request.userInfo.username == 'system:serviceaccount:pruneguard-system:pruneguard'
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: pruneguard-system
+    resourceRules:
+    - apiGroups:
+      - ""
+      - coordination.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - configmaps
+      - leases
+      - secrets
+  validations:
+  - expression: request.resource.resource != 'configmaps' || (object.metadata.?labels[?'pruneguard.io/record'].hasValue()
+      && (oldObject == null || oldObject.metadata.?labels[?'pruneguard.io/record'].hasValue()))
+    message: pruneguard may write no ConfigMaps but its records.
+    reason: Forbidden
+  - expression: request.resource.resource != 'secrets' || (object.metadata.name == 'pruneguard-tls'
+      && object.type != 'kubernetes.io/service-account-token')
+    message: pruneguard may write no Secret but its certificate.
+    reason: Forbidden
+  - expression: request.resource.resource != 'leases' || object.metadata.name == 'pruneguard'
+    message: pruneguard may write no Lease but its own.
+    reason: Forbidden
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pruneguard-writes
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-pruneguard
+      expression: >-
+        has(request.userInfo.username) &&
+        request.userInfo.username == 'system:serviceaccount:pruneguard-system:pruneguard'
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - events
+    - apiGroups:
+      - wgpolicyk8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - '*'
+    - apiGroups:
+      - admissionregistration.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+  validations:
+  - expression: request.resource.group != '' || (object.metadata.name.startsWith('pruneguard.')
+      && object.?source.?component.orValue('') == 'pruneguard')
+    message: pruneguard may write no Events but its own.
+    reason: Forbidden
+  - expression: request.resource.group != 'wgpolicyk8s.io' || object.metadata.name ==
+      'pruneguard'
+    message: pruneguard may write no PolicyReports but its own.
+    reason: Forbidden
+  - expression: '!has(object.webhooks) || object.webhooks.all(new, oldObject.?webhooks.orValue([]).exists(old,
+      old.clientConfig.?url == new.clientConfig.?url && old.clientConfig.?service.?name
+      == new.clientConfig.?service.?name && old.clientConfig.?service.?namespace ==
+      new.clientConfig.?service.?namespace))'
+    message: pruneguard may not point a webhook at another server.
+    reason: Forbidden
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pruneguard-deletes
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  policyName: pruneguard-deletes
+  validationActions: [Deny]
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pruneguard-own-namespace
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  policyName: pruneguard-own-namespace
+  validationActions: [Deny]
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pruneguard-writes
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  policyName: pruneguard-writes
+  validationActions: [Deny]
+---
 # Source: pruneguard/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -546,7 +738,8 @@ webhooks:
     - expression: '!((request.kind.group == '''' ? request.kind.kind : request.kind.kind
         + ''.'' + request.kind.group) in [''ControllerRevision.apps'', ''Endpoints'',
         ''EndpointSlice.discovery.k8s.io'', ''Event'', ''Event.events.k8s.io'', ''Job.batch'',
-        ''Lease.coordination.k8s.io'', ''Node'', ''Pod'', ''ReplicaSet.apps''])'
+        ''Lease.coordination.k8s.io'', ''Node'', ''Pod'', ''ReplicaSet.apps'', ''ClusterPolicyReport.wgpolicyk8s.io'',
+        ''PolicyReport.wgpolicyk8s.io''])'
       name: label-counts
     namespaceSelector:
       matchExpressions:
@@ -595,7 +788,8 @@ webhooks:
     - expression: '!((request.kind.group == '''' ? request.kind.kind : request.kind.kind
         + ''.'' + request.kind.group) in [''ControllerRevision.apps'', ''Endpoints'',
         ''EndpointSlice.discovery.k8s.io'', ''Event'', ''Event.events.k8s.io'', ''Job.batch'',
-        ''Lease.coordination.k8s.io'', ''Node'', ''Pod'', ''ReplicaSet.apps''])'
+        ''Lease.coordination.k8s.io'', ''Node'', ''Pod'', ''ReplicaSet.apps'', ''ClusterPolicyReport.wgpolicyk8s.io'',
+        ''PolicyReport.wgpolicyk8s.io''])'
       name: label-counts
     namespaceSelector:
       matchExpressions:

@@ -36,10 +36,19 @@ def serve(
     defer: Annotated[
         bool | None, typer.Option(help="Postpone what an uninstall deletes too early, or deny it. [defer]")
     ] = None,
+    defer_only_enforced: Annotated[
+        bool | None,
+        typer.Option(
+            "--defer-only-enforced", help="Defer nothing in a namespace that is not set to enforce."
+        ),
+    ] = None,
     defer_warn_seconds: Annotated[Text, _flag("N", "When a deferred delete is overdue. [600]")] = None,
     defer_limit_seconds: Annotated[Text, _flag("N", "When a deferred delete is given up. [86400]")] = None,
     hook_ttl_seconds: Annotated[Text, _flag("N", "The TTL for hook Jobs that have none. [604800]")] = None,
     hook_deadline_seconds: Annotated[Text, _flag("N", "The deadline for delete-hook Jobs. [1800]")] = None,
+    policy_reports: Annotated[
+        bool | None, typer.Option(help="Publish the audit log as PolicyReports. [policy-reports]")
+    ] = None,
     owner_config_map: Annotated[Text, _flag("NAME", "What pruneguard stores goes when this does.")] = None,
     external_certificate: Annotated[
         bool | None,

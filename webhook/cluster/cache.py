@@ -242,11 +242,11 @@ class Cache:
 
     def _remove_kind(self, kind: str) -> None:
         """Forget a kind that is no longer served, with its watch and its objects."""
-        if kind not in self._watches:
+        if self.graph.kinds.pop(kind, None) is None:
             return
         if task := self._tasks.pop(kind, None):
             task.cancel()
-        del self.graph.kinds[kind], self._watches[kind]
+        self._watches.pop(kind, None)
         self.sync_state.mark_synced(kind)
         self._drop_objects_of(kind)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from webhook.cluster.api import Api
 from webhook.cluster.discovery import EVENTS
 from webhook.cluster.errors import ApiError, ClusterError
+from webhook.formatting.text import shortened
 from webhook.graph.fields import Json
 from webhook.graph.refs import ApiKind, Ref
 from webhook.telemetry.log import log
@@ -44,7 +45,7 @@ class Events:
 
     def emit(self, about: Ref, uid: str, reason: str, message: str, *, warning: bool = True) -> None:
         """Queue an Event about an object. A repeat within `REPEAT_SECONDS` is only counted."""
-        event = _Event(about, uid, reason, _shortened(message), warning)
+        event = _Event(about, uid, reason, shortened(message, MAX_MESSAGE), warning)
         now = time.monotonic()
         written_at, count = self._seen.pop(event, (now - REPEAT_SECONDS, 0))
         due = now - written_at >= REPEAT_SECONDS and not self._queue.full()
@@ -63,7 +64,7 @@ class Events:
 
         This is for commands, which exit before a queue would be emptied.
         """
-        await self._write_or_log(_Event(about, uid, reason, _shortened(message), warning=True), 1)
+        await self._write_or_log(_Event(about, uid, reason, shortened(message, MAX_MESSAGE), warning=True), 1)
 
     async def _write_or_log(self, event: _Event, count: int) -> None:
         try:
@@ -112,10 +113,3 @@ class Events:
             if error.code != 409:
                 raise
             await self._api.patch(EVENTS, namespace, name, latest)
-
-
-def _shortened(message: str) -> str:
-    """Cut at the end of a line, because half a command could name another object."""
-    if len(message) <= MAX_MESSAGE:
-        return message
-    return message[: MAX_MESSAGE + 1].rpartition("\n")[0] or message[:MAX_MESSAGE]

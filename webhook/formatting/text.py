@@ -1,6 +1,7 @@
 """Objects and counts in words, and users' text made safe to print."""
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
 MAX_LISTED = 3
 WARNING_WIDTH = 120  # Kubernetes asks that a line of an admission warning be no longer
@@ -14,6 +15,13 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def shortened(message: str, limit: int) -> str:
+    """Cut at the end of a line, because half a command could name another object."""
+    if len(message) <= limit:
+        return message
+    return message[: limit + 1].rpartition("\n")[0] or message[:limit]
 
 
 def listing(things: Sequence[object], limit: int = MAX_LISTED) -> str:
@@ -37,6 +45,11 @@ def size_in_words(size: int) -> str:
     """Bytes as Kubernetes writes them: `100Gi`, or `1.5Ti`."""
     power = min(max(size.bit_length() - 1, 0) // 10, 6)
     return f"{size / 1024**power:.1f}".removesuffix(".0") + ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")[power]
+
+
+def timestamp(seconds: float) -> str:
+    """`2026-01-31T12:00:00Z`, as Kubernetes writes a time."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def tally(counts: Mapping[str, int]) -> str:

@@ -158,7 +158,32 @@ class Cancellation(Stored, frozen=True, tag="cancellation"):
         return self.uid
 
 
-Record = Observation | CascadeOverride | Confirmation | Uninstall | Deferral | Refusal | Cancellation
+class AuditEntry(Struct, frozen=True, rename="camel"):
+    """All the reviews that gave one outcome for one object and user."""
+
+    target: Ref
+    user: str
+    message: str  # of the latest review
+    count: int
+    first_at: float
+    last_at: float
+
+
+class AuditLog(Stored, frozen=True, tag="audit"):
+    """The recent reviews with one outcome, such as the denials. The latest entry comes first."""
+
+    outcome: str
+    entries: tuple[AuditEntry, ...] = ()
+    dropped_at: float = 0  # when an entry was last dropped for lack of room
+
+    @property
+    def key(self) -> str:
+        return self.outcome
+
+
+Record = (
+    Observation | CascadeOverride | Confirmation | Uninstall | Deferral | Refusal | Cancellation | AuditLog
+)
 R = TypeVar("R", bound=Stored)
 
 

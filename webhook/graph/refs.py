@@ -32,6 +32,8 @@ ROLES = frozenset({ROLE, CLUSTER_ROLE})
 BINDINGS = frozenset({ROLE_BINDING, CLUSTER_ROLE_BINDING})
 # Objects of these kinds come and go all the time.
 SHORT_LIVED = frozenset({POD, REPLICA_SET, JOB})
+POLICY_REPORT = "PolicyReport.wgpolicyk8s.io"
+CLUSTER_POLICY_REPORT = "ClusterPolicyReport.wgpolicyk8s.io"
 # The graph leaves these kinds out: they change all the time, and nothing needs them in order to finish.
 UNINDEXED = frozenset(
     {
@@ -42,6 +44,8 @@ UNINDEXED = frozenset(
         "ControllerRevision.apps",
         "Node",
         LEASE,
+        POLICY_REPORT,
+        CLUSTER_POLICY_REPORT,
     }
 )
 

@@ -10,6 +10,7 @@ from webhook.cluster.events import Events
 from webhook.cluster.store import Store
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
+from webhook.runtime.audit_buffer import AuditBuffer
 from webhook.runtime.background import Background
 from webhook.runtime.settings import Settings
 
@@ -25,6 +26,7 @@ class Context:
     events: Events
     clock: Callable[[], float] = time.time
     background: Background = field(default_factory=Background)
+    audit: AuditBuffer = field(default_factory=AuditBuffer)
 
     @property
     def graph(self) -> Graph:

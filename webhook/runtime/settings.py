@@ -51,6 +51,7 @@ class Settings(BaseSettings):
     watch_seconds: int = Field(default=WATCH_SECONDS, ge=2)
     shutdown_seconds: float = Field(default=0, ge=0)
     defer: bool = True
+    defer_only_enforced: bool = False
     defer_warn_seconds: float = Field(default=600, gt=0)
     defer_limit_seconds: float = Field(default=DEFER_LIMIT_SECONDS, gt=0)
     hook_ttl_seconds: int = Field(
@@ -59,6 +60,7 @@ class Settings(BaseSettings):
     hook_deadline_seconds: int = Field(
         default=1800, gt=0, lt=2**31, description="The deadline given to a delete-hook Job that has none."
     )
+    policy_reports: bool = True
     owner_config_map: Name | None = None
     external_certificate: bool = False
     ca_secret: Name | None = None

@@ -16,6 +16,8 @@ from webhook.cluster.cache import Cache
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.events import Events
 from webhook.cluster.store import Store
+from webhook.controllers.audit.publisher import publish_policy_reports
+from webhook.controllers.audit.writer import keep_audit_log, store_audit_log
 from webhook.controllers.certs.certificates import Certificates
 from webhook.controllers.cleanup.housekeeping import count_awaited_confirmations, run_housekeeping
 from webhook.controllers.cleanup.replay import replay
@@ -33,6 +35,8 @@ from webhook.server.listener import Listener, bind
 from webhook.server.tls import ServingContext
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log, start_logging
+
+LAST_WRITE_SECONDS = 3  # how long a server that is stopping waits for its audit log to be stored
 
 
 async def run(settings: Settings) -> None:
@@ -54,6 +58,7 @@ async def run(settings: Settings) -> None:
                 store.follow(),
                 context.events.run(),
                 certs.follow(),
+                keep_audit_log(context),
                 _announce_ready(context),
             ]
             if ownership:
@@ -75,6 +80,7 @@ async def _serve_until_stopped(
     leader_loops: list[LeaderLoop] = [certs.rotate, partial(keep_registered, context, certs)]
     leader_loops += [partial(loop, context) for loop in (replay, sweep, run_housekeeping)]
     leader_loops.append(partial(count_awaited_confirmations, context))
+    leader_loops.append(partial(publish_policy_reports, context))
     try:
         async with asyncio.TaskGroup() as group:
             background = [group.create_task(loop) for loop in loops]
@@ -88,6 +94,8 @@ async def _serve_until_stopped(
             await asyncio.sleep(context.settings.shutdown_seconds)
             listener.should_exit = True
             await serving
+            storing = context.background.start(store_audit_log(context), "audit-not-stored")
+            await asyncio.wait([storing], timeout=LAST_WRITE_SECONDS)
             for task in background:
                 task.cancel()
     except* ClusterError as errors:

@@ -4,6 +4,11 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {app.kubernetes.io/name: pruneguard}
 {{- end }}
 
+{{/* True unless it is switched off. `helm upgrade --reuse-values` from an older chart leaves the value unset. */}}
+{{- define "pruneguard.policyReports" -}}
+{{- if dig "policyReports" true .Values.monitoring }}true{{ end }}
+{{- end }}
+
 {{- define "pruneguard.podSpec" -}}
 serviceAccountName: pruneguard
 {{- /* Kubernetes would add PRUNEGUARD_* variables for the Service, and the server reads its settings from those. */}}

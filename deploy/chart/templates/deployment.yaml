@@ -49,11 +49,17 @@ spec:
             - --profiles=/etc/pruneguard/profiles
             - --failure-policy={{ .Values.failurePolicy }}
             - --shutdown-seconds={{ .Values.shutdownSeconds }}
-            {{- if .Values.auditOnly }}
+            {{- if or .Values.auditOnly .Values.rbac.readOnly }}
             - --audit-only
             {{- end }}
             {{- if not .Values.rbac.delete.enabled }}
             - --no-defer
+            {{- end }}
+            {{- if .Values.rbac.delete.onlyEnforced }}
+            - --defer-only-enforced
+            {{- end }}
+            {{- if not (include "pruneguard.policyReports" .) }}
+            - --no-policy-reports
             {{- end }}
             {{- if eq .Values.tls.source "certManager" }}
             - --external-certificate

@@ -1,4 +1,4 @@
-{{- if .Values.rbac.delete.enabled }}
+{{- if and .Values.rbac.delete.enabled (not .Values.rbac.readOnly) }}
 # Lets pruneguard sweep what a Helm uninstall leaves behind, and carry out the deletes that it has deferred.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

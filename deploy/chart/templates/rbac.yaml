@@ -49,9 +49,19 @@ rules:
   # Update: to write the CA bundle, the paths and the server's own webhooks. Delete: to unregister, as the
   # first step of an uninstall.
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resources: [{{ if not .Values.rbac.readOnly }}mutatingwebhookconfigurations, {{ end }}validatingwebhookconfigurations]
     resourceNames: [pruneguard]
     verbs: [update, delete]
+  {{- if include "pruneguard.policyReports" . }}
+  # To publish the audit log, where these CRDs are installed.
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [clusterpolicyreports, policyreports]
+    verbs: [create, list]
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [clusterpolicyreports, policyreports]
+    resourceNames: [pruneguard]
+    verbs: [update, delete]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

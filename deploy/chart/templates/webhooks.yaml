@@ -15,10 +15,18 @@ It changes no field that is set here, so applying this again disturbs nothing.
 {{- range compact $kinds | uniq | sortAlpha }}
 {{- $profileKinds = printf "%s, '%s'" $profileKinds . }}
 {{- end }}
-{{- $onlyAudits := or .Values.auditOnly (has "--audit-only" .Values.extraArgs) }}
+{{- $onlyAudits := or .Values.auditOnly .Values.rbac.readOnly (has "--audit-only" .Values.extraArgs) }}
 {{- $text = $text | replace "${profileKinds}" $profileKinds | replace "${protectionPolicy}" (ternary "Ignore" "Fail" $onlyAudits) }}
 {{- $rules := $text | replace "${failurePolicy}" .Values.failurePolicy | fromYaml }}
-{{- range $type := list "validating" "mutating" }}
+{{- $types := list "validating" "mutating" }}
+{{- if .Values.rbac.readOnly }}
+{{- /* A mutating webhook could change users' objects. As a validating one, it still reports. */}}
+{{- $types = list "validating" }}
+{{- range $rules.mutating }}
+{{- $_ := set $rules "validating" (omit . "reinvocationPolicy" | append $rules.validating) }}
+{{- end }}
+{{- end }}
+{{- range $type := $types }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ title $type }}WebhookConfiguration

@@ -218,9 +218,24 @@ def test_a_bad_value_is_refused_by_name(values, named):
 def test_the_docs_give_every_value():
     def paths(values, prefix=""):
         for key, value in values.items():
-            is_group = key in ("image", "tls", "rbac", "read", "delete", "monitoring")
+            is_group = key in ("image", "tls", "rbac", "read", "delete", "monitoring", "networkPolicy")
             yield from paths(value, f"{prefix}{key}.") if is_group else [prefix + key]
 
     docs = (ROOT / "docs" / "chart.md").read_text()
     values = yaml.safe_load((CHART / "values.yaml").read_text())
     assert [path for path in paths(values) if f"`{path}`" not in docs] == []
+
+
+def test_the_network_policy_selects_every_pod_and_admits_only_the_api_server_and_the_given_peers():
+    prometheus = {"namespaceSelector": {"matchLabels": {"team": "monitoring"}}}
+    values = {"enabled": True, "apiServerCIDRs": ["10.0.0.0/28"], "extraFrom": [prometheus]}
+    objects, api_server = render(values={"networkPolicy": values}), {"ipBlock": {"cidr": "10.0.0.0/28"}}
+    spec = objects["NetworkPolicy/pruneguard"]["spec"]
+    templates = (obj["spec"]["template"] for obj in objects.values() if "template" in obj.get("spec", {}))
+    (selector,) = spec["podSelector"]["matchExpressions"]
+    assert {one["metadata"]["labels"][selector["key"]] for one in templates} == set(selector["values"])
+    assert spec["ingress"] == [
+        {"from": [api_server, prometheus], "ports": [{"port": 8443, "protocol": "TCP"}]}
+    ]
+    assert spec["egress"] == [{"to": [api_server]}]
+    assert "apiServerCIDRs" in helm_template(values={"networkPolicy": {"enabled": True}}).stderr

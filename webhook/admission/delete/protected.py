@@ -4,7 +4,7 @@ Such a delete is also sent to the ordinary webhook, whose review stores and repo
 fails open, so this one reaches its own verdict. It refuses only for a loss, and has no effects.
 """
 
-from webhook.admission.delete.respond import Assessment
+from webhook.admission.delete.respond import Assessment, denial
 from webhook.admission.delete.review import review_delete
 from webhook.admission.review import ALLOW, Request, Response, ReviewOutcome
 from webhook.graph.names import CONFIRM_DELETE, REASON_PLACEHOLDER, Mode
@@ -23,9 +23,9 @@ async def review_protected(context: Context, request: Request) -> Response:
     return await review_delete(context, request, _refuse_loss)
 
 
-async def _refuse_loss(_context: Context, _request: Request, assessment: Assessment, _at: float) -> Response:
+async def _refuse_loss(context: Context, _request: Request, assessment: Assessment, _at: float) -> Response:
     verdict, lines = assessment.verdict, assessment.lines
-    return Response.denied("\n".join(lines), lines) if verdict.losses and not verdict.audit else ALLOW
+    return denial(context, verdict.root, lines) if verdict.losses and not verdict.audit else ALLOW
 
 
 def failing_closed(response: Response) -> Response:

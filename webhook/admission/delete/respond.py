@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from webhook.admission.review import ALLOW, Request, Response, ReviewOutcome
+from webhook.audit.log import AuditOutcome
 from webhook.cleanup.checks import switched_off
 from webhook.cleanup.deferrals import deferral_for
 from webhook.cleanup.reports import left_to_user
@@ -31,6 +32,12 @@ MAX_LISTED = 20
 # How long a review may wait for its deferral to be stored: until just before the API server gives up on the
 # webhook.
 LAST_ANSWER_SECONDS = delete_timeout_seconds() - 0.5
+_AUDITED = {
+    ReviewOutcome.AUDIT: AuditOutcome.WOULD_REFUSE,
+    ReviewOutcome.DENY: AuditOutcome.DENIED,
+    ReviewOutcome.OVERRIDE: AuditOutcome.OVERRIDDEN,
+    ReviewOutcome.CONFIRMED: AuditOutcome.OVERRIDDEN,
+}
 
 
 class Assessment(NamedTuple):
@@ -105,13 +112,14 @@ async def respond_to_verdict(
     if refusal := _refusal_record(context, verdict):
         await _store(context, request, refusal, started + settings.review_seconds / 2)
     _report(context, request, verdict, ReviewOutcome.DENY, "DeleteDenied", message)
-    return Response.denied(message, lines if _may_come_from_helm(context, verdict.root) else ())
+    return denial(context, verdict.root, lines)
 
 
-def _may_come_from_helm(context: Context, root: Node) -> bool:
-    """Helm hides why a delete failed, but prints warnings. Other clients would print the denial twice."""
+def denial(context: Context, root: Node, lines: list[str]) -> Response:
+    """Helm hides why a delete failed, so it also gets warnings. Other clients would print the lines twice."""
     release = release_of(context.graph, root)
-    return release is not None and (release.deleting or status_of(release).startswith("pending"))
+    may_be_helm = release is not None and (release.deleting or status_of(release).startswith("pending"))
+    return Response.denied("\n".join(lines), lines if may_be_helm else ())
 
 
 async def _admit(context: Context, request: Request, assessment: Assessment, deadline: float) -> Response:
@@ -194,7 +202,7 @@ async def _store(context: Context, request: Request, record: Stored, deadline: f
 def _report(
     context: Context, request: Request, verdict: Verdict, outcome: ReviewOutcome, reason: str, message: str
 ) -> None:
-    """Log the verdict. If there is a `reason` and the request has effects, also emit an Event with it."""
+    """Log the verdict. With a `reason`, a request that has effects also gets an Event, and is audited."""
     root = verdict.root
     holds = holds_among(verdict.blocking or verdict.overridden or verdict.warnings)
     log(
@@ -210,3 +218,6 @@ def _report(
     )
     if reason and request.has_effects:
         context.events.emit(root.ref, root.uid, reason, message)
+        if outcome in _AUDITED:
+            user = request.user_info.username
+            context.audit.note(_AUDITED[outcome], root.ref, user, message, context.clock())

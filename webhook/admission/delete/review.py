@@ -18,9 +18,10 @@ from webhook.cluster.releases import load_release_contents
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.graph import Graph
+from webhook.graph.names import Mode
 from webhook.graph.node import Node
 from webhook.graph.records import Uninstall
-from webhook.graph.refs import RELEASE, namespace_ref
+from webhook.graph.refs import NAMESPACE, RELEASE, namespace_ref
 from webhook.graph.releases import release_of, release_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs, may_be_needed
@@ -99,10 +100,12 @@ async def review_delete(
         return warn_of_own_deletion(context)
     started, seconds = asyncio.get_running_loop().time(), context.settings.review_seconds
     stale = await wait_for_stale_kinds(context, request.ref(request.name), started + seconds / 2)
-    return naming_stale_kinds(await _judge_and_respond(context, request, started), stale)
+    return naming_stale_kinds(await _judge_and_respond(context, request, respond, started), stale)
 
 
-async def _judge_and_respond(context: Context, request: Request, started: float) -> Response:
+async def _judge_and_respond(
+    context: Context, request: Request, respond: Respond, started: float
+) -> Response:
     seconds = context.settings.review_seconds
     review = _DeleteReview(context, request, started + seconds - asyncio.get_running_loop().time())
     confirming = asyncio.create_task(review.confirm())
@@ -255,7 +258,14 @@ async def _may_delete(context: Context, root: Node) -> bool:
 
     An uninstall asks this for many objects at once, so the answer is shared for a few seconds.
     """
-    kind, scope = context.graph.kinds[root.ref.kind], root.ref._replace(name="")
+    settings, ref = context.settings, root.ref
+    if settings.defer_only_enforced and (ref.namespace or ref.kind == NAMESPACE):
+        namespace = context.graph.get(namespace_ref(ref.namespace or ref.name))
+        if namespace is None or namespace.mode is not Mode.ENFORCE:
+            return False
+    if settings.audit_only:
+        return True  # it reports what an installation with the usual rights would do
+    kind, scope = context.graph.kinds[ref.kind], ref._replace(name="")
     question = ("may-delete", scope, context.clock() // ACCESS_CACHE_SECONDS)
     return await context.cache.shared_read(
         question, lambda: may(context.api, "delete", kind, scope), keep=True

@@ -6,6 +6,7 @@ The deletes themselves are refused too. But by then an upgrade has been applied,
 from collections.abc import Callable
 
 from webhook.admission.review import Request, Response
+from webhook.audit.log import AuditOutcome
 from webhook.cluster.releases import fetch_release_record, load_release_contents, read_release_record
 from webhook.graph.fields import Json
 from webhook.graph.node import LinkType, Node, Revision
@@ -100,4 +101,7 @@ def _deny(context: Context, request: Request, verdict: Verdict, lines: list[str]
     log("helm-refused", user=request.user_info.username, dry_run=not request.has_effects, message=message)
     if request.has_effects:
         context.events.emit(lost.ref, lost.uid, "DeleteDenied", message)
+        context.audit.note(
+            AuditOutcome.DENIED, lost.ref, request.user_info.username, message, context.clock()
+        )
     return Response.denied(message)

@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 
+from webhook.audit.log import AuditOutcome
 from webhook.cluster.discovery import NAMESPACES
 from webhook.cluster.errors import ClusterError
 from webhook.graph.modes import namespace_mode, opted_in
@@ -35,6 +36,7 @@ async def hardening_options_in(context: Context, namespace: str) -> HardeningOpt
 
 
 def report(context: Context, about: Ref, mode: Mode, reason: str, message: str) -> None:
-    """Log a message and emit it as an Event, because a controller that runs Helm shows warnings to nobody."""
+    """Put a message in the log, an Event and the audit log: a controller that runs Helm shows no warnings."""
     log("hook-report", logging.WARNING, reason=reason, object=str(about), mode=mode, message=message)
     context.events.emit(about, "", reason, f"audit: {message}" if mode is Mode.AUDIT else message)
+    context.audit.note(AuditOutcome.HOOK_FINDING, about, "", message, context.clock())

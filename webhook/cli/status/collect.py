@@ -4,10 +4,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from webhook.audit.log import AuditOutcome
 from webhook.cleanup.given_up import GivenUp, given_up_deletes
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect, not_found
+from webhook.cli.status.audit import AuditSection, audit_sections
 from webhook.cli.status.confirmations import Decision, decisions
 from webhook.cli.status.deferrals import Deferred, deferred_deletes
 from webhook.cli.status.leftovers import Leftover, leftovers
@@ -48,6 +50,7 @@ class StatusReport:
     given_up: list[GivenUp]
     unreadable: dict[Ref, str]  # the ConfigMaps whose records cannot be read, and why
     would_refuse: list[AuditedDenial]
+    audit: dict[AuditOutcome, AuditSection]
     leftovers: list[Leftover]
     partial: list[Json]  # the kinds and releases that could not be read
 
@@ -91,6 +94,7 @@ async def collect_status(source: Source) -> StatusReport:
             for name, why in sorted(graph.records.unreadable.items())
         },
         sorted(refusals, key=lambda refusal: refusal.last_seen, reverse=True),
+        audit_sections(graph, wanted),
         sorted(one for one in leftovers(snapshot, leases, catalog.undo) if wanted(one.ref)),
         snapshot.partial(),
     )

@@ -1,16 +1,12 @@
 """The arguments and help of `pruneguard status`."""
 
-from typing import Annotated
-
 import typer
 
 from webhook.cli import options
 
 
 def status(
-    namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", metavar="NS", help="Only this one; by default all.")
-    ] = None,
+    namespace: options.OnlyNamespace = None,
     output: options.Output = options.Format.TEXT,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -20,7 +16,7 @@ def status(
     """Show modes, holds, deferred deletes and leftovers.
 
     It changes nothing. It exits with 1 if there are leftovers, records that cannot be read,
-    or deletes that audit mode would have refused.
+    or deletes that audit mode would have refused in the last hour.
 
     \b
     Examples:

@@ -1,15 +1,15 @@
 """Prints the report of `status`, as text or JSON."""
 
-from datetime import UTC, datetime
-
+from webhook.audit.log import RETENTION_DAYS, AuditOutcome
 from webhook.cleanup.given_up import GivenUp
 from webhook.cli.exits import FINDING, run_or_exit
 from webhook.cli.options import Format, Source
+from webhook.cli.status.audit import audit_json, audit_rows
 from webhook.cli.status.collect import StatusReport, collect_status
 from webhook.cli.status.confirmations import Decision
 from webhook.cli.status.deferrals import Deferred
 from webhook.cli.terminal import Terminal, loss_json, print_json, ref_json, refs_json
-from webhook.formatting.text import listing
+from webhook.formatting.text import listing, timestamp
 from webhook.graph.fields import Json
 from webhook.graph.names import Mode
 from webhook.graph.refs import Ref
@@ -17,6 +17,12 @@ from webhook.messages.verdicts import repair_lines
 from webhook.policy.holds import Hold
 
 MAX_ROWS = 40
+_AUDIT_TITLES = {
+    AuditOutcome.WOULD_REFUSE: "Audit mode would have refused",
+    AuditOutcome.DENIED: "Denied",
+    AuditOutcome.OVERRIDDEN: "Overridden",
+    AuditOutcome.HOOK_FINDING: "Findings on hooks",
+}
 _REGISTRATION = {
     True: ("pruneguard's webhook is registered.", "green"),
     False: ("pruneguard's webhook is not registered, so no mode has any effect.", "yellow"),
@@ -34,10 +40,6 @@ def report(source: Source, output: Format) -> int:
     is_left = any(one.is_left_to_user for one in found.given_up)
     is_left |= bool(found.decisions)
     return FINDING if found.leftovers or found.would_refuse or found.unreadable or is_left else 0
-
-
-def _time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _as_json(found: StatusReport) -> Json:
@@ -64,8 +66,8 @@ def _as_json(found: StatusReport) -> Json:
                 "release": ref_json(one.deferral.release),
                 "waitFor": refs_json(one.blockers),
                 "user": one.deferral.user,
-                "since": _time(one.deferral.at),
-                "expires": _time(one.deferral.expires_at),
+                "since": timestamp(one.deferral.at),
+                "expires": timestamp(one.deferral.expires_at),
                 "state": one.state,
                 "reason": one.reason,
                 "cancel": one.cancel,
@@ -78,7 +80,7 @@ def _as_json(found: StatusReport) -> Json:
                 "release": ref_json(cancellation.release),
                 "outcome": cancellation.outcome,
                 "reason": cancellation.reason,
-                "at": _time(cancellation.at),
+                "at": timestamp(cancellation.at),
                 "command": command,
             }
             for cancellation, _, command in found.given_up
@@ -95,6 +97,7 @@ def _as_json(found: StatusReport) -> Json:
             }
             for one in found.would_refuse
         ],
+        "audit": audit_json(found.audit),
         "leftovers": [
             {"object": ref_json(one.ref), "reason": one.reason, "command": one.command}
             for one in found.leftovers
@@ -129,10 +132,14 @@ def _show(terminal: Terminal, found: StatusReport) -> None:
     if found.unreadable:
         rows = [(str(ref), [f"{why}. It may be a deferred delete."]) for ref, why in found.unreadable.items()]
         section("Records that cannot be read, and are ignored", rows, "yellow")
-    section(
-        "Audit mode would have refused",
-        [(f"{one.ref}, last at {one.last_seen}", one.message.splitlines()[:1]) for one in found.would_refuse],
-    )
+    for outcome, title in _AUDIT_TITLES.items():
+        rows = audit_rows(found.audit[outcome])
+        if outcome is AuditOutcome.WOULD_REFUSE:
+            section(title, _rows_only_in_events(found) + rows)
+        elif rows:
+            section(f"{title} in the last {RETENTION_DAYS} days", rows)
+        if not found.audit[outcome].is_complete:
+            terminal.say(("  Older entries were dropped for lack of room.", "yellow"))
     section("Leftovers", [(f"{one.ref}: {one.reason}", [one.command]) for one in found.leftovers], "cyan")
     terminal.partial(found.partial)
 
@@ -142,18 +149,25 @@ def _decision_row(decision: Decision) -> tuple[str, list[str]]:
     return f"{decision.root} would destroy {decision.summary}", details
 
 
+def _rows_only_in_events(found: StatusReport) -> list[tuple[str, list[str]]]:
+    """Events also show what is not in the audit log yet, and need no right to read pruneguard's records."""
+    logged = {entry.target for entry in found.audit[AuditOutcome.WOULD_REFUSE].entries}
+    others = (one for one in found.would_refuse if one.ref not in logged)
+    return [(f"{one.ref}, last at {one.last_seen}", one.message.splitlines()[:1]) for one in others]
+
+
 def _deferred_row(deferred: Deferred) -> tuple[str, list[str]]:
     deferral = deferred.deferral
-    details = [f"from the uninstall of {deferral.release} by {deferral.user}, at {_time(deferral.at)}"]
+    details = [f"from the uninstall of {deferral.release} by {deferral.user}, at {timestamp(deferral.at)}"]
     details.append(f"{deferred.state}: {deferred.reason}")
     details += [f"needed by {ref}" for ref in deferred.blockers if str(ref) not in deferred.reason]
     details.append(f"to keep it: {deferred.cancel}")
-    return f"{deferral.target}, expires at {_time(deferral.expires_at)}", details
+    return f"{deferral.target}, expires at {timestamp(deferral.expires_at)}", details
 
 
 def _given_up_row(given_up: GivenUp) -> tuple[str, list[str]]:
     cancellation, _, command = given_up
-    head = f"{cancellation.target} of {cancellation.release}, at {_time(cancellation.at)}"
+    head = f"{cancellation.target} of {cancellation.release}, at {timestamp(cancellation.at)}"
     return f"{head}: {cancellation.reason}", [command] if command else []
 
 

@@ -49,7 +49,7 @@ async def keep_registered(context: Context, certs: Certificates) -> None:
         for configuration in configurations:
             if configuration.live.known:
                 await configuration.sync(extra)
-        metrics.REGISTERED.set(all(configuration.live.get(NAME) for configuration in configurations))
+        metrics.REGISTERED.set(not any(configuration.is_missing for configuration in configurations))
 
     async def wake_when_ready() -> None:
         await context.cache.synced.wait()
@@ -92,6 +92,12 @@ class _Configuration:
         self._context, self._certs, self.live = context, certs, live
         self._logged_missing = False
 
+    @property
+    def is_missing(self) -> bool:
+        """A read-only installation has no mutating configuration. Its validating one has all the webhooks."""
+        is_optional = self._context.settings.audit_only and self.live.kind == MUTATING_WEBHOOKS
+        return self.live.get(NAME) is None and not is_optional
+
     async def sync(self, extra: ExtraMatches | None) -> None:
         """Update the configuration if it differs from what is wanted, and retry on a conflict.
 
@@ -110,7 +116,7 @@ class _Configuration:
         live, kind = self.live.get(NAME), self.live.kind
         if live is None and not self._context.settings.register_url:
             # Do not recreate it: deleting the configurations is how an administrator switches pruneguard off.
-            if not self._logged_missing:
+            if self.is_missing and not self._logged_missing:
                 log("not-registered", logging.WARNING, kind=kind.kind, effect="its reviews do not arrive")
             self._logged_missing = True
             return

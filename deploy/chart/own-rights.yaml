@@ -1,0 +1,95 @@
+# What pruneguard's ServiceAccount may delete and write, beyond what RBAC says. templates/policies.yaml makes a
+# ValidatingAdmissionPolicy of each entry, and fills in ${namespace}, which is pruneguard's own, and ${onlyEnforced}.
+
+pruneguard-deletes:
+  matchConstraints:
+    resourceRules:
+      - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+  variables:
+    - {name: resource, expression: request.resource.resource}
+    - name: inNamespace
+      expression: has(oldObject.metadata.namespace) || variables.resource == 'namespaces'
+    # The mode is set on the object's Namespace, or on a cluster-scoped object itself.
+    - name: labels
+      expression: >-
+        has(oldObject.metadata.namespace) ? namespaceObject.metadata.?labels.orValue({}) :
+        oldObject.metadata.?labels.orValue({})
+    - name: annotations
+      expression: >-
+        has(oldObject.metadata.namespace) ? namespaceObject.metadata.?annotations.orValue({}) :
+        oldObject.metadata.?annotations.orValue({})
+    - name: mode
+      expression: >-
+        variables.labels[?'pruneguard.io/mode'].orValue('') in ['enforce', 'audit', 'off'] ?
+        variables.labels['pruneguard.io/mode'] : variables.annotations[?'pruneguard.io/mode'].orValue('')
+    - name: isOwn
+      expression: >-
+        oldObject.metadata.?namespace.orValue('') == '${namespace}' ?
+        variables.resource == 'configmaps' && oldObject.metadata.?labels[?'pruneguard.io/record'].hasValue() :
+        oldObject.metadata.name == 'pruneguard' &&
+        request.resource.group in ['admissionregistration.k8s.io', 'wgpolicyk8s.io']
+    # An object with no mode is deleted for the sake of a Helm release: an operator that an enforced tenant needed, or
+    # the cluster-scoped part of an enforced release. A Lease has no annotations, but its Namespace may be Helm's.
+    - name: isOfRelease
+      expression: >-
+        oldObject.metadata.?namespace.orValue('') != '${namespace}' && (
+        oldObject.metadata.?annotations.orValue({}).exists(key, key in ['meta.helm.sh/release-name', 'helm.sh/hook']) ||
+        (variables.resource == 'leases' && 'meta.helm.sh/release-name' in variables.annotations))
+  validations:
+    - expression: >-
+        variables.isOwn || variables.mode == 'enforce' ||
+        (!(variables.mode in ['audit', 'off']) && variables.isOfRelease && !(${onlyEnforced} && variables.inNamespace))
+      message: pruneguard may not delete this object, as it has not opted in.
+      reason: Forbidden
+
+pruneguard-own-namespace:
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "${namespace}"}
+    resourceRules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["", coordination.k8s.io]
+        apiVersions: ["*"]
+        resources: [configmaps, leases, secrets]
+  validations:
+    - expression: >-
+        request.resource.resource != 'configmaps' ||
+        (object.metadata.?labels[?'pruneguard.io/record'].hasValue() &&
+        (oldObject == null || oldObject.metadata.?labels[?'pruneguard.io/record'].hasValue()))
+      message: pruneguard may write no ConfigMaps but its records.
+      reason: Forbidden
+    # Kubernetes would put a token that never expires into a Secret of that type.
+    - expression: >-
+        request.resource.resource != 'secrets' ||
+        (object.metadata.name == 'pruneguard-tls' && object.type != 'kubernetes.io/service-account-token')
+      message: pruneguard may write no Secret but its certificate.
+      reason: Forbidden
+    - expression: request.resource.resource != 'leases' || object.metadata.name == 'pruneguard'
+      message: pruneguard may write no Lease but its own.
+      reason: Forbidden
+
+pruneguard-writes:
+  matchConstraints:
+    resourceRules:
+      - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: ["*"], resources: [events]}
+      - {operations: [CREATE, UPDATE], apiGroups: [wgpolicyk8s.io], apiVersions: ["*"], resources: ["*"]}
+      - operations: [UPDATE]
+        apiGroups: [admissionregistration.k8s.io]
+        apiVersions: ["*"]
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  validations:
+    - expression: >-
+        request.resource.group != '' ||
+        (object.metadata.name.startsWith('pruneguard.') && object.?source.?component.orValue('') == 'pruneguard')
+      message: pruneguard may write no Events but its own.
+      reason: Forbidden
+    - expression: request.resource.group != 'wgpolicyk8s.io' || object.metadata.name == 'pruneguard'
+      message: pruneguard may write no PolicyReports but its own.
+      reason: Forbidden
+    - expression: >-
+        !has(object.webhooks) || object.webhooks.all(new, oldObject.?webhooks.orValue([]).exists(old,
+        old.clientConfig.?url == new.clientConfig.?url &&
+        old.clientConfig.?service.?name == new.clientConfig.?service.?name &&
+        old.clientConfig.?service.?namespace == new.clientConfig.?service.?namespace))
+      message: pruneguard may not point a webhook at another server.
+      reason: Forbidden

@@ -1,0 +1,72 @@
+"""Folds reviews into the audit log, and keeps the log within its age and size."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable
+from enum import StrEnum
+
+import msgspec
+
+from webhook.graph.records import AuditEntry, AuditLog
+from webhook.graph.refs import Ref
+
+RETENTION_DAYS = 30
+# Of the entries of one outcome, as JSON. A ConfigMap holds 1 MiB, but every change writes all of it to etcd.
+MAX_BYTES = 256 * 1024
+
+
+class AuditOutcome(StrEnum):
+    """Each outcome has a log of its own, so that a flood of denials cannot push the overrides out."""
+
+    WOULD_REFUSE = "would-refuse"
+    DENIED = "denied"
+    OVERRIDDEN = "overridden"
+    HOOK_FINDING = "hook-finding"
+
+
+def key_of(outcome: str, entry: AuditEntry) -> tuple[Ref, str]:
+    """Entries with the same key are folded into one. A release can have several hook findings at once."""
+    return entry.target, entry.message if outcome == AuditOutcome.HOOK_FINDING else entry.user
+
+
+def folded(earlier: AuditEntry | None, entry: AuditEntry) -> AuditEntry:
+    if earlier is None:
+        return entry
+    latest = max(entry, earlier, key=lambda one: one.last_at)
+    first_at = min(earlier.first_at, entry.first_at)
+    return msgspec.structs.replace(latest, count=earlier.count + entry.count, first_at=first_at)
+
+
+def current_entries(log: AuditLog, now: float) -> list[AuditEntry]:
+    """The entries that have not expired."""
+    return [entry for entry in log.entries if is_recent(entry.last_at, now)]
+
+
+def is_recent(at: float, now: float) -> bool:
+    return now - at < RETENTION_DAYS * 86400
+
+
+def extended(log: AuditLog, entries: Iterable[AuditEntry], now: float) -> AuditLog:
+    """The log with `entries` folded in, less what has expired or does not fit."""
+    by_key = {key_of(log.outcome, entry): entry for entry in current_entries(log, now)}
+    for entry in entries:
+        key = key_of(log.outcome, entry)
+        by_key[key] = folded(by_key.get(key), entry)
+    kept = _fitted(sorted(by_key.values(), key=lambda entry: -entry.last_at))
+    return AuditLog(log.outcome, kept, now if len(kept) < len(by_key) else log.dropped_at)
+
+
+def _fitted(latest_first: list[AuditEntry]) -> tuple[AuditEntry, ...]:
+    """Drop the oldest entries of the namespace that has most, so that one tenant cannot erase another's."""
+    sizes = [len(msgspec.json.encode(entry)) + 1 for entry in latest_first]
+    by_namespace = defaultdict(list)
+    for position, entry in enumerate(latest_first):
+        by_namespace[entry.target.namespace].append(position)
+    # Every namespace's latest entry comes first, then every namespace's second, and so on.
+    ranked = heapq.merge(*(enumerate(positions) for positions in by_namespace.values()))
+    kept, room = [], MAX_BYTES
+    for _, position in ranked:
+        if (room := room - sizes[position]) < 0:
+            break
+        kept.append(position)
+    return tuple(latest_first[position] for position in sorted(kept))

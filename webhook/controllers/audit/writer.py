@@ -1,0 +1,55 @@
+"""Every replica's loop that moves its reviews into the stored audit log, and drops what has expired."""
+
+from webhook.audit.log import AuditOutcome, extended, key_of
+from webhook.graph.records import AuditLog
+from webhook.runtime.context import Context
+from webhook.runtime.loop import on_change
+
+PAUSE_SECONDS = 2
+# A controller repeats a denied delete without end. Such repeats are stored only this often.
+REPEAT_SECONDS = 60
+EXPIRY_SECONDS = 3600
+
+
+async def keep_audit_log(context: Context) -> None:
+    stored_at = 0.0
+
+    async def store() -> float:
+        nonlocal stored_at
+        if not any(context.audit.keys(outcome) for outcome in AuditOutcome):
+            await store_audit_log(context)
+            return EXPIRY_SECONDS
+        if _has_new_entries(context) or context.clock() - stored_at >= REPEAT_SECONDS:
+            await store_audit_log(context)
+            stored_at = context.clock()
+        return REPEAT_SECONDS
+
+    await on_change("audit", context.audit.changed, store, pause=PAUSE_SECONDS)
+
+
+def _has_new_entries(context: Context) -> bool:
+    for outcome in AuditOutcome:
+        log = context.graph.records.get(AuditLog, outcome) or AuditLog(outcome)
+        if context.audit.keys(outcome) - {key_of(outcome, entry) for entry in log.entries}:
+            return True
+    return False
+
+
+async def store_audit_log(context: Context) -> None:
+    """Store all that this replica has noted. What cannot be stored is kept for the next try."""
+    for outcome in AuditOutcome:
+        await _store(context, outcome)
+
+
+async def _store(context: Context, outcome: AuditOutcome) -> None:
+    entries = context.audit.take(outcome)
+
+    def change(log: AuditLog | None) -> AuditLog | None:
+        return extended(log or AuditLog(outcome), entries, context.clock()) if log or entries else None
+
+    try:
+        await context.store.update(AuditLog, outcome, change)
+    except BaseException:
+        for entry in entries:
+            context.audit.put(outcome, entry)
+        raise

@@ -1,0 +1,34 @@
+"""The entries for the audit log that this replica has not stored yet. No review waits for that write."""
+
+from collections import defaultdict
+
+from webhook.audit.log import AuditOutcome, folded, key_of
+from webhook.cluster.changes import ChangeNotifier
+from webhook.formatting.text import shortened
+from webhook.graph.records import AuditEntry
+from webhook.graph.refs import Ref
+
+MAX_MESSAGE = 1024
+MAX_ENTRIES = 2000  # of one outcome. It is more than a log holds, and limits memory while writes fail.
+
+
+class AuditBuffer:
+    def __init__(self) -> None:
+        self.changed = ChangeNotifier()
+        self._entries: defaultdict[str, dict[tuple[Ref, str], AuditEntry]] = defaultdict(dict)
+
+    def note(self, outcome: AuditOutcome, target: Ref, user: str, message: str, now: float) -> None:
+        """Add one review."""
+        self.put(outcome, AuditEntry(target, user, shortened(message, MAX_MESSAGE), 1, now, now))
+        self.changed.notify()
+
+    def put(self, outcome: AuditOutcome, entry: AuditEntry) -> None:
+        entries, key = self._entries[outcome], key_of(outcome, entry)
+        if key in entries or len(entries) < MAX_ENTRIES:
+            entries[key] = folded(entries.get(key), entry)
+
+    def keys(self, outcome: AuditOutcome) -> set[tuple[Ref, str]]:
+        return set(self._entries[outcome])
+
+    def take(self, outcome: AuditOutcome) -> list[AuditEntry]:
+        return list(self._entries.pop(outcome, {}).values())
