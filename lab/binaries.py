@@ -20,6 +20,7 @@ _TOOLS = {
     "helm3": ("kubernetes-helm==3.19.0", "helm"),
     "helm4": ("kubernetes-helm==4.2.0", "helm"),
     "kustomize": ("kustomize==5.8.1", "kustomize"),
+    "flux": ("flux==2.8.8", "flux"),
     "opa": ("opa==1.17.0", "opa"),
     "actionlint": ("actionlint==1.7.12", "actionlint"),
     "wrk": ("wrk==4.2.0", "wrk"),

@@ -10,6 +10,7 @@ from lab.api import Object
 
 OWN_VARIABLE = "PRUNEGUARD_LAB_OWN_CRDS"
 _UPSTREAM = Path(__file__).resolve().parents[2] / "shared" / "data" / "crds"
+_FLUX_OPERATOR = "fluxcd.controlplane.io"
 _FLUX_SOURCE = "source.toolkit.fluxcd.io"
 _INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
 
@@ -47,9 +48,15 @@ _ECOSYSTEMS = (
     # Nothing in the lab reconciles these two, but Flux's real controllers do not start without them.
     _Kind("OCIRepository", _FLUX_SOURCE, ("v1",), ("ocirepo",)),
     _Kind("Bucket", _FLUX_SOURCE, ("v1",)),
+    _Kind("ResourceSet", _FLUX_OPERATOR, ("v1",), ("rset",)),
+    _Kind("FluxInstance", _FLUX_OPERATOR, ("v1",)),
+    # The real Flux Operator does not start without these two.
+    _Kind("ResourceSetInputProvider", _FLUX_OPERATOR, ("v1",), ("rsip",)),
+    _Kind("FluxReport", _FLUX_OPERATOR, ("v1",)),
     _Kind("Organization", "security.giantswarm.io", ("v1alpha1",), ("org", "orgs"), scope="Cluster"),
     _Kind("App", "application.giantswarm.io", ("v1alpha1",)),
     _Kind("Application", "argoproj.io", ("v1alpha1",), ("app", "apps"), status=False),
+    _Kind("ApplicationSet", "argoproj.io", ("v1alpha1",), ("appset", "appsets")),
     _Kind("AppProject", "argoproj.io", ("v1alpha1",), ("appproj", "appprojs"), status=False),
 )
 

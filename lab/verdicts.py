@@ -17,7 +17,7 @@ _DENIED = re.compile(
 )
 
 # A command stands indented on a line of its own. Helm logs each such line between double quotes.
-_COMMAND = re.compile(r'  ((?:kubectl|helm|pruneguard) .*?)"?$', re.MULTILINE)
+_COMMAND = re.compile(r'  ((?:kubectl|helm|flux|pruneguard) .*?)"?$', re.MULTILINE)
 _IN_TERMINAL = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"
 
 
@@ -126,13 +126,15 @@ def commands_in(output: str) -> list[str]:
 
 
 def paste(lab: Lab, command: str, *, helm: int = 4, typed: str | None = None) -> str:
-    """Run a line in a shell that has the lab's kubectl, Helm and pruneguard, and return its output.
+    """Run a line in a shell that has the lab's kubectl, Helm, flux and pruneguard, and return its output.
 
     With `typed`, the shell has a terminal, on which that is typed.
     """
     programs = [binary("kubectl"), EXECUTABLE]
     if "helm" in command or "pruneguard teardown" in command:  # the demo does without Helm
         programs.append(binary(f"helm{helm}"))
+    if command.startswith("flux "):
+        programs.append(binary("flux"))
     path = os.pathsep.join([*(str(program.parent) for program in programs), os.defpath])
     terminal = [] if typed is None else [sys.executable, "-c", _IN_TERMINAL]
     result = lab.sandbox.start([*terminal, "/bin/sh", "-c", command], env={"PATH": path}, stdin=typed).wait(

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from lab.binaries import MissingBinary
@@ -25,17 +25,9 @@ def program(file_name: str) -> Path:
     return path
 
 
-@contextlib.contextmanager
-def running(lab: Lab, shard: Shard, name: str, file_name: str) -> Iterator[None]:
+def running(lab: Lab, shard: Shard, name: str, file_name: str) -> contextlib.AbstractContextManager[None]:
     """Run a controller under the ServiceAccount `name`, on the objects of one shard."""
-    # A Go client takes its user agent, and so its default field manager, from the name of its file.
-    link = lab.sandbox.path("flux") / name
-    link.parent.mkdir()
-    link.symlink_to(program(file_name))
     flags = {
-        # Both would listen on every interface.
-        "metrics-addr": f"127.0.0.1:{free_port()}",
-        "health-addr": f"127.0.0.1:{free_port()}",
         "watch-label-selector": shard.selector,
         "concurrent": WORKERS,
         "requeue-dependency": f"{DEPENDENCY_RETRY}s",
@@ -43,7 +35,24 @@ def running(lab: Lab, shard: Shard, name: str, file_name: str) -> Iterator[None]
         "max-retry-delay": f"{shard.retries[1]}s",
         "default-service-account": shard.default_account or "",
     }
-    env = {"KUBECONFIG": str(lab.kubeconfig_for(lab.token(HOME, name), HOME)), "RUNTIME_NAMESPACE": HOME}
+    return started(lab, name, file_name, flags, {})
+
+
+@contextlib.contextmanager
+def started(
+    lab: Lab, name: str, file_name: str, flags: Mapping[str, object], env: dict[str, str]
+) -> Iterator[None]:
+    """Run one of the programs under the ServiceAccount `name`."""
+    # A Go client takes its user agent, and so its default field manager, from the name of its file.
+    link = lab.sandbox.path("flux") / name
+    link.parent.mkdir()
+    link.symlink_to(program(file_name))
+    # Both would listen on every interface.
+    flags = {**flags, "metrics-addr": f"127.0.0.1:{free_port()}", "health-addr": f"127.0.0.1:{free_port()}"}
+    env = env | {
+        "KUBECONFIG": str(lab.kubeconfig_for(lab.token(HOME, name), HOME)),
+        "RUNTIME_NAMESPACE": HOME,
+    }
     child = lab.sandbox.start([link, *(f"--{flag}={value}" for flag, value in flags.items())], env=env)
 
     def has_started() -> bool:

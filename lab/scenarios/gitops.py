@@ -6,7 +6,7 @@ it. For commits that span Kustomizations, and for the other versions of Flux, se
 
 from collections.abc import Sequence
 
-from lab.api import Object
+from lab.api import Object, address
 from lab.flux.objects import HELM_RELEASE, HOME
 from lab.flux.tree import files_of
 from lab.lab import Lab, unique
@@ -76,10 +76,10 @@ def wait_until_installed(lab: Lab, release: Object) -> None:
     wait_for(is_installed, f"{release['kind']} {release['metadata']['name']} to be installed")
 
 
-def application(
-    lab: Lab, namespace: str, manifests: Sequence[Object], *, finalizer: str | None = FINALIZER
+def argo_manifests(
+    namespace: str, finalizer: str | None = FINALIZER, **fields: object
 ) -> tuple[Object, Object]:
-    """Create an Argo CD Application of these manifests, and return it with its AppProject."""
+    """An Argo CD Application and its AppProject. They are not created yet."""
     name = unique("apps")
     project = manifest(PROJECT, name, namespace, spec={"sourceRepos": ["*"]})
     spec = {
@@ -87,10 +87,31 @@ def application(
         "source": {"repoURL": "https://git.example/fleet", "path": name},
         "destination": {"server": "https://kubernetes.default.svc"},
     }
-    created = manifest(APPLICATION, name, namespace, spec=spec)
+    created = manifest(APPLICATION, name, namespace, spec=spec | fields)
     created["metadata"]["finalizers"] = [finalizer] if finalizer else []
+    return created, project
+
+
+def application(
+    lab: Lab,
+    namespace: str,
+    manifests: Sequence[Object],
+    *,
+    finalizer: str | None = FINALIZER,
+    **spec: object,
+) -> tuple[Object, Object]:
+    """Create an Argo CD Application of these manifests, and return it with its AppProject."""
+    created, project = argo_manifests(namespace, finalizer, **spec)
     everything.of(lab).argo_git.commit(created, manifests)
     lab.api.create(project)
     lab.api.create(created)
-    wait_for(lambda: live(lab, created).get("status", {}).get("resources"), f"Application {name} to sync")
+    wait_for_sync(lab, created)
     return created, project
+
+
+def wait_for_sync(lab: Lab, application: Object, phase: str = "Succeeded") -> None:
+    def has_ended() -> bool:
+        status = (lab.api.get(*address(application)) or {}).get("status", {})
+        return bool(status.get("operationState", {}).get("phase") == phase)
+
+    wait_for(has_ended, f"a sync of {address(application)} that has {phase}")

@@ -6,7 +6,7 @@ from lab.api import Object
 from lab.crds import cluster_api, ecosystems
 from lab.flux.installation import Installation
 from lab.lab import Lab
-from lab.standins.argocd import ApplicationController
+from lab.standins.argocd import ApplicationController, ApplicationSetController
 from lab.standins.catalog import Catalog
 from lab.standins.clusterapi.controller import ClusterApi
 from lab.standins.git import Git
@@ -37,7 +37,8 @@ def crds() -> list[Object]:
 def start(lab: Lab) -> None:
     """Start the stand-ins. They stop with the lab."""
     argo, clusters, catalog = ApplicationController(lab.api), ClusterApi(lab.api), Catalog(lab)
-    for controller in (argo, clusters, OrganizationOperator(lab.api), AppOperator(lab, catalog)):
+    sets = ApplicationSetController(lab.api)
+    for controller in (argo, sets, clusters, OrganizationOperator(lab.api), AppOperator(lab, catalog)):
         lab.cleanup.enter_context(controller.loop)
     _running[lab] = StandIns(Installation(lab, catalog), argo.git, catalog, clusters)
     lab.cleanup.callback(_running.pop, lab)

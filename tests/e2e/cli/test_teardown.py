@@ -12,7 +12,6 @@ from lab.scenarios.chartparts import RBAC, manifest, rule
 from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.cluster_prune import cluster_prune
 from lab.scenarios.objects import exists, live
-from lab.standins import everything
 from lab.standins.metadata import condition
 from lab.wait import wait_for
 from tests.support.cli import kind_and_name, pruneguard, release_target, report, start, target
@@ -135,8 +134,6 @@ def test_an_application_stops_healing_and_a_cluster_that_came_meanwhile_stops_th
     run = start(lab, "teardown", *target(application), "--yes")
     cluster.wait_until_draining()
     suspended = live(lab, application)
-    # The stand-in syncs on every change, whatever the policy.
-    everything.of(lab).argo_git.commit(application, contents[:1])
     newcomer.create()
     cluster.release()
 
