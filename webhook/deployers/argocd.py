@@ -1,13 +1,72 @@
-"""Argo CD's application controller. The profile `argocd` says what an Application deletes."""
+"""Argo CD's controllers. The profile `argocd` says what an Application and an ApplicationSet delete."""
 
-from webhook.deployers.base import Deployer, Suspension
+from webhook.deployers.base import PAUSED_BY_TEARDOWN, Deployer, Suspension, Words
+from webhook.formatting.commands import merge_patch
+from webhook.formatting.repair import Repair
+from webhook.graph.graph import Graph
+from webhook.graph.node import LinkType, Node
+from webhook.graph.refs import Ref
+
+_CASCADES = "resources-finalizer.argocd.argoproj.io"
+# Argo CD 3.3 and later keep this on an Application that has PreDelete hooks, until those have succeeded.
+_RUNS_HOOKS = "pre-delete-finalizer.argocd.argoproj.io"
 
 
 class Applications(Deployer):
-    """Adds to the profile how an Application is suspended: its automated sync is switched off."""
+    """Adds to the profile which of the listed objects are an Application's own, its hooks, and its pause."""
 
     kinds = ("Application.argoproj.io",)
     # An Application's deletion cascades whatever its sync policy, so nothing has to be switched back on.
     suspension = Suspension(
         fields=(("syncPolicy", "automated"),), suspend={"syncPolicy": {"automated": None}}, before_deletion={}
     )
+
+    def contents(self, graph: Graph, root: Node) -> list[Node]:
+        return [node for node in super().contents(graph, root) if _is_own(graph, root.ref, node)]
+
+    def deletes(self, graph: Graph, root: Node, node: Node) -> bool:
+        return super().deletes(graph, root, node) and _is_own(graph, root.ref, node)
+
+    def has_cleanup_hook(self, graph: Graph, root: Node) -> bool:
+        return _RUNS_HOOKS in root.finalizers
+
+    def keep_contents(self, graph: Graph, root: Node) -> Repair:
+        others = [name for name in root.finalizers if not name.startswith(_CASCADES)]
+        return Repair(
+            f"Switch off the cascade of {root.ref}, in Git too if its finalizer is there.",
+            (merge_patch(graph, root.ref, {"metadata": {"finalizers": others}}),),
+        )
+
+
+class ApplicationSets(Deployer):
+    """A set overwrites the spec of its Applications and recreates them, so a teardown has to pause it too."""
+
+    kinds = ("ApplicationSet.argoproj.io",)
+    words = Words(drop="Take it out of the set's generators, or tear down the set.")
+    # A set has no switch, and the controller's `--policy` overrules `applicationsSync`. But while its
+    # `templatePatch` is invalid, it creates, changes and deletes nothing.
+    suspension = Suspension(
+        fields=(("templatePatch",),), suspend={"templatePatch": PAUSED_BY_TEARDOWN}, before_deletion={}
+    )
+
+
+def _is_own(graph: Graph, application: Ref, node: Node) -> bool:
+    """Whether Argo CD takes a listed object for the Application's own. It never does if that has an owner.
+
+    The tracking annotation settles it. A label may as well come from a chart, so it counts against the
+    Application only if it names another that lists the object.
+    """
+    if node.owners or node.ref == application:
+        return False
+    claims = [link for link in node.links if link.relation.link_type is LinkType.CLAIMED_BY]
+    for claim in claims:
+        is_named = _names(claim.target, application)
+        if is_named or not claim.relation.guessed:
+            return is_named
+    listing = graph.listed_by.get(node.ref)
+    return not any(_names(claim.target, other) for claim in claims for other in listing)
+
+
+def _names(claim: Ref, application: Ref) -> bool:
+    """A claim leaves out the namespace of an Application that is in Argo CD's own."""
+    return claim in (application, application._replace(namespace=""))

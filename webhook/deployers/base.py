@@ -11,6 +11,9 @@ from webhook.graph.node import FORCED, Inventory, LinkType, Node
 from webhook.graph.refs import Ref
 from webhook.profiles.core import account_named
 
+# Stands in a suspended root for something that does not exist, and tells its owner why it does not apply.
+PAUSED_BY_TEARDOWN = "pruneguard-teardown-in-progress"
+
 
 class Words(NamedTuple):
     """How reports speak of deleting a root."""
@@ -18,6 +21,7 @@ class Words(NamedTuple):
     delete: str = "Delete"
     deleting: str = "Deleting"
     state: str = "terminating"
+    drop: str = "Remove it from Git first."  # how to have the root stop applying an object
 
 
 class Suspension(NamedTuple):
@@ -152,6 +156,10 @@ class Deployer:
 
     def delete_command(self, graph: Graph, root: Ref) -> str:
         return kubectl(graph, "delete", root)
+
+    def keep_contents(self, graph: Graph, root: Node) -> Repair:
+        """How to have the root's deletion leave what it has deployed."""
+        return Repair(f"Set {root.ref} to leave what it has deployed.")
 
     def undo_deletion(self, graph: Graph, root: Node) -> Repair:
         """How to get back once the root's deletion has begun."""

@@ -1,6 +1,6 @@
 """Flux's kustomize-controller. The profile `flux` says what a Kustomization prunes."""
 
-from webhook.deployers.base import Deployer, Suspension
+from webhook.deployers.base import PAUSED_BY_TEARDOWN, Deployer, Suspension
 from webhook.formatting.commands import merge_patch
 from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.graph.graph import Graph
@@ -16,7 +16,7 @@ class Kustomizations(Deployer):
     suspension = Suspension(
         fields=(("suspend",), ("dependsOn",)),
         suspend={"suspend": True},
-        before_deletion={"suspend": False, "dependsOn": [{"name": "pruneguard-teardown-in-progress"}]},
+        before_deletion={"suspend": False, "dependsOn": [{"name": PAUSED_BY_TEARDOWN}]},
     )
 
     def undo_deletion(self, graph: Graph, root: Node) -> Repair:

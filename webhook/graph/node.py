@@ -15,6 +15,7 @@ from webhook.graph.refs import ApiKind, Ref
 PAUSED = "paused"  # its controller does not work on it
 MOVED = "moved"  # it has been copied to another cluster, so it neither holds nor is held
 FORCED = "forced"  # its deployer deletes and recreates it if an update is not possible
+DISPENSABLE = "dispensable"  # an account that is not held for Pods that are stopping
 NO_REASON = "no-reason"  # its `allow-delete` still holds the placeholder, and does not count
 UNFILLED_CONFIRMATION = "unfilled-confirmation"  # the same for its `confirm-delete`
 
@@ -36,6 +37,7 @@ class LinkType(Enum):
     PART_OF = auto()  # a part and its whole, such as a Machine and its Cluster
     BELONGS_TO = auto()  # an object that has a whole's label but is no part, and that whole
     TRACKED_BY = auto()  # an object, and the root whose tracking labels it carries
+    CLAIMED_BY = auto()  # an object, and the root that a mark on it names, perhaps without its namespace
     CONTROLS = auto()  # a workload, and the program that it runs or a profile's rule that matches it
     RECORDS = auto()  # a Secret, and the Helm release that it is a revision of
     INSTALLS = auto()  # an object that runs Helm, and its release as the deployed objects name it
@@ -112,6 +114,8 @@ class Pruning:
     unlisted_state: str = ""  # an object in this state may be missing from the inventory, yet wanted
     waits_until_gone: bool = False  # if false, the root goes as soon as every delete has been admitted
     orderable: bool = False  # it retries a denied delete, so `teardown: ordered` works
+    owns: bool = False  # the root lists nothing: its objects are those that name it as their owner
+    removes_finalizers: tuple[str, ...] = ()  # it takes these off all objects before it deletes any
 
 
 class Inventory(NamedTuple):
@@ -213,6 +217,12 @@ class Node(Struct, eq=False, gc=False):
             if self.managers
             else ""
         )
+
+    @property
+    def removed_finalizers(self) -> list[str]:
+        """The finalizers that this root's deletion takes off other objects, as a FluxInstance's does."""
+        deleted = (inventory for inventory in self.inventories if inventory.deleted_with_root)
+        return [name for inventory in deleted for name in inventory.pruning.removes_finalizers]
 
     def targets(self, link_type: LinkType) -> list[Ref]:
         """The targets of the node's links of that type."""

@@ -9,6 +9,7 @@ from webhook.graph.fields import Json, mapping, text
 from webhook.graph.graph import Graph
 from webhook.graph.node import (
     ANY_NAMESPACE,
+    DISPENSABLE,
     FORCED,
     MOVED,
     PAUSED,
@@ -120,5 +121,5 @@ def _is_exempt_from_prune(node: Node, body: Json) -> bool:
     """Whether a label or annotation tells a GitOps deployer not to prune the object. Helm ignores those."""
     by_helm = text(body, "metadata", "labels", "app.kubernetes.io/managed-by") == "Helm"
     return not by_helm and any(
-        tag not in (PAUSED, MOVED, FORCED, UNFILLED_CONFIRMATION) for tag in node.states
+        tag not in (PAUSED, MOVED, FORCED, DISPENSABLE, UNFILLED_CONFIRMATION) for tag in node.states
     )

@@ -8,7 +8,7 @@ from webhook.deployers.lookup import deployer_for, is_api_object, roots_of
 from webhook.graph.node import Node
 from webhook.graph.records import Deferral
 from webhook.graph.refs import NAMESPACE, Ref, namespace_ref
-from webhook.needs.cascade import FOREGROUND, ORPHAN, live_owners
+from webhook.needs.cascade import FOREGROUND, live_owners, orphans
 from webhook.needs.view import View
 
 # A Namespace deletes everything in it at once, in no safe order. So the search for a deletion path prefers
@@ -43,11 +43,7 @@ class Ancestry:
                 [owner for owner in owners if not self.will_be_deleted(owner)] if len(owners) > 1 else []
             )
             if len(staying) <= 1:
-                found += [
-                    CascadeParent(owner, True)
-                    for owner in staying or owners
-                    if ORPHAN not in owner.finalizers
-                ]
+                found += [CascadeParent(owner, True) for owner in staying or owners if not orphans(owner)]
         return self._parents[node.ref]
 
     def _containers(self, node: Node) -> list[Node]:
@@ -84,7 +80,9 @@ class Ancestry:
 
     def recreator(self, node: Node) -> Node | None:
         """The root, such as a Kustomization, that would put the object back after a delete by hand."""
-        for root in self.listed_by(node):
+        owners = self._view.present(self._view.graph.owners(node))
+        generating = [one for one in owners if any(inventory.pruning.owns for inventory in one.inventories)]
+        for root in self.listed_by(node) + generating:
             if not root.deleting and any(inventory.recreates for inventory in root.inventories):
                 return root
         return None

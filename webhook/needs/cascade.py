@@ -31,9 +31,16 @@ def contents(view: View, node: Node) -> list[Node]:
     return view.present(found)
 
 
+def orphans(owner: Node) -> bool:
+    """Whether an object's deletion leaves what it owns: by the delete's policy, or by its deployer's."""
+    return ORPHAN in owner.finalizers or any(
+        inventory.pruning.owns and not inventory.deleted_with_root for inventory in owner.inventories
+    )
+
+
 def owned(view: View, node: Node) -> list[Node]:
     """The objects that name this one as an owner, unless its deletion orphans them."""
-    if ORPHAN in node.finalizers:
+    if orphans(node):
         return []
     children = view.find(view.graph.children.get(node.uid))
     namespace = node.ref.namespace
@@ -75,9 +82,13 @@ class Cascade:
         self.nodes = {root.ref: root}
         self.parents: dict[Ref, Node] = {}  # for each object but the root, the one that takes it
         owner_uids, root_kinds = view.graph.children.entries, view.catalog.root_kinds
+        # The root's own delete may be a step of such a deletion, as a CRD's is of a FluxInstance's.
+        above = view.find(view.graph.listed_by.get(root.ref))
+        self._removed_already = {name for one in above if one.deleting for name in one.removed_finalizers}
         queue = [root]
         for node in queue:
-            taken = contents(view, node) if node.ref.kind in root_kinds or node.inventories else []
+            has_contents = not self.loses_finalizer(node) if node.inventories else node.ref.kind in root_kinds
+            taken = contents(view, node) if has_contents else []
             if node is root:
                 taken += view.find(deployer_for(root.ref).deletes_unchecked(view.graph, root))
             if node.uid in owner_uids and not (orphan and node is root):
@@ -87,6 +98,11 @@ class Cascade:
                     self.nodes[child.ref] = child
                     self.parents[child.ref] = node
                     queue.append(child)
+
+    def loses_finalizer(self, node: Node) -> bool:
+        """Whether a root above takes this root's finalizer off first, so that this one deletes nothing."""
+        removed = (name for above in self.path(node.ref)[:-1] for name in above.removed_finalizers)
+        return any(name in node.finalizers for name in (*removed, *self._removed_already))
 
     def _loses_last_owner(self, view: View, child: Node) -> bool:
         if len(child.owners) == 1:

@@ -7,7 +7,7 @@ from webhook.deployers.lookup import deployer_for
 from webhook.graph import refs
 from webhook.graph.grants import aggregated_roles, grant_of
 from webhook.graph.graph import Graph
-from webhook.graph.node import Link, LinkType, Node, Relation, Selector, Workload
+from webhook.graph.node import DISPENSABLE, Link, LinkType, Node, Relation, Selector, Workload
 from webhook.graph.refs import ApiKind, Ref
 from webhook.needs.ancestry import Ancestry
 from webhook.needs.cascade import owned
@@ -147,7 +147,10 @@ class Edges:
             targets = node.targets(LinkType.RUNS_AS) + node.targets(LinkType.MOUNTS)
             yield from (Edge(node, Link(HOOK_RUNS, target)) for target in targets)
         elif node.ref.kind == refs.POD and self._is_stopping(node):
-            yield from (Edge(node, Link(POD_STOPS, target)) for target in node.targets(LinkType.RUNS_AS))
+            for target in node.targets(LinkType.RUNS_AS):
+                account = self.view.get(target)
+                if account is None or DISPENSABLE not in account.states:
+                    yield Edge(node, Link(POD_STOPS, target))
 
     def _is_stopping(self, pod: Node) -> bool:
         if pod.deleting:

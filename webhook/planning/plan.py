@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from webhook.deployers.lookup import is_api_object
+from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.graph.node import Node
 from webhook.graph.refs import CRD, NAMESPACE, SYSTEM_NAMESPACE_REFS, Ref
 from webhook.needs.cascade import Cascade
@@ -32,7 +32,7 @@ class Recreation(NamedTuple):
     def advice(self) -> str:
         if not is_api_object(self.node.ref):
             return f"{self.by.ref} would install {self.node.ref} again. Tear that down instead."
-        return f"{self.by.ref} would put {self.node.ref} back. Remove it from Git first."
+        return f"{self.by.ref} would put {self.node.ref} back. {deployer_for(self.by.ref).words.drop}"
 
 
 @dataclass(frozen=True)

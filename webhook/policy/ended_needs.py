@@ -20,7 +20,7 @@ class EndedNeeds:
         self._needs, self._view, self._cascade = needs, needs.view, cascade
 
     def no_longer_needed(self, need: Need) -> bool:
-        return self._has_ended(need) or self._is_met_elsewhere(need)
+        return self._has_ended(need) or self._loses_finalizer(need) or self.is_met_elsewhere(need)
 
     def survives(self, node: Node) -> bool:
         """Whether the object still works after this delete, and after the deletions that have begun."""
@@ -55,6 +55,14 @@ class EndedNeeds:
             relation.yields_to_whole and self._yields_to_whole(target)
         )
 
+    def _loses_finalizer(self, need: Need) -> bool:
+        """Whether the root that uninstalls a controller removes that one's finalizers itself."""
+        edge = need.edges[0]
+        return bool(edge.finalizer) and any(
+            edge.finalizer in root.removed_finalizers and (root.deleting or root.ref in self._cascade)
+            for root in self._view.find(self._view.graph.listed_by.get(edge.link.target))
+        )
+
     def _namespaces_take_inventory(self, root: Node) -> bool:
         """Whether all that a root lists goes with a Namespace anyway, so that it has nothing to prune."""
 
@@ -85,7 +93,7 @@ class EndedNeeds:
         # delete is reviewed separately.
         return target.ref != self._cascade.root.ref and self._needs.ancestry.will_be_deleted(whole)
 
-    def _is_met_elsewhere(self, need: Need) -> bool:
+    def is_met_elsewhere(self, need: Need) -> bool:
         """Whether any edge of the need has a substitute that survives: another workload, binding or role."""
         for edge, following in zip_longest(need.edges, need.edges[1:]):
             if any(other.ref != edge.link.target and self.survives(other) for other in edge.alternatives):

@@ -105,7 +105,10 @@ def findings_on(case: Case, rules: Sequence[Rule] = RULES) -> Iterator[Finding]:
 
 
 def _ends_after_hook(view: View, hold: Hold) -> bool:
-    is_uninstalling = any(root.deleting for root in claimed_roots(view.graph, hold.dependent))
+    graph = view.graph
+    listing = view.find(graph.listed_by.get(hold.dependent.ref))
+    with_hooks = [root for root in listing if deployer_for(root.ref).has_cleanup_hook(graph, root)]
+    is_uninstalling = any(root.deleting for root in claimed_roots(graph, hold.dependent) + with_hooks)
     return hold.need.relation.transient or (is_uninstalling and not hold.dependent.deleting)
 
 

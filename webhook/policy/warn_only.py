@@ -54,6 +54,8 @@ class WarnOnlyCases:
         is_replaceable = any(link.relation.replaceable for link in links)
         if is_replaceable and not (self._is_teardown(chain) or self._removals.must_stay(need, chain)):
             return WarnReason.REPLACEABLE
+        if self._has_cleanup_hook_and_retries(chain):
+            return WarnReason.HELD_LATER
         if shares_deleted_namespace:
             return None
         if self._is_regenerated(provider):
@@ -104,7 +106,16 @@ class WarnOnlyCases:
 
         The hook runs only if this delete is admitted.
         """
-        return any(deployer_for(node.ref).has_cleanup_hook(self._view.graph, node) for node in chain[1:])
+        return any(deployer_for(node.ref).has_cleanup_hook(self._view.graph, node) for node in chain[1:-1])
+
+    def _has_cleanup_hook_and_retries(self, chain: tuple[Node, ...]) -> bool:
+        """Whether the chain has a root with such a hook, which also repeats a denied delete, as Argo CD's do.
+
+        Its Namespaces can then be held when their turn comes, and it may be the root of the delete itself.
+        """
+        roots = ((deployer_for(node.ref), node) for node in chain[:-1])
+        graph = self._view.graph
+        return any(one.has_cleanup_hook(graph, root) and one.can_be_ordered(root) for one, root in roots)
 
     def _is_pruned_with(self, dependent: Node, provider: Node) -> bool:
         """Whether one inventory lists both the dependent and the deleted object, which owns the provider.

@@ -18,6 +18,7 @@ from webhook.profiles.references import CascadeReader, Kinds, ReferenceReader
 from webhook.profiles.schema import (
     AnnotationState,
     CategoryRule,
+    ClaimedBy,
     ControllerRule,
     FieldState,
     KindRule,
@@ -30,6 +31,8 @@ from webhook.profiles.schema import (
 PART_OF = Relation(LinkType.PART_OF)
 BELONGS_TO = Relation(LinkType.BELONGS_TO)
 TRACKED_BY = Relation(LinkType.TRACKED_BY)
+CLAIMED_BY = Relation(LinkType.CLAIMED_BY)
+PERHAPS_CLAIMED_BY = Relation(LinkType.CLAIMED_BY, guessed=True)
 CONTROLS = Relation(LinkType.CONTROLS)
 
 Reader = ReferenceReader | CascadeReader | IrreplaceableReader
@@ -88,6 +91,7 @@ class Catalog:
         # For each label or annotation: the tags that it can give a node, each with the values that do so.
         self._marks: dict[str, list[tuple[str, tuple[Value, ...]]]] = defaultdict(list)
         self._tracking: list[tuple[str, Tracking]] = []
+        self._claims: list[tuple[str, ClaimedBy]] = []
         for profile in self.profiles:
             self._add(profile)
         # The kinds that needs rest on, whatever the cluster holds.
@@ -108,6 +112,8 @@ class Catalog:
             self.root_kinds.update(cascade.kind)
             for key, expected in cascade.skip.marks.items():
                 self._marks[key].append((tag, expected))
+            if cascade.claimed_by:
+                self._claims += [(kind, cascade.claimed_by) for kind in cascade.kind]
             if cascade.tracking:
                 self._tracking += [(kind, cascade.tracking) for kind in cascade.kind]
                 for key, expected in cascade.tracking.unlisted.items():
@@ -166,6 +172,8 @@ class Catalog:
                 )
         if labels:
             node.links += self._label_links(node.ref, labels)
+        if not node.owners:  # controllers copy their owners' marks
+            node.links += self._claim_links(mapping(body, "metadata"))
         if kind in core.READERS:
             core.READERS[kind](node, body)
         if kind in WORKLOADS and isinstance(node.details, Workload):
@@ -188,6 +196,18 @@ class Catalog:
         if node.protection is not None:
             node.protection = _shared(node.protection)
         return node
+
+    def _claim_links(self, metadata: Json) -> tuple[Link, ...]:
+        """The links to the root that an object's annotation names, or else to those that its labels name."""
+        links = []
+        for kind, rule in self._claims:
+            annotated = text(metadata, "annotations", rule.annotation)
+            labelled = (text(metadata, "labels", key) for key in rule.labels)
+            for mark in filter(None, [annotated] if annotated else labelled):
+                namespace, _, name = mark.partition(":")[0].rpartition("_")
+                relation = CLAIMED_BY if annotated else PERHAPS_CLAIMED_BY
+                links.append(_shared_link(relation, kind, namespace, name))
+        return tuple(links)
 
     def _label_links(self, ref: Ref, labels: Json) -> tuple[Link, ...]:
         """The links that an object's labels give: to the deployer that tracks it, and to its whole."""

@@ -88,6 +88,8 @@ class CascadeReader:
             unlisted_state=unlisted_state,
             waits_until_gone=rule.waits_until_gone,
             orderable=rule.retries,
+            owns=rule.takes == "owned",
+            removes_finalizers=rule.removes_finalizers,
         )
 
     def read(self, node: Node, body: Json, kinds: Kinds) -> None:
@@ -96,9 +98,9 @@ class CascadeReader:
         waves: dict[Ref, int] = {}
         unwanted = set()
         for fields in _template_inputs(rule, body):
-            if not isinstance(taken, Taken):
+            if taken == "fluxInventoryEntry":
                 found.append(_inventory_entry(text(fields, "item", "id")))
-            elif target := _resolve(taken, fields, node.ref, kinds):
+            elif isinstance(taken, Taken) and (target := _resolve(taken, fields, node.ref, kinds)):
                 found.append(target)
                 if rule.wave and isinstance(wave := dig(fields, *steps(rule.wave)), int):
                     waves[target] = wave

@@ -194,6 +194,13 @@ class Tracking(Strict):
         return revisions[:1] == revisions[-1:]
 
 
+class ClaimedBy(Strict):
+    """The marks that name an object's root as `name` or `namespace_name`, up to the first colon."""
+
+    annotation: Text
+    labels: Texts = ()  # older ways, which other tools write too
+
+
 class Skip(Strict):
     """The objects that a cascade does not delete: by kind, or by a label or annotation."""
 
@@ -210,11 +217,13 @@ class Force(Conditional):
 class CascadeRule(CategoryRule):
     """An entry of `cascades`: deleting the object makes its controller delete the objects in `takes`."""
 
-    takes: Taken | Literal["fluxInventoryEntry"]
+    takes: Taken | Literal["fluxInventoryEntry", "owned"]
     verb: Text = "deletes"
     on_delete: Conditional = Conditional()
     recreates: Conditional | None = None
     tracking: Tracking | None = None
+    claimed_by: ClaimedBy | None = None
+    removes_finalizers: Texts = ()
     skip: Skip = Skip()
     force: Force | None = None
     unwanted: Path | None = None
@@ -269,6 +278,7 @@ class ControllerRule(Strict):
 
     name: Text
     finalizers: Texts = Field(min_length=1)
+    uninstall: Text | None = None  # a shell command, in which `{namespace}` is the workload's
     kinds: Annotated[tuple[KindPattern, ...], BeforeValidator(as_list)] = ("*",)
     workload: Annotated[tuple[WorkloadMatch, ...], BeforeValidator(as_list)] = ()
     outside_cluster: StrictBool = False
@@ -296,9 +306,9 @@ class AnnotationState(Strict):
 
 
 class FieldState(KindRule):
-    """An entry of `states`: an object that meets the conditions is paused, or has been moved elsewhere."""
+    """An entry of `states`: an object that meets the conditions is paused, moved elsewhere or dispensable."""
 
-    state: Literal["paused", "moved"]
+    state: Literal["paused", "moved", "dispensable"]
 
 
 class RunTimeRule(Conditional):

@@ -55,7 +55,7 @@ def test_with_the_fewest_rights_and_the_users_ca_it_says_what_is_off_and_still_g
     assert "Kustomization.kustomize.toolkit.fluxcd.io" in unread
     assert "Cluster.cluster.x-k8s.io" not in unread
     roots = wait_for(lambda: shipped.webhooks().get("roots.delete.pruneguard.io"), "the profile's root")
-    assert [rule["resources"] for rule in roots["rules"]] == [["clusterclasses"]]
+    assert ["clusterclasses"] in [rule["resources"] for rule in roots["rules"]]
     with held_secret(lab) as held:
         verdicts.wait_for_verdict(lab, held, "deny")
         own = lab.api.create(secret("prod-vpn", held["metadata"]["namespace"]))

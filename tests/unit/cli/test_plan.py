@@ -194,6 +194,8 @@ def test_a_fleets_diagram_is_cut_to_mermaids_limits_and_keeps_its_top(world, nam
     [
         pytest.param(KUSTOMIZATION, {"prune": True, "dependsOn": [{"name": "base"}]}, id="a Kustomization"),
         pytest.param(APPLICATION, {"syncPolicy": {"automated": {"selfHeal": True}}}, id="an Application"),
+        pytest.param("ApplicationSet.argoproj.io", {"templatePatch": "spec: {}"}, id="an ApplicationSet"),
+        pytest.param("ResourceSet.fluxcd.controlplane.io", {"resources": []}, id="a ResourceSet"),
     ],
 )
 def test_a_suspension_is_undone_however_often_the_teardown_was_interrupted(kind, spec):

@@ -88,10 +88,10 @@ def test_the_webhooks_that_fail_closed_follow_the_profiles():
     assert quoted["label-counts"] == NEVER_PROTECTED
 
 
-def test_every_namespaced_root_of_the_built_in_profiles_is_registered():
-    cluster_scoped_or_derived = ("Namespace", "CustomResourceDefinition.", "Organization.", "Release.")
-    roots = {plural(kind) for kind in Catalog().root_kinds if not kind.startswith(cluster_scoped_or_derived)}
-    assert roots == webhooks.built_in_roots()
+def test_the_chart_registers_only_roots_of_the_built_in_profiles():
+    """The server registers the other namespaced roots, as it does those of a user's profile."""
+    assert webhooks.built_in_roots()
+    assert webhooks.built_in_roots() <= set(map(plural, Catalog().root_kinds))
 
 
 def test_a_built_in_root_is_left_out_of_the_webhook_for_labelled_namespaces():

@@ -34,7 +34,7 @@ class ControllerRemovals:
         is_installer = any(node.ref.kind in self._view.catalog.installer_kinds for node in chain[:-1])
         if is_installer or (len(chain) == 1 and self._is_pruned()):
             is_held = self._breaks_in_update(need, workload)
-        elif not self._needs.ancestry.will_be_deleted(need.dependent):
+        elif not self._needs.ancestry.will_be_deleted(need.dependent) or self._has_uninstaller(need):
             return False
         elif self._is_sent_by_program():
             is_held = self._breaks_in_update(need, workload) and not self._has_live_owner()
@@ -42,6 +42,14 @@ class ControllerRemovals:
             is_held = not (self._needs.ancestry.recreator(self._root) or self._has_live_owner())
         replacements = self._needs.edges.finalizers.replacements(need.dependent, edge.finalizer, workload)
         return is_held and not any(map(self._ended_needs.survives, replacements))
+
+    def _has_uninstaller(self, need: Need) -> bool:
+        """Whether this may be a step of a command such as `flux uninstall`, which then removes finalizers.
+
+        That command goes on after a denial, and a controller that stayed would add them again.
+        """
+        rules = self._view.catalog.controllers_for(need.dependent.ref.kind, need.edges[0].finalizer)
+        return any(rule.uninstall for rule in rules)
 
     def _is_pruned(self) -> bool:
         graph, root = self._view.graph, self._root

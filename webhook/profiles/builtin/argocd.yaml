@@ -1,4 +1,4 @@
-# Argo CD: what an Application deletes, and the AppProject and controllers that it needs for that.
+# Argo CD v3.5: what Applications and ApplicationSets delete, and what they need for that.
 version: 1
 name: argocd
 
@@ -18,6 +18,9 @@ cascades:
       unless: {spec.syncPolicy.syncOptions: {contains: Delete=false}}
     recreates:
       when: {spec.syncPolicy.automated.selfHeal: true, spec.syncPolicy.automated.enabled: [true, null]}
+    claimedBy:
+      annotation: argocd.argoproj.io/tracking-id
+      labels: [argocd.argoproj.io/instance, app.kubernetes.io/instance]
     skip:
       kinds: CustomResourceDefinition.apiextensions.k8s.io
       marks:
@@ -26,6 +29,15 @@ cascades:
     unwanted: item.requiresPruning
     wave: item.syncWave
     waitsUntilGone: true
+    retries: true
+  - kind: ApplicationSet.argoproj.io
+    takes: owned
+    onDelete:
+      # With such a policy the controller disowns the Applications, if a finalizer gives it the time.
+      unless:
+        spec.syncPolicy.applicationsSync: [create-only, create-update]
+        metadata.finalizers: {contains: resources-finalizer.argocd.argoproj.io}
+    recreates: {}
     retries: true
 
 needs:

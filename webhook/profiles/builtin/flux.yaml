@@ -12,6 +12,8 @@ cascades:
       when: &prunes
         - {spec.suspend: false, spec.deletionPolicy: [Delete, WaitForTermination]}
         - {spec.suspend: false, spec.deletionPolicy: [MirrorPrune, null], spec.prune: true}
+      # `flux uninstall` has removed its finalizer. One that Flux has not seen yet is about to get it.
+      unless: &released {metadata.finalizers.0: null, status.conditions: {exists: true}}
     recreates:
       unless: {spec.suspend: true}
     tracking:
@@ -41,13 +43,13 @@ cascades:
       installsIn: ["{status.history.0.namespace}", "{spec.targetNamespace}", "{metadata.namespace}"]
     verb: uninstalls
     onDelete:
-      unless: {spec.suspend: true}
+      unless: [{spec.suspend: true}, *released]
 
 # There is no need here for a HelmRelease's kubeconfig: its deletion finishes without one.
 needs:
   - kind: Kustomization.kustomize.toolkit.fluxcd.io
     when: *prunes
-    unless: &empty {status.inventory.entries.0: null}
+    unless: &empty [{status.inventory.entries.0: null}, *released]
     provider: {kind: Secret, name: "{spec.kubeConfig.secretRef.name}"}
     reason: Flux needs to prune the remote cluster
     yieldsToWhole: true
@@ -63,10 +65,12 @@ controllers:
     finalizers: finalizers.fluxcd.io
     kinds: "*.kustomize.toolkit.fluxcd.io"
     workload: {name: kustomize-controller}
+    uninstall: &uninstall flux uninstall --namespace={namespace}
   - name: flux-helm
     finalizers: finalizers.fluxcd.io
     kinds: "*.helm.toolkit.fluxcd.io"
     workload: {name: helm-controller}
+    uninstall: *uninstall
   - name: flux-source
     finalizers: finalizers.fluxcd.io
     kinds: "*.source.toolkit.fluxcd.io"
@@ -75,6 +79,12 @@ controllers:
     finalizers: finalizers.fluxcd.io
     kinds: "*.notification.toolkit.fluxcd.io"
     workload: {name: notification-controller}
+
+# `flux uninstall` and a FluxInstance delete the accounts right after the Deployments, and do not try again.
+states:
+  - state: dispensable
+    kind: ServiceAccount
+    when: {"metadata.labels[app.kubernetes.io/part-of]": flux}
 
 appliers: [kustomize-controller, helm-controller]
 

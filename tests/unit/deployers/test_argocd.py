@@ -1,0 +1,107 @@
+"""Which objects an Application deletes, what its PreDelete hooks change, and what an ApplicationSet takes."""
+
+import pytest
+
+from tests.support.deployers import ARGO_FINALIZER, TRACKING, application
+from tests.support.world import World, beside
+from webhook.graph import refs
+from webhook.planning.plan import Plan
+
+INSTANCE = "app.kubernetes.io/instance"
+WITH_HOOKS = (ARGO_FINALIZER, "pre-delete-finalizer.argocd.argoproj.io")
+HEALING = {"automated": {"selfHeal": True}}
+
+
+@pytest.fixture
+def world():
+    world = World()
+    world.home = world.namespace("org")
+    world.prod = world.cluster("org/prod")
+    return world
+
+
+@pytest.mark.parametrize(
+    ("annotations", "labels", "refused"),
+    [
+        pytest.param({TRACKING: "a:/Namespace:/org"}, {}, "a", id="the annotation names one"),
+        pytest.param({TRACKING: "team_b:/Namespace:/org"}, {}, "b", id="with its namespace"),
+        pytest.param({TRACKING: "other_b:/Namespace:/org"}, {}, "", id="a namesake in another namespace"),
+        pytest.param({TRACKING: "gone:/Namespace:/org"}, {}, "", id="an Application that has gone"),
+        pytest.param({TRACKING: "a:/Namespace:/org"}, {INSTANCE: "b"}, "a", id="it overrules a label"),
+        pytest.param({}, {INSTANCE: "a"}, "a", id="tracking by label"),
+        pytest.param({}, {"argocd.argoproj.io/instance": "a", INSTANCE: "chart"}, "a", id="by its own label"),
+        pytest.param({}, {INSTANCE: "chart"}, "ab", id="a label that names neither tells nothing"),
+        pytest.param({}, {}, "ab", id="nor does a label of the user's choice"),
+    ],
+)
+def test_two_applications_list_one_namespace(world, annotations, labels, refused):
+    world.mark(world.mark(world.home, "annotations", annotations), "labels", labels)
+    both = [application(world, path, world.home) for path in ("argocd/a", "team/b")]
+
+    assert "".join(one.name for one in both if world.outcome(one) == "deny") == refused
+
+
+def test_an_application_leaves_a_listed_object_that_has_an_owner(world):
+    assert world.outcome(application(world, "argocd/a", beside(world.prod, refs.SECRET, "-ca"))) == "allow"
+
+
+def test_a_pre_delete_hook_may_remove_the_blocker_and_the_namespace_is_held_if_it_does_not(world):
+    root = application(world, "argocd/a", world.home, finalizers=WITH_HOOKS)
+    assert world.outcome(root) == world.outcome(application(world, "argocd/parent", root)) == "warn"
+
+    world.start_deleting(root)
+    assert world.outcome(application(world, "argocd/plain", world.home)) == "deny"
+    assert world.outcome(beside(world.prod, refs.SECRET, "-ca")) == "deny"
+
+
+def test_a_hook_is_not_refused_for_what_its_application_deletes_after_it(world):
+    root = application(world, "argocd/a", world.prod, finalizers=WITH_HOOKS)
+    template = {"spec": {"serviceAccountName": "hook"}}
+    world.add(
+        refs.JOB,
+        "org/hook",
+        annotations={"argocd.argoproj.io/hook": "PreDelete"},
+        spec={"template": template},
+    )
+    world.start_deleting(root)
+    needed = beside(world.prod, refs.SECRET, "-ca")
+
+    assert world.outcome(needed, user="system:serviceaccount:org:hook") == "warn"
+    assert world.outcome(needed, user="ana") == "deny"
+
+
+def application_set(world, **fields):
+    root = world.add("ApplicationSet.argoproj.io", "argocd/set", **fields)
+    return root, application(world, "argocd/a", world.home, world.prod, owners=[root], syncPolicy=HEALING)
+
+
+@pytest.mark.parametrize(
+    ("policy", "finalizers", "outcome"),
+    [
+        pytest.param("sync", [ARGO_FINALIZER], "deny", id="takes its Applications"),
+        pytest.param("create-update", [ARGO_FINALIZER], "allow", id="or disowns them"),
+        pytest.param("create-update", [], "deny", id="which takes a finalizer"),
+    ],
+)
+def test_an_application_set(world, policy, finalizers, outcome):
+    root, _ = application_set(world, finalizers=finalizers, spec={"syncPolicy": {"applicationsSync": policy}})
+
+    assert world.outcome(root) == outcome
+    assert world.outcome(root, orphan=True) == "allow"
+
+
+def test_an_ordered_set_is_admitted_and_so_is_its_application_once_the_set_has_gone(world):
+    root, child = application_set(world, annotations={"pruneguard.io/teardown": "ordered"})
+    assert not world.judge(root).refuses
+
+    world.remove(root)
+
+    assert not world.judge(child).refuses
+
+
+def test_a_teardown_pauses_the_set_before_its_application_and_cannot_take_that_alone(world):
+    root, child = application_set(world)
+    of_set, of_child = (Plan(world.view(), world.graph.get(ref)) for ref in (root, child))
+
+    assert ([node.ref for node in of_set.suspensions], of_set.obstacles) == ([root, child], [])
+    assert {one.by.ref for one in of_child.obstacles} == {root}
