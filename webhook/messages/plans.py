@@ -4,6 +4,7 @@ from webhook.deployers.lookup import delete_command, deployer_for
 from webhook.formatting.commands import pruneguard_command
 from webhook.formatting.repair import Repair
 from webhook.messages.next_steps import NextSteps
+from webhook.messages.own_controller import no_safe_order, what_works
 from webhook.planning.plan import Plan
 
 
@@ -12,6 +13,8 @@ def steps_by_hand(plan: Plan) -> list[Repair]:
     if system := plan.system_namespaces:
         way = "" if system[0] == plan.root.ref else f" Take it out of what {plan.root.ref} deletes."
         return [Repair(f"Keep {system[0]}: Kubernetes does not work without it.{way}")]
+    if hold := plan.own_controller:
+        return [Repair(no_safe_order(hold)), *what_works(plan.view, hold)]
     holds = plan.holds_without_step
     return NextSteps(plan.verdict.needs, holds).steps() if holds else []
 

@@ -9,7 +9,7 @@ from webhook.formatting.repair import Repair
 from webhook.formatting.text import counted, printable
 from webhook.graph import names
 from webhook.graph.node import Node
-from webhook.graph.refs import NAMESPACE, WORKLOADS
+from webhook.graph.refs import CRD, NAMESPACE, WORKLOADS
 from webhook.messages.losses import (
     annotation_advice,
     how_to_confirm,
@@ -19,6 +19,7 @@ from webhook.messages.losses import (
     what_to_confirm,
 )
 from webhook.messages.next_steps import NextSteps
+from webhook.messages.own_controller import no_safe_order, what_works
 from webhook.messages.undo import how_to_undo, undo_deferral
 from webhook.needs.view import View
 from webhook.needs.wholes import count_parts
@@ -26,6 +27,7 @@ from webhook.policy.findings import Finding
 from webhook.policy.holds import LEADING_DEPENDENTS, Hold, holds_among, leading_holds
 from webhook.policy.overrides import find_placeholder
 from webhook.policy.protection import LossFinding, losses_among
+from webhook.policy.roots.own_controller import OwnControllerHold, own_controller_hold
 from webhook.policy.verdict import Outcome, Verdict
 from webhook.policy.warn_only import WarnReason
 
@@ -120,6 +122,8 @@ def explain(verdict: Verdict) -> list[str]:
             f"{verdict.root.ref} stays for {_blockers(verdict, verdict.holds)}; pruneguard deletes it later.",
             *_indented([*explain_chain(verdict.holds[0]), *repair_lines(back)]),
         ]
+    elif own := own_controller_hold(verdict.blocking):
+        lines = _own_controller_denial(verdict, own)
     elif verdict.outcome is Outcome.DENY:
         lines = _denial(verdict)
     else:
@@ -162,12 +166,24 @@ def _denial(verdict: Verdict) -> list[str]:
     return [*_problem(verdict, 1), *_indented([*undo, *plan, *go_on, *override])]
 
 
+def _own_controller_denial(verdict: Verdict, hold: OwnControllerHold) -> list[str]:
+    first, *rest = (line for step in what_works(verdict.needs.view, hold) for line in repair_lines(step))
+    advice = [
+        no_safe_order(hold),
+        *repair_lines(how_to_undo(verdict.needs, verdict.root)),
+        f"If it is meant, {first[0].lower()}{first[1:]}",
+        *rest,
+    ]
+    return [*_harm(verdict, [hold], "would"), *_indented([*advice, *_override(verdict)])]
+
+
 def _problem(verdict: Verdict, limit: int) -> list[str]:
     others = _without_losses(verdict.blocking)
     harm = _destruction(verdict, limit) + (_harm(verdict, others, "would", limit) if others else [])
     if not verdict.for_retry:
         return harm
-    stays = f"{verdict.root.ref} stays, so that the pre-delete hooks can run when the uninstall is repeated."
+    needs_it = "Helm knows its kind" if verdict.root.ref.kind == CRD else "the pre-delete hooks can run"
+    stays = f"{verdict.root.ref} stays, so that {needs_it} when the uninstall is repeated."
     return [stays, *_indented(harm)]
 
 

@@ -19,6 +19,11 @@ from webhook.policy.confirmations import Confirmations
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
 from webhook.policy.holds import Hold, holds_among
 from webhook.policy.protection import losses_among, refusing_findings
+from webhook.policy.roots.own_controller import (
+    OwnControllerHold,
+    holds_on_own_controllers,
+    own_controller_hold,
+)
 from webhook.policy.verdict import Outcome, Verdict
 
 
@@ -72,8 +77,16 @@ class Plan:
 
     @property
     def rounds(self) -> list[list[Step]]:
-        """The safe order. It is empty if the delete takes a system Namespace, which no order makes safe."""
-        return [] if self.system_namespaces else self._order.rounds
+        """The safe order. There is none if a system Namespace would go, or a root's own controller."""
+        return [] if self.system_namespaces or self.own_controller else self._order.rounds
+
+    @cached_property
+    def own_controller(self) -> OwnControllerHold | None:
+        """The hold for a root that deletes its own controller, if the delete or an earlier step takes one."""
+        outside = (step.node for steps in self._order.rounds for step in steps if step.outside)
+        cascades = (self.verdict.cascade, *(Cascade(self.view, node) for node in outside))
+        needs = self.verdict.needs
+        return own_controller_hold(hold for one in cascades for hold in holds_on_own_controllers(needs, one))
 
     @property
     def system_namespaces(self) -> list[Ref]:

@@ -42,6 +42,8 @@ class WaitForGraph:
 
     def awaited(self, hold: Hold) -> list[Node]:
         """What has to go for the hold to end."""
+        if hold.waits_for:
+            return list(hold.waits_for)
         if hold.need.relation.until is Until.PARTS_GONE and hold.dependent.deleting:
             return parts_of(self._view, hold.dependent)
         if hold.need.relation.transient:

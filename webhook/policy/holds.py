@@ -28,6 +28,8 @@ class Hold(Finding):
 
     need: Need
     shares_deleted_namespace: bool  # a Namespace takes the dependent and the provider at once
+    # If set, the hold ends once the deletes of these are admitted, and not when the dependent has gone.
+    waits_for: tuple[Node, ...] = ()
 
     @property
     def dependent(self) -> Node:

@@ -86,6 +86,7 @@ def _add_hold(live_reads: LiveReads, verdict: Verdict, hold: Hold) -> None:
     deleting_above = [parent.node for parent in ancestry.deletion_path(dependent) or ()]
     for node in (*hold.chain, *(edge.source for edge in hold.need.edges), *deleting_above):
         live_reads.refs.add(node.ref)
+    live_reads.refs.update(node.ref for node in hold.waits_for[:MAX_MISSING])
     for node in (dependent, hold.provider):
         live_reads.refs.update(_mode_sources(view, node))
         if whole := whole_of(view, node):

@@ -19,6 +19,8 @@ from webhook.policy.deadlock import WaitForGraph
 from webhook.policy.findings import Finding
 from webhook.policy.holds import Hold, Holds
 from webhook.policy.protection import loss_findings, refusing_findings
+from webhook.policy.roots.listed_kinds import holds_for_retries
+from webhook.policy.roots.own_controller import holds_on_own_controllers
 from webhook.policy.warn_only import WarnReason
 from webhook.profiles.core import account_named
 
@@ -58,6 +60,12 @@ def hold_providers(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]
     yield from holds_on_definitions(case.needs, case.cascade)
 
 
+def keep_listed_kinds(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
+    """Adds a hold on a CRD without which its deployer could not repeat a refused delete."""
+    yield from findings
+    yield from holds_for_retries(case.needs, case.cascade.root)
+
+
 def admit_ordered_teardown(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
     """Under `teardown: ordered`, a Namespace that holds both sides of a need is held when its turn comes.
 
@@ -87,13 +95,21 @@ def let_cleanup_hooks_work(case: Case, findings: Iterator[Finding]) -> Iterator[
         yield replace(finding, warn_reason=WarnReason.CYCLE) if is_circular else finding
 
 
+def keep_own_controller(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
+    """Adds a hold on a controller that one of its own roots deletes. No later rule may soften that."""
+    yield from holds_on_own_controllers(case.needs, case.cascade)
+    yield from findings
+
+
 # Losses come first, so that `judge` has them even if it stops among thousands of holds.
 RULES: Sequence[Rule] = (
     protect_irreplaceable,
     hold_providers,
+    keep_listed_kinds,
     admit_ordered_teardown,
     avoid_deadlock,
     let_cleanup_hooks_work,
+    keep_own_controller,
 )
 
 

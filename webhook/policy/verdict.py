@@ -16,6 +16,7 @@ from webhook.needs.view import View
 from webhook.policy.findings import Finding
 from webhook.policy.holds import Hold, Holds, holds_among
 from webhook.policy.protection import losses_among
+from webhook.policy.roots.listed_kinds import defines_listed_kind
 from webhook.policy.rules import RULES, Case, Rule, findings_on
 from webhook.policy.uninstall import attempt_has_failed, refused_members
 from webhook.profiles.catalog import Catalog
@@ -56,7 +57,7 @@ class Verdict:
     overridden: Sequence[Finding] = ()
     partial: bool = False  # there are more blocking findings than these
     uninstall: Node | None = None  # the release whose uninstall sent this delete
-    for_retry: bool = False  # denied only so that the pre-delete hooks can run in a second uninstall
+    for_retry: bool = False  # denied only because a second uninstall could not work without it
 
     @property
     def root(self) -> Node:
@@ -151,15 +152,16 @@ def _sort_findings(verdict: Verdict, findings: Iterable[Finding], limit: int | N
 def _defer_or_deny(verdict: Verdict, release: Node, may_defer: bool) -> None:
     """Settle a delete that an uninstall has sent: defer it if the uninstall also ends all of its holds.
 
-    If the uninstall is going to fail, the delete of what its pre-delete hooks need is denied, so that the
-    uninstall can be repeated.
+    If the uninstall is going to fail, the deletes of what its pre-delete hooks need and of the CRDs of its
+    objects are denied, so that the uninstall can be repeated.
     """
     view, root, holds = verdict.needs.view, verdict.root, verdict.holds
     hook_needs = deployer_for(release.ref).hook_needs(view.graph, release)
-    for_hooks = root.ref in hook_needs and not (root.override or root.deleting)
-    if not holds and not for_hooks:
+    is_needed_again = root.ref in hook_needs or defines_listed_kind(view.graph, release, root)
+    for_retry = is_needed_again and not (root.override or root.deleting)
+    if not holds and not for_retry:
         return
-    if may_defer and not for_hooks and _are_transient(holds):
+    if may_defer and not for_retry and _are_transient(holds):
         verdict.outcome = Outcome.DEFER
         return
     refused = refused_members(view, release, defer=may_defer)
@@ -170,7 +172,7 @@ def _defer_or_deny(verdict: Verdict, release: Node, may_defer: bool) -> None:
     causes = [hold for others in refused.values() for hold in others]
     enforced = [hold for hold in causes if hold.mode is Mode.ENFORCE]
     failed = attempt_has_failed(view, release)
-    if for_hooks and (causes or failed):
+    if for_retry and (causes or failed):
         verdict.outcome, verdict.for_retry = Outcome.DENY, True
         verdict.blocking = (enforced or causes)[:MAX_FINDINGS]
         verdict.audit = not (enforced or failed)

@@ -21,7 +21,7 @@ from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
 from webhook.graph.node import Node
 from webhook.graph.records import Uninstall
-from webhook.graph.refs import NAMESPACE, RELEASE, namespace_ref
+from webhook.graph.refs import CRD, NAMESPACE, RELEASE, namespace_ref
 from webhook.graph.releases import release_of, release_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs, may_be_needed
@@ -209,11 +209,12 @@ async def _read_release(context: Context, root: Node) -> None:
     if name is None:
         return
     release = graph.get(name)
+    is_crd = root.ref.kind == CRD  # it stays if a second uninstall would need it
     if not (release and release.deleting) and (
-        may_be_needed(graph, cache.catalog, root.ref) or await _protects_something(context, release)
+        is_crd or may_be_needed(graph, cache.catalog, root.ref) or await _protects_something(context, release)
     ):
         await cache.refresh([name])
-    if _is_uninstall_with_hooks(graph, root) or _is_upgrade_of_controller(context, root):
+    if is_crd or _is_uninstall_with_hooks(graph, root) or _is_upgrade_of_controller(context, root):
         await load_release_contents(cache, name)
 
 

@@ -109,7 +109,7 @@ def _show_order(terminal: Terminal, plan: Plan) -> None:
     for root in {root.ref: root for root in plan.unconfirmed.values()}.values():
         terminal.commands("  ", how_to_confirm(plan.view, root).commands)
     if steps_by_hand(plan):
-        terminal.heading("First, by hand:")
+        terminal.heading("Instead:" if plan.own_controller else "First, by hand:")
     for repair in steps_by_hand(plan):
         terminal.say("  ", (repair.action, "yellow"))
         terminal.commands("    ", repair.commands)

@@ -86,6 +86,8 @@ def tear_down(source: Source, words: Sequence[str], consent: Consent, *, timeout
             "Use an account that may, or pass --allow-partial",
             BAD_INPUT,
         )
+    if plan.own_controller:
+        fail("nothing was deleted: no safe order exists. The plan says what works instead", FINDING)
     if plan.unconfirmed:
         fail("nothing was deleted: it would destroy something protected, and that is not confirmed", FINDING)
     if steps_by_hand(plan):

@@ -1,0 +1,1 @@
+"""The holds that keep a deployer able to finish the deletion of its own root."""
