@@ -93,3 +93,25 @@ pruneguard-writes:
         old.clientConfig.?service.?namespace == new.clientConfig.?service.?namespace))
       message: pruneguard may not point a webhook at another server.
       reason: Forbidden
+
+# RBAC cannot limit a patch to some fields, and whoever may change a Kustomization's spec has Flux's rights.
+pruneguard-flux:
+  matchConstraints:
+    resourceRules:
+      - operations: [UPDATE]
+        apiGroups: [helm.toolkit.fluxcd.io, kustomize.toolkit.fluxcd.io]
+        apiVersions: ["*"]
+        resources: [helmreleases, kustomizations, kustomizations/status]
+  variables:
+    - {name: requests, expression: "['reconcile.fluxcd.io/requestedAt', 'reconcile.fluxcd.io/resetAt']"}
+    - {name: old, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - {name: new, expression: "object.metadata.?annotations.orValue({})"}
+  validations:
+    - expression: >-
+        object.?spec == oldObject.?spec && object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        variables.old.all(key, key in variables.new) &&
+        variables.new.all(key, key in variables.requests || variables.old[?key] == variables.new[?key])
+      message: pruneguard may only request a reconciliation, and change a Kustomization's status.
+      reason: Forbidden

@@ -40,6 +40,10 @@ rbac:
     onlyEnforced: false
     # Further kinds that may be deferred, as `{apiGroups, resources}`.
     extraRules: []
+  flux:
+    # The right to change a Kustomization's inventory, and to request a reconciliation. Without it, a refused
+    # prune is only reported.
+    enabled: true
 
 networkPolicy:
   # Let only the API server reach pruneguard, and pruneguard only the API server.

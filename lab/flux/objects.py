@@ -13,6 +13,7 @@ GIT_REPOSITORY = "source.toolkit.fluxcd.io/v1/GitRepository"
 HELM_CHART = "source.toolkit.fluxcd.io/v1/HelmChart"
 FINALIZER = "finalizers.fluxcd.io"
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
+RESET_AT = "reconcile.fluxcd.io/resetAt"
 SHARD_LABEL = "sharding.fluxcd.io/key"
 # The Event on a deleted Kustomization whose prune has failed. Its conditions do not change.
 DELETION_FAILED = "pruning for deleted resource failed"

@@ -4,6 +4,8 @@ Its watches deliver only on `catch_up`, so whatever the server does not read liv
 tests show that the same code works on a real API server.
 """
 
+import asyncio
+import functools
 import json
 from types import SimpleNamespace
 
@@ -52,6 +54,14 @@ MEMBERS = (*CONTROLLER, RESOURCE)  # in the order in which Helm deletes them
 _NAMESPACED = (refs.POD, refs.CONFIG_MAP, refs.LEASE, refs.ROLE_BINDING, CLAIM, KUSTOMIZATION)
 
 
+def in_loop(test):
+    @functools.wraps(test)
+    def run(*args, **kwargs):
+        asyncio.run(test(*args, **kwargs))
+
+    return run
+
+
 class PlainApi:
     """The methods of the product's API client, answered from a `World`."""
 
@@ -84,7 +94,7 @@ class PlainApi:
             self.body(ref)
             for ref, body in self.world.bodies.items()
             if ref.kind == kind.kind
-            and namespace in ("", ref.namespace)
+            and (namespace in ("", ref.namespace) or not kind.namespaced)
             and all(_has_label(body, key, value) for key, _, value in wanted)
         ]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from webhook.cleanup.claims import claimants_of, workloads_using
 from webhook.cleanup.deferrals import change_since
 from webhook.cleanup.leftover_hooks import is_inherited, why_hook_stays
+from webhook.cleanup.pending.record import change_since_refusal
 from webhook.cleanup.removal import Purpose, Removal, Result, Status
 from webhook.cleanup.usage import is_busy
 from webhook.formatting.text import listing
@@ -24,16 +25,21 @@ MAX_BLOCKERS = 5
 
 def objection(view: View, removal: Removal, node: Node | None) -> Result | None:
     """Why the object may not be deleted now, or None if it may. `node` is the object as last read."""
-    if node is None:
-        kind = removal.target.kind
-        return _unreadable([kind]) if kind in view.graph.unread else Result(Status.GONE)
-    if node.uid != removal.uid:
-        return Result(Status.REPLACED)
-    if node.deleting:
-        return Result(Status.GONE)
+    if result := absence(view.graph, removal.target, removal.uid, node):
+        return result
+    assert node
     # What ends a removal comes first: it has to be noticed also while the removal is paused.
     checks = (_must_stay, _is_wanted, _is_in_other_mode, _rests_on_unread_kinds, _is_needed)
     return next(filter(None, (check(view, removal, node) for check in checks)), None)
+
+
+def absence(graph: Graph, target: Ref, uid: str, node: Node | None) -> Result | None:
+    """Says so if the object with that UID has gone, is going, or cannot be seen."""
+    if node is None:
+        return unreadable([target.kind]) if target.kind in graph.unread else Result(Status.GONE)
+    if node.uid != uid:
+        return Result(Status.REPLACED)
+    return Result(Status.GONE) if node.deleting else None
 
 
 def _must_stay(_view: View, _removal: Removal, node: Node) -> Result | None:
@@ -44,6 +50,8 @@ def _must_stay(_view: View, _removal: Removal, node: Node) -> Result | None:
 
 def _is_wanted(view: View, removal: Removal, node: Node) -> Result | None:
     graph = view.graph
+    if removal.deferral and removal.refusal:
+        return change_since_refusal(view, removal.refusal, removal.deferral, node)
     if removal.deferral:
         return change_since(view, removal.deferral, node)
     if claimants := claimants_of(graph, node):
@@ -105,7 +113,7 @@ def _rests_on_unread_kinds(view: View, removal: Removal, node: Node) -> Result |
     kinds = {refs.NAMESPACE, refs.SECRET, *(removal.deferral.kinds if removal.deferral else [refs.POD])}
     kinds.update(kind for kind, _ in scopes_taken_by(view.graph, node))
     unread = sorted(kinds & view.graph.unread.keys())
-    return _unreadable(unread) if unread else None
+    return unreadable(unread) if unread else None
 
 
 def scopes_taken_by(graph: Graph, node: Node) -> list[tuple[str, str]]:
@@ -118,7 +126,7 @@ def scopes_taken_by(graph: Graph, node: Node) -> list[tuple[str, str]]:
     return [(kind.kind, node.ref.name) for kind in kinds if kind.kind not in refs.UNINDEXED]
 
 
-def _unreadable(kinds: list[str]) -> Result:
+def unreadable(kinds: list[str]) -> Result:
     return Result(Status.WAITING, f"{listing(kinds)} cannot be listed")
 
 

@@ -30,7 +30,6 @@ def deferral_for(verdict: Verdict, user: str, propagation: str, limit_seconds: f
     view, root, release = verdict.needs.view, verdict.root, verdict.uninstall
     assert release
     assert root.release
-    taken = [node.uid for node in verdict.cascade.nodes.values() if node is not root]
     return Deferral(
         target=root.ref,
         uid=root.uid,
@@ -41,13 +40,24 @@ def deferral_for(verdict: Verdict, user: str, propagation: str, limit_seconds: f
         user=user,
         at=view.now,
         blockers=tuple(hold.dependent.ref for hold in leading_holds(verdict.holds)),
-        kinds=tuple(sorted({edge.source.ref.kind for hold in verdict.holds for edge in hold.need.edges})),
+        kinds=kinds_of(verdict),
         propagation=propagation,
         limit_seconds=limit_seconds,
         enforced=mode_of(view.graph, root) is Mode.ENFORCE,
         claimants=tuple(claimants_of(view.graph, root)),
-        contents=tuple(taken) if len(taken) <= MAX_CONTENTS else None,
+        contents=contents_of(verdict),
     )
+
+
+def kinds_of(verdict: Verdict) -> tuple[str, ...]:
+    """The kinds of a refused delete's dependents, and of all that their needs run through."""
+    return tuple(sorted({edge.source.ref.kind for hold in verdict.holds for edge in hold.need.edges}))
+
+
+def contents_of(verdict: Verdict) -> tuple[str, ...] | None:
+    """The UIDs of what a delete takes with it. None if they are too many to store."""
+    taken = [node.uid for node in verdict.cascade.nodes.values() if node is not verdict.root]
+    return tuple(taken) if len(taken) <= MAX_CONTENTS else None
 
 
 def change_since(view: View, deferral: Deferral, node: Node) -> Result | None:
@@ -61,11 +71,11 @@ def change_since(view: View, deferral: Deferral, node: Node) -> Result | None:
         return Result(Status.ADOPTED, f"{deferral.release} is installed again, and lists it")
     if node.release != deferral.owner:
         return Result(Status.ADOPTED, f"it belongs to {node.release or 'no release'} now")
-    if staying := [ref for ref in claimants_of(graph, node) if _wants_it(graph, deferral, ref)]:
+    if staying := new_claimants(graph, deferral, node):
         return Result(Status.ADOPTED, f"{listing(staying)} manages it now")
     cascade = Cascade(view, node, orphan=deferral.propagation == "Orphan")
-    if newcomers := sorted(set(_newcomers(graph, deferral, cascade))):
-        return Result(Status.OCCUPIED, f"it would now take {listing(newcomers)} with it")
+    if taken := sorted(set(newcomers(graph, deferral, cascade))):
+        return Result(Status.OCCUPIED, f"it would now take {listing(taken)} with it")
     if result := _harm_to_what_stays(view, deferral, cascade):
         return result
     # The new release may use the object in a way that the graph does not show, so it is not deleted.
@@ -93,6 +103,11 @@ def _harm_to_what_stays(view: View, deferral: Deferral, cascade: Cascade) -> Res
     if users := [one.ref for one in workloads_using(graph, node) if not ancestry.will_be_deleted(one)]:
         return Result(Status.ADOPTED, f"{listing(users)} stays, and uses it")
     return None
+
+
+def new_claimants(graph: Graph, deferral: Deferral, node: Node) -> list[Ref]:
+    """The owners and deployers that have taken the object up since its delete was sent."""
+    return [ref for ref in claimants_of(graph, node) if _wants_it(graph, deferral, ref)]
 
 
 def _wants_it(graph: Graph, deferral: Deferral, claimant: Ref) -> bool:
@@ -132,7 +147,7 @@ def _uses(view: View, user: Node, target: Ref) -> bool:
     return False
 
 
-def _newcomers(graph: Graph, deferral: Deferral, cascade: Cascade) -> Iterator[Ref]:
+def newcomers(graph: Graph, deferral: Deferral, cascade: Cascade) -> Iterator[Ref]:
     """What the delete would take that came later, or that someone has since taken over."""
     before = None if deferral.contents is None else frozenset(deferral.contents)
     for ref, node in cascade.nodes.items():

@@ -28,7 +28,7 @@ def given_up_deletes(view: View) -> Iterator[GivenUp]:
         node = graph.get(cancellation.target)
         if node is None and cancellation.target.kind in graph.unread:
             yield GivenUp(cancellation)
-        elif node is None or node.uid != cancellation.uid or graph.records.get(Deferral, node.uid):
+        elif node is None or node.uid != cancellation.uid or _is_sent_again(view, node):
             continue
         elif cancellation.outcome not in YOURS_TO_DELETE or _is_wanted(view, node):
             yield GivenUp(cancellation)
@@ -36,6 +36,11 @@ def given_up_deletes(view: View) -> Iterator[GivenUp]:
             yield GivenUp(cancellation, is_left_to_user=True)
         else:
             yield GivenUp(cancellation, True, command_to_finish(graph, node.ref, cancellation.propagation))
+
+
+def _is_sent_again(view: View, node: Node) -> bool:
+    records = view.graph.records
+    return bool(records.get(Deferral, node.uid) or records.pending(node.uid))
 
 
 def _is_wanted(view: View, node: Node) -> bool:

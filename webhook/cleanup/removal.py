@@ -3,7 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from webhook.graph.records import Cancellation, Deferral, Identity
+from webhook.graph.names import Mode
+from webhook.graph.records import Cancellation, Deferral, Identity, Refusal
 from webhook.graph.refs import Ref
 
 
@@ -22,6 +23,7 @@ class Removal(NamedTuple):
     uid: str
     release: Ref
     deferral: Deferral | None = None
+    refusal: Refusal | None = None  # for a pending delete, the record from which `deferral` is derived
     # The rest is for objects whose delete no user has sent.
     user: Identity | None = None  # who ran Helm, and has to have the right to delete the object
     listed: bool = False  # the release's record lists the object as a hook
@@ -31,6 +33,32 @@ class Removal(NamedTuple):
     @classmethod
     def deferred(cls, deferral: Deferral) -> Self:
         return cls(Purpose.DEFERRED, deferral.target, deferral.uid, deferral.release, deferral)
+
+    @classmethod
+    def pending(cls, refusal: Refusal) -> Self:
+        """A pending delete has to pass the checks of a deferred one, so it is put into that form."""
+        deferral = Deferral(
+            target=refusal.target,
+            uid=refusal.uid,
+            owner=refusal.source,
+            release=refusal.source,
+            release_uid=refusal.source_uid,
+            release_version=refusal.attempt,
+            user=refusal.user,
+            at=refusal.at,
+            blockers=refusal.blockers,
+            kinds=refusal.kinds,
+            propagation=refusal.propagation,
+            enforced=refusal.mode == Mode.ENFORCE,
+            claimants=refusal.claimants,
+            contents=refusal.contents,
+        )
+        return cls.deferred(deferral)._replace(refusal=refusal)
+
+    @property
+    def record(self) -> Deferral | Refusal | None:
+        """The stored record that calls for the delete."""
+        return self.refusal or self.deferral
 
 
 class Status(StrEnum):

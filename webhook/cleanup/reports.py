@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.cleanup.removal import Removal, Result, Status
-from webhook.formatting.commands import kubectl, shell_word, target_word
+from webhook.formatting.commands import kubectl, pruneguard_command, shell_word, target_word
 from webhook.formatting.text import printable
 from webhook.graph.graph import Graph
 from webhook.graph.records import Deferral
@@ -60,6 +60,12 @@ def left_to_user(graph: Graph, home: str) -> Iterator[str]:
         blockers = ", ".join(map(str, deferral.blockers))
         yield printable(f"  {deferral.target} of {deferral.release}, once these have gone: {blockers}")
         yield f"    {command_to_finish(graph, deferral.target, deferral.propagation)}"
+    pending = sorted(graph.records.all_pending(), key=lambda one: one.since)
+    if pending:
+        yield "These deletes were refused, and are still pending. Their deployers may not send them again:"
+    for refusal in pending:
+        yield printable(f"  {refusal.target} of {refusal.source}")
+        yield f"    {pruneguard_command(graph, 'teardown', refusal.target, home)}"
     yield from unreadable_records(graph, home)
 
 

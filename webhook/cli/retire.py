@@ -16,7 +16,7 @@ def retire(
     context: Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
-    """Unregister pruneguard, and list the deletes that are still deferred.
+    """Unregister pruneguard, and list the deletes that are still deferred or pending.
 
     `helm uninstall` runs this by itself. Run it before you remove any other kind of installation.
 

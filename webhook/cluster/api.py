@@ -239,11 +239,13 @@ class Api:
             query={"fieldManager": FIELD_MANAGER},
         )
 
-    async def patch(self, kind: ApiKind, namespace: str, name: str, changes: Json) -> Json:
+    async def patch(
+        self, kind: ApiKind, namespace: str, name: str, changes: Json, subresource: str = ""
+    ) -> Json:
         """A JSON merge patch."""
         return await self.request(
             "PATCH",
-            path_of(kind, namespace, name),
+            path_of(kind, namespace, name) + (f"/{subresource}" if subresource else ""),
             changes,
             query={"fieldManager": FIELD_MANAGER},
             content_type="application/merge-patch+json",

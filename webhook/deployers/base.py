@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from typing import ClassVar, NamedTuple
 
+from webhook.deployers.follow_up import Course, FollowUp, Resender
 from webhook.formatting.commands import kubectl
 from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
 from webhook.graph.node import FORCED, Inventory, LinkType, Node
+from webhook.graph.records import Refusal
 from webhook.graph.refs import Ref
 from webhook.profiles.core import account_named
 
@@ -48,6 +50,7 @@ class Deployer:
     # Whether a root's deletion leaves its hooks behind, and the Leases that its Pods held.
     leaves_hooks: ClassVar[bool] = False
     suspension: ClassVar[Suspension | None] = None
+    resender: ClassVar[Resender | None] = None  # set if a root can be asked to send a delete again
 
     # What it deletes.
 
@@ -152,6 +155,37 @@ class Deployer:
         is_forced = FORCED in node.states or any(inventory.forces for inventory in root.inventories)
         return not is_forced and self.is_sender(graph, root, user)
 
+    # Pending deletes.
+
+    def has_sent(self, graph: Graph, root: Node, node: Node, user: str) -> bool:
+        """Whether this user's delete is the deployer's own, and has to be remembered if it is refused."""
+        if account_named(user) is None or is_kubernetes_controller(user):
+            return False
+        if root.deleting:
+            return self.deletes(graph, root, node) and not self.can_be_ordered(root)
+        return self.has_dropped(graph, root, node)
+
+    def follow_up(self, graph: Graph, refusal: Refusal, node: Node) -> FollowUp:
+        """What becomes of a delete that the deployer sent and was refused. Its root may have gone since."""
+        if others := other_roots(graph, refusal, node):
+            return FollowUp(Course.WANTED, f"{others[0].ref} lists it now")
+        root = graph.get(refusal.source)
+        if root is None or root.uid != refusal.source_uid:
+            return FollowUp(Course.REPORT, f"{refusal.source} has gone")
+        if root.deleting:
+            return FollowUp(Course.WAIT, f"{root.ref} is still being deleted")
+        if root.ref in graph.listed_by.get(node.ref) and not self.has_dropped(graph, root, node):
+            return FollowUp(Course.WANTED, f"{root.ref} applies it again")
+        return FollowUp(Course.REPORT, f"{root.ref} repeats a refused prune only a few times")
+
+    def asked_through(self, graph: Graph, root: Ref) -> Node | None:
+        """The API object, with a `resender`, through which the deployer can be asked to try again."""
+        return graph.get(root) if self.resender else None
+
+    def after_denial(self, graph: Graph, root: Node) -> str:
+        """For a denial, a sentence on what becomes of a delete that the deployer has sent."""
+        return "`pruneguard status` lists this delete until it is done."
+
     # Advice.
 
     def delete_command(self, graph: Graph, root: Ref) -> str:
@@ -178,3 +212,20 @@ def prunes(root: Node, inventory: Inventory, node: Node) -> bool:
     if pruning.skip_state in node.states or node.ref.kind in pruning.skip_kinds:
         return False
     return not pruning.tracked or root.ref in node.targets(LinkType.TRACKED_BY)
+
+
+def other_roots(graph: Graph, refusal: Refusal, node: Node) -> list[Node]:
+    """The live roots that list the object, apart from the one for which its delete was sent."""
+    roots = graph.find(sorted(graph.listed_by.get(node.ref)))
+    return [root for root in roots if root.uid != refusal.source_uid and not root.deleting]
+
+
+def is_kubernetes_controller(user: str) -> bool:
+    """Whether the user is one of Kubernetes' own controllers, whose deletes are never deferred or pending.
+
+    They retry a denial anyway, and would remember a deferral's 404 as "this kind cannot be deleted".
+    """
+    account = user.removeprefix("system:serviceaccount:kube-system:")
+    if account != user:
+        return account.endswith(("-controller", "-collector"))
+    return user.startswith(("system:kube-", "system:node:"))

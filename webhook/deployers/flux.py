@@ -1,14 +1,30 @@
-"""Flux's kustomize-controller. The profile `flux` says what a Kustomization prunes."""
+"""Flux's kustomize-controller and helm-controller. The profile `flux` says what their objects delete."""
 
-from webhook.deployers.base import PAUSED_BY_TEARDOWN, Deployer, Suspension
-from webhook.formatting.commands import merge_patch
+from collections.abc import Iterable
+
+from webhook.deployers.base import (
+    PAUSED_BY_TEARDOWN,
+    Deployer,
+    Suspension,
+    is_kubernetes_controller,
+    other_roots,
+    prunes,
+)
+from webhook.deployers.flux_requests import HelmReleaseResender, KustomizationResender
+from webhook.deployers.follow_up import Course, FollowUp
+from webhook.formatting.commands import KEPT_BY_FLUX, merge_patch
 from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.graph.graph import Graph
-from webhook.graph.node import Node
+from webhook.graph.node import LinkType, Node
+from webhook.graph.records import Refusal
+from webhook.graph.refs import Ref
+from webhook.profiles.core import account_named
+
+HELM_RELEASE = "HelmRelease.helm.toolkit.fluxcd.io"
 
 
 class Kustomizations(Deployer):
-    """Adds to the profile how a Kustomization is suspended, and how its prune is stopped."""
+    """Adds to the profile how a Kustomization is suspended, and what follows a refused prune."""
 
     kinds = ("Kustomization.kustomize.toolkit.fluxcd.io",)
     # Deleting a suspended Kustomization prunes nothing, and one that is resumed applies at once. Flux checks
@@ -18,11 +34,83 @@ class Kustomizations(Deployer):
         suspend={"suspend": True},
         before_deletion={"suspend": False, "dependsOn": [{"name": PAUSED_BY_TEARDOWN}]},
     )
+    resender = KustomizationResender()
+
+    def contents(self, graph: Graph, root: Node) -> list[Node]:
+        """Its pending deletes count, as their entries are put back when the Kustomization is deleted."""
+        unlisted = graph.find(_unlisted_pending(graph, root))
+        return super().contents(graph, root) + [node for node in unlisted if self.deletes(graph, root, node)]
+
+    def listed(self, graph: Graph, root: Node) -> Iterable[Ref]:
+        takes_contents = any(inventory.deleted_with_root for inventory in root.inventories)
+        return [*super().listed(graph, root), *(_unlisted_pending(graph, root) if takes_contents else ())]
+
+    def is_sender(self, graph: Graph, root: Node, user: str) -> bool:
+        """Flux also prunes at a revision that it has applied before, as when an entry has been put back."""
+        account = account_named(user)
+        if account and account.name == "kustomize-controller":
+            return True
+        return super().is_sender(graph, root, user) and not is_kubernetes_controller(user)
+
+    def has_sent(self, graph: Graph, root: Node, node: Node, user: str) -> bool:
+        """A review does not tell a prune from `force`, nor Flux from another user of the same account.
+
+        That does no harm: an entry is put back only after it has been dropped, and Flux prunes it only if Git
+        lacks it.
+        """
+        is_its_own = any(prunes(root, inventory, node) for inventory in root.inventories)
+        return is_its_own and self.is_sender(graph, root, user)
+
+    def follow_up(self, graph: Graph, refusal: Refusal, node: Node) -> FollowUp:
+        root, others = graph.get(refusal.source), other_roots(graph, refusal, node)
+        trackers = node.targets(LinkType.TRACKED_BY)
+        if refusal.source not in trackers or root in others:
+            if trackers:
+                return FollowUp(Course.WANTED, f"{trackers[0]} manages it now")
+            return FollowUp(Course.KEPT, "it has lost Flux's labels")
+        if others:  # two Kustomizations that apply one object take its labels in turn
+            return FollowUp(Course.WAIT, f"{others[0].ref} lists it too")
+        if root is None or root.uid != refusal.source_uid:
+            return FollowUp(Course.REPORT, f"{refusal.source} has gone")
+        if not any(prunes(root, inventory, node) for inventory in root.inventories):
+            return FollowUp(Course.KEPT, "Flux is told not to prune it")
+        if root.deleting and not self.deletes(graph, root, node):
+            return FollowUp(Course.REPORT, f"{root.ref} is being deleted, and prunes nothing")
+        if not any(inventory.recreates for inventory in root.inventories):
+            return FollowUp(Course.WAIT, f"{root.ref} is suspended")
+        return FollowUp(Course.RESEND)
+
+    def after_denial(self, graph: Graph, root: Node) -> str:
+        return "Flux is asked to try again once nothing blocks this."
 
     def undo_deletion(self, graph: Graph, root: Node) -> Repair:
         if not root.deleting:  # its owner has gone, and the garbage collector is about to delete it
             return super().undo_deletion(graph, root)
+        flags = [KEPT_BY_FLUX] if graph.listed_by.get(root.ref) else []
         return Repair(
             f"{IF_MISTAKE} end the prune, which keeps what is left, and then put {root.ref} back.",
-            (merge_patch(graph, root.ref, {"spec": {"suspend": True}}),),
+            (merge_patch(graph, root.ref, {"spec": {"suspend": True}}, *flags),),
         )
+
+    def undo_change(self, graph: Graph, root: Node) -> Repair | None:
+        if any(inventory.forces for inventory in root.inventories):
+            return Repair(
+                "If a commit removed it by mistake, or made `force` replace it, revert that commit."
+            )
+        return super().undo_change(graph, root)
+
+
+class HelmReleases(Deployer):
+    """Adds to the profile how a HelmRelease is asked to repeat an upgrade or an uninstall."""
+
+    kinds = (HELM_RELEASE,)
+    resender = HelmReleaseResender()
+
+
+def _unlisted_pending(graph: Graph, root: Node) -> list[Ref]:
+    """The objects whose prune is pending for a Kustomization, and that are out of its inventory meanwhile."""
+    return [
+        refusal.target
+        for refusal in graph.records.all_pending()
+        if refusal.source_uid == root.uid and root.ref not in graph.listed_by.get(refusal.target)
+    ]

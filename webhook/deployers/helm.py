@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 
-from webhook.deployers.base import Deployer, Words
-from webhook.formatting.commands import helm
+from webhook.deployers.base import Deployer, Words, is_kubernetes_controller
+from webhook.deployers.flux import HELM_RELEASE
+from webhook.deployers.flux_requests import REQUESTED_AT
+from webhook.deployers.follow_up import Course, FollowUp
+from webhook.formatting.commands import helm, kubectl, unquoted
 from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node, Revision
-from webhook.graph.records import ReleaseContents, Uninstall
+from webhook.graph.records import Refusal, ReleaseContents, Uninstall
 from webhook.graph.refs import RELEASE, SECRET, Ref
-from webhook.graph.releases import annotated, release_of, status_of
+from webhook.graph.releases import annotated, release_of, release_ref, status_of
 
 _NOT_READ = ReleaseContents("", frozenset(), frozenset())
 
@@ -67,7 +70,7 @@ class Releases(Deployer):
         if release is None or not release.deleting or not self.deletes(graph, release, node):
             return None
         begun = graph.records.get(Uninstall, release.uid)
-        return release if begun and begun.user == user and not _is_kubernetes_controller(user) else None
+        return release if begun and begun.user == user and not is_kubernetes_controller(user) else None
 
     def is_changing(self, graph: Graph, root: Node) -> bool:
         return status_of(root) in ("pending-upgrade", "pending-rollback")
@@ -80,6 +83,56 @@ class Releases(Deployer):
 
     def is_pruning(self, graph: Graph, root: Node, node: Node, user: str) -> bool:
         return self.has_dropped(graph, root, node)
+
+    def has_sent(self, graph: Graph, root: Node, node: Node, user: str) -> bool:
+        """True in an upgrade, and in a HelmRelease's uninstall. A person sees their own uninstall fail."""
+        if root.deleting:
+            return bool(_helm_release(graph, root.ref) and self.deletion_begun_by(graph, node, user))
+        is_dropped = not (node.hook or node.owners or node.ref in _recorded(graph, root).members)
+        return self.is_changing(graph, root) and is_dropped and not is_kubernetes_controller(user)
+
+    def follow_up(self, graph: Graph, refusal: Refusal, node: Node) -> FollowUp:
+        """Helm 3 forgets the object and succeeds. Helm 4 fails, and tries again in its next upgrade."""
+        release, installer = graph.get(refusal.source), _helm_release(graph, refusal.source)
+        # Once the release and its HelmRelease have gone, only the name still ties the object to the release.
+        owner = release_ref(graph, node)
+        if (
+            owner is None
+            or owner.name != refusal.source.name
+            or (owner != refusal.source and graph.get(owner))
+        ):
+            return FollowUp(Course.WANTED, f"it belongs to {owner or 'no release'} now")
+        if release is None:
+            return FollowUp(Course.DELETE)
+        recorded, status = _recorded(graph, release), status_of(release)
+        if recorded is _NOT_READ:
+            return FollowUp(Course.WAIT, f"the record of {release.ref} has not been read")
+        is_listed = node.ref in recorded.members or node.ref in recorded.kept
+        if status == "deployed" and not is_listed:
+            return FollowUp(Course.DELETE)
+        if status.startswith("pending-") or (release.deleting and not is_listed):
+            return FollowUp(Course.WAIT, f"{release.ref} is {status}")
+        if release.deleting and not (installer and installer.deleting):
+            reason = f"{release.ref} stays uninstalling until the uninstall is repeated"
+            return FollowUp(Course.REPORT, reason, self.delete_command(graph, release.ref))
+        if installer and not all(inventory.deleted_with_root for inventory in installer.inventories):
+            return FollowUp(Course.WAIT, f"{installer.ref} is suspended")
+        if installer:  # also after a rollback that remediates the failure, as Git still has the upgrade
+            return FollowUp(Course.RESEND)
+        if is_listed:
+            return FollowUp(Course.WANTED, f"{release.ref} lists it again")
+        return FollowUp(Course.WAIT, f"the upgrade of {release.ref} has failed: upgrade again, or roll back")
+
+    def asked_through(self, graph: Graph, root: Ref) -> Node | None:
+        return _helm_release(graph, root)
+
+    def after_denial(self, graph: Graph, root: Node) -> str:
+        installer = _helm_release(graph, root.ref)
+        if installer and (installer.deleting or not root.deleting):
+            return f"{installer.ref} tries again by itself once nothing blocks this."
+        if root.deleting:
+            return super().after_denial(graph, root)
+        return "If Helm reports success, pruneguard deletes it once nothing blocks that."
 
     def delete_command(self, graph: Graph, root: Ref) -> str:
         return helm(root, "uninstall")
@@ -110,18 +163,32 @@ class Releases(Deployer):
         return Repair("If the upgrade is a mistake, roll back once Helm has ended.", (command,))
 
 
+def uninstall_again(graph: Graph, release: Node) -> str:
+    """The command that repeats an uninstall. A deleted HelmRelease does that itself, if it is asked to."""
+    installer = _helm_release(graph, release.ref)
+    if installer is None or not installer.deleting:
+        return helm(release.ref, "uninstall")
+    # Any new value is a request, and each attempt to uninstall changes the release's version.
+    return kubectl(graph, "annotate", installer.ref, "--overwrite", f"{REQUESTED_AT}={release.version}")
+
+
+def uninstall_without_hooks(graph: Graph, release: Ref) -> str:
+    """The command that lets an uninstall skip its hooks. A commit cannot reach a deleted HelmRelease."""
+    installer = _helm_release(graph, release)
+    if installer is None or not installer.deleting:
+        return helm(release, "uninstall", "--no-hooks")
+    patch = unquoted({"uninstall": {"disableHooks": True}})
+    return kubectl(graph, "patch", installer.ref, "--type=merge", "-p", f"spec: {patch}")
+
+
 def _recorded(graph: Graph, release: Node) -> ReleaseContents:
     """The summary of the newest release record, or `_NOT_READ`: it is read only when a verdict needs it."""
     contents = graph.release_contents.get(release.ref)
     return contents if contents is not None and contents.uid == release.uid else _NOT_READ
 
 
-def _is_kubernetes_controller(user: str) -> bool:
-    """Whether the user is one of Kubernetes' own controllers, whose deletes must never be deferred.
-
-    They retry a denial anyway, and would remember a deferral's 404 as "this kind cannot be deleted".
-    """
-    account = user.removeprefix("system:serviceaccount:kube-system:")
-    if account != user:
-        return account.endswith(("-controller", "-collector"))
-    return user.startswith(("system:kube-", "system:node:"))
+def _helm_release(graph: Graph, release: Ref) -> Node | None:
+    """The Flux HelmRelease that installs a release."""
+    return next(
+        (one for one in graph.find(graph.listed_by.get(release)) if one.ref.kind == HELM_RELEASE), None
+    )

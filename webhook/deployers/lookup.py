@@ -51,6 +51,29 @@ def deletion_begun_by(graph: Graph, node: Node, user: str) -> Node | None:
     return next(filter(None, (deployer.deletion_begun_by(graph, node, user) for deployer in _ALL)), None)
 
 
+def is_pruned(graph: Graph, node: Node, user: str) -> bool:
+    """Whether the object's deployer has dropped it: this user's delete is its prune, or one is pending."""
+    pending = graph.records.pending(node.uid)
+    if pending and pending.source not in graph.listed_by.get(node.ref):
+        return True
+    return any(deployer_for(root.ref).is_pruning(graph, root, node, user) for root in roots_of(graph, node))
+
+
+def sender_of(graph: Graph, node: Node, user: str) -> Node | None:
+    """The root for which this user deletes the object, if a refusal makes that a pending delete."""
+    roots = (
+        root for root in roots_of(graph, node) if deployer_for(root.ref).has_sent(graph, root, node, user)
+    )
+    if root := next(roots, None):
+        return root
+    # The root may have stopped listing the object since it first sent the delete.
+    pending = graph.records.pending(node.uid)
+    root = graph.get(pending.source) if pending and pending.user == user else None
+    return (
+        root if root and pending and (root.uid == pending.source_uid or not is_api_object(root.ref)) else None
+    )
+
+
 def delete_command(graph: Graph, ref: Ref) -> str:
     """The shell command that deletes an object, or uninstalls a release."""
     return deployer_for(ref).delete_command(graph, ref)

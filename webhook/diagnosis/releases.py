@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
 from webhook.cleanup.usage import has_finished
+from webhook.deployers.helm import uninstall_again, uninstall_without_hooks
 from webhook.deployers.lookup import deployer_for
 from webhook.diagnosis.causes import Cause, Code
 from webhook.diagnosis.symptoms import Symptoms
@@ -34,10 +35,12 @@ def uninstall_causes(
     release already.
     """
     ref = release.ref
-    again = Repair("Run the uninstall again, if it is not still running.", (helm(ref, "uninstall"),))
+    again = Repair(
+        "Run the uninstall again, if it is not still running.", (uninstall_again(view.graph, release),)
+    )
     skip = Repair(
         "Or uninstall without the hooks, and do their work by hand.",
-        (helm(ref, "uninstall", "--no-hooks"),),
+        (uninstall_without_hooks(view.graph, ref),),
         destructive=True,
     )
     if faults := list(_hook_faults(view, ref, chart, symptoms)) if chart else []:

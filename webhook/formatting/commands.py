@@ -1,17 +1,22 @@
 """Commands for users to paste into a shell, with every name quoted."""
 
 import json
+import math
 import shlex
 from collections.abc import Container, Iterable, Sequence
 
+import yaml
+
 from webhook.graph.graph import Graph
 from webhook.graph.names import DEFAULT_OWN_NAMESPACE
-from webhook.graph.node import Node
+from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import RELEASE, Ref
 
 # Up to this many objects get a command each. More share commands, so that a screenful covers them all.
 MAX_SEPARATE = 5
 NAMES_PER_COMMAND = 200
+# On an object that Flux applies, it removes every field whose manager's name starts with `kubectl`.
+KEPT_BY_FLUX = "--field-manager=pruneguard"
 
 
 def shell_word(word: str) -> str:
@@ -58,6 +63,8 @@ def _kubectl(graph: Graph, verb: str, refs: Sequence[Ref], arguments: Sequence[s
     looks_like_flag = any(name.startswith("-") for name in names)
     targets = [f"{resource}/{name}" for name in names] if looks_like_flag else [resource, *names]
     where = ["-n", refs[0].namespace] if refs[0].namespace else []
+    if verb in ("annotate", "label") and any(node.targets(LinkType.TRACKED_BY) for node in graph.find(refs)):
+        arguments = [KEPT_BY_FLUX, *arguments]
     return " ".join(map(shell_word, ["kubectl", *where, verb, *targets, *arguments]))
 
 
@@ -90,8 +97,15 @@ def helm(release: Ref, *arguments: str) -> str:
     return " ".join(map(shell_word, ["helm", "-n", release.namespace, *arguments, release.name]))
 
 
-def merge_patch(graph: Graph, ref: Ref, patch: object) -> str:
-    return kubectl(graph, "patch", ref, "--type=merge", "-p", json.dumps(patch, separators=(",", ":")))
+def merge_patch(graph: Graph, ref: Ref, patch: object, *flags: str) -> str:
+    return kubectl(
+        graph, "patch", ref, *flags, "--type=merge", "-p", json.dumps(patch, separators=(",", ":"))
+    )
+
+
+def unquoted(value: object) -> str:
+    """A patch as one line of YAML. Helm escapes the double quotes in a denial, which would break JSON."""
+    return yaml.safe_dump(value, default_flow_style=True, width=math.inf).strip()
 
 
 def finalizer_removal(node: Node, finalizers: Container[str]) -> list[dict[str, str]]:

@@ -129,13 +129,28 @@ class Deferral(Stored, frozen=True, tag="deferral"):
 
 
 class Refusal(Stored, frozen=True, tag="refusal"):
-    """A denied delete whose sender may not try again: a Flux prune, or an attempt to uninstall."""
+    """A denied delete whose sender may not try again: a prune, a Helm upgrade, or an attempt to uninstall.
+
+    One that has a `user` is a pending delete, which the leader sees through. Version 0.1.0 ignores the fields
+    from `user` on, so after a rollback it still reports a prune that Flux has forgotten.
+    """
 
     target: Ref
     uid: str
     source: Ref  # the root, such as a Kustomization or a release, for which the delete was sent
     attempt: int  # for a release, the resource version of its Secret, which each attempt rewrites
-    at: float
+    at: float  # of the latest denial
+    user: str = ""  # set only if the deployer itself sent the delete
+    source_uid: str = ""
+    since: float = 0.0  # of the first denial
+    mode: str = ""  # the object's own, at the latest denial
+    blockers: tuple[Ref, ...] = ()
+    kinds: tuple[str, ...] = ()  # as in a `Deferral`
+    # The rest is for a delete that pruneguard may have to send itself.
+    propagation: str = "Background"
+    expires_at: float = 0.0
+    claimants: tuple[Ref, ...] = ()
+    contents: tuple[str, ...] | None = None
 
     @property
     def key(self) -> str:
@@ -218,3 +233,11 @@ class Records:
         for record in tuple(self._by_type.get(of_type, {}).values()):
             if isinstance(record, of_type):
                 yield record
+
+    def pending(self, uid: str) -> Refusal | None:
+        """The pending delete of the object with that UID."""
+        refusal = self.get(Refusal, uid)
+        return refusal if refusal and refusal.user else None
+
+    def all_pending(self) -> list[Refusal]:
+        return [refusal for refusal in self.all(Refusal) if refusal.user]

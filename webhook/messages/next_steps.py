@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-import yaml
-
-from webhook.formatting.commands import delete_commands, finalizer_removal, kubectl, kubectl_for_all
+from webhook.formatting.commands import delete_commands, finalizer_removal, kubectl, kubectl_for_all, unquoted
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
 from webhook.graph.node import PAUSED, Node, Workload
@@ -103,7 +101,8 @@ class NextSteps:
         ancestry, system = self._needs.ancestry, self._proposals.system_namespace_of
         going = [node for node in self._to_delete.values() if self._goes_by_itself(node)]
         staying = [node for node in self._to_delete.values() if not self._goes_by_itself(node)]
-        deletable = [node for node in staying if node.ref not in system]
+        pending = [node for node in staying if self._graph.records.pending(node.uid)]
+        deletable = [node for node in staying if node.ref not in system and node not in pending]
         in_git = [node for node in deletable if ancestry.recreator(node)]
         by_hand = [node for node in deletable if not ancestry.recreator(node)]
         steps = [
@@ -118,6 +117,8 @@ class NextSteps:
             steps.append(Repair(f"Delete {self._named(by_hand)} first.", commands, destructive=True))
         if in_git:
             steps.append(Repair(f"Remove {self._named(in_git)} from Git first.", destructive=True))
+        if pending:
+            steps.append(Repair(f"See to the pending delete of {self._named(pending)} first."))
         if going and not staying:
             is_are = "is" if len(going) == 1 else "are"
             steps.append(Repair(f"Wait for {self._named(going)}, which {is_are} being deleted already."))
@@ -209,15 +210,10 @@ class NextSteps:
             if self._is_built_in(node):
                 built_in.append(node.ref)
             else:
-                operations = _unquoted(finalizer_removal(node, [finalizer]))
+                operations = unquoted(finalizer_removal(node, [finalizer]))
                 yield kubectl(graph, "patch", node.ref, "--type=json", "-p", operations)
-        metadata = _unquoted({"$deleteFromPrimitiveList/finalizers": [finalizer]})
+        metadata = unquoted({"$deleteFromPrimitiveList/finalizers": [finalizer]})
         yield from kubectl_for_all(graph, "patch", built_in, "-p", f"metadata: {metadata}")
-
-
-def _unquoted(value: object) -> str:
-    """A patch as one line of YAML. Helm escapes the double quotes in a denial, which would break JSON."""
-    return yaml.safe_dump(value, default_flow_style=True, width=math.inf).strip()
 
 
 def owner_note(owner: Node) -> str:

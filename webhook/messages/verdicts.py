@@ -8,7 +8,7 @@ from webhook.formatting.commands import kubectl, pruneguard_command
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import counted, printable
 from webhook.graph import names
-from webhook.graph.node import Node
+from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import CRD, NAMESPACE, WORKLOADS
 from webhook.messages.losses import (
     annotation_advice,
@@ -217,6 +217,8 @@ def _how_to_go_on(verdict: Verdict, next_steps: NextSteps | None) -> list[str]:
     can_wait = bool(verdict.holds) and all(hold.shares_deleted_namespace for hold in verdict.holds)
     if can_wait and deployer_for(verdict.root.ref).can_be_ordered(verdict.root):
         lines += _offer_order(verdict)
+    if sender := verdict.sender:
+        lines.append(deployer_for(sender.ref).after_denial(verdict.needs.view.graph, sender))
     return lines
 
 
@@ -228,10 +230,11 @@ def _confirmation(verdict: Verdict) -> list[str]:
 def _offer_order(verdict: Verdict) -> list[str]:
     """The advice to annotate the root with `teardown: ordered`."""
     root, annotation = verdict.root, f"{names.TEARDOWN}={names.ORDERED}"
-    # The root that applies this one would remove an annotation set by kubectl, and recreate it once deleted.
-    if verdict.needs.ancestry.recreator(root):
-        return [f"Or annotate the {root.ref.short_kind} in Git with {annotation}, and then remove it."]
     command = kubectl(verdict.needs.view.graph, "annotate", root.ref, annotation)
+    if verdict.sender:  # it has left Git, so only the live object can be annotated
+        return ["Or have it all torn down in a safe order:", f"  {command}"]
+    if verdict.needs.ancestry.recreator(root):  # it would be created again after a delete by hand
+        return [f"Or annotate the {root.ref.short_kind} in Git with {annotation}, and then remove it."]
     return ["Or have it all torn down in a safe order, and delete again:", f"  {command}"]
 
 
@@ -240,6 +243,11 @@ def _override(verdict: Verdict) -> list[str]:
         return []  # a confirmation is all that it takes
     needs, annotation = verdict.needs, f'{names.ALLOW_DELETE}="{names.REASON_PLACEHOLDER}"'
     lines = [f"To go ahead regardless, annotate {_best_place_to_override(verdict)} with {annotation}."]
+    if verdict.sender and verdict.root.targets(LinkType.TRACKED_BY):
+        # Flux applies no annotation to an object that has left Git, or that `force` has to replace.
+        marked_by = f"{names.ALLOW_DELETE}={names.REASON_PLACEHOLDER}"
+        command = kubectl(needs.view.graph, "annotate", verdict.root.ref, "--overwrite", marked_by)
+        lines = ["To go ahead regardless, give a reason on the live object, not in Git:", f"  {command}"]
     for hold in verdict.holds[:1]:
         if marked := find_placeholder(needs.view, needs.ancestry, hold.need, hold.chain):
             lines.append(f"On {marked.ref} it says {names.REASON_PLACEHOLDER}. Write your own reason there.")

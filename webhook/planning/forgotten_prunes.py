@@ -3,7 +3,7 @@
 from webhook.deployers.base import prunes
 from webhook.graph.graph import Graph
 from webhook.graph.node import Inventory, LinkType, Node
-from webhook.graph.records import Refusal
+from webhook.graph.records import Cancellation, Refusal
 from webhook.graph.refs import SYSTEM_NAMESPACE_REFS
 
 
@@ -14,6 +14,8 @@ def forgotten_by(graph: Graph, node: Node) -> Node | None:
     """
     if node.deleting or graph.listed_by.get(node.ref) or node.ref in SYSTEM_NAMESPACE_REFS:
         return None
+    if graph.records.pending(node.uid) or graph.records.get(Cancellation, node.uid):
+        return None  # `status` reports it from that record
     for root in graph.find(node.targets(LinkType.TRACKED_BY)):
         if any(_has_dropped(graph, root, inventory, node) for inventory in root.inventories):
             return root

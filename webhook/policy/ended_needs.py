@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 
+from webhook.deployers.lookup import deployer_for
 from webhook.graph import refs
 from webhook.graph.grants import Grant, aggregated_roles, grant_of, grants, may_finalize, rules_in, rules_of
 from webhook.graph.node import MOVED, Node, Until, Workload
@@ -11,6 +12,7 @@ from webhook.needs.cascade import Cascade
 from webhook.needs.edges import Edge
 from webhook.needs.index import Need, Needs
 from webhook.needs.wholes import is_deleting_with_no_parts, owning_whole, whole_of
+from webhook.policy.controllers.impersonation import can_prune_without, is_impersonation
 
 
 class EndedNeeds:
@@ -74,7 +76,9 @@ class EndedNeeds:
                 or (ref.kind != refs.NAMESPACE and namespace_ref(name) in self._cascade)
             )
 
-        return bool(root.inventories) and all(goes(ref) for one in root.inventories for ref in one.refs)
+        return bool(root.inventories) and all(
+            map(goes, deployer_for(root.ref).listed(self._view.graph, root))
+        )
 
     def _yields_to_whole(self, target: Node) -> bool:
         """Whether a provider's whole is going, so that a `yieldsToWhole` need must not stand in its way.
@@ -125,6 +129,8 @@ class EndedNeeds:
         graph, account, dependent = self._view.graph, edge.source.ref, need.dependent
         binding = following.source if following else self._cascade.nodes[edge.link.target]
         grant, namespace = grant_of(graph, binding), binding.ref.namespace
+        if is_impersonation(need):
+            return can_prune_without(self._needs, self._cascade, need, grant, self._other_grants(need))
         # Anyone can bind the account in a namespace of their own, and must still be able to delete that
         # namespace. So a binding there counts only if it lets the account finalize a dependent there.
         if namespace not in ("", account.namespace):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from webhook.deployers.lookup import deletion_begun_by, deployer_for
+from webhook.deployers.lookup import deletion_begun_by, deployer_for, sender_of
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node, Until
@@ -58,10 +58,16 @@ class Verdict:
     partial: bool = False  # there are more blocking findings than these
     uninstall: Node | None = None  # the release whose uninstall sent this delete
     for_retry: bool = False  # denied only because a second uninstall could not work without it
+    user: str = ""  # who sent the delete
 
     @property
     def root(self) -> Node:
         return self.cascade.root
+
+    @property
+    def sender(self) -> Node | None:
+        """The root whose deployer sent the delete, if a denial makes that a pending delete."""
+        return None if self.for_retry else sender_of(self.needs.view.graph, self.root, self.user)
 
     @property
     def holds(self) -> list[Hold]:
@@ -109,7 +115,7 @@ def judge(
     view: View, delete: Delete, limit: int | None = MAX_FINDINGS, rules: Sequence[Rule] = RULES
 ) -> Verdict:
     """Run the rules on a delete, and turn their findings into an outcome. `limit=None` keeps them all."""
-    verdict = Verdict(Needs(view), Cascade(view, delete.root, orphan=delete.orphan))
+    verdict = Verdict(Needs(view), Cascade(view, delete.root, orphan=delete.orphan), user=delete.user)
     _sort_findings(verdict, findings_on(Case(verdict.needs, verdict.cascade, delete.user), rules), limit)
     if verdict.blocking:
         verdict.outcome = Outcome.DENY

@@ -9,6 +9,7 @@ from webhook.graph.node import PAUSED, LinkType, Node
 from webhook.graph.refs import Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Need, Needs
+from webhook.policy.controllers.impersonation import grant_must_stay
 from webhook.policy.controllers.removals import ControllerRemovals
 from webhook.policy.ended_needs import EndedNeeds
 
@@ -31,7 +32,7 @@ class WarnOnlyCases:
     def __init__(self, needs: Needs, cascade: Cascade, user: str) -> None:
         self._needs, self._view, self._ancestry = needs, needs.view, needs.ancestry
         self._cascade, self._root, self._ended_needs = cascade, cascade.root, EndedNeeds(needs, cascade)
-        self._removals = ControllerRemovals(needs, cascade, user)
+        self._removals, self._user = ControllerRemovals(needs, cascade, user), user
         self._regenerated: dict[Ref, bool] = {}
 
     def of(
@@ -52,7 +53,7 @@ class WarnOnlyCases:
         if relation.transient:
             return WarnReason.REPLACEABLE if self._is_being_changed(provider) else None
         is_replaceable = any(link.relation.replaceable for link in links)
-        if is_replaceable and not (self._is_teardown(chain) or self._removals.must_stay(need, chain)):
+        if is_replaceable and not (self._is_teardown(chain) or self._must_stay(need, chain)):
             return WarnReason.REPLACEABLE
         if self._has_cleanup_hook_and_retries(chain):
             return WarnReason.HELD_LATER
@@ -62,6 +63,12 @@ class WarnOnlyCases:
             return WarnReason.REGENERATED
         may_go_too = self._has_cleanup_hook(chain) or self._is_pruned_with(need.dependent, provider)
         return WarnReason.HELD_LATER if may_go_too else None
+
+    def _must_stay(self, need: Need, chain: tuple[Node, ...]) -> bool:
+        """Whether a provider that could be put back is held although this is no teardown."""
+        return self._removals.must_stay(need, chain) or grant_must_stay(
+            self._needs, need, self._root, self._user
+        )
 
     def _accepts_foreign_needs(self, namespace: str, mode: Mode) -> bool:
         """Whether a namespace is enforced, or in the dependent's mode. If not, no outsider may hold it."""

@@ -99,7 +99,7 @@ class CascadeReader:
         unwanted = set()
         for fields in _template_inputs(rule, body):
             if taken == "fluxInventoryEntry":
-                found.append(_inventory_entry(text(fields, "item", "id")))
+                found.append(inventory_entry(text(fields, "item", "id")))
             elif isinstance(taken, Taken) and (target := _resolve(taken, fields, node.ref, kinds)):
                 found.append(target)
                 if rule.wave and isinstance(wave := dig(fields, *steps(rule.wave)), int):
@@ -119,7 +119,7 @@ class CascadeReader:
             node.inventories += (inventory._replace(forces=forces, unwanted=dropped),)
 
 
-def _inventory_entry(identifier: str) -> Ref | None:
+def inventory_entry(identifier: str) -> Ref | None:
     """Parse a Flux inventory id: `<namespace>_<name>_<group>_<Kind>`, with `__` for a colon in the name."""
     namespace, _, rest = identifier.partition("_")
     parts = rest.rsplit("_", 2)

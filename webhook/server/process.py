@@ -20,6 +20,7 @@ from webhook.controllers.audit.publisher import publish_policy_reports
 from webhook.controllers.audit.writer import keep_audit_log, store_audit_log
 from webhook.controllers.certs.certificates import Certificates
 from webhook.controllers.cleanup.housekeeping import count_awaited_confirmations, run_housekeeping
+from webhook.controllers.cleanup.pending import follow_pending_deletes
 from webhook.controllers.cleanup.replay import replay
 from webhook.controllers.cleanup.sweep import sweep
 from webhook.controllers.leader import LeaderLoop, run_as_leader
@@ -78,7 +79,9 @@ async def _serve_until_stopped(
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     leader_loops: list[LeaderLoop] = [certs.rotate, partial(keep_registered, context, certs)]
-    leader_loops += [partial(loop, context) for loop in (replay, sweep, run_housekeeping)]
+    leader_loops += [
+        partial(loop, context) for loop in (replay, follow_pending_deletes, sweep, run_housekeeping)
+    ]
     leader_loops.append(partial(count_awaited_confirmations, context))
     leader_loops.append(partial(publish_policy_reports, context))
     try:

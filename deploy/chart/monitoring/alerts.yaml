@@ -43,6 +43,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A stored record cannot be read. If it is a deferred delete, that is not carried out.
+      - alert: PruneguardDeletePending
+        expr: sum(pruneguard_pending_deletes) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A deployer's delete was refused and is still not done, so the cluster differs from Git.
       - alert: PruneguardForgottenPrune
         expr: max(pruneguard_forgotten_prunes) > 0
         for: 30m

@@ -46,6 +46,11 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  {{- if and (dig "flux" "enabled" true .Values.rbac) (not .Values.rbac.readOnly) }}
+  # To have Flux send a refused delete again. A policy in own-rights.yaml limits what these patches change.
+  - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations, kustomizations/status], verbs: [patch]}
+  - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [patch]}
+  {{- end }}
   # Update: to write the CA bundle, the paths and the server's own webhooks. Delete: to unregister, as the
   # first step of an uninstall.
   - apiGroups: [admissionregistration.k8s.io]

@@ -7,9 +7,11 @@ from lab.api import Object
 from lab.flux.objects import (
     HELM_CHART,
     HELM_RELEASE,
+    RESET_AT,
     is_ready,
     key_in,
     owner_labels,
+    requested_at,
     revision_of,
     seconds,
     unmet_dependency,
@@ -92,6 +94,10 @@ class HelmController(Deployer):
             # A release cannot be renamed, moved or given another chart, so Flux replaces it.
             self._uninstall(report)
         attempt = {"lastAttemptedGeneration": obj["metadata"]["generation"], "lastAttemptedRevision": version}
+        # A reset counts once, and only together with a request of the same value.
+        reset = obj["metadata"].get("annotations", {}).get(RESET_AT)
+        if reset and reset == requested_at(obj):
+            attempt["lastHandledResetAt"] = reset
         if not attempt.items() <= status.items():
             for count in FAILURE_COUNTS:
                 status.pop(count, None)

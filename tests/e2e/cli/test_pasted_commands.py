@@ -4,6 +4,7 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
+from lab.flux.objects import owner_labels
 from lab.lab import unique
 from lab.scenarios import any_operator, gitops, persistent_operators, records, references
 from lab.scenarios.chartparts import manifest
@@ -12,7 +13,7 @@ from lab.scenarios.guarded_operator import guarded
 from lab.scenarios.objects import exists, live, secret, wait_until_gone, wait_until_present
 from lab.scenarios.release import Release
 from lab.standins.loop import Loop
-from lab.standins.metadata import create_owned, is_deleting
+from lab.standins.metadata import create_owned, is_deleting, marked
 from lab.wait import wait_for
 from tests.support.cli import pruneguard, release_target, report
 
@@ -80,13 +81,14 @@ def test_a_kustomization_that_was_deleted_by_mistake_keeps_what_is_left(lab, gua
     assert exists(lab, credentials)
 
 
-def test_after_a_refused_prune_the_command_of_status_and_of_the_event_deletes_it(lab, guard):
+def test_after_a_forgotten_prune_the_command_of_status_and_of_the_event_deletes_it(lab, guard):
     namespace = lab.namespace("pruned", "enforce")
-    needed = secret("needed", namespace)
-    reader = gitops.deploy(lab, [needed], namespace)
+    # As Flux 1.8 leaves an object whose prune failed before pruneguard was there.
+    reader = gitops.deploy(lab, [secret("other", namespace)], namespace)
+    needed = lab.api.create(marked(secret("needed", namespace), "labels", owner_labels(reader)))
     app = references.remote_app(lab, namespace, needed).dependent
     verdicts.wait_for_verdict(lab, needed, "deny")
-    gitops.commit(lab, reader, [])
+    assert verdicts.delete(lab, needed).denial
     event = verdicts.wait_for_event(lab, needed, "Leftover")
     [leftover] = report(lab, "status", "-n", namespace)["leftovers"]
     assert verdicts.commands_in(event["message"]) == [leftover["command"]]

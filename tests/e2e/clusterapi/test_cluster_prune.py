@@ -5,7 +5,6 @@ from lab.api import address
 from lab.scenarios import gitops
 from lab.scenarios.cluster_prune import cluster_prune
 from lab.scenarios.objects import live, wait_until_gone, wait_until_present
-from lab.standins.kustomize import inventory
 from lab.standins.metadata import is_deleting
 from lab.wait import wait_for
 
@@ -57,18 +56,15 @@ def test_a_cluster_that_is_deleted_by_hand_comes_back_from_git(lab):
     wait_until_present(lab, cluster.cluster)
 
 
-def test_a_refused_prune_that_flux_forgets_is_reported_as_a_leftover(lab, guard):
+def test_a_commit_that_removes_the_organization_with_its_cluster_takes_both_in_order(lab, guard):
     incident = cluster_prune(lab, "enforce")
     cluster = incident.cluster
     verdicts.wait_for_verdict(lab, cluster.certificates[0], "deny")
 
     gitops.commit(lab, incident.root, [])
-    cluster.wait_until_gone()
 
-    event = verdicts.wait_for_event(lab, incident.organization, "Leftover")
+    cluster.wait_until_gone()
+    wait_until_gone(lab, incident.organization)
+    event = verdicts.wait_for_event(lab, incident.organization, "DeleteDenied")
     assert event["metadata"]["namespace"] == "default"
-    assert incident.root["metadata"]["name"] in event["message"]
-    assert inventory(live(lab, incident.root)) == []
-    assert not is_deleting(live(lab, incident.organization))
     assert cluster.in_cloud() == []
-    assert verdicts.ask(lab, incident.organization).verdict == "allow"

@@ -11,9 +11,10 @@ from base64 import b64decode
 import pytest
 
 from lab import verdicts
-from lab.api import address
+from lab.api import ApiError, address
+from lab.flux.objects import REQUESTED_AT
 from lab.lab import unique
-from lab.scenarios import hook_account
+from lab.scenarios import gitops, hook_account, references
 from lab.scenarios.objects import exists, secret, wait_until_gone
 from lab.scenarios.protection import bound_claim, protect, tenant_namespace
 from lab.shipped import CONFIGURATIONS, Shipped
@@ -40,6 +41,18 @@ def deferred_account(lab, shipped):
         assert exists(lab, account)
         assert lab.api.list("ConfigMap", shipped.namespace, labels="pruneguard.io/record=deferral")
         yield account, lambda: release.kubelet.release(pod)
+
+
+def pending_prune(lab):
+    """A Secret that a commit has removed and that Flux 1.8 has forgotten, and the App that needs it."""
+    namespace = lab.namespace("pruned", "enforce")
+    needed = secret("needed", namespace)
+    reader = gitops.deploy(lab, [needed], namespace)
+    app = references.remote_app(lab, namespace, needed).dependent
+    verdicts.wait_for_verdict(lab, needed, "deny")
+    gitops.commit(lab, reader, [])
+    verdicts.wait_for_event(lab, reader, "DeletePending")
+    return needed, app
 
 
 def test_replicas_that_start_together_serve_one_certificate_and_elect_one_leader(shipped):
@@ -101,7 +114,21 @@ def test_helm_and_the_server_own_no_field_in_common(lab, shipped):
     lab.api.delete("Namespace", name)
 
 
-def test_another_replica_finishes_a_deferred_teardown_when_the_leader_is_killed(lab, shipped, held):
+def test_of_a_kustomizations_own_fields_its_account_may_change_only_the_request(lab, shipped):
+    reader = lab.api.create(gitops.kustomization(lab, "apps", lab.namespace("fleet"), suspend=True))
+    as_pruneguard = lab.api.with_token(lab.token(shipped.namespace, "pruneguard"))
+
+    as_pruneguard.patch(*address(reader), {"metadata": {"annotations": {REQUESTED_AT: "now"}}})
+
+    marks = [{"labels": {"a": "b"}}, {"annotations": {"a": "b"}}, {"finalizers": ["lab.example/test"]}]
+    for change in ({"spec": {"path": "./other"}}, *({"metadata": one} for one in marks)):
+        with pytest.raises(ApiError, match="may only request a reconciliation"):
+            as_pruneguard.patch(*address(reader), change)
+        lab.api.patch(*address(reader), change)
+
+
+def test_another_replica_finishes_the_deferred_and_pending_deletes_of_a_killed_leader(lab, shipped, held):
+    pruned, app = pending_prune(lab)
     with deferred_account(lab, shipped) as (account, end_pod), Traffic(lab, held) as traffic:
         namespace = account["metadata"]["namespace"]
         bystander = lab.api.create(secret("bystander", namespace))
@@ -112,6 +139,8 @@ def test_another_replica_finishes_a_deferred_teardown_when_the_leader_is_killed(
         lab.api.delete(*address(leader.container.pod), grace=0)
         end_pod()
         wait_until_gone(lab, account)
+        lab.api.delete(*address(app))
+        wait_until_gone(lab, pruned)
         records = "ConfigMap", shipped.namespace
         wait_for(lambda: not lab.api.list(*records, labels="pruneguard.io/record=deferral"), "no deferral")
         wait_for(lambda: len(shipped.logs("deferred-delete")) > earlier, "the delete to be logged")

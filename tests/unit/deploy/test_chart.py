@@ -106,12 +106,22 @@ def test_the_delete_role_covers_every_provider_of_the_built_in_profiles():
     assert providers - granted(render(), "delete") == set()
 
 
-def test_it_may_never_delete_a_volume_or_a_cluster_nor_change_anything_but_events():
+def test_it_may_never_delete_a_volume_or_a_cluster_nor_change_anything_but_events_and_fluxs_objects():
     objects = render()
     assert not {"/persistentvolumeclaims", "cluster.x-k8s.io/clusters"} & granted(objects, "delete")
     assert not any("*" in resource for resource in granted(objects, "delete"))
-    assert granted(objects, "update") | granted(objects, "patch") == {"/events"}
+    assert granted(objects, "update") | granted(objects, "patch") == {
+        "/events",
+        "helm.toolkit.fluxcd.io/helmreleases",
+        "kustomize.toolkit.fluxcd.io/kustomizations",
+        "kustomize.toolkit.fluxcd.io/kustomizations/status",
+    }
     assert not granted(objects, "*")
+
+
+@pytest.mark.parametrize("rbac", [{"flux": {"enabled": False}}, {"readOnly": True}])
+def test_the_right_to_patch_fluxs_objects_can_be_left_out(rbac):
+    assert granted(render(values={"rbac": rbac}), "patch") == {"/events"}
 
 
 def test_the_right_to_delete_can_be_left_out():
@@ -218,7 +228,16 @@ def test_a_bad_value_is_refused_by_name(values, named):
 def test_the_docs_give_every_value():
     def paths(values, prefix=""):
         for key, value in values.items():
-            is_group = key in ("image", "tls", "rbac", "read", "delete", "monitoring", "networkPolicy")
+            is_group = key in (
+                "image",
+                "tls",
+                "rbac",
+                "read",
+                "delete",
+                "flux",
+                "monitoring",
+                "networkPolicy",
+            )
             yield from paths(value, f"{prefix}{key}.") if is_group else [prefix + key]
 
     docs = (ROOT / "docs" / "chart.md").read_text()

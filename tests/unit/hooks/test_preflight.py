@@ -5,7 +5,6 @@ import pytest
 from lab.scenarios.chart import RENDERED, rendered
 from lab.scenarios.chartparts import account, annotated, crd, hook, manifest, rule
 from tests.support.charts import NAMESPACE, as_hook, graph_of, hook_job, hooks
-from webhook.graph.refs import RELEASE, Ref
 from webhook.hooks.preflight.checks import check_chart
 from webhook.hooks.preflight.findings import RULES
 from webhook.hooks.preflight.startup import refusal
@@ -272,7 +271,7 @@ def test_kubectl_commands_are_held_against_the_accounts_rules(script, expected):
 )
 def test_only_a_hook_that_provably_cannot_start_is_refused(others, hook, status, expected):
     chart, running = Chart.of([*others, hook], NAMESPACE, {}), as_hook(hook)
-    message = refusal(chart, running, Ref(RELEASE, NAMESPACE, "app"), status, running.start_needs)
+    message = refusal(chart, running, status, running.start_needs, "helm uninstall --no-hooks")
     assert expected in message
     assert bool(message) == bool(expected)
 

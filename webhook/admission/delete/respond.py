@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from webhook.admission.delete.pending import put_back_pending
 from webhook.admission.review import ALLOW, Request, Response, ReviewOutcome
 from webhook.audit.log import AuditOutcome
 from webhook.cleanup.checks import switched_off
 from webhook.cleanup.deferrals import deferral_for
+from webhook.cleanup.pending.record import pending_delete_for
 from webhook.cleanup.reports import left_to_user
 from webhook.controllers.registration.webhooks import delete_timeout_seconds
 from webhook.formatting.text import printable
@@ -90,6 +92,8 @@ async def respond_to_verdict(
     verdict, lines, settings = assessment.verdict, assessment.lines, context.settings
     deadline = started + settings.review_seconds
     if not verdict.refuses:
+        if message := await put_back_pending(context, request, verdict, deadline):
+            return await _deny(context, request, verdict, [message], started)
         return await _admit(context, request, assessment, deadline)
     message = "\n".join(lines)
     if verdict.keeps_release_whole and not settings.audit_only:
@@ -108,8 +112,18 @@ async def respond_to_verdict(
         lines = [
             f"{verdict.root.ref} is still needed, and its delete could not be deferred. Uninstall again."
         ]
-        message = lines[0]
-    if refusal := _refusal_record(context, verdict):
+    return await _deny(context, request, verdict, lines, started)
+
+
+async def _deny(
+    context: Context, request: Request, verdict: Verdict, lines: list[str], started: float
+) -> Response:
+    """Deny the delete, and remember it if its sender may not try again."""
+    settings, message = context.settings, "\n".join(lines)
+    if sender := verdict.sender:
+        pending = pending_delete_for(verdict, sender, request.propagation, settings.defer_limit_seconds)
+        await _store(context, request, pending, started + max(settings.review_seconds, LAST_ANSWER_SECONDS))
+    elif refusal := _refusal_record(context, verdict):
         await _store(context, request, refusal, started + settings.review_seconds / 2)
     _report(context, request, verdict, ReviewOutcome.DENY, "DeleteDenied", message)
     return denial(context, verdict.root, lines)
@@ -170,19 +184,19 @@ def _confirmation_record(context: Context, verdict: Verdict, user: str) -> Confi
 
 
 def warn_of_own_deletion(context: Context) -> Response:
-    """Allow the delete of pruneguard's own Namespace, and name the deferred deletes that are lost with it."""
+    """Allow the delete of pruneguard's own Namespace, and name the waiting deletes that are lost with it."""
     return Response.allowed(tuple(left_to_user(context.graph, context.settings.namespace)))
 
 
 def _refusal_record(context: Context, verdict: Verdict) -> Refusal | None:
-    """The record of a denied delete that Helm or a live Flux Kustomization sent, and may not send again.
+    """The record of a denied `helm uninstall`, or of a delete that may be Flux's under an unknown identity.
 
-    None if neither of them sent the delete, or if this attempt is already recorded.
+    None if it is neither, if this attempt is already recorded, or if the object has a pending delete.
     """
     root, graph = verdict.root, context.graph
     deployers = [one for one in graph.find(root.targets(LinkType.TRACKED_BY)) if not one.deleting]
     source = verdict.uninstall or next(iter(deployers), None)
-    if source is None:
+    if source is None or graph.records.pending(root.uid):
         return None
     stored, attempt = graph.records.get(Refusal, root.uid), source.version if verdict.uninstall else 0
     if stored is not None and (stored.source, stored.attempt) == (source.ref, attempt):

@@ -19,7 +19,7 @@ from webhook.deployers.lookup import deployer_for
 from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
-from webhook.graph.node import Node
+from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import CRD, NAMESPACE, RELEASE, namespace_ref
 from webhook.graph.releases import release_of, release_ref
@@ -237,8 +237,11 @@ async def _protects_something(context: Context, release: Node | None) -> bool:
 
 async def _read_records_and_releases(context: Context, verdict: Verdict) -> None:
     """Read the records that another replica may just have stored, and what the releases involved contain."""
+    # Whether a deployer sent the delete shows only on its root, which may have changed a moment ago.
+    graph, root = context.graph, verdict.root
+    senders = [*root.targets(LinkType.TRACKED_BY), *filter(None, [release_ref(graph, root)])]
     try:
-        await context.store.refresh()
+        await asyncio.gather(context.store.refresh(), context.cache.refresh(senders))
     except ApiError as error:
         if error.code != 403:  # without the right to read records, judge without them
             raise

@@ -9,6 +9,7 @@ from webhook.admission.helm.release_records import RELEASE_SECRET_TYPE, review_r
 from webhook.admission.review import ALLOW, Request, Response, decode_object
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.releases import HookRun, fetch_release_record, hook_runs
+from webhook.deployers.helm import uninstall_without_hooks
 from webhook.graph.fields import Json, text
 from webhook.graph.names import RELEASE_STAMP, Mode
 from webhook.graph.node import LinkType
@@ -163,9 +164,12 @@ async def _missing_objects(context: Context, needs: list[Ref]) -> list[Ref]:
 
 async def _refusal(context: Context, hook: Hook, run: HookRun, missing: list[Ref]) -> str:
     """The message that refuses a hook which cannot start, or "" if what is missing may still appear."""
+    # The delete of a HelmRelease comes only a moment before its uninstall runs a hook.
+    await context.cache.refresh(context.graph.listed_by.get(run.release))
+    without_hooks = uninstall_without_hooks(context.graph, run.release)
     found = await fetch_release_record(
         context.cache,
         run.secret,
-        lambda record: refusal(record.chart(), hook, run.release, run.status, missing),
+        lambda record: refusal(record.chart(), hook, run.status, missing, without_hooks),
     )
     return found or ""

@@ -1,1 +1,1 @@
-"""`pruneguard cancel`: dropping deferred deletes."""
+"""`pruneguard cancel`: dropping deferred and pending deletes."""

@@ -15,9 +15,9 @@ def cancel(
     context: options.Context = None,
     own_namespace: options.OwnNamespace = options.DEFAULT_OWN_NAMESPACE,
 ) -> None:
-    """Drop the deferred delete of an object, or all those of a Helm release.
+    """Drop the deferred or pending delete of an object, or all those of a release or a Kustomization.
 
-    The objects stay. It exits with 1 if no such delete is deferred.
+    The objects stay. It exits with 1 if there is no such delete.
 
     \b
     Examples:

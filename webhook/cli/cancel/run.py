@@ -1,10 +1,11 @@
-"""Cancels deferred deletes, by replacing each `Deferral` record with a `Cancellation`."""
+"""Cancels deferred and pending deletes, by replacing the record of each with a `Cancellation`."""
 
 import time
 from collections.abc import Sequence
 
+from webhook.cleanup.pending.reports import given_up_event
 from webhook.cleanup.removal import Removal, Result, Status, cancellation_of
-from webhook.cleanup.reports import event_for, unreadable_records
+from webhook.cleanup.reports import Event, event_for, unreadable_records
 from webhook.cli.exits import Refused
 from webhook.cli.options import Source
 from webhook.cli.snapshot import connect
@@ -13,6 +14,7 @@ from webhook.cli.terminal import Terminal
 from webhook.cluster.api import Api
 from webhook.cluster.events import Events
 from webhook.cluster.store import Store, read_records
+from webhook.deployers.lookup import deployer_for
 from webhook.formatting.commands import pruneguard_command
 from webhook.formatting.text import counted
 from webhook.graph.fields import text
@@ -24,7 +26,7 @@ _CANCELLED = Result(Status.CANCELLED, "a user has run `pruneguard cancel`")
 
 
 async def cancel_deferrals(source: Source, words: Sequence[str], dry_run: bool) -> None:
-    """Cancel the deferred deletes of the object or release that `words` name.
+    """Cancel the deferred and pending deletes of the object or root that `words` name.
 
     Raises `Refused` if it has none.
     """
@@ -35,43 +37,72 @@ async def cancel_deferrals(source: Source, words: Sequence[str], dry_run: bool) 
         ref = resolve(list(graph.kinds.values()), word, name, source.namespace or api.credentials.namespace)
         for line in unreadable_records(graph, source.own_namespace):
             terminal.say((line, "yellow"))
-        named = _deferrals_of(graph, ref)
+        named = _removals_of(graph, ref)
         if not named:
-            raise Refused(f"no delete of {ref} is deferred. `pruneguard status` lists those that are")
+            raise Refused(
+                f"no delete of {ref} is deferred or pending. `pruneguard status` lists those that are"
+            )
         if dry_run:
-            for deferral in named:
-                terminal.say(f"Would cancel the delete of {deferral.target}.")
+            for removal in named:
+                terminal.say(f"Would cancel the delete of {removal.target}.")
             return
         events = Events(api, source.own_namespace, graph.kinds)
-        for deferral in named:
-            await _cancel(graph, store, deferral)
+        for removal in named:
+            await _cancel(graph, store, removal)
             # Check before saying that the object stays: the leader may have been deleting it at that moment.
-            if await _still_exists(api, graph, deferral):
-                terminal.say(f"Cancelled the delete of {deferral.target}. It stays.")
-                await events.write_now(*event_for(graph, Removal.deferred(deferral), _CANCELLED))
+            if not await _still_exists(api, graph, removal):
+                terminal.say((f"{removal.target} has been deleted already.", "yellow"))
+            elif await _is_still_listed(api, graph, removal):
+                terminal.say(
+                    (f"{removal.release} still lists {removal.target}, and may delete it.", "yellow")
+                )
             else:
-                terminal.say((f"{deferral.target} has been deleted already.", "yellow"))
-    if others := _deferrals_of(graph, named[0].release):
-        terminal.say(f"{named[0].release} has {counted(len(others), 'more deferred delete')}. To drop all:")
-        terminal.commands("  ", [pruneguard_command(graph, "cancel", named[0].release, source.own_namespace)])
+                terminal.say(f"Cancelled the delete of {removal.target}. It stays.")
+                await events.write_now(*_event(graph, removal))
+    root = named[0].release
+    if others := _removals_of(graph, root):
+        more = counted(len(others), f"more {'pending' if others[0].refusal else 'deferred'} delete")
+        terminal.say(f"{root} has {more}. To drop all:")
+        terminal.commands("  ", [pruneguard_command(graph, "cancel", root, source.own_namespace)])
 
 
-def _deferrals_of(graph: Graph, ref: Ref) -> list[Deferral]:
-    found = (one for one in graph.records.all(Deferral) if ref in (one.target, one.release, one.owner))
+def _removals_of(graph: Graph, ref: Ref) -> list[Removal]:
+    """A Kustomization may have a pending delete of its own. That one is meant, if it has."""
+    deferrals = (one for one in graph.records.all(Deferral) if ref in (one.target, one.release, one.owner))
+    pending = [one for one in graph.records.all_pending() if one.target == ref] or [
+        one for one in graph.records.all_pending() if one.source == ref
+    ]
+    found = [*map(Removal.deferred, deferrals), *map(Removal.pending, pending)]
     return sorted(found, key=lambda one: one.target)
 
 
-async def _still_exists(api: Api, graph: Graph, deferral: Deferral) -> bool:
-    kind = graph.kinds.get(deferral.target.kind)
-    live = await api.get(kind, *deferral.target[1:], metadata_only=True) if kind else None
-    return text(live, "metadata", "uid") == deferral.uid and not text(live, "metadata", "deletionTimestamp")
+def _event(graph: Graph, removal: Removal) -> Event:
+    if removal.refusal:
+        return given_up_event(graph, removal.refusal, _CANCELLED.reason)
+    return event_for(graph, removal, _CANCELLED)
 
 
-async def _cancel(graph: Graph, store: Store, deferral: Deferral) -> None:
-    """Store the cancellation, with the same owner as the deferral's record, and then drop the deferral."""
-    store.owners = store.owners_of(deferral)
-    at = max(time.time(), deferral.at)  # this machine's clock may be behind the server's
-    await store.save(cancellation_of(Removal.deferred(deferral), _CANCELLED, at))
-    # The leader may rewrite the record meanwhile, and a drop of an older version fails.
-    while (current := graph.records.get(Deferral, deferral.uid)) and not await store.drop(current):
+async def _still_exists(api: Api, graph: Graph, removal: Removal) -> bool:
+    kind = graph.kinds.get(removal.target.kind)
+    live = await api.get(kind, *removal.target[1:], metadata_only=True) if kind else None
+    return text(live, "metadata", "uid") == removal.uid and not text(live, "metadata", "deletionTimestamp")
+
+
+async def _is_still_listed(api: Api, graph: Graph, removal: Removal) -> bool:
+    """Whether a Kustomization has the object in its inventory, and so prunes it with no help."""
+    root = removal.release
+    resender, kind = deployer_for(root).resender, graph.kinds.get(root.kind)
+    body = await api.get(kind, *root[1:]) if resender and kind else None
+    return bool(resender and body and removal.target in (resender.progress(body).listed or ()))
+
+
+async def _cancel(graph: Graph, store: Store, removal: Removal) -> None:
+    """Store the cancellation, with the same owner as the delete's record, and then drop that record."""
+    record = removal.record
+    assert record
+    store.owners = store.owners_of(record)
+    at = max(time.time(), record.at)  # this machine's clock may be behind the server's
+    await store.save(cancellation_of(removal, _CANCELLED, at))
+    # The server may rewrite the record meanwhile, and a drop of an older version fails.
+    while (current := graph.records.get(type(record), record.uid)) and not await store.drop(current):
         await store.refresh_one(current)

@@ -13,6 +13,7 @@ from webhook.cli.status.audit import AuditSection, audit_sections
 from webhook.cli.status.confirmations import Decision, decisions
 from webhook.cli.status.deferrals import Deferred, deferred_deletes
 from webhook.cli.status.leftovers import Leftover, leftovers
+from webhook.cli.status.pending import Pending, pending_deletes
 from webhook.cluster.api import path_of
 from webhook.cluster.discovery import EVENTS
 from webhook.cluster.errors import ApiError
@@ -42,11 +43,12 @@ class StatusReport:
     """All that `status` shows, limited to one namespace if `--namespace` is given."""
 
     registered: bool | None  # None if the user may not see the webhook configuration
-    may_read_records: bool  # if not, deferred deletes are unknown
+    may_read_records: bool  # if not, deferred and pending deletes are unknown
     modes: dict[Mode, list[str]]
     decisions: list[Decision]
     holds: list[Hold]
     deferred: list[Deferred]
+    pending: list[Pending]
     given_up: list[GivenUp]
     unreadable: dict[Ref, str]  # the ConfigMaps whose records cannot be read, and why
     would_refuse: list[AuditedDenial]
@@ -65,6 +67,7 @@ async def collect_status(source: Source) -> StatusReport:
         await snapshot.read_releases(
             root.ref for node in cancelled for root in claimed_roots(snapshot.graph, node)
         )
+        pending = await pending_deletes(snapshot)
     graph, only = snapshot.graph, source.namespace
     if not len(graph):
         raise ApiError(403, f"you may list nothing, not even in namespace {snapshot.namespace}")
@@ -88,6 +91,7 @@ async def collect_status(source: Source) -> StatusReport:
         [one for one in decisions(snapshot.view()) if wanted(one.root, *(it.node.ref for it in one.losses))],
         sorted(holds, key=lambda hold: (hold.dependent.ref, hold.provider.ref)),
         [one for one in deferred if wanted(one.deferral.target, one.deferral.release)],
+        [one for one in pending if wanted(one.standing.refusal.target, one.standing.refusal.source)],
         [one for one in given_up if wanted(one.cancellation.target, one.cancellation.release)],
         {
             Ref(CONFIG_MAP, source.own_namespace, name): why

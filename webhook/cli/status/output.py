@@ -2,12 +2,14 @@
 
 from webhook.audit.log import RETENTION_DAYS, AuditOutcome
 from webhook.cleanup.given_up import GivenUp
+from webhook.cleanup.pending.standing import State
 from webhook.cli.exits import FINDING, run_or_exit
 from webhook.cli.options import Format, Source
 from webhook.cli.status.audit import audit_json, audit_rows
 from webhook.cli.status.collect import StatusReport, collect_status
 from webhook.cli.status.confirmations import Decision
 from webhook.cli.status.deferrals import Deferred
+from webhook.cli.status.pending import Pending
 from webhook.cli.terminal import Terminal, loss_json, print_json, ref_json, refs_json
 from webhook.formatting.text import listing, timestamp
 from webhook.graph.fields import Json
@@ -39,6 +41,7 @@ def report(source: Source, output: Format) -> int:
         _show(Terminal(), found)
     is_left = any(one.is_left_to_user for one in found.given_up)
     is_left |= bool(found.decisions)
+    is_left |= any(one.standing.state is not State.DUE for one in found.pending)
     return FINDING if found.leftovers or found.would_refuse or found.unreadable or is_left else 0
 
 
@@ -73,6 +76,20 @@ def _as_json(found: StatusReport) -> Json:
                 "cancel": one.cancel,
             }
             for one in found.deferred
+        ],
+        "pending": [
+            {
+                "object": ref_json(standing.refusal.target),
+                "root": ref_json(standing.refusal.source),
+                "waitFor": refs_json(standing.blockers),
+                "user": standing.refusal.user,
+                "since": timestamp(standing.refusal.since),
+                "state": standing.state,
+                "reason": standing.reason,
+                "command": standing.command or None,
+                "cancel": cancel,
+            }
+            for standing, cancel in found.pending
         ],
         "givenUp": [
             {
@@ -127,6 +144,8 @@ def _show(terminal: Terminal, found: StatusReport) -> None:
         section("Deferred deletes", [_deferred_row(one) for one in found.deferred])
     else:
         terminal.heading("Deferred deletes: unknown, as you may not read pruneguard's records")
+    if found.pending:
+        section("Refused deletes that are pending", [_pending_row(one) for one in found.pending])
     if found.given_up:
         section("Deletes that were given up", [_given_up_row(one) for one in found.given_up], "cyan")
     if found.unreadable:
@@ -163,6 +182,15 @@ def _deferred_row(deferred: Deferred) -> tuple[str, list[str]]:
     details += [f"needed by {ref}" for ref in deferred.blockers if str(ref) not in deferred.reason]
     details.append(f"to keep it: {deferred.cancel}")
     return f"{deferral.target}, expires at {timestamp(deferral.expires_at)}", details
+
+
+def _pending_row(pending: Pending) -> tuple[str, list[str]]:
+    standing, refusal = pending.standing, pending.standing.refusal
+    details = [f"{standing.state}: {standing.reason}"]
+    details += [f"needed by {ref}" for ref in standing.blockers if str(ref) not in standing.reason]
+    details += [f"to finish it: {standing.command}"] if standing.command else []
+    details.append(f"to keep it: {pending.cancel}")
+    return f"{refusal.target} of {refusal.source}, since {timestamp(refusal.since)}", details
 
 
 def _given_up_row(given_up: GivenUp) -> tuple[str, list[str]]:

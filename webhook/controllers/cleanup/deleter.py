@@ -1,4 +1,4 @@
-"""The one place where pruneguard deletes a user's object: a deferred delete, a hook or a Lease."""
+"""The one place where pruneguard deletes a user's object: a deferred or pending delete, a hook or a Lease."""
 
 import asyncio
 import logging
@@ -13,7 +13,6 @@ from webhook.cluster.releases import listed_by_other_releases, load_release_cont
 from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.graph import refs
 from webhook.graph.node import Node
-from webhook.graph.records import Deferral
 from webhook.graph.refs import namespace_ref
 from webhook.hooks.release.chart import RUNNERS
 from webhook.runtime.context import Context
@@ -23,7 +22,7 @@ from webhook.telemetry.log import log
 
 
 class Deleter:
-    """Checks and carries out a `Removal`. Replay, the sweep and the removal of old hooks all use it."""
+    """Checks and carries out a `Removal`. Every loop and review that deletes uses it."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._graph, self._cache = context, context.graph, context.cache
@@ -98,8 +97,8 @@ class Deleter:
         # A reinstall writes its release record before its objects. Reading in the opposite order ensures that
         # a reinstalled object is seen together with its release.
         reads = [cache.refresh([removal.release])]
-        if removal.deferral:
-            reads.append(self._context.store.refresh_one(removal.deferral))
+        if removal.record:
+            reads.append(self._context.store.refresh_one(removal.record))
         await asyncio.gather(*reads)
         if removal.deferral and (release := graph.get(removal.release)) and not release.deleting:
             await load_release_contents(cache, removal.release)
@@ -120,9 +119,9 @@ class Deleter:
 
     async def _live_objection(self, removal: Removal, node: Node) -> Result | None:
         """Why the object may not be deleted, by the checks that need live reads. None if it passes them."""
-        if removal.deferral:
+        if record := removal.record:
             # No access check is needed: the API server authorised the user's delete before the review.
-            is_current = self._graph.records.get(Deferral, removal.uid) == removal.deferral
+            is_current = self._graph.records.get(type(record), removal.uid) == record
             return None if is_current else Result(Status.WAITING, "its record has just changed")
         # Whoever may patch an object can forge its stamp and annotations. So also require that the user who
         # ran Helm may delete it.

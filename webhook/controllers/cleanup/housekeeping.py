@@ -62,7 +62,7 @@ async def tidy_records(context: Context, reported: set[str]) -> float | None:
         return 1
     graph, store, now = context.graph, context.store, context.clock()
     forgotten = set()
-    for refusal in graph.records.all(Refusal):
+    for refusal in (one for one in graph.records.all(Refusal) if not graph.records.pending(one.uid)):
         node = _node_with_uid(graph, refusal.target, refusal.uid)
         if node and (deployer := forgotten_by(graph, node)):
             forgotten.add(node.uid)

@@ -1,7 +1,5 @@
 """Decides whether to refuse a hook that Helm is creating, because what it lacks can no longer appear."""
 
-import shlex
-
 from webhook.graph import refs
 from webhook.graph.fields import dig, items
 from webhook.graph.refs import Ref
@@ -11,10 +9,11 @@ from webhook.hooks.release.chart import DELETE_EVENTS, Chart, Hook
 from webhook.hooks.release.kinds import BUILT_IN
 
 
-def refusal(chart: Chart, hook: Hook, release: Ref, status: str, missing: list[Ref]) -> str:
+def refusal(chart: Chart, hook: Hook, status: str, missing: list[Ref], without_hooks: str) -> str:
     """The message that refuses the hook, with the cause and the way out.
 
-    Empty if something may yet create all of `missing`. `status` is that of the release.
+    Empty if something may yet create all of `missing`. `status` is that of the release, and `without_hooks`
+    is the command that uninstalls it with no hook.
     """
     events = [event for event in events_during(status) if event in hook.events]
     need = next((need for need in missing if events and _cannot_appear(chart, hook, events, need)), None)
@@ -31,8 +30,7 @@ def refusal(chart: Chart, hook: Hook, release: Ref, status: str, missing: list[R
         cause, fix = finding.message, finding.fix
     lines = [f"this hook cannot start, and Helm would wait for it in vain. {cause}", fix]
     if event == "pre-delete":
-        command = shlex.join(["helm", "uninstall", release.name, "-n", release.namespace, "--no-hooks"])
-        lines.append(f"To uninstall without running any hook:\n    {command}")
+        lines.append(f"To uninstall without running any hook:\n    {without_hooks}")
     return "\n  ".join(lines)
 
 

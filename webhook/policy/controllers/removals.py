@@ -4,7 +4,7 @@ A controller can be put back, so deleting a part of it normally only warns. Nobo
 deployer has dropped it, and a deletion that has begun cannot wait for that.
 """
 
-from webhook.deployers.lookup import deployer_for, roots_of
+from webhook.deployers.lookup import deployer_for, is_pruned, roots_of
 from webhook.graph import refs
 from webhook.graph.node import LinkType, Node, Workload
 from webhook.graph.records import Refusal
@@ -52,8 +52,7 @@ class ControllerRemovals:
         return any(rule.uninstall for rule in rules)
 
     def _is_pruned(self) -> bool:
-        graph, root = self._view.graph, self._root
-        return any(deployer_for(one.ref).is_pruning(graph, one, root, self._user) for one in self._roots)
+        return is_pruned(self._view.graph, self._root, self._user)
 
     def _is_sent_by_program(self) -> bool:
         """Whether a deployer, the garbage collector or a controller sends the delete, as after an upgrade."""

@@ -49,15 +49,22 @@ cascades:
 needs:
   - kind: Kustomization.kustomize.toolkit.fluxcd.io
     when: *prunes
-    unless: &empty [{status.inventory.entries.0: null}, *released]
+    unless: [{status.inventory.entries.0: null}, *released]
     provider: {kind: Secret, name: "{spec.kubeConfig.secretRef.name}"}
     reason: Flux needs to prune the remote cluster
     yieldsToWhole: true
   - kind: Kustomization.kustomize.toolkit.fluxcd.io
     when: *prunes
-    unless: *empty
+    # An empty inventory may have pending deletes, unless it is for another cluster.
+    unless: [{status.inventory.entries.0: null, spec.kubeConfig: {exists: true}}, *released]
     provider: {kind: ServiceAccount, name: "{spec.serviceAccountName}"}
     reason: Flux impersonates to prune; without it the inventory is orphaned
+    until: inventoryGone
+  - kind: HelmRelease.helm.toolkit.fluxcd.io
+    when: {spec.suspend: false, spec.kubeConfig: null, status.storageNamespace: {exists: true}}
+    unless: *released
+    provider: {kind: ServiceAccount, name: "{spec.serviceAccountName}"}
+    reason: Flux impersonates to uninstall; without it the release is orphaned
     until: inventoryGone
 
 controllers:

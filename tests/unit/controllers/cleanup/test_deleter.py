@@ -1,8 +1,5 @@
 """Each check that pruneguard makes before it deletes, against changes that its watches have not seen."""
 
-import asyncio
-import functools
-
 import pytest
 
 from lab.reviews import review_of
@@ -20,6 +17,7 @@ from tests.support.rig import (
     RESOURCE,
     ROLE,
     Rig,
+    in_loop,
 )
 from tests.support.world import NOW
 from webhook.cleanup.given_up import given_up_deletes
@@ -30,14 +28,6 @@ from webhook.graph.refs import Ref
 from webhook.needs.view import View
 
 DAY = 86400
-
-
-def in_loop(test):
-    @functools.wraps(test)
-    def run(*args, **kwargs):
-        asyncio.run(test(*args, **kwargs))
-
-    return run
 
 
 async def slow_uninstall(propagation="Background"):

@@ -1,0 +1,104 @@
+"""A delete that is refused in a Helm upgrade, or in a HelmRelease's uninstall, is finished or reported."""
+
+import pytest
+
+from lab import verdicts
+from lab.api import address
+from lab.lab import unique
+from lab.scenarios import references
+from lab.scenarios.chartparts import hook
+from lab.scenarios.objects import exists, secret, wait_until_gone
+from lab.scenarios.release import Release
+from lab.standins.metadata import manifest
+from tests.e2e.flux.commits import finalized, goes_after, pending_event, run_all, wait_until_ready
+from tests.e2e.flux.contents import config
+from tests.e2e.flux.fluxes import FLUXES
+from tests.support.cli import report
+from tests.support.releases import hook_job
+
+
+def block(lab, repo, needed):
+    app = references.remote_app(lab, repo.namespace, needed).dependent
+    verdicts.wait_for_verdict(lab, needed, "deny")
+    return app
+
+
+def an_upgrade_by_helm_3(lab, repo):
+    needed = secret("needed", repo.namespace)
+    release = Release(lab, 3, unique("keys"), repo.namespace, [needed, config(repo)])
+    release.install()
+    app = block(lab, repo, needed)
+
+    release.upgrade([config(repo)])
+
+    assert release.status() == "deployed"
+    assert app["metadata"]["name"] in verdicts.wait_for_event(lab, needed, "DeletePending")["message"]
+    lab.api.delete(*address(app))
+    goes_after(lab, app, needed)
+
+
+def an_upgrade_by_a_helm_release(**spec):
+    def scenario(lab, repo):
+        needed, data = secret("needed", repo.namespace), config(repo)
+        old, new = (
+            finalized(repo.helm_release("app", repo.chart("app", manifests), **spec))
+            for manifests in ([needed, data], [data])
+        )
+        repo.commit({"root": [old]})
+        app = block(lab, repo, needed)
+
+        repo.commit({"root": [new]})
+
+        pending_event(repo, new, "would strand App")
+        assert repo.not_ready().keys() == {"HelmRelease/app"}
+        lab.api.delete(*address(app))
+        goes_after(lab, app, needed)
+        wait_until_ready(repo)
+
+    return scenario
+
+
+def an_uninstall_that_remediates(lab, repo):
+    needed, invalid = secret("needed", repo.namespace), config(repo, "invalid", data={"not a key": ""})
+    lab.api.create(needed)
+    app = block(lab, repo, needed)
+    install = {"remediation": {"remediateLastFailure": True}}
+    release = finalized(repo.helm_release("app", repo.chart("app", [needed, invalid]), install=install))
+
+    repo.commit({"root": [release]}, wait=False)
+
+    pending_event(repo, release, "stays uninstalling until the uninstall is repeated, and it waits for App")
+    lab.api.delete(*address(app))
+    *_, command = verdicts.commands_in(pending_event(repo, release, "is repeated.\n"))
+    [pending] = report(lab, "status", "-n", repo.namespace)["pending"]
+    assert (pending["state"], pending["command"], exists(lab, needed)) == ("left", command, True)
+    verdicts.paste(lab, command)
+    assert not exists(lab, needed)
+
+
+def a_pre_delete_hook_that_comes_before_its_account(lab, repo):
+    account = hook(manifest("v1/ServiceAccount", "cleaner"), "pre-delete", weight=5)
+    chart = repo.chart("app", [config(repo), hook_job("clean", "pre-delete", "cleaner"), account])
+    release = finalized(repo.helm_release("app", chart))
+    repo.commit({"root": [release]})
+
+    repo.commit({"root": []})
+
+    [command] = verdicts.commands_in(repo.ready(release)["message"])
+    assert command.startswith(f"kubectl -n {repo.namespace} patch helmrelease app ")
+    verdicts.paste(lab, command)
+    wait_until_gone(lab, release, config(repo))
+
+
+# The same helm-controller runs beside both versions of kustomize-controller.
+@pytest.mark.parametrize("flux", [one for one in FLUXES if one.id.endswith("1.9")], indirect=True)
+def test_each_is_finished_or_reported(lab, guard, flux):
+    run_all(
+        lab,
+        flux,
+        an_upgrade_by_helm_3,
+        an_upgrade_by_a_helm_release(),
+        an_upgrade_by_a_helm_release(upgrade={"remediation": {"remediateLastFailure": True}}),
+        an_uninstall_that_remediates,
+        a_pre_delete_hook_that_comes_before_its_account,
+    )

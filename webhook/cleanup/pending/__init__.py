@@ -1,0 +1,1 @@
+"""Pending deletes: those that a deployer sent and was refused, and that pruneguard sees through."""

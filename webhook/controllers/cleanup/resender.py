@@ -1,0 +1,66 @@
+"""The one place where pruneguard changes a Kustomization or a HelmRelease, so that Flux deletes again."""
+
+from collections.abc import Sequence
+
+from webhook.cleanup.pending.resends import Resends
+from webhook.cleanup.pending.standing import Standing
+from webhook.deployers.follow_up import Resend
+from webhook.deployers.lookup import deployer_for
+from webhook.graph.fields import Json, resource_version, text
+from webhook.graph.node import Node
+from webhook.graph.refs import Ref
+from webhook.runtime.context import Context
+from webhook.telemetry.log import log
+
+
+async def send(context: Context, root: Ref, body: Json, resend: Resend) -> Json:
+    """Make the change, and return the root's new body. Raises `ApiError`, with 409 if `body` is outdated."""
+    resender, kind = deployer_for(root).resender, context.graph.kinds[root.kind]
+    assert resender
+    for changes, subresource in resender.patches(context.graph, body, resend):
+        body = await context.api.patch(kind, root.namespace, root.name, changes, subresource)
+    put_back, taken_out = ([str(ref) for ref in refs] for refs in (resend.put_back, resend.take_out))
+    log("resend", root=str(root), put_back=put_back, taken_out=taken_out, requested=bool(resend.request))
+    return body
+
+
+class RootRequests:
+    """Carries out the steps that `Resends` plans. It reads a root only when the graph shows a new version."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._resends = context, Resends()
+        self._bodies: dict[Ref, Json] = {}
+
+    def keep_only(self, roots: set[Ref], uids: set[str]) -> None:
+        """Forget all other roots, and the pending deletes of all other objects."""
+        self._bodies = {ref: body for ref, body in self._bodies.items() if ref in roots}
+        self._resends.keep_only(uids)
+
+    async def advance(self, root: Node, standings: Sequence[Standing]) -> list[Standing]:
+        """Take the next step for one root. Returns the pending deletes that its status shows to be over."""
+        context, resender = self._context, deployer_for(root.ref).resender
+        assert resender
+        # It is stored again only on success, so that a failed step is planned afresh from a live read.
+        body = self._bodies.pop(root.ref, None)
+        if body is None or resource_version(body) < root.version:
+            body = await context.api.find(
+                context.graph.kinds[root.ref.kind], *root.ref[1:], metadata_only=False
+            )
+        if body is None or text(body, "metadata", "uid") != root.uid:
+            return []
+        now = context.clock()
+        step = self._resends.next_step(root, resender.progress(body), standings, now)
+        if step.resend.request:
+            if not await self._are_current(step.resent):
+                return []
+            body = await send(context, root.ref, body, step.resend)
+            self._resends.carried_out(step, now)
+        self._bodies[root.ref] = body
+        return step.ended
+
+    async def _are_current(self, standings: Sequence[Standing]) -> bool:
+        """Whether the records are still stored as they were. A user may just have cancelled one."""
+        context = self._context
+        if standings:
+            await context.store.refresh()
+        return all(context.graph.records.pending(one.refusal.uid) == one.refusal for one in standings)
