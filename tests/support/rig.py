@@ -98,10 +98,10 @@ class PlainApi:
             and all(_has_label(body, key, value) for key, _, value in wanted)
         ]
 
-    async def pages(self, kind, namespace="", labels="", **_):
-        bodies = [
-            msgspec.Raw(msgspec.json.encode(body)) for body in await self.list_all(kind, namespace, labels)
-        ]
+    async def pages(self, kind, namespace="", labels="", metadata_only=False, **_):
+        listed = await self.list_all(kind, namespace, labels)
+        served = ({"metadata": body["metadata"]} if metadata_only else body for body in listed)
+        bodies = [msgspec.Raw(msgspec.json.encode(body)) for body in served]
         yield Page({"resourceVersion": self.world.next_version()}, bodies)
 
     async def create(self, kind, body):

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from webhook.graph import refs
 from webhook.graph.graph import Graph
 from webhook.graph.names import ALLOW_DELETE, MODE
+from webhook.graph.records import ReleaseContents, Uninstall
 from webhook.graph.refs import ApiKind, Ref
 from webhook.needs.view import View
 from webhook.policy.verdict import Delete, judge
@@ -194,6 +195,14 @@ class World:
         labels = {"owner": "helm", "name": name, "version": str(revision), "status": status}
         self.add(refs.SECRET, f"{namespace}/sh.helm.release.v1.{name}.v{revision}", labels=labels)
         return Ref(refs.RELEASE, namespace, name)
+
+    def uninstall(self, path, *members, user="ana", hook_needs=()):
+        """Add a Helm release whose uninstall that user has begun."""
+        release = self.release(path, *members, status="uninstalling")
+        uid = self.graph.get(release).uid
+        self.graph.records.put(Uninstall(release, uid, user, NOW))
+        self.graph.release_contents[release] = ReleaseContents(uid, frozenset(members), frozenset(hook_needs))
+        return release
 
 
 def may(group, *resources):

@@ -77,7 +77,7 @@ class Snapshot:
         api, kind = self.cache.api, self.graph.kinds[name]
         with suppress(ApiError):
             if kind.namespaced:
-                needs_body = self.cache.catalog.reads_body(kind)
+                needs_body = self.cache.reads_body(kind)
                 bodies = await api.list_all(kind, self.namespace, metadata_only=not needs_body)
                 self.listed_in.add((name, self.namespace))
             else:
@@ -118,7 +118,7 @@ class Snapshot:
             if not is_api_object(ref) and not was_listed:
                 raise BadInput(f"cannot read {ref}: {graph.unread[stored_as]}")
             if ref.kind in graph.unread:
-                needs_body = self.cache.catalog.reads_body(graph.kinds[ref.kind])
+                needs_body = self.cache.reads_body(graph.kinds[ref.kind])
                 if body := await api.get(graph.kinds[ref.kind], *ref[1:], metadata_only=not needs_body):
                     graph.put(self.cache.node(ref.kind, body))
         return graph.get(ref)

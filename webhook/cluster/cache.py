@@ -17,6 +17,7 @@ from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import API_SERVICE, CRD, RELEASE, SECRET, UNINDEXED, ApiKind, Ref
 from webhook.profiles.catalog import Catalog
+from webhook.profiles.conventions import MAY_NEED, is_intermediate_kind
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log_failure
 
@@ -39,6 +40,7 @@ class Cache:
         self._watches: dict[str, Watch] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._following = False
+        self._with_references: set[str] = set()  # the kinds whose specs are read for conventional references
         self.sync_state = SyncState(self.graph, self.synced)
         self._lanes = Lanes(lambda kind: kind in self.essential_kinds(), self.sync_state.record_silence)
         self._aggregated_changed = ChangeNotifier()
@@ -61,7 +63,11 @@ class Cache:
 
         for kind in await discover(self.api):
             self._add_kind(kind)
-        await asyncio.gather(*map(list_kind, tuple(self._watches.values())))
+        listed: dict[str, Watch] = {}
+        # A kind gets a new watch, and is listed again, once it turns out that its specs are needed.
+        while new := {kind: one for kind, one in self._watches.items() if listed.get(kind) is not one}:
+            listed |= new
+            await asyncio.gather(*map(list_kind, new.values()))
         self.synced.set()
 
     async def follow(self) -> None:
@@ -105,6 +111,10 @@ class Cache:
         for watch in tuple(self._watches.values()):
             self._start_watch(watch.kind)
 
+    def reads_body(self, kind: ApiKind) -> bool:
+        """Whether the kind's objects are read whole, and not as metadata only."""
+        return kind.kind in self._with_references or self.catalog.reads_body(kind)
+
     def node(self, kind: str, body: Json) -> Node:
         """The node for an object under the current profiles. It is not put into the graph."""
         return self.catalog.node(kind, body, self.graph.kinds)
@@ -124,7 +134,7 @@ class Cache:
             return None
         kind, known = self.graph.kinds[ref.kind], self.graph.get(ref)
         async with self._reads:
-            body = await self.api.find(kind, *ref[1:], metadata_only=not self.catalog.reads_body(kind))
+            body = await self.api.find(kind, *ref[1:], metadata_only=not self.reads_body(kind))
         if body is not None:
             self._put_live(ref.kind, body)
         elif known is not None and (now := self.graph.get(ref)) and now.uid == known.uid:
@@ -140,7 +150,7 @@ class Cache:
         present, version = set(), 0
         async with self._reads:
             pages = self.api.pages(
-                served, namespace, metadata_only=not self.catalog.reads_body(served), labels=labels
+                served, namespace, metadata_only=not self.reads_body(served), labels=labels
             )
             try:
                 async for page in pages:
@@ -175,6 +185,8 @@ class Cache:
             log_failure("object-skipped", error, kind=kind, name="/".join(_namespace_and_name(body)))
             return
         self.graph.put(node)
+        if node.finalizers or is_intermediate_kind(kind):
+            self._read_references_of(node)
         if kind == CRD and isinstance(node.details, ApiKind):
             established = any(
                 (text(condition, "type"), text(condition, "status")) == ("Established", "True")
@@ -187,6 +199,18 @@ class Cache:
         elif is_aggregated(node):
             self._aggregated_changed.notify()
         self.changed.notify()
+
+    def _read_references_of(self, node: Node) -> None:
+        """Start to read the specs of a kind once one of its objects has a finalizer, or is referred to."""
+        kinds, served = self.graph.kinds, self.graph.kinds.get(node.ref.kind)
+        wanted = [node.ref.kind] if served and MAY_NEED in self.catalog.conventions_for(node, served) else []
+        wanted += [link.target.kind for link in node.links if is_intermediate_kind(link.target.kind)]
+        for kind in wanted:
+            if kind in self._watches and not self.reads_body(kinds[kind]):
+                self._with_references.add(kind)
+                if self._following and not self.synced.is_set():
+                    self.sync_state.mark_pending(kind)
+                self._start_watch(kinds[kind])
 
     def _remove(self, node: Node) -> None:
         self.graph.remove(node.ref)
@@ -224,7 +248,9 @@ class Cache:
         self._start_watch(kind)
 
     def _start_watch(self, kind: ApiKind) -> None:
-        needs_body = self.catalog.reads_body(kind)
+        needs_body = self.reads_body(kind)
+        if kind.kind in self._watches:
+            self._watches[kind.kind].is_replaced = True
         self._watches[kind.kind] = watch = Watch(
             self.api,
             kind,

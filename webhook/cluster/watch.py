@@ -61,6 +61,7 @@ class Watch:
     lanes: Lanes = field(default_factory=Lanes)  # shared by watches, to limit how many list at once
     page_seconds: float | None = None  # a shorter limit on each page than the client's own
     version: int = 0  # the handler has seen every change up to this resource version
+    is_replaced: bool = False  # another watch lists the kind now, so a list that is under way ends early
 
     async def run(self) -> None:
         """List and watch until cancelled. Every failure is retried, with a backoff."""
@@ -116,6 +117,8 @@ class Watch:
                 for body in page.objects():
                     present.add((text(body, "metadata", "namespace"), text(body, "metadata", "name")))
                     self.handler.put(body, page.version)
+                if self.is_replaced:
+                    return
                 if page.is_last:
                     break
         self.version = page.version

@@ -43,6 +43,10 @@ def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: S
     else:
         fault = _missing_controller(needs, node, finalizer, symptoms)
     code, sentence, repairs = fault
+    guessed = (need.provider for need in needs.of(node) if need.is_conventional)
+    lost = [ref for ref in guessed if symptoms.is_missing(view, ref)]
+    if code is Code.FINALIZER_PENDING and lost:
+        sentence += f" It may need {listing(lost)}, which the object refers to and which does not exist."
     waiting = tuple(one.ref for one in nodes)
     waits = f"{listing(waiting)} {'waits' if len(waiting) == 1 else 'wait'} for the finalizer {finalizer}."
     return Cause(code, waiting, f"{waits} {sentence}", (*repairs, *last_resort(view.graph, nodes, finalizer)))
@@ -88,7 +92,7 @@ def _missing_controller(needs: Needs, node: Node, finalizer: str, symptoms: Symp
         sentence = "No workload in the cluster is known to remove it."
         if manager := symptoms.managers.get((node.ref.kind, finalizer)):
             sentence += f" It was added by {manager}."
-    for workload in elsewhere[:1]:
+    for workload in [one for one in elsewhere if watched_by(one).namespaces][:1]:
         sentence += f" {workload.ref} watches only {listing(watched_by(workload).namespaces)}."
     repairs = [Repair("Install the controller again until the object has gone, and only then remove it.")]
     if release is not None:

@@ -63,7 +63,7 @@ def lost_wholes(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[C
 def _missing(needs: Needs, node: Node, symptoms: Symptoms) -> list[Need]:
     """The object's needs whose providers have gone. Needs for a controller are left to `finalizer_cause`."""
     view = needs.view
-    declared = [need for need in needs.of(node) if not need.edges[0].finalizer]
+    declared = [need for need in needs.of(node) if not (need.edges[0].finalizer or need.is_conventional)]
     missing = [need for need in declared if symptoms.is_missing(view, need.provider)]
     # Of the providers that a whole needs for its parts, only the first (the kubeconfig) is sure to have
     # existed: a managed cluster never has certificate Secrets. So the rest count only if that one is lost.

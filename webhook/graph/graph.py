@@ -16,7 +16,13 @@ _STARTS_NEED = frozenset({LinkType.NEEDS, LinkType.CONVERTS})
 _CARRIES_NEED = _STARTS_NEED | {LinkType.USES, LinkType.RUNS_AS, LinkType.MOUNTS}
 # These links are followed only from their source, so an index would waste memory.
 _UNINDEXED = frozenset(
-    {LinkType.TRACKED_BY, LinkType.CLAIMED_BY, LinkType.BELONGS_TO, LinkType.INSTALLED_WITH}
+    {
+        LinkType.TRACKED_BY,
+        LinkType.CLAIMED_BY,
+        LinkType.BELONGS_TO,
+        LinkType.INSTALLED_WITH,
+        LinkType.DELETED_AFTER,
+    }
 )
 # Only another finalizer than these gives a Pod, a ReplicaSet or a Job a lasting need.
 _USUAL_FINALIZERS = ((), ("batch.kubernetes.io/job-tracking",))

@@ -2,8 +2,9 @@
 
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
-from webhook.graph.node import Node
-from webhook.graph.refs import namespace_ref
+from webhook.graph.node import LinkType, Node
+from webhook.graph.protection import Volume
+from webhook.graph.refs import NAMESPACE, namespace_ref
 from webhook.graph.releases import release_ref
 
 
@@ -11,7 +12,7 @@ def mode_of(graph: Graph, node: Node) -> Mode | None:
     """An object's mode. None if nothing sets one, which for most purposes is the same as off.
 
     A namespaced object has its Namespace's mode. A cluster-scoped one has its own, or else that of its Helm
-    release's namespace.
+    release's namespace, or else that of the claim that it serves.
     """
     if node.ref.namespace:
         return namespace_mode(graph, node.ref.namespace)
@@ -19,7 +20,19 @@ def mode_of(graph: Graph, node: Node) -> Mode | None:
         return node.mode
     release = release_ref(graph, node)
     namespace = graph.get(namespace_ref(release.namespace)) if release else None
-    return namespace.mode if namespace else None
+    if namespace is not None and namespace.mode is not None:
+        return namespace.mode
+    served = _namespace_of_claim(node) if node.ref.kind != NAMESPACE else ""
+    return namespace_mode(graph, served) if served else None
+
+
+def _namespace_of_claim(node: Node) -> str:
+    """The namespace of the claim that a volume, a snapshot or a Crossplane resource serves. Empty if none."""
+    if isinstance(node.details, Volume) and node.details.claim:
+        return node.details.claim.namespace
+    for claim in node.targets(LinkType.DELETED_AFTER):
+        return claim.namespace
+    return node.protection.namespace if node.protection else ""
 
 
 def namespace_mode(graph: Graph, name: str) -> Mode | None:

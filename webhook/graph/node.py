@@ -42,6 +42,7 @@ class LinkType(Enum):
     RECORDS = auto()  # a Secret, and the Helm release that it is a revision of
     INSTALLS = auto()  # an object that runs Helm, and its release as the deployed objects name it
     INSTALLED_WITH = auto()  # a CRD, and a ClusterServiceVersion with which OLM installed it
+    DELETED_AFTER = auto()  # a controller deletes the source once the target has gone: a volume and its claim
 
     # Enum's own hash is written in Python, and measurably slows a large cascade.
     __hash__ = object.__hash__
@@ -73,11 +74,13 @@ class Relation:
     reason: str = ""  # completes "... the target, which" in a message
     replaceable: bool = False  # the target can be put back, so it is held only in a teardown
     until: Until = Until.GONE
-    protected_by: str = ""  # a target with this finalizer waits for its dependents itself, and is not held
+    protected_by: tuple[str, ...] = ()  # a target with such a finalizer waits for its dependents itself
+    admits_namespace: bool = False  # a Namespace that holds both sides may go; the target is then held in it
     yields_to_whole: bool = False  # the need must not block or outlast the whole that the target belongs to
     transient: bool = False  # the need ends by itself, as when a Pod has stopped or a hook has finished
     includes_uses: bool = True  # the source also needs whatever the target uses
     guessed: bool = False  # the need is only guessed from RBAC, so it never refuses a delete
+    conventional: bool = False  # it is guessed from a field's name, so it only delays a delete
     in_namespace_of: str = ""  # the target is in the namespace where this controller runs
     default_namespace: str = ""  # the target's namespace if that controller runs nowhere
     # Once the source is being deleted, only its parts of these kinds use the target. Empty means all.

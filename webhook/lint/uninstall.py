@@ -65,7 +65,8 @@ class _Uninstall:
         for member in contents(view, self._installed.release):
             for hold in holds_among(findings_on(Case(self._needs, Cascade(view, member)))):
                 counts = hold.warn_reason in (None, WarnReason.GUESSED) and hold.override is None
-                if counts and not hold.need.relation.transient and not self._is_harmless(hold):
+                is_lasting = not (hold.need.relation.transient or hold.need.is_conventional)
+                if counts and is_lasting and not self._is_harmless(hold):
                     yield hold
 
     def _will_be_deleted(self, node: Node) -> bool:

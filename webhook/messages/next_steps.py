@@ -15,6 +15,7 @@ from webhook.planning.order import top_level_owner
 from webhook.planning.proposals import Proposals, replacing_owners
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
 from webhook.policy.holds import Hold, Holds
+from webhook.policy.warn_only import GUESS_SECONDS, WarnReason
 
 # Objects that share one command take less room in a message, so each counts as this much of the limit.
 SHARED_COMMAND_WEIGHT = 0.2
@@ -44,7 +45,7 @@ class NextSteps:
         # A workload is stopped only once all else that needs it has gone.
         for workload in list(self._to_stop.values()) if self.is_complete else ():
             on_it = Holds(needs, Cascade(needs.view, workload), one_by_one=False)
-            self._add(one for one in on_it if not (one.override or one.need.relation.guessed))
+            self._add(one for one in on_it if not (one.override or one.warn_reason is WarnReason.GUESSED))
 
     def _add(self, holds: Iterable[Hold]) -> None:
         for hold in holds:
@@ -154,6 +155,10 @@ class NextSteps:
             if PAUSED in node.states:
                 notes.append(f"{ref} is paused, and cannot finish until it is resumed.")
             notes += [owner_note(owner) for owner in replacing_owners(self._needs, node)]
+        if self._first_hold.need.is_conventional:
+            notes.append(
+                f"That need is a guess, so the hold ends {GUESS_SECONDS // 60} minutes into the deletion."
+            )
         return list(dict.fromkeys(notes))
 
     def _named(self, nodes: list[Node]) -> str:

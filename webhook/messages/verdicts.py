@@ -214,7 +214,7 @@ def _how_to_go_on(verdict: Verdict, next_steps: NextSteps | None) -> list[str]:
         lines += repair_lines(Repair("That is not all. To see the rest", (_plan_command(verdict),)))
     if verdict.uninstall and not verdict.needs.ancestry.listed_by(verdict.uninstall):
         lines.append("Then uninstall again.")
-    can_wait = bool(verdict.holds) and all(hold.shares_deleted_namespace for hold in verdict.holds)
+    can_wait = bool(verdict.holds) and all(hold.ends_if_ordered(verdict.cascade) for hold in verdict.holds)
     if can_wait and deployer_for(verdict.root.ref).can_be_ordered(verdict.root):
         lines += _offer_order(verdict)
     if sender := verdict.sender:

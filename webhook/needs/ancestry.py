@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from webhook.deployers.lookup import deployer_for, is_api_object, roots_of
-from webhook.graph.node import Node
+from webhook.graph.node import LinkType, Node
+from webhook.graph.protection import Volume
 from webhook.graph.records import Deferral
 from webhook.graph.refs import NAMESPACE, Ref, namespace_ref
 from webhook.needs.cascade import FOREGROUND, live_owners, orphans
@@ -30,6 +31,7 @@ class Ancestry:
         self._view = view
         self._parents: dict[Ref, list[CascadeParent]] = {}
         self._paths: dict[tuple[Ref, bool], tuple[CascadeParent, ...] | None] = {}
+        self._asking_claim: set[Ref] = set()
 
     def cascade_parents(self, node: Node) -> list[CascadeParent]:
         """The objects whose deletion takes this one directly."""
@@ -123,7 +125,28 @@ class Ancestry:
             return deployer_for(node.ref).retries or not retried_only
         if node.owners and live_owners(self._view, node) == []:
             return True  # its owners have gone, so the garbage collector is about to delete it
+        if node.links and self._loses_claim(node, retried_only):
+            return True
         return not retried_only and self.deferred(node)
+
+    def _loses_claim(self, node: Node, retried_only: bool) -> bool:
+        """Whether the object has a claim that has gone, or whose deletion has begun."""
+        names = node.targets(LinkType.DELETED_AFTER)
+        if not (names and self._view.graph.knows(names[0].kind)):
+            return False
+        claim = self.claim_of(node)
+        if claim is None or node.ref in self._asking_claim:  # a claim may name the object as its owner
+            return claim is None
+        self._asking_claim.add(node.ref)
+        path = self._cheapest_path(claim, retried_only)
+        self._asking_claim.remove(node.ref)
+        return path is not None
+
+    def claim_of(self, node: Node) -> Node | None:
+        """The object after which a controller deletes this one, as it does a volume after its claim."""
+        if isinstance(node.details, Volume) and node.details.released:
+            return None  # a claim of that name is a new one
+        return next(iter(self._view.find(node.targets(LinkType.DELETED_AFTER))), None)
 
     def deferred(self, node: Node) -> bool:
         """Whether the object has a deferred delete."""

@@ -7,10 +7,10 @@ from webhook.graph.finalizers import is_kubernetes_own
 from webhook.graph.grants import Grant
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Observation
-from webhook.graph.refs import ApiKind, Ref
+from webhook.graph.refs import WORKLOADS, ApiKind, Ref
 from webhook.needs.controllers.candidates import Candidate, Candidates
 from webhook.needs.controllers.inference import Inference, Sign, program_of
-from webhook.needs.controllers.instances import Groups, ignores, instances_for
+from webhook.needs.controllers.instances import Groups, class_of, ignores, instances_for, of_driver
 from webhook.needs.view import View
 from webhook.profiles.catalog import controller_ref, program_ref
 
@@ -53,7 +53,7 @@ class Finalizers:
         self._view = view
         self.candidates = Candidates(view)
         self.inference = Inference(view, self.candidates)
-        self._controllers: dict[tuple[str, str, str, str, Ref | None], Controllers] = {}
+        self._controllers: dict[tuple[str, str, str, str, Ref | None, Ref | None], Controllers] = {}
         self._known: dict[Finalizer, tuple[list[Node], Certainty]] = {}
         self._possible: dict[Finalizer, set[Ref]] = {}
 
@@ -63,7 +63,14 @@ class Finalizers:
 
     def controllers(self, node: Node, finalizer: str) -> Controllers:
         """The workloads that would remove this finalizer from this object."""
-        key = (node.ref.kind, finalizer, node.ref.namespace, node.manager_of(finalizer), node.release)
+        key = (
+            node.ref.kind,
+            finalizer,
+            node.ref.namespace,
+            node.manager_of(finalizer),
+            node.release,
+            class_of(node),
+        )
         if key not in self._controllers:
             able = self.able(node, finalizer)
             groups = instances_for(self._view, node, able.workloads)
@@ -107,6 +114,7 @@ class Finalizers:
             )
         ]
         found += self.able(node, finalizer).workloads
+        found = of_driver(self._view, node, [workload, *found])
         return [one for one in found if one.ref != workload.ref and not ignores(one, namespace)]
 
     def _known_workloads(self, key: Finalizer) -> tuple[list[Node], Certainty]:
@@ -119,6 +127,10 @@ class Finalizers:
             for rule in view.catalog.controllers_for(*key)
             for workload in view.linked(LinkType.CONTROLS, controller_ref(rule.name))
         ]
+        crd = view.graph.get(kind.crd) if kind else None
+        if crd and any(rule.shares_owner_with_crd for rule in view.catalog.controllers_for(*key)):
+            siblings = (ref for owner in crd.owners for ref in view.graph.children.get(owner.uid))
+            found += view.find(ref for ref in siblings if ref.kind in WORKLOADS)
         certainty = Certainty.DECLARED if found else Certainty.OBSERVED
         observation = view.graph.records.get(Observation, Observation.key_for(*key))
         for seen in observation.controllers if observation and kind else ():

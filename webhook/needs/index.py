@@ -18,8 +18,6 @@ _TRANSIENT_DEPENDENTS = frozenset({refs.POD, refs.JOB})
 _WORKLOAD_CHILDREN = frozenset({refs.POD, refs.REPLICA_SET})
 # An object of these kinds can be needed although no link points to it.
 _NEEDED_IMPLICITLY = refs.WORKLOADS | refs.BINDINGS | _WORKLOAD_CHILDREN | {refs.CLUSTER_ROLE}
-# The built-in kinds from which `all_providers` goes on to what they use.
-_KINDS_WITH_USES = refs.WORKLOADS | refs.BINDINGS | {refs.ACCOUNT, refs.SERVICE, refs.REPLICA_SET}
 
 
 class Need(NamedTuple):
@@ -42,6 +40,11 @@ class Need(NamedTuple):
     @property
     def relation(self) -> Relation:
         return self.edges[0].link.relation
+
+    @property
+    def is_conventional(self) -> bool:
+        """Whether one of its edges is only guessed from the name of a field."""
+        return any(edge.link.relation.conventional for edge in self.edges)
 
     @property
     def reason(self) -> str:
@@ -126,8 +129,10 @@ class Needs:
         for target in [ref for ref in found if ref.namespace == ANY_NAMESPACE]:
             dependents = view.find(view.graph.direct_dependents.get(target))
             found.update(edge.link.target for one in dependents for edge in self.edges.needs(one))
-        kinds_with_uses = view.catalog.dependent_kinds | _KINDS_WITH_USES
-        queue = view.find(ref for ref in found if ref.kind in kinds_with_uses)
+        # Most providers are Secrets, which use nothing unless a profile says so.
+        queue = view.find(
+            ref for ref in found if ref.kind != refs.SECRET or ref.kind in view.catalog.dependent_kinds
+        )
         for node in queue:
             further = self.uses(node).keys() - found
             found |= further

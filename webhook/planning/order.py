@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from typing import NamedTuple
 
 from webhook.deployers.lookup import deployer_for, is_api_object
@@ -11,6 +12,7 @@ from webhook.needs.cascade import SET, Cascade, contents
 from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.needs.wholes import owning_whole
+from webhook.planning.namespaces import finalizers_before_namespace
 from webhook.planning.proposals import Proposals
 from webhook.policy.holds import Hold, Holds
 
@@ -48,6 +50,7 @@ def top_level_owner(
     whole = next(iter(hold.dependent.targets(LinkType.PART_OF)), None) or owning_whole(view, hold.dependent)
     goes_alone = for_others_object or hold.need.relation.yields_to_whole
     target = (view.get(whole) if whole and not goes_alone else None) or hold.dependent
+    target = ancestry.claim_of(target) or target
     above_provider = ancestry.ancestors(hold.provider)
     ruled_out = {hold.chain[0].ref, hold.provider.ref, *proposals.system_namespace_of, *never}
     if target.ref in ruled_out:
@@ -124,7 +127,8 @@ def _find_steps(
     for node in queue:
         cascade = root_cascade if node is root else Cascade(view, node)
         before[node.ref] = set()
-        for hold in Holds(proposals.needs, cascade, one_by_one=False):
+        holds = Holds(proposals.needs, cascade, one_by_one=False)
+        for hold in chain(holds, finalizers_before_namespace(proposals.needs, cascade)):
             if hold.override or hold.need.relation.transient:
                 continue
             target = top_level_owner(proposals, hold, root_cascade, too_wide)

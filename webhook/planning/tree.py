@@ -37,7 +37,7 @@ def parents_in(cascade: Cascade, holds: Iterable[Hold]) -> dict[Ref, Ref]:
     parents = {ref: parent.ref for ref, parent in cascade.parents.items()}
     inner = set(parents.values())
     for hold in holds:
-        if hold.shares_deleted_namespace and hold.provider.ref not in inner:
+        if hold.shares_deleted_namespace and hold.provider.ref.namespace and hold.provider.ref not in inner:
             parents[hold.provider.ref] = hold.chain[-2].ref
     return parents
 

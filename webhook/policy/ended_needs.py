@@ -53,9 +53,10 @@ class EndedNeeds:
         target = view.get(need.edges[0].link.target)
         if target is None:
             return False
-        return relation.protected_by in target.finalizers or (
-            relation.yields_to_whole and self._yields_to_whole(target)
-        )
+        if len(need.edges) == 1 and any(one in target.finalizers for one in relation.protected_by):
+            return True
+        providers = view.find(edge.link.target for edge in need.edges) if relation.yields_to_whole else ()
+        return any(map(self._yields_to_whole, providers))
 
     def _loses_finalizer(self, need: Need) -> bool:
         """Whether the root that uninstalls a controller removes that one's finalizers itself."""

@@ -39,6 +39,16 @@ class Hold(Finding):
     def provider(self) -> Node:
         return self.chain[-1]
 
+    def ends_if_ordered(self, cascade: Cascade) -> bool:
+        """Whether `teardown: ordered` gets past the hold, by holding the Namespace or the provider in it.
+
+        It does not if the dependent needs the Namespace itself, and only that Namespace would delete it.
+        """
+        parent = cascade.parents.get(self.dependent.ref)
+        return self.shares_deleted_namespace and not (
+            self.provider.ref.kind == refs.NAMESPACE and parent is self.provider
+        )
+
 
 def holds_among(findings: Iterable[Finding]) -> list[Hold]:
     return [finding for finding in findings if isinstance(finding, Hold)]
@@ -82,17 +92,16 @@ class Holds:
     def _hold_for(self, need: Need, provider: Node) -> Hold | None:
         """The hold for one need. None if the delete does not break it, or its dependent is not opted in."""
         dependent, cascade = need.dependent, self._cascade
-        is_root = provider is self._root
-        namespace = None if is_root else cascade.nodes.get(namespace_ref(provider.ref.namespace))
-        shares_deleted_namespace = (
-            namespace is not None and not namespace.deleting and dependent.ref.namespace == namespace.ref.name
-        )
-        if not shares_deleted_namespace and self._finishes_first(dependent, provider):
+        namespace = self._shared_namespace(need, provider)
+        shares_deleted_namespace = namespace is not None
+        if not shares_deleted_namespace and (
+            self._finishes_first(dependent, provider) or self._follows_cascade(need, provider)
+        ):
             return None
         mode = self._mode(need, provider)
         if not opted_in(mode) or self._ended_needs.no_longer_needed(need):
             return None
-        if shares_deleted_namespace and namespace:
+        if namespace and namespace.ref != provider.ref:
             chain = (*cascade.path(namespace.ref), provider)
         else:
             chain = cascade.path(provider.ref)
@@ -107,6 +116,27 @@ class Holds:
             need=need,
             shares_deleted_namespace=shares_deleted_namespace,
         )
+
+    def _shared_namespace(self, need: Need, provider: Node) -> Node | None:
+        """The Namespace in the cascade that takes both sides of the need at once, or that is its provider."""
+        namespace = self._cascade.nodes.get(namespace_ref(need.dependent.ref.namespace))
+        if namespace is None or namespace.deleting:
+            return None
+        if namespace.ref == provider.ref:
+            return namespace
+        is_held_later = self._one_by_one and (need.relation.admits_namespace or need.is_conventional)
+        is_inside = provider is not self._root and provider.ref.namespace == namespace.ref.name
+        return namespace if is_inside and not is_held_later else None
+
+    def _follows_cascade(self, need: Need, provider: Node) -> bool:
+        """Whether the cascade takes the dependent's claim, and the provider can be held until both have gone.
+
+        A controller is not left to run in a terminating Namespace.
+        """
+        claim = self._ancestry.claim_of(need.dependent) if self._one_by_one else None
+        if claim is None or claim.ref not in self._cascade or provider is self._root:
+            return False
+        return not (need.edges[0].finalizer and namespace_ref(provider.ref.namespace) in self._cascade)
 
     def _finishes_first(self, dependent: Node, provider: Node) -> bool:
         """Whether the dependent will finish before the provider goes, so that this delete needs no hold.

@@ -71,7 +71,7 @@ def live_reads_for(verdict: Verdict) -> LiveReads:
     elif root.ref.kind in view.catalog.root_kinds and not root.deleting:
         _add_possible_dependents(live_reads, verdict)
     else:
-        _add_reasons_to_hold_controller(live_reads, verdict)
+        _add_reasons_to_hold(live_reads, verdict)
     # The review carries a fresh copy of the root, so that need not be read. The exception is a Namespace
     # whose node in the graph is out of date, because its contents take their mode from that node.
     if root.ref.kind != NAMESPACE or view.graph.get(root.ref) is root:
@@ -109,14 +109,19 @@ def _add_possible_replacements(live_reads: LiveReads, verdict: Verdict) -> None:
         live_reads.scopes.update((kind, workload.namespace) for kind in kinds)
 
 
-def _add_reasons_to_hold_controller(live_reads: LiveReads, verdict: Verdict) -> None:
-    """Add what would turn the warning on a controller's delete into a denial: a deletion, or a prune.
+def _add_reasons_to_hold(live_reads: LiveReads, verdict: Verdict) -> None:
+    """Add what would turn the warning for a controller or a guess into a denial: a deletion, or a prune.
 
     `kubectl delete -f` sends its deletes milliseconds apart, so the watches may not have shown the first.
     """
     graph, edges = verdict.needs.view.graph, verdict.needs.edges
-    warned = (hold for hold in holds_among(verdict.warnings) if hold.warn_reason is WarnReason.REPLACEABLE)
-    for hold in leading_holds([hold for hold in warned if hold.need.edges[0].finalizer]):
+    warned = [
+        hold
+        for hold in holds_among(verdict.warnings)
+        if hold.need.is_conventional
+        or (hold.warn_reason is WarnReason.REPLACEABLE and hold.need.edges[0].finalizer)
+    ]
+    for hold in leading_holds(warned):
         dependent = hold.dependent.ref
         live_reads.scopes.add(dependent[:2])
         live_reads.refs.update(one.ref for one in graph.find([namespace_ref(dependent.namespace)]))

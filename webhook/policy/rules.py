@@ -72,7 +72,7 @@ def admit_ordered_teardown(case: Case, findings: Iterator[Finding]) -> Iterator[
     Holds for other dependents remain: one that stays for good would keep that teardown from ever finishing.
     """
     for finding in findings:
-        can_wait = isinstance(finding, Hold) and finding.shares_deleted_namespace
+        can_wait = isinstance(finding, Hold) and finding.ends_if_ordered(case.cascade)
         ordered = (node for node in finding.chain if node.ordered)
         if not (can_wait and any(deployer_for(node.ref).can_be_ordered(node) for node in ordered)):
             yield finding

@@ -23,7 +23,8 @@ def refused_members(view: View, release: Node, *, defer: bool) -> dict[Ref, list
         freed: set[Ref] = set()
         for member in pending:
             cascade = Cascade(view, member)
-            holds = [hold for hold in holds_among(findings_on(Case(needs, cascade))) if hold.blocks]
+            found = holds_among(findings_on(Case(needs, cascade)))
+            holds = [hold for hold in found if hold.blocks and not hold.need.is_conventional]
             if lasting := [hold for hold in holds if not (defer and _ends_by_itself(needs, hold, release))]:
                 held[member.ref] = lasting
             else:

@@ -1,10 +1,10 @@
 """The verdict on one delete: a pure function of the graph and the request."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from webhook.deployers.lookup import deletion_begun_by, deployer_for, sender_of
+from webhook.deployers.lookup import claimed_roots, deletion_begun_by, deployer_for, sender_of
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node, Until
@@ -19,6 +19,7 @@ from webhook.policy.protection import losses_among
 from webhook.policy.roots.listed_kinds import defines_listed_kind
 from webhook.policy.rules import RULES, Case, Rule, findings_on
 from webhook.policy.uninstall import attempt_has_failed, refused_members
+from webhook.policy.warn_only import WarnReason
 from webhook.profiles.catalog import Catalog
 
 # `judge` stops at this many findings of one sort. An operator can have tens of thousands of dependents.
@@ -125,6 +126,8 @@ def judge(
     # Only a hold ends by itself, so only a hold can be waited out.
     if verdict.uninstall and len(verdict.holds) == len(verdict.blocking):
         _defer_or_deny(verdict, verdict.uninstall, delete.may_defer)
+    if verdict.outcome is Outcome.DENY and not verdict.for_retry:
+        _let_no_guess_fail_helm(verdict)
     verdict.blocking = sorted(verdict.blocking, key=_importance)
     verdict.warnings = sorted(verdict.warnings, key=_importance)
     return verdict
@@ -184,6 +187,20 @@ def _defer_or_deny(verdict: Verdict, release: Node, may_defer: bool) -> None:
         verdict.audit = not (enforced or failed)
     elif holds and may_defer:
         verdict.outcome = Outcome.DEFER
+
+
+def _let_no_guess_fail_helm(verdict: Verdict) -> None:
+    """A guessed reference may only delay a delete. If Helm's cannot be deferred, a denial would be final."""
+    graph, root = verdict.needs.view.graph, verdict.root
+    if not all(isinstance(one, Hold) and one.need.is_conventional for one in verdict.blocking):
+        return
+    is_from_helm = any(
+        one.deleting or deployer_for(one.ref).is_changing(graph, one) for one in claimed_roots(graph, root)
+    )
+    if is_from_helm and not verdict.needs.ancestry.deferred(root):
+        guesses = [replace(one, warn_reason=WarnReason.GUESSED) for one in verdict.blocking]
+        verdict.outcome, verdict.audit = Outcome.WARN, False
+        verdict.blocking, verdict.warnings = [], [*verdict.warnings, *guesses]
 
 
 def _are_transient(holds: list[Hold]) -> bool:

@@ -2,7 +2,8 @@
 
 from enum import StrEnum
 
-from webhook.deployers.lookup import deployer_for, roots_of
+from webhook.deployers.lookup import deployer_for, is_api_object, roots_of
+from webhook.graph.grants import grants, may_finalize, rules_in
 from webhook.graph.modes import namespace_mode
 from webhook.graph.names import Mode
 from webhook.graph.node import PAUSED, LinkType, Node
@@ -12,12 +13,16 @@ from webhook.needs.index import Need, Needs
 from webhook.policy.controllers.impersonation import grant_must_stay
 from webhook.policy.controllers.removals import ControllerRemovals
 from webhook.policy.ended_needs import EndedNeeds
+from webhook.profiles.core import account_named
+
+# How long a reference that is only guessed can delay a delete.
+GUESS_SECONDS = 900
 
 
 class WarnReason(StrEnum):
     """Why a broken need only warns. The values are public: `plan -o json` gives them."""
 
-    GUESSED = "guessed"  # the controller is only guessed from RBAC, or may be another workload
+    GUESSED = "guessed"  # the controller or the reference is only a guess
     REPLACEABLE = "replaceable"  # the provider can be put back, and this is no teardown
     REGENERATED = "regenerated"  # a controller recreates the provider
     FOREIGN = "foreign"  # the need points into another namespace, which is not enforced
@@ -48,7 +53,9 @@ class WarnOnlyCases:
             link.foreign and not self._accepts_foreign_needs(link.target.namespace, mode) for link in links
         ):
             return WarnReason.FOREIGN
-        if provider is self._root and need.dependent.ref in self._cascade:
+        if need.is_conventional:
+            return None if provider is self._root and self._goes_last(need) else WarnReason.GUESSED
+        if provider is self._root and need.dependent.ref in self._cascade and not shares_deleted_namespace:
             return WarnReason.CYCLE  # nothing deletes the dependent until the provider has gone
         if relation.transient:
             return WarnReason.REPLACEABLE if self._is_being_changed(provider) else None
@@ -68,6 +75,33 @@ class WarnOnlyCases:
         """Whether a provider that could be put back is held although this is no teardown."""
         return self._removals.must_stay(need, chain) or grant_must_stay(
             self._needs, need, self._root, self._user
+        )
+
+    def _goes_last(self, need: Need) -> bool:
+        """Whether a guessed provider waits for now: its dependent's deletion has begun, not too long ago.
+
+        The dependent's own controller is never kept waiting. Deleting the object may be its clean-up.
+        """
+        dependent, view = need.dependent, self._view
+        path = self._ancestry.deletion_path(dependent)
+        if path is None or self._is_sent_by_controller_of(dependent):
+            return False
+        origin = path[-1].node if path else dependent
+        # An uninstall has no time of deletion. It deletes the dependent in a moment.
+        is_timed = origin.deleting and is_api_object(origin.ref)
+        return not is_timed or view.now < origin.deleted_at + GUESS_SECONDS
+
+    def _is_sent_by_controller_of(self, dependent: Node) -> bool:
+        graph, account, edges = self._view.graph, account_named(self._user), self._needs.edges
+        if account is None:
+            return False
+        kind = graph.kinds[dependent.ref.kind]
+        rules = rules_in(grants(graph, account), dependent.ref.namespace)
+        controllers = (edges.finalizers.controllers(dependent, one) for one in dependent.finalizers)
+        return may_finalize([rule for rule in rules if kind.group in rule.groups], kind) or any(
+            account in workload.targets(LinkType.RUNS_AS)
+            for found in controllers
+            for workload in found.workloads
         )
 
     def _accepts_foreign_needs(self, namespace: str, mode: Mode) -> bool:

@@ -7,21 +7,26 @@ from functools import lru_cache
 from typing import Any
 
 from webhook.graph.fields import Json, mapping, text
+from webhook.graph.finalizers import is_kubernetes_own
 from webhook.graph.node import FORCED, Link, LinkType, Node, Relation, RoleRules, Selector, Workload
-from webhook.graph.refs import CRD, NAMESPACE, RELEASE, SECRET, WORKLOADS, ApiKind, Ref
+from webhook.graph.refs import CRD, NAMESPACE, RELEASE, SECRET, WORKLOADS, ApiKind, Ref, is_kubernetes_kind
 from webhook.profiles import core
+from webhook.profiles.conventions import MAY_NEED, MAY_USE, conventional_links, is_intermediate_kind
 from webhook.profiles.expressions import Test, Value, matches
 from webhook.profiles.irreplaceable import IrreplaceableReader
 from webhook.profiles.loading import built_in
 from webhook.profiles.metadata import metadata_node
-from webhook.profiles.references import CascadeReader, Kinds, ReferenceReader
+from webhook.profiles.podspec import images_in
+from webhook.profiles.references import CascadeReader, DeletedAfterReader, Kinds, ReferenceReader
 from webhook.profiles.schema import (
     AnnotationState,
+    CascadeRule,
     CategoryRule,
     ClaimedBy,
     ControllerRule,
     FieldState,
     KindRule,
+    NeedRule,
     PartsRule,
     Profile,
     Tracking,
@@ -35,7 +40,7 @@ CLAIMED_BY = Relation(LinkType.CLAIMED_BY)
 PERHAPS_CLAIMED_BY = Relation(LinkType.CLAIMED_BY, guessed=True)
 CONTROLS = Relation(LinkType.CONTROLS)
 
-Reader = ReferenceReader | CascadeReader | IrreplaceableReader
+Reader = ReferenceReader | CascadeReader | DeletedAfterReader | IrreplaceableReader
 
 
 def controller_ref(name: str) -> Ref:
@@ -74,6 +79,8 @@ class Catalog:
             controller_ref(rule.name) for one in self.profiles if one.appliers for rule in one.controllers
         )
         self.installer_kinds = frozenset(kind for profile in self.profiles for kind in profile.installers)
+        # A profile that lists needs has listed all those of its controllers' finalizers.
+        self._with_needs = {rule.name for one in self.profiles if one.needs for rule in one.controllers}
         self.parts: list[PartsRule] = [rule for profile in self.profiles for rule in profile.parts]
         self.root_kinds = {NAMESPACE, CRD, RELEASE}  # deleting these takes more than what they own
         self.dependent_kinds: set[str] = set()  # the kinds that have a `needs` or `uses` rule
@@ -118,6 +125,8 @@ class Catalog:
                 self._tracking += [(kind, cascade.tracking) for kind in cascade.kind]
                 for key, expected in cascade.tracking.unlisted.items():
                     self._marks[key].append((unlisted_state, expected))
+        for after in profile.deleted_after:
+            self._add_reader(DeletedAfterReader(after))
         for rule in profile.irreplaceable:
             self._add_reader(reader := IrreplaceableReader(rule))
             self.irreplaceable_kinds.update(rule.kind)
@@ -146,6 +155,25 @@ class Catalog:
         """Whether the node of such an object is built from more than its metadata."""
         by_category = self._readers_by_category(kind) if kind.categories else ()
         return kind.kind in self._body_kinds or any(reader.rule.reads_body() for reader in by_category)
+
+    def conventions_for(self, node: Node, kind: ApiKind) -> list[Relation]:
+        """What the conventional references in an object's spec count as: needs, uses, both or nothing.
+
+        They count only for a custom kind of which no profile says what its deletion needs or takes.
+        """
+        if is_kubernetes_kind(kind.kind):
+            return []
+        readers = (*self._readers_by_category(kind), *self._readers.get(kind.kind, ()))
+        if any(isinstance(one.rule, NeedRule | CascadeRule) for one in readers):
+            return []
+        is_unknown = not all(self.knows_needs_of(kind.kind, finalizer) for finalizer in node.finalizers)
+        return [MAY_NEED] * is_unknown + [MAY_USE] * is_intermediate_kind(kind.kind)
+
+    def knows_needs_of(self, kind: str, finalizer: str) -> bool:
+        """Whether there is nothing to guess about a finalizer: a profile has its needs, or it has none."""
+        declared = (rule.name for rule in self.controllers_for(kind, finalizer))
+        is_described = kind in self.installer_kinds or not self._with_needs.isdisjoint(declared)
+        return is_described or is_kubernetes_own(finalizer)
 
     def _readers_by_category(self, kind: ApiKind | None) -> Iterable[Reader]:
         if kind is None or kind.categories is None:
@@ -181,10 +209,13 @@ class Catalog:
             node.links += tuple(
                 Link(CONTROLS, controller_ref(rule.name))
                 for rule in self.controllers
-                if any(_selects(match, node.ref, labels) for match in rule.workload)
+                if any(_selects(match, node.ref, labels, node.details.program) for match in rule.workload)
             )
         for reader in (*self._readers_by_category(kinds.get(kind)), *self._readers.get(kind, ())):
             reader.read(node, body, kinds)
+        if (node.finalizers or is_intermediate_kind(kind)) and "spec" in body and kind in kinds:
+            for relation in self.conventions_for(node, kinds[kind]):
+                node.links += conventional_links(node, body["spec"], kinds, relation)
         for state in self._field_states.get(kind, ()):
             if state.applies(body):
                 node.states += (state.state,)
@@ -222,9 +253,13 @@ class Catalog:
         return tuple(links)
 
 
-def _selects(match: WorkloadMatch, workload: Ref, labels: Json) -> bool:
+def _selects(match: WorkloadMatch, workload: Ref, labels: Json, program: str) -> bool:
     return (
         match.namespace in (None, workload.namespace)
         and (not match.name or any(fnmatchcase(workload.name, pattern) for pattern in match.name))
         and all(labels.get(key) in values for key, values in match.labels.items())
+        and (
+            not match.image
+            or any(fnmatchcase(one, pattern) for one in images_in(program) for pattern in match.image)
+        )
     )

@@ -66,6 +66,11 @@ def program_of(spec: Json) -> str:
     return intern(", ".join(programs)[:500])
 
 
+def images_in(program: str) -> list[str]:
+    """The images, without their tags, in what `program_of` returns."""
+    return [container.partition(" ")[0] for container in program.split(", ")]
+
+
 def settings_of(spec: Json) -> int:
     """A hash of the containers' arguments and variables. Replicas of one controller have the same."""
     fields = [[dig(one, key) for key in ("command", "args", "env")] for one in items(spec, "containers")]

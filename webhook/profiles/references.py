@@ -7,9 +7,19 @@ from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.node import ANY_NAMESPACE, Inventory, Link, LinkType, Node, Pruning, Relation, Workaround
 from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.profiles.expressions import fill, steps
-from webhook.profiles.schema import CascadeRule, KindRule, NeedRule, Taken, Target, UseRule
+from webhook.profiles.schema import (
+    CascadeRule,
+    DeletedAfterRule,
+    KindRule,
+    NeedRule,
+    Provider,
+    Taken,
+    Target,
+    UseRule,
+)
 
 INSTALLS = Relation(LinkType.INSTALLS)
+DELETED_AFTER = Relation(LinkType.DELETED_AFTER)
 Kinds = Mapping[str, ApiKind]
 
 
@@ -22,6 +32,21 @@ def _template_inputs(rule: KindRule, body: Json) -> list[Json]:
     )
 
 
+def is_foreign(source: Ref, target: Ref) -> bool:
+    """Whether a namespaced object names one in another namespace."""
+    return source.namespace != "" and target.namespace not in ("", source.namespace)
+
+
+def nearest_kind(source: Ref, name: str, kinds: Kinds) -> str:
+    """The served kind of that name in the source's API group, or else in the nearest parent of that group."""
+    group = source.kind.partition(".")[2]
+    while "." in group:
+        if f"{name}.{group}" in kinds:
+            return group_kind(group, name)
+        group = group.partition(".")[2]
+    return ""
+
+
 def _resolve(target: Target, fields: Json, source: Ref, kinds: Kinds) -> Ref | None:
     """The object that a rule's target names, or None if its kind or name comes out empty."""
     kind, name = fill(target.kind, fields), fill(target.name, fields)
@@ -29,6 +54,10 @@ def _resolve(target: Target, fields: Json, source: Ref, kinds: Kinds) -> Ref | N
         return None
     group = fill(target.group, fields).partition("/")[0]  # an apiVersion serves as well
     kind = group_kind("" if group == "v1" else group, kind)
+    if isinstance(target, Provider) and target.nearest_group:
+        kind = nearest_kind(source, kind, kinds)
+        if not kind:
+            return None
     if target.cluster_scoped or (kind in kinds and not kinds[kind].namespaced):
         return Ref(kind, "", name)
     return Ref(kind, intern(fill(target.namespace, fields)) or source.namespace, name)
@@ -48,7 +77,8 @@ class ReferenceReader:
                 rule.reason,
                 replaceable=rule.replaceable,
                 until=rule.until,
-                protected_by=rule.protected_by or "",
+                protected_by=rule.protected_by,
+                admits_namespace=rule.admits_namespace,
                 yields_to_whole=rule.yields_to_whole,
                 in_namespace_of=beside,
                 default_namespace=default,
@@ -67,12 +97,24 @@ class ReferenceReader:
             target = _resolve(self.rule.provider, fields, source, kinds)
             if target is None or target == source:
                 continue
-            foreign = source.namespace != "" and target.namespace not in ("", source.namespace)
+            foreign = is_foreign(source, target)
             if self.relation.in_namespace_of:
                 target = target._replace(namespace=ANY_NAMESPACE)
             regenerator = _resolve(regenerated_by, fields, source, kinds) if regenerated_by else None
             links.append(Link(self.relation, target, foreign, regenerator))
         node.links += tuple(links)
+
+
+class DeletedAfterReader:
+    """Applies one rule under `deletedAfter`: links a node to the claim after which it is deleted."""
+
+    def __init__(self, rule: DeletedAfterRule) -> None:
+        self.rule = rule
+
+    def read(self, node: Node, body: Json, kinds: Kinds) -> None:
+        inputs = _template_inputs(self.rule, body)
+        claims = (_resolve(self.rule.claim, fields, node.ref, kinds) for fields in inputs)
+        node.links += tuple(Link(DELETED_AFTER, claim) for claim in claims if claim)
 
 
 class CascadeReader:

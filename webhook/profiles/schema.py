@@ -130,9 +130,10 @@ class Provider(Target):
     """The object that is needed or used. With `besideController`, it is in that controller's namespace."""
 
     beside_controller: Text | None = None
+    nearest_group: StrictBool = False
 
 
-class UseRule(KindRule):
+class UseRule(CategoryRule):
     """An entry of `uses`: whoever needs the object needs its provider too."""
 
     provider: Provider
@@ -158,7 +159,8 @@ class NeedRule(UseRule):
     reason: Text
     replaceable: StrictBool = False
     until: Until = Until.GONE
-    protected_by: Text | None = None
+    protected_by: Annotated[Texts, BeforeValidator(lambda value: [] if value is None else value)] = ()
+    admits_namespace: StrictBool = False
     yields_to_whole: StrictBool = False
     regenerated_by: Target | None = None
     parts_while_deleting: KindList = ()
@@ -168,6 +170,16 @@ class NeedRule(UseRule):
         yield from super().paths()
         if self.regenerated_by:
             yield from self.regenerated_by.paths()
+
+
+class DeletedAfterRule(KindRule):
+    """An entry of `deletedAfter`: a controller deletes the object once its claim has gone."""
+
+    claim: Target
+
+    def paths(self) -> Iterator[tuple[str, ...]]:
+        yield from super().paths()
+        yield from self.claim.paths()
 
 
 class Taken(Target):
@@ -265,11 +277,12 @@ class WorkloadMatch(Strict):
     name: Texts = ()
     namespace: Text | None = None
     labels: dict[Text, Texts] = Field(default_factory=dict)
+    image: Texts = ()
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
-        if not self.name and not self.labels:
-            raise ValueError("give a name or labels")
+        if not (self.name or self.labels or self.image):
+            raise ValueError("give a name or labels, or an image")
         return self
 
 
@@ -281,11 +294,12 @@ class ControllerRule(Strict):
     uninstall: Text | None = None  # a shell command, in which `{namespace}` is the workload's
     kinds: Annotated[tuple[KindPattern, ...], BeforeValidator(as_list)] = ("*",)
     workload: Annotated[tuple[WorkloadMatch, ...], BeforeValidator(as_list)] = ()
+    shares_owner_with_crd: StrictBool = False
     outside_cluster: StrictBool = False
 
     @model_validator(mode="after")
     def _runs_somewhere(self) -> Self:
-        if not self.workload and not self.outside_cluster:
+        if not (self.workload or self.shares_owner_with_crd or self.outside_cluster):
             raise ValueError("give a workload, or outsideCluster: true")
         return self
 
@@ -328,6 +342,7 @@ class Profile(Strict):
     needs: tuple[NeedRule, ...] = ()
     uses: tuple[UseRule, ...] = ()
     cascades: tuple[CascadeRule, ...] = ()
+    deleted_after: tuple[DeletedAfterRule, ...] = ()
     irreplaceable: tuple[IrreplaceableRule, ...] = ()
     controllers: tuple[ControllerRule, ...] = ()
     parts: tuple[PartsRule, ...] = ()

@@ -20,6 +20,9 @@ rules:
   # For deferred deletes: the providers that the built-in profiles name.
   - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [delete]}
   - {apiGroups: [cluster.x-k8s.io], resources: [clusterclasses], verbs: [delete]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [delete]}
+  - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [delete]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [delete]}
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources:
       - awsclustercontrolleridentities

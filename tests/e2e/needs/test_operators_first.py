@@ -13,9 +13,11 @@ from lab.scenarios.chartparts import crd, manifest
 from lab.scenarios.objects import exists, live, wait_until_gone
 from lab.scenarios.release import Release, names
 from lab.standins import olm
-from lab.standins.metadata import adopt
+from lab.standins.metadata import owner_reference
 from lab.wait import wait_for
 from tests.support.cli import report, target
+
+both_orders = pytest.mark.parametrize("mode", ["enforce", None], ids=["pruneguard first", "operator first"])
 
 
 @pytest.fixture
@@ -76,7 +78,7 @@ def test_an_operator_in_kube_system_is_held_by_a_rule_for_its_objects_alone(lab,
     wait_for(lambda: not system_webhooks(), "kube-system to be left alone again")
 
 
-@pytest.mark.parametrize("mode", ["enforce", None], ids=["pruneguard first", "operator first"])
+@both_orders
 def test_an_instance_that_watches_another_namespace_does_not_stand_in(lab, acme, mode):
     homes = [lab.namespace("team", mode) for _ in range(2)]
     mine, other = (acme.create(*acme.controller(home, WATCH_NAMESPACE=home))[-1] for home in homes)
@@ -94,7 +96,7 @@ def test_an_instance_that_watches_another_namespace_does_not_stand_in(lab, acme,
         assert f"{other['metadata']['name']} watches only {homes[1]}" in cause["message"]
 
 
-@pytest.mark.parametrize("mode", ["enforce", None], ids=["pruneguard first", "operator first"])
+@both_orders
 def test_deleting_an_installs_manifests_keeps_the_controller_until_its_objects_have_gone(lab, acme, mode):
     home = lab.namespace("ops", mode)
     parts = acme.create(*acme.controller(home))
@@ -114,8 +116,9 @@ def test_deleting_an_installs_manifests_keeps_the_controller_until_its_objects_h
     assert not any(exists(lab, part) for part in parts)
 
 
-def test_a_crd_is_refused_once_its_controller_has_gone_and_hangs_without_the_guard(lab, acme):
-    home, tenant = lab.namespace("ops"), lab.namespace("tenant")
+@both_orders
+def test_a_crd_is_refused_once_its_controller_has_gone_and_hangs_without_the_guard(lab, acme, mode):
+    home, tenant = lab.namespace("ops"), lab.namespace("tenant", mode)
     workload = acme.create(*acme.controller(home))[-1]
     widget = acme.finalized(tenant)
     set_mode(lab, tenant, "enforce")
@@ -149,17 +152,20 @@ def test_a_helm_upgrade_that_drops_the_operator_keeps_all_of_it(lab, acme):
         set_mode(lab, tenant, "off")
 
 
-def test_a_cluster_service_version_is_refused_under_finalized_resources(lab, acme):
-    home, tenant = lab.namespace("ops"), lab.namespace("tenant", "enforce")
+@both_orders
+def test_a_cluster_service_version_is_refused_under_finalized_resources(lab, acme, mode):
+    home, tenant = lab.namespace("ops"), lab.namespace("tenant", mode)
     definition = crd("ClusterServiceVersion", olm.GROUP, "v1alpha1")
     lab.install_crds([] if exists(lab, definition) else [definition])
     spec = {"displayName": "Widgets", "install": {"strategy": "deployment"}}
     csv = lab.api.create(
         manifest(f"{olm.GROUP}/v1alpha1", "ClusterServiceVersion", "widgets.v1", home, spec=spec)
     )
-    workload = acme.create(*acme.controller(home))[-1]
-    adopt(lab.api, live(lab, workload), csv, {})
+    parts = acme.controller(home)
+    parts[-1]["metadata"]["ownerReferences"] = [owner_reference(csv)]
+    acme.create(*parts)
     widget = acme.finalized(tenant)
+    set_mode(lab, tenant, "enforce")
 
     answer = verdicts.wait_for_verdict(lab, csv, "deny")
 

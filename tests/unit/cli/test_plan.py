@@ -96,7 +96,7 @@ def test_a_namespace_that_a_pre_delete_hook_needs_is_no_early_step(world):
     widget = world.add(WIDGET, "apps/one", finalizers=[FINALIZER])
     members = [*world.operator("org/widgets"), space]
     release = world.release("org/widgets", *members)
-    assert order(plan_of(world, release)) == [[space], [release]]
+    assert order(plan_of(world, release)) == [[widget], [space], [release]]
 
     world.graph.release_contents[release] = ReleaseContents(
         world.graph.get(release).uid, frozenset(members), frozenset([space])

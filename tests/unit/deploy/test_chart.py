@@ -102,8 +102,10 @@ def test_a_built_in_root_is_left_out_of_the_webhook_for_labelled_namespaces():
 
 def test_the_delete_role_covers_every_provider_of_the_built_in_profiles():
     uses = [use for profile in built_in() for use in (*profile.needs, *profile.uses)]
-    providers = {plural(kind) for use in uses for kind in use.provider.kind if "{" not in kind}
-    assert providers - granted(render(), "delete") == set()
+    named = [use.provider for use in uses if not use.provider.nearest_group]
+    providers = {plural(kind) for provider in named for kind in provider.kind if "{" not in kind}
+    # A CSIDriver only says which controller serves a volume, and is never held.
+    assert providers - granted(render(), "delete") == {"storage.k8s.io/csidrivers"}
 
 
 def test_it_may_never_delete_a_volume_or_a_cluster_nor_change_anything_but_events_and_fluxs_objects():

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.world import FINALIZER, NOW, WIDGET, World
 from webhook.graph import refs
-from webhook.graph.records import Controller, Observation, Refusal, ReleaseContents, Uninstall
+from webhook.graph.records import Controller, Observation, Refusal, ReleaseContents
 
 HOOK = {"helm.sh/hook": "post-install"}
 
@@ -19,12 +19,8 @@ def world():
     return world
 
 
-def uninstall(world, *members, user="ana", hook_needs=()):
-    release = world.release("app/web", *members, status="uninstalling")
-    uid = world.graph.get(release).uid
-    world.graph.records.put(Uninstall(release, uid, user, NOW))
-    world.graph.release_contents[release] = ReleaseContents(uid, frozenset(members), frozenset(hook_needs))
-    return release
+def uninstall(world, *members, **options):
+    return world.uninstall("app/web", *members, **options)
 
 
 def pod(world, **options):

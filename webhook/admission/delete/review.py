@@ -194,7 +194,7 @@ def _root(context: Context, request: Request) -> Node:
     known = context.graph.get(ref)
     if known and (known.uid, known.version) == (text(body, "metadata", "uid"), resource_version(body)):
         return known
-    needs_body = context.cache.catalog.reads_body(context.graph.kinds[kind])
+    needs_body = context.cache.reads_body(context.graph.kinds[kind])
     return context.cache.node(kind, decode_object(request.old_object) if needs_body else body)
 
 

@@ -1,8 +1,12 @@
 """Which of several instances of an operator works on an object, and which can stand in for each other."""
 
-from webhook.graph.node import Node, Watched, Workload
-from webhook.graph.refs import Ref, namespace_ref
+from webhook.graph.node import LinkType, Node, Watched, Workload
+from webhook.graph.refs import CSI_DRIVER, GATEWAY_CLASS, INGRESS_CLASS, Ref, namespace_ref
+from webhook.needs.controllers.inference import is_named_after, origins
 from webhook.needs.view import View
+
+_CLASSES = (INGRESS_CLASS, GATEWAY_CLASS)
+_NEEDS_AND_USES = (LinkType.NEEDS, LinkType.USES)
 
 # The instances in one group are known to do the same work, so any one of them is enough.
 Groups = tuple[tuple[Node, ...], ...]
@@ -24,10 +28,11 @@ def instances_for(view: View, node: Node, workloads: list[Node]) -> Groups:
     RBAC does not tell: each instance of an operator often has a ClusterRole, and watches one namespace.
     """
     namespace = node.ref.namespace
-    found = [one for one in workloads if not ignores(one, namespace)]
+    found = of_driver(view, node, [one for one in workloads if not ignores(one, namespace)])
     if len(found) < 2:
         return (tuple(found),) if found else ()
     found = [one for one in found if not watched_by(one).leaves_out(namespace)] or found
+    found = _installed_with_class(view, node, found) or found
     release = _release_of(view, node)
     found = [one for one in found if release and _release_of(view, one) == release] or found
     # If one instance of a program names its namespaces, another that names none watches them all.
@@ -39,6 +44,37 @@ def instances_for(view: View, node: Node, workloads: list[Node]) -> Groups:
         program, settings = _settings(workload)
         groups.setdefault((program, 0 if program in scoped else settings), []).append(workload)
     return tuple(map(tuple, groups.values()))
+
+
+def class_of(node: Node) -> Ref | None:
+    """The CSIDriver, IngressClass or GatewayClass that says which controller serves the object."""
+    named = [link.target for link in node.links if link.relation.link_type in _NEEDS_AND_USES]
+    drivers = (ref for ref in named if ref.kind == CSI_DRIVER)
+    return next(drivers, None) or next((ref for ref in named if ref.kind in _CLASSES), None)
+
+
+def _installed_with_class(view: View, node: Node, workloads: list[Node]) -> list[Node]:
+    served_by = view.get(name) if (name := class_of(node)) else None
+    installers = origins(view, served_by) if served_by else set()
+    return [one for one in workloads if not installers.isdisjoint(origins(view, one))]
+
+
+def of_driver(view: View, node: Node, workloads: list[Node]) -> list[Node]:
+    """The workloads that belong to the object's CSI driver, or all of them if it has none.
+
+    Every driver runs the same sidecars with the same rights. So a workload counts if it is named after the
+    driver, as `ebs-csi-controller` is after `ebs.csi.aws.com`, or else if it came with the CSIDriver.
+    """
+    driver = class_of(node)
+    if driver is None or driver.kind != CSI_DRIVER:
+        return workloads
+    labels = driver.name.lower().split(".")
+    words = [word for word in labels[:-1] or labels if word not in ("csi", "driver", "storage", "k8s")]
+    fits = [[is_named_after(one, word) or word in one.ref.namespace for word in words] for one in workloads]
+    best = max(fits, default=[])
+    if best[:1] == [True]:
+        return [one for one, fit in zip(workloads, fits, strict=True) if fit == best]
+    return _installed_with_class(view, node, workloads)
 
 
 def _settings(workload: Node) -> tuple[str, int]:

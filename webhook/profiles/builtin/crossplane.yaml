@@ -15,7 +15,7 @@ irreplaceable:
   # The namespaced resources of v2 have no deletionPolicy. Where the two policies disagree, the one that is not
   # the default wins, and an explicit Delete among the management policies wins over Orphan.
   - category: managed
-    when:
+    when: &deletes
       - spec.forProvider: {exists: true}
         spec.deletionPolicy: [Delete, null]
         spec.managementPolicies: [{contains: "*"}, null]
@@ -23,3 +23,49 @@ irreplaceable:
         spec.managementPolicies: {contains: Delete}
     loses: the external resource that it manages
     namespace: "{metadata.labels[crossplane.io/claim-namespace]}"
+
+controllers:
+  - name: crossplane
+    finalizers: ["*.apiextensions.crossplane.io", "*.pkg.crossplane.io", "*.ops.crossplane.io"]
+    workload: {name: crossplane}
+  # A ProviderRevision owns both the provider's CRDs and its Deployment.
+  - name: crossplane-provider
+    finalizers: [finalizer.managedresource.crossplane.io, in-use.crossplane.io]
+    sharesOwnerWithCrd: true
+
+# A managed resource connects to its provider's API only if it has to delete the external resource. Its
+# ProviderConfig is in its own API group or a parent of that, and only v2 names the kind.
+needs:
+  - &config
+    category: managed
+    when: *deletes
+    provider:
+      kind: ["{spec.providerConfigRef.kind}", ProviderConfig]
+      name: "{spec.providerConfigRef.name}"
+      nearestGroup: true
+    reason: Crossplane needs to delete the external resource
+    protectedBy: in-use.crossplane.io
+    admitsNamespace: true
+    yieldsToWhole: true  # the credentials may be a Cluster's kubeconfig
+  # Each connection first applies this object, and in a terminating Namespace it cannot be created again.
+  - <<: *config
+    unless: {metadata.namespace: null}
+    provider: {kind: ProviderConfigUsage, name: "{metadata.uid}", nearestGroup: true}
+    replaceable: true
+
+# A provider puts its ProviderConfigs into one of two categories. For one in a namespace, Upjet's providers read
+# the Secret there, and others in the namespace that it names.
+uses:
+  - &named
+    category: providerconfig
+    when: {spec.credentials.source: Secret}
+    provider:
+      kind: Secret
+      name: "{spec.credentials.secretRef.name}"
+      namespace: "{spec.credentials.secretRef.namespace}"
+  - &beside
+    <<: *named
+    unless: {metadata.namespace: null}
+    provider: {kind: Secret, name: "{spec.credentials.secretRef.name}"}
+  - {<<: *named, category: provider}
+  - {<<: *beside, category: provider}
