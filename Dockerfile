@@ -25,6 +25,8 @@ FROM ${PYTHON_IMAGE}
 COPY --from=build /opt/pruneguard /opt/pruneguard
 # Everything is compiled, and the root file system is read-only.
 ENV PYTHONDONTWRITEBYTECODE=1
+# The user has no entry in /etc/passwd, and the Kubernetes client looks for a home folder when it is imported.
+ENV HOME=/
 # A number, so that the kubelet can tell that it is not root.
 USER 65532:65532
 EXPOSE 8443
