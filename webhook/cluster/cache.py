@@ -11,7 +11,7 @@ from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.lanes import Lanes
 from webhook.cluster.shared_reads import SharedReads
 from webhook.cluster.sync_state import SyncState
-from webhook.cluster.watch import LATEST, WATCH_SECONDS, Watch, replaces_known
+from webhook.cluster.watch import LATEST, WATCH_SECONDS, Names, Watch, replaces_known
 from webhook.graph.fields import Json, items, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
@@ -229,7 +229,7 @@ class Cache:
         """
         return kind.kind in self.graph.kinds and self.graph.kinds[kind.kind].plural == kind.plural
 
-    def _drop_absent(self, nodes: list[Node], present: set[tuple[str, str]], version: int) -> None:
+    def _drop_absent(self, nodes: list[Node], present: Names, version: int) -> None:
         """Remove the nodes that a list at `version` did not return, except those that are newer than it."""
         for node in nodes:
             if node.ref[1:] not in present and node.version <= version:
@@ -256,7 +256,7 @@ class Cache:
             kind,
             _KindHandler(self, kind.kind),
             metadata_only=not needs_body,
-            page_size=25 if kind.kind == CRD else 200 if needs_body else 500,
+            page_size=25 if kind.kind == CRD else 100 if needs_body else 250,
             seconds=self._watch_seconds,
             lanes=self._lanes,
         )
@@ -281,7 +281,7 @@ class Cache:
             self.graph.remove(node.ref)
         self.changed.notify()
 
-    def _listed(self, kind: str, present: set[tuple[str, str]], version: int) -> None:
+    def _listed(self, kind: str, present: Names, version: int) -> None:
         self._drop_absent(self.graph.of_kind(kind), present, version)
         self.sync_state.mark_synced(kind)
         self.changed.notify()
@@ -307,7 +307,7 @@ class _KindHandler:
         if known is not None and known.version <= resource_version(body):
             self._cache._remove(known)
 
-    def listed(self, present: set[tuple[str, str]], version: int) -> None:
+    def listed(self, present: Names, version: int) -> None:
         self._cache._listed(self._kind, present, version)
 
     def failed(self, error: ClusterError) -> None:

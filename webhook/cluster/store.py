@@ -12,7 +12,7 @@ from webhook.cluster.api import Api
 from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.discovery import CONFIG_MAPS, discover
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.watch import WATCH_SECONDS, Watch, replaces_known
+from webhook.cluster.watch import WATCH_SECONDS, Names, Watch, replaces_known
 from webhook.graph.fields import Json, items, mapping, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.records import FORMAT_VERSION, R, Record, Records, Stored
@@ -174,7 +174,7 @@ class Store:
     def remove(self, body: Json) -> None:
         self._forget(text(body, "metadata", "name"), resource_version(body))
 
-    def listed(self, present: set[tuple[str, str]], version: int) -> None:
+    def listed(self, present: Names, version: int) -> None:
         for name in [name for name in self._known if (self.namespace, name) not in present]:
             self._forget(name, version)
         self.synced.set()

@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+from array import array
+from collections.abc import Container
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -20,6 +22,8 @@ ESSENTIAL_BACKOFF_SECONDS = 1  # while the API server cannot be reached
 MAX_BACKOFF_SECONDS = 5
 FORBIDDEN_BACKOFF_SECONDS = 30
 
+Names = Container[tuple[str, str]]  # of objects, each with its namespace
+
 
 def replaces_known(known_version: int, body: Json, as_of: int, *, if_unchanged: bool = False) -> bool:
     """Whether `body`, which was current at resource version `as_of`, replaces the copy in memory.
@@ -28,6 +32,19 @@ def replaces_known(known_version: int, body: Json, as_of: int, *, if_unchanged: 
     `as_of` and not with the body's own version, because a restore of etcd can set that version back.
     """
     return known_version <= as_of and (if_unchanged or known_version != resource_version(body))
+
+
+@dataclass(frozen=True)
+class _HashedNames:
+    """The namespaces and names that a list has returned.
+
+    All kinds are listed at once, and their names as text would add a quarter to the graph's memory.
+    """
+
+    hashes: frozenset[int]
+
+    def __contains__(self, name: object) -> bool:
+        return hash(name) in self.hashes
 
 
 class WatchHandler(Protocol):
@@ -39,7 +56,7 @@ class WatchHandler(Protocol):
     def remove(self, body: Json) -> None:
         """The object has been deleted."""
 
-    def listed(self, present: set[tuple[str, str]], version: int) -> None:
+    def listed(self, present: Names, version: int) -> None:
         """A list has ended: at `version`, only the objects with these namespaces and names existed."""
 
     def failed(self, error: ClusterError) -> None:
@@ -99,7 +116,7 @@ class Watch:
 
     async def relist(self) -> None:
         """List the whole collection into the handler. A long list takes turns with others, page by page."""
-        present: set[tuple[str, str]] = set()
+        hashes = array("q")
         pages = self.api.pages(
             self.kind,
             self.namespace,
@@ -115,14 +132,14 @@ class Watch:
                     self.version = 0
                     self.handler.listed(set(), LATEST)
                 for body in page.objects():
-                    present.add((text(body, "metadata", "namespace"), text(body, "metadata", "name")))
+                    hashes.append(hash((text(body, "metadata", "namespace"), text(body, "metadata", "name"))))
                     self.handler.put(body, page.version)
                 if self.is_replaced:
                     return
                 if page.is_last:
                     break
         self.version = page.version
-        self.handler.listed(present, page.version)
+        self.handler.listed(_HashedNames(frozenset(hashes)), page.version)
 
     async def _follow(self) -> None:
         query = {

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Collection
 
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.watch import Watch, replaces_known
+from webhook.cluster.watch import Names, Watch, replaces_known
 from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.refs import ApiKind
 from webhook.runtime.context import Context
@@ -57,9 +57,10 @@ class NamedObjects:
     def remove(self, body: Json) -> None:
         self._forget(text(body, "metadata", "name"), resource_version(body))
 
-    def listed(self, present: set[tuple[str, str]], version: int) -> None:
-        for name in self._objects.keys() - {name for _, name in present}:
-            self._forget(name, version)
+    def listed(self, present: Names, version: int) -> None:
+        for name, body in tuple(self._objects.items()):
+            if (text(body, "metadata", "namespace"), name) not in present:
+                self._forget(name, version)
         self.known, self._refused = True, False
         self._changed()
 

@@ -10,7 +10,7 @@ from webhook.cli.terminal import Terminal, line_of
 from webhook.cluster.api import Api
 from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.watch import Watch
+from webhook.cluster.watch import Names, Watch
 from webhook.formatting.text import MAX_LISTED, listing, tally
 from webhook.graph.fields import Json, text, texts
 from webhook.graph.node import Node
@@ -48,7 +48,7 @@ class _Remaining:
         self.nodes.pop(self._ref(body), None)
         self._changed.notify()
 
-    def listed(self, present: set[tuple[str, str]], version: int) -> None:
+    def listed(self, present: Names, version: int) -> None:
         self.nodes = {ref: node for ref, node in self.nodes.items() if ref[1:] in present}
         self.answered = True
         self._changed.notify()
