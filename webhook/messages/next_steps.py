@@ -12,7 +12,7 @@ from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.planning.order import top_level_owner
-from webhook.planning.proposals import Proposals, replacing_owners
+from webhook.planning.proposals import Proposals, is_for_storage, replacing_owners
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
 from webhook.policy.holds import Hold, Holds
 from webhook.policy.warn_only import GUESS_SECONDS, WarnReason
@@ -39,6 +39,7 @@ class NextSteps:
         self._finalized: dict[str, list[Node]] = {}  # by finalizer: the objects to remove it from
         self._to_stop: dict[Ref, Node] = {}
         self._abandoned: dict[str, list[Node]] = {}  # by finalizer: the objects whose controller has gone
+        self._storage: dict[Ref, None] = {}  # claims and volumes: no command here deletes those
         self._finalized_weight = 0.0
         self.is_complete = True  # false if there are more blockers than the limit
         self._add(holds)
@@ -57,6 +58,8 @@ class NextSteps:
             self._seen.add(key)
             if hold.need.relation is CONTROLLER_GONE:
                 self._add_finalized(hold, self._abandoned)
+            elif is_for_storage(hold) and not self._goes_by_itself(hold.dependent):
+                self._storage[(self._needs.ancestry.claim_of(hold.dependent) or hold.dependent).ref] = None
             elif self._proposals.is_for_others_object(hold) and not self._goes_by_itself(hold.dependent):
                 self._add_finalized(hold, self._finalized)
                 self._to_stop |= {one.ref: one for one in self._graph.find([hold.need.edges[0].link.target])}
@@ -93,7 +96,7 @@ class NextSteps:
     @property
     def only_waits(self) -> bool:
         """Whether every hold ends by itself."""
-        return not (self._to_stop or self._abandoned) and all(
+        return not (self._to_stop or self._abandoned or self._storage) and all(
             map(self._goes_by_itself, self._to_delete.values())
         )
 
@@ -123,6 +126,11 @@ class NextSteps:
         if going and not staying:
             is_are = "is" if len(going) == 1 else "are"
             steps.append(Repair(f"Wait for {self._named(going)}, which {is_are} being deleted already."))
+        if self._storage:
+            claims = listing(list(self._storage), limit=4)
+            steps.append(
+                Repair(f"Move the data of {claims} to other storage first, and delete what is left.")
+            )
         finalized = self._finalized_that_stay()
         if finalized:
             steps.append(

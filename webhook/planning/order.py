@@ -13,7 +13,7 @@ from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.needs.wholes import owning_whole
 from webhook.planning.namespaces import finalizers_before_namespace
-from webhook.planning.proposals import Proposals
+from webhook.planning.proposals import Proposals, is_for_storage
 from webhook.policy.holds import Hold, Holds
 
 
@@ -169,15 +169,15 @@ def _find_steps(
 def _can_be_step(proposals: Proposals, hold: Hold, target: Node, root_cascade: Cascade) -> bool:
     """Whether a plan may delete `target` in order to end the hold.
 
-    It never takes a system Namespace. An object that would otherwise stay must be the controller's own, and
-    must not be registered again by a workload that keeps running.
+    It never takes a system Namespace. An object that would otherwise stay must be the controller's own, must
+    be no volume, and must not be registered again by a workload that keeps running.
     """
     if target.ref in proposals.system_namespace_of:
         return False
     if target.ref in root_cascade or proposals.needs.ancestry.will_be_deleted(target):
         return True
     stays_deleted = len(_to_stop(proposals, target, root_cascade)) == len(proposals.registrars(target))
-    return stays_deleted and not proposals.is_for_others_object(hold)
+    return stays_deleted and not (proposals.is_for_others_object(hold) or is_for_storage(hold))
 
 
 def _to_stop(proposals: Proposals, node: Node, root_cascade: Cascade) -> tuple[Node, ...]:

@@ -9,6 +9,7 @@ from webhook.graph.node import LinkType, Node
 from webhook.graph.rbac import allows
 from webhook.graph.refs import SYSTEM_NAMESPACE_REFS, Ref, is_kubernetes_kind
 from webhook.needs.cascade import contents, owned
+from webhook.needs.controllers.instances import class_of
 from webhook.needs.index import Needs
 from webhook.policy.holds import Hold
 
@@ -94,6 +95,12 @@ class Proposals:
     def can_scale_down(self, workload: Node) -> bool:
         """Whether scaling to zero stops a workload. A DaemonSet has no replicas, and an owner resets them."""
         return workload.ref.kind in _SCALABLE and not replacing_owners(self.needs, workload)
+
+
+def is_for_storage(hold: Hold) -> bool:
+    """Whether the hold is for a CSI volume or snapshot. Nobody should delete that just to make way."""
+    driver = class_of(hold.dependent)
+    return driver is not None and driver.kind == refs.CSI_DRIVER
 
 
 def replacing_owners(needs: Needs, node: Node) -> list[Node]:

@@ -5,8 +5,10 @@ import pytest
 from tests.support.storage import claim, volume_of
 from tests.support.world import World, may
 from webhook.graph import refs
+from webhook.messages.plans import steps_by_hand
 from webhook.messages.verdicts import explain
 from webhook.needs.linked_namespaces import linked_namespaces
+from webhook.planning.plan import Plan
 
 DELETION_SECRET = "volume.kubernetes.io/provisioner-deletion-secret"
 PROVISIONER = "external-provisioner.volume.kubernetes.io/finalizer"
@@ -45,16 +47,33 @@ def test_the_secret_is_held_in_the_mode_of_the_claims_namespace(world, policy, o
     assert (world.outcome(world.secret), world.outcome(world.storage)) == (outcome, outcome)
 
 
-def test_the_advice_names_the_claim_as_a_bound_volume_cannot_be_deleted(world):
-    data = volume(world, world.secret)
-    assert (
-        "Delete PersistentVolumeClaim team/data".lower()
-        in " ".join(explain(world.judge(world.secret))).lower()
-    )
+@pytest.mark.parametrize("provider", ["Secret", "driver"])
+def test_no_advice_or_plan_deletes_a_claim_or_strips_a_volumes_finalizer_to_make_way(world, provider):
+    volume(world, world.secret if provider == "Secret" else None)
+    driver(world, "storage/ebs-csi-controller" if provider == "driver" else "other/ebs-csi-controller")
+    plan = Plan(world.view(), world.graph.get(world.storage))
 
-    world.remove(data)
+    denial = " ".join(explain(world.judge(world.storage)))
+
+    assert "move the data of PersistentVolumeClaim team/data" in denial
+    assert "kubectl" not in denial
+    assert [step.node.ref for steps in plan.rounds for step in steps] == [world.storage]
+    assert [repair.commands for repair in steps_by_hand(plan)] == [()]
+
+
+def test_once_the_claim_has_gone_the_advice_is_to_wait(world):
+    world.remove(volume(world, world.secret))
 
     assert "wait for the PersistentVolume" in " ".join(explain(world.judge(world.secret)))
+
+
+def test_a_plan_puts_a_claim_that_goes_anyway_before_its_driver(world):
+    driver(world, "team/ebs-csi-controller")
+    data = volume(world)
+
+    plan = Plan(world.view(), world.graph.get(world.team))
+
+    assert [step.node.ref for steps in plan.rounds for step in steps] == [data, world.team]
 
 
 def test_a_new_claim_of_the_same_name_is_not_taken_for_that_of_a_released_volume(world):
@@ -124,6 +143,16 @@ def test_of_several_drivers_only_the_volumes_own_is_needed(world, name, held):
 
     assert [one.name for one in workloads if world.outcome(one) != "allow"] == held
     assert [one.name for one in workloads if world.outcome(one) == "deny"] == held
+
+
+def test_a_driver_may_go_once_it_is_installed_again_elsewhere(world):
+    driver(world, "storage/ebs-csi-controller")
+    volume(world)
+    assert world.outcome(world.storage) == "deny"
+
+    driver(world, "add-ons/aws-ebs-csi-controller")
+
+    assert world.outcome(world.storage) == "allow"
 
 
 def test_a_driver_in_kube_system_is_reviewed_for_an_enforced_claim(world):
