@@ -148,21 +148,75 @@ validating:
     matchConditions: [*unconfirmed, *label-counts]
 
   # Updates by which a ServiceAccount adds a finalizer, from which pruneguard learns the finalizer's controller.
-  # This webhook never refuses a request, so it never fails closed.
+  # Also the objects that one creates with no owner, which are left over once its Helm release has gone.
+  # This webhook and the next two never refuse a request, so they never fail closed.
   - name: observe.pruneguard.io
     <<: *call
     failurePolicy: Ignore
     namespaceSelector: *opted-in
     rules:
       - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: "*"}
+      - operations: [CREATE]
+        apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [configmaps, secrets, services]
+        scope: Namespaced
     matchConditions:
+      - name: from-an-account
+        expression: >-
+          has(request.userInfo.username) && request.userInfo.username.startsWith('system:serviceaccount:') &&
+          !request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
       - name: adds-finalizer
         expression: >-
-          has(object.metadata.finalizers) && request.resource.group != 'coordination.k8s.io' &&
-          has(request.userInfo.username) && request.userInfo.username.startsWith('system:serviceaccount:') &&
-          !request.userInfo.username.startsWith('system:serviceaccount:kube-system:') &&
+          request.operation != 'UPDATE' ||
+          (has(object.metadata.finalizers) && request.resource.group != 'coordination.k8s.io' &&
           object.metadata.finalizers.exists(f,
-          !has(oldObject.metadata.finalizers) || !(f in oldObject.metadata.finalizers))
+          !has(oldObject.metadata.finalizers) || !(f in oldObject.metadata.finalizers)))
+      # What Helm, Flux or Argo CD applies is left out.
+      - name: creates-unowned
+        expression: >-
+          request.operation != 'CREATE' || !(has(object.metadata.ownerReferences) ||
+          (has(object.type) && object.type == 'helm.sh/release.v1') ||
+          (has(object.metadata.labels) && 'kustomize.toolkit.fluxcd.io/name' in object.metadata.labels) ||
+          (has(object.metadata.annotations) && ['meta.helm.sh/release-name', 'helm.sh/hook',
+          'argocd.argoproj.io/tracking-id'].exists(key, key in object.metadata.annotations)))
+
+  # Writes that put a label or an annotation which looks like pruneguard's on a Namespace or another
+  # cluster-scoped object. The server warns if it is mistyped. A valid mode is left out, so that switching a
+  # namespace off never waits for pruneguard.
+  - name: marks.observe.pruneguard.io
+    <<: *call
+    failurePolicy: Ignore
+    namespaceSelector: {matchExpressions: [*not-exempt]}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Cluster}
+    matchConditions:
+      - name: sets-a-mark
+        expression: >-
+          has(object.metadata) && ['labels', 'annotations'].exists(field, field in object.metadata &&
+          object.metadata[field].exists(key, key.matches('(?i)^prune.?guard') &&
+          !(key == 'pruneguard.io/mode' && object.metadata[field][key] in ['enforce', 'audit', 'off']) &&
+          !(field == 'annotations' && key in ['pruneguard.io/allow-delete', 'pruneguard.io/confirm-delete',
+          'pruneguard.io/release']) &&
+          (oldObject == null || !(field in oldObject.metadata) || !(key in oldObject.metadata[field]) ||
+          oldObject.metadata[field][key] != object.metadata[field][key])))
+
+  # The same for a namespaced object whose protect label has a value that does not count.
+  - name: protect-label.observe.pruneguard.io
+    <<: *call
+    failurePolicy: Ignore
+    namespaceSelector: {matchExpressions: [*not-exempt]}
+    objectSelector:
+      matchExpressions:
+        - {key: pruneguard.io/protect, operator: Exists}
+        - {key: pruneguard.io/protect, operator: NotIn, values: ["true", "false"]}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Namespaced}
+    matchConditions:
+      - name: sets-the-label
+        expression: >-
+          oldObject == null || !has(oldObject.metadata.labels) || !has(object.metadata.labels) ||
+          oldObject.metadata.labels != object.metadata.labels
 
 mutating:
   # Writes of Helm and Argo CD hooks, and of Helm's release records.

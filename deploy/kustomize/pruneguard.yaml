@@ -657,12 +657,19 @@ webhooks:
     - v1
     failurePolicy: Ignore
     matchConditions:
-    - expression: has(object.metadata.finalizers) && request.resource.group != 'coordination.k8s.io'
-        && has(request.userInfo.username) && request.userInfo.username.startsWith('system:serviceaccount:')
+    - expression: has(request.userInfo.username) && request.userInfo.username.startsWith('system:serviceaccount:')
         && !request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
-        && object.metadata.finalizers.exists(f, !has(oldObject.metadata.finalizers) ||
-        !(f in oldObject.metadata.finalizers))
+      name: from-an-account
+    - expression: request.operation != 'UPDATE' || (has(object.metadata.finalizers) &&
+        request.resource.group != 'coordination.k8s.io' && object.metadata.finalizers.exists(f,
+        !has(oldObject.metadata.finalizers) || !(f in oldObject.metadata.finalizers)))
       name: adds-finalizer
+    - expression: request.operation != 'CREATE' || !(has(object.metadata.ownerReferences)
+        || (has(object.type) && object.type == 'helm.sh/release.v1') || (has(object.metadata.labels)
+        && 'kustomize.toolkit.fluxcd.io/name' in object.metadata.labels) || (has(object.metadata.annotations)
+        && ['meta.helm.sh/release-name', 'helm.sh/hook', 'argocd.argoproj.io/tracking-id'].exists(key,
+        key in object.metadata.annotations)))
+      name: creates-unowned
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -685,6 +692,97 @@ webhooks:
       resources:
       - '*'
       scope: '*'
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      resources:
+      - configmaps
+      - secrets
+      - services
+      scope: Namespaced
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - name: marks.observe.pruneguard.io
+    clientConfig:
+      service:
+        name: pruneguard
+        namespace: "pruneguard-system"
+        port: 8443
+    admissionReviewVersions:
+    - v1
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: has(object.metadata) && ['labels', 'annotations'].exists(field, field
+        in object.metadata && object.metadata[field].exists(key, key.matches('(?i)^prune.?guard')
+        && !(key == 'pruneguard.io/mode' && object.metadata[field][key] in ['enforce',
+        'audit', 'off']) && !(field == 'annotations' && key in ['pruneguard.io/allow-delete',
+        'pruneguard.io/confirm-delete', 'pruneguard.io/release']) && (oldObject == null
+        || !(field in oldObject.metadata) || !(key in oldObject.metadata[field]) || oldObject.metadata[field][key]
+        != object.metadata[field][key])))
+      name: sets-a-mark
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - pruneguard-system
+    rules:
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - '*'
+      scope: Cluster
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - name: protect-label.observe.pruneguard.io
+    clientConfig:
+      service:
+        name: pruneguard
+        namespace: "pruneguard-system"
+        port: 8443
+    admissionReviewVersions:
+    - v1
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: oldObject == null || !has(oldObject.metadata.labels) || !has(object.metadata.labels)
+        || oldObject.metadata.labels != object.metadata.labels
+      name: sets-the-label
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - pruneguard-system
+    objectSelector:
+      matchExpressions:
+      - key: pruneguard.io/protect
+        operator: Exists
+      - key: pruneguard.io/protect
+        operator: NotIn
+        values:
+        - "true"
+        - "false"
+    rules:
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - '*'
+      scope: Namespaced
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3
 ---

@@ -5,10 +5,12 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from webhook.admission.creations import CreationObserver
 from webhook.admission.delete.protected import failing_closed, review_protected
 from webhook.admission.delete.review import is_allowed_from_memory, review_delete
 from webhook.admission.finalizers import FinalizerObserver
 from webhook.admission.helm.hooks import review_hook
+from webhook.admission.marks import typo_warnings
 from webhook.admission.review import ALLOW, Malformed, Request, Response
 from webhook.admission.unjudged import UnjudgedCause, by_failure_policy, unjudged
 from webhook.cluster.errors import ClusterError
@@ -24,9 +26,10 @@ class Router:
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._finalizers, self._creations = FinalizerObserver(context), CreationObserver(context)
         self._reviews: dict[str, Callable[[Request], Awaitable[Response]]] = {
             PROTECT: partial(review_protected, context),
-            OBSERVE: FinalizerObserver(context).review,
+            OBSERVE: self._observe,
             HOOKS: partial(review_hook, context),
         }
 
@@ -64,3 +67,13 @@ class Router:
             return unjudged(UnjudgedCause.INTERNAL_ERROR, "an internal error, which is in its log")
         log("unjudged", logging.WARNING, webhook=webhook, cause=cause, object=str(request.ref(request.name)))
         return by_failure_policy(context, request, cause, why) if webhook == DELETE else unjudged(cause, why)
+
+    async def _observe(self, request: Request) -> Response:
+        """Learn from a write, and warn of its typos. It is always allowed."""
+        if request.operation == "CREATE":
+            self._creations.note(request)
+        elif request.operation == "UPDATE":
+            await self._finalizers.review(request)
+        else:
+            return ALLOW
+        return Response.allowed(typo_warnings(request))

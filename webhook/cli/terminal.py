@@ -7,6 +7,8 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from webhook.diagnosis.causes import Cause
+from webhook.formatting.repair import Repair
 from webhook.formatting.text import counted, listing, printable
 from webhook.graph.fields import Json
 from webhook.graph.refs import RELEASE, Ref
@@ -82,6 +84,20 @@ def loss_json(loss: Loss) -> Json:
         "bytes": loss.size or None,
         "protected": bool(loss.protected),
     }
+
+
+def cause_json(cause: Cause) -> Json:
+    return {
+        "code": cause.code,
+        "objects": refs_json(cause.objects),
+        "message": cause.message,
+        "repairs": [repair._asdict() for repair in cause.repairs],
+    }
+
+
+def advice_lines(repairs: Sequence[Repair]) -> list[str]:
+    """The first repair, for an overview: its commands, or its words if it has none."""
+    return [line for repair in repairs[:1] for line in repair.commands or (repair.action,)]
 
 
 def print_json(report: Json) -> None:

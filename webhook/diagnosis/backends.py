@@ -7,21 +7,27 @@ from webhook.diagnosis.causes import Cause, Code
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
-from webhook.graph.node import LinkType, Node
-from webhook.graph.refs import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Ref
+from webhook.graph.node import LinkType, Node, Outage
+from webhook.graph.refs import API_SERVICE, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Ref
 from webhook.needs.view import View
 
 
-def dead_apis(view: View, namespaces: tuple[Ref, ...], symptoms: Symptoms) -> Iterator[Cause]:
+def dead_apis(view: View, namespaces: tuple[Ref, ...]) -> Iterator[Cause]:
     """One cause for each unavailable APIService, if any of the stuck objects are `namespaces`."""
-    for api in view.find(symptoms.unavailable) if namespaces else ():
-        yield Cause(
-            Code.API_UNAVAILABLE,
-            namespaces,
-            f"{api.ref} is unavailable ({symptoms.unavailable[api.ref]}). "
-            "No Namespace finishes terminating while an API cannot be listed.",
-            _repairs(view, api, api.targets(LinkType.NEEDS)),
-        )
+    return (cause._replace(objects=namespaces) for cause in unavailable_apis(view) if namespaces)
+
+
+def unavailable_apis(view: View) -> Iterator[Cause]:
+    """One cause for each unavailable APIService, with that as its object."""
+    for api in view.graph.of_kind(API_SERVICE):
+        if isinstance(api.details, Outage):
+            yield Cause(
+                Code.API_UNAVAILABLE,
+                (api.ref,),
+                f"{api.ref} is unavailable ({api.details.message}). "
+                "No Namespace finishes terminating while an API cannot be listed.",
+                backend_repairs(view, api, api.targets(LinkType.NEEDS)),
+            )
 
 
 def dead_webhooks(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[Cause]:
@@ -41,11 +47,11 @@ def dead_webhooks(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator
                     failing,
                     f"{registration.ref} fails closed, and {service} does not answer it, "
                     f"so the requests that would finish {listing(failing)} fail.",
-                    _repairs(view, registration, [service]),
+                    backend_repairs(view, registration, [service]),
                 )
 
 
-def _repairs(view: View, registration: Node, services: list[Ref]) -> tuple[Repair, ...]:
+def backend_repairs(view: View, registration: Node, services: list[Ref]) -> tuple[Repair, ...]:
     backend = f"{services[0]} and the workload behind it" if services else "its server"
     return (
         Repair(f"Bring back {backend}."),

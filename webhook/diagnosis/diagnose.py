@@ -42,7 +42,12 @@ def diagnose(view: View, nodes: list[Node], symptoms: Symptoms) -> list[Cause]:
 
     `nodes` comes from `objects_involved`. An object that only waits for another one is not a cause.
     """
-    needs = Needs(view)
+    return ranked(causes_among(Needs(view), nodes, symptoms))
+
+
+def causes_among(needs: Needs, nodes: list[Node], symptoms: Symptoms) -> list[Cause]:
+    """The same causes in the same order, but each with all its repairs."""
+    view = needs.view
     stuck = [node for node in nodes if node.deleting and is_api_object(node.ref)]
     namespaces = tuple(node.ref for node in stuck if node.ref.kind == NAMESPACE)
     causes: list[Cause] = []
@@ -58,12 +63,12 @@ def diagnose(view: View, nodes: list[Node], symptoms: Symptoms) -> list[Cause]:
         for finalizer in node.finalizers:
             by_finalizer.setdefault((node.ref.kind, node.ref.namespace, finalizer), []).append(node)
     causes += [finalizer_cause(needs, waiting, key[2], symptoms) for key, waiting in by_finalizer.items()]
-    causes += dead_apis(view, namespaces, symptoms)
+    causes += dead_apis(view, namespaces)
     causes += dead_webhooks(view, stuck, symptoms)
     if symptoms.webhook_registered:
         causes += hold_causes(needs, nodes)
     causes += _stopping_pods(view, stuck)
-    return ranked(causes)
+    return sorted(causes, key=lambda one: one.rank)
 
 
 def ranked(causes: list[Cause]) -> list[Cause]:

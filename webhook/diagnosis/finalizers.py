@@ -1,5 +1,7 @@
 """Why a finalizer stays: its controller is gone, stopped, locked out, or merely not done."""
 
+from typing import NamedTuple
+
 from webhook.diagnosis.causes import Cause, Code, last_resort
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import helm, kubectl, shell_word
@@ -17,32 +19,38 @@ from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.profiles.catalog import controller_ref
 
-_Fault = tuple[Code, str, tuple[Repair, ...]]  # a code, the rest of the sentence, and the repairs
+
+class Fault(NamedTuple):
+    """What keeps a finalizer's controller from removing it, if anything does."""
+
+    code: Code
+    sentence: str
+    repairs: tuple[Repair, ...]
+
+
+def controller_fault(needs: Needs, node: Node, finalizer: str, symptoms: Symptoms) -> Fault:
+    """The fault of the finalizer's controller. Its code is `FINALIZER_PENDING` if none is found."""
+    view, controllers = needs.view, needs.edges.finalizers.controllers(node, finalizer)
+    subject = (
+        "Its controller, going by RBAC," if controllers.certainty is Certainty.GUESSED else "Its controller"
+    )
+    if is_kubernetes_own(finalizer):
+        look = Repair("See what it waits for.", (kubectl(view.graph, "describe", node.ref),))
+        return Fault(Code.FINALIZER_PENDING, "Kubernetes removes it.", (look,))
+    if faults := [_fault_of(needs, node, workload, subject, symptoms) for workload in controllers.workloads]:
+        # One sound controller is enough, so another's fault counts only if none is sound.
+        return next((one for one in faults if one.code == Code.FINALIZER_PENDING), faults[0])
+    if any(kind in view.graph.unread for kind in refs.WORKLOADS):
+        return Fault(
+            Code.FINALIZER_PENDING, "Its controller is not among the workloads that you may list.", ()
+        )
+    return _missing_controller(needs, node, finalizer, symptoms)
 
 
 def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: Symptoms) -> Cause:
     """Why a finalizer stays on these objects, which are all of one kind and in one namespace."""
     view, node = needs.view, nodes[0]
-    controllers = needs.edges.finalizers.controllers(node, finalizer)
-    workloads, is_guess = controllers.workloads, controllers.certainty is Certainty.GUESSED
-    subject = "Its controller, going by RBAC," if is_guess else "Its controller"
-    fault: _Fault
-    if is_kubernetes_own(finalizer):
-        described = kubectl(view.graph, "describe", node.ref)
-        fault = (
-            Code.FINALIZER_PENDING,
-            "Kubernetes removes it.",
-            (Repair("See what it waits for.", (described,)),),
-        )
-    elif workloads:
-        faults = [_fault_of(needs, node, workload, subject, symptoms) for workload in workloads]
-        # One sound controller is enough, so another's fault counts only if none is sound.
-        fault = next((one for one in faults if one[0] == Code.FINALIZER_PENDING), faults[0])
-    elif any(kind in view.graph.unread for kind in refs.WORKLOADS):
-        fault = Code.FINALIZER_PENDING, "Its controller is not among the workloads that you may list.", ()
-    else:
-        fault = _missing_controller(needs, node, finalizer, symptoms)
-    code, sentence, repairs = fault
+    code, sentence, repairs = controller_fault(needs, node, finalizer, symptoms)
     guessed = (need.provider for need in needs.of(node) if need.is_conventional)
     lost = [ref for ref in guessed if symptoms.is_missing(view, ref)]
     if code is Code.FINALIZER_PENDING and lost:
@@ -52,7 +60,7 @@ def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: S
     return Cause(code, waiting, f"{waits} {sentence}", (*repairs, *last_resort(view.graph, nodes, finalizer)))
 
 
-def _fault_of(needs: Needs, node: Node, workload: Node, subject: str, symptoms: Symptoms) -> _Fault:
+def _fault_of(needs: Needs, node: Node, workload: Node, subject: str, symptoms: Symptoms) -> Fault:
     """What keeps one controller from working: a lost account or mount, missing rights, or no replicas."""
     view, graph = needs.view, needs.view.graph
     subject = f"{subject} {workload.ref}"
@@ -60,19 +68,19 @@ def _fault_of(needs: Needs, node: Node, workload: Node, subject: str, symptoms: 
     if lost := [ref for ref in used if symptoms.is_missing(view, ref)]:
         restart = _on_workload(view, workload.ref, "rollout", "restart")
         repair = Repair(f"Put {listing(lost)} back, and restart the controller.", (restart,))
-        return Code.PROVIDER_MISSING, f"{subject} has lost {listing(lost)}.", (repair,)
+        return Fault(Code.PROVIDER_MISSING, f"{subject} has lost {listing(lost)}.", (repair,))
     kind, account = graph.kinds[node.ref.kind], used[0]
     rules = rules_in(needs.edges.finalizers.grants_of(workload), node.ref.namespace)
     if all(map(graph.knows, refs.ROLES | refs.BINDINGS)) and not may_finalize(rules, kind):
         resource = f"{kind.plural}.{kind.group}".rstrip(".")
         repair = Repair(f"Put back the role and binding that let {account} update {resource}.")
         sentence = f"{subject} runs as {account}, which may neither update nor patch {resource}."
-        return Code.VERB_MISSING, sentence, (repair,)
+        return Fault(Code.VERB_MISSING, sentence, (repair,))
     if isinstance(workload.details, Workload) and workload.details.finished:
         repair = Repair("Scale it up.", (kubectl(graph, "scale", workload.ref, "--replicas=1"),))
-        return Code.CONTROLLER_STOPPED, f"{subject} is scaled to zero.", (repair,)
+        return Fault(Code.CONTROLLER_STOPPED, f"{subject} is scaled to zero.", (repair,))
     repair = Repair("Wait, or read its log.", (_on_workload(view, workload.ref, "logs"),))
-    return Code.FINALIZER_PENDING, f"{subject} lacks nothing that pruneguard knows of.", (repair,)
+    return Fault(Code.FINALIZER_PENDING, f"{subject} lacks nothing that pruneguard knows of.", (repair,))
 
 
 def _on_workload(view: View, ref: Ref, *verb: str) -> str:
@@ -80,7 +88,7 @@ def _on_workload(view: View, ref: Ref, *verb: str) -> str:
     return " ".join(map(shell_word, ["kubectl", "-n", ref.namespace, *verb, target]))
 
 
-def _missing_controller(needs: Needs, node: Node, finalizer: str, symptoms: Symptoms) -> _Fault:
+def _missing_controller(needs: Needs, node: Node, finalizer: str, symptoms: Symptoms) -> Fault:
     """The fault when no workload removes the finalizer, with any hint of which one used to."""
     view = needs.view
     releases = [one.release for one in needs.ancestry.ancestors(node).values() if one.release]
@@ -104,7 +112,7 @@ def _missing_controller(needs: Needs, node: Node, finalizer: str, symptoms: Symp
         sentence += "."
     else:
         repairs.insert(0, Repair("If it runs outside the cluster, wait, or read its log there."))
-    return Code.CONTROLLER_MISSING, sentence, tuple(repairs)
+    return Fault(Code.CONTROLLER_MISSING, sentence, tuple(repairs))
 
 
 def _controller_names(view: View, node: Node, finalizer: str) -> list[str]:

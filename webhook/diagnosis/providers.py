@@ -29,7 +29,7 @@ def live_objects_serving(view: View, stuck: list[Node]) -> list[Node]:
 
 def lost_providers(needs: Needs, node: Node, symptoms: Symptoms) -> Iterator[Cause]:
     """At most one cause, which names every provider that the object has lost."""
-    view, missing = needs.view, _missing(needs, node, symptoms)
+    view, missing = needs.view, missing_needs(needs, node, symptoms)
     if not missing:
         return
     need = missing[0]
@@ -39,7 +39,7 @@ def lost_providers(needs: Needs, node: Node, symptoms: Symptoms) -> Iterator[Cau
         message += f" Also missing: {listing(others)}."
     parts = parts_of(view, node) if whole_of(view, node) == node.ref or not node.deleting else []
     waiting = [part for part in _parts_that_use(need.relation, node, parts) if part.deleting] or [node]
-    repairs = [*_workarounds(view, need.relation, waiting), _restore(view, need.provider)]
+    repairs = [*_workarounds(view, need.relation, waiting), restore(view, need.provider)]
     repairs.sort(key=lambda repair: repair.destructive)
     kept = (node.ref, *(part.ref for part in parts if node.deleting or part.deleting))
     yield Cause(Code.PROVIDER_MISSING, kept, message, (*repairs, *last_resort(view.graph, waiting)))
@@ -56,11 +56,11 @@ def lost_wholes(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[C
         refs = tuple(part.ref for part in parts)
         message = f"{whole} went before {listing(refs)}, and nothing finalizes parts without their whole."
         yield Cause(
-            Code.PROVIDER_MISSING, refs, message, (_restore(view, whole), *last_resort(view.graph, parts))
+            Code.PROVIDER_MISSING, refs, message, (restore(view, whole), *last_resort(view.graph, parts))
         )
 
 
-def _missing(needs: Needs, node: Node, symptoms: Symptoms) -> list[Need]:
+def missing_needs(needs: Needs, node: Node, symptoms: Symptoms) -> list[Need]:
     """The object's needs whose providers have gone. Needs for a controller are left to `finalizer_cause`."""
     view = needs.view
     declared = [need for need in needs.of(node) if not (need.edges[0].finalizer or need.is_conventional)]
@@ -92,10 +92,12 @@ def _workarounds(view: View, relation: Relation, stuck: list[Node]) -> Iterator[
             yield Repair(workaround.action, commands, workaround.destructive)
 
 
-def _restore(view: View, provider: Ref) -> Repair:
+def restore(view: View, provider: Ref, *, waits: bool = True) -> Repair:
+    """The repair that puts a provider back. `waits` says that a deletion is waiting for it."""
     if view.terminating(provider.namespace):
         return Repair(
             f"{provider} cannot be put back: nothing can be created in a terminating Namespace. "
             "If a backup has it, use that to clean up by hand."
         )
-    return Repair(f"Put {provider} back, from a backup or from Git. The deletion then goes on by itself.")
+    then = " The deletion then goes on by itself." if waits else ""
+    return Repair(f"Put {provider} back, from a backup or from Git.{then}")

@@ -18,7 +18,6 @@ class Symptoms:
 
     webhook_registered: bool = False  # pruneguard's own
     listed_in: set[tuple[str, str]] = field(default_factory=set)  # kinds that were read in one namespace only
-    unavailable: dict[Ref, str] = field(default_factory=dict)  # APIServices, and what each says
     reported: dict[Ref, list[str]] = field(default_factory=dict)  # conditions that tell of trouble
     managers: dict[tuple[str, str], str] = field(default_factory=dict)  # who wrote a kind's finalizer
     unpause: dict[Ref, tuple[str, ...]] = field(default_factory=dict)  # the commands that unpause each object
@@ -31,11 +30,6 @@ class Symptoms:
     def is_missing(self, view: View, ref: Ref) -> bool:
         """Whether the object is known not to exist. False if the user may not list its kind."""
         return view.get(ref) is None and self.can_see(view, ref.kind, ref.namespace)
-
-    def read_api_service(self, ref: Ref, body: Json) -> None:
-        for condition in items(body, "status", "conditions"):
-            if (text(condition, "type"), text(condition, "status")) == ("Available", "False"):
-                self.unavailable[ref] = text(condition, "message")[:MAX_MESSAGE]
 
     def read_stuck(self, view: View, ref: Ref, body: Json) -> None:
         """Note a stuck object's troubled conditions, who added its finalizers, and how to unpause it."""

@@ -179,6 +179,12 @@ class Revision(NamedTuple):
     secret: str  # the Secret's name
 
 
+class Outage(NamedTuple):
+    """The details of an APIService that is not available."""
+
+    message: str  # from its condition
+
+
 class Node(Struct, eq=False, gc=False):
     """What pruneguard keeps of one object. There is one for nearly every object, so it has to stay small.
 
@@ -205,9 +211,9 @@ class Node(Struct, eq=False, gc=False):
     inventories: tuple[Inventory, ...] = ()
     protection: Protection | None = None
     # By kind; an ApiKind for a CRD.
-    details: Workload | Selector | RoleRules | Revision | ApiKind | Claim | Volume | StorageClass | None = (
-        None
-    )
+    details: (
+        Workload | Selector | RoleRules | Revision | ApiKind | Claim | Volume | StorageClass | Outage | None
+    ) = None
 
     @property
     def deleting(self) -> bool:

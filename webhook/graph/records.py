@@ -196,8 +196,27 @@ class AuditLog(Stored, frozen=True, tag="audit"):
         return self.outcome
 
 
+class Creations(Stored, frozen=True, tag="creations"):
+    """The objects with no owner that a Helm release's Pods have created, and that its uninstall leaves."""
+
+    release: Ref
+    objects: dict[str, Ref]  # by UID
+
+    @property
+    def key(self) -> str:
+        return self.release.path
+
+
 Record = (
-    Observation | CascadeOverride | Confirmation | Uninstall | Deferral | Refusal | Cancellation | AuditLog
+    Observation
+    | CascadeOverride
+    | Confirmation
+    | Uninstall
+    | Deferral
+    | Refusal
+    | Cancellation
+    | AuditLog
+    | Creations
 )
 R = TypeVar("R", bound=Stored)
 

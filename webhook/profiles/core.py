@@ -6,11 +6,11 @@ from sys import intern
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, items, mapping, text, texts
 from webhook.graph.grants import GROUP, update_targets
-from webhook.graph.node import Link, LinkType, Node, Relation, RoleRules, Selector, Workload
+from webhook.graph.node import Link, LinkType, Node, Outage, Relation, RoleRules, Selector, Workload
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.profiles.irreplaceable import STORAGE_READERS
-from webhook.profiles.metadata import shared_ref
+from webhook.profiles.metadata import MAX_REASON, shared_ref
 from webhook.profiles.podspec import account_of, mounts_of, pod_template, program_of, settings_of, watched_by
 
 RUNS_AS = Relation(LinkType.RUNS_AS, replaceable=True)
@@ -128,6 +128,9 @@ def _backend(node: Node, relation: Relation, service: Json) -> None:
 
 def _api_service(node: Node, body: Json) -> None:
     _backend(node, SERVES_API, mapping(body, "spec", "service"))
+    for condition in items(body, "status", "conditions"):
+        if (text(condition, "type"), text(condition, "status")) == ("Available", "False"):
+            node.details = Outage(text(condition, "message")[:MAX_REASON])
 
 
 def _webhooks(node: Node, body: Json) -> None:

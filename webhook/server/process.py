@@ -27,6 +27,7 @@ from webhook.controllers.leader import LeaderLoop, run_as_leader
 from webhook.controllers.ownership import read_owner_config_map
 from webhook.controllers.profile_reload import follow_profiles
 from webhook.controllers.registration.sync import keep_registered, register
+from webhook.controllers.stranded import count_stranded
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import load_strictly
 from webhook.runtime.context import Context
@@ -80,7 +81,8 @@ async def _serve_until_stopped(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     leader_loops: list[LeaderLoop] = [certs.rotate, partial(keep_registered, context, certs)]
     leader_loops += [
-        partial(loop, context) for loop in (replay, follow_pending_deletes, sweep, run_housekeeping)
+        partial(loop, context)
+        for loop in (replay, follow_pending_deletes, sweep, run_housekeeping, count_stranded)
     ]
     leader_loops.append(partial(count_awaited_confirmations, context))
     leader_loops.append(partial(publish_policy_reports, context))

@@ -37,6 +37,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Helm was told that an object is deleted, and something still needs it.
+      - alert: PruneguardStranded
+        expr: max by (state) (pruneguard_stranded_objects) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Objects have lost their controller or something that they need, and cannot finish being deleted.
       - alert: PruneguardUnreadableRecord
         expr: max(pruneguard_unreadable_records) > 0
         for: 10m

@@ -14,6 +14,7 @@ from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
 from webhook.controllers.registration import webhooks
 from webhook.controllers.registration.webhooks import ExtraMatches
+from webhook.graph.names import MODE
 
 HOOK = {"helm.sh/hook": "pre-delete"}
 OPERATOR = "system:serviceaccount:operators:any"
@@ -128,6 +129,7 @@ def case(sentence, expected, *request, **options):
     return pytest.param(request, options, {expected} if expected else set(), id=sentence)
 
 
+OF_HELM = {"meta.helm.sh/release-name": "any"}
 RELEASE = {"type": "helm.sh/release.v1"}
 LEASE, ROLE = "coordination.k8s.io/v1/Lease", f"{RBAC}/v1/ClusterRole"
 CASES = [
@@ -182,6 +184,14 @@ CASES = [
     case("a person adds one", None, "finalize", "v1/Secret", "labelled"),
     case("Kubernetes adds one", None, "finalize", "v1/Secret", "labelled", NAMESPACE_CONTROLLER),
     case("an ordinary update reaches none", None, "edit", "v1/Secret", "labelled", OPERATOR),
+    case(
+        "an operator creates a Service's settings", "observe", "create", "v1/ConfigMap", "labelled", OPERATOR
+    ),
+    case("it creates them where nothing opted in", None, "create", "v1/ConfigMap", "plain", OPERATOR),
+    case("it creates them for Helm", None, "create", "v1/ConfigMap", "labelled", OPERATOR, OF_HELM),
+    case("a mistyped mode", "marks.observe", "create", "v1/Namespace", "cluster", annotations={MODE: "on"}),
+    case("a valid mode never waits", None, "create", "v1/Namespace", "cluster", annotations={MODE: "off"}),
+    case("an old typo reaches none", None, "edit", ROLE, "cluster", annotations={MODE: "on"}),
     case("an ordinary create reaches none", None, "create", "v1/ConfigMap", "labelled"),
     case("a Helm hook", "hooks", "create", "v1/Pod", "labelled", annotations=HOOK),
     case(

@@ -19,6 +19,9 @@ from webhook.cluster.discovery import EVENTS
 from webhook.cluster.errors import ApiError
 from webhook.cluster.events import COMPONENT
 from webhook.deployers.lookup import claimed_roots
+from webhook.diagnosis.causes import Cause
+from webhook.diagnosis.stranded import stranded
+from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
@@ -46,6 +49,7 @@ class StatusReport:
     may_read_records: bool  # if not, deferred and pending deletes are unknown
     modes: dict[Mode, list[str]]
     decisions: list[Decision]
+    stranded: list[Cause]
     holds: list[Hold]
     deferred: list[Deferred]
     pending: list[Pending]
@@ -89,6 +93,11 @@ async def collect_status(source: Source) -> StatusReport:
         snapshot.may_read_records,
         modes,
         [one for one in decisions(snapshot.view()) if wanted(one.root, *(it.node.ref for it in one.losses))],
+        [
+            one
+            for one in stranded(snapshot.view(), Symptoms(listed_in=snapshot.listed_in))
+            if wanted(*one.objects)
+        ],
         sorted(holds, key=lambda hold: (hold.dependent.ref, hold.provider.ref)),
         [one for one in deferred if wanted(one.deferral.target, one.deferral.release)],
         [one for one in pending if wanted(one.standing.refusal.target, one.standing.refusal.source)],

@@ -13,10 +13,11 @@ def status(
     profiles: options.Profiles = None,
     own_namespace: options.OwnNamespace = options.DEFAULT_OWN_NAMESPACE,
 ) -> None:
-    """Show modes, holds, deferred and pending deletes, and leftovers.
+    """Show modes, what is stranded or held, deferred and pending deletes, and leftovers.
 
-    It changes nothing. It exits with 1 if there are leftovers, pending deletes that are held up,
-    records that cannot be read, or deletes that audit mode would have refused in the last hour.
+    It changes nothing. It exits with 1 if there are stranded objects, leftovers,
+    pending deletes that are held up, records that cannot be read,
+    or deletes that audit mode would have refused in the last hour.
 
     \b
     Examples:

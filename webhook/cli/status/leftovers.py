@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from webhook.cleanup.created import DELETE_OR_KEEP, left_by_gone_releases
 from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
 from webhook.cli.snapshot import Snapshot
 from webhook.deployers.lookup import delete_command
-from webhook.formatting.commands import merge_patch, pruneguard_command
+from webhook.formatting.commands import kubectl, merge_patch, pruneguard_command
 from webhook.formatting.text import listing
 from webhook.graph.fields import Json
 from webhook.graph.node import Node
@@ -25,7 +26,7 @@ class Leftover(NamedTuple):
 
 
 def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]) -> Iterator[Leftover]:
-    """The orphaned Leases and hooks, the forgotten prunes, and the objects that were left suspended.
+    """What gone releases have left, the forgotten prunes, and the objects that were left suspended.
 
     `suspended` has, for each object that an unfinished teardown has suspended, the patch that resumes it.
     """
@@ -36,6 +37,10 @@ def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]
         )
     for node in orphaned_hooks(graph):
         yield Leftover(node.ref, "a hook whose release is gone", delete_command(graph, node.ref))
+    for node, release in left_by_gone_releases(graph):
+        maker = "a hook of" if node.hook else "created by a Pod of"
+        reason = f"{maker} {release}, which is gone. {DELETE_OR_KEEP}"
+        yield Leftover(node.ref, reason, kubectl(graph, "describe", node.ref))
     for node in graph.everything():
         # Skip an object with an owner: its controller may have copied the deployer's labels to it.
         if not node.owners and (deployer := forgotten_by(graph, node)):

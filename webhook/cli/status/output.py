@@ -10,7 +10,15 @@ from webhook.cli.status.collect import StatusReport, collect_status
 from webhook.cli.status.confirmations import Decision
 from webhook.cli.status.deferrals import Deferred
 from webhook.cli.status.pending import Pending
-from webhook.cli.terminal import Terminal, loss_json, print_json, ref_json, refs_json
+from webhook.cli.terminal import (
+    Terminal,
+    advice_lines,
+    cause_json,
+    loss_json,
+    print_json,
+    ref_json,
+    refs_json,
+)
 from webhook.formatting.text import listing, timestamp
 from webhook.graph.fields import Json
 from webhook.graph.names import Mode
@@ -40,7 +48,7 @@ def report(source: Source, output: Format) -> int:
     else:
         _show(Terminal(), found)
     is_left = any(one.is_left_to_user for one in found.given_up)
-    is_left |= bool(found.decisions)
+    is_left |= bool(found.decisions or found.stranded)
     is_left |= any(one.standing.state is not State.DUE for one in found.pending)
     return FINDING if found.leftovers or found.would_refuse or found.unreadable or is_left else 0
 
@@ -54,6 +62,7 @@ def _as_json(found: StatusReport) -> Json:
             {"root": ref_json(one.root), "loses": list(map(loss_json, one.losses)), "confirm": one.confirm}
             for one in found.decisions
         ],
+        "stranded": [cause_json(cause) for cause in found.stranded],
         "held": [
             {
                 "provider": ref_json(hold.provider.ref),
@@ -139,6 +148,7 @@ def _show(terminal: Terminal, found: StatusReport) -> None:
         terminal.say(f"  {mode:<8}{len(names):>4}  {shown}".rstrip())
     if found.decisions:
         section("Deletions that await your decision", [_decision_row(one) for one in found.decisions])
+    section("Stranded", [(cause.message, advice_lines(cause.repairs)) for cause in found.stranded], "cyan")
     section("Held", _held_rows(found.holds))
     if found.may_read_records:
         section("Deferred deletes", [_deferred_row(one) for one in found.deferred])

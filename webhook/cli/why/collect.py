@@ -17,7 +17,7 @@ from webhook.diagnosis.holds import held_deletes
 from webhook.diagnosis.releases import leftover_causes, uninstall_causes, with_undo_advice
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
-from webhook.graph.fields import Json, text
+from webhook.graph.fields import Json
 from webhook.graph.node import PAUSED, LinkType, Node, Revision
 from webhook.graph.refs import Ref
 from webhook.hooks.release.chart import Chart
@@ -99,9 +99,6 @@ async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
                 symptoms.read_stuck(view, ref, body)
 
     await asyncio.gather(*(read(node.ref) for sample in by_kind.values() for node in sample))
-    if refs.NAMESPACE in by_kind and graph.knows(refs.API_SERVICE):
-        for body in await api.list_all(graph.kinds[refs.API_SERVICE]):
-            symptoms.read_api_service(Ref(refs.API_SERVICE, "", text(body, "metadata", "name")), body)
     for release in list(dict.fromkeys(node.release for node in stuck if node.release))[:MAX_RELEASE_RECORDS]:
         if chart := await _chart(snapshot, release):
             workloads = (ref for ref in chart.objects if ref.kind in refs.WORKLOADS)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from webhook.cli.exits import FINDING, run_or_exit
 from webhook.cli.options import Format, Source
-from webhook.cli.terminal import MAX_LINES, Terminal, print_json, ref_json, refs_json
+from webhook.cli.terminal import MAX_LINES, Terminal, cause_json, print_json, ref_json
 from webhook.cli.why.collect import Diagnosis, collect_diagnosis
 from webhook.graph.fields import Json
 
@@ -30,15 +30,7 @@ def _as_json(diagnosis: Diagnosis) -> Json:
     return {
         "root": ref_json(diagnosis.root),
         "state": diagnosis.state,
-        "causes": [
-            {
-                "code": cause.code,
-                "objects": refs_json(cause.objects),
-                "message": cause.message,
-                "repairs": [repair._asdict() for repair in cause.repairs],
-            }
-            for cause in diagnosis.causes
-        ],
+        "causes": [cause_json(cause) for cause in diagnosis.causes],
         "reported": [
             {"object": ref_json(ref), "message": message}
             for ref, messages in sorted(diagnosis.reported.items())

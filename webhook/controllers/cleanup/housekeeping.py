@@ -8,7 +8,7 @@ from webhook.formatting.commands import pruneguard_command
 from webhook.formatting.text import printable
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
-from webhook.graph.records import Cancellation, CascadeOverride, Confirmation, Observation, Refusal
+from webhook.graph.records import Cancellation, CascadeOverride, Confirmation, Creations, Observation, Refusal
 from webhook.graph.refs import Ref
 from webhook.planning.awaited_confirmations import awaited_confirmations
 from webhook.planning.forgotten_prunes import forgotten_by
@@ -89,6 +89,11 @@ async def tidy_records(context: Context, reported: set[str]) -> float | None:
         is_old = now - cancellation.at > CANCELLATION_SECONDS
         if is_old or _has_gone(graph, cancellation.target, cancellation.uid):
             await store.drop(cancellation)
+    for creations in graph.records.all(Creations):
+        if all(_has_gone(graph, ref, uid) for uid, ref in creations.objects.items()):
+            await context.cache.refresh(creations.objects.values())  # another replica's watch may be ahead
+            if all(_has_gone(graph, ref, uid) for uid, ref in creations.objects.items()):
+                await store.drop(creations)
     return SETTLE_SECONDS
 
 

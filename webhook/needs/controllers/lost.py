@@ -6,6 +6,7 @@ from webhook.graph.grants import rules_of
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Observation
 from webhook.graph.refs import ApiKind
+from webhook.graph.releases import release_of
 from webhook.needs.controllers.inference import is_named_after, manager_sign
 from webhook.needs.finalizers import Finalizers
 from webhook.needs.view import View
@@ -23,6 +24,19 @@ def has_no_controller(view: View, finalizers: Finalizers, node: Node, finalizer:
 
 def was_observed(view: View, node: Node, finalizer: str) -> bool:
     return view.graph.records.get(Observation, Observation.key_for(node.ref.kind, finalizer)) is not None
+
+
+def ran_in_cluster(view: View, finalizers: Finalizers, node: Node, finalizer: str) -> bool:
+    """For a finalizer with no controller: whether one is known to have run in the cluster, and not outside.
+
+    It was observed, or its account is still there, or the release that installed its CRD has gone.
+    """
+    kind = view.graph.kinds[node.ref.kind]
+    if was_observed(view, node, finalizer) or _has_idle_account(view, finalizers, kind):
+        return True
+    crd = view.get(kind.crd)
+    is_left = crd and crd.release and view.graph.knows(refs.SECRET) and release_of(view.graph, crd) is None
+    return bool(is_left) and not may_have_hidden_controller(view, finalizers, node, finalizer)
 
 
 def may_have_hidden_controller(view: View, finalizers: Finalizers, node: Node, finalizer: str) -> bool:

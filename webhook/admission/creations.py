@@ -1,0 +1,93 @@
+"""Notes what a Helm release's Pods create, so that it can be reported once the release has gone.
+
+Kubernetes does not record who has created an object, and Helm knows only what it has applied itself.
+"""
+
+import asyncio
+
+from webhook.admission.review import Request, decode_object
+from webhook.graph.fields import text
+from webhook.graph.graph import Graph
+from webhook.graph.node import LinkType, Node
+from webhook.graph.records import Creations
+from webhook.graph.refs import POD, RELEASE, Ref
+from webhook.graph.releases import release_ref, status_of
+from webhook.profiles.core import account_named
+from webhook.runtime.context import Context
+
+MAX_RELEASES = 1000
+MAX_OBJECTS = 200  # for each release
+MAX_PENDING = 256
+# How long to wait for the object to appear. A review precedes the write, which may still fail.
+WRITE_WAIT_SECONDS = 5
+_POD_NAME = "authentication.kubernetes.io/pod-name"
+
+
+class CreationObserver:
+    """Stores a `Creations` record for each release whose hooks or workloads create objects with no owner."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._pending = context, 0
+        self._storing = asyncio.Lock()  # writes to one record would conflict with each other
+
+    def note(self, request: Request) -> None:
+        """Take in the review of a CREATE. Confirming and storing what it shows goes on in the background."""
+        account, extra = account_named(request.user_info.username), request.user_info.extra or {}
+        if not (request.has_effects and account and extra.get(_POD_NAME)) or self._pending >= MAX_PENDING:
+            return
+        metadata = decode_object(request.object)["metadata"]
+        pod, ref = Ref(POD, account.namespace, extra[_POD_NAME][0]), request.ref(text(metadata, "name"))
+        # It is looked up now, because a hook and its account may be deleted a moment later.
+        if release := self._release_behind(pod, account):
+            self._pending += 1
+            work = self._store(release, ref, text(metadata, "uid"))
+            self._context.background.start(work, "creation-not-stored", object=str(ref))
+
+    def _release_behind(self, pod: Ref, account: Ref) -> Ref | None:
+        """The release of the Pod's workload or hook, or else of its account. None for a deployer's Pod."""
+        graph, deployers = self._context.graph, self._context.cache.catalog.deployer_refs
+        nodes = graph.find([pod])
+        for _ in range(2):  # its ReplicaSet or Job, and that one's Deployment or CronJob
+            nodes += graph.owners(nodes[-1])[:1] if nodes else []
+        if any(not deployers.isdisjoint(node.targets(LinkType.CONTROLS)) for node in nodes):
+            return None
+        nodes += graph.find([account])
+        named = next(filter(None, (release_ref(graph, node) for node in nodes)), None)
+        return named or _release_running(graph, nodes)
+
+    async def _store(self, release: Ref, ref: Ref, uid: str) -> None:
+        graph = self._context.graph
+
+        def add(old: Creations | None) -> Creations | None:
+            if old is None and len(list(graph.records.all(Creations))) >= MAX_RELEASES:
+                return None
+            known = old.objects if old else {}
+            objects = {key: one for key, one in known.items() if _has(graph, one, key)}
+            return Creations(release, objects | {uid: ref}) if len(objects) < MAX_OBJECTS else None
+
+        try:
+            if await self._appears(ref, uid):
+                async with self._storing:
+                    await self._context.store.update(Creations, release.path, add)
+        finally:
+            self._pending -= 1
+
+    async def _appears(self, ref: Ref, uid: str) -> bool:
+        cache, loop = self._context.cache, asyncio.get_running_loop()
+        deadline = loop.time() + WRITE_WAIT_SECONDS
+        while not _has(cache.graph, ref, uid) and loop.time() < deadline:
+            await cache.changed.wait_since(cache.changed.count, deadline - loop.time())
+        return _has(cache.graph, ref, uid)
+
+
+def _has(graph: Graph, ref: Ref, uid: str) -> bool:
+    node = graph.get(ref)
+    return node is not None and node.uid == uid
+
+
+def _release_running(graph: Graph, nodes: list[Node]) -> Ref | None:
+    """For a hook with no stamp, as in audit mode: the one release beside it that Helm is working on."""
+    hook = next((node for node in nodes if node.hook), None)
+    releases = graph.of_kind(RELEASE, hook.ref.namespace) if hook else []
+    busy = [one.ref for one in releases if one.deleting or status_of(one).startswith("pending-")]
+    return busy[0] if len(busy) == 1 else None
