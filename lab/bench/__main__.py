@@ -18,15 +18,21 @@ SECTIONS: dict[str, Callable[[Lab, Scale], Iterator[Row]]] = {
     "helm": helm.measure,
     "cascade": cascade.measure,
     "size": size.measure,
+    "scan": size.measure_scan,
     "recovery": recovery.measure,
     "idle": idle.measure,
 }
+# `size` has the row on `scan` too, so that the large cluster is loaded only once.
+BY_DEFAULT = [name for name in SECTIONS if name != "scan"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m lab.bench", description="Measure pruneguard.")
     parser.add_argument(
-        "sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)"
+        "sections",
+        nargs="*",
+        metavar="SECTION",
+        help=f"{', '.join(SECTIONS)} (default: all; size includes scan)",
     )
     parser.add_argument("--scale", type=float, default=1, help="shrink everything, as in 0.05, to try it out")
     arguments = parser.parse_args()
@@ -39,7 +45,7 @@ def main() -> None:
     started = time.monotonic()
     rows: list[Row] = []
     try:
-        for name in arguments.sections or SECTIONS:
+        for name in arguments.sections or BY_DEFAULT:
             progress(f"{name}: starting a control plane")
             with Lab(crds=everything.crds()) as lab:
                 # Each row is printed at once, so that a later failure does not lose it.

@@ -1,4 +1,4 @@
-"""How start-up time, memory and the verdict on a single object change as the cluster grows tenfold."""
+"""How start-up time, memory and a leaf verdict change as the cluster grows tenfold, and a scan of it."""
 
 import base64
 import gzip
@@ -14,6 +14,7 @@ from lab.bench import fleet
 from lab.bench.loading import just, load
 from lab.bench.report import TIMES, Row, ms, ratio
 from lab.bench.scale import Scale
+from lab.bench.scan import timed_scan
 from lab.bench.usage import peak_mib, started, wait_until_quiet
 from lab.bench.wrk import Speed, Stream, median
 from lab.guard import Guard
@@ -63,9 +64,11 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
     with started(lab, created) as (guard, seconds):
         small = _size(guard, seconds, streams, scale)
     created = int(small.objects) + _add_tenants(lab, range(few, tenants))
+    scanned = timed_scan(lab, created)
     with started(lab, created) as (guard, seconds):
         large = _size(guard, seconds, streams, scale)
         yield from _growth(small, large, tenants)
+        yield scanned.beside(seconds)
         releases = scale.of(RELEASES)
         # Each record passes through the webhook. Four at a time is already a lot of Helm commands.
         created += load(lab, map(just, _release_secrets(releases, tenants)), connections=4)
@@ -81,6 +84,15 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
         f"{running:+.1f} MiB as they are written; {restarted:+.1f} MiB after a restart of {seconds:.1f} s",
         max(running, restarted) <= 20,
     )
+
+
+def measure_scan(lab: Lab, scale: Scale) -> Iterator[Row]:
+    """Only the row on `scan`, which `measure` gives too."""
+    lab.control_plane.stop_controllers()
+    created = _add_tenants(lab, range(scale.of(TENANTS)))
+    scanned = timed_scan(lab, created)
+    with started(lab, created) as (_, seconds):
+        yield scanned.beside(seconds)
 
 
 def _add_tenants(lab: Lab, numbers: range) -> int:

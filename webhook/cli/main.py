@@ -13,6 +13,7 @@ from webhook.cli.confirm.command import confirm
 from webhook.cli.lint.command import lint
 from webhook.cli.plan.command import plan
 from webhook.cli.retire import retire
+from webhook.cli.scan.command import scan
 from webhook.cli.serve import serve
 from webhook.cli.status.command import status
 from webhook.cli.teardown.command import teardown
@@ -55,6 +56,7 @@ def pruneguard(
 
     \b
     Examples:
+      pruneguard scan
       pruneguard plan ks/acme -n flux-system
       pruneguard why ns/px-operator
       helm template ./chart | pruneguard lint -
@@ -63,6 +65,7 @@ def pruneguard(
     """
 
 
+app.command()(scan)
 app.command()(plan)
 app.command()(why)
 app.command()(teardown)

@@ -22,7 +22,7 @@ from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.records import ReleaseContents
-from webhook.graph.refs import NAMESPACE, RELEASE, UNINDEXED, Ref
+from webhook.graph.refs import NAMESPACE, RELEASE, UNINDEXED, Ref, namespace_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 from webhook.planning.partial_view import Unread
@@ -99,6 +99,14 @@ class Snapshot:
     def webhook_registered(self) -> bool | None:
         """Whether pruneguard's webhook is registered. None if the user may not see that."""
         return self.graph.get(REGISTRATION) is not None if self.graph.knows(REGISTRATION.kind) else None
+
+    def check_overview(self, only: str | None) -> None:
+        """For a report on the whole cluster or one namespace: raise if there is nothing to report on."""
+        graph = self.graph
+        if not len(graph):
+            raise ApiError(403, f"you may list nothing, not even in namespace {self.namespace}")
+        if only and graph.knows(NAMESPACE) and graph.get(namespace_ref(only)) is None:
+            raise not_found(namespace_ref(only))
 
     def view(self, *, enforce_all: bool = False) -> View:
         return View(

@@ -54,18 +54,23 @@ class Terminal:
 
     def partial(self, unread: Sequence[Json]) -> None:
         """Say what could not be read, if anything. `unread` comes from `Snapshot.partial`."""
-        releases = [one["cause"] for one in unread if one["kind"] == RELEASE]
-        unread = [one for one in unread if one["kind"] != RELEASE]
-        nowhere = [one["kind"].partition(".")[0] for one in unread if not one["listedIn"]]
-        listed_in = [one["listedIn"] for one in unread if one["listedIn"]]
-        gaps = [f"{listing(nowhere)} could not be listed"] if nowhere else []
-        if listed_in:
-            gaps.append(f"{counted(len(listed_in), 'kind')} could be listed only in namespace {listed_in[0]}")
-        if releases:
-            gaps.append(f"could not read {listing(releases)}")
-        if gaps:
+        if notice := partial_notice(unread):
             self.say()
-            self.say((f"This answer is partial: {'; '.join(gaps)}.", "yellow"))
+            self.say((notice, "yellow"))
+
+
+def partial_notice(unread: Sequence[Json]) -> str:
+    """A sentence on what could not be read, or "" if all could."""
+    releases = [one["cause"] for one in unread if one["kind"] == RELEASE]
+    unread = [one for one in unread if one["kind"] != RELEASE]
+    nowhere = [one["kind"].partition(".")[0] for one in unread if not one["listedIn"]]
+    listed_in = [one["listedIn"] for one in unread if one["listedIn"]]
+    gaps = [f"{listing(nowhere)} could not be listed"] if nowhere else []
+    if listed_in:
+        gaps.append(f"{counted(len(listed_in), 'kind')} could be listed only in namespace {listed_in[0]}")
+    if releases:
+        gaps.append(f"could not read {listing(releases)}")
+    return f"This answer is partial: {'; '.join(gaps)}." if gaps else ""
 
 
 def ref_json(ref: Ref) -> Json:

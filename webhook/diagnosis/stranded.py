@@ -13,8 +13,8 @@ from webhook.diagnosis.providers import missing_needs, restore
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import pruneguard_command
 from webhook.formatting.repair import Repair
-from webhook.formatting.text import listing
-from webhook.graph.finalizers import is_kubernetes_own
+from webhook.formatting.text import counted, listing
+from webhook.graph.finalizers import is_kubernetes_own, project_of
 from webhook.graph.modes import mode_of, opted_in
 from webhook.graph.node import MOVED, PAUSED, LinkType, Node
 from webhook.graph.refs import Ref, namespace_ref
@@ -95,7 +95,7 @@ def _lost_providers(needs: Needs, nodes: list[Node], symptoms: Symptoms) -> Iter
             for need in missing_needs(needs, node, symptoms)[:1]:
                 dependents.setdefault((need.provider, need.reason), []).append(node.ref)
     for (provider, reason), refs in sorted(dependents.items()):
-        message = f"Deleting {listing(sorted(refs))} would hang without {provider}, which {reason}."
+        message = f"Deleting {listing(sorted(refs), 1)} would hang without {provider}, which {reason}."
         yield Cause(
             Code.PROVIDER_MISSING, tuple(sorted(refs)), message, (restore(view, provider, waits=False),)
         )
@@ -110,13 +110,16 @@ def _lost_controllers(
             if not is_kubernetes_own(name):
                 key = (name, *node.ref[:2], node.manager_of(name), node.release)
                 alike.setdefault(key, []).append(node)
-    by_fault: dict[tuple[str, Fault], list[Ref]] = {}
+    # One controller's finalizers share an entry: they have the same fault, and are of the same project.
+    by_fault: dict[tuple[str, Fault], dict[Ref, str]] = {}
     for (name, *_), group in alike.items():
         if fault := _lasting_fault(needs, group[0], name, symptoms, with_doubtful):
-            by_fault.setdefault((name, fault), []).extend(node.ref for node in group)
-    for (name, (code, sentence, repairs)), refs in sorted(by_fault.items(), key=lambda one: -len(one[1])):
-        message = f"Deleting {listing(sorted(refs))} would hang on the finalizer {name}. {sentence}"
-        yield Cause(code, tuple(sorted(refs)), message, repairs)
+            by_fault.setdefault((project_of(name), fault), {}).update((node.ref, name) for node in group)
+    for (_, (code, sentence, repairs)), names in sorted(by_fault.items(), key=lambda one: -len(one[1])):
+        refs, others = tuple(sorted(names)), len(set(names.values())) - 1
+        finalizers = names[refs[0]] + (f" and {counted(others, 'other')}" if others else "")
+        message = f"Deleting {listing(refs, 1)} would hang on the finalizer {finalizers}. {sentence}"
+        yield Cause(code, refs, message, repairs)
 
 
 def _lasting_fault(

@@ -87,15 +87,19 @@ class Needs:
     def of(self, dependent: Node) -> Iterator[Need]:
         """Every need of a dependent, nearest first. A missing provider is included: it explains a hang."""
         for first in self.edges.needs(dependent):
-            seen = {first.link.target}
-            queue = [Need((first,))]
-            for need in queue:
-                yield need
-                node = self.view.get(need.provider) if first.link.relation.includes_uses else None
-                for target, edge in self.uses(node).items() if node else ():
-                    if target not in seen:
-                        seen.add(target)
-                        queue.append(Need((*need.edges, edge)))
+            yield from self.through(first)
+
+    def through(self, first: Edge) -> Iterator[Need]:
+        """Every need that begins with this edge, nearest first."""
+        seen = {first.link.target}
+        queue = [Need((first,))]
+        for need in queue:
+            yield need
+            node = self.view.get(need.provider) if first.link.relation.includes_uses else None
+            for target, edge in self.uses(node).items() if node else ():
+                if target not in seen:
+                    seen.add(target)
+                    queue.append(Need((*need.edges, edge)))
 
     def on(self, provider: Node, *, transient: bool = False) -> Iterator[Need]:
         """Every need for a provider. Those of stopping Pods and running hooks count only with `transient`.

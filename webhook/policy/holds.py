@@ -76,7 +76,7 @@ class Holds:
             # Nothing is deferred in kube-system, so a stopping Pod there would only make an uninstall fail.
             transient = provider is root and root.ref.namespace != refs.KUBE_SYSTEM
             for need in self._needs.on(provider, transient=transient):
-                if hold := self._hold_for(need, provider):
+                if hold := self.hold_for(need, provider):
                     yield hold
 
     def providers(self) -> Iterator[Node]:
@@ -89,7 +89,7 @@ class Holds:
             found = [node for ref, node in nodes.items() if may_be_needed(graph, catalog, ref)]
         return filter(can_be_held, found)
 
-    def _hold_for(self, need: Need, provider: Node) -> Hold | None:
+    def hold_for(self, need: Need, provider: Node) -> Hold | None:
         """The hold for one need. None if the delete does not break it, or its dependent is not opted in."""
         dependent, cascade = need.dependent, self._cascade
         namespace = self._shared_namespace(need, provider)
@@ -98,7 +98,9 @@ class Holds:
             self._finishes_first(dependent, provider) or self._follows_cascade(need, provider)
         ):
             return None
-        mode = self._mode(need, provider)
+        mode = (
+            Mode.ENFORCE if self._view.enforce_all else mode_of_need(self._needs, need, provider) or Mode.OFF
+        )
         if not opted_in(mode) or self._ended_needs.no_longer_needed(need):
             return None
         if namespace and namespace.ref != provider.ref:
@@ -174,21 +176,20 @@ class Holds:
             return False
         return deployer_for(parent.ref).deletes_first(parent, provider.ref, dependent.ref)
 
-    def _mode(self, need: Need, provider: Node) -> Mode:
-        """The mode in which a need is judged: its dependent's, with fallbacks if that has none."""
-        graph, dependent = self._view.graph, need.dependent
-        if self._view.enforce_all:
-            return Mode.ENFORCE
+
+def mode_of_need(needs: Needs, need: Need, provider: Node) -> Mode | None:
+    """The mode in which a need is judged: its dependent's, with fallbacks if that has none."""
+    graph, dependent = needs.view.graph, need.dependent
+    mode = mode_of(graph, dependent)
+    if mode is None and need.relation.link_type is LinkType.CONVERTS:
+        dependent = needs.edges.definition(dependent) or dependent
         mode = mode_of(graph, dependent)
-        if mode is None and need.relation.link_type is LinkType.CONVERTS:
-            dependent = self._needs.edges.definition(dependent) or dependent
-            mode = mode_of(graph, dependent)
-        if mode is None and not dependent.ref.namespace:
-            # A cluster-scoped dependent with no mode uses its controller's. Otherwise the Deployment would be
-            # kept, its ClusterRole deleted, and the finalizer never removed.
-            providers = (*(edge.source for edge in need.edges[1:]), provider)
-            mode = next(filter(None, (mode_of(graph, one) for one in providers)), None)
-        return mode or Mode.OFF
+    if mode is None and not dependent.ref.namespace:
+        # A cluster-scoped dependent with no mode uses its controller's. Otherwise the Deployment would be
+        # kept, its ClusterRole deleted, and the finalizer never removed.
+        providers = (*(edge.source for edge in need.edges[1:]), provider)
+        mode = next(filter(None, (mode_of(graph, one) for one in providers)), None)
+    return mode
 
 
 def can_be_held(node: Node) -> bool:

@@ -13,7 +13,7 @@ from webhook.cli.teardown.command import seconds
 
 COMMANDS = pytest.mark.parametrize(
     "command",
-    [["plan", "ns/x"], ["why", "ns/x"], ["teardown", "ns/x"], ["status"]],
+    [["plan", "ns/x"], ["why", "ns/x"], ["teardown", "ns/x"], ["status"], ["scan"]],
     ids=lambda command: command[0],
 )
 
@@ -84,6 +84,7 @@ def test_a_bad_timeout(duration, tmp_path):
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
+        pytest.param(["scan", "--print-profile", "-o", "json"], "prints YAML", id="two formats at once"),
         pytest.param(["plan"], "KIND/NAME", id="no object"),
         pytest.param(["why", "ns/x", "-o", "yaml\n"], "'text', 'json'", id="an unknown format"),
     ],

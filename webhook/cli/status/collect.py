@@ -8,7 +8,7 @@ from webhook.audit.log import AuditOutcome
 from webhook.cleanup.given_up import GivenUp, given_up_deletes
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
-from webhook.cli.snapshot import Snapshot, connect, not_found
+from webhook.cli.snapshot import Snapshot, connect
 from webhook.cli.status.audit import AuditSection, audit_sections
 from webhook.cli.status.confirmations import Decision, decisions
 from webhook.cli.status.deferrals import Deferred, deferred_deletes
@@ -26,10 +26,11 @@ from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
 from webhook.graph.records import Cancellation
-from webhook.graph.refs import CONFIG_MAP, LEASE, NAMESPACE, Ref, kind_of, namespace_ref
+from webhook.graph.refs import CONFIG_MAP, LEASE, NAMESPACE, Ref, kind_of
 from webhook.planning.current_holds import current_holds
 from webhook.planning.suspension import UnsuspendedCatalog
 from webhook.policy.holds import Hold
+from webhook.scan.report import is_about
 
 
 class AuditedDenial(NamedTuple):
@@ -73,13 +74,10 @@ async def collect_status(source: Source) -> StatusReport:
         )
         pending = await pending_deletes(snapshot)
     graph, only = snapshot.graph, source.namespace
-    if not len(graph):
-        raise ApiError(403, f"you may list nothing, not even in namespace {snapshot.namespace}")
-    if only and graph.knows(NAMESPACE) and graph.get(namespace_ref(only)) is None:
-        raise not_found(namespace_ref(only))
+    snapshot.check_overview(only)
 
     def wanted(*refs: Ref) -> bool:
-        return not only or any(ref.namespace == only or ref == namespace_ref(only) for ref in refs)
+        return is_about(only, *refs)
 
     modes: dict[Mode, list[str]] = {mode: [] for mode in Mode}
     for node in sorted(graph.of_kind(NAMESPACE), key=lambda node: node.ref):

@@ -152,7 +152,8 @@ class Inference:
             sum(_POINTS[sign] for sign in (signs | shared[program_of(candidate.workload)]) & counted)
             for candidate, signs in claims
         ]
-        return [one for one, own in zip(claims, points, strict=True) if own >= max(points) - _MARGIN]
+        enough = max(points, default=0) - _MARGIN
+        return [one for one, own in zip(claims, points, strict=True) if own >= enough]
 
     def _signs(self, candidate: Candidate, kind: ApiKind, finalizer: str, manager: str) -> frozenset[Sign]:
         view, workload = self._view, candidate.workload

@@ -1,0 +1,1 @@
+"""`pruneguard scan`: what is stuck or at risk in this cluster today."""

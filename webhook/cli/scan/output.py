@@ -1,0 +1,112 @@
+"""Runs a scan, and prints it in the chosen format."""
+
+import typer
+import yaml
+
+from webhook.cli.exits import BAD_INPUT, FINDING, run_or_exit
+from webhook.cli.options import Source
+from webhook.cli.scan.collect import ScanReport, collect_scan
+from webhook.cli.scan.command import ScanFormat
+from webhook.cli.scan.progress import showing_progress
+from webhook.cli.scan.text import markdown_lines, show_text
+from webhook.cli.terminal import Terminal, cause_json, loss_json, print_json, ref_json, refs_json
+from webhook.formatting.commands import kubectl
+from webhook.graph.fields import Json
+from webhook.scan.finalizers import inferred_profile
+from webhook.scan.report import Scan
+from webhook.scan.roots import Risk
+
+
+def report(source: Source, output: ScanFormat, show_all: bool) -> int:
+    """Scan the cluster, print the report, and return the exit status."""
+    found = _collect(source)
+    if output is ScanFormat.JSON:
+        print_json(as_json(found))
+    elif output is ScanFormat.MARKDOWN:
+        typer.echo("\n".join(markdown_lines(found, show_all=show_all)))
+    else:
+        show_text(Terminal(), found, show_all=show_all)
+    return FINDING if found.has_findings else BAD_INPUT if found.partial else 0
+
+
+def profile(source: Source) -> int:
+    """Print a profile for the controllers that are inferred, and return the exit status."""
+    found = _collect(source)
+    typer.echo("# The controllers that `pruneguard scan` has inferred. Check each before you rely on it.")
+    typer.echo(yaml.safe_dump(inferred_profile(found.scan.finalizers), sort_keys=False), nl=False)
+    Terminal(stderr=True).partial(found.partial)
+    return BAD_INPUT if found.partial else 0
+
+
+def _collect(source: Source) -> ScanReport:
+    async def collect() -> ScanReport:
+        with showing_progress(Terminal(stderr=True).console) as progress:
+            return await collect_scan(source, progress)
+
+    return run_or_exit(collect())
+
+
+def as_json(found: ScanReport) -> Json:
+    scan, graph = found.scan, found.view.graph
+    return {
+        "registered": found.registered,
+        "objects": len(graph),
+        "stuck": [cause_json(cause) for cause in scan.stuck],
+        "deadBackends": [cause_json(cause) for cause in scan.dead_backends],
+        "roots": [_risk_json(scan, risk) for risk in scan.risks],
+        "wouldHang": [cause_json(cause) for cause in scan.would_hang],
+        "mistyped": [
+            {
+                "object": ref_json(ref),
+                "key": typo.key,
+                "value": typo.value,
+                "message": typo.describe(),
+                "repairs": [repair._asdict()],
+            }
+            for ref, typo, repair in found.mistyped
+        ],
+        "leftovers": [
+            {"object": ref_json(one.ref), "reason": one.reason, "command": one.command}
+            for one in found.leftovers
+        ],
+        "finalizers": [
+            {
+                "finalizer": one.finalizer,
+                "kind": one.kind,
+                "count": len(one.objects),
+                "controllers": refs_json(one.workloads),
+                "certainty": one.certainty,
+                "ambiguous": one.is_ambiguous,
+                "signs": one.signs,
+            }
+            for one in scan.finalizers
+        ],
+        "optIn": [
+            {
+                "namespace": one.namespace.name,
+                "labels": dict(label.split("=") for label in one.labels),
+                "fromGit": one.is_from_git,
+                "command": kubectl(graph, "label", one.namespace, "--overwrite", *one.labels),
+            }
+            for one in found.opt_ins
+        ],
+        "partial": found.partial,
+    }
+
+
+def _risk_json(scan: Scan, risk: Risk) -> Json:
+    return {
+        "root": ref_json(risk.root),
+        "loses": [
+            loss_json(one.loss) | {"mode": one.mode, "exposed": scan.is_exposed(one)} for one in risk.destroys
+        ],
+        "strands": [
+            {
+                "dependent": ref_json(one.dependent),
+                "provider": ref_json(one.provider),
+                "mode": one.mode,
+                "exposed": scan.is_exposed(one),
+            }
+            for one in risk.strands
+        ],
+    }

@@ -1,0 +1,157 @@
+"""A scan in words: the sections that its text and its Markdown share, the worst first."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from webhook.cli.scan.collect import ScanReport
+from webhook.diagnosis.causes import Cause
+from webhook.formatting.commands import kubectl_for_all, pruneguard_command
+from webhook.formatting.text import counted, listing
+from webhook.graph.names import MODE, PROTECT, Mode
+from webhook.graph.refs import CRD, NAMESPACE, Ref
+from webhook.messages.losses import name_losses
+from webhook.scan.finalizers import Attribution
+from webhook.scan.roots import Destruction, Risk, Stranding
+
+Harm = TypeVar("Harm", Destruction, Stranding)
+NAMESPACES_PER_ENTRY = 6
+_PURPOSES = {
+    f"{MODE}={Mode.AUDIT}": "have unsafe deletes reported",
+    f"{MODE}={Mode.ENFORCE}": "have them refused, once audit mode reports none that you want",
+    f"{PROTECT}=true": "protect what is irreplaceable",
+}
+
+
+class Entry(NamedTuple):
+    """One thing that the scan says, and the commands that go with it."""
+
+    words: str
+    commands: tuple[str, ...] = ()
+
+
+class Section(NamedTuple):
+    """The entries on one subject, the worst first."""
+
+    title: str
+    entries: list[Entry]
+    is_finding: bool = True  # if false, its entries do not change the exit status
+
+
+def opening(report: ScanReport) -> str:
+    graph = report.view.graph
+    webhook = {
+        True: "is registered" if report.scan.is_guarding else "is registered, but is down",
+        False: "is not installed",
+        None: "cannot be seen with your rights",
+    }[report.registered]
+    scope = f", for namespace {report.namespace}" if report.namespace else ""
+    namespaces = counted(len(graph.of_kind(NAMESPACE)), "namespace")
+    return f"Scanned {len(graph):,} objects in {namespaces}{scope}. pruneguard's webhook {webhook}."
+
+
+def conclusion(report: ScanReport, found: Sequence[Section]) -> str:
+    scan = report.scan
+    count = sum(len(section.entries) for section in found if section.is_finding)
+    if count:
+        words = f"{counted(count, 'finding')}."
+    else:
+        words = "No finding in what you may read." if report.partial else "No finding."
+    if scan.is_guarding and (guarded := sum(map(_is_enforced, scan.risks))):
+        words += f" pruneguard guards the deletion of {counted(guarded, 'root')}."
+    return words
+
+
+def _is_enforced(risk: Risk) -> bool:
+    modes = [one.mode for one in risk.strands] + [one.mode for one in risk.destroys if one.loss.protected]
+    return Mode.ENFORCE in modes
+
+
+def sections(report: ScanReport) -> list[Section]:
+    """The sections that have an entry."""
+    scan = report.scan
+    mistyped = [Entry(f"{one.ref}: {one.typo.describe()}", one.repair.commands) for one in report.mistyped]
+    found = [
+        Section("Stuck now", [Entry(one.message, one.repairs[0].commands) for one in scan.stuck]),
+        Section("Dead APIs and webhooks", [_with_advice(one) for one in scan.dead_backends]),
+        Section("Deletes that would destroy data for good", list(_destroying(report)), is_finding=False),
+        Section("Deletes that would strand something", list(_stranding(report))),
+        Section(
+            "Objects that have lost a controller or a provider",
+            [Entry(one.message) for one in scan.would_hang],
+        ),
+        Section("Mistyped labels", mistyped),
+        Section(
+            "Leftovers", [Entry(f"{one.ref}: {one.reason}.", (one.command,)) for one in report.leftovers]
+        ),
+        Section("Who removes each finalizer", list(_controllers(scan.finalizers)), is_finding=False),
+        Section("Namespaces to opt in", list(_opting_in(report)), is_finding=False),
+    ]
+    return [section for section in found if section.entries]
+
+
+def _with_advice(cause: Cause) -> Entry:
+    """The last repair has the command, and its words say when to run it."""
+    last = cause.repairs[-1]
+    return Entry(f"{cause.message} {last.action}", last.commands)
+
+
+def _exposed(
+    report: ScanReport, harms: Callable[[Risk], list[Harm]], name: Callable[[Harm], Ref]
+) -> list[tuple[list[Ref], list[Harm]]]:
+    """The harm that nothing guards against, the greatest first. Roots that do the same share an entry."""
+    alike: dict[frozenset[Ref], tuple[list[Ref], list[Harm]]] = {}
+    # An entry names first the root that is nearest to the harm. People rarely mean to delete a CRD.
+    for risk in sorted(report.scan.risks, key=lambda one: (one.root.kind == CRD, one.takes, one.root)):
+        if exposed := [one for one in harms(risk) if report.scan.is_exposed(one)]:
+            alike.setdefault(frozenset(map(name, exposed)), ([], exposed))[0].append(risk.root)
+    return sorted(alike.values(), key=lambda pair: -len(pair[1]))
+
+
+def _any_of(roots: list[Ref]) -> str:
+    """`Namespace a`, `Namespace a or Helm release a/b`, or `Namespace a, like 3 other roots,`."""
+    return (
+        f"{roots[0]}, like {len(roots) - 1} other roots," if len(roots) > 2 else " or ".join(map(str, roots))
+    )
+
+
+def _destroying(report: ScanReport) -> Iterator[Entry]:
+    found = _exposed(report, lambda risk: risk.destroys, lambda one: one.loss.node.ref)
+    # A loss with no size, such as a Cluster, weighs more than any volume.
+    found.sort(
+        key=lambda pair: (-sum(not one.loss.size for one in pair[1]), -sum(one.loss.size for one in pair[1]))
+    )
+    for roots, harms in found:
+        yield Entry(
+            f"{_any_of(roots)} would destroy {name_losses(report.view, [one.loss for one in harms])}."
+        )
+
+
+def _stranding(report: ScanReport) -> Iterator[Entry]:
+    view = report.view
+    for roots, harms in _exposed(report, lambda risk: risk.strands, lambda one: one.dependent):
+        dependents = listing([one.dependent for one in harms], 1)
+        others = " and more" if len({one.provider for one in harms}) > 1 else ""
+        words = f"{_any_of(roots)} would strand {dependents}, by taking {harms[0].provider}{others}."
+        yield Entry(words, (pruneguard_command(view.graph, "plan", roots[0], view.own_namespace),))
+
+
+def _controllers(attributions: list[Attribution]) -> Iterator[Entry]:
+    """One entry for each controller. A finalizer with none is in the section on lost controllers."""
+    finalizers: dict[str, dict[str, None]] = {}
+    for one in (one for one in attributions if one.workloads):
+        workloads = f"{'One of ' if one.is_ambiguous else ''}{listing(one.workloads, 2)} ({one.certainty})"
+        finalizers.setdefault(workloads, {})[one.finalizer] = None
+    return (Entry(f"{workloads}: {listing(list(names))}") for workloads, names in finalizers.items())
+
+
+def _opting_in(report: ScanReport) -> Iterator[Entry]:
+    alike: dict[tuple[tuple[str, ...], bool], list[Ref]] = {}
+    for one in report.opt_ins:
+        alike.setdefault((one.labels, one.is_from_git), []).append(one.namespace)
+    for (labels, is_from_git), namespaces in alike.items():
+        when = "Once the webhook is installed, this will" if report.registered is False else "This will"
+        words = f"{when} {' and '.join(_PURPOSES[label] for label in labels)}."
+        words += " Put it in Git too." if is_from_git else ""
+        for start in range(0, len(namespaces), NAMESPACES_PER_ENTRY):
+            some = namespaces[start : start + NAMESPACES_PER_ENTRY]
+            yield Entry(words, kubectl_for_all(report.view.graph, "label", some, "--overwrite", *labels))

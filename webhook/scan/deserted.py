@@ -1,0 +1,48 @@
+"""What a release has probably left, where no webhook was there to see who created it."""
+
+from collections.abc import Iterator
+
+from webhook.cleanup.created import KINDS, is_unwanted
+from webhook.cleanup.usage import has_finished
+from webhook.graph import refs
+from webhook.graph.graph import Graph
+from webhook.graph.node import LinkType, Node
+from webhook.graph.refs import Ref
+from webhook.graph.releases import release_of
+
+_RUNNING_KINDS = refs.WORKLOADS | {refs.POD, refs.JOB, refs.RELEASE, "CronJob.batch"}
+# Kubernetes, OpenShift and Istio publish these in every namespace.
+_PUBLISHED = ("kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert")
+
+
+def probably_left(graph: Graph) -> Iterator[tuple[Node, str]]:
+    """The unwanted Secrets, ConfigMaps and Services in each namespace that a release has left deserted.
+
+    Nothing runs there any more, and a hook, a kept object or a release record tells of the release. Each
+    object comes with words for that release.
+    """
+    if not all(map(graph.knows, (refs.SECRET, refs.POD, *refs.WORKLOADS))):
+        return
+    in_use = {
+        node.ref.namespace
+        for kind in _RUNNING_KINDS
+        for node in graph.of_kind(kind)
+        if kind in refs.WORKLOADS or not has_finished(node)
+    }
+    in_use |= {ref.name for ref in refs.SYSTEM_NAMESPACE_REFS}
+    releases: dict[str, Ref | None] = {}
+    for node in graph.everything():
+        if node.ref.namespace in in_use and node.ref.namespace:
+            continue
+        for release in filter(None, (node.release, *node.targets(LinkType.RECORDS))):
+            if release_of(graph, node) is None:
+                releases[release.namespace] = release
+            else:
+                in_use.add(release.namespace)  # its record is in another namespace, as Flux may have it
+        if node.hook and node.ref.namespace and not graph.listed_by.get(node.ref):
+            releases.setdefault(node.ref.namespace, None)
+    for namespace in sorted(releases.keys() - in_use):
+        for node in (node for kind in KINDS for node in graph.of_kind(kind, namespace)):
+            is_record = bool(node.targets(LinkType.RECORDS))
+            if not is_record and node.ref.name not in _PUBLISHED and is_unwanted(graph, node):
+                yield node, str(releases[namespace] or "a Helm release")
