@@ -1,11 +1,16 @@
 """Argo CD's controllers. The profile `argocd` says what an Application and an ApplicationSet delete."""
 
-from webhook.deployers.base import PAUSED_BY_TEARDOWN, Deployer, Suspension, Words
+from webhook.deployers.base import PAUSED_BY_TEARDOWN, Deployer, Suspension, Words, is_kubernetes_controller
+from webhook.deployers.follow_up import Course, FollowUp
 from webhook.formatting.commands import merge_patch
 from webhook.formatting.repair import Repair
 from webhook.graph.graph import Graph
+from webhook.graph.modes import mode_of
+from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node
+from webhook.graph.records import Refusal
 from webhook.graph.refs import Ref
+from webhook.profiles.core import account_named
 
 _CASCADES = "resources-finalizer.argocd.argoproj.io"
 # Argo CD 3.3 and later keep this on an Application that has PreDelete hooks, until those have succeeded.
@@ -29,6 +34,30 @@ class Applications(Deployer):
 
     def has_cleanup_hook(self, graph: Graph, root: Node) -> bool:
         return _RUNS_HOOKS in root.finalizers
+
+    def has_sent(self, graph: Graph, root: Node, node: Node, user: str) -> bool:
+        if not root.deleting:
+            return super().has_sent(graph, root, node, user)
+        is_program = account_named(user) is not None and not is_kubernetes_controller(user)
+        return is_program and not self.has_cleanup_hook(graph, root) and self.deletes(graph, root, node)
+
+    def follow_up(self, graph: Graph, refusal: Refusal, node: Node) -> FollowUp:
+        """Argo CD sends no delete while one of a deleted Application's objects is terminating.
+
+        That one may wait for the refused object, as a claim does for a Deployment's Pods.
+        """
+        root = graph.get(refusal.source)
+        if not (root and root.uid == refusal.source_uid and root.deleting):
+            return super().follow_up(graph, refusal, node)
+        if not self.deletes(graph, root, node):
+            return FollowUp(Course.KEPT, f"{root.ref} leaves it now")
+        awaited = next((one for one in self.contents(graph, root) if one.deleting), None)
+        if awaited is None or self.has_cleanup_hook(graph, root):
+            return FollowUp(Course.WAIT, f"{root.ref} is going to send the delete again")
+        if mode_of(graph, node) is Mode.ENFORCE:  # the chart's policy lets pruneguard delete no other
+            return FollowUp(Course.DELETE)
+        stall = f"Argo CD sends no delete until {awaited.ref} has gone"
+        return FollowUp(Course.WAIT, f"{stall}. If that waits for {node.ref}, delete {node.ref} yourself")
 
     def keep_contents(self, graph: Graph, root: Node) -> Repair:
         others = [name for name in root.finalizers if not name.startswith(_CASCADES)]

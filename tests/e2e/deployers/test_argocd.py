@@ -17,6 +17,7 @@ from lab.standins.metadata import is_deleting, manifest, marked
 from lab.traffic import bare_cluster
 from lab.wait import wait_for
 from tests.support.cli import pruneguard, target
+from tests.support.dependents import slow_dependent
 
 HEALING = {"automated": {"selfHeal": True}}
 
@@ -68,6 +69,35 @@ def test_a_pre_delete_hook_gets_its_chance_to_remove_the_blocker(lab, guard, hom
     assert "held when its own turn comes" in verdicts.wait_for_verdict(lab, application, "warn").text
     lab.api.delete(*address(application))
     wait_until_gone(lab, application, cluster, needed, hook)
+
+
+def test_a_refused_delete_goes_through_while_argo_cd_waits_for_an_object_that_waits_for_it(lab, guard):
+    name = lab.namespace("tenant", "enforce")
+    dependent, needed = slow_dependent(name)
+    waiting = manifest("v1/ConfigMap", "waiting", name)
+    waiting["metadata"]["finalizers"] = ["lab.example/until-the-secret-has-gone"]
+    # As upstream's, this controller has an account. The deletes of a person are not remembered.
+    rights = account(name, name, rule("*", "*", "*"), cluster_wide=True)
+    for obj in rights:
+        lab.api.create(obj)
+    controller = ApplicationController(lab.api.with_token(lab.token(name, name)), name)
+    application, project = gitops.argo_manifests(name)
+    controller.git.commit(application, [dependent, needed, waiting])
+    lab.api.create(project)
+    lab.api.create(marked(application, "labels", {INSTANCE: name}))
+    with controller.loop:
+        gitops.wait_for_sync(lab, application)
+        verdicts.wait_for_verdict(lab, needed, "deny")
+        lab.api.delete(*address(application))
+        verdicts.wait_for_event(lab, application, "DeletePending")
+        wait_for(lambda: is_deleting(live(lab, waiting)), "Argo CD to delete the ConfigMap")
+
+        force_delete(lab, dependent)
+
+        wait_until_gone(lab, needed)
+        force_delete(lab, waiting)
+        wait_until_gone(lab, application)
+    lab.api.delete(*address(rights[-1]))
 
 
 def test_teardown_pauses_an_application_set_and_takes_none_of_its_applications_alone(lab, guard, home):

@@ -3,10 +3,15 @@
 import pytest
 
 from tests.support.deployers import ARGO_FINALIZER, TRACKING, application
-from tests.support.world import World, beside
+from tests.support.world import FINALIZER, WIDGET, World, beside
+from webhook.cleanup.pending.record import pending_delete_for
+from webhook.cleanup.pending.standing import standing_of
+from webhook.deployers.follow_up import Course
 from webhook.graph import refs
+from webhook.graph.records import Controller, Observation
 from webhook.planning.plan import Plan
 
+ARGO_CD = "system:serviceaccount:argocd:argocd-application-controller"
 INSTANCE = "app.kubernetes.io/instance"
 WITH_HOOKS = (ARGO_FINALIZER, "pre-delete-finalizer.argocd.argoproj.io")
 HEALING = {"automated": {"selfHeal": True}}
@@ -68,6 +73,62 @@ def test_a_hook_is_not_refused_for_what_its_application_deletes_after_it(world):
 
     assert world.outcome(needed, user="system:serviceaccount:org:hook") == "warn"
     assert world.outcome(needed, user="ana") == "deny"
+
+
+def refused_beside_a_claim(world, needed=None):
+    """The pending delete of a needed object, whose deleted Application also has a terminating claim."""
+    world.needed = needed or world.add(refs.SECRET, "org/prod-ca")
+    world.claim = world.start_deleting(world.add("PersistentVolumeClaim", "org/data"))
+    world.root = world.start_deleting(application(world, "argocd/a", world.needed, world.claim))
+    verdict = world.judge(world.needed, user=ARGO_CD)
+    assert verdict.refuses
+    return pending_delete_for(verdict, verdict.sender, "Foreground", 3600)
+
+
+@pytest.mark.parametrize(
+    ("change", "state"),
+    [
+        pytest.param(lambda w: None, "due", id="while Argo CD waits for the claim"),
+        pytest.param(lambda w: w.remove(w.claim), "waiting", id="not if Argo CD is free to"),
+        pytest.param(
+            lambda w: w.mark(w.needed, "annotations", {"argocd.argoproj.io/sync-options": "Delete=false"}),
+            "ended",
+            id="not if it has been marked to stay",
+        ),
+        pytest.param(lambda w: application(w, "argocd/b", w.needed), "ended", id="not if another lists it"),
+        pytest.param(lambda w: w.remove(w.root), "left", id="not if the cascade was called off"),
+    ],
+)
+def test_pruneguard_sends_a_refused_delete_of_a_deleted_application_itself(world, change, state):
+    refusal = refused_beside_a_claim(world)
+    assert standing_of(world.view(), refusal).blockers == (world.prod,)
+
+    world.remove(world.prod)
+    change(world)
+
+    standing = standing_of(world.view(), refusal)
+    assert standing.state == state
+    assert state != "due" or standing.course is Course.DELETE
+
+
+def test_it_only_reports_the_wait_for_an_object_that_has_not_opted_in(world):
+    world.namespace("ops", None)
+    workload = world.operator("ops/widgets")[0]
+    world.graph.records.put(Observation(WIDGET, FINALIZER, (Controller(workload, "widgets", "x"),)))
+    widget = world.start_deleting(world.add(WIDGET, "org/one", finalizers=[FINALIZER]))
+    refusal = refused_beside_a_claim(world, workload)
+    world.remove(widget)
+
+    standing = standing_of(world.view(), refusal)
+
+    assert (standing.state, standing.course) == ("waiting", Course.WAIT)
+    assert f"until {world.claim} has gone" in standing.reason
+
+
+@pytest.mark.parametrize("user", ["ana", "system:serviceaccount:kube-system:namespace-controller"])
+def test_it_remembers_no_such_delete_of_a_person_or_of_kubernetes(world, user):
+    refused_beside_a_claim(world)
+    assert world.judge(world.needed, user=user).sender is None
 
 
 def application_set(world, **fields):
