@@ -17,10 +17,14 @@ class KustomizationResender:
         ready, spec = _condition(body, "Ready"), body.get("spec")
         # A health check can last for minutes, but comes after Flux has stored the inventory.
         checks_health = text(_condition(body, "Healthy"), "status") == "Unknown"
+        # Flux writes the conditions first. The inventory follows, with the applied revision.
+        attempted, applied = (text(body, "status", f"last{one}Revision") for one in ("Attempted", "Applied"))
+        is_ending = text(ready, "status") == "True" and attempted != applied
+        is_busy = text(ready, "status") == "Unknown" or is_ending or _has_open_request(body)
         may_prune = dig(spec, "prune") is True or bool(text(body, "metadata", "deletionTimestamp"))
         return Progress(
             is_ready=text(ready, "status") == "True",
-            is_applying=text(ready, "status") == "Unknown" and not checks_health,
+            is_applying=is_busy and not checks_health,
             has_open_request=_has_open_request(body),
             has_failed=text(ready, "reason") == "PruneFailed",
             prunes=may_prune and dig(spec, "kubeConfig") is None,

@@ -28,6 +28,8 @@ def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:
         ref = node.ref
         can_be_refused = not is_plainly_allowed(view.graph, view.catalog, ref, node.uid)
         path = needs.ancestry.deletion_path(node) if can_be_refused else None
+        if path is None and view.graph.records.pending(node.uid):
+            path = ()
         # An API object can be refused only until it is terminating, and a release only while it uninstalls.
         if path is None or node.deleting == is_api_object(ref):
             continue

@@ -32,6 +32,8 @@ def how_to_undo(needs: Needs, node: Node) -> Repair:
     for root in roots:
         if repair := deployer_for(root.ref).undo_change(graph, root):
             return repair
+    if pending := graph.records.pending(node.uid):
+        return Repair(f"{IF_MISTAKE} revert the change that removed it from {pending.source}.")
     return Repair(f"{IF_MISTAKE} leave it at that: a refused delete has nothing to undo.")
 
 

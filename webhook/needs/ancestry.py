@@ -85,7 +85,8 @@ class Ancestry:
         owners = self._view.present(self._view.graph.owners(node))
         generating = [one for one in owners if any(inventory.pruning.owns for inventory in one.inventories)]
         for root in self.listed_by(node) + generating:
-            if not root.deleting and any(inventory.recreates for inventory in root.inventories):
+            wants_it = not (root.deleting or deployer_for(root.ref).has_dropped(self._view.graph, root, node))
+            if wants_it and any(inventory.recreates for inventory in root.inventories):
                 return root
         return None
 

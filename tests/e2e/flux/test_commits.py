@@ -1,13 +1,14 @@
 """A commit that removes both sides of a need finishes by itself, and a refused prune is never forgotten."""
 
 import contextlib
+import json
 
 import pytest
 
 from lab import verdicts
 from lab.api import ApiError, address
 from lab.flux.objects import REQUESTED_AT
-from lab.scenarios import references
+from lab.scenarios import records, references
 from lab.scenarios.applied_operator import applied_operator, set_mode, slow_down
 from lab.scenarios.objects import annotate, exists, live, secret, wait_until_gone
 from lab.standins import operator
@@ -26,7 +27,7 @@ from tests.e2e.flux.commits import (
 )
 from tests.e2e.flux.contents import config, tenant, uid
 from tests.e2e.flux.fluxes import FLUXES
-from tests.support.cli import kind_and_name, report
+from tests.support.cli import kind_and_name, report, target
 
 
 def a_namespace_with_its_cluster(lab, repo):
@@ -58,6 +59,9 @@ def a_child_that_is_refused_until_a_later_commit(lab, repo):
     repo.commit({"root": [], "child": [home, *cluster.manifests]})
 
     assert "remove the Cluster from Git first" in pending_event(repo, repo.root, "deleting Kustomization")
+    assert "would strand Cluster" in verdicts.paste(lab, f"flux events -n {repo.namespace}")
+    [cause] = report(lab, "why", *target(child))["causes"]
+    assert cause["code"] == "held"
     status = report(lab, "status", "-n", repo.namespace)
     [pending] = status["pending"]
     assert (kind_and_name(pending["object"]), pending["state"]) == ("Kustomization/child", "waiting")
@@ -154,6 +158,23 @@ def a_revert_during_the_wait(lab, repo):
     assert (uid(lab, needed), repo.inventory(repo.root)) == (original, [entry_of(needed)])
 
 
+def a_cancel_during_the_wait(lab, repo):
+    needed, app = needed_secret(lab, repo)
+    repo.commit({"root": []})
+    wait_until_ready(repo)
+    [pending] = json.loads(verdicts.paste(lab, f"pruneguard status -n {repo.namespace} -o json || true"))[
+        "pending"
+    ]
+
+    assert "It stays" in verdicts.paste(lab, pending["cancel"])
+
+    lab.api.delete(*address(app))
+    wait_until_gone(lab, app)
+    repo.reconcile(repo.root)
+    assert is_live(lab, needed)
+    assert [one for one in records.stored(lab, "refusal") if one["uid"] == uid(lab, needed)] == []
+
+
 def a_kustomization_that_is_removed_during_the_wait(lab, repo):
     needed, child = secret("needed", repo.namespace), finalized(repo.kustomization("child"))
     repo.commit({"root": [child], "child": [needed]})
@@ -225,6 +246,7 @@ def test_each_commit_finishes_with_no_help(lab, guard, flux, referee):
         a_tenant_with_its_account(referee, "Kustomization"),
         a_tenant_with_its_account(referee, "HelmRelease"),
         a_revert_during_the_wait,
+        a_cancel_during_the_wait,
         a_kustomization_that_is_removed_during_the_wait,
         a_secret_that_force_replaces,
     )

@@ -1,5 +1,7 @@
 """A delete that is refused in a Helm upgrade, or in a HelmRelease's uninstall, is finished or reported."""
 
+import shlex
+
 import pytest
 
 from lab import verdicts
@@ -13,7 +15,7 @@ from lab.standins.metadata import manifest
 from tests.e2e.flux.commits import finalized, goes_after, pending_event, run_all, wait_until_ready
 from tests.e2e.flux.contents import config
 from tests.e2e.flux.fluxes import FLUXES
-from tests.support.cli import report
+from tests.support.cli import pruneguard, report
 from tests.support.releases import hook_job
 
 
@@ -49,7 +51,7 @@ def an_upgrade_by_a_helm_release(**spec):
 
         repo.commit({"root": [new]})
 
-        pending_event(repo, new, "would strand App")
+        assert "revert the change" in pending_event(repo, new, "would strand App")
         assert repo.not_ready().keys() == {"HelmRelease/app"}
         lab.api.delete(*address(app))
         goes_after(lab, app, needed)
@@ -67,7 +69,9 @@ def an_uninstall_that_remediates(lab, repo):
 
     repo.commit({"root": [release]}, wait=False)
 
-    pending_event(repo, release, "stays uninstalling until the uninstall is repeated, and it waits for App")
+    blocked = pending_event(repo, release, "until the uninstall is repeated, and it waits for App")
+    why = shlex.split(verdicts.commands_in(blocked)[-1])
+    assert f"delete app {app['metadata']['name']}" in pruneguard(lab, *why[1:]).stdout
     lab.api.delete(*address(app))
     *_, command = verdicts.commands_in(pending_event(repo, release, "is repeated.\n"))
     [pending] = report(lab, "status", "-n", repo.namespace)["pending"]

@@ -11,8 +11,10 @@ from tests.support.deployers import (
     operator_root,
     reconciled,
 )
-from tests.support.world import KUSTOMIZATION, World
+from tests.support.world import KUSTOMIZATION, NOW, World
+from webhook.cleanup.pending.standing import standing_of
 from webhook.graph import refs
+from webhook.graph.records import Refusal
 from webhook.planning.forgotten_prunes import forgotten_by
 
 HELM_RELEASE = "HelmRelease.helm.toolkit.fluxcd.io"
@@ -112,3 +114,17 @@ def test_a_flux_instance_takes_the_kustomizations_but_not_what_they_deployed_and
         False,
     )
     assert {world.outcome(member) for member in members} == {"allow"}
+
+
+def test_the_report_of_a_refused_kustomization_names_what_its_set_never_tried_to_delete(world):
+    child, unsent = world.kustomization("org/child"), world.add(refs.CONFIG_MAP, "org/settings")
+    root = operator_root(world, RESOURCE_SET, "org/a", child, unsent)
+    uid, source_uid = (world.metadata(one)["uid"] for one in (child, root))
+    refusal = Refusal(child, uid, root, 0, NOW, "operator", source_uid, mode="enforce")
+    world.graph.records.put(refusal)
+    world.remove(root)
+
+    standing = standing_of(world.view(), refusal)
+
+    assert standing.state == "left"
+    assert standing.reason == "ResourceSet org/a, which has also left ConfigMap org/settings, has gone"

@@ -13,10 +13,13 @@ from webhook.deployers.follow_up import Resend
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
-from webhook.graph.refs import Ref
+from webhook.graph.records import Refusal
 from webhook.policy.holds import Holds
 from webhook.policy.verdict import Verdict
 from webhook.runtime.context import Context
+
+# Flux 1.8 reports a failed prune before it drops the entry. One that is listed for longer is kept, as by 1.9.
+DROP_SECONDS = 30
 
 
 async def put_back_pending(context: Context, request: Request, verdict: Verdict, deadline: float) -> str:
@@ -29,8 +32,11 @@ async def put_back_pending(context: Context, request: Request, verdict: Verdict,
     progress, pending, cause = resender.progress(body), _pending_in(verdict), ""
     if progress.listed is None:
         return ""
-    unlisted = tuple(ref for ref in pending if ref not in progress.listed)
-    if progress.is_applying:
+    unlisted = tuple(one.target for one in pending if one.target not in progress.listed)
+    is_dropping = progress.has_failed and any(
+        one.target in progress.listed and context.clock() - one.at < DROP_SECONDS for one in pending
+    )
+    if progress.is_applying or is_dropping:
         # That reconciliation goes on after the delete, and may drop the entry of a prune that is refused.
         # Only a deployer is turned away for the mere chance of that, as its delete is sent again for it.
         if pending or (verdict.sender and _takes_a_provider(verdict)):
@@ -50,11 +56,11 @@ async def put_back_pending(context: Context, request: Request, verdict: Verdict,
     return f"{root.ref} could forget a refused prune if it went now, as {cause}. {then} in a moment."
 
 
-def _pending_in(verdict: Verdict) -> list[Ref]:
-    """The objects whose delete is pending for the root, and that its deletion has to take."""
+def _pending_in(verdict: Verdict) -> list[Refusal]:
+    """The root's pending deletes, for the objects that its deletion has to take."""
     graph = verdict.needs.view.graph
     return [
-        refusal.target
+        refusal
         for refusal in graph.records.all_pending()
         if refusal.source_uid == verdict.root.uid
         and (node := verdict.cascade.nodes.get(refusal.target))

@@ -23,9 +23,12 @@ def pending_event(view: View, standing: Standing) -> Event:
         if verdict.outcome is Outcome.DENY:
             return _event(graph, refusal, "DeletePending", explain(verdict))
     cancel = pruneguard_command(graph, "cancel", refusal.target, view.own_namespace)
-    repairs = [Repair(f"{IF_MISTAKE} put it back into {refusal.source}, or drop the delete.", (cancel,))]
+    repairs = [Repair(f"{IF_MISTAKE} revert the change that removed it, or drop the delete.", (cancel,))]
     if standing.command:
         repairs.append(Repair("If it is meant, finish it yourself.", (standing.command,)))
+    elif standing.state is State.LEFT:
+        why = pruneguard_command(graph, "why", refusal.source, view.own_namespace)
+        repairs.append(Repair("If it is meant, see what it takes to finish.", (why,)))
     advice = [f"  {line}" for repair in repairs for line in repair_lines(repair)]
     return _event(
         graph, refusal, "DeletePending", [f"{_subject(refusal)} is pending: {standing.reason}.", *advice]

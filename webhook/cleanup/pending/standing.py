@@ -115,8 +115,9 @@ def _left(view: View, standing: Standing, follow_up: FollowUp, blocked: Result |
         command = follow_up.command or command_to_finish(view.graph, refusal.target, refusal.propagation)
         return left._replace(command=command)
     # A plain delete would be refused too. `teardown` shows what has to go first, and asks.
-    root = refusal.source if follow_up.command else refusal.target
-    command = pruneguard_command(view.graph, "teardown", root, view.own_namespace)
+    teardown = pruneguard_command(view.graph, "teardown", refusal.target, view.own_namespace)
     return left._replace(
-        reason=f"{left.reason}, and {blocked.reason}", blockers=blocked.blockers, command=command
+        reason=f"{left.reason}, and {blocked.reason}",
+        blockers=blocked.blockers,
+        command="" if follow_up.command else teardown,  # to delete the object would not finish its root
     )

@@ -1,0 +1,71 @@
+"""A refused delete that Argo CD or the Flux Operator does not send again is reported, with a way out."""
+
+from lab import verdicts
+from lab.api import address
+from lab.flux.operator import flux_operator
+from lab.lab import unique
+from lab.scenarios import gitops, references
+from lab.scenarios.objects import exists, live, secret, wait_until_gone
+from lab.standins.argocd import ApplicationController
+from lab.standins.argocd.applications import INSTANCE
+from lab.standins.fluxoperator import RESOURCE_SET
+from lab.standins.fluxruntime import Client
+from lab.standins.kustomize import inventory
+from lab.standins.metadata import manifest, marked
+from lab.traffic import bare_cluster
+from lab.wait import wait_for
+from tests.e2e.flux.contents import lingering
+from tests.support.cli import report
+
+
+def reported_command(lab, about, needed, reason):
+    """The command that finishes the delete, as both `status` and the Event with that reason give it."""
+
+    def messages():
+        events = verdicts.events(lab, about, "DeletePending")
+        return [one["message"] for one in events if reason in one["message"]]
+
+    *_, command = verdicts.commands_in(wait_for(messages, f"an Event with {reason!r}")[0])
+    status = report(lab, "status", "-n", needed["metadata"]["namespace"])
+    [pending] = status["pending"]
+    assert (status["exit"], pending["state"], pending["command"]) == (1, "left", command)
+    return command
+
+
+def test_a_prune_that_argo_cd_has_given_up(lab, guard):
+    home, instance = lab.namespace("tenant", "enforce"), unique("argocd")
+    needed = secret("needed", home)
+    automated = {"prune": True, "selfHeal": True}
+    application, project = gitops.argo_manifests(home, syncPolicy={"automated": automated})
+    # As in a cluster, it runs under a ServiceAccount. Flux's has the rights.
+    controller = ApplicationController(Client.of(lab, "helm-controller"), instance)
+    with controller.loop:
+        controller.git.commit(application, [needed])
+        lab.api.create(project)
+        lab.api.create(marked(application, "labels", {INSTANCE: instance}))
+        gitops.wait_for_sync(lab, application)
+        app = references.remote_app(lab, home, needed).dependent
+        verdicts.wait_for_verdict(lab, needed, "deny")
+
+        controller.git.commit(application, [])
+
+        gitops.wait_for_sync(lab, application, "Failed")
+    command = reported_command(lab, application, needed, "only a few times, and it waits for App")
+    verdicts.paste(lab, command, typed="y\n")
+    assert (exists(lab, needed), exists(lab, app)) == (False, False)
+
+
+def test_a_delete_that_a_resource_set_has_left(lab, guard):
+    home = lab.namespace("tenant", "enforce")
+    cluster, needed = lingering(bare_cluster("prod", home)), secret("prod-ca", home)
+    with flux_operator(lab, real=False):
+        root = lab.api.create(manifest(RESOURCE_SET, "tenant", home, spec={"resources": [cluster, needed]}))
+        wait_for(lambda: len(inventory(live(lab, root))) == 2, "the set to be applied")
+        verdicts.wait_for_verdict(lab, needed, "deny")
+
+        lab.api.delete(*address(root))
+
+        wait_until_gone(lab, root)
+    lab.api.patch(*address(cluster), {"metadata": {"finalizers": None}})
+    verdicts.paste(lab, reported_command(lab, needed, needed, "has gone.\n"))
+    assert not exists(lab, needed)

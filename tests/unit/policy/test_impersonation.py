@@ -1,0 +1,63 @@
+"""When the bindings of an account that a Kustomization impersonates are held."""
+
+import pytest
+
+from tests.support.flux_rig import FLUX_ACCOUNT
+from tests.support.world import World
+from webhook.graph import refs
+
+
+def role(world, name, *resources):
+    rule = {"apiGroups": [""], "resources": list(resources), "verbs": ["get", "delete"]}
+    return world.add(refs.CLUSTER_ROLE, name, rules=[rule]).name
+
+
+@pytest.fixture
+def world():
+    world = World()
+    world.namespace("org")
+    world.account = world.add(refs.ACCOUNT, "org/tenant")
+    world.binding = world.bind("org/tenant", role(world, "wide", "*"), world.account)
+    settings = world.add(refs.CONFIG_MAP, "org/settings")
+    world.tenant = world.kustomization("org/tenant", settings, serviceAccountName="tenant")
+    world.kustomization("flux-system/root", world.account, world.binding, world.tenant)
+    return world
+
+
+def test_a_prune_of_the_binding_is_refused_and_a_persons_delete_only_warns(world):
+    assert world.outcome(world.binding, user=FLUX_ACCOUNT) == "deny"
+    assert world.outcome(world.binding, user="alice") == "warn"
+
+
+def test_once_the_kustomization_is_being_deleted_nobody_may_take_the_binding(world):
+    world.start_deleting(world.tenant, "finalizers.fluxcd.io")
+
+    assert world.outcome(world.binding, user="alice") == "deny"
+
+
+@pytest.mark.parametrize(
+    ("resource", "outcome"),
+    [
+        pytest.param("configmaps", "allow", id="to what the inventory needs"),
+        pytest.param("secrets", "deny", id="to less than that"),
+    ],
+)
+def test_a_commit_narrows_the_rights(world, resource, outcome):
+    world.bind("org/narrow", role(world, "narrow", resource), world.account)
+
+    assert world.outcome(world.binding, user=FLUX_ACCOUNT) == outcome
+
+
+def test_a_binding_where_the_kustomization_has_nothing_is_not_held(world):
+    world.namespace("other")
+    elsewhere = world.bind("other/tenant", "wide", world.account)
+    world.kustomization("flux-system/other", elsewhere)
+
+    assert world.outcome(elsewhere, user=FLUX_ACCOUNT) == "allow"
+
+
+def test_a_kustomization_that_orphans_needs_neither(world):
+    world.bodies[world.tenant]["spec"]["deletionPolicy"] = "Orphan"
+    world.sync(world.tenant)
+
+    assert [world.outcome(one, user=FLUX_ACCOUNT) for one in (world.account, world.binding)] == ["allow"] * 2
