@@ -1,4 +1,4 @@
-"""Plays the cluster-prune incident on a real API server: first unguarded, then with pruneguard."""
+"""Plays a prune that strands a cluster and a rename that destroys one: unguarded, then with pruneguard."""
 
 import sys
 import textwrap
@@ -11,6 +11,7 @@ from lab.binaries import MissingBinary
 from lab.guard import Guard
 from lab.lab import CommandFailed, Lab
 from lab.scenarios.cluster_prune import ClusterPrune, cluster_prune
+from lab.scenarios.handover import Tenant, rename, wait_until_done
 from lab.scenarios.objects import exists, live, wait_until_gone
 from lab.standins import everything
 from lab.standins.metadata import is_deleting
@@ -48,10 +49,12 @@ def main() -> int:
                 "They are real. Flux, Cluster API, the Organization operator and the cloud are stand-ins."
             )
             _unguarded(lab, screen)
-            screen.heading("With pruneguard")
+            _unguarded_rename(lab, screen)
+            screen.heading("With pruneguard: the prune")
             screen.say("Starting pruneguard serve.")
             with Guard(lab):
                 _guarded(lab, screen)
+                _guarded_rename(lab, screen)
     except (Surprise, TimeoutError, CommandFailed, MissingBinary) as error:
         print(f"The demo failed: {error}", file=sys.stderr)
         return 1
@@ -61,7 +64,7 @@ def main() -> int:
 
 
 def _unguarded(lab: Lab, screen: Screen) -> None:
-    screen.heading("Without pruneguard")
+    screen.heading("Without pruneguard: a prune")
     incident = _set_up(lab, screen, None)
     cluster = incident.cluster
     _run(lab, screen, _delete_command(incident))
@@ -104,6 +107,40 @@ def _guarded(lab: Lab, screen: Screen) -> None:
     screen.say(
         "The Kustomization, Organization and Namespace have gone. Nothing is left in the cloud.", "green"
     )
+
+
+def _unguarded_rename(lab: Lab, screen: Screen) -> None:
+    screen.heading("Without pruneguard: a rename")
+    tenant = _rename(lab, screen, "off")
+    _expect("Cluster" in tenant.lost(), "the Cluster has survived")
+    wait_until_gone(lab, tenant.cluster.cluster)
+    screen.say("Flux prunes before the new Kustomization applies. The cluster has been destroyed.", "red")
+
+
+def _guarded_rename(lab: Lab, screen: Screen) -> None:
+    screen.heading("With pruneguard: the rename")
+    tenant = _rename(lab, screen, "enforce")
+    _expect(not tenant.lost(), f"the rename has lost {tenant.lost()}")
+    screen.say("The old Kustomization has gone, and the new one has the same Cluster and Machines.", "green")
+
+
+def _rename(lab: Lab, screen: Screen, mode: str) -> Tenant:
+    tenant = Tenant(lab, mode)
+    lab.api.create(tenant.namespace)
+    with everything.of(lab).flux.shared("1.8").repository() as repo:
+        before, after = rename(repo, tenant.cluster.manifests)
+        repo.commit(before)
+        tenant.remember()
+        screen.say(f"Kustomization old holds Cluster {tenant.cluster.namespace}/{tenant.cluster.name}.")
+        screen.say("A commit renames it to new, and changes nothing else.", "cyan")
+        old = repo.kustomization("old")
+        tenant.cluster.hold()
+        repo.commit(after, wait=False)
+        if mode == "enforce":
+            screen.quote(verdicts.wait_for_event(lab, old, "DeleteDenied")["message"], "yellow")
+        wait_until_done(lab, repo, old)
+        tenant.cluster.release()
+    return tenant
 
 
 def _set_up(lab: Lab, screen: Screen, mode: str | None) -> ClusterPrune:

@@ -195,6 +195,10 @@ class Deployer:
         """How to have the root's deletion leave what it has deployed."""
         return Repair(f"Set {root.ref} to leave what it has deployed.")
 
+    def adopt_command(self, graph: Graph, root: Ref, ref: Ref) -> str:
+        """The command that marks an object as the root's own, for a deployer that prunes by such marks."""
+        return ""
+
     def undo_deletion(self, graph: Graph, root: Node) -> Repair:
         """How to get back once the root's deletion has begun."""
         return Repair(

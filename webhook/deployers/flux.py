@@ -12,7 +12,7 @@ from webhook.deployers.base import (
 )
 from webhook.deployers.flux_requests import HelmReleaseResender, KustomizationResender
 from webhook.deployers.follow_up import Course, FollowUp
-from webhook.formatting.commands import KEPT_BY_FLUX, merge_patch
+from webhook.formatting.commands import KEPT_BY_FLUX, kubectl, merge_patch
 from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
@@ -58,8 +58,7 @@ class Kustomizations(Deployer):
         That does no harm: an entry is put back only after it has been dropped, and Flux prunes it only if Git
         lacks it.
         """
-        is_its_own = any(prunes(root, inventory, node) for inventory in root.inventories)
-        return is_its_own and self.is_sender(graph, root, user)
+        return self.is_sender(graph, root, user) and _likely_sender(graph, node) == root.ref
 
     def follow_up(self, graph: Graph, refusal: Refusal, node: Node) -> FollowUp:
         root, others = graph.get(refusal.source), other_roots(graph, refusal, node)
@@ -68,7 +67,7 @@ class Kustomizations(Deployer):
             if trackers:
                 return FollowUp(Course.WANTED, f"{trackers[0]} manages it now")
             return FollowUp(Course.KEPT, "it has lost Flux's labels")
-        if others:  # two Kustomizations that apply one object take its labels in turn
+        if others and not others[0].rollout:  # the verdict itself waits for another Kustomization
             return FollowUp(Course.WAIT, f"{others[0].ref} lists it too")
         if root is None or root.uid != refusal.source_uid:
             return FollowUp(Course.REPORT, f"{refusal.source} has gone")
@@ -82,6 +81,11 @@ class Kustomizations(Deployer):
 
     def after_denial(self, graph: Graph, root: Node) -> str:
         return "Flux is asked to try again once nothing blocks this."
+
+    def adopt_command(self, graph: Graph, root: Ref, ref: Ref) -> str:
+        group = root.kind.partition(".")[2]
+        labels = f"{group}/name={root.name}", f"{group}/namespace={root.namespace}"
+        return kubectl(graph, "label", ref, "--overwrite", *labels)
 
     def undo_deletion(self, graph: Graph, root: Node) -> Repair:
         if not root.deleting:  # its owner has gone, and the garbage collector is about to delete it
@@ -105,6 +109,28 @@ class HelmReleases(Deployer):
 
     kinds = (HELM_RELEASE,)
     resender = HelmReleaseResender()
+
+
+def _likely_sender(graph: Graph, node: Node) -> Ref | None:
+    """Which of the Kustomizations that list an object has sent its delete, if Flux has.
+
+    Flux prunes what has its labels. But another may have written its own between Flux's look and the delete.
+    """
+    listing = [
+        root
+        for root in graph.find(sorted(graph.listed_by.get(node.ref)))
+        if root.ref.kind in Kustomizations.kinds
+    ]
+    own = next((root for root in listing if any(prunes(root, one, node) for one in root.inventories)), None)
+    trackers, pending = node.targets(LinkType.TRACKED_BY), graph.records.pending(node.uid)
+    others = [root for root in listing if trackers and root.rollout and root.ref not in trackers]
+    if not others or (pending and pending.source in trackers) or (own and _is_at_work(own)):
+        return own.ref if own else None
+    return (next(filter(_is_at_work, others), None) or own or others[0]).ref
+
+
+def _is_at_work(root: Node) -> bool:
+    return root.deleting or (root.rollout is not None and root.rollout.is_applying)
 
 
 def _unlisted_pending(graph: Graph, root: Node) -> list[Ref]:

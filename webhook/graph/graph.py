@@ -29,8 +29,8 @@ _USUAL_FINALIZERS = ((), ("batch.kubernetes.io/job-tracking",))
 
 
 def _without_version(node: Node) -> tuple[Any, ...]:
-    """A node's fields for comparison. A change to a status alters only the resource version."""
-    return astuple(replace(node, version=0))
+    """A node's fields for comparison. A new status alters only the resource version, and a rollout."""
+    return astuple(replace(node, version=0, details=None if node.rollout else node.details))
 
 
 class Graph:

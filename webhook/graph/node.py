@@ -185,6 +185,21 @@ class Outage(NamedTuple):
     message: str  # from its condition
 
 
+class Rollout(NamedTuple):
+    """The details of a Kustomization: how far it has got with its source."""
+
+    source: Ref
+    attempted: str  # the revision that it last began to apply
+    applied: str  # the last one whose objects it has applied with its present spec; empty if there is none
+    succeeded: str  # the last one with which it got ready
+    succeeded_at: float  # 0 if unknown
+    created_at: float
+    is_ready: bool
+    is_applying: bool  # it is building, applying or pruning now
+    failure: str  # the reason for which it is not ready, if that does not pass by itself
+    waits_for: tuple[Ref, ...]  # its dependencies, while one of them is not met
+
+
 class Node(Struct, eq=False, gc=False):
     """What pruneguard keeps of one object. There is one for nearly every object, so it has to stay small.
 
@@ -212,12 +227,26 @@ class Node(Struct, eq=False, gc=False):
     protection: Protection | None = None
     # By kind; an ApiKind for a CRD.
     details: (
-        Workload | Selector | RoleRules | Revision | ApiKind | Claim | Volume | StorageClass | Outage | None
+        Workload
+        | Selector
+        | RoleRules
+        | Revision
+        | ApiKind
+        | Claim
+        | Volume
+        | StorageClass
+        | Outage
+        | Rollout
+        | None
     ) = None
 
     @property
     def deleting(self) -> bool:
         return self.deleted_at > 0
+
+    @property
+    def rollout(self) -> Rollout | None:
+        return self.details if isinstance(self.details, Rollout) else None
 
     def manager_of(self, finalizer: str) -> str:
         """The field manager that added one of the object's finalizers, or "" if that is not known."""

@@ -146,6 +146,7 @@ class Refusal(Stored, frozen=True, tag="refusal"):
     mode: str = ""  # the object's own, at the latest denial
     blockers: tuple[Ref, ...] = ()
     kinds: tuple[str, ...] = ()  # as in a `Deferral`
+    behind_before: tuple[str, ...] = ()  # the UIDs of the Kustomizations that had missed an earlier commit
     # The rest is for a delete that pruneguard may have to send itself.
     propagation: str = "Background"
     expires_at: float = 0.0

@@ -25,6 +25,8 @@ def after_confirming(plan: Plan) -> Repair:
     is_under_way = ancestry.deletion_path(root, retried_only=True) is not None or ancestry.deferred(root)
     if is_under_way:
         return Repair("The deletion that has begun goes on by itself, at its next try.")
+    if view.graph.records.pending(root.uid):
+        return Repair("The delete that was refused is pending. `pruneguard status` shows how it goes on.")
     if deployers := ancestry.listed_by(root):
         return Repair(f"It goes once {deployers[0].ref} removes it.")
     if plan.verdict.holds and len(plan.rounds) > 1:

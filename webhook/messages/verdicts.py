@@ -10,6 +10,7 @@ from webhook.formatting.text import counted, printable
 from webhook.graph import names
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import CRD, NAMESPACE, WORKLOADS
+from webhook.messages.handover import wait_reason, wait_repairs
 from webhook.messages.losses import (
     annotation_advice,
     how_to_confirm,
@@ -24,6 +25,7 @@ from webhook.messages.undo import how_to_undo, undo_deferral
 from webhook.needs.view import View
 from webhook.needs.wholes import count_parts
 from webhook.policy.findings import Finding
+from webhook.policy.handover.waits import Cause, Wait
 from webhook.policy.holds import LEADING_DEPENDENTS, Hold, holds_among, leading_holds
 from webhook.policy.overrides import find_placeholder
 from webhook.policy.protection import LossFinding, losses_among
@@ -131,12 +133,12 @@ def explain(verdict: Verdict) -> list[str]:
     return [printable(line) for line in lines]
 
 
-def _without_losses(findings: Sequence[Finding]) -> list[Finding]:
-    return [finding for finding in findings if not isinstance(finding, LossFinding)]
+def _without_losses_or_waits(findings: Sequence[Finding]) -> list[Finding]:
+    return [finding for finding in findings if not isinstance(finding, LossFinding | Wait)]
 
 
 def _warnings(verdict: Verdict) -> list[str]:
-    losses, others = losses_among(verdict.warnings), _without_losses(verdict.warnings)
+    losses, others = losses_among(verdict.warnings), _without_losses_or_waits(verdict.warnings)
     lines = [loss_warning(verdict.needs.view, losses)] if losses else []
     if others and (warn_reason := others[0].warn_reason):
         lines += [*_harm(verdict, others, "may"), f"  It is allowed, because {WHY_ALLOWED[warn_reason]}."]
@@ -153,6 +155,10 @@ def _denial(verdict: Verdict) -> list[str]:
     if verdict.uninstall and verdict.keeps_release_whole:
         stays, losses = f"{verdict.root.ref} stays", name_losses(needs.view, verdict.losses)
         return [f"{stays}, as uninstalling {verdict.uninstall.ref} would destroy {losses}."]
+    # What else is wrong with the delete matters only if the object is not handed over.
+    wait = verdict.wait
+    if wait and (wait.cause is Cause.WANTED or wait.is_stuck or len(verdict.blocking) == 1):
+        return _waiting(verdict, wait)
     undo, override = repair_lines(how_to_undo(needs, verdict.root)), _override(verdict)
     all_steps = NextSteps(needs, holds, MAX_NAMED) if holds else None
     for limit in (MAX_NAMED, 3, 1):
@@ -177,9 +183,22 @@ def _own_controller_denial(verdict: Verdict, hold: OwnControllerHold) -> list[st
     return [*_harm(verdict, [hold], "would"), *_indented([*advice, *_override(verdict)])]
 
 
+def _waiting(verdict: Verdict, wait: Wait) -> list[str]:
+    view, sender = verdict.needs.view, verdict.sender
+    advice = [line for repair in wait_repairs(view, wait) for line in repair_lines(repair)]
+    advice += [deployer_for(sender.ref).after_denial(view.graph, sender)] if sender else []
+    return [_stays(verdict, wait), *_indented(advice)]
+
+
+def _stays(verdict: Verdict, wait: Wait) -> str:
+    return f"{verdict.root.ref} stays for now: {wait_reason(verdict.needs.view, wait)}."
+
+
 def _problem(verdict: Verdict, limit: int) -> list[str]:
-    others = _without_losses(verdict.blocking)
+    others = _without_losses_or_waits(verdict.blocking)
     harm = _destruction(verdict, limit) + (_harm(verdict, others, "would", limit) if others else [])
+    if verdict.wait:
+        return [_stays(verdict, verdict.wait), *harm]
     if not verdict.for_retry:
         return harm
     needs_it = "Helm knows its kind" if verdict.root.ref.kind == CRD else "the pre-delete hooks can run"
@@ -239,7 +258,7 @@ def _offer_order(verdict: Verdict) -> list[str]:
 
 
 def _override(verdict: Verdict) -> list[str]:
-    if verdict.losses and not _without_losses(verdict.blocking):
+    if verdict.losses and not _without_losses_or_waits(verdict.blocking):
         return []  # a confirmation is all that it takes
     needs, annotation = verdict.needs, f'{names.ALLOW_DELETE}="{names.REASON_PLACEHOLDER}"'
     lines = [f"To go ahead regardless, annotate {_best_place_to_override(verdict)} with {annotation}."]

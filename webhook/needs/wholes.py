@@ -4,6 +4,7 @@ from collections import Counter
 
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
+from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 
 
@@ -24,6 +25,19 @@ def owning_whole(view: View, node: Node) -> Ref | None:
         seen.update(owner.ref for owner in owners)
         queue += owners
     return None
+
+
+def whole_broken_by(view: View, cascade: Cascade) -> Node | None:
+    """The whole that stays, but loses a piece to this delete: a control plane, a network or its workers.
+
+    A piece is what the whole owns, and what has a finalizer or takes parts. A template has neither.
+    """
+    root = cascade.root
+    ref = owning_whole(view, root) if root.owners else None
+    whole = view.get(ref) if ref and ref not in cascade else None
+    if whole is None or whole.deleting:
+        return None
+    return whole if root.finalizers or any(part.ref in cascade for part in parts_of(view, whole)) else None
 
 
 def parts_of(view: View, node: Node) -> list[Node]:

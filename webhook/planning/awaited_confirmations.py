@@ -1,5 +1,6 @@
 """The deletions that cannot go on until someone confirms a loss, or undoes them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.graph.node import Node
@@ -7,7 +8,10 @@ from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.losses import Loss, losses_in
 from webhook.needs.view import View
+from webhook.policy.handover.waits import Cause
 from webhook.policy.protection import losses_among, refusing_findings
+from webhook.policy.rules import protect_irreplaceable, wait_for_hand_over
+from webhook.policy.verdict import Delete, judge
 
 
 class AwaitedConfirmation(NamedTuple):
@@ -19,6 +23,29 @@ class AwaitedConfirmation(NamedTuple):
 
 def awaited_confirmations(view: View) -> list[AwaitedConfirmation]:
     """A delete by hand that was refused is not among them: nothing is going to send it again."""
+    found = {one.root.ref: one for one in (*_held_prunes(view), *_held_deletions(view)) if one.losses}
+    return [found[ref] for ref in sorted(found)]
+
+
+def _held_prunes(view: View) -> Iterator[AwaitedConfirmation]:
+    """The pending deletes of something protected, and those that wait for a Kustomization which fails."""
+    for refusal in view.graph.records.all_pending():
+        node = view.get(refusal.target)
+        if node is None or node.uid != refusal.uid:
+            continue
+        verdict = judge(view, Delete(node, refusal.user), rules=[wait_for_hand_over, protect_irreplaceable])
+        wait = verdict.wait
+        if verdict.audit:
+            continue
+        if wait is None and not verdict.needs.ancestry.will_be_deleted(node):
+            yield AwaitedConfirmation(node, verdict.losses)
+        elif wait and wait.is_stuck and wait.cause is Cause.BEHIND:
+            # A piece of a Cluster has no loss of its own.
+            yield AwaitedConfirmation(node, [one for one in wait.losses if one.node.ref in verdict.cascade])
+
+
+def _held_deletions(view: View) -> list[AwaitedConfirmation]:
+    """The deletions that have begun, such as a Namespace's, and have come up against something protected."""
     graph, needs = view.graph, Needs(view)
     if not graph.protected.entries:
         return []
@@ -29,8 +56,7 @@ def awaited_confirmations(view: View) -> list[AwaitedConfirmation]:
         if path is not None:
             root = path[-1].node if path else loss.node
             roots[root.ref] = root
-    found = (
+    return [
         AwaitedConfirmation(root, losses_among(refusing_findings(needs, Cascade(view, root))))
-        for _, root in sorted(roots.items())
-    )
-    return [one for one in found if one.losses]
+        for root in roots.values()
+    ]

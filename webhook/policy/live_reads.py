@@ -13,6 +13,7 @@ from webhook.needs.losses import label_of, storage_partner
 from webhook.needs.view import View
 from webhook.needs.wholes import whole_of
 from webhook.policy.findings import Finding
+from webhook.policy.handover.waits import Cause
 from webhook.policy.holds import Hold, holds_among, leading_holds
 from webhook.policy.protection import losses_among
 from webhook.policy.verdict import Verdict
@@ -72,6 +73,9 @@ def live_reads_for(verdict: Verdict) -> LiveReads:
         _add_possible_dependents(live_reads, verdict)
     else:
         _add_reasons_to_hold(live_reads, verdict)
+    if verdict.prune and not (verdict.wait and verdict.wait.cause is Cause.BEHIND):
+        # One list shows the commit, and any Kustomization that it has just added.
+        live_reads.scopes.add((verdict.prune.sender.ref.kind, ""))
     # The review carries a fresh copy of the root, so that need not be read. The exception is a Namespace
     # whose node in the graph is out of date, because its contents take their mode from that node.
     if root.ref.kind != NAMESPACE or view.graph.get(root.ref) is root:

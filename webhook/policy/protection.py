@@ -1,6 +1,6 @@
 """Protection: which losses of a delete refuse it, which are confirmed, and which only warn."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -9,6 +9,7 @@ from webhook.graph.names import Mode
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.losses import Loss, losses_in
+from webhook.needs.view import View
 from webhook.policy.confirmations import Confirmations
 from webhook.policy.findings import Finding
 from webhook.policy.overrides import Override
@@ -29,17 +30,26 @@ def losses_among(findings: Iterable[Finding]) -> list[Loss]:
     return [loss for finding in findings if isinstance(finding, LossFinding) for loss in finding.losses]
 
 
+def modes_of_losses(view: View) -> Callable[[Loss], Mode | None]:
+    """The function that gives the mode in which a loss is judged. It caches, so it serves only one view."""
+    mode_in = cache(partial(namespace_mode, view.graph))
+
+    def mode_of_loss(loss: Loss) -> Mode | None:
+        if view.enforce_all:
+            return Mode.ENFORCE
+        own_mode = None if loss.node.ref.namespace else mode_of(view.graph, loss.node)
+        return own_mode or mode_in(loss.namespace)
+
+    return mode_of_loss
+
+
 def loss_findings(needs: Needs, cascade: Cascade, user: str = "") -> Iterator[LossFinding]:
     """The findings on the losses that are opted in, and that their labels do not exempt."""
     view, confirmations = needs.view, Confirmations(needs, cascade, user)
-    mode_in = cache(partial(namespace_mode, view.graph))
+    mode_of_loss = modes_of_losses(view)
     groups: dict[tuple[Mode, bool, bool], tuple[list[Loss], Override | None]] = {}
     for loss in losses_in(view, cascade.nodes):
-        if view.enforce_all:
-            mode: Mode | None = Mode.ENFORCE
-        else:
-            own_mode = None if loss.node.ref.namespace else mode_of(view.graph, loss.node)
-            mode = own_mode or mode_in(loss.namespace)
+        mode = mode_of_loss(loss)
         if mode is None or not opted_in(mode) or loss.protected is False:
             continue
         confirmation = confirmations.of(loss.node)

@@ -17,6 +17,7 @@ from webhook.needs.view import View
 from webhook.policy.controllers.definitions import holds_on_definitions
 from webhook.policy.deadlock import WaitForGraph
 from webhook.policy.findings import Finding
+from webhook.policy.handover.waits import Prune
 from webhook.policy.holds import Hold, Holds
 from webhook.policy.protection import loss_findings, refusing_findings
 from webhook.policy.roots.listed_kinds import holds_for_retries
@@ -31,9 +32,17 @@ class Case(NamedTuple):
     needs: Needs
     cascade: Cascade
     user: str = ""  # who sent it; empty in a preview
+    prune: Prune | None = None  # set if a Kustomization has sent it, and it may be part of a hand-over
 
 
 Rule = Callable[[Case, Iterator[Finding]], Iterator[Finding]]
+
+
+def wait_for_hand_over(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
+    """Adds the finding that what a prune takes may only be moving to another Kustomization."""
+    yield from findings
+    if case.prune and (wait := case.prune.wait()):
+        yield wait
 
 
 def protect_irreplaceable(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
@@ -70,10 +79,11 @@ def admit_ordered_teardown(case: Case, findings: Iterator[Finding]) -> Iterator[
     """Under `teardown: ordered`, a Namespace that holds both sides of a need is held when its turn comes.
 
     Holds for other dependents remain: one that stays for good would keep that teardown from ever finishing.
+    A prune whose losses are confirmed is meant, so it needs no further annotation.
     """
     for finding in findings:
         can_wait = isinstance(finding, Hold) and finding.ends_if_ordered(case.cascade)
-        ordered = (node for node in finding.chain if node.ordered)
+        ordered = (node for node in finding.chain if node.ordered or (case.prune and case.prune.is_confirmed))
         if not (can_wait and any(deployer_for(node.ref).can_be_ordered(node) for node in ordered)):
             yield finding
 
@@ -101,8 +111,9 @@ def keep_own_controller(case: Case, findings: Iterator[Finding]) -> Iterator[Fin
     yield from findings
 
 
-# Losses come first, so that `judge` has them even if it stops among thousands of holds.
+# Waits and losses come first, so that `judge` has them even if it stops among thousands of holds.
 RULES: Sequence[Rule] = (
+    wait_for_hand_over,
     protect_irreplaceable,
     hold_providers,
     keep_listed_kinds,

@@ -14,6 +14,7 @@ from webhook.needs.index import Needs, may_be_needed
 from webhook.needs.losses import Loss
 from webhook.needs.view import View
 from webhook.policy.findings import Finding
+from webhook.policy.handover.waits import Prune, Wait, prune_of, waits_among
 from webhook.policy.holds import Hold, Holds, holds_among
 from webhook.policy.protection import losses_among
 from webhook.policy.roots.listed_kinds import defines_listed_kind
@@ -60,6 +61,7 @@ class Verdict:
     uninstall: Node | None = None  # the release whose uninstall sent this delete
     for_retry: bool = False  # denied only because a second uninstall could not work without it
     user: str = ""  # who sent the delete
+    prune: Prune | None = None  # as in a `Case`
 
     @property
     def root(self) -> Node:
@@ -74,6 +76,11 @@ class Verdict:
     def holds(self) -> list[Hold]:
         """The blocking findings that have a dependent."""
         return holds_among(self.blocking)
+
+    @property
+    def wait(self) -> Wait | None:
+        """The blocking finding that the delete may be part of a hand-over."""
+        return next(iter(waits_among(self.blocking)), None)
 
     @property
     def losses(self) -> list[Loss]:
@@ -109,6 +116,8 @@ def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bo
         node.protection or node.inventories or (node.release and graph.protected.entries)
     ):
         return False
+    if node is not None and node.owners and node.finalizers and ref in graph.listed_by.entries:
+        return False  # it may be a piece of a whole that is changing hands
     return not (uid in graph.children.entries or may_be_needed(graph, catalog, ref))
 
 
@@ -117,7 +126,9 @@ def judge(
 ) -> Verdict:
     """Run the rules on a delete, and turn their findings into an outcome. `limit=None` keeps them all."""
     verdict = Verdict(Needs(view), Cascade(view, delete.root, orphan=delete.orphan), user=delete.user)
-    _sort_findings(verdict, findings_on(Case(verdict.needs, verdict.cascade, delete.user), rules), limit)
+    verdict.prune = prune_of(verdict.needs, verdict.cascade, delete.user)
+    case = Case(verdict.needs, verdict.cascade, delete.user, verdict.prune)
+    _sort_findings(verdict, findings_on(case, rules), limit)
     if verdict.blocking:
         verdict.outcome = Outcome.DENY
     elif verdict.warnings:

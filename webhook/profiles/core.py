@@ -12,6 +12,7 @@ from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.profiles.irreplaceable import STORAGE_READERS
 from webhook.profiles.metadata import MAX_REASON, shared_ref
 from webhook.profiles.podspec import account_of, mounts_of, pod_template, program_of, settings_of, watched_by
+from webhook.profiles.rollouts import KUSTOMIZATION, read_rollout
 
 RUNS_AS = Relation(LinkType.RUNS_AS, replaceable=True)
 MOUNTS = Relation(LinkType.MOUNTS, replaceable=True)
@@ -175,6 +176,7 @@ READERS: dict[str, Callable[[Node, Json], None]] = {
     **dict.fromkeys(refs.BINDINGS, _binding),
     **dict.fromkeys((refs.VALIDATING_WEBHOOKS, refs.MUTATING_WEBHOOKS), _webhooks),
     **STORAGE_READERS,
+    KUSTOMIZATION: read_rollout,
     refs.SERVICE: _service,
     refs.API_SERVICE: _api_service,
     refs.CRD: _crd,

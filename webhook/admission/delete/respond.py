@@ -13,13 +13,14 @@ from webhook.cleanup.pending.record import pending_delete_for
 from webhook.cleanup.reports import left_to_user
 from webhook.controllers.registration.webhooks import delete_timeout_seconds
 from webhook.formatting.text import printable
-from webhook.graph.names import ALLOW_DELETE, CONFIRM_DELETE
+from webhook.graph.names import ALLOW_DELETE, CONFIRM_DELETE, Mode
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import CascadeOverride, Confirmation, Refusal, Stored
 from webhook.graph.releases import release_of, status_of
 from webhook.messages.losses import name_losses
 from webhook.messages.verdicts import explain
 from webhook.needs.view import View
+from webhook.policy.handover.waits import Cause
 from webhook.policy.holds import holds_among, leading_holds
 from webhook.policy.live_reads import LiveReads, live_reads_for
 from webhook.policy.protection import losses_among
@@ -49,6 +50,7 @@ class Assessment(NamedTuple):
     live_reads: LiveReads  # what to read from the API to confirm the verdict
     lines: list[str]  # the verdict in words
     covered: list[Node]  # the providers in the cascade to which the root's `allow-delete` extends
+    if_unconfirmed: "Assessment | None" = None  # what replaces an allow if the live reads do not finish
 
     @classmethod
     def of(cls, delete: Delete, *, audit_only: bool = False) -> Callable[[View], "Assessment"]:
@@ -64,9 +66,20 @@ class Assessment(NamedTuple):
             lines = explain(verdict)
             if verdict.refuses and (verdict.audit or audit_only):
                 lines += _also_held_lines(view, verdict)
-            return cls(verdict, live_reads_for(verdict), lines, covered)
+            return cls(verdict, live_reads_for(verdict), lines, covered, _unseen_hand_over(view, verdict))
 
         return assess
+
+
+def _unseen_hand_over(view: View, verdict: Verdict) -> Assessment | None:
+    """A denial for the first try of a prune. The graph may lack its commit, and the prune is sent again."""
+    if verdict.refuses or verdict.prune is None or view.graph.records.pending(verdict.root.uid):
+        return None
+    wait = verdict.prune.finding(Cause.UNSEEN)
+    if not wait.blocks or wait.mode is not Mode.ENFORCE:
+        return None
+    denial = replace(verdict, outcome=Outcome.DENY, blocking=[wait])
+    return Assessment(denial, LiveReads(), explain(denial), [])
 
 
 def _also_held_lines(view: View, verdict: Verdict) -> list[str]:

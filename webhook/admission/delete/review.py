@@ -166,7 +166,7 @@ class _DeleteReview:
         with suppress(OverBudget, TimeoutError):
             async with asyncio.timeout(0 if was_refused else self._deadline - time.monotonic()):
                 await self._assess()
-        return self._last if self._last and self._last.verdict.refuses else None
+        return self._last and (self._last if self._last.verdict.refuses else self._last.if_unconfirmed)
 
     async def _assess(self) -> Assessment:
         """Judge the delete, unless the graph is unchanged since the last time."""

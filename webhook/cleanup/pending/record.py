@@ -31,6 +31,7 @@ def pending_delete_for(verdict: Verdict, sender: Node, propagation: str, limit_s
         mode=mode_of(view.graph, root) or "",
         blockers=tuple(hold.dependent.ref for hold in leading_holds(verdict.holds)),
         kinds=kinds_of(verdict),
+        behind_before=tuple(sorted(verdict.prune.peers.behind_before)) if verdict.prune else (),
         propagation=propagation,
         expires_at=view.now + limit_seconds,
         claimants=tuple(claimants_of(view.graph, root)),

@@ -60,9 +60,10 @@ class Resends:
                 self._plan(step, root, progress, standing, now)
         # A root whose refused delete has ended in another way would stay stuck until its own next retry.
         states = {standing.state for standing in standings}
-        is_freed = (
-            State.ENDED in states and State.PAUSED not in states and (root.deleting or progress.has_failed)
-        )
+        # Another may adopt the object before the reconciliation that was refused has even reported that.
+        will_fail = progress.is_applying and any(one.outcome is Status.ADOPTED for one in standings)
+        is_stuck = root.deleting or progress.has_failed or will_fail
+        is_freed = State.ENDED in states and State.PAUSED not in states and is_stuck
         if not (step.cleared or step.resent or step.checked or is_freed):
             return step
         return step._replace(

@@ -18,8 +18,10 @@ from webhook.graph.names import Mode
 from webhook.graph.node import Node
 from webhook.graph.records import Refusal
 from webhook.graph.refs import Ref
+from webhook.messages.handover import wait_reason
 from webhook.messages.losses import name_losses
 from webhook.needs.view import View
+from webhook.policy.handover.waits import Wait
 from webhook.policy.verdict import Delete, Outcome, Verdict, judge
 
 
@@ -43,6 +45,7 @@ class Standing(NamedTuple):
     blockers: tuple[Ref, ...] = ()
     command: str = ""  # with LEFT, what the user runs to finish it
     outcome: Status | None = None  # with ENDED
+    wait: Wait | None = None  # set while it waits for a hand-over
 
     def after(self, result: Result) -> "Standing":
         """This pending delete, once a check or a delete has had that result."""
@@ -69,7 +72,8 @@ def standing_of(view: View, refusal: Refusal, switched_off: str = "") -> Standin
         return standing.after(result)
     if follow_up.course is Course.DELETE and view.now > refusal.expires_at:
         follow_up = FollowUp(Course.REPORT, "it has waited too long for pruneguard to send it itself")
-    standing, blocked = standing._replace(course=follow_up.course), _blocked(view, refusal, node)
+    verdict = verdict_on(view, refusal, node)
+    standing, blocked = standing._replace(course=follow_up.course, wait=verdict.wait), _blocked(view, verdict)
     if follow_up.course is Course.REPORT:
         return _left(view, standing, follow_up, blocked)
     if paused := switched_off or why_paused(graph, refusal, node):
@@ -87,11 +91,13 @@ def verdict_on(view: View, refusal: Refusal, node: Node) -> Verdict:
     return judge(replace(view, enforce_all=True), delete)
 
 
-def _blocked(view: View, refusal: Refusal, node: Node) -> Result | None:
+def _blocked(view: View, verdict: Verdict) -> Result | None:
     """Why the delete would be denied again, whichever rule says so. One that would be deferred may go on."""
-    verdict = verdict_on(view, refusal, node)
     if verdict.outcome is not Outcome.DENY or not verdict.blocking:
         return None
+    if wait := verdict.wait:
+        awaited = tuple(one.node.ref for one in wait.awaited[:MAX_BLOCKERS])
+        return Result(Status.WAITING, wait_reason(view, wait), awaited)
     if verdict.losses:
         lost = name_losses(view, verdict.losses)
         return Result(Status.WAITING, f"it would destroy {lost}, and that is not confirmed")

@@ -54,6 +54,9 @@ def _to_annotate(plan: Plan) -> list[Node]:
     """
     root, losses = plan.root, losses_in(plan.view, plan.verdict.cascade.nodes)
     protected = [loss.node for loss in losses if loss.protected and loss.node.ref != root.ref]
+    # A prune that waits for a Kustomization which fails goes on once its loss is confirmed, protected or not.
+    if losses and plan.view.graph.records.pending(root.uid):
+        return [root, *protected]
     # While pruneguard is down, a protected Namespace is refused even if it is empty.
     is_needed = label_of(root) or plan.may_miss_something or any(loss.protected for loss in losses)
     return [root, *protected] if is_needed and is_api_object(root.ref) else protected

@@ -10,6 +10,7 @@ from webhook.cleanup.removal import Removal, Result, Status, cancellation_of
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import load_release_contents
 from webhook.controllers.cleanup.deleter import Deleter
+from webhook.controllers.cleanup.heirs import HeirRequests
 from webhook.controllers.cleanup.resender import RootRequests
 from webhook.deployers.follow_up import Course
 from webhook.deployers.lookup import deployer_for, is_api_object
@@ -46,6 +47,7 @@ class PendingDeletes:
     def __init__(self, context: Context) -> None:
         self._context, self._graph = context, context.graph
         self._deleter, self._requests = Deleter(context), RootRequests(context)
+        self._heirs = HeirRequests(context)
         # All of these are by the UID of the object.
         self._standings: dict[str, Standing] = {}  # after the last pass
         self._judged: dict[str, tuple[object, float, Standing]] = {}  # on which inputs, and when
@@ -69,6 +71,7 @@ class PendingDeletes:
                 by_root.setdefault(root, []).append(standings[uid])
         for root, group in by_root.items():
             standings |= {one.refusal.uid: one for one in await self._ask(root, group)}
+        await self._heirs.ask(standings.values())
         self._standings = {uid: one for uid, one in standings.items() if one.state is not State.ENDED}
         for standing in standings.values():
             await (self._end(standing) if standing.state is State.ENDED else self._report(standing))
@@ -86,10 +89,10 @@ class PendingDeletes:
         standing = await self._judge(refusal)
         if standing.state is State.ENDED:
             await context.cache.refresh([refusal.target, refusal.source])
-            standing = await self._judge(refusal)
-        elif standing.state is not State.DUE and SHORT_LIVED.isdisjoint(
-            ref.kind for ref in standing.blockers
-        ):
+            return await self._judge(refusal)
+        if standing.wait and not standing.wait.is_stuck:
+            return standing  # it ends with a change of status, which leaves the graph's structure as it is
+        if standing.state is not State.DUE and SHORT_LIVED.isdisjoint(ref.kind for ref in standing.blockers):
             self._judged[refusal.uid] = (inputs, context.clock(), standing)
         return standing
 

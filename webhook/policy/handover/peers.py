@@ -1,0 +1,119 @@
+"""Finds the Kustomizations that may be about to adopt what another one prunes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from webhook.graph.node import LinkType, Node, Rollout
+from webhook.graph.refs import Ref
+from webhook.needs.cascade import Cascade
+from webhook.needs.index import Needs
+
+# Before version 1.7, Flux does not say when a Kustomization last succeeded. This long counts as new then.
+NEW_SECONDS = 3600
+
+
+class Awaited(NamedTuple):
+    """A Kustomization that has not caught up."""
+
+    node: Node
+    obstacle: str  # what keeps it from catching up by itself, such as "fails with BuildFailed"; or empty
+
+
+def applies_here(node: Node) -> bool:
+    """False for a root that is suspended or being deleted, or that deploys to another cluster."""
+    return not node.deleting and any(inventory.recreates for inventory in node.inventories)
+
+
+class Peers:
+    """The other Kustomizations, as one prune by `sender` sees them. `cascade` is what that prune takes."""
+
+    def __init__(self, needs: Needs, sender: Node, own: Rollout, cascade: Cascade) -> None:
+        self._view, self._ancestry = needs.view, needs.ancestry
+        self._sender, self._own, self._cascade = sender, own, cascade
+        self._obstacles: dict[Ref, str] = {}
+        self._not_caught_up = self._find_not_caught_up()
+        self.behind_before = self._find_behind_before()
+
+    def awaited(self) -> list[Awaited]:
+        """Those that have not applied the commit yet, unless they were failing before it or are leaving."""
+        found = (Awaited(node, self.obstacle(node)) for node, _ in self._not_caught_up)
+        return [
+            one
+            for one in found
+            if not (one.obstacle and (one.node.uid in self.behind_before or self.is_leaving(one.node)))
+        ]
+
+    def _find_behind_before(self) -> frozenset[str]:
+        """The UIDs of those that had missed the last revision in which the sender still had the object.
+
+        The sender moves on after a denial, so the pending delete keeps what was found then.
+        """
+        pending = self._view.graph.records.pending(self._cascade.root.uid)
+        if pending and pending.source_uid == self._sender.uid:
+            return frozenset(pending.behind_before)
+        return frozenset(node.uid for node, rollout in self._not_caught_up if self._was_behind(rollout))
+
+    def _was_behind(self, other: Rollout) -> bool:
+        own = self._own
+        if other.is_ready:
+            return False
+        if not other.succeeded:
+            return other.created_at < (own.succeeded_at or self._view.now - NEW_SECONDS)
+        # Revisions have no order. One that the sender has skipped shows by its time.
+        return other.succeeded != own.succeeded and other.succeeded_at <= own.succeeded_at
+
+    def _find_not_caught_up(self) -> list[tuple[Node, Rollout]]:
+        sender, own = self._sender, self._own
+        others = [
+            (node, rollout)
+            for node in self._view.present(self._view.graph.of_kind(sender.ref.kind))
+            if (rollout := node.rollout) and applies_here(node) and node.ref != sender.ref
+        ]
+        # A commit can also add or change a Kustomization that reads another source.
+        parents = {sender.ref} | {node.ref for node, rollout in others if rollout.source == own.source}
+        sources = {own.source} | {
+            one.source for node in self._cascade.nodes.values() if (one := node.rollout)
+        }
+
+        def is_behind(node: Node, rollout: Rollout) -> bool:
+            # A deleted Kustomization prunes at no revision.
+            if rollout.source == own.source and not sender.deleting:
+                return rollout.applied != own.attempted
+            is_related = rollout.source in sources or not parents.isdisjoint(
+                node.targets(LinkType.TRACKED_BY)
+            )
+            return is_related and not rollout.applied
+
+        behind = (pair for pair in others if pair[0].ref not in self._cascade and is_behind(*pair))
+        return sorted(behind, key=lambda pair: pair[0].ref)
+
+    def obstacle(self, node: Node) -> str:
+        """What keeps a Kustomization from getting ready with nobody's help, if anything does."""
+        if node.ref not in self._obstacles:
+            self._obstacles[node.ref] = "depends on itself"  # what a circle of dependencies finds
+            rollout = node.rollout
+            self._obstacles[node.ref] = next(self._obstacles_of(rollout), "") if rollout else ""
+        return self._obstacles[node.ref]
+
+    def _obstacles_of(self, rollout: Rollout) -> Iterator[str]:
+        if rollout.failure:
+            yield f"fails with {rollout.failure}"
+        for ref in rollout.waits_for:
+            dependency = self._view.get(ref)
+            if dependency is None:
+                yield f"depends on {ref}, which does not exist"
+            elif self._is_stuck(dependency, rollout):
+                yield f"depends on {ref}, which does not get ready"
+
+    def _is_stuck(self, dependency: Node, dependant: Rollout) -> bool:
+        rollout = dependency.rollout
+        if rollout and dependency.inventories and not applies_here(dependency):
+            return not rollout.is_ready or rollout.source == dependant.source
+        return bool(self.obstacle(dependency))
+
+    def is_leaving(self, node: Node) -> bool:
+        """Whether a Kustomization has been removed itself. Its folder has often gone with it."""
+        records = self._view.graph.records
+        return any(
+            one.deleting or records.pending(one.uid) for one in self._ancestry.ancestors(node).values()
+        )

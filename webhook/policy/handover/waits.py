@@ -1,0 +1,172 @@
+"""The findings that make a prune wait, because what it takes may only be changing hands.
+
+When a Kustomization is renamed, or files move between two, Flux deletes first and creates later.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+from webhook.deployers.base import prunes
+from webhook.deployers.lookup import sender_of
+from webhook.graph.modes import opted_in
+from webhook.graph.names import Mode
+from webhook.graph.node import MOVED, LinkType, Node, Rollout
+from webhook.needs.cascade import Cascade
+from webhook.needs.index import Needs
+from webhook.needs.losses import Loss, losses_in
+from webhook.needs.wholes import whole_broken_by
+from webhook.policy.confirmations import Confirmations
+from webhook.policy.findings import Finding
+from webhook.policy.handover.peers import Awaited, Peers, applies_here
+from webhook.policy.overrides import Override
+from webhook.policy.protection import modes_of_losses
+
+
+class Cause(Enum):
+    """Why a prune waits."""
+
+    WANTED = auto()  # another Kustomization has the object, or one that the object would prune in turn
+    BEHIND = auto()  # others have not applied the commit yet
+    WHOLE = auto()  # the object is a piece of a whole, and goes only after that
+    UNSEEN = auto()  # the others could not be read in time
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Wait(Finding):
+    """The finding that a prune has to wait. It ends by itself, unless one of `awaited` has an obstacle."""
+
+    cause: Cause
+    losses: tuple[Loss, ...]  # what is at stake
+    whole: Node | None  # set if the object is a piece of that
+    awaited: tuple[Awaited, ...] = ()
+    # With WANTED: Flux prunes by the labels, and the one that is awaited has yet to write its own.
+    needs_labels: bool = False
+
+    @property
+    def is_stuck(self) -> bool:
+        return any(one.obstacle for one in self.awaited)
+
+
+def waits_among(findings: Iterable[Finding]) -> list[Wait]:
+    return [finding for finding in findings if isinstance(finding, Wait)]
+
+
+def prune_of(needs: Needs, cascade: Cascade, user: str) -> "Prune | None":
+    """The delete as a prune, if a Kustomization has sent it and something is at stake."""
+    root = cascade.root
+    sender = sender_of(needs.view.graph, root, user) if user and not root.deleting else None
+    if sender is None or sender.rollout is None or MOVED in root.states:
+        return None
+    prune = Prune(needs, cascade, sender, sender.rollout)
+    return prune if prune.losses or needs.view.graph.records.pending(root.uid) else None
+
+
+class Prune:
+    """One delete that a Kustomization has sent."""
+
+    def __init__(self, needs: Needs, cascade: Cascade, sender: Node, rollout: Rollout) -> None:
+        self._needs, self._view, self._cascade, self._root = needs, needs.view, cascade, cascade.root
+        self.sender, self._rollout = sender, rollout
+        self._whole = whole_broken_by(needs.view, cascade)
+        at_stake = cascade.nodes | {self._whole.ref: self._whole} if self._whole else cascade.nodes
+        mode_of_loss = modes_of_losses(self._view)
+        modes = {loss: mode_of_loss(loss) for loss in losses_in(self._view, at_stake)}
+        self.losses = tuple(loss for loss, mode in modes.items() if opted_in(mode))
+        # With no loss, the delete is pending: enforce mode has refused it for another reason.
+        self._mode = Mode.ENFORCE if Mode.ENFORCE in modes.values() or not self.losses else Mode.AUDIT
+
+    @cached_property
+    def peers(self) -> Peers:
+        return Peers(self._needs, self.sender, self._rollout, self._cascade)
+
+    def wait(self) -> Wait | None:
+        """The weightiest reason to wait, if there is one."""
+        behind = self.peers.awaited()
+        if wanted := next(self._wanted(), None):
+            return wanted
+        if not self.losses:
+            return None
+        # A confirmation does not hurry those that catch up: it may be an old one, and the object moving.
+        if awaited := tuple(one for one in behind if not (one.obstacle and self.is_confirmed)):
+            return self.finding(Cause.BEHIND, awaited=awaited)
+        return self.finding(Cause.WHOLE) if self._waits_for_whole() else None
+
+    def finding(
+        self,
+        cause: Cause,
+        about: Node | None = None,
+        awaited: tuple[Awaited, ...] = (),
+        *,
+        needs_labels: bool = False,
+    ) -> Wait:
+        root, sender = self._root, self.sender
+        allowing = root if root.override else sender if sender.deleting and sender.override else None
+        return Wait(
+            chain=self._cascade.path((about or root).ref),
+            reason="may be changing hands",
+            mode=self._mode,
+            override=Override(allowing.ref, allowing.override) if allowing else None,
+            cause=cause,
+            losses=self.losses,
+            whole=self._whole,
+            awaited=awaited,
+            needs_labels=needs_labels,
+        )
+
+    def _wanted(self) -> Iterator[Wait]:
+        """The findings on what another Kustomization has taken over, or lists."""
+        view, root = self._view, self._root
+        # The labels may have changed since Flux looked at them: its delete has no precondition.
+        for heir in view.find(root.targets(LinkType.TRACKED_BY)):
+            if heir.ref != self.sender.ref and not heir.deleting:
+                yield self.finding(Cause.WANTED, awaited=(Awaited(heir, ""),))
+        for heir in self._other_listers(root):
+            yield self._until_relabelled(root, heir)
+        # A renamed Kustomization goes once the new one has written its labels on all that both list.
+        listed = view.graph.listed_by.entries
+        for ref, parent in self._cascade.parents.items():
+            if ref in listed and parent.rollout:
+                node = self._cascade.nodes[ref]
+                for heir in self._other_listers(node):
+                    wait = self._until_relabelled(node, heir)
+                    if not self.peers.is_leaving(heir) and (not wait.is_stuck or self._takes_loss(node)):
+                        yield wait
+
+    def _other_listers(self, node: Node) -> list[Node]:
+        return [
+            root
+            for root in sorted(self._needs.ancestry.listed_by(node), key=lambda root: root.ref)
+            if root.rollout
+            and not (root.deleting or root.ref in self._cascade or root.ref == self.sender.ref)
+        ]
+
+    def _until_relabelled(self, node: Node, heir: Node) -> Wait:
+        obstacle = self.peers.obstacle(heir) if applies_here(heir) else "is suspended"
+        if any(inventory.pruning.unlisted_state in node.states for inventory in heir.inventories):
+            obstacle = "does not change an object that is marked IfNotPresent"
+        return self.finding(Cause.WANTED, node, (Awaited(heir, obstacle),), needs_labels=True)
+
+    def _takes_loss(self, node: Node) -> bool:
+        taken = Cascade(self._view, node)
+        return any(loss.node.ref in taken for loss in self.losses)
+
+    @cached_property
+    def is_confirmed(self) -> bool:
+        """Whether every loss is confirmed, protected or not."""
+        confirmations = Confirmations(self._needs, self._cascade)
+        return bool(self.losses) and all(confirmations.of(loss.node) for loss in self.losses)
+
+    def _waits_for_whole(self) -> bool:
+        """Flux prunes a Cluster's control plane and workers before the Cluster, which may yet be kept."""
+        whole, sender, graph = self._whole, self.sender, self._view.graph
+        loss = next((one for one in self.losses if one.node is whole), None)
+        if loss is None or not any(prunes(sender, inventory, loss.node) for inventory in sender.inventories):
+            return False
+        is_dropped = graph.records.pending(loss.node.uid) or sender.ref not in graph.listed_by.get(
+            loss.node.ref
+        )
+        # Only the rest of this prune shows whether it takes the whole too. The next try is judged on that.
+        may_be_dropped = sender.deleting or graph.records.pending(self._root.uid) is None
+        return bool(is_dropped or (may_be_dropped and loss.protected and not self.is_confirmed))
