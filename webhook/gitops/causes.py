@@ -1,0 +1,155 @@
+"""Naming the changed file that is the reason why an object is on one side only."""
+
+import posixpath
+from collections.abc import Iterator
+from typing import Any
+
+from webhook.gitops.documents import BadYaml, find_object, line_of_entry, read_file, ref_of
+from webhook.gitops.inputs import Build, Listing
+from webhook.gitops.model import Location, Object
+from webhook.gitops.overlay import FILE_NAMES
+from webhook.gitops.sources import IGNORE_FILE
+from webhook.gitops.substitution import VARIABLE
+from webhook.gitops.tree import Node, Tree
+from webhook.graph.fields import dig, mapping
+from webhook.graph.refs import Ref
+
+_NAMING_FIELDS = ("namespace", "targetNamespace", "namePrefix", "nameSuffix")
+
+
+class Causes:
+    """For the objects that are in the tree `here` and not in `there`."""
+
+    def __init__(self, here: Tree, there: Tree, changed_files: frozenset[str]) -> None:
+        self._here, self._there, self._changed = here, there, changed_files
+        self._asked: set[tuple[Ref, Ref]] = set()
+
+    def of(self, node: Node, found: Object) -> Location:
+        self._asked.clear()
+        return next(self._suspects(node, found, is_absent=True), found.location)
+
+    def _suspects(self, node: Node, found: Object, *, is_absent: bool) -> Iterator[Location]:
+        """The likeliest first. Unless the object `is_absent` there, the question is why its body differs."""
+        if (node.job.ref, found.ref) in self._asked:
+            return
+        self._asked.add((node.job.ref, found.ref))
+        other = self._there.nodes.get(node.job.ref)
+        if other is None:
+            yield from self._of_definition(node, is_absent=True)
+            return
+        ours, theirs = node.job.build, other.job.build
+        for listing in _listings_lost(ours, theirs, found):
+            yield from self._of_listing(node, other, listing)
+        if found.file in self._changed and _was_edited(found, theirs, is_absent):
+            yield found.location
+        in_question = found.written.path if is_absent else found.file_content.decode(errors="replace")
+        yield from self._of_variables(node, other, {name for name, _ in VARIABLE.findall(in_question)})
+        if _naming(node.job.body.get("spec")) != _naming(other.job.body.get("spec")):
+            yield from self._of_definition(node, is_absent=False)
+        yield from self._of_settings(ours, theirs, found)
+        if node.job.body.get("spec") != other.job.body.get("spec"):
+            yield from self._of_definition(node, is_absent=False)
+        yield from self._of_variables(node, other, set(node.clues.variables))
+        yield from (Location(file) for file in (found.file, *ours.originals) if file in self._changed)
+
+    def _of_definition(self, node: Node, *, is_absent: bool) -> Iterator[Location]:
+        if node.definition:
+            yield from self._suspects(node.parent or node, node.definition, is_absent=is_absent)
+            if node.definition.file in self._changed:
+                yield node.definition.location
+
+    def _of_context(self, ref: Ref) -> Iterator[Location]:
+        """Why a source, or a holder of variables, differs."""
+        ours, theirs = self._here.known.get(ref), self._there.known.get(ref)
+        if ours and (not theirs or ours.body != theirs.body):
+            for node in self._here.nodes.values():
+                if node.output and ref in (node.output.objects or ()):
+                    yield from self._suspects(node, ours, is_absent=not theirs)
+        elif theirs and not ours and theirs.file in self._changed:
+            yield Location(theirs.file)
+
+    def _of_variables(self, node: Node, other: Node, names: set[str]) -> Iterator[Location]:
+        ours, theirs = (each.job.variables.values if each.job.variables else {} for each in (node, other))
+        for name in sorted(names):
+            if ours.get(name) != theirs.get(name):
+                for value in filter(None, (ours.get(name), theirs.get(name))):
+                    if value.holder:
+                        yield from self._of_context(value.holder)
+                yield from self._of_definition(node, is_absent=False)
+
+    def _of_listing(self, node: Node, other: Node, listing: Listing) -> Iterator[Location]:
+        ours, theirs = node.job.build, other.job.build
+        if listing.parent in self._changed:
+            yield Location(listing.parent, line_of_entry(ours.originals[listing.parent], listing.written))
+        from_spec = listing.written and not listing.parent
+        moved = (ours.folder, node.job.rests_on[0]) != (theirs.folder, other.job.rests_on[0])
+        if moved or (from_spec and listing.file in self._there.revision.blobs):
+            yield from self._of_definition(node, is_absent=False)
+        if listing.file in self._changed and listing.file not in self._there.revision.blobs:
+            yield Location(listing.file)
+        # Flux's scan no longer finds the file: it is ignored, or a kustomization.yaml has come above it.
+        for file in sorted(self._changed):
+            folder, name = posixpath.split(file)
+            if name in (IGNORE_FILE, *FILE_NAMES) and listing.file.startswith(f"{folder}/".lstrip("/")):
+                yield Location(file)
+        for ref in self._here.known:
+            if ref.kind.endswith("fluxcd.io"):
+                yield from self._of_context(ref)
+
+    def _of_settings(self, ours: Build, theirs: Build, found: Object) -> Iterator[Location]:
+        """Changed kustomization.yaml files, patches and generators' data."""
+        ranked = []
+        for listing in (*ours.listings, *theirs.listings):
+            is_settings = posixpath.basename(listing.file) in FILE_NAMES
+            if listing.file in self._changed and (is_settings or not listing.has_objects):
+                versions = [build.originals.get(listing.file, b"") for build in (ours, theirs)]
+                here, there = (set(version.splitlines()) for version in versions)
+                renames = is_settings and len({_naming(_first(version)) for version in versions}) > 1
+                is_above = found.file in _reached(ours, listing.parent if not is_settings else listing.file)
+                names_it = any(found.written.name.encode() in line for line in here ^ there)
+                ranked.append((not (renames and is_above), not names_it, not is_above, listing.file))
+        for *_, file in sorted(ranked):
+            yield Location(file)
+
+
+def _listings_lost(ours: Build, theirs: Build, found: Object) -> list[Listing]:
+    """The listings that lead to the object's file here and are not there, from the top down."""
+    kept = {(listing.parent, listing.file) for listing in theirs.listings}
+    lost = [
+        listing
+        for listing in ours.listings
+        if (listing.parent, listing.file) not in kept and found.file in _reached(ours, listing.file)
+    ]
+    below = {listing.file for listing in lost}
+    # Where overlays share a base, the object's own is the one that names its namespace.
+    namespace = found.ref.namespace.encode()
+    return sorted(lost, key=lambda each: (each.parent in below, namespace not in ours.originals[each.file]))
+
+
+def _reached(build: Build, file: str) -> set[str]:
+    reached, queue = {file}, [file]
+    for parent in queue:
+        new = build.listed_by.get(parent, set()) - reached
+        reached |= new
+        queue += new
+    return reached
+
+
+def _was_edited(found: Object, theirs: Build, is_absent: bool) -> bool:
+    here, there = (
+        find_object(content, found.written)
+        for content in (found.file_content, theirs.originals.get(found.file, b""))
+    )
+    is_generated = here is not None and "kind" not in here
+    return ref_of(here) != ref_of(there) if is_absent and not is_generated else here != there
+
+
+def _first(content: bytes) -> Any:
+    try:
+        return dig(read_file(content), "0")
+    except BadYaml:
+        return None
+
+
+def _naming(settings: Any) -> str:
+    return repr([mapping(settings).get(name) for name in _NAMING_FIELDS])

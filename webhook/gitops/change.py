@@ -1,0 +1,108 @@
+"""A change to a Flux repository: two revisions, rendered as far as the change reaches or in full."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from webhook.gitops.comparison import compare, is_changed
+from webhook.gitops.git import Repository
+from webhook.gitops.model import BrokenBuild, Comparison, Reason, RenderError
+from webhook.gitops.objects import Renderer
+from webhook.gitops.tree import Node, Tree
+from webhook.graph.fields import dig
+from webhook.graph.refs import Ref
+
+# Each level of Kustomizations takes a round, and so does each link in a chain of variables.
+_MAX_ROUNDS = 100
+
+
+class Change:
+    """Raises `RenderError`, as its methods do. It holds no process or temporary file between calls.
+
+    `entry` is the cluster's entry folder, and a `head` of None is the working tree. With `merge_base`, the
+    base is where the head branched off `base`, so that what `base` has gained since does not look removed.
+    `sources` are this repository as well as the entry's source. `cluster_scoped` kinds get refs without a
+    namespace, as do those of a rendered CRD. `fetch` allows remote bases, and a partial clone's downloads.
+    """
+
+    def __init__(
+        self,
+        entry: Path,
+        base: str,
+        head: str | None = None,
+        *,
+        merge_base: bool = True,
+        sources: Sequence[Ref] = (),
+        cluster_scoped: Collection[str] = (),
+        fetch: bool = False,
+    ) -> None:
+        self._repository = repository = Repository(entry.resolve(), fetch=fetch)
+        self._renderer = Renderer(fetch=fetch)
+        self._cluster_scoped = cluster_scoped
+        self._wanted: set[Ref] = set()
+        start, end = repository.commit(base), None if head is None else repository.commit(head)
+        if merge_base:
+            fork = repository.merge_base(start, end or repository.commit("HEAD"))
+            # A head that was named and lies behind the base is a rollback, and is compared as it is.
+            start = fork if fork and fork != end else start
+        folder = entry.resolve().relative_to(repository.root).as_posix()
+        self._base, self._head = (
+            Tree(repository, revision, self._renderer, folder, sources, fetch=fetch)
+            for revision in (
+                repository.revision(start),
+                repository.revision(end) if end else repository.working_tree(),
+            )
+        )
+        if not self._head.has_entry:
+            raise RenderError(f"the entry {folder} is not a folder with files in {self._head.revision}")
+
+    def render_changed(self) -> Comparison:
+        """Every Kustomization is found, but one that the change cannot reach may have no `objects`."""
+        return self._render(everything=False)
+
+    def render_all(self) -> Comparison:
+        """With the objects of the unchanged Kustomizations too. Nothing is built a second time."""
+        return self._render(everything=True)
+
+    def _render(self, *, everything: bool) -> Comparison:
+        try:
+            for _ in range(_MAX_ROUNDS):
+                if unrendered := self._unrendered(everything):
+                    self._renderer.render(node.job for node in unrendered)
+                elif self._base.settle() & self._head.settle():
+                    self._raise_if_broken()
+                    return compare(self._base, self._head, self._cluster_scoped)
+        finally:
+            self._repository.close()
+        raise RenderError(
+            "the Kustomizations have no end: each leads to a new one, or changes its own variables"
+        )
+
+    def _unrendered(self, everything: bool) -> list[Node]:
+        """First what shapes the tree. What the change reaches is known only when both trees are whole."""
+        self._base.walk()
+        self._head.walk()
+        nodes = [*self._base.nodes.values(), *self._head.nodes.values()]
+        names = self._base.wanted_names() | self._head.wanted_names()
+        self._wanted |= {
+            node.job.ref
+            for node in nodes
+            if node.parent is None
+            or node.job.build.blocker
+            or node.clues.may_extend_tree
+            or not names.isdisjoint(node.clues.names)
+        }
+        unrendered = [node for node in nodes if node.output is None]
+        if not any(node.job.ref in self._wanted for node in unrendered):
+            refs = (node.job.ref for node in nodes)
+            self._wanted |= {ref for ref in refs if everything or is_changed(ref, self._base, self._head)}
+        return [node for node in unrendered if node.job.ref in self._wanted]
+
+    def _raise_if_broken(self) -> None:
+        """A build that the change does not reach, or that only the base has broken, is merely unknown."""
+        for ref, node in self._head.nodes.items():
+            if not node.output or node.output.objects is not None:
+                continue
+            cause = node.output.unknown[0]
+            is_applied = is_changed(ref, self._base, self._head) and not dig(node.job.body, "spec", "suspend")
+            if cause.reason == Reason.BROKEN_BUILD and (is_applied or node.parent is None):
+                raise BrokenBuild(f"{ref} does not build in {self._head.revision}: {cause.detail}")

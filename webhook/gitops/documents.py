@@ -1,0 +1,120 @@
+"""Reading YAML: a repository's files, with their lines, and the documents that kustomize prints."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import yaml
+
+from webhook.graph.fields import text
+from webhook.graph.refs import Ref, kind_of
+from webhook.lint.syntax import parse
+from webhook.lint.text import BadManifest, decode
+from webhook.lint.values import LocatedMapping
+
+
+class BadYaml(Exception):
+    """It never quotes the input, which may hold Secrets."""
+
+
+@lru_cache(maxsize=4096)
+def read_file(content: bytes) -> list[Any]:
+    """A file's documents, which are shared and must not be changed."""
+    try:
+        return [document for document in parse(decode(content)) if document is not None]
+    except BadManifest as error:
+        raise BadYaml(f"line {error.line}: {error}" if error.line else str(error)) from None
+
+
+def searchable(content: bytes) -> str:
+    """A file's text, or nothing if it is binary."""
+    try:
+        return decode(content)
+    except BadManifest:
+        return content.decode(errors="ignore")
+
+
+def ref_of(body: Any) -> Ref:
+    kind = kind_of(text(body, "apiVersion"), text(body, "kind"))
+    return Ref(kind, text(body, "metadata", "namespace"), text(body, "metadata", "name"))
+
+
+def find_object(content: bytes, ref: Ref) -> LocatedMapping | None:
+    """The document in a file that most likely became `ref`, which may have a prefix or a new namespace."""
+    try:
+        documents = [each for each in read_file(content) if isinstance(each, LocatedMapping)]
+    except BadYaml:
+        return None
+    for document in list(documents):
+        for key in ("items", "configMapGenerator", "secretGenerator"):
+            if isinstance(parts := document.get(key), list):
+                documents += [part for part in parts if isinstance(part, LocatedMapping)]
+
+    def name(document: LocatedMapping) -> str:
+        return text(document, "metadata", "name") or text(document, "name")
+
+    alike = [each for each in documents if each.get("kind", ref.short_kind) == ref.short_kind and name(each)]
+    return max(
+        [each for each in alike if name(each) in ref.name] or alike[: len(alike) == 1],
+        key=lambda each: (len(name(each)), text(each, "metadata", "namespace") == ref.namespace),
+        default=None,
+    )
+
+
+def line_of_object(content: bytes, ref: Ref) -> int:
+    found = find_object(content, ref)
+    return found.line if found else 0
+
+
+def line_of_entry(content: bytes, entry: str) -> int:
+    """The line of a kustomization.yaml that lists a path."""
+    listed = re.compile(rf"""^[^#]*?(?<![^\s\[,"'=]){re.escape(entry)}(?![^\s\],}}"'])""")
+    lines = enumerate(searchable(content).split("\n"), 1)
+    found = [(not line.lstrip().startswith("-"), number) for number, line in lines if listed.match(line)]
+    return min(found)[1] if found else 0
+
+
+class _GoLoader(yaml.CSafeLoader):
+    """Types plain scalars as Go's YAML does. `read_file` does not: it keeps fractions as text."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        return "plain" if kind is yaml.ScalarNode and implicit[0] else ""
+
+
+_WORDS: dict[str, bool | None] = {
+    spelling: value
+    for value, words in ((True, "true yes on y"), (False, "false no off n"), (None, "null ~ "))
+    for word in words.split(" ")
+    for spelling in (word, word.title(), word.upper())
+}
+_INTEGER = re.compile(r"[-+]?(?:(0[0-7]+)|0|[1-9][0-9]{0,19}|0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+)")
+_FRACTION = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?")
+
+
+def read_printed(document: str) -> Any:
+    """One document of kustomize's, before or after substitution."""
+    try:
+        return _value(yaml.compose(document, _GoLoader))
+    except yaml.YAMLError as error:
+        raise BadYaml(getattr(error, "problem", None) or "it has a control character") from None
+    except RecursionError:
+        raise BadYaml("it is nested too deeply") from None
+
+
+def _value(node: yaml.Node | None) -> Any:
+    if node is None:
+        return None
+    if isinstance(node, yaml.MappingNode):
+        return {str(key.value): _value(value) for key, value in node.value}
+    if isinstance(node, yaml.SequenceNode):
+        return [_value(item) for item in node.value]
+    written = node.value
+    if node.tag != "plain":
+        return written
+    if written[:1] in "+-.0123456789":
+        digits = written.replace("_", "")
+        if integer := _INTEGER.fullmatch(digits):
+            return int(digits, 8 if integer[1] else 0)
+        if _FRACTION.fullmatch(digits):
+            return float(digits)
+    return _WORDS.get(written, written)

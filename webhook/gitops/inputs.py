@@ -1,0 +1,279 @@
+"""Finding every file that one build reads, without running it.
+
+kustomize later gets a copy of these files and no others. So a change to any other file cannot reach the
+build, and a path that leaves the repository or a URL is caught here, before kustomize could follow it.
+"""
+
+import hashlib
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from webhook.gitops import overlay
+from webhook.gitops.documents import BadYaml, read_file
+from webhook.gitops.model import Reason
+from webhook.gitops.overlay import inside, kustomization_files
+from webhook.gitops.sources import Artifact
+from webhook.graph.fields import Json, items, mapping, text, texts
+
+_URL = re.compile(r"https?://", re.IGNORECASE)
+_GIT_URL = re.compile(r"git::|\w+://|[a-z][a-z0-9-]*@|github\.com[:/]", re.IGNORECASE)
+_LOCAL_URL = re.compile(r"(?:git::)?file://", re.IGNORECASE)
+_FIELDS_WITH_FILES = ("patches", "patchesJson6902", "replacements", "configMapGenerator", "secretGenerator")
+_PLUGIN_FIELDS = ("generators", "transformers", "validators")
+_MAX_DEPTH = 100
+
+
+class Gap(NamedTuple):
+    """What a build lacks. An empty `file` stands for the Flux Kustomization's own."""
+
+    reason: Reason
+    detail: str
+    file: str
+
+
+class Listing(NamedTuple):
+    """One file names another; a folder counts as its kustomization.yaml. Paths are the repository's."""
+
+    parent: str  # empty where Flux lists the file: by its scan of the folder, or from its spec
+    written: str  # empty for Flux's scan
+    file: str
+    has_objects: bool  # not a patch, or a generator's data
+
+
+@dataclass(eq=False)
+class Build:
+    folder: str
+    files: dict[str, bytes] = field(default_factory=dict)  # for kustomize, by path in the artifact
+    origins: dict[str, str] = field(default_factory=dict)  # their paths in the repository
+    originals: dict[str, bytes] = field(default_factory=dict)  # as written, by path in the repository
+    settings: dict[str, Json] = field(default_factory=dict)  # of each kustomization.yaml in `files`
+    listings: list[Listing] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)  # left out, so that the rest can be built
+    blocker: Gap | None = None  # why nothing can be built
+    keeps_origins: bool = False  # Flux, too, would apply kustomize's origin annotations
+
+    @cached_property
+    def listed_by(self) -> dict[str, set[str]]:
+        """For each file, those that it lists."""
+        files: dict[str, set[str]] = {}
+        for listing in self.listings:
+            files.setdefault(listing.parent, set()).add(listing.file)
+        return files
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr((self.folder, self.gaps, self.blocker, self.keeps_origins)).encode())
+        for path, content in sorted(self.files.items()):
+            digest.update(repr((path, self.origins.get(path), len(content))).encode() + content)
+        return digest.hexdigest()
+
+
+def plan_build(artifact: Artifact, spec: Json, *, fetch: bool) -> Build:
+    # Flux confines the path to the artifact, as if that were the root of a file system.
+    folder = posixpath.normpath(f"/{text(spec, 'path').lstrip('/')}")[1:] or "."
+    collector = _Collector(artifact, Build(folder), fetch)
+    collector.add_top(spec)
+    return collector.build
+
+
+class _Collector:
+    def __init__(self, artifact: Artifact, build: Build, fetch: bool) -> None:
+        self._artifact, self.build, self._fetch = artifact, build, fetch
+        self._open: list[str] = []  # the folders from the top down to the one being read
+        self._done: set[tuple[str, str | None]] = set()
+        self._from_spec: tuple[str, ...] = ()
+
+    def add_top(self, spec: Json) -> None:
+        artifact, folder = self._artifact, self.build.folder
+        if self._is_foreign(folder, ""):
+            self.build.blocker = self.build.gaps.pop()
+            return
+        if not artifact.has_folder(folder):
+            self._block(f"its path {folder} {artifact.why_absent(folder)}", "")
+            return
+        if kustomization_files(artifact, folder):
+            path, settings = self._read_settings(folder)
+            self.build.listings.append(Listing("", "", self.build.origins[path], True))
+        else:
+            path, settings = inside(folder, overlay.FILE_NAMES[0]), overlay.generated(artifact, folder)
+            for other in artifact.foreign:
+                if folder == "." or other.startswith(f"{folder}/"):
+                    self._is_foreign(other, "")
+        self._from_spec = texts(spec, "components")
+        if any(map(_GIT_URL.match, self._from_spec)):
+            self._block("its components must be local", "")
+        settings = overlay.edited(settings, spec, artifact, folder)
+        self.build.keeps_origins = overlay.ORIGINS in settings["buildMetadata"]
+        if not self.build.keeps_origins:
+            settings["buildMetadata"].append(overlay.ORIGINS)
+        self._add_settings(path, settings, None)
+
+    def _read_settings(self, folder: str) -> tuple[str, Json]:
+        path, *others = kustomization_files(self._artifact, folder)
+        origin = self._copy(path)
+        if others:
+            self._block(f"{folder} has more than one kustomization file", origin)
+        documents = self._documents(self.build.originals[origin], origin) or [{}]
+        if not isinstance(documents[0], dict):
+            self._block(f"{origin} is not a mapping", origin)
+        return path, overlay.respelled(mapping(documents[0]))
+
+    def _add_settings(self, path: str, settings: Json, plugin_root: str | None) -> None:
+        """`plugin_root` is set where the resources configure plugins, whose paths count from that folder."""
+        folder, origin = posixpath.dirname(path) or ".", self.build.origins.get(path, "")
+        self._open.append(folder)
+        for key in ("resources", "bases", "components"):
+            if entries := items(settings, key):
+                settings[key] = [each for each in entries if self._add_base(each, origin, plugin_root)]
+        for key in _PLUGIN_FIELDS:
+            for entry in texts(settings, key):
+                if self._is_inline(entry):
+                    self._add_plugin_files(entry.encode(), origin, folder)
+                elif not self._add_base(entry, origin, folder):
+                    self.build.blocker = self.build.blocker or self.build.gaps[-1]
+        holders = [
+            settings.get("openapi"),
+            *(each for key in _FIELDS_WITH_FILES for each in items(settings, key)),
+        ]
+        for entry in (
+            *texts(settings, "crds"),
+            *texts(settings, "configurations"),
+            *(each for each in texts(settings, "patchesStrategicMerge") if not self._is_inline(each)),
+            *(each for holder in holders for each in _named_files(holder)),
+        ):
+            self._add_data(entry, origin, folder)
+        for chart in (*items(settings, "helmCharts"), *items(settings, "helmChartInflationGenerator")):
+            name = f"{text(chart, 'name') or text(chart, 'chartName')} {text(chart, 'version')}".strip()
+            self.build.gaps.append(
+                Gap(Reason.CHART, f"kustomize would need Helm for the chart {name}", origin)
+            )
+        for key in ("helmCharts", "helmChartInflationGenerator"):
+            if key in settings:
+                settings[key] = []
+        if plugin_root and settings.keys() & {*_FIELDS_WITH_FILES, *_PLUGIN_FIELDS, "patchesStrategicMerge"}:
+            detail = (
+                f"{origin} rewrites the settings of plugins, so the files that they read cannot be checked"
+            )
+            self.build.blocker = self.build.blocker or Gap(Reason.UNCHECKED_PATHS, detail, origin)
+        self._open.pop()
+        # Written anew, so that kustomize cannot read a path into it that was not seen here.
+        self.build.files[path] = json.dumps(settings, ensure_ascii=False).encode(errors="replace")
+        self.build.settings[path] = settings
+
+    def _add_base(self, entry: Any, parent: str, plugin_root: str | None) -> bool:
+        """A file or folder of objects. False if it has to be left out."""
+        if not isinstance(entry, str):
+            return True  # kustomize will say what is wrong.
+        path = inside(self._open[-1], entry)
+        is_file = self._artifact.origin(path) is not None
+        if _URL.match(entry) or (not is_file and _GIT_URL.match(entry) and not _LOCAL_URL.match(entry)):
+            if not self._fetch:
+                self.build.gaps.append(Gap(Reason.REMOTE_BASE, f"{_shown(entry)} was not fetched", parent))
+            return self._fetch
+        if self._escapes(entry, path, parent):
+            return True
+        if self._is_foreign(path, parent):
+            return False
+        files = [path] if is_file else kustomization_files(self._artifact, path)
+        if not files:
+            self._block_absent(entry, path, parent)
+            return True
+        from_spec = len(self._open) == 1 and entry in self._from_spec
+        listed = ("", entry) if from_spec else (parent, entry if parent else "")
+        self.build.listings.append(Listing(*listed, self._copy(files[0]), plugin_root is None))
+        if is_file and plugin_root:
+            self._add_plugin_files(self.build.files[path], self.build.origins[path], plugin_root)
+        elif path in self._open or len(self._open) > _MAX_DEPTH:
+            self._block(f"{parent} lists {entry}, which leads back to it", parent)
+        elif not is_file and (path, plugin_root) not in self._done:
+            self._done.add((path, plugin_root))
+            self._add_settings(*self._read_settings(path), plugin_root)
+        return True
+
+    def _add_plugin_files(self, content: bytes, origin: str, folder: str) -> None:
+        for entry in _named_files(self._documents(content, origin)):
+            if not self._is_inline(entry):
+                self._add_data(entry, origin, folder)
+
+    def _add_data(self, entry: str, parent: str, folder: str) -> None:
+        """A patch, a generator's data or the like, without which no result could be trusted."""
+        path = inside(folder, entry)
+        if _URL.match(entry):
+            if not self._fetch:
+                gap = Gap(Reason.REMOTE_BASE, f"{_shown(entry)} was not fetched", parent)
+                self.build.blocker = self.build.blocker or gap
+        elif self._escapes(entry, path, parent):
+            return
+        elif self._is_foreign(path, parent):
+            self.build.blocker = self.build.blocker or self.build.gaps[-1]
+        elif self._artifact.origin(path):
+            self.build.listings.append(Listing(parent, entry, self._copy(path), False))
+        else:
+            self._block_absent(entry, path, parent)
+
+    def _copy(self, path: str) -> str:
+        origin = self.build.origins[path] = self._artifact.origin(path) or path
+        self.build.originals[origin] = self._artifact.read(path)
+        self.build.files.setdefault(path, self.build.originals[origin])
+        return origin
+
+    def _documents(self, content: bytes, origin: str) -> list[Any]:
+        try:
+            return read_file(content)
+        except BadYaml as error:
+            self._block(f"{origin}: {error}", origin)
+            return []
+
+    def _is_inline(self, entry: str) -> bool:
+        """Some fields take a path or the YAML itself. kustomize takes for a path whatever is no object."""
+        path = inside(self._open[-1], entry)
+        return bool(re.search(r"kind\"?:", entry)) and not _URL.match(entry) and not _is_outside(path)
+
+    def _escapes(self, entry: str, path: str, parent: str) -> bool:
+        escapes = _is_outside(path) or bool(_LOCAL_URL.match(entry))
+        if escapes:
+            self._block(f"{parent or 'it'} lists {entry}, which is outside the repository", parent)
+        return escapes
+
+    def _is_foreign(self, path: str, parent: str) -> bool:
+        for folder, description in self._artifact.foreign.items():
+            if f"{path}/".startswith(f"{folder}/"):
+                self.build.gaps.append(Gap(Reason.OTHER_SOURCE, f"{folder} is {description}", parent))
+                return True
+        return False
+
+    def _block_absent(self, entry: str, path: str, parent: str) -> None:
+        is_folder = self._artifact.has_folder(path)
+        why = "has no kustomization.yaml" if is_folder else self._artifact.why_absent(path)
+        self._block(f"{parent or 'it'} lists {entry}, which {why}", parent)
+
+    def _block(self, detail: str, file: str) -> None:
+        self.build.blocker = self.build.blocker or Gap(Reason.BROKEN_BUILD, detail, file)
+
+
+def _is_outside(path: str) -> bool:
+    return f"{path}/".startswith(("/", "../"))
+
+
+def _named_files(holder: Any) -> Iterator[str]:
+    """The files that a patch, a replacement, a generator or a built-in plugin's settings name."""
+    if isinstance(holder, list):
+        for each in holder:
+            yield from _named_files(each)
+    for key, value in mapping(holder).items():
+        name = key.casefold()
+        if name in ("replacements", "items"):
+            yield from _named_files(value)
+        elif name in ("path", "paths", "targetfilepath", "files", "envs", "env"):
+            for entry in value if isinstance(value, list) else [value]:
+                if isinstance(entry, str) and entry:
+                    yield entry.split("=", 1)[-1] if name == "files" else entry
+
+
+def _shown(url: str) -> str:
+    return re.sub(r"(?<=://)[^/@]*@", "", url)

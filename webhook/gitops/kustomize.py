@@ -1,0 +1,169 @@
+"""Running kustomize on planned builds: in parallel, and many to one process where that changes nothing.
+
+A process spends most of its time parsing Kubernetes' schema, which any strategic-merge patch needs.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from webhook.gitops.inputs import Build
+from webhook.gitops.model import MissingProgram, RenderError
+from webhook.gitops.overlay import ORIGINS, inside
+from webhook.graph.fields import Json, dig, items
+
+# A build's documents, or why it failed.
+Printed = list[str] | str
+
+_TIMEOUT = 300
+# kustomize compares every object with every other, so a larger batch is slower for each of its builds.
+_BATCH_FILES = 250
+_BATCHABLE_FIELDS = {
+    *("apiVersion", "kind", "metadata", "resources", "bases", "components", "namespace", "buildMetadata"),
+    *("patches", "patchesStrategicMerge", "patchesJson6902", "images", "replicas", "labels", "commonLabels"),
+    *("commonAnnotations", "configMapGenerator", "secretGenerator", "generatorOptions"),
+}
+# Renames, and the references in which kustomize follows a change of namespace.
+_NEEDS_REFERENCES = re.compile(rb"/metadata/name\b|/kind\b|NameChange|KindChange|subjects|clientConfig|\0")
+_MEMBER = re.compile(r"^apiVersion: pruneguard-member(\d+)/v0\napiVersionAsWritten:", re.MULTILINE)
+_MEMBER_FOLDER = re.compile(r"pruneguard-member\d+/source/")
+_NOISE = re.compile(
+    r"^Error: |accumulating (?:resources|components): |accumulateDirectory: |loader\.New |"
+    r"accumulation err='.*?must resolve to a file': |recursed accumulation of path '[^']*': "
+)
+
+
+def build_all(builds: Iterable[Build], *, fetch: bool) -> dict[str, Printed]:
+    """By each build's digest."""
+    distinct = list({build.digest: build for build in builds}.values())
+    if not distinct:
+        return {}
+    program = shutil.which("kustomize")
+    if not program:
+        raise MissingProgram("kustomize", "render Kustomizations")
+    workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    runner = _Runner(str(Path(program).absolute()), fetch)
+    pool = ThreadPoolExecutor(workers)
+    try:
+        results = pool.map(runner.build, _batches(distinct, workers, fetch))
+        return {digest: printed for result in results for digest, printed in result.items()}
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def origin_in_artifact(build: Build, origin: str) -> str:
+    """The file that an origin annotation's path names."""
+    in_batch = _MEMBER_FOLDER.match(origin)
+    return origin[in_batch.end() :] if in_batch else inside(build.folder, origin)
+
+
+def _batches(builds: list[Build], workers: int, fetch: bool) -> list[list[Build]]:
+    shared = [build for build in builds if _can_share_process(build, fetch)]
+    files = sum(len(build.files) for build in shared)
+    count = min(len(shared), workers * (files // (_BATCH_FILES * workers) + 1))
+    alone = [[build] for build in set(builds).difference(shared)]
+    return [*(shared[start::count] for start in range(count)), *alone]
+
+
+def _can_share_process(build: Build, fetch: bool) -> bool:
+    """kustomize adds hashes and rewrites references only at the very end, across all that it has built."""
+    if build.keeps_origins or any(map(_NEEDS_REFERENCES.search, build.files.values())):
+        return False
+    return all(
+        settings.keys() <= _BATCHABLE_FIELDS
+        and settings.get("buildMetadata", [ORIGINS]) == [ORIGINS]
+        and not _adds_hashes(settings)
+        and not (fetch and _may_fetch(settings))
+        for settings in build.settings.values()
+    )
+
+
+def _adds_hashes(settings: Json) -> bool:
+    generators = (*items(settings, "configMapGenerator"), *items(settings, "secretGenerator"))
+    return not dig(settings, "generatorOptions", "disableNameSuffixHash") and not all(
+        dig(generator, "options", "disableNameSuffixHash") for generator in generators
+    )
+
+
+def _may_fetch(settings: Json) -> bool:
+    return bool(re.search(r"://|@|github\.com", json.dumps(settings)))
+
+
+class _Runner:
+    def __init__(self, program: str, fetch: bool) -> None:
+        self._program = program
+        # Without a PATH kustomize finds no git to clone with. It is short-lived, so it may collect less.
+        self._environment = {**(os.environ if fetch else {"PATH": ""}), "GOGC": "400"}
+
+    def build(self, batch: list[Build]) -> dict[str, Printed]:
+        try:
+            with tempfile.TemporaryDirectory(prefix="pruneguard-") as name:
+                root = Path(name).resolve()
+                if len(batch) == 1:
+                    _write(root, batch[0].files)
+                    return {batch[0].digest: self._run(root, batch[0].folder)}
+                _write(root, _batch_files(batch))
+                printed = self._run(root, ".")
+        except OSError as error:
+            raise RenderError(f"cannot run kustomize: {error}") from None
+        if isinstance(printed, list):
+            return _by_member(batch, printed)
+        # One broken build fails the whole process.
+        half = len(batch) // 2
+        return self.build(batch[:half]) | self.build(batch[half:])
+
+    def _run(self, root: Path, folder: str) -> Printed:
+        # Flux lifts the same restriction, and enables no plugins either.
+        command = [self._program, "build", "--load-restrictor=LoadRestrictionsNone", str(root / folder)]
+        try:
+            done = subprocess.run(
+                command, cwd=root, env=self._environment, capture_output=True, timeout=_TIMEOUT, check=False
+            )
+        except subprocess.TimeoutExpired:
+            raise RenderError(f"kustomize did not finish within {_TIMEOUT} s") from None
+        if done.returncode == 0:
+            documents = re.split(r"^---\n", done.stdout.decode(errors="replace"), flags=re.MULTILINE)
+            return [document for document in documents if document]
+        said = done.stderr.decode(errors="replace").replace(f"{root}/", "").replace(str(root), ".")
+        cause = _NOISE.sub("", " ".join(said[max(said.find("Error: "), 0) :].split()))
+        return (
+            f"{cause[:400]} ..." if len(cause) > 400 else cause or f"kustomize exited with {done.returncode}"
+        )
+
+
+def _write(root: Path, files: dict[str, bytes]) -> None:
+    for folder in {path.rpartition("/")[0] for path in files}:
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    for path, content in files.items():
+        (root / path).write_bytes(content)
+
+
+def _batch_files(batch: list[Build]) -> dict[str, bytes]:
+    """Each build's objects get an apiVersion of their own, so that two builds may have the same object."""
+    members = [f"pruneguard-member{number}" for number in range(len(batch))]
+    files = {"kustomization.yaml": json.dumps({"resources": members, "buildMetadata": [ORIGINS]}).encode()}
+    for member, build in zip(members, batch, strict=True):
+        disguise = [
+            {"op": "move", "from": "/apiVersion", "path": "/apiVersionAsWritten"},
+            {"op": "add", "path": "/apiVersion", "value": f"{member}/v0"},
+        ]
+        patch = {"patch": json.dumps(disguise), "target": {}}
+        wrapper = {"resources": [f"source/{build.folder}"], "patches": [patch]}
+        files[f"{member}/kustomization.yaml"] = json.dumps(wrapper).encode()
+        files |= {f"{member}/source/{path}": content for path, content in build.files.items()}
+    return files
+
+
+def _by_member(batch: list[Build], printed: list[str]) -> dict[str, Printed]:
+    documents: list[list[str]] = [[] for _ in batch]
+    for document in printed:
+        member = _MEMBER.search(document)
+        assert member, "the wrapper's patch selects every object"
+        documents[int(member[1])].append(document.replace(member[0], "apiVersion:", 1))
+    return {build.digest: own for build, own in zip(batch, documents, strict=True)}

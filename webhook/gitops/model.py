@@ -1,0 +1,138 @@
+"""What rendering returns, and what it raises."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from webhook.gitops.documents import line_of_object
+from webhook.graph.fields import Json
+from webhook.graph.refs import Ref
+
+KUSTOMIZATION = "Kustomization.kustomize.toolkit.fluxcd.io"
+HELM_RELEASE = "HelmRelease.helm.toolkit.fluxcd.io"
+GIT_REPOSITORY = "GitRepository.source.toolkit.fluxcd.io"
+ARTIFACT_GENERATOR = "ArtifactGenerator.source.extensions.fluxcd.io"
+
+
+def one_line(text: str) -> str:
+    """A repository's text may hold line breaks and terminal controls."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+class RenderError(Exception):
+    """Nothing can be compared. The text is one line that names the cause."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(one_line(cause))
+
+
+class UnknownRevision(RenderError):
+    """The repository has no such commit."""
+
+
+class IncompleteClone(RenderError):
+    """A shallow or partial clone lacks a commit or a file."""
+
+
+class MissingProgram(RenderError):
+    def __init__(self, program: str, purpose: str) -> None:
+        super().__init__(f"{program} is not on the PATH; install it to {purpose}")
+
+
+class BrokenBuild(RenderError):
+    """The change leaves a Kustomization that Flux could not build."""
+
+
+class Location(NamedTuple):
+    file: str  # from the repository's root
+    line: int = 0  # 0 stands for the whole file
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Reason(StrEnum):
+    OTHER_SOURCE = "other-source"
+    OTHER_CLUSTER = "other-cluster"
+    REMOTE_BASE = "remote-base"
+    CHART = "chart"
+    MISSING_VARIABLE = "missing-variable"
+    ABSENT_VARIABLES = "absent-variables"  # their ConfigMap or Secret is not in Git
+    ENCRYPTED = "encrypted"
+    BROKEN_BUILD = "broken-build"
+    DEFINED_TWICE = "defined-twice"
+    UNCHECKED_PATHS = "unchecked-paths"
+
+
+class Unknown(NamedTuple):
+    """Something that Git does not show."""
+
+    kustomization: Ref
+    reason: Reason
+    detail: str  # one line, with no value of a variable
+    file: str
+    object: Ref | None = None  # without one, the Kustomization may have objects that are not listed
+    rests_on: tuple[Ref, ...] = ()  # objects that decide it, such as a source
+
+
+@dataclass(frozen=True)
+class Object:
+    """One object, as Flux would apply it. An expression with an unknown variable stays as written."""
+
+    ref: Ref
+    body: Json = field(repr=False)
+    file: str
+    written: Ref  # before substitution
+    # Digests of the unknown variables behind the whole body, and behind the name and namespace, if any.
+    unknown_body: str = field(repr=False)
+    unknown_name: str = field(repr=False)
+    file_content: bytes = field(repr=False)
+
+    @property
+    def identity(self) -> tuple[Ref, str]:
+        """Equal for the same object. `ref` is not enough: `${NAME}` differs between Kustomizations."""
+        return self.ref, self.unknown_name if "${" in self.ref.path else ""
+
+    @cached_property
+    def location(self) -> Location:
+        return Location(self.file, line_of_object(self.file_content, self.written))
+
+
+class Kustomization(NamedTuple):
+    ref: Ref
+    body: Json
+    parent: Ref | None  # the Kustomization that applies it; None for the entry's
+    definition: Object | None  # None if Git does not define the entry's, so that `body` is assumed
+    changed: bool  # the change can reach it, or it is on one side only
+    objects: Mapping[Ref, Object] | None  # None if it was not rendered, or cannot be
+    unknown: tuple[Unknown, ...]
+
+
+class Side(NamedTuple):
+    commit: str | None  # None for the working tree
+    kustomizations: Mapping[Ref, Kustomization]  # parents come first
+
+    @property
+    def unknown(self) -> list[Unknown]:
+        return [unknown for each in self.kustomizations.values() for unknown in each.unknown]
+
+
+class Difference(NamedTuple):
+    """An object that a Kustomization has on one side only. Another Kustomization may have it on the other."""
+
+    kustomization: Ref
+    object: Object
+    cause: Location  # a changed file; the line counts on the side that has the object
+    doubt: Unknown | None  # why it may be on the other side after all
+
+
+class Comparison(NamedTuple):
+    base: Side
+    head: Side
+    removed: list[Difference]  # none has a doubt
+    maybe_removed: list[Difference]  # each has one
+    added: list[Difference]
+    unknown: list[Unknown]  # of either side, those that the change touches or that could hide its effect
+    changed_files: frozenset[str]

@@ -1,0 +1,200 @@
+"""The Kustomizations that one revision's entry folder leads to, as far as they have been rendered."""
+
+import json
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from webhook.gitops.documents import searchable
+from webhook.gitops.git import Repository, Revision, paths_under
+from webhook.gitops.inputs import Build, Gap, plan_build
+from webhook.gitops.model import ARTIFACT_GENERATOR, GIT_REPOSITORY, KUSTOMIZATION, Object, Reason, Unknown
+from webhook.gitops.objects import Job, Output, Renderer
+from webhook.gitops.sources import Artifact, Sources, source_ref
+from webhook.gitops.substitution import VARIABLE, holders_of, variables_of
+from webhook.graph.fields import Json, mapping, text, texts
+from webhook.graph.refs import CONFIG_MAP, SECRET, Ref
+
+_DEFAULT_ROOT = Ref(KUSTOMIZATION, "flux-system", "flux-system")
+_DEFAULT_SOURCES = [
+    source_ref({"kind": kind, "name": "flux-system"}, "flux-system")
+    for kind in ("GitRepository", "OCIRepository")
+]
+# The kinds that decide what other Kustomizations apply.
+_CONTEXT = (CONFIG_MAP, SECRET, GIT_REPOSITORY, ARTIFACT_GENERATOR)
+_EXTENDS_TREE = re.compile(r"kustomize\.toolkit\.fluxcd\.io\\?/v\d|ArtifactGenerator")
+_DEFINES_CONTEXT = re.compile(
+    r"""apiVersion["']?\s*:\s*["']?(?:v1\b|source\.toolkit)|configMapGenerator|secretGenerator"""
+)
+_NAME = re.compile(r"""name["']?\s*:\s*["']?([\w.-]+)""")
+
+
+class Clues(NamedTuple):
+    """What a search of a build's text shows. It may show too much, which costs only time."""
+
+    may_extend_tree: bool
+    names: frozenset[str]  # of the ConfigMaps, Secrets and sources that it may define
+    variables: frozenset[str]
+
+
+@dataclass(eq=False)
+class Node:
+    job: Job
+    parent: "Node | None"
+    definition: Object | None
+    clues: Clues
+    output: Output | None  # None until it is rendered
+    unknown: list[Unknown] = field(default_factory=list)  # about the Kustomizations that it applies
+
+
+class Tree:
+    def __init__(
+        self,
+        repository: Repository,
+        revision: Revision,
+        renderer: Renderer,
+        entry: str,
+        sources: Sequence[Ref],
+        *,
+        fetch: bool,
+    ) -> None:
+        self.revision, self.entry, self._renderer, self._fetch = revision, entry, renderer, fetch
+        self._sources, self._named_sources = Sources(repository, revision), sources
+        self._plans: dict[tuple[Artifact | None, str], tuple[Build, Clues]] = {}
+        self._assumed: dict[Ref, Object] = {}
+        self._met: dict[Ref, Object] = {}
+        self.own_sources: list[Ref] = []
+        self.known: dict[Ref, Object] = {}
+        self.nodes: dict[Ref, Node] = {}
+
+    @property
+    def has_entry(self) -> bool:
+        return bool(paths_under(self.revision.paths, self.entry))
+
+    def walk(self) -> None:
+        """Finds `nodes` anew, from the outputs that the renderer has by now."""
+        self.nodes, self._met, self.known = {}, {}, dict(self._assumed)
+        queue = [self._root()] if self.has_entry else []
+        self.nodes = {node.job.ref: node for node in queue}
+        for node in queue:
+            objects = (node.output and node.output.objects) or {}
+            is_remote = bool(mapping(node.job.body, "spec", "kubeConfig"))
+            if not is_remote:
+                context = {ref: each for ref, each in objects.items() if ref.kind in _CONTEXT}
+                self._met |= context
+                self.known |= context
+            for ref, child in objects.items():
+                if ref.kind == KUSTOMIZATION:
+                    queue += self._follow(node, child, is_remote)
+
+    def settle(self) -> bool:
+        """True if the last walk met the context that it assumed. If not, the next one assumes what it met."""
+        settled = self._met == self._assumed
+        self._assumed = self._met
+        return settled
+
+    def wanted_names(self) -> set[str]:
+        """Of the sources, ConfigMaps and Secrets that the Kustomizations refer to."""
+        return {ref.name for node in self.nodes.values() for ref in node.job.rests_on}
+
+    def _root(self) -> Node:
+        """The entry folder as it stands shows the Kustomization that applies it, if Git has one."""
+        source = {"kind": "GitRepository", "name": "flux-system"}
+        assumed = {
+            "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
+            "kind": "Kustomization",
+            "metadata": {"name": _DEFAULT_ROOT.name, "namespace": _DEFAULT_ROOT.namespace},
+            "spec": {"path": self.entry, "prune": True, "sourceRef": source},
+        }
+        self.own_sources = [*_DEFAULT_SOURCES, *self._named_sources]
+        plain = self._node(_DEFAULT_ROOT, assumed, None, None)
+        objects = (plain.output and plain.output.objects) or {}
+        own = [each for ref, each in objects.items() if ref.kind == KUSTOMIZATION and self._is_entry(each)]
+        definition = next((each for each in own if each.ref == _DEFAULT_ROOT), own[0] if own else None)
+        definition = definition or objects.get(_DEFAULT_ROOT)
+        if definition is None:
+            return plain
+        spec, ref = mapping(definition.body, "spec"), _placed(definition.ref, _DEFAULT_ROOT)
+        self.own_sources = [source_ref(mapping(spec, "sourceRef"), ref.namespace), *self._named_sources]
+        body = definition.body | {"spec": spec | ({"path": self.entry} if own else {})}
+        return self._node(ref, body, None, definition)
+
+    def _is_entry(self, kustomization: Object) -> bool:
+        """Its path may have variables, which it substitutes in its own definition."""
+        path = posixpath.normpath(text(kustomization.body, "spec", "path").lstrip("/"))
+        if "${" in path and kustomization.ref == _DEFAULT_ROOT:
+            return True
+        source = source_ref(mapping(kustomization.body, "spec", "sourceRef"), kustomization.ref.namespace)
+        return path == self.entry and (self.entry != "." or source in self.own_sources)
+
+    def _follow(self, parent: Node, child: Object, is_remote: bool) -> list[Node]:
+        ref = _placed(child.ref, parent.job.ref)
+        if is_remote:
+            detail = f"{ref} runs in another cluster, with that cluster's sources"
+            parent.unknown.append(
+                Unknown(parent.job.ref, Reason.OTHER_CLUSTER, detail, child.file, child.ref)
+            )
+            return []
+        first = self.nodes.get(ref)
+        if first is None:
+            self.nodes[ref] = self._node(ref, child.body, parent, child)
+            return [self.nodes[ref]]
+        is_own_definition = first is parent and first.parent is None
+        if not is_own_definition and first.job.body.get("spec") != child.body.get("spec"):
+            detail = f"{ref} is defined twice, with different specs; the one in {first.job.file} was rendered"
+            parent.unknown.append(
+                Unknown(parent.job.ref, Reason.DEFINED_TWICE, detail, child.file, child.ref)
+            )
+        return []
+
+    def _node(self, ref: Ref, body: Json, parent: Node | None, definition: Object | None) -> Node:
+        spec = mapping(body, "spec")
+        source = source_ref(mapping(spec, "sourceRef"), ref.namespace)
+        artifact = self._sources.artifact(source, self.own_sources, self.known)
+        written = json.dumps([spec, source])
+        if (artifact, written) not in self._plans:
+            build = self._plan(artifact, source, spec)
+            self._plans[artifact, written] = build, _clues_of(build)
+        build, clues = self._plans[artifact, written]
+        inherited = definition.unknown_body if definition else ""
+        variables = variables_of(body, ref.namespace, inherited, self.known)
+        file = definition.file if definition else self.entry
+        key = (ref, written, file, build.digest, variables and variables.digest(clues.variables))
+        job = Job(ref, body, file, build, variables, key, (source, *holders_of(body, ref.namespace)))
+        return Node(job, parent, definition, clues, self._renderer.outputs.get(key))
+
+    def _plan(self, artifact: Artifact | None, source: Ref, spec: Json) -> Build:
+        paths = (source.path, text(spec, "path"), *texts(spec, "components"))
+        if unresolved := next((path for path in paths if "${" in path), None):
+            detail = f"its source or path depends on an unknown variable: {unresolved}"
+            return Build("", blocker=Gap(Reason.MISSING_VARIABLE, detail, ""))
+        if artifact is None:
+            detail = f"its source, {source}, is not known to be this repository"
+            return Build("", blocker=Gap(Reason.OTHER_SOURCE, detail, ""))
+        return plan_build(artifact, spec, fetch=self._fetch)
+
+
+def _placed(ref: Ref, parent: Ref) -> Ref:
+    return ref._replace(namespace=ref.namespace or parent.namespace)
+
+
+def _clues_of(build: Build) -> Clues:
+    each = [_clues_in(content) for content in build.files.values()]
+    return Clues(
+        any(clues.may_extend_tree for clues in each),
+        frozenset().union(*(clues.names for clues in each)),
+        frozenset().union(*(clues.variables for clues in each)),
+    )
+
+
+@lru_cache(maxsize=65536)
+def _clues_in(content: bytes) -> Clues:
+    whole = searchable(content)
+    return Clues(
+        bool(_EXTENDS_TREE.search(whole)),
+        frozenset(_NAME.findall(whole) if _DEFINES_CONTEXT.search(whole) else ()),
+        frozenset(name for name, _ in VARIABLE.findall(whole)),
+    )
