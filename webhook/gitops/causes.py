@@ -82,7 +82,7 @@ class Causes:
         if listing.parent in self._changed:
             yield Location(listing.parent, line_of_entry(ours.originals[listing.parent], listing.written))
         from_spec = listing.written and not listing.parent
-        moved = (ours.folder, node.job.rests_on[0]) != (theirs.folder, other.job.rests_on[0])
+        moved = (ours.folder, node.job.source) != (theirs.folder, other.job.source)
         if moved or (from_spec and listing.file in self._there.revision.blobs):
             yield from self._of_definition(node, is_absent=False)
         if listing.file in self._changed and listing.file not in self._there.revision.blobs:
@@ -105,7 +105,9 @@ class Causes:
                 versions = [build.originals.get(listing.file, b"") for build in (ours, theirs)]
                 here, there = (set(version.splitlines()) for version in versions)
                 renames = is_settings and len({_naming(_first(version)) for version in versions}) > 1
-                is_above = found.file in _reached(ours, listing.parent if not is_settings else listing.file)
+                is_above = found.file in ours.reached_from(
+                    listing.parent if not is_settings else listing.file
+                )
                 names_it = any(found.written.name.encode() in line for line in here ^ there)
                 ranked.append((not (renames and is_above), not names_it, not is_above, listing.file))
         for *_, file in sorted(ranked):
@@ -118,21 +120,12 @@ def _listings_lost(ours: Build, theirs: Build, found: Object) -> list[Listing]:
     lost = [
         listing
         for listing in ours.listings
-        if (listing.parent, listing.file) not in kept and found.file in _reached(ours, listing.file)
+        if (listing.parent, listing.file) not in kept and found.file in ours.reached_from(listing.file)
     ]
     below = {listing.file for listing in lost}
     # Where overlays share a base, the object's own is the one that names its namespace.
     namespace = found.ref.namespace.encode()
     return sorted(lost, key=lambda each: (each.parent in below, namespace not in ours.originals[each.file]))
-
-
-def _reached(build: Build, file: str) -> set[str]:
-    reached, queue = {file}, [file]
-    for parent in queue:
-        new = build.listed_by.get(parent, set()) - reached
-        reached |= new
-        queue += new
-    return reached
 
 
 def _was_edited(found: Object, theirs: Build, is_absent: bool) -> bool:

@@ -11,9 +11,6 @@ from webhook.gitops.tree import Node, Tree
 from webhook.graph.fields import text
 from webhook.graph.refs import CRD, Ref, group_kind
 
-# A Kustomization that is unknown for one of these reasons may read any file, or lead to one that does.
-_MAY_HIDE_ANYTHING = (Reason.BROKEN_BUILD, Reason.MISSING_VARIABLE, Reason.UNCHECKED_PATHS)
-
 
 def is_changed(ref: Ref, base: Tree, head: Tree) -> bool:
     return (
@@ -39,13 +36,16 @@ def compare(base: Tree, head: Tree, cluster_scoped: Collection[str]) -> Comparis
         *(each.doubt for each in gone if each.doubt),
         *_beyond_kustomizations(base, head, changed_files),
     ]
+    distinct: dict[tuple[Ref, str], Unknown] = {}
+    for each in unknown:
+        distinct.setdefault((each.kustomization, each.detail), each)
     return Comparison(
         base=before,
         head=after,
         removed=[each for each in gone if not each.doubt],
         maybe_removed=[each for each in gone if each.doubt],
         added=list(_only_in(after, before, head, Causes(head, base, changed_files))),
-        unknown=list({(each.kustomization, each.detail): each for each in reversed(unknown)}.values())[::-1],
+        unknown=list(distinct.values()),
         changed_files=changed_files,
     )
 
@@ -135,7 +135,8 @@ def _touched(here: Side, there: Side) -> Iterator[Unknown]:
             if each.object:
                 direct = own.changed and each.object in differing
             else:
-                direct = own.changed or each.reason in _MAY_HIDE_ANYTHING
+                # What cannot be rendered may read any file: even another source may be made from this one.
+                direct = own.changed or own.objects is None
             if direct or differing.intersection(each.rests_on):
                 yield each
 

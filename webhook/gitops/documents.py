@@ -55,7 +55,7 @@ def find_object(content: bytes, ref: Ref) -> LocatedMapping | None:
 
     alike = [each for each in documents if each.get("kind", ref.short_kind) == ref.short_kind and name(each)]
     return max(
-        [each for each in alike if name(each) in ref.name] or alike[: len(alike) == 1],
+        [each for each in alike if name(each) in ref.name],
         key=lambda each: (len(name(each)), text(each, "metadata", "namespace") == ref.namespace),
         default=None,
     )

@@ -14,11 +14,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from webhook.gitops import overlay
-from webhook.gitops.documents import BadYaml, read_file
+from webhook.gitops.documents import BadYaml, find_object, read_file, ref_of
 from webhook.gitops.model import Reason
-from webhook.gitops.overlay import inside, kustomization_files
+from webhook.gitops.overlay import FILE_NAMES, inside, kustomization_files
 from webhook.gitops.sources import Artifact
-from webhook.graph.fields import Json, items, mapping, text, texts
+from webhook.graph.fields import Json, dig, items, mapping, text, texts
 
 _URL = re.compile(r"https?://", re.IGNORECASE)
 _GIT_URL = re.compile(r"git::|\w+://|[a-z][a-z0-9-]*@|github\.com[:/]", re.IGNORECASE)
@@ -51,25 +51,48 @@ class Build:
     files: dict[str, bytes] = field(default_factory=dict)  # for kustomize, by path in the artifact
     origins: dict[str, str] = field(default_factory=dict)  # their paths in the repository
     originals: dict[str, bytes] = field(default_factory=dict)  # as written, by path in the repository
-    settings: dict[str, Json] = field(default_factory=dict)  # of each kustomization.yaml in `files`
+    settings: dict[str, Json] = field(default_factory=dict)  # of each kustomization.yaml; the top one is last
     listings: list[Listing] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)  # left out, so that the rest can be built
     blocker: Gap | None = None  # why nothing can be built
     keeps_origins: bool = False  # Flux, too, would apply kustomize's origin annotations
 
     @cached_property
-    def listed_by(self) -> dict[str, set[str]]:
-        """For each file, those that it lists."""
-        files: dict[str, set[str]] = {}
+    def _by_parent(self) -> dict[str, list[Listing]]:
+        listings: dict[str, list[Listing]] = {}
         for listing in self.listings:
-            files.setdefault(listing.parent, set()).add(listing.file)
-        return files
+            listings.setdefault(listing.parent, []).append(listing)
+        return listings
+
+    def reached_from(self, *files: str) -> set[str]:
+        """These files, and all that they list, to any depth."""
+        reached, queue = set(files), list(files)
+        for parent in queue:
+            for listing in self._by_parent.get(parent, ()):
+                if listing.file not in reached:
+                    reached.add(listing.file)
+                    queue.append(listing.file)
+        return reached
+
+    def part(self, top: str, settings: Json) -> "Build":
+        """With other settings in the top kustomization.yaml, and without the files that those do not list."""
+        entries = {inside(self.folder, entry) for entry in texts(settings, "resources")}
+        paths = {path for entry in entries for path in (entry, *(f"{entry}/{name}" for name in FILE_NAMES))}
+        patches = (
+            each.file for each in self._by_parent.get(self.origins.get(top, ""), ()) if not each.has_objects
+        )
+        needed = self.reached_from(*(self.origins[path] for path in paths & self.origins.keys()), *patches)
+        files = {path: self.files[path] for path, origin in self.origins.items() if origin in needed}
+        own = {path: self.settings[path] for path in files.keys() & self.settings.keys()}
+        return Build(self.folder, files | {top: as_file(settings)}, settings=own | {top: settings})
 
     @cached_property
     def digest(self) -> str:
         digest = hashlib.sha256(repr((self.folder, self.gaps, self.blocker, self.keeps_origins)).encode())
         for path, content in sorted(self.files.items()):
-            digest.update(repr((path, self.origins.get(path), len(content))).encode() + content)
+            origin = self.origins.get(path, "")
+            original = self.originals.get(origin, b"")
+            digest.update(repr((path, origin, len(content), len(original))).encode() + content + original)
         return digest.hexdigest()
 
 
@@ -78,7 +101,39 @@ def plan_build(artifact: Artifact, spec: Json, *, fetch: bool) -> Build:
     folder = posixpath.normpath(f"/{text(spec, 'path').lstrip('/')}")[1:] or "."
     collector = _Collector(artifact, Build(folder), fetch)
     collector.add_top(spec)
-    return collector.build
+    build = collector.build
+    for path, settings in build.settings.items():
+        if build.gaps and not build.blocker:
+            _drop_patches_for_gaps(build, posixpath.dirname(path), settings)
+        # Written anew, so that kustomize cannot read a path into it that was not seen here.
+        build.files[path] = as_file(settings)
+    return build
+
+
+def as_file(settings: Json) -> bytes:
+    return json.dumps(settings, ensure_ascii=False).encode(errors="replace")
+
+
+def _drop_patches_for_gaps(build: Build, folder: str, settings: Json) -> None:
+    """A patch with no `target` fails the build if its object is missing, as one of a remote base is."""
+
+    def read(content: bytes) -> list[Any]:
+        try:
+            return read_file(content)
+        except BadYaml:
+            return []
+
+    def is_needed(patch: Any) -> bool:
+        if dig(patch, "target") is not None:
+            return True
+        entry = patch if isinstance(patch, str) else text(patch, "path") or text(patch, "patch")
+        refs = [ref_of(each) for each in read(build.files.get(inside(folder, entry), entry.encode()))]
+        files = (build.originals[each.file] for each in build.listings if each.has_objects)
+        return not refs or any(find_object(content, ref) for content in files for ref in refs)
+
+    for key in ("patches", "patchesStrategicMerge"):
+        if patches := items(settings, key):
+            settings[key] = list(filter(is_needed, patches))
 
 
 class _Collector:
@@ -100,7 +155,7 @@ class _Collector:
             path, settings = self._read_settings(folder)
             self.build.listings.append(Listing("", "", self.build.origins[path], True))
         else:
-            path, settings = inside(folder, overlay.FILE_NAMES[0]), overlay.generated(artifact, folder)
+            path, settings = inside(folder, FILE_NAMES[0]), overlay.generated(artifact, folder)
             for other in artifact.foreign:
                 if folder == "." or other.startswith(f"{folder}/"):
                     self._is_foreign(other, "")
@@ -161,8 +216,6 @@ class _Collector:
             )
             self.build.blocker = self.build.blocker or Gap(Reason.UNCHECKED_PATHS, detail, origin)
         self._open.pop()
-        # Written anew, so that kustomize cannot read a path into it that was not seen here.
-        self.build.files[path] = json.dumps(settings, ensure_ascii=False).encode(errors="replace")
         self.build.settings[path] = settings
 
     def _add_base(self, entry: Any, parent: str, plugin_root: str | None) -> bool:

@@ -1,6 +1,7 @@
 """Running kustomize on planned builds: in parallel, and many to one process where that changes nothing.
 
-A process spends most of its time parsing Kubernetes' schema, which any strategic-merge patch needs.
+A small build spends most of its time parsing Kubernetes' schema, which any strategic-merge patch needs, and a
+large one comparing every object with every other. So small builds are joined and large ones are cut up.
 """
 
 import json
@@ -9,6 +10,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import zlib
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,18 +18,22 @@ from pathlib import Path
 from webhook.gitops.inputs import Build
 from webhook.gitops.model import MissingProgram, RenderError
 from webhook.gitops.overlay import ORIGINS, inside
-from webhook.graph.fields import Json, dig, items
+from webhook.graph.fields import Json, dig, items, texts
 
 # A build's documents, or why it failed.
 Printed = list[str] | str
 
 _TIMEOUT = 300
-# kustomize compares every object with every other, so a larger batch is slower for each of its builds.
 _BATCH_FILES = 250
+_PART_FILES = 64
+_SPLITTABLE_FIELDS = {
+    *("apiVersion", "kind", "metadata", "buildMetadata", "resources", "namespace", "patches", "images"),
+    *("labels", "commonLabels", "commonAnnotations"),
+}
 _BATCHABLE_FIELDS = {
-    *("apiVersion", "kind", "metadata", "resources", "bases", "components", "namespace", "buildMetadata"),
-    *("patches", "patchesStrategicMerge", "patchesJson6902", "images", "replicas", "labels", "commonLabels"),
-    *("commonAnnotations", "configMapGenerator", "secretGenerator", "generatorOptions"),
+    *_SPLITTABLE_FIELDS,
+    *("bases", "components", "patchesStrategicMerge", "patchesJson6902", "replicas"),
+    *("configMapGenerator", "secretGenerator", "generatorOptions"),
 }
 # Renames, and the references in which kustomize follows a change of namespace.
 _NEEDS_REFERENCES = re.compile(rb"/metadata/name\b|/kind\b|NameChange|KindChange|subjects|clientConfig|\0")
@@ -35,32 +41,75 @@ _MEMBER = re.compile(r"^apiVersion: pruneguard-member(\d+)/v0\napiVersionAsWritt
 _MEMBER_FOLDER = re.compile(r"pruneguard-member\d+/source/")
 _NOISE = re.compile(
     r"^Error: |accumulating (?:resources|components): |accumulateDirectory: |loader\.New |"
-    r"accumulation err='.*?must resolve to a file': |recursed accumulation of path '[^']*': "
+    r"accumulation err='.*?(?:must resolve to a file|is a directory)': |recursed accumulation of path '.*?': "
 )
+_IDENTITY = re.compile(r"^(?:apiVersion|kind): .*|^metadata:\n(?: .*\n|\n)*", re.MULTILINE)
 
 
-def build_all(builds: Iterable[Build], *, fetch: bool) -> dict[str, Printed]:
-    """By each build's digest."""
-    distinct = list({build.digest: build for build in builds}.values())
-    if not distinct:
-        return {}
-    program = shutil.which("kustomize")
-    if not program:
-        raise MissingProgram("kustomize", "render Kustomizations")
-    workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    runner = _Runner(str(Path(program).absolute()), fetch)
-    pool = ThreadPoolExecutor(workers)
-    try:
-        results = pool.map(runner.build, _batches(distinct, workers, fetch))
-        return {digest: printed for result in results for digest, printed in result.items()}
-    finally:
-        pool.shutdown(cancel_futures=True)
+class Kustomize:
+    """Remembers what it has built."""
+
+    def __init__(self, *, fetch: bool) -> None:
+        self._fetch = fetch
+        self.printed: dict[str, Printed] = {}  # by each build's digest
+
+    def build_all(self, builds: Iterable[Build]) -> None:
+        parts = {build: _parts(build, self._fetch) for build in builds if build.digest not in self.printed}
+        self._run_all(part for own in parts.values() for part in own)
+        for build, own in parts.items():
+            if len(own) > 1 and (whole := _joined([self.printed[part.digest] for part in own])) is not None:
+                self.printed[build.digest] = whole
+        self._run_all(parts)  # for kustomize's own verdict on those whose parts failed or overlap
+
+    def _run_all(self, builds: Iterable[Build]) -> None:
+        distinct = list({each.digest: each for each in builds if each.digest not in self.printed}.values())
+        if not distinct:
+            return
+        runner = _Runner(self._fetch)
+        workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        pool = ThreadPoolExecutor(workers)
+        try:
+            for result in pool.map(runner.build, _batches(distinct, workers, self._fetch)):
+                self.printed |= result
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def origin_in_artifact(build: Build, origin: str) -> str:
     """The file that an origin annotation's path names."""
     in_batch = _MEMBER_FOLDER.match(origin)
     return origin[in_batch.end() :] if in_batch else inside(build.folder, origin)
+
+
+def _parts(build: Build, fetch: bool) -> list[Build]:
+    """A large build, cut along its top list of resources. A part that a commit leaves alone is built once."""
+    count = 1 << (len(build.files) // _PART_FILES).bit_length()
+    path, top = next(reversed(build.settings.items()))
+    entries = texts(top, "resources")
+    if count == 1 or not _acts_on_each_object(top) or not _can_share_process(build, fetch):
+        return [build]
+    groups: dict[int, list[str]] = {}
+    for entry in entries:
+        groups.setdefault(zlib.crc32(entry.encode(errors="replace")) % count, []).append(entry)
+    if len(groups) < 2 or len(entries) != len(items(top, "resources")):
+        return [build]
+    return [build.part(path, top | {"resources": group}) for _, group in sorted(groups.items())]
+
+
+def _acts_on_each_object(settings: Json) -> bool:
+    targeted = all(dig(patch, "target") is not None for patch in items(settings, "patches"))
+    return targeted and settings.keys() <= _SPLITTABLE_FIELDS
+
+
+def _joined(parts: list[Printed]) -> list[str] | None:
+    if any(isinstance(part, str) for part in parts):
+        return None
+    documents = [document for part in parts for document in part]
+    identities = set()
+    for document in documents:
+        head = "\n".join(_IDENTITY.findall(document))
+        identities.add(tuple(re.findall(r"^(?:apiVersion|kind|  name|  namespace): .*", head, re.MULTILINE)))
+    return documents if len(identities) == len(documents) else None
 
 
 def _batches(builds: list[Build], workers: int, fetch: bool) -> list[list[Build]]:
@@ -96,8 +145,11 @@ def _may_fetch(settings: Json) -> bool:
 
 
 class _Runner:
-    def __init__(self, program: str, fetch: bool) -> None:
-        self._program = program
+    def __init__(self, fetch: bool) -> None:
+        program = shutil.which("kustomize")
+        if not program:
+            raise MissingProgram("kustomize", "render Kustomizations")
+        self._program = str(Path(program).absolute())
         # Without a PATH kustomize finds no git to clone with. It is short-lived, so it may collect less.
         self._environment = {**(os.environ if fetch else {"PATH": ""}), "GOGC": "400"}
 

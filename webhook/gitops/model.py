@@ -13,6 +13,7 @@ from webhook.graph.refs import Ref
 KUSTOMIZATION = "Kustomization.kustomize.toolkit.fluxcd.io"
 HELM_RELEASE = "HelmRelease.helm.toolkit.fluxcd.io"
 GIT_REPOSITORY = "GitRepository.source.toolkit.fluxcd.io"
+OCI_REPOSITORY = "OCIRepository.source.toolkit.fluxcd.io"
 ARTIFACT_GENERATOR = "ArtifactGenerator.source.extensions.fluxcd.io"
 
 
@@ -74,7 +75,7 @@ class Unknown(NamedTuple):
     detail: str  # one line, with no value of a variable
     file: str
     object: Ref | None = None  # without one, the Kustomization may have objects that are not listed
-    rests_on: tuple[Ref, ...] = ()  # objects that decide it, such as a source
+    rests_on: tuple[Ref, ...] = ()  # other objects that decide it, such as a chart's source
 
 
 @dataclass(frozen=True)
@@ -134,5 +135,7 @@ class Comparison(NamedTuple):
     removed: list[Difference]  # none has a doubt
     maybe_removed: list[Difference]  # each has one
     added: list[Difference]
-    unknown: list[Unknown]  # of either side, those that the change touches or that could hide its effect
+    unknown: list[
+        Unknown
+    ]  # of either side, what the change touches, and each Kustomization that cannot be rendered
     changed_files: frozenset[str]

@@ -30,10 +30,10 @@ class Job:
     build: Build
     variables: Variables | None
     key: tuple[object, ...]  # equal for jobs that give the same result
-    rests_on: tuple[Ref, ...]
+    source: Ref
 
     def unknown(self, gap: Gap) -> Unknown:
-        return Unknown(self.ref, gap.reason, one_line(gap.detail), gap.file or self.file, None, self.rests_on)
+        return Unknown(self.ref, gap.reason, one_line(gap.detail), gap.file or self.file)
 
 
 class Output(NamedTuple):
@@ -56,17 +56,14 @@ class Renderer:
     """Remembers all its results, so that what the two sides share is rendered once."""
 
     def __init__(self, *, fetch: bool) -> None:
-        self._fetch = fetch
-        self._printed: dict[str, kustomize.Printed] = {}
+        self._kustomize = kustomize.Kustomize(fetch=fetch)
         self._answers: dict[Question, str | None] = {}
         self._parsed: dict[str, Any] = {}
         self.outputs: dict[tuple[object, ...], Output] = {}  # by `Job.key`
 
     def render(self, jobs: Iterable[Job]) -> None:
         distinct = {job.key: job for job in jobs}.values()
-        builds = [job.build for job in distinct if not job.build.blocker]
-        unbuilt = [build for build in builds if build.digest not in self._printed]
-        self._printed |= kustomize.build_all(unbuilt, fetch=self._fetch)
+        self._kustomize.build_all(job.build for job in distinct if not job.build.blocker)
         documents = {job: list(self._documents(job)) for job in distinct}
         parts = (part for own in documents.values() for document in own for part in document.parts)
         questions = {part: None for part in parts if isinstance(part, Question) and part not in self._answers}
@@ -75,7 +72,7 @@ class Renderer:
             self.outputs[job.key] = self._output(job, own)
 
     def _documents(self, job: Job) -> Iterator[_Document]:
-        printed = self._printed.get(job.build.digest)
+        printed = self._kustomize.printed.get(job.build.digest)
         for document in map(_Document, printed if isinstance(printed, list) else ()):
             if job.variables is None or self._opts_out(document.printed):
                 document.parts.append(document.printed)
@@ -104,7 +101,7 @@ class Renderer:
         gaps = [job.unknown(gap) for gap in job.build.gaps]
         if job.build.blocker:
             return Output(None, [job.unknown(job.build.blocker)])
-        if isinstance(failure := self._printed[job.build.digest], str):
+        if isinstance(failure := self._kustomize.printed[job.build.digest], str):
             if gaps:  # What was left out may be the cause, as when a patch is meant for it.
                 detail = one_line(f"{gaps[0].detail}, and the rest does not build without it: {failure}")
                 return Output(None, [gaps[0]._replace(detail=detail), *gaps[1:]])
@@ -150,14 +147,18 @@ class Renderer:
     def _file_of(self, job: Job, printed: Any) -> str:
         annotation = text(printed, "metadata", "annotations", _ORIGIN)
         origin = mapping(self._parse(annotation)) if annotation else {}
+        if text(origin, "configuredBy", "kind").endswith("Transformer"):
+            origin = {}  # kustomize credits the patch that replaced the annotation.
         path = kustomize.origin_in_artifact(job.build, text(origin, "path") or text(origin, "configuredIn"))
-        if path in job.build.origins and "repo" not in origin:
+        if origin and path in job.build.origins and "repo" not in origin:
             return job.build.origins[path]
         # The object is from a remote base, or a patch has replaced all its annotations.
         ref, originals = ref_of(printed), job.build.originals
         files = [each.file for each in job.build.listings if each.has_objects]
-        mentions = (file for file in files if ref.name.encode() in originals[file] and not origin)
-        return next((file for file in mentions if find_object(originals[file], ref)), (*files, job.file)[0])
+        likely = [file for file in files if not origin and find_object(originals[file], ref)]
+        return max(
+            likely, key=lambda file: ref.name.encode() in originals[file], default=(*files, job.file)[0]
+        )
 
 
 def _names(expressions: Iterable[str]) -> set[str]:

@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,20 +11,25 @@ from typing import NamedTuple
 from webhook.gitops.documents import searchable
 from webhook.gitops.git import Repository, Revision, paths_under
 from webhook.gitops.inputs import Build, Gap, plan_build
-from webhook.gitops.model import ARTIFACT_GENERATOR, GIT_REPOSITORY, KUSTOMIZATION, Object, Reason, Unknown
+from webhook.gitops.model import (
+    ARTIFACT_GENERATOR,
+    GIT_REPOSITORY,
+    KUSTOMIZATION,
+    OCI_REPOSITORY,
+    Object,
+    Reason,
+    Unknown,
+)
 from webhook.gitops.objects import Job, Output, Renderer
-from webhook.gitops.sources import Artifact, Sources, source_ref
+from webhook.gitops.sources import Artifact, Sources, address, source_ref
 from webhook.gitops.substitution import VARIABLE, holders_of, variables_of
 from webhook.graph.fields import Json, mapping, text, texts
 from webhook.graph.refs import CONFIG_MAP, SECRET, Ref
 
 _DEFAULT_ROOT = Ref(KUSTOMIZATION, "flux-system", "flux-system")
-_DEFAULT_SOURCES = [
-    source_ref({"kind": kind, "name": "flux-system"}, "flux-system")
-    for kind in ("GitRepository", "OCIRepository")
-]
+_DEFAULT_SOURCES = [Ref(kind, "flux-system", "flux-system") for kind in (GIT_REPOSITORY, OCI_REPOSITORY)]
 # The kinds that decide what other Kustomizations apply.
-_CONTEXT = (CONFIG_MAP, SECRET, GIT_REPOSITORY, ARTIFACT_GENERATOR)
+_CONTEXT = (CONFIG_MAP, SECRET, GIT_REPOSITORY, OCI_REPOSITORY, ARTIFACT_GENERATOR)
 _EXTENDS_TREE = re.compile(r"kustomize\.toolkit\.fluxcd\.io\\?/v\d|ArtifactGenerator")
 _DEFINES_CONTEXT = re.compile(
     r"""apiVersion["']?\s*:\s*["']?(?:v1\b|source\.toolkit)|configMapGenerator|secretGenerator"""
@@ -92,13 +97,22 @@ class Tree:
 
     def settle(self) -> bool:
         """True if the last walk met the context that it assumed. If not, the next one assumes what it met."""
-        settled = self._met == self._assumed
+        refs = {
+            *self._references(),
+            *(ref for ref in self.known if ref.kind in (GIT_REPOSITORY, ARTIFACT_GENERATOR)),
+        }
+        settled = all(self._met.get(ref) == self._assumed.get(ref) for ref in refs)
         self._assumed = self._met
         return settled
 
     def wanted_names(self) -> set[str]:
         """Of the sources, ConfigMaps and Secrets that the Kustomizations refer to."""
-        return {ref.name for node in self.nodes.values() for ref in node.job.rests_on}
+        return {ref.name for ref in self._references()}
+
+    def _references(self) -> Iterator[Ref]:
+        for node in self.nodes.values():
+            yield node.job.source
+            yield from holders_of(node.job.body, node.job.ref.namespace)
 
     def _root(self) -> Node:
         """The entry folder as it stands shows the Kustomization that applies it, if Git has one."""
@@ -154,7 +168,7 @@ class Tree:
         spec = mapping(body, "spec")
         source = source_ref(mapping(spec, "sourceRef"), ref.namespace)
         artifact = self._sources.artifact(source, self.own_sources, self.known)
-        written = json.dumps([spec, source])
+        written = json.dumps([spec, source, None if artifact else address(self.known.get(source))])
         if (artifact, written) not in self._plans:
             build = self._plan(artifact, source, spec)
             self._plans[artifact, written] = build, _clues_of(build)
@@ -163,7 +177,7 @@ class Tree:
         variables = variables_of(body, ref.namespace, inherited, self.known)
         file = definition.file if definition else self.entry
         key = (ref, written, file, build.digest, variables and variables.digest(clues.variables))
-        job = Job(ref, body, file, build, variables, key, (source, *holders_of(body, ref.namespace)))
+        job = Job(ref, body, file, build, variables, key, source)
         return Node(job, parent, definition, clues, self._renderer.outputs.get(key))
 
     def _plan(self, artifact: Artifact | None, source: Ref, spec: Json) -> Build:
@@ -172,7 +186,9 @@ class Tree:
             detail = f"its source or path depends on an unknown variable: {unresolved}"
             return Build("", blocker=Gap(Reason.MISSING_VARIABLE, detail, ""))
         if artifact is None:
-            detail = f"its source, {source}, is not known to be this repository"
+            url, pinned = address(self.known.get(source))
+            where = f" ({' '.join(map(str, (url, *pinned.values())))})" if url else ""
+            detail = f"its source, {source}{where}, is not known to be this repository"
             return Build("", blocker=Gap(Reason.OTHER_SOURCE, detail, ""))
         return plan_build(artifact, spec, fetch=self._fetch)
 
