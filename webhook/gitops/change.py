@@ -80,7 +80,7 @@ class Change:
     def _unrendered(self, everything: bool) -> list[Node]:
         """First what shapes the tree. What the change reaches is known only when both trees are whole."""
         self._base.walk()
-        self._head.walk()
+        self._head.walk(self._base.own_sources)
         nodes = [*self._base.nodes.values(), *self._head.nodes.values()]
         names = self._base.wanted_names() | self._head.wanted_names()
         self._wanted |= {

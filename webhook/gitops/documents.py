@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from webhook.graph.fields import text
-from webhook.graph.refs import Ref, kind_of
+from webhook.graph.refs import NAMESPACE, Ref, kind_of
 from webhook.lint.syntax import parse
 from webhook.lint.text import BadManifest, decode
 from webhook.lint.values import LocatedMapping
@@ -55,8 +55,13 @@ def find_object(content: bytes, ref: Ref) -> LocatedMapping | None:
 
     alike = [each for each in documents if each.get("kind", ref.short_kind) == ref.short_kind and name(each)]
     return max(
-        [each for each in alike if name(each) in ref.name],
-        key=lambda each: (len(name(each)), text(each, "metadata", "namespace") == ref.namespace),
+        # kustomize renames a Namespace to the `namespace` of its kustomization.yaml.
+        [each for each in alike if name(each) in ref.name or ref.kind == NAMESPACE],
+        key=lambda each: (
+            name(each) in ref.name,
+            len(name(each)),
+            text(each, "metadata", "namespace") == ref.namespace,
+        ),
         default=None,
     )
 

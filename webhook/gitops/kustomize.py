@@ -39,9 +39,11 @@ _BATCHABLE_FIELDS = {
 _NEEDS_REFERENCES = re.compile(rb"/metadata/name\b|/kind\b|NameChange|KindChange|subjects|clientConfig|\0")
 _MEMBER = re.compile(r"^apiVersion: pruneguard-member(\d+)/v0\napiVersionAsWritten:", re.MULTILINE)
 _MEMBER_FOLDER = re.compile(r"pruneguard-member\d+/source/")
+# kustomize wraps a cause in every step that led to it, and tries each file as a folder too.
 _NOISE = re.compile(
     r"^Error: |accumulating (?:resources|components): |accumulateDirectory: |loader\.New |"
-    r"accumulation err='.*?(?:must resolve to a file|is a directory)': |recursed accumulation of path '.*?': "
+    r"accumulation err='[^=]*?(?:must resolve to a file|is a directory)': |"
+    r"recursed accumulation of path '.*?': |accumulation err='|': must build at directory: .*"
 )
 _IDENTITY = re.compile(r"^(?:apiVersion|kind): .*|^metadata:\n(?: .*\n|\n)*", re.MULTILINE)
 
@@ -164,7 +166,7 @@ class _Runner:
                 printed = self._run(root, ".")
         except OSError as error:
             raise RenderError(f"cannot run kustomize: {error}") from None
-        if isinstance(printed, list):
+        if isinstance(printed, list) and all(map(_MEMBER.search, printed)):
             return _by_member(batch, printed)
         # One broken build fails the whole process.
         half = len(batch) // 2
@@ -185,7 +187,9 @@ class _Runner:
         said = done.stderr.decode(errors="replace").replace(f"{root}/", "").replace(str(root), ".")
         cause = _NOISE.sub("", " ".join(said[max(said.find("Error: "), 0) :].split()))
         return (
-            f"{cause[:400]} ..." if len(cause) > 400 else cause or f"kustomize exited with {done.returncode}"
+            f"{cause[:150]} ... {cause[-250:]}"
+            if len(cause) > 400
+            else cause or f"kustomize exited with {done.returncode}"
         )
 
 
@@ -216,6 +220,6 @@ def _by_member(batch: list[Build], printed: list[str]) -> dict[str, Printed]:
     documents: list[list[str]] = [[] for _ in batch]
     for document in printed:
         member = _MEMBER.search(document)
-        assert member, "the wrapper's patch selects every object"
+        assert member
         documents[int(member[1])].append(document.replace(member[0], "apiVersion:", 1))
     return {build.digest: own for build, own in zip(batch, documents, strict=True)}

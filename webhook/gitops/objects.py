@@ -134,6 +134,8 @@ class Renderer:
         body = self._parse("".join(piece or "" for piece in pieces))
         if isinstance(body, BadYaml):
             raise _Broken(f"{file}: {written} is not valid YAML after substitution: {body}", file)
+        if not text(printed, "apiVersion"):
+            raise _Broken(f"{file}: {written} has no apiVersion", file)
         if not (ref := ref_of(body)).name:
             raise _Broken(f"{file}: the name of {written} is empty, or is not text, after substitution", file)
         unknown_body = unknown_name = ""

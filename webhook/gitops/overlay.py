@@ -58,6 +58,8 @@ def edited(settings: Json, spec: Json, artifact: Artifact, folder: str) -> Json:
     for key in ("commonLabels", "commonAnnotations"):
         if isinstance(result.get(key), dict):
             result[key] = _as_texts(result[key])
+    if labels := items(result, "labels"):
+        result["labels"] = [mapping(each) | {"pairs": _as_texts(mapping(each, "pairs"))} for each in labels]
     result["buildMetadata"] = list(
         texts(spec, "buildMetadata")
         or (texts(result, "buildMetadata") if result.get("resources") else [ORIGINS])

@@ -4,11 +4,12 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
 
 from pathspec import PathSpec
+from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 
-from webhook.gitops.documents import searchable
 from webhook.gitops.git import Repository, Revision, paths_under
 from webhook.gitops.model import ARTIFACT_GENERATOR, GIT_REPOSITORY, Object
 from webhook.graph.fields import Json, items, mapping, text, texts
@@ -118,7 +119,7 @@ class Sources:
             rules = [
                 (
                     path.removesuffix(IGNORE_FILE),
-                    searchable(self._repository.read(revision.blobs[path], path)),
+                    self._repository.read(revision.blobs[path], path).decode(errors="replace"),
                 )
                 for path in files
             ]
@@ -166,10 +167,10 @@ class Sources:
 @lru_cache(maxsize=8)
 def _ignorer(rules: tuple[tuple[str, str], ...]) -> Callable[[str], bool]:
     """From folders and their patterns. The last match wins; unlike in Git, even in an ignored folder."""
-    own = [(folder, PathSpec.from_lines("gitignore", lines.splitlines())) for folder, lines in rules]
+    own = [(folder, _patterns(lines.split("\n"))) for folder, lines in rules]
     has_own = any(pattern.include is not None for _, spec in own for pattern in spec.patterns)
     built_in = _ALWAYS_IGNORED if has_own else f"{_ALWAYS_IGNORED} {_IGNORED_BY_DEFAULT}"
-    specs = [*reversed(own), ("", PathSpec.from_lines("gitignore", built_in.split()))]
+    specs = [*reversed(own), ("", _patterns(built_in.split()))]
 
     @cache
     def is_ignored(path: str) -> bool:
@@ -182,3 +183,12 @@ def _ignorer(rules: tuple[tuple[str, str], ...]) -> Callable[[str], bool]:
         return False
 
     return is_ignored
+
+
+def _patterns(lines: list[str]) -> PathSpec[GitIgnoreBasicPattern]:
+    """As for Flux, a malformed pattern matches nothing, and a byte order mark is part of the first."""
+    patterns = []
+    for line in lines:
+        with suppress(ValueError, re.error):
+            patterns.append(GitIgnoreBasicPattern(line.removesuffix("\r")))
+    return PathSpec(patterns)

@@ -158,7 +158,7 @@ def _envsubst(batch: list[Question]) -> list[str]:
     program = shutil.which("flux")
     if not program:
         raise MissingProgram("flux", "substitute the variables of `postBuild`")
-    lines = []
+    lines = ["\n"]  # Its echo shows that the program works.
     environment: dict[str, str] = {}
     for number, (expression, values) in enumerate(batch):
         # Each line gets variables of its own.
@@ -175,6 +175,8 @@ def _envsubst(batch: list[Question]) -> list[str]:
         )
     except (OSError, ValueError) as error:
         raise RenderError(f"cannot run `flux envsubst`: {error}") from None
-    if b"unknown command" in done.stderr:
-        raise MissingProgram("flux 2.3 or later", "substitute the variables of `postBuild`")
-    return [line.replace(_LINE_BREAK, "\n") for line in done.stdout.decode(errors="replace").split("\n")[:-1]]
+    if not done.stdout.startswith(b"\n"):
+        said = done.stderr.decode(errors="replace")[:200]
+        raise RenderError(f"`flux envsubst` does not work; install a current flux: {said}")
+    answers = done.stdout.decode(errors="replace").split("\n")[1:-1]
+    return [answer.replace(_LINE_BREAK, "\n") for answer in answers]

@@ -79,11 +79,15 @@ class Tree:
     def has_entry(self) -> bool:
         return bool(paths_under(self.revision.paths, self.entry))
 
-    def walk(self) -> None:
-        """Finds `nodes` anew, from the outputs that the renderer has by now."""
-        self.nodes, self._met, self.known = {}, {}, dict(self._assumed)
+    def walk(self, earlier_sources: Sequence[Ref] = ()) -> None:
+        """Finds `nodes` anew, from the outputs that the renderer has by now.
+
+        A source that was this repository at an earlier revision still is, unless this one defines it.
+        """
+        self._met, self.known, self.own_sources = {}, dict(self._assumed), []
         queue = [self._root()] if self.has_entry else []
         self.nodes = {node.job.ref: node for node in queue}
+        self.own_sources += [ref for ref in earlier_sources if ref not in self.known]
         for node in queue:
             objects = (node.output and node.output.objects) or {}
             is_remote = bool(mapping(node.job.body, "spec", "kubeConfig"))

@@ -66,6 +66,7 @@ def test_bodies_equal_those_of_flux_build(repo):
                 "namePrefix": "own-",
                 "nameSuffix": "-own",
                 "unknownField": True,
+                "labels": [{"pairs": {"version": 1}}],
                 "images": [{"name": "web", "newTag": "2"}, {"name": "b", "newTag": 2}],
                 "configMapGenerator": [{"name": "settings", "files": ["key=data.txt"]}],
                 "transformers": ["labeller.yaml"],
@@ -139,6 +140,14 @@ def test_each_object_knows_its_file_and_line(repo):
         "Service p-data-2": Location("base/all.yaml", 11),
         "ConfigMap p-made": Location("cluster/kustomization.yaml", 5),
     }
+
+
+def test_a_renamed_namespace_keeps_its_line(repo):
+    settings = {"namespace": "prod", "resources": ["all.yaml"]}
+    head = repo.render(
+        {"cluster/kustomization.yaml": settings, "cluster/all.yaml": [claim("a"), obj("Namespace", "_")]}
+    )
+    assert of(head, "flux-system").objects[("Namespace", "", "prod")].location == ("cluster/all.yaml", 6)
 
 
 def test_files_as_windows_saves_them_give_the_same_result(repo):

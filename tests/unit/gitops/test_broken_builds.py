@@ -31,6 +31,7 @@ CASES = {
         {"app/a.yaml": claim("a", spec={"a": "${A}"})},
         "app/a.yaml: .* not valid YAML after",
     ),
+    "an object has no apiVersion": ({"app/a.yaml": "kind: A\nmetadata: {name: a}"}, "A a has no apiVersion"),
     "a name comes out empty": ({"app/a.yaml": claim("${EMPTY}")}, "app/a.yaml: the name of .* is empty"),
 }
 

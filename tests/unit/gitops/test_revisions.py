@@ -95,3 +95,7 @@ def test_each_missing_program_is_named(repo, tmp_path, monkeypatch):
             repo.change().render_all()
         (tmp_path / name).symlink_to(program)
     assert paths(repo.change().render_all().head, "app") == ["a"]
+    (tmp_path / "flux").unlink()
+    (tmp_path / "flux").symlink_to(programs["kustomize"])
+    with pytest.raises(RenderError, match=r"`flux envsubst` does not work; .* unknown command"):
+        repo.change().render_all()

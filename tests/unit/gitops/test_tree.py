@@ -59,6 +59,19 @@ def test_the_entry_is_built_with_its_own_spec_and_its_source_is_this_repository(
     assert [paths(head, f"from-{name}") for name in ("fleet", "alias", "named")] == [["a"]] * 3
 
 
+def test_a_source_stays_this_repository_when_an_operator_takes_over_its_definition(repo):
+    sync = [flux("root", "./cluster", "fleet"), git_source("fleet")]
+    found = repo.compare(
+        {
+            "cluster/sync.yaml": sync,
+            "cluster/app.yaml": flux("app", source="fleet"),
+            "app/a.yaml": claim("a"),
+        },
+        {"cluster/sync.yaml": None},
+    )
+    assert (found.maybe_removed, found.unknown, of(found.head, "app").changed) == ([], [], False)
+
+
 def test_the_kustomizations_of_another_cluster_are_not_followed(repo):
     remote = flux("remote", kubeConfig={"secretRef": {"name": "other"}})
     head = repo.render(
@@ -73,7 +86,7 @@ def test_ignore_rules_remove_objects(repo):
     files = {f"app/{name}.yaml": claim(name) for name in ("a", "b", "c")} | {"app/.sops.yaml": "keys: []"}
     found = repo.compare(
         files | {"cluster/all.yaml": flux("app"), "cluster/source.yaml": source},
-        {"app/.sourceignore": "*.yaml\n!/c.yaml\n!/b.yaml\n"},
+        {"app/.sourceignore": "*.yaml\r\n!\n[z-a]\nmalformed\\\n!/c.yaml\r\n!/b.yaml\n"},
     )
     assert causes(found.removed) == {"a": "app/.sourceignore"}
     found = repo.compare({}, {"cluster/source.yaml": git_source("flux-system", ignore="/app/b.yaml")})
