@@ -22,11 +22,14 @@ _SOURCE = "source.toolkit.fluxcd.io/v1"
 Files = dict[str, dict[str, Any]]
 
 
-def generate(folder: Path, kustomizations: int, *, remove: bool = False) -> None:
-    """`HEAD` gives the first app a new image or, with `remove`, drops it and its claim."""
+def generate(folder: Path, kustomizations: int, *, remove: bool = False, patches: bool = True) -> None:
+    """`HEAD` gives the first app a new image or, with `remove`, drops it and its claim.
+
+    `patches` make kustomize parse Kubernetes' schema in each build, which is most of a small build's time.
+    """
     if kustomizations < 2:
         raise ValueError("there must be at least two Kustomizations: one applies the others")
-    files = _shared()
+    files = _shared(patches)
     apps = [f"app-{number}" for number in range(kustomizations - 1)]
     for start in range(0, len(apps), APPS_PER_NAMESPACE):
         files |= _namespace(f"team-{start // APPS_PER_NAMESPACE}", apps[start : start + APPS_PER_NAMESPACE])
@@ -63,13 +66,13 @@ def _patch(api_version: str, kind: str, spec: dict[str, Any]) -> dict[str, Any]:
     return {"patch": yaml.safe_dump(_object(api_version, kind, "any", spec=spec)), "target": target}
 
 
-def _shared() -> Files:
+def _shared(patches: bool) -> Files:
     for_releases = _patch(_HELM, "HelmRelease", {"install": {"crds": "CreateReplace"}})
     defaults = _patch(_FLUX, "Kustomization", {"patches": [for_releases]})
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "${SIZE:=1Gi}"}}}
     component = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
     return {
-        f"{ENTRY}/apps.yaml": _kustomization("apps", "apps", patches=[defaults]),
+        f"{ENTRY}/apps.yaml": _kustomization("apps", "apps", patches=[defaults] if patches else []),
         "components/volume/kustomization.yaml": component | {"resources": ["claim.yaml"]},
         "components/volume/claim.yaml": _object("v1", "PersistentVolumeClaim", "${APP}", spec=claim),
         "components/settings/kustomization.yaml": component | {"resources": ["settings.yaml"]},
@@ -141,8 +144,11 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, help="where to create the repository")
     parser.add_argument("kustomizations", type=int, help="how many it defines")
     parser.add_argument("--remove", action="store_true", help="the last commit removes the app")
+    parser.add_argument("--no-patches", action="store_true", help="leave out the patched-in defaults")
     options = parser.parse_args()
     try:
-        generate(options.folder, options.kustomizations, remove=options.remove)
+        generate(
+            options.folder, options.kustomizations, remove=options.remove, patches=not options.no_patches
+        )
     except (ValueError, FileExistsError) as error:
         parser.error(str(error))
