@@ -23,10 +23,15 @@ class Causes:
     def __init__(self, here: Tree, there: Tree, changed_files: frozenset[str]) -> None:
         self._here, self._there, self._changed = here, there, changed_files
         self._asked: set[tuple[Ref, Ref]] = set()
+        self._answers: dict[tuple[Ref, Ref | None], Location | None] = {}
 
     def of(self, node: Node, found: Object) -> Location:
-        self._asked.clear()
-        return next(self._suspects(node, found, is_absent=True), found.location)
+        # All the objects of a Kustomization that is not there have one cause.
+        key = (node.job.ref, found.ref if node.job.ref in self._there.nodes else None)
+        if key not in self._answers:
+            self._asked.clear()
+            self._answers[key] = next(self._suspects(node, found, is_absent=True), None)
+        return self._answers[key] or found.location
 
     def _suspects(self, node: Node, found: Object, *, is_absent: bool) -> Iterator[Location]:
         """The likeliest first. Unless the object `is_absent` there, the question is why its body differs."""
