@@ -31,6 +31,7 @@ class Job:
     variables: Variables | None
     key: tuple[object, ...]  # equal for jobs that give the same result
     source: Ref
+    inherited: str  # the `unknown_body` of its own definition
 
     def unknown(self, gap: Gap) -> Unknown:
         return Unknown(self.ref, gap.reason, one_line(gap.detail), gap.file or self.file)
@@ -143,6 +144,8 @@ class Renderer:
             unknown_body = job.variables.digest(_names(document.doubts))
             if in_name := [expression for expression in document.doubts if expression in written.path]:
                 unknown_name = job.variables.digest(_names(in_name))
+        if not unknown_name and "${" in ref.path:
+            unknown_name = job.inherited  # The parent left it in `targetNamespace`, a prefix or a patch.
         content = job.build.originals.get(file, b"")
         return Object(ref, _as_applied(body, job), file, written, unknown_body, unknown_name, content)
 
@@ -195,6 +198,8 @@ def _unknowns(job: Job, made: Object, document: _Document) -> Iterator[Unknown]:
         by_cause.setdefault((doubt.reason, _why(doubt, job.variables)), set()).add(f"${{{doubt.variable}}}")
     for (reason, why), names in by_cause.items():
         yield unknown(reason, f"{made.ref} uses {', '.join(sorted(names))}, {why}")
+    if job.inherited and made.unknown_name == job.inherited:
+        yield unknown(Reason.MISSING_VARIABLE, f"{made.ref} is named by an unknown variable in {job.ref}")
     if made.ref.kind == HELM_RELEASE:
         spec, namespace = mapping(made.body, "spec"), made.ref.namespace
         source = mapping(spec, "chartRef") or mapping(spec, "chart", "spec", "sourceRef")

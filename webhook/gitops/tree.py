@@ -180,8 +180,8 @@ class Tree:
         inherited = definition.unknown_body if definition else ""
         variables = variables_of(body, ref.namespace, inherited, self.known)
         file = definition.file if definition else self.entry
-        key = (ref, written, file, build.digest, variables and variables.digest(clues.variables))
-        job = Job(ref, body, file, build, variables, key, source)
+        key = (ref, written, file, inherited, build.digest, variables and variables.digest(clues.variables))
+        job = Job(ref, body, file, build, variables, key, source, inherited)
         return Node(job, parent, definition, clues, self._renderer.outputs.get(key))
 
     def _plan(self, artifact: Artifact | None, source: Ref, spec: Json) -> Build:

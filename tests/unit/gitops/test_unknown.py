@@ -102,6 +102,18 @@ def test_an_unknown_value_stays_unknown_in_a_child(repo):
     )
 
 
+def test_an_unknown_target_namespace_may_be_the_old_one(repo):
+    found = repo.compare(
+        {
+            "cluster/all.yaml": flux("parent", postBuild=taking("ConfigMap/absent")),
+            "parent/app.yaml": flux("app", targetNamespace="prod"),
+            "app/a.yaml": claim("a"),
+        },
+        {"parent/app.yaml": flux("app", targetNamespace="${STAGE}")},
+    )
+    assert (found.removed, doubts(found)) == ([], {"a": "missing-variable"})
+
+
 def test_what_lies_below_a_kustomization_that_becomes_unknown_is_not_removed(repo):
     found = repo.compare(
         {"cluster/a.yaml": flux("parent"), "parent/child.yaml": flux("child"), "child/a.yaml": claim("a")},
