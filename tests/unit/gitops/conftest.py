@@ -3,7 +3,7 @@ import os
 import pytest
 
 from lab.binaries import binary
-from tests.unit.gitops.repositories import Repo
+from tests.support.repositories import Repo
 
 
 @pytest.fixture(autouse=True)

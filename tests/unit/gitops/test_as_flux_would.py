@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.unit.gitops.repositories import body, claim, component, flux, obj, of, paths, taking
+from tests.support.repositories import body, claim, component, flux, obj, of, paths, taking
 from webhook.gitops.documents import read_printed
 from webhook.gitops.model import Location
 

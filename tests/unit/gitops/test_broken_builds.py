@@ -8,7 +8,7 @@ import threading
 import pytest
 import yaml
 
-from tests.unit.gitops.repositories import claim, flux, obj, of, paths, reasons, taking
+from tests.support.repositories import claim, flux, obj, of, paths, reasons, taking
 from webhook.gitops.model import BrokenBuild
 
 GOOD = {"cluster/app.yaml": flux("app", postBuild=taking(A="a: b", EMPTY="")), "app/a.yaml": claim("a")}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.unit.gitops.repositories import causes, claim, component, flux, obj
+from tests.support.repositories import causes, claim, component, flux, obj
 
 PARENT = {"resources": ["app.yaml", "scan.yaml"]}
 APP = {"namespace": "n", "resources": ["other.yaml", "claims.yaml"], "patches": []}

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from lab.bench.repository import ENTRY, generate
-from tests.unit.gitops.repositories import body, causes, claim, component, flux, obj, of, paths, taking
+from tests.support.repositories import body, causes, claim, component, flux, obj, of, paths, taking
 from webhook.gitops.change import Change
 from webhook.gitops.model import BrokenBuild
 

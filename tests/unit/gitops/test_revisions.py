@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.unit.gitops.repositories import claim, flux, obj, paths, taking
+from tests.support.repositories import claim, flux, obj, paths, taking
 from webhook.gitops.change import Change
 from webhook.gitops.model import IncompleteClone, MissingProgram, RenderError, UnknownRevision
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.gitops.repositories import causes, claim, flux, git_source, obj, of, paths, reasons, taking
+from tests.support.repositories import causes, claim, flux, git_source, obj, of, paths, reasons, taking
 from webhook.gitops import change
 from webhook.gitops.model import GIT_REPOSITORY, RenderError
 from webhook.graph.refs import Ref

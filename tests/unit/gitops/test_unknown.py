@@ -2,7 +2,7 @@
 
 import base64
 
-from tests.unit.gitops.repositories import (
+from tests.support.repositories import (
     ENCRYPTED,
     body,
     causes,
