@@ -38,6 +38,7 @@ lock:
 	$(LOCK) pyproject.toml --generate-hashes -o requirements.lock
 	$(LOCK) pyproject.toml --extra dev -c requirements.lock -o requirements-dev.lock
 	echo hatchling | $(LOCK) - -c requirements-dev.lock --generate-hashes -o requirements-build.lock
+	echo flux-local==8.4.0 | uv pip compile -q --python-version 3.13 --no-header --no-annotate - -o lab/bench/flux-local.lock
 
 .venv/installed: pyproject.toml requirements-dev.lock
 	@echo "Installing Python dependencies into .venv"

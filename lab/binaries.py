@@ -1,4 +1,4 @@
-"""Finds the pinned programs that the lab runs, and installs them from conda-forge on first use."""
+"""Finds the pinned programs that the lab runs, and installs them from conda-forge or PyPI on first use."""
 
 import asyncio
 import fcntl
@@ -11,6 +11,7 @@ from pathlib import Path
 FOLDER_VARIABLE = "PRUNEGUARD_LAB_BIN"
 
 _SERVER = "kubernetes-server==1.34.3"
+_FLUX_LOCAL = "flux-local==8.4.0"
 # Each tool's package, and its file name there. Every package gets a prefix of its own.
 _TOOLS = {
     "etcd": ("etcd==3.4.16", "etcd"),
@@ -24,7 +25,10 @@ _TOOLS = {
     "opa": ("opa==1.17.0", "opa"),
     "actionlint": ("actionlint==1.7.12", "actionlint"),
     "wrk": ("wrk==4.2.0", "wrk"),
+    "flux-local": (_FLUX_LOCAL, "flux-local"),
 }
+# A package from PyPI gets a Python of its own from conda-forge, and the versions in a lock file.
+_FROM_PYPI = {_FLUX_LOCAL: (["python=3.13", "pip"], Path(__file__).parent / "bench" / "flux-local.lock")}
 
 
 class MissingBinary(Exception):
@@ -59,7 +63,7 @@ def _prefix(package: str) -> Path:
     with (cache / f"{prefix.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            print(f"Installing {package} from conda-forge into {cache}", file=sys.stderr, flush=True)
+            print(f"Installing {package} into {cache}", file=sys.stderr, flush=True)
             shutil.rmtree(prefix, ignore_errors=True)
             # A child process keeps rattler's threads and memory out of the caller.
             command = [sys.executable, "-P", __file__, package, str(prefix)]
@@ -67,7 +71,7 @@ def _prefix(package: str) -> Path:
             if not complete.exists():
                 cause = result.stderr.strip().rpartition("\n")[2]
                 raise MissingBinary(
-                    f"cannot install {package} from conda-forge: {cause}\n"
+                    f"cannot install {package}: {cause}\n"
                     f"Set {FOLDER_VARIABLE} to a folder of binaries to do without it."
                 )
     return prefix
@@ -76,13 +80,20 @@ def _prefix(package: str) -> Path:
 async def _install(package: str, prefix: Path) -> None:
     from rattler import Gateway, VirtualPackage, install, solve
 
+    packages, lock_file = _FROM_PYPI.get(package, ([package], None))
     records = await solve(
         ["conda-forge"],
-        [package],
+        packages,
         gateway=Gateway(cache_dir=prefix.parent / "repodata"),
         virtual_packages=VirtualPackage.detect(),
     )
     await install(records, prefix, cache_dir=prefix.parent / "packages", show_progress=False)
+    if lock_file:
+        pip = await asyncio.create_subprocess_exec(
+            prefix / "bin" / "python", "-m", "pip", "install", "--quiet", "--no-deps", "-r", lock_file
+        )
+        if await pip.wait():
+            return
     (prefix / ".complete").touch()
 
 

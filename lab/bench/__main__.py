@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from lab.bench import cascade, deletes, helm, idle, recovery, reviews, size
+from lab.bench import cascade, deletes, diff, helm, idle, recovery, reviews, size
 from lab.bench.report import Row, hardware, progress, table
 from lab.bench.scale import Scale
 from lab.binaries import MissingBinary
@@ -22,22 +22,33 @@ SECTIONS: dict[str, Callable[[Lab, Scale], Iterator[Row]]] = {
     "recovery": recovery.measure,
     "idle": idle.measure,
 }
-# `size` has the row on `scan` too, so that the large cluster is loaded only once.
-BY_DEFAULT = [name for name in SECTIONS if name != "scan"]
+WITHOUT_CLUSTER: dict[str, Callable[[Scale], Iterator[Row]]] = {"diff": diff.measure}
+
+
+def _measure(name: str, scale: Scale) -> Iterator[Row]:
+    if name in WITHOUT_CLUSTER:
+        yield from WITHOUT_CLUSTER[name](scale)
+        return
+    progress(f"{name}: starting a control plane")
+    with Lab(crds=everything.crds()) as lab:
+        yield from SECTIONS[name](lab, scale)
 
 
 def main() -> None:
+    names = [*SECTIONS, *WITHOUT_CLUSTER]
     parser = argparse.ArgumentParser(prog="python -m lab.bench", description="Measure pruneguard.")
+    # `size` has the row on `scan` too, so that the large cluster is loaded only once.
+    by_default = [name for name in names if name != "scan"]
     parser.add_argument(
         "sections",
         nargs="*",
         metavar="SECTION",
-        help=f"{', '.join(SECTIONS)} (default: all; size includes scan)",
+        help=f"{', '.join(names)} (default: all; size includes scan)",
     )
     parser.add_argument("--scale", type=float, default=1, help="shrink everything, as in 0.05, to try it out")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.sections if name not in SECTIONS]:
-        parser.error(f"there is no section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
+    if unknown := [name for name in arguments.sections if name not in names]:
+        parser.error(f"there is no section {unknown[0]!r}; choose from {', '.join(names)}")
     if not 0 < arguments.scale <= 1:
         parser.error("--scale must be above 0 and at most 1")
     if sys.platform != "linux":
@@ -45,13 +56,11 @@ def main() -> None:
     started = time.monotonic()
     rows: list[Row] = []
     try:
-        for name in arguments.sections or BY_DEFAULT:
-            progress(f"{name}: starting a control plane")
-            with Lab(crds=everything.crds()) as lab:
-                # Each row is printed at once, so that a later failure does not lose it.
-                for row in SECTIONS[name](lab, Scale(arguments.scale)):
-                    rows.append(row)
-                    progress(f"{row.measure}: {row.measured}")
+        for name in arguments.sections or by_default:
+            # Each row is printed at once, so that a later failure does not lose it.
+            for row in _measure(name, Scale(arguments.scale)):
+                rows.append(row)
+                progress(f"{row.measure}: {row.measured}")
     except MissingBinary as error:
         parser.exit(2, f"{error}\n")
     finally:

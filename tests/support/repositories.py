@@ -1,14 +1,24 @@
 """Small Flux repositories, and short ways to look at what was rendered."""
 
+import json
+import os
 import subprocess
 
 import yaml
 
+from lab.binaries import binary
+from tests.support.cli import invoke
 from webhook.gitops.change import Change
 from webhook.gitops.model import KUSTOMIZATION
 from webhook.graph.refs import Ref
 
 ENCRYPTED = "ENC[AES256_GCM,data:{},iv:AA==,tag:AA==,type:str]"
+
+
+def programs():
+    """The variables under which a command finds the lab's kustomize and flux and no Git settings."""
+    folders = [str(binary(tool).parent) for tool in ("kustomize", "flux")]
+    return {"PATH": os.pathsep.join([*folders, os.environ["PATH"]]), "GIT_CONFIG_GLOBAL": os.devnull}
 
 
 class Repo:
@@ -56,6 +66,18 @@ class Repo:
         self.commit(before)
         self.write(after)
         return self.change(**options).render_changed()
+
+    def run(self, *arguments, base="HEAD", entry="cluster", env=None):
+        """Run `pruneguard diff` on the working tree."""
+        return invoke("diff", self.root / entry, "--base", base, *arguments, env=env or programs())
+
+    def diff(self, before, after, *arguments):
+        """The JSON report, with the exit status added under `exit`."""
+        self.commit(before)
+        self.write(after)
+        result = self.run("-o", "json", *arguments)
+        assert result.stdout, result.stderr
+        return json.loads(result.stdout) | {"exit": result.exit_code}
 
     def render(self, files, **options):
         self.commit(files)
@@ -106,6 +128,11 @@ def paths(side, name):
 def body(side, kustomization, name):
     (found,) = (each.body for ref, each in of(side, kustomization).objects.items() if ref.name == name)
     return found
+
+
+def named(entries, key="object"):
+    """`Kind/name` of each entry in a list of a JSON report."""
+    return sorted(f"{entry[key]['kind']}/{entry[key]['name']}" for entry in entries)
 
 
 def causes(differences):

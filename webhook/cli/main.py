@@ -10,6 +10,7 @@ from webhook import __version__
 from webhook.cli.cancel.command import cancel
 from webhook.cli.completion import VARIABLE, completion
 from webhook.cli.confirm.command import confirm
+from webhook.cli.diff.command import diff
 from webhook.cli.lint.command import lint
 from webhook.cli.plan.command import plan
 from webhook.cli.retire import retire
@@ -72,6 +73,7 @@ app.command()(teardown)
 app.command()(status)
 app.command()(confirm)
 app.command()(cancel)
+app.command()(diff)
 app.command()(lint)
 app.command()(serve)
 app.command()(retire)

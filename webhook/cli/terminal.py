@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import typer
 from rich.console import Console
@@ -12,7 +13,9 @@ from webhook.formatting.repair import Repair
 from webhook.formatting.text import counted, listing, printable
 from webhook.graph.fields import Json
 from webhook.graph.refs import RELEASE, Ref
-from webhook.needs.losses import Loss
+
+if TYPE_CHECKING:  # It loads the profiles, which `diff` seldom needs.
+    from webhook.needs.losses import Loss
 
 REPORT_VERSION = 1
 MAX_LINES = 10
@@ -82,7 +85,7 @@ def refs_json(refs: Iterable[Ref]) -> list[Json]:
     return [ref_json(ref) for ref in refs]
 
 
-def loss_json(loss: Loss) -> Json:
+def loss_json(loss: "Loss") -> Json:
     return {
         "object": ref_json(loss.node.ref),
         "what": loss.what,

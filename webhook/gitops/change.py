@@ -1,15 +1,16 @@
 """A change to a Flux repository: two revisions, rendered as far as the change reaches or in full."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from webhook.gitops.comparison import compare, is_changed
 from webhook.gitops.git import Repository
-from webhook.gitops.model import BrokenBuild, Comparison, Reason, RenderError
+from webhook.gitops.model import BrokenBuild, Comparison, Difference, Reason, RenderError
 from webhook.gitops.objects import Renderer
 from webhook.gitops.tree import Node, Tree
-from webhook.graph.fields import dig
-from webhook.graph.refs import Ref
+from webhook.graph.fields import Json, dig
+from webhook.graph.refs import ApiKind, Ref
+from webhook.hooks.release.kinds import BUILT_IN
 
 # Each level of Kustomizations takes a round, and so does each link in a chain of variables.
 _MAX_ROUNDS = 100
@@ -20,8 +21,8 @@ class Change:
 
     `entry` is the cluster's entry folder, and a `head` of None is the working tree. With `merge_base`, the
     base is where the head branched off `base`, so that what `base` has gained since does not look removed.
-    `sources` are this repository as well as the entry's source. `cluster_scoped` kinds get refs without a
-    namespace, as do those of a rendered CRD. `fetch` allows remote bases, and a partial clone's downloads.
+    `sources` are this repository as well as the entry's source. `kinds` says which objects have no
+    namespace, as a rendered CRD does. `fetch` allows remote bases, and a partial clone's downloads.
     """
 
     def __init__(
@@ -32,12 +33,12 @@ class Change:
         *,
         merge_base: bool = True,
         sources: Sequence[Ref] = (),
-        cluster_scoped: Collection[str] = (),
+        kinds: Mapping[str, ApiKind] = BUILT_IN,
         fetch: bool = False,
     ) -> None:
         self._repository = repository = Repository(entry.resolve(), fetch=fetch)
         self._renderer = Renderer(fetch=fetch)
-        self._cluster_scoped = cluster_scoped
+        self._kinds = kinds
         self._wanted: set[Ref] = set()
         start, end = repository.commit(base), None if head is None else repository.commit(head)
         if merge_base:
@@ -63,14 +64,49 @@ class Change:
         """With the objects of the unchanged Kustomizations too. Nothing is built a second time."""
         return self._render(everything=True)
 
+    def removed_under_old_specs(self, kustomizations: Collection[Ref]) -> list[Difference]:
+        """What these Kustomizations lose if they read the head's files with the base's specs.
+
+        An orphaned one does that for good, and any other until its parent has updated it.
+        """
+        nodes = self._base.nodes
+        self._head.outdated = {
+            ref: node
+            for ref, node in nodes.items()
+            if ref in kustomizations and self._reads_changed_file(node)
+        }
+        try:
+            removed = self._render(everything=False).removed if self._head.outdated else []
+            return [each for each in removed if each.kustomization in self._head.outdated]
+        finally:
+            self._head.outdated = {}
+
+    def _reads_changed_file(self, node: Node) -> bool:
+        before, after = self._base.revision.blobs, self._head.revision.blobs
+        return any(before.get(file) != after.get(file) for file in node.job.build.originals)
+
+    def apply_entry_with(self, kustomization: Json) -> None:
+        """Use a live Kustomization for the entry, where Git does not define one."""
+        self._base.live_root = self._head.live_root = kustomization
+
+    def base_contains(self, commit: str) -> bool:
+        """Whether a commit is the base, or one of its ancestors."""
+        return self._repository.is_ancestor(commit, self._base.revision.commit or "HEAD")
+
+    @property
+    def entry(self) -> str:
+        """The entry folder, from the repository's root."""
+        return self._head.entry
+
     def _render(self, *, everything: bool) -> Comparison:
         try:
             for _ in range(_MAX_ROUNDS):
                 if unrendered := self._unrendered(everything):
                     self._renderer.render(node.job for node in unrendered)
                 elif self._base.settle() & self._head.settle():
-                    self._raise_if_broken()
-                    return compare(self._base, self._head, self._cluster_scoped)
+                    if not self._head.outdated:  # An old spec may name files that have gone.
+                        self._raise_if_broken()
+                    return compare(self._base, self._head, self._kinds)
         finally:
             self._repository.close()
         raise RenderError(

@@ -1,15 +1,21 @@
 """Comparing two rendered trees, so that what is unknown is taken neither for removed nor for unchanged."""
 
 import posixpath
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from webhook.gitops.causes import Causes
 from webhook.gitops.model import Comparison, Difference, Kustomization, Object, Reason, Side, Unknown
 from webhook.gitops.sources import address
 from webhook.gitops.tree import Node, Tree
-from webhook.graph.fields import text
-from webhook.graph.refs import CRD, Ref, group_kind
+from webhook.graph.fields import mapping, text
+from webhook.graph.refs import CRD, ApiKind, Ref, group_kind
+
+# By convention these kinds have no namespace, but for those of Cluster API and OLM.
+_NAMED_AS_CLUSTER_SCOPED = re.compile(
+    r"(?:Cluster[A-Z]\w*|\w+Class|\w+AdmissionPolicy(?:Binding)?)\.(?!.*cluster\.x-k8s\.io$|operators\.coreos)"
+)
 
 
 def is_changed(ref: Ref, base: Tree, head: Tree) -> bool:
@@ -18,10 +24,10 @@ def is_changed(ref: Ref, base: Tree, head: Tree) -> bool:
     )
 
 
-def compare(base: Tree, head: Tree, cluster_scoped: Collection[str]) -> Comparison:
+def compare(base: Tree, head: Tree, kinds: Mapping[str, ApiKind]) -> Comparison:
     blobs = base.revision.blobs.items() ^ head.revision.blobs.items()
     changed_files = frozenset(path for path, _ in blobs) | (base.revision.links ^ head.revision.links)
-    scoped = {*cluster_scoped, *_cluster_scoped_kinds(base), *_cluster_scoped_kinds(head)}
+    scoped = _cluster_scoped_kinds((base, head), kinds)
     before, after = (
         Side(
             tree.revision.commit,
@@ -50,11 +56,20 @@ def compare(base: Tree, head: Tree, cluster_scoped: Collection[str]) -> Comparis
     )
 
 
-def _cluster_scoped_kinds(tree: Tree) -> Iterator[str]:
-    for node in tree.nodes.values():
-        for ref, crd in ((node.output and node.output.objects) or {}).items():
-            if ref.kind == CRD and text(crd.body, "spec", "scope") == "Cluster":
-                yield group_kind(text(crd.body, "spec", "group"), text(crd.body, "spec", "names", "kind"))
+def _cluster_scoped_kinds(trees: tuple[Tree, ...], kinds: Mapping[str, ApiKind]) -> set[str]:
+    """By `kinds`, else by a rendered CRD, else by the kind's name: most CRDs are in charts."""
+    found = {}
+    outputs = (node.output for tree in trees for node in tree.nodes.values())
+    for ref, each in (item for output in outputs for item in ((output and output.objects) or {}).items()):
+        if ref.kind == CRD:
+            spec = mapping(each.body, "spec")
+            found[group_kind(text(spec, "group"), text(spec, "names", "kind"))] = (
+                spec.get("scope") == "Cluster"
+            )
+        elif ref.kind not in found:
+            found[ref.kind] = bool(_NAMED_AS_CLUSTER_SCOPED.match(ref.kind))
+    found |= {kind.kind: not kind.namespaced for kind in kinds.values()}
+    return {kind for kind, is_cluster_scoped in found.items() if is_cluster_scoped}
 
 
 def _shown(node: Node, changed: bool, cluster_scoped: set[str]) -> Kustomization:

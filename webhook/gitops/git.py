@@ -87,6 +87,10 @@ class Repository:
             raise IncompleteClone(f"this shallow clone ends before the base and the head meet; {_DEEPEN}")
         return found.stdout.decode().strip() or None
 
+    def is_ancestor(self, earlier: str, later: str) -> bool:
+        """False too if the repository does not have `earlier`."""
+        return self._run("merge-base", "--is-ancestor", "--end-of-options", earlier, later).returncode == 0
+
     def revision(self, commit: str) -> Revision:
         revision = Revision(commit)
         for entry in self._entries("ls-tree", "-r", commit):

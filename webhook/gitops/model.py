@@ -65,6 +65,7 @@ class Reason(StrEnum):
     BROKEN_BUILD = "broken-build"
     DEFINED_TWICE = "defined-twice"
     UNCHECKED_PATHS = "unchecked-paths"
+    NOT_IN_GIT = "not-in-git"  # only the cluster knows
 
 
 class Unknown(NamedTuple):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from webhook.gitops.documents import searchable
+from webhook.gitops.documents import ref_of, searchable
 from webhook.gitops.git import Repository, Revision, paths_under
 from webhook.gitops.inputs import Build, Gap, plan_build
 from webhook.gitops.model import (
@@ -27,7 +27,7 @@ from webhook.graph.fields import Json, mapping, text, texts
 from webhook.graph.refs import CONFIG_MAP, SECRET, Ref
 
 _DEFAULT_ROOT = Ref(KUSTOMIZATION, "flux-system", "flux-system")
-_DEFAULT_SOURCES = [Ref(kind, "flux-system", "flux-system") for kind in (GIT_REPOSITORY, OCI_REPOSITORY)]
+DEFAULT_SOURCES = [Ref(kind, "flux-system", "flux-system") for kind in (GIT_REPOSITORY, OCI_REPOSITORY)]
 # The kinds that decide what other Kustomizations apply.
 _CONTEXT = (CONFIG_MAP, SECRET, GIT_REPOSITORY, OCI_REPOSITORY, ARTIFACT_GENERATOR)
 _EXTENDS_TREE = re.compile(r"kustomize\.toolkit\.fluxcd\.io\\?/v\d|ArtifactGenerator")
@@ -74,6 +74,10 @@ class Tree:
         self.own_sources: list[Ref] = []
         self.known: dict[Ref, Object] = {}
         self.nodes: dict[Ref, Node] = {}
+        # The Kustomization that applies the entry, for when Git does not define it.
+        self.live_root: Json | None = None
+        # An earlier revision's Kustomizations, parents first. A walk follows these too, with those specs.
+        self.outdated: dict[Ref, Node] = {}
 
     @property
     def has_entry(self) -> bool:
@@ -88,6 +92,13 @@ class Tree:
         queue = [self._root()] if self.has_entry else []
         self.nodes = {node.job.ref: node for node in queue}
         self.own_sources += [ref for ref in earlier_sources if ref not in self.known]
+        self._descend(queue)
+        for ref, old in self.outdated.items():
+            if ref not in self.nodes:
+                self.nodes[ref] = self._node(ref, old.job.body, queue[0], old.definition)
+                self._descend([self.nodes[ref]])
+
+    def _descend(self, queue: list[Node]) -> None:
         for node in queue:
             objects = (node.output and node.output.objects) or {}
             is_remote = bool(mapping(node.job.body, "spec", "kubeConfig"))
@@ -121,14 +132,19 @@ class Tree:
     def _root(self) -> Node:
         """The entry folder as it stands shows the Kustomization that applies it, if Git has one."""
         source = {"kind": "GitRepository", "name": "flux-system"}
-        assumed = {
+        assumed: Json = {
             "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
             "kind": "Kustomization",
             "metadata": {"name": _DEFAULT_ROOT.name, "namespace": _DEFAULT_ROOT.namespace},
             "spec": {"path": self.entry, "prune": True, "sourceRef": source},
         }
-        self.own_sources = [*_DEFAULT_SOURCES, *self._named_sources]
-        plain = self._node(_DEFAULT_ROOT, assumed, None, None)
+        self.own_sources = [*DEFAULT_SOURCES, *self._named_sources]
+        if self.live_root:
+            assumed = self.live_root
+            self.own_sources.insert(
+                0, source_ref(mapping(assumed, "spec", "sourceRef"), ref_of(assumed).namespace)
+            )
+        plain = self._node(ref_of(assumed), assumed, None, None)
         objects = (plain.output and plain.output.objects) or {}
         own = [each for ref, each in objects.items() if ref.kind == KUSTOMIZATION and self._is_entry(each)]
         definition = next((each for each in own if each.ref == _DEFAULT_ROOT), own[0] if own else None)
@@ -158,7 +174,8 @@ class Tree:
             return []
         first = self.nodes.get(ref)
         if first is None:
-            self.nodes[ref] = self._node(ref, child.body, parent, child)
+            body = self.outdated[ref].job.body if ref in self.outdated else child.body
+            self.nodes[ref] = self._node(ref, body, parent, child)
             return [self.nodes[ref]]
         is_own_definition = first is parent and first.parent is None
         if not is_own_definition and first.job.body.get("spec") != child.body.get("spec"):

@@ -11,7 +11,8 @@ from webhook.graph.rbac import allows
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.hooks.preflight.findings import Finding, Severity
 from webhook.hooks.release.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
-from webhook.lint.installed import UNNAMED_FINALIZER, Installed
+from webhook.lint.applied import UNNAMED_FINALIZER
+from webhook.lint.installed import Installed
 from webhook.needs.cascade import Cascade, contents
 from webhook.needs.index import Needs
 from webhook.needs.view import View

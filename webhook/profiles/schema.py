@@ -326,7 +326,7 @@ class FieldState(KindRule):
 
 
 class RunTimeRule(Conditional):
-    """An entry of `runTime`: what controllers add to an applied object. Only `lint` needs to be told."""
+    """An entry of `runTime`: what controllers add to an applied object. `lint` and `diff` need to be told."""
 
     kind: KindList = Field(min_length=1)
     finalizers: Texts = ()

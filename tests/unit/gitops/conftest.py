@@ -3,14 +3,14 @@ import os
 import pytest
 
 from lab.binaries import binary
+from tests.support import repositories
 from tests.support.repositories import Repo
 
 
 @pytest.fixture(autouse=True)
 def programs(monkeypatch):
-    folders = [str(binary(tool).parent) for tool in ("kustomize", "flux")]
-    monkeypatch.setenv("PATH", os.pathsep.join([*folders, os.environ["PATH"]]))
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    for name, value in repositories.programs().items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import yaml
 from tests.support.repositories import body, claim, component, flux, obj, of, paths, taking
 from webhook.gitops.documents import read_printed
 from webhook.gitops.model import Location
+from webhook.graph.refs import ApiKind
 
 POD = obj(
     "Pod", "web", spec={"containers": [{"name": "web", "image": "web:1"}, {"name": "b", "image": "b:1"}]}
@@ -167,12 +168,14 @@ def test_files_as_windows_saves_them_give_the_same_result(repo):
 
 def test_a_cluster_scoped_object_loses_the_namespace_that_kustomize_gave_it(repo):
     crd = {"group": "example.com", "scope": "Cluster", "names": {"kind": "Shown"}}
-    objects = [obj(kind, kind.lower(), None, "example.com/v1") for kind in ("Shown", "Named", "Other")]
+    objects = [
+        obj(kind, kind.lower(), None, "example.com/v1") for kind in ("Shown", "Named", "ClusterX", "Other")
+    ]
     objects.append(obj("CustomResourceDefinition", "crd", None, "apiextensions.k8s.io/v1", spec=crd))
     found = repo.compare(
         {"cluster/app.yaml": flux("app", targetNamespace="old"), "app/all.yaml": objects},
         {"cluster/app.yaml": flux("app", targetNamespace="new")},
-        cluster_scoped={"Named.example.com"},
+        kinds={"Named.example.com": ApiKind("Named.example.com", "v1", "nameds", namespaced=False)},
     )
-    assert paths(found.head, "app") == ["crd", "named", "new/other", "shown"]
+    assert paths(found.head, "app") == ["clusterx", "crd", "named", "new/other", "shown"]
     assert [each.object.ref.path for each in found.removed] == ["old/other"]

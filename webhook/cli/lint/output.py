@@ -1,16 +1,11 @@
 """Prints the findings of `lint` as text, JSON or SARIF."""
 
-import json
 from collections import Counter
 from pathlib import Path
-from urllib.parse import quote
 
-import typer
-
-from webhook import __version__
+from webhook.cli.sarif import Rule, SarifResult, print_sarif
 from webhook.cli.terminal import Terminal, print_json, ref_json
-from webhook.formatting.text import counted, printable
-from webhook.graph.fields import Json
+from webhook.formatting.text import counted
 from webhook.lint.report import RULES, LocatedFinding, Report
 
 _COLOURS = {"error": "red", "warning": "yellow"}
@@ -32,8 +27,6 @@ _HELP = {
     "uninstall-strands": "Remove both objects, or keep both.",
     "uninstall-finalizer-guess": "If the operator adds a finalizer, delete its objects in a pre-delete hook.",
 }
-# In SARIF's plain text, `[text](target)` is a link and `{0}` is a placeholder.
-_SARIF_ESCAPES = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
 
 
 def print_text(reports: list[Report]) -> None:
@@ -95,60 +88,21 @@ def print_as_json(reports: list[Report]) -> None:
 
 
 def print_as_sarif(reports: list[Report]) -> None:
-    rules = [
-        {
-            "id": rule,
-            "shortDescription": {"text": summary},
-            "fullDescription": {"text": summary},
-            "help": {"text": _HELP[rule]},
-        }
-        for rule, summary in RULES.items()
-    ]
     widths = {file.name: file.widths for report in reports for file in report.release.files}
-    document = {
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [
-            {
-                "tool": {"driver": {"name": "pruneguard", "version": __version__, "rules": rules}},
-                "columnKind": "unicodeCodePoints",
-                "results": [
-                    _result(located, widths[located.manifest.file]) for located in _findings(reports)
-                ],
-            }
-        ],
-    }
-    typer.echo(json.dumps(document, indent=2))
+    results = [_result(located, widths[located.manifest.file]) for located in _findings(reports)]
+    print_sarif({rule: Rule(summary, _HELP[rule]) for rule, summary in RULES.items()}, results)
 
 
-def _uri(name: str) -> str:
-    """A file's URI for SARIF, with symbolic links resolved, since GitHub shows no result on a link.
-
-    A relative path stays relative, and GitHub resolves it from the repository's root.
-    """
+def _real_path(name: str) -> str:
+    """With symbolic links resolved, since GitHub shows no result on a link. A relative path stays so."""
     path = Path(name)
     if path.is_file():
         real, here = path.resolve(), Path.cwd().resolve()
         path = real.relative_to(here) if real.is_relative_to(here) and not path.is_absolute() else real
-    return path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+    return str(path)
 
 
-def _result(located: LocatedFinding, widths: tuple[int, ...]) -> Json:
+def _result(located: LocatedFinding, widths: tuple[int, ...]) -> SarifResult:
     finding, line = located.finding, located.line
-    text = printable(f"{finding.message} {finding.fix}").translate(_SARIF_ESCAPES)
-    region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": widths[line - 1] + 1}
-    return {
-        "ruleId": finding.rule,
-        "ruleIndex": list(RULES).index(finding.rule),
-        "level": finding.severity,
-        "message": {"text": text},
-        "locations": [
-            {
-                "physicalLocation": {
-                    "artifactLocation": {"uri": _uri(located.manifest.file)},
-                    "region": region,
-                },
-                "logicalLocations": [{"fullyQualifiedName": str(finding.ref), "kind": "resource"}],
-            }
-        ],
-    }
+    text, file = f"{finding.message} {finding.fix}", _real_path(located.manifest.file)
+    return SarifResult(finding.rule, finding.severity, text, finding.ref, file, line, widths[line - 1])

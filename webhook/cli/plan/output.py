@@ -10,16 +10,14 @@ from webhook.cli.own_profiles import load_catalog
 from webhook.cli.plan.text import show_plan
 from webhook.cli.snapshot import Snapshot, connect, locate, not_found
 from webhook.cli.terminal import Terminal, loss_json, print_json, ref_json, refs_json
+from webhook.cli.trees import Flowchart
 from webhook.deployers.lookup import delete_command
-from webhook.formatting.text import printable, tally
 from webhook.graph.fields import Json
-from webhook.graph.refs import Ref
 from webhook.messages.losses import largest_first, sum_up
 from webhook.messages.next_steps import stop_commands
 from webhook.messages.plans import steps_by_hand
 from webhook.planning.plan import Plan
 from webhook.planning.suspension import UnsuspendedCatalog
-from webhook.planning.tree import Branch
 from webhook.policy.holds import Hold
 from webhook.policy.verdict import Outcome
 
@@ -101,56 +99,17 @@ def _need_json(hold: Hold) -> Json:
     }
 
 
-def _label(words: str) -> str:
-    """A box's label. All but plain characters become entities, as Mermaid reads quotes, HTML and Markdown."""
-    plain = (c if (c.isascii() and c.isalnum()) or c in " ,./-" else f"#{ord(c)};" for c in printable(words))
-    # Mermaid 11 takes any line with `direction TB` in it for that statement, even between quotes.
-    text = "".join(plain).replace("direction ", "direction#32;")
-    return f'["{text}"]'
-
-
-def _edges(tree: Branch) -> Iterator[tuple[Ref, Ref | str]]:
-    """The tree's edges, level by level, so that a diagram that is cut short keeps its top.
-
-    An edge that ends in text leads to the count of what is folded.
-    """
-    branches = [tree]
-    for branch in branches:
-        branches += branch.children
-        yield from ((branch.node.ref, child.node.ref) for child in branch.children)
-        if branch.folded:
-            yield branch.node.ref, tally(branch.folded)
-
-
 def mermaid(plan: Plan, *, partial: bool) -> Iterator[str]:
     """The lines of a flowchart of the cascade, with the broken needs as dotted arrows."""
-    ids: dict[Ref, str] = {}
-    numbers = {step.node.ref: number for number, steps in enumerate(plan.rounds, 1) for step in steps}
-
-    def box(ref: Ref) -> str:
-        if ref in ids:
-            return ids[ref]
-        ids[ref] = f"n{len(ids)}"
-        return ids[ref] + _label(f"Step {numbers[ref]} - {ref}" if ref in numbers else str(ref))
-
-    lines = ["flowchart LR", f"  {box(plan.root.ref)}"]
+    steps = ((number, step.node.ref) for number, steps in enumerate(plan.rounds, 1) for step in steps)
+    chart = Flowchart({ref: f"Step {number} - {ref}" for number, ref in steps})
+    if_cut = "The delete takes more than can be drawn. The text plan has it."
+    chart.add_tree(plan.tree, MAX_TREE_EDGES, MAX_TREE_CHARACTERS, if_cut)
     if plan.losses:
-        lines.append(f"  lost{_label(f'Destroyed for good - {sum_up(plan.losses)}')}")
-        lines.append("  style lost stroke:#d1242f,stroke-width:4px")
-    for drawn, (ref, below) in enumerate(_edges(plan.tree)):
-        if drawn == MAX_TREE_EDGES or sum(map(len, lines)) > MAX_TREE_CHARACTERS:
-            lines.append(f"  cut{_label('The delete takes more than can be drawn. The text plan has it.')}")
-            break
-        parent = box(ref)
-        child = f"{parent}rest{_label(below)}" if isinstance(below, str) else box(below)
-        lines.append(f"  {parent} --> {child}")
+        chart.add_note("lost", f"Destroyed for good - {sum_up(plan.losses)}")
+        chart.lines.append("  style lost stroke:#d1242f,stroke-width:4px")
     pairs = list(dict.fromkeys((hold.dependent.ref, hold.provider.ref) for hold in plan.holds))
-    for drawn, (dependent, provider) in enumerate(pairs):
-        if drawn == MAX_NEEDS_DRAWN or sum(map(len, lines)) > MAX_CHARACTERS:
-            lines.append(f"  more{_label(f'{len(pairs) - drawn} more needs are broken')}")
-            break
-        lines.append(f"  {box(dependent)} -. needs .-> {box(provider)}")
-        lines.append(f"  style {box(provider)} stroke:#d1242f,stroke-width:2px")
+    chart.add_needs(pairs, MAX_NEEDS_DRAWN, MAX_CHARACTERS)
     if partial:
-        lines.append(f"  partial{_label('This answer is partial. Not everything could be read.')}")
-    return iter(lines)
+        chart.add_note("partial", "This answer is partial. Not everything could be read.")
+    return iter(chart.lines)

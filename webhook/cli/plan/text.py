@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from webhook.cli.terminal import MAX_LINES, Piece, Terminal
+from webhook.cli.trees import show_branch
 from webhook.deployers.lookup import deployer_for
 from webhook.formatting.text import counted, listing, tally
 from webhook.graph.fields import Json
@@ -17,7 +18,6 @@ from webhook.needs.losses import Loss
 from webhook.planning.order import Step
 from webhook.planning.plan import Plan
 from webhook.planning.proposals import replacing_owners
-from webhook.planning.tree import Branch
 from webhook.policy.holds import Hold
 from webhook.policy.verdict import Outcome
 
@@ -38,7 +38,7 @@ def show_plan(terminal: Terminal, plan: Plan, unread: Sequence[Json]) -> None:
     marks: dict[Ref, Piece] = {hold.provider.ref: ("  (needed)", "red") for hold in plan.holds}
     marks |= {hold.dependent.ref: ("  (at risk)", "yellow") for hold in plan.holds}
     terminal.say(f"  {ref}", marks.get(ref, ""))
-    _show_branch(terminal, plan.tree, marks, "  ")
+    show_branch(terminal, plan.tree, marks, "  ")
     _show_needs(terminal, plan)
     _show_order(terminal, plan)
     terminal.say()
@@ -69,18 +69,6 @@ def show_losses(terminal: Terminal, plan: Plan, losses: Sequence[Loss]) -> None:
     if unprotected[MAX_LINES:]:
         terminal.say(f"  And {sum_up(unprotected[MAX_LINES:])}.")
     terminal.say()
-
-
-def _show_branch(terminal: Terminal, branch: Branch, marks: dict[Ref, Piece], indent: str) -> None:
-    plain = terminal.console.options.ascii_only
-    tee, corner, bar = ("|- ", "`- ", "|  ") if plain else ("├─ ", "└─ ", "│  ")
-    for child in branch.children:
-        last = child is branch.children[-1] and not branch.folded
-        ref = child.node.ref
-        terminal.say((indent + (corner if last else tee), "dim"), str(ref), marks.get(ref, ""))
-        _show_branch(terminal, child, marks, indent + ("   " if last else bar))
-    if branch.folded:
-        terminal.say((indent + corner + tally(branch.folded), "dim"))
 
 
 def _show_needs(terminal: Terminal, plan: Plan) -> None:

@@ -1,0 +1,56 @@
+name: pruneguard diff
+description: Say in a pull request what merging it would delete from a cluster that Flux follows.
+
+inputs:
+  path:
+    description: The cluster's entry folder, such as clusters/prod.
+    required: true
+  base:
+    description: The revision that the change is merged into.
+    default: origin/${{ github.base_ref }}
+  arguments:
+    description: Further arguments for `pruneguard diff`, one on each line.
+    default: ""
+  comment:
+    description: Whether to keep the report in a comment on the pull request.
+    default: "true"
+  sarif:
+    description: A file to write the findings to as SARIF.
+    default: ""
+  token:
+    description: "A token with `pull-requests: write`, for the comment."
+    default: ${{ github.token }}
+
+outputs:
+  status:
+    description: The exit status of `pruneguard diff`.
+    value: ${{ steps.diff.outputs.status }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: "3.11"
+        update-environment: false
+    - name: Install pruneguard
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        source="$GITHUB_ACTION_PATH/../../.."
+        "$PYTHON" -m venv "$RUNNER_TEMP/pruneguard"
+        "$RUNNER_TEMP/pruneguard/bin/pip" install --quiet --constraint "$source/requirements.lock" "$source"
+    - id: diff
+      name: Predict the merge
+      shell: bash
+      env:
+        ENTRY: ${{ inputs.path }}
+        BASE: ${{ inputs.base }}
+        ARGUMENTS: ${{ inputs.arguments }}
+        SARIF: ${{ inputs.sarif }}
+        COMMENT: ${{ inputs.comment }}
+        PULL_REQUEST: ${{ github.event.pull_request.number }}
+        GH_TOKEN: ${{ inputs.token }}
+      run: PATH="$RUNNER_TEMP/pruneguard/bin:$PATH" bash "$GITHUB_ACTION_PATH/report.sh"

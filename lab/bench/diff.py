@@ -1,0 +1,73 @@
+"""What `pruneguard diff` takes for a commit to one app, beside `flux-local diff ks`. It needs no cluster."""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import median
+
+from lab.bench.report import TIMES, InvalidRun, Row, ratio
+from lab.bench.repository import ENTRY, generate
+from lab.bench.scale import Scale
+from lab.binaries import binary
+from lab.guard import EXECUTABLE
+
+KUSTOMIZATIONS = 100
+ROUNDS = 3
+# For a commit that removes the app or not: what it does, and what each program has to print.
+_COMMITS = {
+    False: ("changes one app's image", "deletes nothing", "tag: 1.0.1"),
+    True: ("removes one app and its claim", "loses 1 for good", "-kind: PersistentVolumeClaim"),
+}
+
+
+def measure(scale: Scale) -> Iterator[Row]:
+    small, rounds = scale.of(KUSTOMIZATIONS, 3), scale.of(ROUNDS)
+    ours: list[str | Path] = [EXECUTABLE, "diff", ENTRY, "--base", "HEAD~"]
+    theirs: list[str | Path] = [
+        binary("flux-local"),
+        "diff",
+        "ks",
+        "-A",
+        "--path",
+        ENTRY,
+        "--branch-orig",
+        "HEAD~",
+    ]
+    for remove, (words, our_answer, their_answer) in _COMMITS.items():
+        with tempfile.TemporaryDirectory(prefix="pruneguard-bench-") as name:
+            times = {}
+            for count in (small, 10 * small):
+                # Patches would slow flux-local most, as it starts kustomize for each Kustomization.
+                generate(Path(name, str(count)), count, remove=remove, patches=False)
+                times[count] = median(_timed(ours, Path(name, str(count)), our_answer) for _ in range(rounds))
+            rival = _timed(theirs, Path(name, str(small)), their_answer)
+        yield Row(
+            f"`pruneguard diff` of a commit that {words}, among {small:,} Kustomizations",
+            f"at least 10 {TIMES} as fast as `flux-local diff ks`",
+            f"{times[small]:.2f} s: {ratio(rival, times[small])} as fast ({rival:.1f} s)",
+            rival >= 10 * times[small],
+        )
+        yield Row(
+            f"the same among {10 * small:,}",
+            f"at most 10 {TIMES} the time",
+            f"{times[10 * small]:.2f} s: {ratio(times[10 * small], times[small])}",
+            times[10 * small] <= 10 * times[small],
+        )
+
+
+def _timed(command: Sequence[str | Path], repository: Path, answer: str) -> float:
+    folders = [str(binary(tool).parent) for tool in ("kustomize", "flux")]
+    environment = os.environ | {"PATH": os.pathsep.join([*folders, os.environ["PATH"]])}
+    started = time.perf_counter()
+    done = subprocess.run(
+        command, cwd=repository, env=environment, capture_output=True, text=True, check=False
+    )
+    seconds = time.perf_counter() - started
+    if answer not in done.stdout:
+        raise InvalidRun(
+            f"{command[0]} did not print {answer!r}:\n{done.stdout[-1000:]}{done.stderr[-1000:]}"
+        )
+    return seconds

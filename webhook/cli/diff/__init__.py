@@ -1,0 +1,1 @@
+"""`pruneguard diff`: what merging a change to a Flux repository would delete."""

@@ -1,0 +1,81 @@
+"""Checks the options of `diff`, and makes its prediction from Git alone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from webhook.cli.exits import BadInput
+from webhook.cli.options import Source
+from webhook.gitops.change import Change
+from webhook.gitops.model import GIT_REPOSITORY
+from webhook.gitops.sources import source_ref
+from webhook.graph.fields import Json
+from webhook.graph.refs import ApiKind, Ref
+from webhook.hooks.release.kinds import BUILT_IN
+from webhook.merging.predict import predict
+from webhook.merging.report import Report
+
+if TYPE_CHECKING:
+    from webhook.profiles.catalog import Catalog
+
+_SOURCE_KINDS = ("GitRepository", "OCIRepository", "Bucket")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The command's arguments."""
+
+    path: Path
+    base: str
+    head: str | None
+    sources: Sequence[str]
+    fetch: bool
+    live: bool
+    cluster: Source
+
+    @property
+    def named_sources(self) -> list[Ref]:
+        return [_source(written) for written in self.sources]
+
+    def change(self, kinds: Mapping[str, ApiKind] = BUILT_IN) -> Change:
+        """Raises `BadInput` or `RenderError`."""
+        return Change(
+            self.path, self.base, self.head, sources=self.named_sources, kinds=kinds, fetch=self.fetch
+        )
+
+    def catalog(self) -> Catalog:
+        from webhook.cli.own_profiles import load_catalog
+
+        return load_catalog(self.cluster.profiles)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A report, with what only a live cluster can add."""
+
+    report: Report
+    partial: list[Json] = field(default_factory=list)  # what the user may not read
+    webhook_registered: bool | None = None  # None if that is not known
+
+
+def from_git(request: Request) -> Result:
+    if request.cluster.profiles:
+        request.catalog()  # A broken profile is reported now, and not on the day that a change needs it.
+    return Result(predict(request.change(), request.catalog))
+
+
+def _source(written: str) -> Ref:
+    *kind, namespace, name = written.split("/") if "/" in written else ("", "")
+    if not (namespace and name) or (kind and "/".join(kind) not in _SOURCE_KINDS):
+        raise BadInput(
+            f"--source: {written!r} is not NAMESPACE/NAME, or KIND/NAMESPACE/NAME "
+            f"with one of {', '.join(_SOURCE_KINDS)}"
+        )
+    return (
+        source_ref({"kind": kind[0], "name": name}, namespace)
+        if kind
+        else Ref(GIT_REPOSITORY, namespace, name)
+    )

@@ -1,0 +1,67 @@
+"""The arguments and help of `pruneguard diff`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from webhook.cli import options
+
+
+class DiffFormat(StrEnum):
+    """The values of `--output`."""
+
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    SARIF = "sarif"
+
+
+def diff(
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", help="The cluster's entry folder, such as clusters/prod.")
+    ],
+    base: Annotated[
+        str, typer.Option(metavar="REF", help="What the change is merged into, such as origin/main.")
+    ],
+    head: Annotated[
+        str | None, typer.Option(metavar="REF", help="The change; by default the working tree.")
+    ] = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Read the cluster too, and give the webhook's verdict.")
+    ] = False,
+    output: Annotated[
+        DiffFormat, typer.Option("--output", "-o", help="The format of the report.")
+    ] = DiffFormat.TEXT,
+    source: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[KIND/]NS/NAME", help="Another Flux source that is this repository. Repeat it."
+        ),
+    ] = None,
+    fetch: Annotated[
+        bool, typer.Option("--fetch", help="Let kustomize fetch remote bases, and Git what a clone lacks.")
+    ] = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    profiles: options.Profiles = None,
+    own_namespace: options.OwnNamespace = options.DEFAULT_OWN_NAMESPACE,
+) -> None:
+    """Show what merging a change to a Flux repository would delete.
+
+    It needs git, kustomize and flux on the PATH, and no cluster. It changes nothing.
+
+    \b
+    Examples:
+      pruneguard diff clusters/prod --base origin/main
+      pruneguard diff clusters/prod --base HEAD~ --head HEAD -o markdown
+      pruneguard diff clusters/prod --base origin/main --live
+
+    Exit status: 1 for a loss, a broken need, or a move that risks a loss; 2 if it cannot tell.
+    """
+    from webhook.cli.diff.collect import Request
+    from webhook.cli.diff.output import report
+
+    cluster = options.Source(kubeconfig, context, None, profiles, own_namespace)
+    raise typer.Exit(report(Request(path, base, head, source or [], fetch, live, cluster), output))

@@ -1,0 +1,139 @@
+"""Runs `diff`, prints its report in the format that was asked for, and gives the exit status."""
+
+import typer
+
+from webhook.cli.diff.collect import Request, Result, from_git
+from webhook.cli.diff.markdown import as_markdown
+from webhook.cli.diff.text import show, worst_verdict
+from webhook.cli.exits import BAD_INPUT, FINDING, INTERRUPTED, BadInput, fail, run_or_exit
+from webhook.cli.sarif import Rule, SarifResult, print_sarif
+from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json
+from webhook.gitops.model import Location, RenderError
+from webhook.graph.fields import Json
+from webhook.merging.findings import RULES, findings_in
+from webhook.merging.report import Lost, Report
+
+_UNKNOWN = "unknown"
+
+
+def report(request: Request, output: str) -> int:
+    try:
+        if request.live:
+            from webhook.cli.diff.live import with_cluster
+
+            result = run_or_exit(with_cluster(request))
+        else:
+            result = from_git(request)
+    except (BadInput, RenderError) as error:
+        fail(error, BAD_INPUT)
+    except KeyboardInterrupt:
+        fail("interrupted", INTERRUPTED)
+    if output == "json":
+        print_json(_as_json(result))
+    elif output == "markdown":
+        typer.echo(as_markdown(result).encode(errors="replace"))
+    elif output == "sarif":
+        _print_as_sarif(result.report)
+    else:
+        show(Terminal(), result)
+    if result.report.fails:
+        return FINDING
+    return BAD_INPUT if result.report.may_miss_something else 0
+
+
+def _origin(cause: Location, cluster: str) -> Json:
+    return {"file": cause.file, "line": cause.line or None, "cluster": cluster or None}
+
+
+def _loss_json(loss: Lost) -> Json:
+    return {
+        "object": ref_json(loss.object),
+        "what": loss.what,
+        "bytes": loss.size or None,
+        "path": refs_json(loss.path),
+        "protected": loss.protected,
+        "confirmation": loss.confirmation or None,
+        **_origin(loss.cause, loss.cluster),
+    }
+
+
+def _as_json(result: Result) -> Json:
+    found = result.report
+    return {
+        "base": found.base,
+        "head": found.head,
+        "deletes": [
+            {"object": ref_json(one.object), "with": ref_json(one.parent), "trigger": one.trigger}
+            | _origin(one.cause, one.cluster)
+            for one in found.deletes
+        ],
+        "loses": list(map(_loss_json, found.loses)),
+        "moves": [
+            {
+                "object": ref_json(one.object),
+                "from": ref_json(one.old),
+                "to": ref_json(one.new),
+                "pruned": one.pruned,
+                "risks": list(map(_loss_json, one.risks)),
+                "enforced": one.enforced,
+                **_origin(one.cause, one.cluster),
+            }
+            for one in found.moves
+        ],
+        "orphans": [
+            {"object": ref_json(one.object), "kustomization": ref_json(one.kustomization), "because": one.why}
+            | _origin(one.cause, one.cluster)
+            for one in found.orphans
+        ],
+        "breaks": [
+            {
+                "dependent": ref_json(one.dependent),
+                "provider": ref_json(one.provider),
+                "reason": one.reason,
+                "path": refs_json(one.path),
+                "allowedBecause": one.allowed_because,
+                "dangling": one.dangling,
+                **_origin(one.cause, one.cluster),
+            }
+            for one in found.breaks
+        ],
+        "unknown": [
+            {
+                "object": ref_json(one.object or one.kustomization),
+                "kustomization": ref_json(one.kustomization),
+                "reason": one.reason,
+                "detail": one.detail,
+                "file": one.file,
+            }
+            for one in found.unknown
+        ],
+        "findings": [
+            {"rule": one.rule, "level": one.level, "object": ref_json(one.object)}
+            | {"file": one.cause.file, "line": one.cause.line or None}
+            | {"message": one.message, "advice": list(one.advice)}
+            for one in findings_in(found)
+        ],
+        "verdict": worst_verdict(found),
+        "reviews": [
+            {"object": ref_json(one.object), "verdict": one.verdict, "message": "\n".join(one.message)}
+            for one in found.reviews or ()
+        ],
+        "webhookRegistered": result.webhook_registered,
+        "partial": result.partial,
+    }
+
+
+def _print_as_sarif(found: Report) -> None:
+    rules = {rule: Rule(*words) for rule, words in RULES.items()}
+    rules[_UNKNOWN] = Rule(
+        "Git does not show all that merging does.", "Run it with --live, or check by hand."
+    )
+    results = [
+        SarifResult(one.rule, one.level, " ".join((one.message, *one.advice)), one.object, *one.cause)
+        for one in findings_in(found)
+    ]
+    results += [
+        SarifResult(_UNKNOWN, "note", one.detail, one.object or one.kustomization, one.file, 0)
+        for one in found.unknown
+    ]
+    print_sarif(rules, results)

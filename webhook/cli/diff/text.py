@@ -1,0 +1,83 @@
+"""The report of `diff` for a terminal."""
+
+from webhook.cli.diff.collect import Result
+from webhook.cli.terminal import MAX_LINES, Piece, Terminal
+from webhook.cli.trees import show_branch
+from webhook.gitops.model import Unknown
+from webhook.graph.refs import Ref
+from webhook.merging.findings import findings_in, summary
+from webhook.merging.report import Report
+
+MAX_FINDINGS = 50
+_COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+# From the mildest verdict to the worst.
+_VERDICTS = {
+    "allow": "would allow every delete",
+    "warn": "would allow every delete, with a warning",
+    "defer": "would put off some deletes until it is safe",
+    "deny": "would refuse a delete",
+}
+
+
+def worst_verdict(report: Report) -> str | None:
+    """None without a live cluster. A denial stands even if the user may not list everything."""
+    if report.reviews is None:
+        return None
+    worst = max((one.verdict for one in report.reviews), key=list(_VERDICTS).index, default="allow")
+    return "unknown" if report.may_miss_something and worst != "deny" else worst
+
+
+def verdict_in_words(result: Result) -> str:
+    """Empty without a live cluster."""
+    verdict = worst_verdict(result.report)
+    if verdict is None:
+        return ""
+    if verdict not in _VERDICTS:
+        return "There is no verdict: what you may not read could change it."
+    if result.webhook_registered is False:
+        return f"pruneguard's webhook is not registered in this cluster. If it were, it {_VERDICTS[verdict]}."
+    return f"pruneguard's webhook {_VERDICTS[verdict]}."
+
+
+def marks_in(report: Report, cluster: str) -> dict[Ref, str]:
+    """A word for the objects that stand out in a cluster's tree."""
+    breaks = [one for one in report.breaks if one.cluster == cluster]
+    marks = {one.provider: "needed" for one in breaks}
+    return marks | {one.object: "lost" for one in report.loses if one.cluster == cluster}
+
+
+def unknown_in_words(unknown: Unknown) -> str:
+    """A doubt about a whole Kustomization does not name that itself."""
+    detail = unknown.detail if unknown.object else f"{unknown.kustomization}: {unknown.detail}"
+    return f"{detail[:1].upper()}{detail[1:]}."
+
+
+def show(terminal: Terminal, result: Result) -> None:
+    report = result.report
+    terminal.say((summary(report), "bold"))
+    for cluster, tree in report.trees.items():
+        if cluster:
+            terminal.say(f"In the cluster of kubeconfig {cluster}:")
+        marks: dict[Ref, Piece] = {
+            ref: (f"  ({word})", "red") for ref, word in marks_in(report, cluster).items()
+        }
+        show_branch(terminal, tree, marks, "")
+    findings = findings_in(report)
+    for finding in findings[:MAX_FINDINGS]:
+        terminal.say()
+        level = (finding.level, _COLOURS[finding.level])
+        terminal.say((f"{finding.cause}:", "bold"), " ", level, f" [{finding.rule}]")
+        for line in (finding.message, *finding.advice):
+            terminal.say(f"  {line}")
+    terminal.more("", len(findings) - MAX_FINDINGS)
+    if report.unknown:
+        terminal.heading("Unknown:")
+    for unknown in report.unknown[:MAX_LINES]:
+        terminal.say(f"  {unknown_in_words(unknown)} ", (f"({unknown.file})", "dim"))
+    terminal.more("  ", len(report.unknown) - MAX_LINES)
+    if words := verdict_in_words(result):
+        terminal.heading(words)
+    for review in [one for one in report.reviews or () if one.message][:MAX_LINES]:
+        for line in review.message:
+            terminal.say(f"  {line}")
+    terminal.partial(result.partial)

@@ -1,0 +1,1 @@
+"""What Flux would do if a change were merged. Start at `predict.predict`; `report` has what it returns."""

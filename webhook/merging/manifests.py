@@ -1,0 +1,117 @@
+"""The graph of a cluster as far as Git shows it, before and after a change."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from webhook.gitops.model import KUSTOMIZATION, Kustomization, Object, Side
+from webhook.graph import refs
+from webhook.graph.fields import Json, dig, items, mapping, text
+from webhook.graph.graph import Graph
+from webhook.graph.node import LinkType, Node
+from webhook.graph.refs import Ref
+from webhook.hooks.release.kinds import BUILT_IN
+from webhook.lint.applied import Applied
+from webhook.merging.clusters import applied_in, cluster_of
+from webhook.profiles.catalog import Catalog
+from webhook.profiles.core import defined_kind
+
+# Stands for the inventory of a Kustomization that cannot be rendered: it has something to prune.
+_UNKNOWN_ENTRY = Ref("Unknown", "", "unknown")
+_MAX_REPLICAS = 100
+
+
+def graph_of(side: Side, cluster: str, catalog: Catalog) -> Graph:
+    """What one revision applies to a cluster, with what Kubernetes and the known controllers add to that."""
+    objects = list(_objects(side, cluster))
+    defined = (defined_kind(each.body) for each in objects if each.ref.kind == refs.CRD)
+    applied = Applied(graph := Graph((*BUILT_IN.values(), *defined)), catalog)
+    # The entry's Kustomization may not be in Git, and a remote one is no object of its cluster.
+    for own in applied_in(side, cluster):
+        graph.put(applied.node(own.ref, _as_live(own.ref, own.body, side, cluster)))
+    for each in objects:
+        node = applied.node(each.ref, _as_live(each.ref, each.body, side, cluster))
+        # Kustomizations that apply one object take its labels in turn, so each of them may prune it.
+        if twin := graph.get(each.ref):
+            node.links += tuple(one for one in twin.links if one.relation.link_type is LinkType.TRACKED_BY)
+        graph.put(node)
+    for each in objects:
+        for ref, body in _claims_of(each) if each.ref.kind == "StatefulSet.apps" else ():
+            if graph.get(ref) is None:
+                graph.put(applied.node(ref, body))
+    applied.guess_finalizers()
+    applied.add_implied()
+    return graph
+
+
+def apply_changes(
+    graph: Graph, catalog: Catalog, head: Side, cluster: str, changed: Iterable[Object]
+) -> None:
+    """Put the head's version of these objects into the graph. Flux applies before it prunes."""
+    # What controllers would create for them goes into a scratch graph: it does not exist yet.
+    applied = Applied(Graph(graph.kinds.values()), catalog)
+    for each in changed:
+        node = applied.node(each.ref, _as_live(each.ref, each.body, head, cluster))
+        if old := graph.get(each.ref):
+            node = _updated(old, node)
+        graph.kinds.setdefault(each.ref.kind, applied.graph.kinds[each.ref.kind])
+        graph.put(node)
+
+
+def _updated(old: Node, new: Node) -> Node:
+    """The object with its new references and Pod template. An apply leaves what others have written."""
+    is_storage = old.ref.kind in (refs.CLAIM, refs.VOLUME)
+    return replace(old, links=new.links, details=old.details if is_storage else new.details)
+
+
+def changed_objects(base: Side, head: Side, cluster: str) -> Iterator[Object]:
+    """The head's objects that are new, or differ from the base's."""
+    for each in applied_in(head, cluster):
+        earlier = base.kustomizations.get(each.ref)
+        before: Mapping[Ref, Object] = (earlier and earlier.objects) or {}
+        for ref, found in (each.objects or {}).items() if each.changed else ():
+            if ref not in before or before[ref].body != found.body:
+                yield found
+
+
+def _objects(side: Side, cluster: str) -> Iterator[Object]:
+    return (found for each in applied_in(side, cluster) for found in (each.objects or {}).values())
+
+
+def _as_live(ref: Ref, body: Json, side: Side, cluster: str) -> Json:
+    """Flux applies no status, and writes a Kustomization's inventory into that."""
+    own = side.kustomizations.get(ref) if ref.kind == KUSTOMIZATION else None
+    if own is None:
+        return body | {"status": {}}
+    spec = mapping(body, "spec")
+    # In the graph of the cluster that it deploys to, a remote Kustomization prunes like any other.
+    if cluster_of(own) == cluster:
+        spec = {key: value for key, value in spec.items() if key != "kubeConfig"}
+    return body | {"spec": spec, "status": {"inventory": {"entries": _entries(own)}}}
+
+
+def _entries(kustomization: Kustomization) -> list[Json]:
+    listed = [_UNKNOWN_ENTRY] if kustomization.objects is None else kustomization.objects
+    return [
+        {"id": f"{ref.namespace}_{ref.name}_{ref.kind.partition('.')[2]}_{ref.short_kind}"} for ref in listed
+    ]
+
+
+def _claims_of(stateful_set: Object) -> Iterator[tuple[Ref, Json]]:
+    """The claims that Kubernetes creates for a StatefulSet. It owns them only if its policy says so."""
+    ref, spec = stateful_set.ref, mapping(stateful_set.body, "spec")
+    owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": ref.name, "uid": str(ref)}
+    is_owner = text(spec, "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
+    first, replicas = dig(spec, "ordinals", "start"), spec.get("replicas")
+    first = first if isinstance(first, int) else 0
+    # One that is scaled to zero has usually run before.
+    count = min(max(replicas, 1), _MAX_REPLICAS) if isinstance(replicas, int) else 1
+    for template in items(spec, "volumeClaimTemplates"):
+        for number in range(first, first + count):
+            name = f"{text(template, 'metadata', 'name')}-{ref.name}-{number}"
+            metadata = mapping(template, "metadata") | {"name": name}
+            metadata |= {"ownerReferences": [owner]} if is_owner else {}
+            yield (
+                Ref(refs.CLAIM, ref.namespace, name),
+                {"metadata": metadata, "spec": mapping(template, "spec")},
+            )

@@ -1,0 +1,160 @@
+"""What becomes of each object that leaves a Kustomization: Flux deletes it, leaves it, or hands it over."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from webhook.deployers.base import prunes
+from webhook.gitops.model import Comparison, Location
+from webhook.graph.fields import Json, mapping
+from webhook.graph.node import Node
+from webhook.graph.refs import Ref
+from webhook.merging.clusters import applied_in
+from webhook.merging.report import Kept, Trigger
+from webhook.needs.cascade import Cascade, together
+from webhook.needs.view import View
+
+
+class Removal(NamedTuple):
+    """An object that a Kustomization has in the base, and loses through the change."""
+
+    kustomization: Ref
+    object: Ref
+    cause: Location
+    is_noticed: bool  # the Kustomization reconciles after the merge, and finds the object missing
+    races: bool = False  # only if it does so before its parent deletes it
+    comes_back: bool = False  # it applies the object again once its parent has updated its spec
+
+
+class Root(NamedTuple):
+    """A delete that Flux sends because of the change itself, and not because of another delete."""
+
+    node: Node
+    sender: Ref  # the Kustomization or HelmRelease
+    trigger: Trigger
+    cause: Location
+
+
+class Prunes:
+    """For one cluster. It takes the objects that move out of the inventories in the view's graph.
+
+    `live` has the bodies of the cluster's Kustomizations, which count instead of the base's.
+    `replaced` are deletes that no removal causes.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        comparison: Comparison,
+        cluster: str,
+        removals: Iterable[Removal],
+        live: Mapping[Ref, Json],
+        replaced: Iterable[Root],
+    ) -> None:
+        self._view, self._base, self._head, self._live = view, comparison.base, comparison.head, live
+        self._appliers: dict[tuple[Ref, str], list[Ref]] = defaultdict(list)
+        for applier in applied_in(comparison.head, cluster):
+            for found in (applier.objects or {}).values():
+                self._appliers[found.identity].append(applier.ref)
+        self.removals = [each for each in removals if view.get(each.object) and view.get(each.kustomization)]
+        self._listed = {
+            node.ref: {ref for inventory in node.inventories for ref in inventory.refs}
+            for node in view.find({each.kustomization for each in self.removals})
+        }
+        self._racing = {each.object for each in self.removals if each.races}
+        self.roots = {root.node.ref: root for root in replaced}
+        for each in self.removals:
+            if each.is_noticed and not (self.new_owner(each) or self._why_not_pruned(each)):
+                root = Root(self._node(each.object), each.kustomization, self._trigger(each), each.cause)
+                self.roots.setdefault(each.object, root)
+        self._update_inventories()
+        self.roots = {ref: root._replace(node=self._node(ref)) for ref, root in self.roots.items()}
+        self.cascade = Cascade(view, together(root.node for root in self.roots.values()))
+
+    def new_owner(self, removal: Removal) -> Ref | None:
+        """The Kustomization that applies the object again after its removal, if any."""
+        if removal.comes_back:
+            return removal.kustomization
+        found = (self._base.kustomizations[removal.kustomization].objects or {}).get(removal.object)
+        appliers = self._appliers.get(found.identity if found else (removal.object, ""), ())
+        return next((ref for ref in appliers if ref != removal.kustomization), None)
+
+    def why_kept(self, removal: Removal) -> Kept | None:
+        """None if the object's Kustomization deletes it, in a prune or in its own deletion."""
+        if removal.races and not self._why_not_pruned(removal):
+            return None
+        if removal.kustomization not in self.cascade:
+            return self._why_not_pruned(removal) if removal.is_noticed else Kept.PARENT_STAYS
+        if any(inventory.deleted_with_root for inventory in self._node(removal.kustomization).inventories):
+            return self._why_skipped(removal)
+        spec = self._specs(removal.kustomization)[0]
+        if spec.get("suspend"):
+            return Kept.SUSPENDED
+        return Kept.POLICY if spec.get("deletionPolicy") == "Orphan" else Kept.NO_PRUNE
+
+    def deletes_as_it_prunes(self, kustomization: Ref) -> bool:
+        """False if its `deletionPolicy` contradicts its `prune`."""
+        spec = self._specs(kustomization)[0]
+        deletes = any(inventory.deleted_with_root for inventory in self._node(kustomization).inventories)
+        return bool(spec.get("suspend")) or deletes == bool(spec.get("prune"))
+
+    def root_of(self, ref: Ref) -> Root:
+        """The delete whose cascade takes the object."""
+        return self.roots[self.cascade.path(ref)[1].ref]
+
+    def trigger_of(self, ref: Ref) -> Trigger:
+        """Why the object is deleted, and whether that is certain."""
+        is_racing = any(node.ref in self._racing for node in self.cascade.path(ref))
+        return Trigger.RACE if is_racing else self.root_of(ref).trigger
+
+    def _node(self, ref: Ref) -> Node:
+        node = self._view.get(ref)
+        assert node
+        return node
+
+    def _specs(self, kustomization: Ref) -> tuple[Json, Json]:
+        """The spec before and after the merge. A field that the change leaves alone keeps its live value."""
+        old = mapping(self._base.kustomizations[kustomization].body, "spec")
+        in_head = self._head.kustomizations.get(kustomization)
+        new = mapping(in_head.body, "spec") if in_head else old
+        before = mapping(self._live.get(kustomization), "spec") or old
+        return before, before | {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
+
+    def _why_not_pruned(self, removal: Removal) -> Kept | None:
+        if not any(spec.get("prune") for spec in self._specs(removal.kustomization)):
+            return Kept.NO_PRUNE
+        return self._why_skipped(removal)
+
+    def _why_skipped(self, removal: Removal) -> Kept | None:
+        owner, node = self._node(removal.kustomization), self._node(removal.object)
+        if any(inventory.pruning.skip_state in node.states for inventory in owner.inventories):
+            return Kept.MARKED
+        # The labels of an object that two Kustomizations apply may name either at the next prune.
+        is_tracked = self.new_owner(removal) or any(prunes(owner, one, node) for one in owner.inventories)
+        return None if is_tracked and node.ref in self._listed[owner.ref] else Kept.UNTRACKED
+
+    def _trigger(self, removal: Removal) -> Trigger:
+        before, after = self._specs(removal.kustomization)
+        if after.get("suspend"):
+            return Trigger.ON_RESUME
+        return Trigger.PRUNED if before.get("prune") and after.get("prune") else Trigger.RACE
+
+    def _update_inventories(self) -> None:
+        """A cascade stops at what moves, and the judge learns which deletes are prunes."""
+        moving, pruned = defaultdict(set), defaultdict(set)
+        for each in self.removals:
+            if self.new_owner(each):
+                moving[each.kustomization].add(each.object)
+            elif each.object in self.roots:
+                pruned[each.kustomization].add(each.object)
+        for node in self._view.find(moving | pruned):
+            inventories = tuple(
+                one._replace(
+                    refs=tuple(ref for ref in one.refs if ref not in moving[node.ref]),
+                    unwanted=frozenset(pruned[node.ref]),
+                )
+                for one in node.inventories
+            )
+            self._view.graph.put(replace(node, inventories=inventories))

@@ -1,0 +1,137 @@
+"""A prediction, as plain values. It imports no profile, so a change that removes nothing stays quick."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from webhook.gitops.model import Location, Unknown
+from webhook.graph.refs import Ref
+
+if TYPE_CHECKING:
+    from webhook.planning.tree import Branch
+
+
+class Trigger(StrEnum):
+    """Why Flux sends a delete. The values are public: the JSON gives them."""
+
+    PRUNED = "pruned"
+    ON_RESUME = "on-resume"  # its Kustomization is suspended, and prunes it once that ends
+    RACE = "race"  # its Kustomization changes too, and Flux may read the files before or after that
+    FORCED = "forced"  # an immutable field changes under `force`
+    REINSTALLED = "reinstalled"  # a HelmRelease now names another release or chart
+
+
+class Kept(StrEnum):
+    """Why an object that leaves Git stays in the cluster. The values are public."""
+
+    NO_PRUNE = "prune-false"
+    POLICY = "deletion-policy"
+    SUSPENDED = "suspended"
+    MARKED = "marked"
+    PARENT_STAYS = "kustomization-stays"
+    UNTRACKED = "untracked"
+
+
+class Deleted(NamedTuple):
+    """An object that merging deletes."""
+
+    object: Ref
+    parent: Ref  # what takes it: the Kustomization that prunes it, its Namespace, its owner or the like
+    trigger: Trigger  # of the delete that starts its cascade
+    cause: Location
+    cluster: str  # empty, or the kubeconfig through which Flux reaches another cluster
+
+
+class Lost(NamedTuple):
+    """An irreplaceable object that merging deletes, or that a move may delete."""
+
+    object: Ref
+    what: str  # such as "the data on its volume"
+    size: int  # in bytes; 0 if unknown
+    path: tuple[Ref, ...]  # from the object that Flux deletes down to this one
+    trigger: Trigger
+    keep: tuple[Ref, ...]  # the objects that Flux must not prune, if this one is to stay
+    protected: bool
+    confirmation: str  # the reason in an annotation that accepts the loss
+    cause: Location
+    cluster: str
+
+
+class Moved(NamedTuple):
+    """An object that leaves one Kustomization, and that another applies, or the same with a new spec."""
+
+    object: Ref
+    old: Ref
+    new: Ref
+    pruned: bool  # the old Kustomization may delete it before the new one has adopted it
+    risks: tuple[Lost, ...]  # what would be lost then
+    enforced: bool  # all of `risks` are in enforce mode, where pruneguard sees to the hand-over
+    cause: Location
+    cluster: str
+
+    @property
+    def fails(self) -> bool:
+        return not self.enforced and not all(risk.confirmation for risk in self.risks)
+
+
+class Orphaned(NamedTuple):
+    """An object that leaves Git, and stays in the cluster."""
+
+    object: Ref
+    kustomization: Ref
+    why: Kept
+    cause: Location
+    cluster: str
+
+
+class Broken(NamedTuple):
+    """A need that merging breaks, or a `dependsOn` or source that it leaves dangling."""
+
+    dependent: Ref
+    path: tuple[Ref, ...]  # from the object that Flux deletes down to the provider
+    reason: str  # completes "... that object, which"
+    needed: Ref  # what `reason` is about: the provider, or a controller that uses it
+    allowed_because: str | None  # as in `plan`
+    dangling: bool
+    dependent_goes: bool  # the change deletes the dependent too
+    cause: Location
+    cluster: str
+
+    @property
+    def provider(self) -> Ref:
+        return self.path[-1]
+
+
+class Review(NamedTuple):
+    """What the webhook would answer to one of the deletes that Flux sends."""
+
+    object: Ref
+    verdict: str  # allow, warn, defer or deny
+    message: list[str]
+
+
+@dataclass
+class Report:
+    """What merging a change would do."""
+
+    base: str
+    head: str | None  # None for the working tree
+    deletes: list[Deleted] = field(default_factory=list)
+    loses: list[Lost] = field(default_factory=list)
+    moves: list[Moved] = field(default_factory=list)
+    orphans: list[Orphaned] = field(default_factory=list)
+    breaks: list[Broken] = field(default_factory=list)
+    unknown: list[Unknown] = field(default_factory=list)
+    trees: dict[str, Branch] = field(default_factory=dict)  # of `deletes`, by cluster
+    reviews: list[Review] | None = None  # None without a live cluster
+    may_miss_something: bool = False  # what the user may not list in the live cluster could change it
+
+    @property
+    def fails(self) -> bool:
+        return (
+            any(not loss.confirmation for loss in self.loses)
+            or any(move.fails for move in self.moves)
+            or any(not broken.allowed_because for broken in self.breaks)
+        )

@@ -1,0 +1,58 @@
+"""Where a delete takes more than Git shows, and which of those doubts a live cluster settles."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from webhook.deployers.lookup import is_api_object
+from webhook.gitops.model import HELM_RELEASE, Object, Reason, Side, Unknown
+from webhook.graph.refs import CRD, NAMESPACE, Ref, is_kubernetes_kind
+from webhook.merging.clusters import OWN, cluster_of
+from webhook.merging.report import Deleted
+from webhook.needs.cascade import Cascade
+
+_TAKES_MORE = {
+    HELM_RELEASE: (Reason.CHART, "its chart may hold claims"),
+    NAMESPACE: (Reason.NOT_IN_GIT, "it may hold more than Git shows"),
+    CRD: (Reason.NOT_IN_GIT, "it may have more instances than Git shows"),
+}
+# The fields with which custom resources, such as those of databases, usually ask for a volume.
+_STORAGE = re.compile(r"'(?:storage(?:Class(?:Name)?)?|volumeClaimTemplates?|persistence)':")
+_DELETED = "is deleted"
+
+
+def with_unseen_contents(
+    unknown: list[Unknown],
+    base: Side,
+    deletes: list[Deleted],
+    moving: Iterable[Cascade],
+    root_kinds: Collection[str],
+) -> list[Unknown]:
+    """Each object that takes more than Git shows comes first, in place of any other doubt about it."""
+    fates = {ref: "may be deleted in a move" for cascade in moving for ref in cascade.nodes}
+    fates |= {each.object: _DELETED for each in deletes}
+    fates |= {each.parent: "is installed anew" for each in deletes if not is_api_object(each.object)}
+    added: dict[Ref, Unknown] = {}
+    for each in base.kustomizations.values():
+        for ref, found in (each.objects or {}).items():
+            if ref in fates and (more := _unseen(base, found, fates[ref], root_kinds)):
+                added[ref] = Unknown(each.ref, more[0], f"{ref} {fates[ref]}, and {more[1]}", found.file, ref)
+    return [*added.values(), *(each for each in unknown if (each.object or each.kustomization) not in added)]
+
+
+def _unseen(base: Side, found: Object, fate: str, root_kinds: Collection[str]) -> tuple[Reason, str] | None:
+    kustomization, kind = base.kustomizations.get(found.ref), found.ref.kind
+    if kustomization is None:
+        if kind in root_kinds:
+            return _TAKES_MORE.get(kind, (Reason.NOT_IN_GIT, "what it takes with it is not in Git"))
+        asks_for_storage = not is_kubernetes_kind(kind) and _STORAGE.search(repr(found.body.get("spec")))
+        return (Reason.NOT_IN_GIT, "its operator may delete claims with it") if asks_for_storage else None
+    if gaps := [each for each in kustomization.unknown if each.object is None]:
+        return gaps[0].reason, f"it may prune more than Git shows: {gaps[0].detail}"
+    if cluster_of(kustomization) != OWN and fate != _DELETED:
+        return Reason.OTHER_CLUSTER, "it then prunes another cluster"
+    return None
+
+
+def left_open(unknown: list[Unknown], deleted: Cascade) -> list[Unknown]:
+    """Without the doubts about what is deleted, whose contents the live cluster has shown."""
+    return [each for each in unknown if (each.object or each.kustomization) not in deleted]
