@@ -42,7 +42,7 @@ validating:
           'certificates.k8s.io/certificatesigningrequests', 'networking.k8s.io/ipaddresses',
           'resource.k8s.io/resourceslices', 'storage.k8s.io/csinodes', 'storage.k8s.io/volumeattachments']) &&
           !(request.resource.group == 'rbac.authorization.k8s.io' && oldObject != null &&
-          oldObject.metadata.name in ['pruneguard', 'pruneguard-delete'])
+          oldObject.metadata.name in ['pruneguard', 'pruneguard-delete', 'pruneguard-retire'])
 
   # The other deletes in an opted-in namespace.
   - name: labelled.delete.pruneguard.io
@@ -243,3 +243,8 @@ mutating:
           (has(object.type) && object.type == 'helm.sh/release.v1') || (has(object.metadata.annotations) &&
           ('helm.sh/hook' in object.metadata.annotations ||
           'argocd.argoproj.io/hook' in object.metadata.annotations))
+      # The uninstall has to work while no server answers.
+      - name: not-own
+        expression: >-
+          !(request.resource.resource in ['clusterroles', 'clusterrolebindings'] &&
+          has(object.metadata.name) && object.metadata.name == 'pruneguard-retire')

@@ -121,8 +121,8 @@ rules:
   # To have Flux send a refused delete again. A policy in own-rights.yaml limits what these patches change.
   - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations, kustomizations/status], verbs: [patch]}
   - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [patch]}
-  # Update: to write the CA bundle, the paths and the server's own webhooks. Delete: to unregister, as the
-  # first step of an uninstall.
+  # Update: to write the CA bundle, the paths and the server's own webhooks. Delete: for
+  # `pruneguard retire` in one of its Pods.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [pruneguard]
@@ -309,6 +309,9 @@ webhooks:
         && ('helm.sh/hook' in object.metadata.annotations || 'argocd.argoproj.io/hook'
         in object.metadata.annotations))
       name: hook-or-release
+    - expression: '!(request.resource.resource in [''clusterroles'', ''clusterrolebindings'']
+        && has(object.metadata.name) && object.metadata.name == ''pruneguard-retire'')'
+      name: not-own
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -384,7 +387,7 @@ webhooks:
         ''certificates.k8s.io/certificatesigningrequests'', ''networking.k8s.io/ipaddresses'',
         ''resource.k8s.io/resourceslices'', ''storage.k8s.io/csinodes'', ''storage.k8s.io/volumeattachments''])
         && !(request.resource.group == ''rbac.authorization.k8s.io'' && oldObject != null
-        && oldObject.metadata.name in [''pruneguard'', ''pruneguard-delete''])'
+        && oldObject.metadata.name in [''pruneguard'', ''pruneguard-delete'', ''pruneguard-retire''])'
       name: not-churn-or-own
     namespaceSelector:
       matchExpressions:

@@ -10,8 +10,7 @@ labels: {app.kubernetes.io/name: pruneguard}
 {{- end }}
 
 {{- define "pruneguard.podSpec" -}}
-serviceAccountName: pruneguard
-{{- /* Kubernetes would add PRUNEGUARD_* variables for the Service, and the server reads its settings from those. */}}
+{{- /* Kubernetes would add PRUNEGUARD_* variables for the Service, and the server reads its settings from those. */ -}}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true

@@ -22,6 +22,7 @@ spec:
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
+      serviceAccountName: pruneguard
       {{- include "pruneguard.podSpec" . | nindent 6 }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true

@@ -51,8 +51,8 @@ rules:
   - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations, kustomizations/status], verbs: [patch]}
   - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [patch]}
   {{- end }}
-  # Update: to write the CA bundle, the paths and the server's own webhooks. Delete: to unregister, as the
-  # first step of an uninstall.
+  # Update: to write the CA bundle, the paths and the server's own webhooks. Delete: for
+  # `pruneguard retire` in one of its Pods.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [{{ if not .Values.rbac.readOnly }}mutatingwebhookconfigurations, {{ end }}validatingwebhookconfigurations]
     resourceNames: [pruneguard]

@@ -1,5 +1,56 @@
 # The first step of an uninstall. This hook deletes the webhook configurations while the servers still answer,
 # and prints the deferred deletes that nobody will now carry out.
+#
+# It has an account of its own, which Helm creates for each attempt: an interrupted uninstall may have deleted the servers'.
+{{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pruneguard-retire
+  {{- include "pruneguard.metadata" . | nindent 2 }}
+  annotations: {{ toJson $hook }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pruneguard-retire
+  labels: {app.kubernetes.io/name: pruneguard}
+  annotations: {{ toJson $hook }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [pruneguard]
+    verbs: [get, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: pruneguard-retire
+  labels: {app.kubernetes.io/name: pruneguard}
+  annotations: {{ toJson $hook }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: pruneguard-retire}
+subjects:
+  - {kind: ServiceAccount, name: pruneguard-retire, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pruneguard-retire
+  {{- include "pruneguard.metadata" . | nindent 2 }}
+  annotations: {{ toJson $hook }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pruneguard-retire
+  {{- include "pruneguard.metadata" . | nindent 2 }}
+  annotations: {{ toJson $hook }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pruneguard-retire}
+subjects:
+  - {kind: ServiceAccount, name: pruneguard-retire, namespace: {{ .Release.Namespace | quote }}}
+---
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -21,6 +72,7 @@ spec:
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
+      serviceAccountName: pruneguard-retire
       {{- include "pruneguard.podSpec" . | nindent 6 }}
       restartPolicy: Never
       containers:
