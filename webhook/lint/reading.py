@@ -10,11 +10,15 @@ from webhook.graph.refs import kind_of
 from webhook.hooks.release.kinds import BUILT_IN
 from webhook.lint.syntax import parse
 from webhook.lint.text import BadManifest, decode, line_at, release_namespace, without_tool_output
-from webhook.lint.values import LocatedMapping
+from webhook.lint.values import MAX_VALUES, TOO_MANY, LocatedMapping
 
 RENDER_FIRST = "render it first: helm template CHART | pruneguard lint -"
 
 _ORIGIN = re.compile(r"---|# Source: (.+)")
+# A script inside another tool's file may hold a manifest too, but that is indented further.
+_OBJECT_FIELD = re.compile(
+    rb"""(?:^|\r)[^\w\n]{0,4}(?:apiVersion|kind)['"]?\s*:|"apiVersion"\s*:|^Error: """, re.MULTILINE
+)
 _JSON_COMMENT = re.compile(r"(?:^|\s)/[/*]")
 _CHART_ACTION = re.compile(
     r"^\{\{|\{\{[^{}\n]{0,200}(?:\.(?:Values|Release|Chart)\b|\b(?:include|toYaml) )", re.MULTILINE
@@ -52,6 +56,9 @@ def read_manifests(name: str, content: bytes) -> ManifestFile:
     source = decode(content)
     if _is_commented_settings(name, source):
         return ManifestFile(name, [], "")
+    # Counting the values takes seconds. A file that is mostly separators is plainly over the limit.
+    if source.count("\n") > MAX_VALUES or source.count(",") > 2 * MAX_VALUES:
+        raise BadManifest(TOO_MANY)
     try:
         cleaned = without_tool_output(source)
         bodies = [body for document in parse(cleaned) for body in _objects(document)]
@@ -67,6 +74,11 @@ def read_manifests(name: str, content: bytes) -> ManifestFile:
         above = bisect_right(origins, body.line, key=lambda origin: origin[0])
         manifests.append(Manifest(body, name, origins[above - 1][1].strip() if above else ""))
     return ManifestFile(name, manifests, release_namespace(source), tuple(map(len, source.split("\n"))))
+
+
+def resembles_manifest(content: bytes) -> bool:
+    """Whether a file that cannot be read was meant to hold objects, unlike a Taskfile or a playbook."""
+    return bool(_OBJECT_FIELD.search(content.replace(b"\0", b"")))  # UTF-16 has a zero beside each letter
 
 
 def _is_commented_settings(name: str, source: str) -> bool:

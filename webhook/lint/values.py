@@ -12,6 +12,8 @@ from webhook.lint.text import BadManifest
 
 MAX_DEPTH = 200
 MAX_ALIASED = 4_000_000  # characters that aliases may add to one file
+MAX_VALUES = 1_500_000  # in one file. Real manifests of the largest size that is read have fewer.
+TOO_MANY = f"more than {MAX_VALUES:,} values; split it into several files"
 
 _MERGE = "<<"
 _WORDS: dict[str, bool | None] = {
@@ -55,7 +57,7 @@ class Builder:
         self.documents: list[Any] = []
         self._open: list[_OpenCollection] = []
         self._anchors: dict[str, tuple[Any, int]] = {}
-        self._size = self._aliased = 0
+        self._size = self._aliased = self._values = 0
 
     def begin(self, line: int, *, mapping: bool, anchor: str | None = None) -> None:
         if len(self._open) == MAX_DEPTH:
@@ -104,6 +106,9 @@ class Builder:
         return int(written) if _INTEGER.fullmatch(written) else _WORDS.get(written, written)
 
     def _add(self, value: Any, line: int) -> None:
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise BadManifest(TOO_MANY)
         if not self._open:
             self.documents.append(value)
             return

@@ -96,6 +96,33 @@ def test_bad_input_is_one_line_and_status_2(lint, arguments, expected):
     assert (result.exit_code, result.stdout) == (2, "")
 
 
+TASKFILE = "tasks:\n  apply:\n    cmds:\n      - {{.Y}} foo\n      - |\n        kind: Pod\n"
+
+
+@pytest.mark.parametrize("arguments", ["out", "--allow-empty out/a.yaml out/Taskfile.yaml"])
+def test_another_tools_file_that_does_not_parse_is_skipped_with_a_note(lint, arguments):
+    result = lint(*arguments.split(), files={"out/a.yaml": CHART, "out/Taskfile.yaml": TASKFILE})
+
+    assert "out/Taskfile.yaml: passed over" in result.stderr
+    assert (result.exit_code, "[hook-order]" in result.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "status"), [("other", 2), ("broken.*", 0), ("old/", 0), ("/old/*.yaml", 0), ("out/old", 0)]
+)
+def test_a_broken_manifest_stops_the_run_unless_it_is_excluded(lint, pattern, status):
+    files = {"out/a.yaml": CLEAN_CHART, "out/old/broken.yaml": "kind: Pod\na: b: c\n"}
+
+    assert lint("out", "--exclude", pattern, files=files).exit_code == status
+
+
+@pytest.mark.parametrize(("start", "item"), [("", "- a\n"), ("[", "1,")], ids=["in lines", "in one line"])
+def test_a_huge_flat_list_is_refused_before_it_is_parsed(lint, start, item):
+    result = lint("-", stdin=start + item * (31_000_000 // len(item)))
+
+    assert (result.exit_code, "more than 1,500,000 values" in result.stderr) == (2, True)
+
+
 def test_a_folder_is_one_release_of_the_manifests_below_it(lint):
     account, job = CHART.split("---\n")
     files = {

@@ -126,6 +126,20 @@ def bound_to(role):
             id="a hook binding binds nobody",
         ),
         pytest.param(
+            hooks([ROLE, BINDING | {"subjects": [{"kind": "ServiceAccount", "name": ""}]}], "pre-delete"),
+            ["error binding-invalid"],
+            id="the API server rejects a subject with no name",
+        ),
+        pytest.param([bound_to(None)], ["error binding-invalid"], id="and a role with none"),
+        pytest.param(
+            [
+                bound_to("view")
+                | {"kind": "ClusterRoleBinding", "subjects": [{"kind": "ServiceAccount", "name": "z"}]}
+            ],
+            ["error binding-invalid"],
+            id="and a cluster-wide binding of an account with no namespace",
+        ),
+        pytest.param(
             [ACCOUNT, bound_to("edit"), job("test", script="kubectl delete pod a")],
             [],
             id="a role that is not known may cover the command",

@@ -37,6 +37,10 @@ def lint(
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="RULE", help="Leave out a rule. Repeat it, or use commas.")
     ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Leave out files or folders, as in .gitignore. Repeat it."),
+    ] = None,
     fail_on: Annotated[
         FailOn, typer.Option(help="The least severity that gives exit status 1.")
     ] = FailOn.WARNING,
@@ -68,7 +72,9 @@ def lint(
         ignored = lint_input.known_rules(ignore or [])
         lint_input.check_namespace(namespace)
         catalog = own_profiles.load_catalog(profiles)
-        releases = lint_input.read_releases(paths, allow_empty=allow_empty)
+        releases = lint_input.read_releases(
+            paths, lint_input.exclusions(exclude or []), allow_empty=allow_empty
+        )
     except BadInput as error:
         fail(error, BAD_INPUT)
     reports = [check_release(release, catalog, namespace or "", ignored) for release in releases]

@@ -22,6 +22,7 @@ _HELP = {
     "binding-role-missing": "Add the role, or correct roleRef.",
     "binding-account-missing": "Add the account, or correct the subject.",
     "crd-not-kept": "Annotate the CRD with helm.sh/resource-policy: keep.",
+    "binding-invalid": "Fill in the name or the namespace.",
     "uninstall-order": "Delete the object in a pre-delete hook, or split the release.",
     "uninstall-namespace": "Delete the object in a pre-delete hook, or keep the Namespace.",
     "uninstall-strands": "Remove both objects, or keep both.",

@@ -8,7 +8,8 @@ from webhook.graph.graph import Graph
 from webhook.graph.names import ARGO_HOOK
 from webhook.graph.refs import Ref
 from webhook.hooks.preflight.findings import Finding, Severity
-from webhook.hooks.preflight.rights import check_binding, check_commands, exists, spec_path
+from webhook.hooks.preflight.generated import may_be_generated
+from webhook.hooks.preflight.rights import check_binding, check_commands, check_names, exists, spec_path
 from webhook.hooks.preflight.timing import EARLIER_EVENTS, Presence, later_hooks, needs_at, presence
 from webhook.hooks.release.chart import (
     BEFORE_CREATION,
@@ -36,6 +37,7 @@ def check_chart(chart: Chart, live: Graph | None = None) -> list[Finding]:
         found += check_binding(chart, binding, live)
     for ref, body in chart.bodies():
         found += _check_leftovers(ref, body)
+        found += check_names(ref, body) if ref.kind in refs.BINDINGS else ()
     return list(dict.fromkeys(found))
 
 
@@ -87,6 +89,8 @@ def _check_needs(chart: Chart, hook: Hook, events: frozenset[str], live: Graph |
         for need in needs_at(chart, hook, event):
             state = presence(chart, hook, event, need)
             if state is Presence.PRESENT or need in seen:
+                continue
+            if state is Presence.OUTSIDE and may_be_generated(chart, hook, event, need):
                 continue
             found = exists(live, need)
             if not (found and state in (Presence.OUTSIDE, Presence.OTHER_EVENT, Presence.NOT_INSTALLED)):

@@ -18,6 +18,7 @@ RULES = {
     "hook-delete-policy": "A hook's leftover makes its next run fail.",
     "binding-role-missing": "A binding names a role that does not exist.",
     "binding-account-missing": "A hook binding names a ServiceAccount that does not exist.",
+    "binding-invalid": "A binding lacks a name or a namespace, so the API server rejects it.",
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from webhook.graph import refs
-from webhook.graph.fields import dig
+from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.grants import Grant, grants
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
@@ -35,7 +35,7 @@ def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[F
         found = exists(live, role)
         # Kubernetes or its distribution supplies these roles in every cluster.
         supplied = role.name in _DEFAULT_ROLES or role.name.startswith("system:")
-        if chart.defines(role) or found or (found is None and supplied):
+        if not role.name or chart.defines(role) or found or (found is None and supplied):
             continue
         namesakes = [ref for ref, _ in chart.bodies() if ref.kind in refs.ROLES and ref.name == role.name]
         hint = f" The release has {namesakes[0]}, which this binding does not refer to." if namesakes else ""
@@ -47,7 +47,7 @@ def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[F
             f"Add that {role.short_kind}, or correct roleRef.",
             ("roleRef",),
         )
-    accounts = [ref for ref in binding.targets(LinkType.BINDS) if ref.kind == refs.ACCOUNT]
+    accounts = [ref for ref in binding.targets(LinkType.BINDS) if ref.kind == refs.ACCOUNT and ref.name]
     known = (ref.name == "default" or chart.defines(ref) or exists(live, ref) for ref in accounts)
     if chart.hooks_at(binding.ref) and accounts and not any(known):
         yield Finding(
@@ -58,6 +58,24 @@ def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[F
             "Add that ServiceAccount, or correct the subject's name and namespace.",
             ("subjects",),
         )
+
+
+def check_names(binding: Ref, body: Json) -> Iterator[Finding]:
+    """Findings for a binding that the API server rejects, as when a template has left a name empty."""
+    subjects = items(body, "subjects")
+    accounts = [one for one in subjects if text(one, "kind") == refs.ACCOUNT and not binding.namespace]
+    for field, is_lacking, lacks in (
+        ("roleRef", not text(body, "roleRef", "name"), "its roleRef has no name"),
+        ("subjects", not all(text(one, "name") for one in subjects), "a subject has no name"),
+        (
+            "subjects",
+            not all(text(one, "namespace") for one in accounts),
+            "an account in it has no namespace",
+        ),
+    ):
+        if is_lacking:
+            message = f"The API server rejects {binding}: {lacks}."
+            yield Finding("binding-invalid", "error", binding, message, "Fill that in.", (field,))
 
 
 def _where_missing(found: bool | None) -> str:
