@@ -1,12 +1,12 @@
 """A change to a Flux repository: two revisions, rendered as far as the change reaches or in full."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from webhook.gitops.comparison import compare, is_changed
 from webhook.gitops.git import Repository
 from webhook.gitops.model import BrokenBuild, Comparison, Difference, Reason, RenderError
-from webhook.gitops.objects import Renderer
+from webhook.gitops.objects import NAME_HASH, Renderer
 from webhook.gitops.tree import Node, Tree
 from webhook.graph.fields import Json, dig
 from webhook.graph.refs import ApiKind, Ref
@@ -63,6 +63,13 @@ class Change:
     def render_all(self) -> Comparison:
         """With the objects of the unchanged Kustomizations too. Nothing is built a second time."""
         return self._render(everything=True)
+
+    def render_mentions(self, objects: Iterable[Ref], kinds: Collection[str]) -> Comparison:
+        """With the unchanged Kustomizations that may have or name these objects, or have such short kinds."""
+        names = {NAME_HASH.sub("", ref.name) for ref in objects}
+        unrendered = (node for node in self._base.nodes.values() if node.output is None)
+        self._wanted |= {node.job.ref for node in unrendered if node.may_mention(names, kinds)}
+        return self._render(everything=False)
 
     def removed_under_old_specs(self, kustomizations: Collection[Ref]) -> list[Difference]:
         """What these Kustomizations lose if they read the head's files with the base's specs.

@@ -17,7 +17,7 @@ from webhook.graph.refs import SECRET, Ref
 
 _FLUX = "kustomize.toolkit.fluxcd.io"
 _ORIGIN = "config.kubernetes.io/origin"
-_NAME_HASH = re.compile(r"-[2456789bcdfghkmt]{10}$")
+NAME_HASH = re.compile(r"-[2456789bcdfghkmt]{10}$")
 
 
 @dataclass(eq=False)
@@ -208,7 +208,7 @@ def _unknowns(job: Job, made: Object, document: _Document) -> Iterator[Unknown]:
         ]
         detail = f"the chart of {made.ref} is not rendered"
         yield unknown(Reason.CHART, detail, [source_ref(source, namespace), *values])
-    is_hashed = made.ref.kind == SECRET and _NAME_HASH.search(made.ref.name)
+    is_hashed = made.ref.kind == SECRET and NAME_HASH.search(made.ref.name)
     if is_hashed and any(ENCRYPTED in str(value) for value in substitution.data_of(made).values()):
         yield unknown(Reason.ENCRYPTED, f"the hash in the name of {made.ref} differs once it is decrypted")
 

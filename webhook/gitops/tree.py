@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -35,6 +35,8 @@ _DEFINES_CONTEXT = re.compile(
     r"""apiVersion["']?\s*:\s*["']?(?:v1\b|source\.toolkit)|configMapGenerator|secretGenerator"""
 )
 _NAME = re.compile(r"""name["']?\s*:\s*["']?([\w.-]+)""")
+_NAME_PIECE = re.compile(r"""(?i:name(?:prefix|suffix)\W+?|\$\{\w+:?[-=+])(\w[\w.-]*)""")
+_WORD = re.compile(r"\w[\w.-]*")
 
 
 class Clues(NamedTuple):
@@ -53,6 +55,22 @@ class Node:
     clues: Clues
     output: Output | None  # None until it is rendered
     unknown: list[Unknown] = field(default_factory=list)  # about the Kustomizations that it applies
+
+    def may_mention(self, names: Collection[str], kinds: Collection[str]) -> bool:
+        """Whether it may have an object of one of these kinds, or one that has or refers to such a name.
+
+        A name can be put together, so a variable, a default, a prefix or a suffix within it counts too.
+        """
+        job = self.job
+        whole = "\n".join((json.dumps(job.body.get("spec")), *map(searchable, job.build.files.values())))
+        values = job.variables.values if job.variables else {}
+        pieces = {values[name].text for name in self.clues.variables if name in values}
+        pieces |= set(_NAME_PIECE.findall(whole))
+        words = set(_WORD.findall(whole))
+        return not (words | pieces).isdisjoint(kinds) or any(
+            words.issuperset(_WORD.findall(name)) or any(piece in name for piece in pieces if piece)
+            for name in names
+        )
 
 
 class Tree:

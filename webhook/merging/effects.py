@@ -25,7 +25,7 @@ from webhook.profiles.catalog import Catalog
 
 
 class Effects:
-    """Works out what one change does. `comparison` has the objects of every Kustomization."""
+    """Works out what one change does. `comparison` has every object that the change can affect."""
 
     def __init__(
         self,

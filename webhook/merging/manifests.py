@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from webhook.gitops.model import KUSTOMIZATION, Kustomization, Object, Side
+from webhook.gitops.change import Change
+from webhook.gitops.model import HELM_RELEASE, KUSTOMIZATION, Comparison, Kustomization, Object, Side
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, items, mapping, text
 from webhook.graph.graph import Graph
@@ -12,13 +13,35 @@ from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
 from webhook.hooks.release.kinds import BUILT_IN
 from webhook.lint.applied import Applied
-from webhook.merging.clusters import applied_in, cluster_of
+from webhook.merging.clusters import OWN, applied_in, cluster_of
+from webhook.needs.index import may_be_needed
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.core import defined_kind
 
-# Stands for the inventory of a Kustomization that cannot be rendered: it has something to prune.
+# Stands for the inventory of a Kustomization that is not rendered: it has something to prune.
 _UNKNOWN_ENTRY = Ref("Unknown", "", "unknown")
 _MAX_REPLICAS = 100
+
+
+def render_around(change: Change, going: list[Ref], catalog: Catalog) -> Comparison:
+    """Renders the unchanged Kustomizations that bear on the deletes of these objects.
+
+    That is all of them if a delete takes other objects along, or if its object may be needed.
+    """
+    # Storage and modes decide on a loss, and a profile can derive a provider's name from its dependent's.
+    kinds = {refs.VOLUME, refs.STORAGE_CLASS, refs.NAMESPACE, refs.CRD, *catalog.dependent_kinds}
+    # Flux's own objects name what they need.
+    short_kinds = {kind.partition(".")[0] for kind in kinds - {KUSTOMIZATION, HELM_RELEASE}}
+    near = change.render_mentions(going, short_kinds)
+    is_remote = any(cluster_of(each) != OWN for each in near.base.kustomizations.values() if each.changed)
+    graph, gone = (
+        graph_of(near.base, OWN, catalog),
+        near.base.kustomizations.keys() - near.head.kustomizations.keys(),
+    )
+    takes_more = any(ref.kind in catalog.root_kinds - {HELM_RELEASE} and ref not in gone for ref in going)
+    if is_remote or takes_more or any(may_be_needed(graph, catalog, ref) for ref in going):
+        return change.render_all()
+    return near
 
 
 def graph_of(side: Side, cluster: str, catalog: Catalog) -> Graph:

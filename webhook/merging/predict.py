@@ -1,4 +1,4 @@
-"""From a change to its report. Only a change that deletes something is rendered in full, and judged."""
+"""From a change to its report. Only a change that deletes something is judged."""
 
 from __future__ import annotations
 
@@ -19,9 +19,14 @@ def predict(change: Change, catalog: Callable[[], Catalog], live: Live | None = 
     comparison = change.render_changed()
     report = Report(comparison.base.commit or "", comparison.head.commit, unknown=comparison.unknown)
     in_between = pruned_in_between(change, comparison)
-    if live or comparison.removed or in_between or any(replacements_in(comparison)):
+    going = [each.object.ref for each in (*comparison.removed, *in_between)]
+    going += [each.object.ref for each in replacements_in(comparison)]
+    if going or live:
         from webhook.merging.effects import Effects
+        from webhook.merging.manifests import render_around
 
-        # What a delete takes or strands may be in any Kustomization.
-        Effects(change, change.render_all(), in_between, catalog(), live).add_to(report)
+        profiles = live.view.catalog if live else catalog()
+        # In a live cluster, a cascade can take objects that Git does not show it to take.
+        wider = change.render_all() if live else render_around(change, going, profiles)
+        Effects(change, wider, in_between, profiles, live).add_to(report)
     return report
