@@ -1,4 +1,4 @@
-"""Folds reviews into the audit log, and keeps the log within its age and size."""
+"""Merges new entries into the audit log, and keeps the log within its age and size."""
 
 import heapq
 from collections import defaultdict
@@ -11,12 +11,13 @@ from webhook.graph.records import AuditEntry, AuditLog
 from webhook.graph.refs import Ref
 
 RETENTION_DAYS = 30
-# Of the entries of one outcome, as JSON. A ConfigMap holds 1 MiB, but every change writes all of it to etcd.
+# The size limit on one outcome's entries, as JSON. A ConfigMap could hold 1 MiB, but every change writes all
+# of it to etcd.
 MAX_BYTES = 256 * 1024
 
 
 class AuditOutcome(StrEnum):
-    """Each outcome has a log of its own, so that a flood of denials cannot push the overrides out."""
+    """What an entry reports. Each has its own log, so that many denials cannot push the overrides out."""
 
     WOULD_REFUSE = "would-refuse"
     DENIED = "denied"
@@ -25,11 +26,15 @@ class AuditOutcome(StrEnum):
 
 
 def key_of(outcome: str, entry: AuditEntry) -> tuple[Ref, str]:
-    """Entries with the same key are folded into one. A release can have several hook findings at once."""
+    """Entries with the same key are merged into one. The key is the object and the user.
+
+    For a hook finding it is the object and the message, since a release can have several findings at once.
+    """
     return entry.target, entry.message if outcome == AuditOutcome.HOOK_FINDING else entry.user
 
 
 def folded(earlier: AuditEntry | None, entry: AuditEntry) -> AuditEntry:
+    """Merge two entries that have the same key: add their counts, and keep the later message."""
     if earlier is None:
         return entry
     latest = max(entry, earlier, key=lambda one: one.last_at)
@@ -47,7 +52,7 @@ def is_recent(at: float, now: float) -> bool:
 
 
 def extended(log: AuditLog, entries: Iterable[AuditEntry], now: float) -> AuditLog:
-    """The log with `entries` folded in, less what has expired or does not fit."""
+    """The log with `entries` merged in, less what has expired or does not fit."""
     by_key = {key_of(log.outcome, entry): entry for entry in current_entries(log, now)}
     for entry in entries:
         key = key_of(log.outcome, entry)
@@ -57,7 +62,10 @@ def extended(log: AuditLog, entries: Iterable[AuditEntry], now: float) -> AuditL
 
 
 def _fitted(latest_first: list[AuditEntry]) -> tuple[AuditEntry, ...]:
-    """Drop the oldest entries of the namespace that has most, so that one tenant cannot erase another's."""
+    """The entries that fit into `MAX_BYTES`.
+
+    The namespace that has most loses its oldest first, so that one tenant cannot erase another's entries.
+    """
     sizes = [len(msgspec.json.encode(entry)) + 1 for entry in latest_first]
     by_namespace = defaultdict(list)
     for position, entry in enumerate(latest_first):

@@ -19,9 +19,9 @@ _RESULTS: dict[str, tuple[str, str]] = {
 
 
 def reports_by_namespace(graph: Graph, now: float) -> dict[str, Json]:
-    """The `results` and `summary` of each namespace's PolicyReport; under "", of the ClusterPolicyReport.
+    """The `results` and `summary` of each PolicyReport, by namespace. The key "" is the ClusterPolicyReport.
 
-    The latter also has the entries of namespaces that are terminating or gone, where nothing can be created.
+    That one also has the entries of namespaces that are terminating or gone, where no report can be created.
     """
     results = defaultdict(list)
     for outcome in AuditOutcome:

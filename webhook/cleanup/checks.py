@@ -28,13 +28,14 @@ def objection(view: View, removal: Removal, node: Node | None) -> Result | None:
     if result := absence(view.graph, removal.target, removal.uid, node):
         return result
     assert node
-    # What ends a removal comes first: it has to be noticed also while the removal is paused.
-    checks = (_must_stay, _is_wanted, _is_in_other_mode, _rests_on_unread_kinds, _is_needed)
+    # The checks that end a removal for good come before those that only pause it. So an object that has been
+    # adopted is noticed even while its mode is off.
+    checks = (_must_stay, _wanted_by_others, _paused_by_mode, _rests_on_unread_kinds, _still_needed)
     return next(filter(None, (check(view, removal, node) for check in checks)), None)
 
 
 def absence(graph: Graph, target: Ref, uid: str, node: Node | None) -> Result | None:
-    """Says so if the object with that UID has gone, is going, or cannot be seen."""
+    """The result if the object with that UID has gone, is going or cannot be read. None if it is live."""
     if node is None:
         return unreadable([target.kind]) if target.kind in graph.unread else Result(Status.GONE)
     if node.uid != uid:
@@ -48,7 +49,8 @@ def _must_stay(_view: View, _removal: Removal, node: Node) -> Result | None:
     return Result(Status.KEPT, "it is marked to be kept") if node.keep else None
 
 
-def _is_wanted(view: View, removal: Removal, node: Node) -> Result | None:
+def _wanted_by_others(view: View, removal: Removal, node: Node) -> Result | None:
+    """Stops the removal if a release, an owner or a deployer wants the object, or a sweep may not take it."""
     graph = view.graph
     if removal.deferral and removal.refusal:
         return change_since_refusal(view, removal.refusal, removal.deferral, node)
@@ -67,7 +69,10 @@ def _is_wanted(view: View, removal: Removal, node: Node) -> Result | None:
 
 
 def _is_hook_of_release(graph: Graph, removal: Removal, node: Node) -> bool:
-    """Helm's ownership annotations prove nothing here: whoever may patch an object can write them."""
+    """Whether the object is a hook of the removal's release, by its stamp or by the release record.
+
+    Helm's ownership annotations prove nothing here: whoever may patch an object can write them.
+    """
     if not node.hook:
         return False
     if node.release not in (None, removal.release):
@@ -75,18 +80,21 @@ def _is_hook_of_release(graph: Graph, removal: Removal, node: Node) -> bool:
     return node.stamped or (removal.listed and node.ref.namespace == removal.release.namespace)
 
 
-def _is_in_other_mode(view: View, removal: Removal, node: Node) -> Result | None:
+def _paused_by_mode(view: View, removal: Removal, node: Node) -> Result | None:
+    """Pauses the removal unless the object is in enforce mode, or was until its release's Namespace went."""
     graph, home = view.graph, removal.release.namespace
     if reason := switched_off(graph, node, removal.release):
         return Result(Status.PAUSED, reason)
     if mode_of(graph, node) is Mode.ENFORCE:
         return None
-    # People delete the release's Namespace next, and the chart's other objects had their mode from that.
+    # The object has no mode now. It may have had one from its release's Namespace, which people often delete
+    # right after the uninstall.
     home_has_gone = graph.get(namespace_ref(home)) is None
     if deferral := removal.deferral:
-        # With Flux's `targetNamespace`, only the HelmRelease led from an object to its release's namespace.
+        # An object can also lose its mode while that Namespace is still enforced. With Flux's
+        # `targetNamespace`, only the HelmRelease links the two, and that has gone.
         home_allows = home_has_gone or namespace_mode(graph, home) is Mode.ENFORCE
-        # An operator that never had a mode was deferred for the sake of an enforced tenant.
+        # An object that never had a mode may go. Its delete was deferred for an enforced dependent elsewhere.
         may_go = not deferral.enforced or (home_allows and _inherits_mode(graph, node, deferral))
     else:
         may_go = removal.enforced and home_has_gone and not node.ref.namespace
@@ -100,7 +108,7 @@ def _inherits_mode(graph: Graph, node: Node, deferral: Deferral) -> bool:
 
 
 def switched_off(graph: Graph, node: Node, release: Ref) -> str:
-    """Says so if the object, or the namespace of its release, is set to `off` or `audit`."""
+    """The reason to pause, if the object or its release's namespace is set to `off` or `audit`. Else ""."""
     if (mode := mode_of(graph, node)) in (Mode.OFF, Mode.AUDIT):
         return f"its mode is {mode}"
     if (mode := namespace_mode(graph, release.namespace)) in (Mode.OFF, Mode.AUDIT):
@@ -109,7 +117,10 @@ def switched_off(graph: Graph, node: Node, release: Ref) -> str:
 
 
 def _rests_on_unread_kinds(view: View, removal: Removal, node: Node) -> Result | None:
-    """An object of a kind that cannot be listed is missing from the graph, but may well exist."""
+    """Makes the removal wait while a kind that the checks rely on cannot be listed.
+
+    An object of such a kind is missing from the graph, but may well exist.
+    """
     kinds = {refs.NAMESPACE, refs.SECRET, *(removal.deferral.kinds if removal.deferral else [refs.POD])}
     kinds.update(kind for kind, _ in scopes_taken_by(view.graph, node))
     unread = sorted(kinds & view.graph.unread.keys())
@@ -117,7 +128,10 @@ def _rests_on_unread_kinds(view: View, removal: Removal, node: Node) -> Result |
 
 
 def scopes_taken_by(graph: Graph, node: Node) -> list[tuple[str, str]]:
-    """Each kind, with a namespace or "" for all, whose objects go with a Namespace or a CRD."""
+    """The lists to read in order to see all that goes with a Namespace or a CRD. Empty for other objects.
+
+    Each is a kind with a namespace, or with "" for all namespaces.
+    """
     if isinstance(node.details, refs.ApiKind):
         return [(node.details.kind, "")]
     if node.ref.kind != refs.NAMESPACE:
@@ -127,23 +141,29 @@ def scopes_taken_by(graph: Graph, node: Node) -> list[tuple[str, str]]:
 
 
 def unreadable(kinds: list[str]) -> Result:
+    """The result for a removal that has to wait until these kinds can be listed."""
     return Result(Status.WAITING, f"{listing(kinds)} cannot be listed")
 
 
-def _is_needed(view: View, removal: Removal, node: Node) -> Result | None:
-    """Judged as enforce mode would: switching a dependent off does not make its provider safe to delete."""
+def _still_needed(view: View, removal: Removal, node: Node) -> Result | None:
+    """Stops the removal if it would break a need or destroy something protected.
+
+    It is judged as enforce mode would: switching a dependent off does not make its provider safe to delete.
+    """
     deferral: Deferral | None = removal.deferral
     if deferral is None and is_busy(view.graph, node):
         return Result(Status.WAITING, "it is in use")
     delete = Delete(node, deferral.user, deferral.propagation == "Orphan") if deferral else Delete(node)
     verdict = judge(replace(view, enforce_all=True), delete)
     if verdict.losses:
-        # A deferred delete goes on once the loss is confirmed. Nobody has asked for any other.
+        # A user has asked for a deferred delete, so it waits for a confirmation. Nobody has asked for a
+        # sweep, so that gives up.
         reason = f"it would destroy {name_losses(view, verdict.losses)}, and that is not confirmed"
         return Result(Status.WAITING if deferral else Status.KEPT, reason)
     blockers = [hold.dependent.ref for hold in verdict.holds] if verdict.refuses else []
     if deferral and not (verdict.refuses or node.override):
-        # These workloads are going too. They go first, as they may yet be adopted.
+        # Any workload that still uses the object is being deleted too. Wait until it has gone: a reinstall
+        # could yet adopt it, and it would then need the object.
         blockers = [workload.ref for workload in workloads_using(view.graph, node)]
     if not (verdict.refuses or blockers):
         return None

@@ -21,7 +21,7 @@ def _is_namespaced(graph: Graph, kind: str) -> bool:
 
 
 def workloads_using(graph: Graph, node: Node) -> list[Node]:
-    """The workloads that mount an object, run as it or have rights through it, less the terminating ones."""
+    """The workloads, not terminating, that mount an object, run as it or have rights through it."""
     bindings = graph.linked(LinkType.USES, node.ref) if node.ref.kind in refs.ROLES else [node]
     used = [node.ref, *(account for binding in bindings for account in binding.targets(LinkType.BINDS))]
     users = graph.find(sorted({user for ref in used for user in graph.referrers.get(ref)}))

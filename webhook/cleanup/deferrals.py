@@ -50,7 +50,10 @@ def deferral_for(verdict: Verdict, user: str, propagation: str, limit_seconds: f
 
 
 def kinds_of(verdict: Verdict) -> tuple[str, ...]:
-    """The kinds of a refused delete's dependents, and of all that their needs run through."""
+    """The kinds of a refused delete's dependents, and of the objects between those and their providers.
+
+    The delete is carried out later only while all these kinds can be listed.
+    """
     return tuple(sorted({edge.source.ref.kind for hold in verdict.holds for edge in hold.need.edges}))
 
 
@@ -61,11 +64,14 @@ def contents_of(verdict: Verdict) -> tuple[str, ...] | None:
 
 
 def change_since(view: View, deferral: Deferral, node: Node) -> Result | None:
-    """What has happened since the delete was deferred that makes the object, or its contents, wanted."""
+    """Why a deferred delete must not go ahead, given what has happened since. None if it may.
+
+    For example, the release is installed again, or something new has been created in the Namespace to delete.
+    """
     graph = view.graph
     release = graph.get(deferral.release)
     is_reinstalled = release is not None and (release.uid != deferral.release_uid or not release.deleting)
-    if release and is_reinstalled and release.deleting:  # if it still wants the delete, it defers it afresh
+    if release and is_reinstalled and release.deleting:  # that uninstall sends its own deletes
         return Result(Status.WAITING, f"{release.ref} is being uninstalled once more")
     if is_reinstalled and is_listed(graph, deferral.release, node.ref):
         return Result(Status.ADOPTED, f"{deferral.release} is installed again, and lists it")
@@ -76,7 +82,7 @@ def change_since(view: View, deferral: Deferral, node: Node) -> Result | None:
     cascade = Cascade(view, node, orphan=deferral.propagation == "Orphan")
     if taken := sorted(set(newcomers(graph, deferral, cascade))):
         return Result(Status.OCCUPIED, f"it would now take {listing(taken)} with it")
-    if result := _harm_to_what_stays(view, deferral, cascade):
+    if result := _harm_to_remaining_objects(view, deferral, cascade):
         return result
     # The new release may use the object in a way that the graph does not show, so it is not deleted.
     unlisted = Result(Status.UNLISTED, f"{deferral.release} is installed again, though without it")
@@ -89,7 +95,11 @@ def is_listed(graph: Graph, release: Ref, ref: Ref) -> bool:
     return bool(node and contents and contents.uid == node.uid and ref in contents.members | contents.kept)
 
 
-def _harm_to_what_stays(view: View, deferral: Deferral, cascade: Cascade) -> Result | None:
+def _harm_to_remaining_objects(view: View, deferral: Deferral, cascade: Cascade) -> Result | None:
+    """Stops the delete if it would take, or break, something that is going to stay.
+
+    That is an object of the same release whose own delete was given up, or a workload that uses this one.
+    """
     graph, node = view.graph, cascade.root
     for kept, outcome in _given_up_since(graph, deferral):
         has_expired = outcome == Status.ABANDONED
@@ -107,11 +117,15 @@ def _harm_to_what_stays(view: View, deferral: Deferral, cascade: Cascade) -> Res
 
 def new_claimants(graph: Graph, deferral: Deferral, node: Node) -> list[Ref]:
     """The owners and deployers that have taken the object up since its delete was sent."""
-    return [ref for ref in claimants_of(graph, node) if _wants_it(graph, deferral, ref)]
+    return [ref for ref in claimants_of(graph, node) if _is_new_claimant(graph, deferral, ref)]
 
 
-def _wants_it(graph: Graph, deferral: Deferral, claimant: Ref) -> bool:
-    """An owner that the object had already does not count, as the user deleted it despite that one."""
+def _is_new_claimant(graph: Graph, deferral: Deferral, claimant: Ref) -> bool:
+    """Whether this owner or deployer wants the object now, and is not being deleted itself.
+
+    An owner that the object had when its delete was sent does not count: the user deleted it in spite of that
+    one.
+    """
     node = graph.get(claimant)
     is_deployer = node is not None and bool(node.inventories)
     return (is_deployer or claimant not in deferral.claimants) and not is_terminating_or_deferred(
@@ -135,20 +149,24 @@ def _given_up_since(graph: Graph, deferral: Deferral) -> Iterator[tuple[Node, st
 
 
 def _uses(view: View, user: Node, target: Ref) -> bool:
-    """Whether an object works with the target, directly or through others: its account's role, say."""
+    """Whether `user` uses the target, directly or through others, as a Deployment uses its account's role."""
     needs, seen, queue = Needs(view), {user.ref}, [user]
     for node in queue:
         further = needs.uses(node).keys() - seen
         if target in further and target != user.ref:
             return True
         seen |= further
-        # A Service leads on to every workload behind it, which its other users do not depend on.
+        # Stop at a Service. It leads to every workload that it selects, and `user` does not depend on those.
         queue += view.find(ref for ref in further if ref.kind != refs.SERVICE)
     return False
 
 
 def newcomers(graph: Graph, deferral: Deferral, cascade: Cascade) -> Iterator[Ref]:
-    """What the delete would take that came later, or that someone has since taken over."""
+    """The objects in the cascade that the user did not mean to delete.
+
+    They were created after the delete was sent, or an owner, a deployer or a release has taken them over
+    since. An object of a newer release is reported as that release.
+    """
     before = None if deferral.contents is None else frozenset(deferral.contents)
     for ref, node in cascade.nodes.items():
         if node is cascade.root or node.deleting or (ref.kind, ref.name) in _IN_EVERY_NAMESPACE:
@@ -162,17 +180,24 @@ def newcomers(graph: Graph, deferral: Deferral, cascade: Cascade) -> Iterator[Re
         is_wanted = changed and any(_still_claims(graph, node, one) for one in outside)
         if release and not release.deleting and release.version > deferral.release_version:
             yield release.ref
-        elif is_wanted or (is_new and not _comes_with_teardown(node, deferral)):
+        elif is_wanted or (is_new and not _is_expected_in_teardown(node, deferral)):
             yield ref
 
 
 def _still_claims(graph: Graph, node: Node, claimant: Ref) -> bool:
-    """A deployer's labels count although the graph lacks the deployer: it may have been created just now."""
+    """Whether an owner or a deployer of the object exists, and is not being deleted.
+
+    A deployer that the object's labels name counts even if the graph lacks it: it may have been created just
+    now.
+    """
     may_exist = graph.get(claimant) is not None or claimant in node.targets(LinkType.TRACKED_BY)
     return may_exist and not is_terminating_or_deferred(graph, claimant)
 
 
-def _comes_with_teardown(node: Node, deferral: Deferral) -> bool:
-    """Controllers go on replacing what they own, and the uninstall creates its post-delete hooks."""
+def _is_expected_in_teardown(node: Node, deferral: Deferral) -> bool:
+    """Whether a new object is a normal by-product of the uninstall, and so no sign that anyone wants it.
+
+    Controllers go on replacing what they own, and Helm creates its post-delete hooks and release records.
+    """
     is_own_hook = node.stamped and node.release == deferral.release
     return bool(node.owners) or is_own_hook or deferral.release in node.targets(LinkType.RECORDS)

@@ -1,4 +1,4 @@
-"""The objects whose delete pruneguard has given up, as they stand today."""
+"""For `status`: the objects whose delete pruneguard has given up, and what the user can do about each."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,19 +16,25 @@ from webhook.policy.holds import holds_among
 
 
 class GivenUp(NamedTuple):
+    """An object that stays because its delete was given up."""
+
     cancellation: Cancellation
-    is_left_to_user: bool = False  # nobody is known to want the object
-    command: str | None = None  # deletes the object, if nothing needs or uses it either
+    is_left_to_user: bool = False  # nobody is known to want the object, so the user may delete it
+    command: str | None = None  # the command that deletes it; None while something needs or uses it
 
 
 def given_up_deletes(view: View) -> Iterator[GivenUp]:
-    """Read the release records of installed releases first, or their objects count as still wanted."""
+    """Each delete that was given up, unless its object has gone or a new delete of it is waiting.
+
+    The caller should first load the release records of installed releases. The objects of a release whose
+    record is not loaded count as still wanted.
+    """
     graph = view.graph
     for cancellation in sorted(graph.records.all(Cancellation), key=lambda one: (one.release, one.target)):
         node = graph.get(cancellation.target)
         if node is None and cancellation.target.kind in graph.unread:
             yield GivenUp(cancellation)
-        elif node is None or node.uid != cancellation.uid or _is_sent_again(view, node):
+        elif node is None or node.uid != cancellation.uid or _has_new_waiting_delete(view, node):
             continue
         elif cancellation.outcome not in YOURS_TO_DELETE or _is_wanted(view, node):
             yield GivenUp(cancellation)
@@ -38,13 +44,13 @@ def given_up_deletes(view: View) -> Iterator[GivenUp]:
             yield GivenUp(cancellation, True, command_to_finish(graph, node.ref, cancellation.propagation))
 
 
-def _is_sent_again(view: View, node: Node) -> bool:
+def _has_new_waiting_delete(view: View, node: Node) -> bool:
     records = view.graph.records
     return bool(records.get(Deferral, node.uid) or records.pending(node.uid))
 
 
 def _is_wanted(view: View, node: Node) -> bool:
-    """A reinstall, a deployer or a new workload may have taken the object up in the meantime."""
+    """Whether a reinstall, an owner, a deployer or a new workload has taken the object up in the meantime."""
     graph = view.graph
     if release := release_of(graph, node):
         is_read = release.ref in graph.release_contents
@@ -56,5 +62,6 @@ def _is_wanted(view: View, node: Node) -> bool:
 
 
 def _is_needed(view: View, node: Node) -> bool:
+    """Whether deleting the object now would be refused, would break a need, or would harm a workload."""
     verdict = preview(replace(view, enforce_all=True), node)
     return bool(verdict.blocking or holds_among(verdict.warnings) or workloads_using(view.graph, node))

@@ -13,13 +13,19 @@ from webhook.hooks.release.chart import DISPOSABLE, RUNNERS
 
 
 class LeftoverHooks(NamedTuple):
-    remove: list[Node]  # in the order of deletion
-    waiting: list[Node]  # in use for now
-    kept: dict[Ref, str]  # and why
+    """The hooks that an uninstall has left, by what the sweep does with them."""
+
+    remove: list[Node]  # these can go now, in this order
+    waiting: list[Node]  # these can go once nothing uses them
+    kept: dict[Ref, str]  # these stay for good, each with the reason
 
 
 def is_unclaimed(node: Node, release: Ref) -> bool:
-    """An older hook, in the one namespace where a record's word counts."""
+    """True for a hook with no release annotation, in the release's own namespace, that Flux does not track.
+
+    Such a hook has no stamp, as when it is older than the opt-in, so only the release record can say whose it
+    is. Anyone can make up a release record, so one is believed only about its own namespace.
+    """
     return (
         node.hook
         and node.release is None
@@ -29,7 +35,11 @@ def is_unclaimed(node: Node, release: Ref) -> bool:
 
 
 def left_by(graph: Graph, uninstall: Uninstall) -> list[Node]:
-    """Hooks and kept objects that name the release, and what exists of the hooks that its record lists."""
+    """The live objects that an uninstall has left.
+
+    They are the hooks and kept objects whose annotations name the release, and the hooks that its release
+    record lists.
+    """
     named = [node for node in graph.find(graph.by_release.get(uninstall.release)) if node.hook or node.keep]
     listed = [
         node
@@ -40,9 +50,11 @@ def left_by(graph: Graph, uninstall: Uninstall) -> list[Node]:
 
 
 def is_inherited(graph: Graph, node: Node, release: Ref) -> bool:
-    """A shared account or RBAC, whose stamp names a neighbour that was uninstalled first.
+    """Whether `release` may sweep a hook whose stamp names another release.
 
-    Whoever can make up this release's record could as well make up the neighbour's.
+    Two releases can share a hook's account or RBAC, and the stamp names only one. Once that one is
+    uninstalled, the hook passes to the other, if both are of one namespace. This gives a forger nothing:
+    whoever can make up one release record there can as well make up the other.
     """
     return (
         node.ref.kind in DISPOSABLE - RUNNERS
@@ -55,11 +67,16 @@ def is_inherited(graph: Graph, node: Node, release: Ref) -> bool:
 def sort_leftover_hooks(
     graph: Graph, uninstall: Uninstall, left: list[Node], reasons: dict[Ref, str]
 ) -> LeftoverHooks:
-    """`reasons` are the ones to keep a hook that the graph cannot show."""
+    """Divide the objects in `left` into those to remove now, those to remove later, and those that stay.
+
+    `reasons` has further hooks that must stay, each with a reason that the caller has found outside the
+    graph.
+    """
     kept = {node.ref: why for node in left if (why := why_hook_stays(graph, node) or reasons.get(node.ref))}
     ours = {node.ref: node for node in left if node.ref not in kept}
     hooks = {node.ref for node in left}
     waiting = {ref for ref, node in ours.items() if _in_use(graph, node, hooks, {*uninstall.pods, *hooks})}
+    # A role stays for as long as a binding to it does.
     for ref in (ref for ref in ours if ref.kind in refs.ROLES):
         staying = [
             one.ref for one in graph.linked(LinkType.USES, ref) if one.ref not in ours or one.ref in waiting
@@ -69,6 +86,7 @@ def sort_leftover_hooks(
         elif staying:
             waiting.add(ref)
     remove = [node for ref, node in ours.items() if ref not in waiting and ref not in kept]
+    # Jobs and Pods go first, then bindings, then the accounts and roles that those name.
     remove.sort(key=lambda node: (node.ref.kind not in RUNNERS, node.ref.kind not in refs.BINDINGS, node.ref))
     return LeftoverHooks(remove, [ours[ref] for ref in sorted(waiting)], kept)
 
@@ -85,10 +103,14 @@ def why_hook_stays(graph: Graph, node: Node) -> str:
     return f"{data.ref} would go with it" if data else ""
 
 
-def _in_use(graph: Graph, node: Node, hooks: Container[Ref], own: Container[Ref]) -> bool:
-    """A binding is in use while the release's Pods run under it, or anything under a hook's account."""
+def _in_use(graph: Graph, node: Node, hooks: Container[Ref], release_objects: Container[Ref]) -> bool:
+    """Whether a hook is running or, if it is an account or a binding, whether something runs under it.
+
+    A binding of a hook's account is in use while anything runs as that account. A binding of any other
+    account is in use only while one of `release_objects`, the release's own Pods and hooks, does.
+    """
     return is_busy(graph, node) or any(
-        account in hooks or user.ref in own
+        account in hooks or user.ref in release_objects
         for account in node.targets(LinkType.BINDS)
         for user in users_of(graph, account)
     )

@@ -1,4 +1,4 @@
-"""Leases and hooks that have outlived what they belonged to."""
+"""Finds the Leases and hooks that have outlived their Pod or release, so that commands can report them."""
 
 import re
 from collections.abc import Iterable
@@ -15,18 +15,21 @@ from webhook.graph.releases import release_of
 from webhook.hooks.release.chart import DISPOSABLE
 
 SYSTEM_NAMESPACES = frozenset({"kube-system", "kube-node-lease", "kube-public"})
-# A Deployment's Pod, a DaemonSet's or Job's, and a StatefulSet's. Other holders may be hosts or anything.
+# The form of a generated Pod name: it ends in five random characters, or in a StatefulSet's ordinal. A
+# Lease's holder with any other name may be a host, or anything else.
 _POD_NAME = re.compile(r"[a-z0-9.-]+-(?:[bcdfghjklmnpqrstvwxz2456789]{5}|[0-9]+)")
 
 
 class Lease(NamedTuple):
+    """The fields of a Lease that show who holds it, and whether it is still renewed."""
+
     ref: Ref
     uid: str
     version: int
     holder: str  # the Pod's name, if a Pod holds it
     renewed_at: float
     seconds: float
-    claimed: bool  # an owner or a chart decides when it goes
+    claimed: bool  # it has an owner or is part of a chart, so it is not pruneguard's to remove
 
     @property
     def expires_at(self) -> float:
@@ -34,7 +37,7 @@ class Lease(NamedTuple):
 
 
 def read_lease(body: Json) -> Lease:
-    """Leader election writes the holder as `<pod>_<uuid>` or `<pod>`."""
+    """Decode a Lease. Leader election writes its holder as `<pod>_<uuid>` or `<pod>`."""
     metadata, seconds = body.get("metadata"), dig(body, "spec", "leaseDurationSeconds")
     marks = (HELM_RELEASE_NAME, HELM_RESOURCE_POLICY)
     return Lease(
@@ -49,7 +52,7 @@ def read_lease(body: Json) -> Lease:
 
 
 def orphaned_leases(leases: Iterable[Json], graph: Graph, now: float) -> list[Lease]:
-    """Those held in the name of a Pod that no longer exists anywhere, and not renewed lately."""
+    """The Leases whose holder is a Pod that runs in no namespace, and that have not been renewed lately."""
     if not graph.knows(refs.POD):
         return []
     pods = {pod.ref.name for pod in graph.of_kind(refs.POD) if not has_finished(pod)}
@@ -60,7 +63,7 @@ def orphaned_leases(leases: Iterable[Json], graph: Graph, now: float) -> list[Le
         and not lease.claimed
         and _POD_NAME.fullmatch(lease.holder)
         and lease.holder not in pods
-        # A holder outside the cluster shows itself only by renewing.
+        # The holder may run outside the cluster. Its renewals are then the only sign of it.
         and now > min(lease.expires_at, lease.renewed_at + 60)
     ]
 
@@ -68,7 +71,8 @@ def orphaned_leases(leases: Iterable[Json], graph: Graph, now: float) -> list[Le
 def orphaned_hooks(graph: Graph) -> list[Node]:
     """The hook Jobs, Pods, accounts and RBAC whose release has gone, and that nothing uses.
 
-    A hook that names no release counts only in a namespace where no release or GitOps object has anything.
+    A hook that names no release could be anyone's. So it counts only in a namespace that has no release, and
+    no object that a deployer manages.
     """
     if not graph.knows(refs.SECRET) or not graph.knows(refs.POD):
         return []

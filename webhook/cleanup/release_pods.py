@@ -1,4 +1,4 @@
-"""Which Pods are a release's, and so which Leases."""
+"""Which Pods belong to a Helm release. The sweep removes the Leases that those Pods held."""
 
 from webhook.cleanup.usage import descendants, has_finished
 from webhook.graph import refs
@@ -9,11 +9,15 @@ from webhook.graph.refs import Ref
 from webhook.graph.releases import annotated
 
 MAX_RECORDED = 2000  # a record has to fit in a ConfigMap
+# The kinds that create Pods directly, and name them after themselves.
 _POD_MAKERS = frozenset({refs.REPLICA_SET, refs.JOB, "StatefulSet.apps", "DaemonSet.apps"})
 
 
 def pods_of(graph: Graph, release: Ref) -> tuple[tuple[Ref, ...], tuple[Ref, ...]]:
-    """Its Pods, and what makes them. Pods that came before or come after are known by their maker's name."""
+    """A release's Pods, and their makers: its ReplicaSets, Jobs, StatefulSets and DaemonSets.
+
+    A Pod that has gone already, or is created later, can still be recognised by its maker's name.
+    """
     roots = [node for node in annotated(graph, release) if not node.keep and not graph.owners(node)]
     found = sorted({node.ref for root in roots for node in (root, *descendants(graph, root))})
     return (
@@ -23,7 +27,7 @@ def pods_of(graph: Graph, release: Ref) -> tuple[tuple[Ref, ...], tuple[Ref, ...
 
 
 def is_pod_of(uninstall: Uninstall, name: str) -> bool:
-    """Of a Pod in the release's own namespace."""
+    """Whether the Pod of that name, in the release's own namespace, belonged to the uninstalled release."""
     namespace = uninstall.release.namespace
     stem, _, ordinal = name.rpartition("-")
     return Ref(refs.POD, namespace, name) in uninstall.pods or any(
@@ -37,12 +41,13 @@ def is_pod_of(uninstall: Uninstall, name: str) -> bool:
 
 
 def remaining_pods(graph: Graph, uninstall: Uninstall) -> list[Node]:
+    """The uninstalled release's Pods, in its own namespace, that have not finished yet."""
     pods = graph.of_kind(refs.POD, uninstall.release.namespace)
     return [pod for pod in pods if not has_finished(pod) and is_pod_of(uninstall, pod.ref.name)]
 
 
 def is_going(graph: Graph, node: Node, depth: int = 4) -> bool:
-    """Whether it is being deleted, or the garbage collector is yet to get to it."""
+    """Whether the object is being deleted, or soon will be because all its owners are going or gone."""
     if node.deleting or not node.owners or not depth:
         return node.deleting
     return all(is_going(graph, owner, depth - 1) for owner in graph.owners(node))

@@ -18,6 +18,8 @@ class Purpose(StrEnum):
 
 
 class Removal(NamedTuple):
+    """One delete for pruneguard to carry out: the object, the release that it is for, and why."""
+
     purpose: Purpose
     target: Ref
     uid: str
@@ -26,7 +28,7 @@ class Removal(NamedTuple):
     refusal: Refusal | None = None  # for a pending delete, the record from which `deferral` is derived
     # The rest is for objects whose delete no user has sent.
     user: Identity | None = None  # who ran Helm, and has to have the right to delete the object
-    listed: bool = False  # the release's record lists the object as a hook
+    listed: bool = False  # the release record lists the object as a hook
     enforced: bool = False  # the release's namespace was enforced when Helm ran
     version: int | None = None  # delete only this version of the object
 
@@ -62,13 +64,16 @@ class Removal(NamedTuple):
 
 
 class Status(StrEnum):
-    """All but the first two end a removal, and are label values of `pruneguard_deferrals_ended_total`."""
+    """Where a removal stands after its checks.
+
+    All but the first two end the removal, and are label values of `pruneguard_deferrals_ended_total`.
+    """
 
     WAITING = "waiting"  # something needs the object, or cannot be read
     PAUSED = "paused"  # the mode is not enforce
     DELETED = "deleted"
     GONE = "gone"  # someone else has deleted the object
-    REPLACED = "replaced"  # and another of the same name has been created
+    REPLACED = "replaced"  # someone else has deleted it, and there is a new object of that name
     ADOPTED = "adopted"  # a release, an owner or a deployer wants the object now
     OCCUPIED = "occupied"  # the delete would take something that it would not have taken when it was sent
     UNLISTED = "unlisted"  # the release is installed again, without the object
@@ -86,13 +91,15 @@ class Status(StrEnum):
 
 
 class Result(NamedTuple):
+    """The status of a removal, with the reason and the dependents that it waits for."""
+
     status: Status
     reason: str = ""  # completes "The object is not deleted, because ..."
     blockers: tuple[Ref, ...] = ()
 
 
 def cancellation_of(removal: Removal, result: Result, at: float) -> Cancellation:
-    """The record that a removal has ended and left its object."""
+    """The record to store when a removal has ended without deleting its object."""
     propagation = removal.deferral.propagation if removal.deferral else ""
     target, uid, release = removal.target, removal.uid, removal.release
     return Cancellation(target, uid, release, result.status, result.reason, at, propagation)

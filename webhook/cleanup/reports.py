@@ -10,11 +10,13 @@ from webhook.graph.graph import Graph
 from webhook.graph.records import Deferral
 from webhook.graph.refs import CRD, NAMESPACE, Ref
 
-# After these, nobody is known to want the object, so deleting it is left to the user.
+# With these outcomes nobody is known to want the object, so deleting it is left to the user.
 YOURS_TO_DELETE = (Status.ABANDONED, Status.UNLISTED)
 
 
 class Event(NamedTuple):
+    """The content of a Kubernetes Event: the object that it is about, its reason and its message."""
+
     about: Ref
     uid: str
     reason: str
@@ -34,7 +36,7 @@ def command_to_finish(graph: Graph, target: Ref, propagation: str) -> str:
 
 
 def event_for(graph: Graph, removal: Removal, result: Result) -> Event:
-    """For a removal that has ended and left its object, or for a deferred delete that is overdue."""
+    """The Event for a removal that has ended without deleting its object, or for an overdue deferral."""
     target, release = removal.target, removal.release
     if removal.deferral is None:
         message = f"left after the uninstall of {release}: {target} ({result.reason})"
@@ -70,5 +72,6 @@ def left_to_user(graph: Graph, home: str) -> Iterator[str]:
 
 
 def unreadable_records(graph: Graph, home: str) -> Iterator[str]:
+    """A line for each ConfigMap in pruneguard's namespace, `home`, whose record cannot be read."""
     for name, cause in sorted(graph.records.unreadable.items()):
         yield printable(f"ConfigMap {home}/{name} may hold a deferred delete, but is ignored: {cause}.")

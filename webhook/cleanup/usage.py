@@ -8,16 +8,17 @@ from webhook.hooks.release.chart import DISPOSABLE, RUNNERS
 
 
 def has_finished(node: Node) -> bool:
+    """Whether a Pod or a Job has run to its end, or a workload is scaled to zero."""
     return isinstance(node.details, Workload) and node.details.finished
 
 
 def users_of(graph: Graph, account: Ref) -> list[Node]:
-    """The Pods, Jobs and workloads that run under an account, or may yet."""
+    """The Pods, Jobs and workloads that run as a ServiceAccount, and have not finished."""
     return [node for node in graph.linked(LinkType.RUNS_AS, account) if not has_finished(node)]
 
 
 def descendants(graph: Graph, node: Node) -> list[Node]:
-    """All that the garbage collector would take with it."""
+    """What the object owns, what those own, and so on: the garbage collector would delete them with it."""
     found, queue = {node.uid: node}, [node]
     while queue:
         for child in graph.find(graph.children.get(queue.pop().uid)):
@@ -33,13 +34,16 @@ def owned_data(graph: Graph, node: Node) -> Node | None:
 
 
 def is_busy(graph: Graph, node: Node) -> bool:
-    """A hook that is running, or an account that something runs under."""
+    """Whether the object is a hook that is still running, or a ServiceAccount that something runs as."""
     if node.ref.kind == refs.ACCOUNT:
         return bool(users_of(graph, node.ref))
     return any(one.ref.kind in RUNNERS and not has_finished(one) for one in (node, *descendants(graph, node)))
 
 
 def scopes_of_users(hooks: list[Node]) -> set[tuple[str, str]]:
-    """The kinds and namespaces to read live, before believing that those hooks are idle and own no volume."""
+    """The lists to read live before a sweep trusts that these hooks are idle and own no volume.
+
+    Each is a kind with a namespace.
+    """
     namespaces = {node.ref.namespace for node in hooks if node.ref.kind in RUNNERS | {refs.ACCOUNT}}
     return {(kind, namespace) for kind in (refs.POD, "PersistentVolumeClaim") for namespace in namespaces}

@@ -59,7 +59,10 @@ def complete_namespace(ctx: typer.Context) -> list[str]:
 
 
 def _from_cluster(ctx: typer.Context, offer: Callable[["Api"], Awaitable[list[str]]]) -> list[str]:
-    """Any failure offers nothing, because an error would land in the user's command line."""
+    """The completions that `offer` reads from the cluster.
+
+    After any failure there are none, because an error message would land in the user's command line.
+    """
     import asyncio
     import shlex
 

@@ -1,4 +1,4 @@
-"""`pruneguard serve`: passes its flags on as text, for `Settings` to check with the environment variables."""
+"""`pruneguard serve`. Its flags stay text here: `Settings` checks them, together with the variables."""
 
 from typing import Annotated, Any
 

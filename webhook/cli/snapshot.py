@@ -49,13 +49,15 @@ class Snapshot:
     """A graph that is filled once, by lists, for a command. It notes what the user may not read."""
 
     cache: Cache
-    namespace: str  # the one that the question is about
+    namespace: str  # the namespace that the command is asked about
     own_namespace: str  # pruneguard's
-    listed_in: set[tuple[str, str]] = field(default_factory=set)  # unread kinds, but for this namespace
+    # Each kind that the user could list only in `namespace`, paired with that namespace.
+    listed_in: set[tuple[str, str]] = field(default_factory=set)
     # Every release record that has been read. The graph itself keeps only the latest few.
     release_contents: dict[Ref, ReleaseContents] = field(default_factory=dict)
-    unread_releases: dict[Ref, str] = field(default_factory=dict)  # and why their records were not read
-    may_read_records: bool = True  # pruneguard's own, which tenants usually may not
+    # The releases whose release records could not be read, and why.
+    unread_releases: dict[Ref, str] = field(default_factory=dict)
+    may_read_records: bool = True  # whether the user may read pruneguard's records; tenants usually may not
 
     @classmethod
     async def take(cls, api: Api, source: Source, catalog: Catalog, about: Ref | None = None) -> Self:
@@ -143,7 +145,7 @@ class Snapshot:
         await self.read_releases(ref for ref in Cascade(self.view(), root).nodes if not is_api_object(ref))
 
     async def read_releases(self, releases: Iterable[Ref]) -> bool:
-        """Read the release records of these releases. False if every one had been tried before."""
+        """Read the release records of these releases. False if there was no new one to try."""
         new = set(releases) - self.release_contents.keys() - self.unread_releases.keys()
         for ref in sorted(new):
             cause = "its record is corrupt"
@@ -169,7 +171,8 @@ class Snapshot:
         if root is None:
             return None
         await self.read_releases_under(root)
-        # A release's record can move a step to the release's installer, which may take further releases.
+        # Reading a release record can change the plan: a step may then delete the HelmRelease or App that
+        # installs the release. That may take further releases, so repeat until there is no new one.
         while True:
             plan = self.plan_of(root)
             releases = plan.verdict.needs.ancestry.releases_above(step.node for step in plan.steps)

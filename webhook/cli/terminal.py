@@ -14,7 +14,7 @@ from webhook.formatting.text import counted, listing, printable
 from webhook.graph.fields import Json
 from webhook.graph.refs import RELEASE, Ref
 
-if TYPE_CHECKING:  # It loads the profiles, which `diff` seldom needs.
+if TYPE_CHECKING:  # importing this loads the profiles, which would slow `diff` down
     from webhook.needs.losses import Loss
 
 REPORT_VERSION = 1

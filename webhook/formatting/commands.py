@@ -15,7 +15,8 @@ from webhook.graph.refs import RELEASE, Ref
 # Up to this many objects get a command each. More share commands, so that a screenful covers them all.
 MAX_SEPARATE = 5
 NAMES_PER_COMMAND = 200
-# On an object that Flux applies, it removes every field whose manager's name starts with `kubectl`.
+# When Flux applies an object, it removes every field whose manager's name starts with `kubectl`. This flag
+# gives kubectl another name, so that a label or an annotation stays.
 KEPT_BY_FLUX = "--field-manager=pruneguard"
 
 
@@ -42,6 +43,7 @@ def resource_word(graph: Graph, kind: str) -> str:
 
 
 def kubectl(graph: Graph, verb: str, ref: Ref, *arguments: str) -> str:
+    """The command `kubectl VERB` for one object."""
     return _kubectl(graph, verb, [ref], arguments)
 
 
@@ -87,6 +89,7 @@ def target_word(graph: Graph, ref: Ref) -> str:
 
 
 def pruneguard_command(graph: Graph, verb: str, ref: Ref, own_namespace: str) -> str:
+    """The command `pruneguard VERB` for one object. `own_namespace` is where pruneguard is installed."""
     words = ["pruneguard", verb, target_word(graph, ref), *(["-n", ref.namespace] if ref.namespace else [])]
     if own_namespace != DEFAULT_OWN_NAMESPACE:
         words += ["--pruneguard-namespace", own_namespace]
@@ -98,13 +101,14 @@ def helm(release: Ref, *arguments: str) -> str:
 
 
 def merge_patch(graph: Graph, ref: Ref, patch: object, *flags: str) -> str:
+    """The `kubectl patch` command that applies a JSON merge patch to one object."""
     return kubectl(
         graph, "patch", ref, *flags, "--type=merge", "-p", json.dumps(patch, separators=(",", ":"))
     )
 
 
 def unquoted(value: object) -> str:
-    """A patch as one line of YAML. Helm escapes the double quotes in a denial, which would break JSON."""
+    """A patch as one line of YAML, with no double quotes. Helm escapes those when it prints a denial."""
     return yaml.safe_dump(value, default_flow_style=True, width=math.inf).strip()
 
 

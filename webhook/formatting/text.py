@@ -18,7 +18,7 @@ def printable(text: str) -> str:
 
 
 def shortened(message: str, limit: int) -> str:
-    """Cut at the end of a line, because half a command could name another object."""
+    """Cut a message to `limit`, at the end of a line: half a command could name another object."""
     if len(message) <= limit:
         return message
     return message[: limit + 1].rpartition("\n")[0] or message[:limit]

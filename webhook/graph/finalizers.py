@@ -8,7 +8,7 @@ _FRAMEWORKS = ("kopf.zalando.org/", "helm.sdk.operatorframework.io/", "wrangler.
 # These are in Kubernetes' domain, but CSI's sidecars and the snapshot controller remove them.
 _STORAGE_ADD_ONS = ("snapshot.storage.", "groupsnapshot.storage.", "provisioner.", "external-provisioner.")
 _KUBERNETES_OWN = ("orphan", "foregroundDeletion", "kubernetes", "networking.k8s.io/service-cidr-finalizer")
-# Labels of a domain that many projects share, as in `kueue.x-k8s.io` and `acme.co.uk`.
+# Parts of a domain name that many projects share, as in `kueue.x-k8s.io` and `acme.co.uk`.
 _SHARED_LABELS = ("k8s", "x-k8s", "co", "com", "finalizer", "finalizers")
 
 

@@ -12,10 +12,11 @@ GROUP = "Group.rbac.authorization.k8s.io"
 
 
 def update_targets(rule: Rule) -> set[Ref]:
-    """The made-up refs to which a role links for what this rule lets it update.
+    """The targets of a role's `UPDATES` links for one of its rules, by which roles are found in the graph.
 
-    One stands for a whole API group. In Kubernetes' basic groups nearly every controller may update
-    something, so there one stands for a single resource.
+    They are made-up refs, each of which stands for a whole API group. For a group with no dot in its name,
+    such as `apps`, a ref stands for a single resource instead, because nearly every controller may update
+    something there.
     """
     return {
         Ref("APIGroup", "", group if "." in group or group == "*" else f"{group}/{resource}")

@@ -24,12 +24,12 @@ _UNINDEXED = frozenset(
         LinkType.DELETED_AFTER,
     }
 )
-# Only another finalizer than these gives a Pod, a ReplicaSet or a Job a lasting need.
+# A Pod, a ReplicaSet or a Job with only these finalizers has no lasting need.
 _USUAL_FINALIZERS = ((), ("batch.kubernetes.io/job-tracking",))
 
 
 def _without_version(node: Node) -> tuple[Any, ...]:
-    """A node's fields for comparison. A new status alters only the resource version, and a rollout."""
+    """A node's fields, less those that a mere change of status alters: its version and its `Rollout`."""
     return astuple(replace(node, version=0, details=None if node.rollout else node.details))
 
 
@@ -44,11 +44,12 @@ class Graph:
         self.kinds: dict[str, ApiKind] = {kind.kind: kind for kind in kinds}
         self.unread: dict[str, str] = {}  # the API's kinds whose objects are not in the graph, and why
         self.records = Records()
-        # Grows with each change that can alter a lasting need. A new status or an ordinary Pod cannot.
+        # A counter of the changes that can alter a lasting need, so that callers know when to work needs out
+        # again. A new status does not count, and nor does an ordinary Pod.
         self.structure_version = 0
         self.release_contents: dict[Ref, ReleaseContents] = {}  # for the releases that have been read
         self.referrers = Index[Ref]()  # an object -> those that need, use, mount or run as it
-        self.direct_dependents = Index[Ref]()  # an object -> those of its referrers at which a need begins
+        self.direct_dependents = Index[Ref]()  # an object -> its dependents, with no step in between
         self.children = Index[str]()  # an owner's UID -> what it owns
         self.by_release = Index[Ref]()  # a Helm release -> the objects whose annotations name it
         self.listed_by = Index[Ref]()  # an object -> the roots whose inventories list it
@@ -102,7 +103,10 @@ class Graph:
         ]
 
     def has_links(self, link_type: LinkType, target: Ref) -> bool:
-        """Whether anything links to `target`. The link types that carry a need all count as one here."""
+        """Whether anything has a link of that type to `target`.
+
+        The types in `_CARRIES_NEED` share one index, so for one of those, a link of any of them counts.
+        """
         return target in self._linked[link_type].entries
 
     def owner(self, node: Node, owner: Owner) -> Node | None:

@@ -12,7 +12,7 @@ def mode_of(graph: Graph, node: Node) -> Mode | None:
     """An object's mode. None if nothing sets one, which for most purposes is the same as off.
 
     A namespaced object has its Namespace's mode. A cluster-scoped one has its own, or else that of its Helm
-    release's namespace, or else that of the claim that it serves.
+    release's namespace. Failing both, a PersistentVolume or the like has the mode of its claim.
     """
     if node.ref.namespace:
         return namespace_mode(graph, node.ref.namespace)

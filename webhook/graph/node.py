@@ -15,11 +15,12 @@ from webhook.graph.refs import ApiKind, Ref
 PAUSED = "paused"  # its controller does not work on it
 MOVED = "moved"  # it has been copied to another cluster, so it neither holds nor is held
 FORCED = "forced"  # its deployer deletes and recreates it if an update is not possible
-DISPENSABLE = "dispensable"  # an account that is not held for Pods that are stopping
-NO_REASON = "no-reason"  # its `allow-delete` still holds the placeholder, and does not count
+DISPENSABLE = "dispensable"  # it is a ServiceAccount that its Pods can stop without, so it is not held
+NO_REASON = "no-reason"  # its `allow-delete` says only `<reason>`, and so does not count
 UNFILLED_CONFIRMATION = "unfilled-confirmation"  # the same for its `confirm-delete`
 
-# The namespace in a link's target, if that depends on where a controller runs (`Relation.in_namespace_of`).
+# Stands for the namespace of a link's target, if that is wherever a controller runs. See
+# `Relation.in_namespace_of`.
 ANY_NAMESPACE = "*"
 
 
@@ -37,10 +38,10 @@ class LinkType(Enum):
     PART_OF = auto()  # a part and its whole, such as a Machine and its Cluster
     BELONGS_TO = auto()  # an object that has a whole's label but is no part, and that whole
     TRACKED_BY = auto()  # an object, and the root whose tracking labels it carries
-    CLAIMED_BY = auto()  # an object, and the root that a mark on it names, perhaps without its namespace
+    CLAIMED_BY = auto()  # an object, and the Application that its annotation or label names
     CONTROLS = auto()  # a workload, and the program that it runs or a profile's rule that matches it
     RECORDS = auto()  # a Secret, and the Helm release that it is a revision of
-    INSTALLS = auto()  # an object that runs Helm, and its release as the deployed objects name it
+    INSTALLS = auto()  # a HelmRelease or an App, and its release as that one's objects name it
     INSTALLED_WITH = auto()  # a CRD, and a ClusterServiceVersion with which OLM installed it
     DELETED_AFTER = auto()  # a controller deletes the source once the target has gone: a volume and its claim
 
@@ -53,7 +54,7 @@ class Until(StrEnum):
 
     GONE = "gone"  # once the dependent has gone
     PARTS_GONE = "partsGone"  # once the dependent is being deleted and its whole has no part left
-    INVENTORY_GONE = "inventoryGone"  # once all that the dependent would prune goes with a Namespace
+    INVENTORY_GONE = "inventoryGone"  # once a Namespace's deletion takes all that the dependent would prune
 
 
 class Workaround(NamedTuple):
@@ -71,16 +72,17 @@ class Relation:
     """The meaning of a link. All the links that come from one rule share one relation."""
 
     link_type: LinkType
-    reason: str = ""  # completes "... the target, which" in a message
+    reason: str = ""  # why the target is needed; a message puts it after "<target>, which"
     replaceable: bool = False  # the target can be put back, so it is held only in a teardown
     until: Until = Until.GONE
-    protected_by: tuple[str, ...] = ()  # a target with such a finalizer waits for its dependents itself
-    admits_namespace: bool = False  # a Namespace that holds both sides may go; the target is then held in it
-    yields_to_whole: bool = False  # the need must not block or outlast the whole that the target belongs to
+    protected_by: tuple[str, ...] = ()  # finalizers by which the target itself waits for its dependents
+    admits_namespace: bool = False  # a Namespace with both source and target may go; the target is held later
+    # The need ends once the target's whole, such as a Cluster, is being deleted.
+    yields_to_whole: bool = False
     transient: bool = False  # the need ends by itself, as when a Pod has stopped or a hook has finished
     includes_uses: bool = True  # the source also needs whatever the target uses
     guessed: bool = False  # the need is only guessed from RBAC, so it never refuses a delete
-    conventional: bool = False  # it is guessed from a field's name, so it only delays a delete
+    conventional: bool = False  # the need is guessed from a field's name, so it only delays a delete
     in_namespace_of: str = ""  # the target is in the namespace where this controller runs
     default_namespace: str = ""  # the target's namespace if that controller runs nowhere
     # Once the source is being deleted, only its parts of these kinds use the target. Empty means all.
@@ -114,7 +116,7 @@ class Pruning:
     tracked: bool = False  # it deletes only the objects that carry the root's tracking labels
     skip_state: str = ""  # it does not delete an object that has this in `Node.states`
     skip_kinds: frozenset[str] = frozenset()
-    unlisted_state: str = ""  # an object in this state may be missing from the inventory, yet wanted
+    unlisted_state: str = ""  # an object with this state may be wanted although the inventory lacks it
     waits_until_gone: bool = False  # if false, the root goes as soon as every delete has been admitted
     orderable: bool = False  # it retries a denied delete, so `teardown: ordered` works
     owns: bool = False  # the root lists nothing: its objects are those that name it as their owner
@@ -128,10 +130,10 @@ class Inventory(NamedTuple):
     refs: tuple[Ref, ...]
     deleted_with_root: bool  # false if deleting the root leaves them, as with `prune: false`
     recreates: bool  # while the root exists, its deployer puts back what is deleted
-    waves: dict[Ref, int] | None = None  # a wave is deleted only once the higher ones have gone
+    waves: dict[Ref, int] | None = None  # Argo CD's sync waves; the highest is deleted first
     complete: bool = True  # false while objects may have been applied that it does not list yet
     forces: bool = False  # the deployer treats every object as `FORCED`
-    unwanted: frozenset[Ref] | None = None  # those that have left Git, if the root says which
+    unwanted: frozenset[Ref] | None = None  # the listed objects that have left Git, if the root says which
 
 
 class Watched(NamedTuple):
@@ -190,14 +192,14 @@ class Rollout(NamedTuple):
 
     source: Ref
     attempted: str  # the revision that it last began to apply
-    applied: str  # the last one whose objects it has applied with its present spec; empty if there is none
-    succeeded: str  # the last one with which it got ready
+    applied: str  # the last revision that it has applied under its present spec, or empty
+    succeeded: str  # the last revision with which it became ready
     succeeded_at: float  # 0 if unknown
     created_at: float
     is_ready: bool
     is_applying: bool  # it is building, applying or pruning now
-    failure: str  # the reason for which it is not ready, if that does not pass by itself
-    waits_for: tuple[Ref, ...]  # its dependencies, while one of them is not met
+    failure: str  # why it is not ready; empty if it is, or if the cause ends by itself
+    waits_for: tuple[Ref, ...]  # its `dependsOn`, while one of those is not ready
 
 
 class Node(Struct, eq=False, gc=False):
@@ -221,11 +223,11 @@ class Node(Struct, eq=False, gc=False):
     hook: bool = False  # it is a hook of Helm or Argo CD
     stamped: bool = False  # a hook on which pruneguard wrote its release, as Helm created it
     keep: bool = False  # it is annotated `helm.sh/resource-policy: keep`
-    states: tuple[str, ...] = ()  # the constants above, and the two states that a `Pruning` names
+    states: tuple[str, ...] = ()  # such as `PAUSED`, or a `Pruning`'s `skip_state` or `unlisted_state`
     links: tuple[Link, ...] = ()
     inventories: tuple[Inventory, ...] = ()
     protection: Protection | None = None
-    # By kind; an ApiKind for a CRD.
+    # What else is kept for some kinds. For a CRD, it is the `ApiKind` that the CRD defines.
     details: (
         Workload
         | Selector

@@ -6,12 +6,15 @@ from webhook.graph.refs import Ref
 
 
 class Protection(NamedTuple):
-    """What a profile's `irreplaceable` rule and pruneguard's marks say of an object. Few objects have any."""
+    """Whether an object is irreplaceable, is labelled for protection, or has its loss confirmed.
+
+    Few objects are any of these, so most nodes have no `Protection`.
+    """
 
     loses: str = ""  # what is lost with the object, in words; empty if no rule calls it irreplaceable
     size: int = 0  # of what is lost, in bytes; 0 if unknown
-    namespace: str = ""  # for a cluster-scoped object, the namespace whose labels count for it
-    label: bool | None = None  # its own `pruneguard.io/protect`
+    namespace: str = ""  # if it is cluster-scoped, the namespace whose mode and `protect` label apply
+    label: bool | None = None  # the value of its own label `pruneguard.io/protect`; None if it has none
     confirmation: str = ""  # the reason in its `confirm-delete` annotation
 
 

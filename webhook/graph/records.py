@@ -75,13 +75,16 @@ class CascadeOverride(Stored, frozen=True, tag="passage"):
 
 
 class Confirmation(CascadeOverride, frozen=True, tag="confirmation"):
-    """An accepted loss, kept in the same way. It `covers` the protected objects in the root's cascade."""
+    """A root's `confirm-delete` or `allow-delete`, kept so that it accepts the losses in the root's cascade.
+
+    Their deletes may arrive after the root has gone. `covers` has the protected objects.
+    """
 
     annotation: str  # the one that accepted the loss; empty if the root's own controller deleted the root
 
 
 class Uninstall(Stored, frozen=True, tag="uninstall"):
-    """A `helm uninstall` that has begun, and what to clear once it has ended."""
+    """A `helm uninstall` that has begun, with what the sweep has to know once it has ended."""
 
     release: Ref
     uid: str  # of the release's newest Secret
@@ -90,8 +93,9 @@ class Uninstall(Stored, frozen=True, tag="uninstall"):
     pods: tuple[Ref, ...] = ()
     hooks: tuple[Ref, ...] = ()
     pod_makers: tuple[Ref, ...] = ()  # the ReplicaSets and the like, after which Pods are named
-    leases: tuple[str, ...] = ()  # the UIDs of the Leases that its Pods held; a stopping Pod may give one up
-    enforced: bool = False  # the namespace was enforced; stored because it may go before the sweep
+    # The UIDs of its Pods' Leases, noted early because a stopping Pod may release one.
+    leases: tuple[str, ...] = ()
+    enforced: bool = False  # the namespace was in enforce mode; it may have gone by the time of the sweep
     identity: Identity | None = None  # of `user`: the sweep deletes only what that user may delete
 
     @property
@@ -112,7 +116,7 @@ class Deferral(Stored, frozen=True, tag="deferral"):
     blockers: tuple[Ref, ...]
     propagation: str = "Background"
     release_version: int = 0  # the resource version of the release's Secret, to tell what was installed later
-    kinds: tuple[str, ...] = ()  # of the object's dependents, and of all that their needs run through
+    kinds: tuple[str, ...] = ()  # the kinds that have to be readable before the delete is carried out
     limit_seconds: float = DEFER_LIMIT_SECONDS
     # The object as it was when the user sent the delete. The replay compares these three with the present.
     enforced: bool = False  # its own mode was enforce
@@ -131,8 +135,9 @@ class Deferral(Stored, frozen=True, tag="deferral"):
 class Refusal(Stored, frozen=True, tag="refusal"):
     """A denied delete whose sender may not try again: a prune, a Helm upgrade, or an attempt to uninstall.
 
-    One that has a `user` is a pending delete, which the leader sees through. Version 0.1.0 ignores the fields
-    from `user` on, so after a rollback it still reports a prune that Flux has forgotten.
+    If it has a `user`, it is a pending delete, which the leader follows until it ends. Without one, it only
+    serves to report a prune that Flux has forgotten, or marks an attempt to uninstall as failed. Version
+    0.1.0 ignores the fields from `user` on, so after a rollback it reads every record in that second way.
     """
 
     target: Ref
@@ -143,11 +148,12 @@ class Refusal(Stored, frozen=True, tag="refusal"):
     user: str = ""  # set only if the deployer itself sent the delete
     source_uid: str = ""
     since: float = 0.0  # of the first denial
-    mode: str = ""  # the object's own, at the latest denial
+    mode: str = ""  # the object's mode at the latest denial
     blockers: tuple[Ref, ...] = ()
     kinds: tuple[str, ...] = ()  # as in a `Deferral`
-    behind_before: tuple[str, ...] = ()  # the UIDs of the Kustomizations that had missed an earlier commit
-    # The rest is for a delete that pruneguard may have to send itself.
+    # The UIDs of the peers that were behind even before the prune's commit.
+    behind_before: tuple[str, ...] = ()
+    # The remaining fields are as in a `Deferral`, for a delete that pruneguard may have to send itself.
     propagation: str = "Background"
     expires_at: float = 0.0
     claimants: tuple[Ref, ...] = ()

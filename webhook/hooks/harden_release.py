@@ -20,6 +20,7 @@ from webhook.hooks.release.chart import (
     annotations_of,
 )
 
+# A hook with a larger weight is left alone, so that a new weight one beyond it still fits into an int32.
 _MAX_WEIGHT = 2**31 - 2
 
 

@@ -31,6 +31,7 @@ class Ancestry:
         self._view = view
         self._parents: dict[Ref, list[CascadeParent]] = {}
         self._paths: dict[tuple[Ref, bool], tuple[CascadeParent, ...] | None] = {}
+        # The objects whose claims are being followed at this moment, so that a cycle ends the search.
         self._asking_claim: set[Ref] = set()
 
     def cascade_parents(self, node: Node) -> list[CascadeParent]:
@@ -107,6 +108,7 @@ class Ancestry:
         return self.deletion_path(node) is not None
 
     def _cheapest_path(self, start: Node, retried_only: bool) -> tuple[CascadeParent, ...] | None:
+        """Dijkstra's search up the cascade parents, to the nearest one whose deletion has begun."""
         frontier: list[tuple[int, Ref, tuple[CascadeParent, ...]]] = [(0, start.ref, ())]
         costs = {start.ref: 0}
         while frontier:
@@ -131,7 +133,7 @@ class Ancestry:
         return not retried_only and self.deferred(node)
 
     def _loses_claim(self, node: Node, retried_only: bool) -> bool:
-        """Whether the object has a claim that has gone, or whose deletion has begun."""
+        """Whether the object goes after a claim, as a volume does, and that claim has gone or is going."""
         names = node.targets(LinkType.DELETED_AFTER)
         if not (names and self._view.graph.knows(names[0].kind)):
             return False
@@ -146,7 +148,7 @@ class Ancestry:
     def claim_of(self, node: Node) -> Node | None:
         """The object after which a controller deletes this one, as it does a volume after its claim."""
         if isinstance(node.details, Volume) and node.details.released:
-            return None  # a claim of that name is a new one
+            return None  # its claim was deleted, so any claim of that name is another one
         return next(iter(self._view.find(node.targets(LinkType.DELETED_AFTER))), None)
 
     def deferred(self, node: Node) -> bool:

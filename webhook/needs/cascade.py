@@ -82,7 +82,8 @@ class Cascade:
         self.nodes = {root.ref: root}
         self.parents: dict[Ref, Node] = {}  # for each object but the root, the one that takes it
         owner_uids, root_kinds = view.graph.children.entries, view.catalog.root_kinds
-        # The root's own delete may be a step of such a deletion, as a CRD's is of a FluxInstance's.
+        # The root may itself be deleted by a root above, which has taken finalizers off already. A
+        # FluxInstance, for example, removes those of all Kustomizations before it deletes their CRD.
         above = view.find(view.graph.listed_by.get(root.ref))
         self._removed_already = {name for one in above if one.deleting for name in one.removed_finalizers}
         queue = [root]
@@ -100,7 +101,10 @@ class Cascade:
                     queue.append(child)
 
     def loses_finalizer(self, node: Node) -> bool:
-        """Whether a root above takes this root's finalizer off first, so that this one deletes nothing."""
+        """Whether a deployer's root in the cascade loses its finalizer first, and so deletes nothing.
+
+        A FluxInstance does that to every Kustomization.
+        """
         removed = (name for above in self.path(node.ref)[:-1] for name in above.removed_finalizers)
         return any(name in node.finalizers for name in (*removed, *self._removed_already))
 

@@ -38,7 +38,7 @@ class Edge(NamedTuple):
     link: Link
     alternatives: tuple[Node, ...] = ()  # any one of these would do as well as the target
     finalizer: str = ""  # set if the target is the controller that removes this finalizer from the source
-    rivals: tuple[Node, ...] = ()  # one of these may be that controller instead
+    rivals: tuple[Node, ...] = ()  # other workloads that may be the real controller, if that is in doubt
 
 
 class Edges:

@@ -38,8 +38,8 @@ class Controllers(NamedTuple):
         return [workload for group in self.groups for workload in group]
 
 
-class _Able(NamedTuple):
-    """The controllers of a finalizer that may update objects in one namespace, whatever they watch."""
+class _Permitted(NamedTuple):
+    """A finalizer's controllers whose RBAC covers one namespace, whether or not they watch that namespace."""
 
     workloads: list[Node]
     certainty: Certainty
@@ -77,29 +77,30 @@ class Finalizers:
             self._controllers[key] = Controllers(groups, able.certainty, able.signs)
         return self._controllers[key]
 
-    def able(self, node: Node, finalizer: str) -> _Able:
+    def able(self, node: Node, finalizer: str) -> _Permitted:
         """The finalizer's controllers that may update the object, including those that do not watch it."""
         kind, namespace = self._view.graph.kinds.get(node.ref.kind), node.ref.namespace
         if kind is None or is_kubernetes_own(finalizer):
-            return _Able([], Certainty.GUESSED)
+            return _Permitted([], Certainty.GUESSED)
         known, certainty = self._known_workloads((kind.kind, finalizer))
         rights = [(one, self.candidates.of_workload(one, kind)) for one in known]
         # A known controller whose rights cover only other namespaces works there, and does not count here.
         # One with no such rights anywhere does count: it may have lost them, or use another authorizer.
         able = [one for one, found in rights if found and found.works_in(namespace)]
         if known := able or [one for one, found in rights if not found]:
-            return _Able(known, certainty)
+            return _Permitted(known, certainty)
         if claims := self.inference.best(kind, finalizer, node.manager_of(finalizer), namespace):
             signs = frozenset.intersection(*(one.signs for one in claims))
-            return _Able([one.candidate.workload for one in claims], Certainty.INFERRED, signs)
+            return _Permitted([one.candidate.workload for one in claims], Certainty.INFERRED, signs)
         guessed = (one for one in self._guesses(kind, finalizer) if one.works_in(namespace))
-        return _Able([one.workload for one in guessed], Certainty.GUESSED)
+        return _Permitted([one.workload for one in guessed], Certainty.GUESSED)
 
     def replacements(self, node: Node, finalizer: str, workload: Node) -> list[Node]:
         """The other workloads that may have taken over an object from this one, as after a rename.
 
-        That takes less than to be a controller: the new one has added no finalizer yet, and may run another
-        image. It runs the same program, or has every sign that the old one has but the field manager.
+        The test is looser than for a controller, because a new workload has added no finalizer yet, and may
+        run another image. It is enough to run the same program. So is having every sign that the old one has,
+        apart from its field manager and how it was installed.
         """
         kind, namespace = self._view.graph.kinds[node.ref.kind], node.ref.namespace
         signs = {one.candidate.workload.ref: one.signs for one in self.inference.claims(kind, finalizer, "")}
@@ -163,7 +164,10 @@ class Finalizers:
             key
             for key in self.in_use()
             if any(one.ref == workload.ref for one in self._known_workloads(key)[0])
-            or (self.candidates.of_workload(workload, kinds[key[0]]) and workload.ref in self._claimants(key))
+            or (
+                self.candidates.of_workload(workload, kinds[key[0]])
+                and workload.ref in self._possible_controllers_of(key)
+            )
         ]
 
     def possible_controllers(self) -> set[Ref]:
@@ -174,7 +178,7 @@ class Finalizers:
             found.update(one.workload.ref for one in self.candidates.of_kind(self._view.graph.kinds[key[0]]))
         return found
 
-    def _claimants(self, key: Finalizer) -> set[Ref]:
+    def _possible_controllers_of(self, key: Finalizer) -> set[Ref]:
         """The workloads that could be inferred or guessed for any object that has the finalizer."""
         if key not in self._possible:
             view, (kind_name, finalizer) = self._view, key

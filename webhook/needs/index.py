@@ -12,7 +12,8 @@ from webhook.needs.edges import Edge, Edges, is_backend
 from webhook.needs.view import View
 from webhook.profiles.catalog import Catalog
 
-# These need their account and mounts only transiently, while they run as a hook or stop.
+# Objects of these kinds have only transient needs: for their account and mounts, while they run as a hook or
+# are stopping.
 _TRANSIENT_DEPENDENTS = frozenset({refs.POD, refs.JOB})
 # A workload replaces these, so they are needed only in a terminating namespace, where it cannot.
 _WORKLOAD_CHILDREN = frozenset({refs.POD, refs.REPLICA_SET})
@@ -53,7 +54,7 @@ class Need(NamedTuple):
 
 
 class _Candidates(NamedTuple):
-    """What the indexes find for one object. It may be too much: only the edges say what counts."""
+    """The objects that the indexes link to one object. Only their edges say which really need it."""
 
     dependents: list[Node]  # these may need the object directly
     users: list[Node]  # these may use it, and be needed themselves
@@ -150,7 +151,10 @@ class Needs:
         return self._uses[node.ref]
 
     def _leads_to_dependent(self, start: Node, transient: bool) -> bool:
-        """Whether the candidates lead from `start` to any dependent. It saves building edges in vain."""
+        """A quick filter: whether the indexes lead from `start` to any possible dependent.
+
+        If they do not, as for most objects, no edges have to be built.
+        """
         unneeded = self._unneeded[transient]
         seen = {start.ref}
         queue = [start]

@@ -71,7 +71,7 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
         ref.namespace
         for node in queue
         for ref in needs.ancestry.ancestors(node)
-        if _is_selected_by_namespace(ref, node, catalog)
+        if _needs_its_namespace_linked(ref, node, catalog)
     }
     # The webhook learns of an uninstall from the release's Secret, so it must see that namespace too.
     namespaces |= {
@@ -87,7 +87,7 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
 
 
 def _system_objects(needs: Needs, controllers: list[Node]) -> frozenset[Ref]:
-    """What there is in kube-system of these controllers: their parts, and whatever would take those."""
+    """The objects in kube-system that these controllers are made of, and those that would take one."""
     found = {node.ref: node for node in controllers}
     queue = list(controllers)
     for node in queue:
@@ -112,8 +112,11 @@ def _protected_members(graph: Graph) -> list[Node]:
     ]
 
 
-def _is_selected_by_namespace(ref: Ref, provider: Node, catalog: Catalog) -> bool:
-    """False for a root above the provider: the deletes of roots reach the webhook from every namespace."""
+def _needs_its_namespace_linked(ref: Ref, provider: Node, catalog: Catalog) -> bool:
+    """Whether the delete of `ref`, which is or takes the provider, is reviewed only in a linked namespace.
+
+    False for a root above the provider: the deletes of roots reach the webhook from every namespace.
+    """
     return ref == provider.ref or ref.kind not in catalog.root_kinds
 
 

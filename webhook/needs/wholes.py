@@ -9,7 +9,7 @@ from webhook.needs.view import View
 
 
 def whole_of(view: View, node: Node) -> Ref | None:
-    """The object itself if it is a whole, or else the whole whose label it carries. That may not exist."""
+    """The object itself if it is a whole, or else the whole that its label names, which may not exist."""
     if any(rule.whole == node.ref.kind for rule in view.catalog.parts):
         return node.ref
     return next(iter(node.targets(LinkType.PART_OF) + node.targets(LinkType.BELONGS_TO)), None)
@@ -28,9 +28,10 @@ def owning_whole(view: View, node: Node) -> Ref | None:
 
 
 def whole_broken_by(view: View, cascade: Cascade) -> Node | None:
-    """The whole that stays, but loses a piece to this delete: a control plane, a network or its workers.
+    """The whole that stays, but loses a piece to this delete, such as its control plane or its workers.
 
-    A piece is what the whole owns, and what has a finalizer or takes parts. A template has neither.
+    The deleted object is a piece if the whole owns it, and it either has a finalizer or takes some of the
+    whole's parts. So a machine template, which does neither, is no piece.
     """
     root = cascade.root
     ref = owning_whole(view, root) if root.owners else None

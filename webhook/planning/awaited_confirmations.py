@@ -22,13 +22,19 @@ class AwaitedConfirmation(NamedTuple):
 
 
 def awaited_confirmations(view: View) -> list[AwaitedConfirmation]:
-    """A delete by hand that was refused is not among them: nothing is going to send it again."""
+    """Every deletion that waits for a confirmation: pending deletes, and deletions that have begun.
+
+    A delete by hand that was refused is not among them: nothing is going to send it again.
+    """
     found = {one.root.ref: one for one in (*_held_prunes(view), *_held_deletions(view)) if one.losses}
     return [found[ref] for ref in sorted(found)]
 
 
 def _held_prunes(view: View) -> Iterator[AwaitedConfirmation]:
-    """The pending deletes of something protected, and those that wait for a Kustomization which fails."""
+    """The pending deletes that a confirmation would free.
+
+    Either they would destroy something protected, or they wait in a hand-over for a peer that keeps failing.
+    """
     for refusal in view.graph.records.all_pending():
         node = view.get(refusal.target)
         if node is None or node.uid != refusal.uid:
@@ -40,7 +46,8 @@ def _held_prunes(view: View) -> Iterator[AwaitedConfirmation]:
         if wait is None and not verdict.needs.ancestry.will_be_deleted(node):
             yield AwaitedConfirmation(node, verdict.losses)
         elif wait and wait.is_stuck and wait.cause is Cause.BEHIND:
-            # A piece of a Cluster has no loss of its own.
+            # The wait for a piece of a Cluster names that Cluster as its loss. Leave that out: the delete
+            # does not take it.
             yield AwaitedConfirmation(node, [one for one in wait.losses if one.node.ref in verdict.cascade])
 
 

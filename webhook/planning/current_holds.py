@@ -8,12 +8,13 @@ from webhook.needs.view import View
 from webhook.policy.holds import Hold, Holds, can_be_held
 from webhook.policy.warn_only import WarnReason
 
-# A need that warns for one of these reasons lets a lone delete through, but can still refuse a teardown.
+# With one of these reasons, a delete of the provider alone only warns. In a teardown the provider is still
+# held, so the hold is counted.
 ONLY_IN_TEARDOWN = (WarnReason.REPLACEABLE, WarnReason.REGENERATED)
 
 
 def current_holds(view: View) -> Iterator[Hold]:
-    """One hold for each pair of provider and dependent, in the modes that are really set."""
+    """One hold for each pair of provider and dependent. Only dependents that are opted in count."""
     needs = Needs(view)
     for node in view.graph.everything():
         if not (may_be_needed(view.graph, view.catalog, node.ref) and can_be_held(node)):

@@ -15,7 +15,7 @@ def forgotten_by(graph: Graph, node: Node) -> Node | None:
     if node.deleting or graph.listed_by.get(node.ref) or node.ref in SYSTEM_NAMESPACE_REFS:
         return None
     if graph.records.pending(node.uid) or graph.records.get(Cancellation, node.uid):
-        return None  # `status` reports it from that record
+        return None  # it is reported as a pending or a cancelled delete instead
     for root in graph.find(node.targets(LinkType.TRACKED_BY)):
         if any(_has_dropped(graph, root, inventory, node) for inventory in root.inventories):
             return root

@@ -1,4 +1,4 @@
-"""Puts the finalized custom resources of a Namespace before the Namespace itself in a safe order."""
+"""In a safe order, puts the custom resources that have finalizers before the Namespace that they are in."""
 
 from collections.abc import Iterator
 
@@ -17,9 +17,10 @@ _MAY_CREATE = Relation(
 
 
 def finalizers_before_namespace(needs: Needs, cascade: Cascade) -> Iterator[Hold]:
-    """A guessed hold on each Namespace of the cascade, for each custom resource with an unknown finalizer.
+    """A guessed hold on a Namespace in the cascade, for each custom resource in it that has a finalizer.
 
-    Nothing can be created in a terminating Namespace, and many finalizers have to run something there.
+    Nothing can be created in a terminating Namespace, and many controllers have to run a Pod there before
+    they remove their finalizer. A resource whose needs a profile gives is left out.
     """
     view = needs.view
     for kind, finalizer in needs.edges.finalizers.in_use():

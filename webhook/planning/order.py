@@ -27,10 +27,10 @@ class Step(NamedTuple):
 
 
 class Order(NamedTuple):
-    """The steps, in rounds, with the holds that they leave."""
+    """A safe order: its steps, in rounds, and the holds that no step ends."""
 
     rounds: list[list[Step]]  # the steps of one round may run together; the last round is the root alone
-    left_out: list[Hold]  # no step may end these holds, so the user has to
+    left_out: list[Hold]  # a plan may not delete these holds' dependents, so the user has to deal with them
 
 
 def top_level_owner(
@@ -40,8 +40,8 @@ def top_level_owner(
 
     For a Machine that is its Cluster, and for a member of a release it is the App that installs the release.
     The search climbs from the dependent through its cascade parents. Inside the cascade `within`, it ends at
-    the largest piece that does not take the provider too soon. An object in `never` is returned only if it is
-    the dependent itself.
+    the highest object that would not take the provider before the dependent has gone. An object in `never` is
+    returned only if it is the dependent itself.
     """
     view, ancestry = proposals.needs.view, proposals.needs.ancestry
     for_others_object = proposals.is_for_others_object(hold)
@@ -63,7 +63,8 @@ def top_level_owner(
         ruled_out |= deployer_for(within.root.ref).hook_needs(view.graph, within.root)
 
     def fits(parent: Node) -> bool:
-        # A parent may take the provider too only if the target does so already, in an order of its own.
+        # A parent that also takes the provider is ruled out. The exception is a target that takes the
+        # provider itself, as a Cluster takes its kubeconfig: its controller sees to the order.
         after_dependent = target.ref in above_provider and parent.ref.kind != NAMESPACE
         return parent.ref not in ruled_out and (parent.ref not in above_provider or after_dependent)
 
@@ -73,7 +74,8 @@ def top_level_owner(
         choices = []
         for parent, is_owner in ancestry.cascade_parents(target):
             if not is_api_object(parent.ref):
-                # A release is no step itself, but what installs it can be, if its record lists the target.
+                # A Helm release is no API object, so climb past it to the HelmRelease or App that installs
+                # it. The release record has to list the target, since annotations can be forged.
                 if deployer_for(parent.ref).confirms(view.graph, parent, target):
                     choices += [installer for installer, _ in ancestry.cascade_parents(parent)]
             elif (within is not None and parent.ref in within) or (
@@ -93,21 +95,24 @@ def safe_order(view: View, root: Node) -> Order:
     The order is safe with no webhook in place, so it also covers what the webhook would hold one by one.
     """
     proposals, root_cascade = Proposals(Needs(view)), Cascade(view, root)
+    # Two sets grow with each search. `too_wide` has the objects that a step may not delete in place of a
+    # dependent. `needed_by_root` has those that get no step, because they cannot go before the root.
     too_wide, needed_by_root = {root.ref}, set[Ref]()
     while True:
         steps, before, left_out = _find_steps(proposals, root_cascade, too_wide, needed_by_root)
         rounds = _rounds(root.ref, before)
         after_root = {ref for ref in steps if root.ref in before[ref]}
         circular = after_root | {ref for refs in map(set, rounds) for ref in refs if before[ref] & refs}
-        # A step that deletes more than its dependent can close a cycle that the dependent alone is not in.
-        # Rule such steps out, and search again.
+        # A step that deletes more than its dependent, such as that one's owner, may end up in a cycle of
+        # steps that wait for each other. The dependent alone may not, so rule such steps out and search
+        # again.
         if wide := {ref for ref in circular - too_wide if steps[ref].dependents != (steps[ref].node,)}:
             too_wide |= wide
         elif after_root:
             needed_by_root |= after_root  # they are in a cycle with the root, so they cannot go before it
         else:
             ordered = [[steps[ref] for ref in refs] for refs in rounds]
-            if root.ref.kind == SET:  # a set is no object, so its remaining members form the last round
+            if root.ref.kind == SET:  # the root only stands for several deletes, which form the last round
                 members = (node for node in contents(view, root) if node.ref not in steps)
                 ordered[-1] = [Step(node, (), outside=False) for node in members]
             return Order([round_ for round_ in ordered if round_], left_out)
@@ -158,7 +163,8 @@ def _find_steps(
         )
         for ref, node in nodes.items()
     }
-    # A workload is stopped only once all else that needs it has gone.
+    # A step that scales a workload to zero comes after the steps that remove that workload's other
+    # dependents.
     for ref, step in steps.items():
         before[ref].update(
             user for workload in step.stop for user in users.get(workload.ref, ()) if not steps[user].stop
@@ -169,8 +175,9 @@ def _find_steps(
 def _can_be_step(proposals: Proposals, hold: Hold, target: Node, root_cascade: Cascade) -> bool:
     """Whether a plan may delete `target` in order to end the hold.
 
-    It never takes a system Namespace. An object that would otherwise stay must be the controller's own, must
-    be no volume, and must not be registered again by a workload that keeps running.
+    It may never take a system Namespace. It may delete what is going anyway. Any other target has to be of a
+    kind that the held controller is responsible for, must not be a volume or a snapshot, and must not be
+    recreated by a workload that keeps running.
     """
     if target.ref in proposals.system_namespace_of:
         return False

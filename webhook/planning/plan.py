@@ -82,7 +82,10 @@ class Plan:
 
     @cached_property
     def own_controller(self) -> OwnControllerHold | None:
-        """The hold for a root that deletes its own controller, if the delete or an earlier step takes one."""
+        """The hold, if any, on a controller that the plan would delete before it has finished its work.
+
+        Flux's Kustomization `flux-system` is an example: it deploys the controller that has to prune it.
+        """
         outside = (step.node for steps in self._order.rounds for step in steps if step.outside)
         cascades = (self.verdict.cascade, *(Cascade(self.view, node) for node in outside))
         needs = self.verdict.needs
@@ -94,7 +97,7 @@ class Plan:
 
     @property
     def holds_without_step(self) -> list[Hold]:
-        """The holds that no step may end, so that the user has to."""
+        """The holds whose dependents a plan may not delete, so that the user has to deal with them."""
         left_out = [hold for hold in self._order.left_out if hold.dependent.ref not in self.taken]
         return left_out + [hold for hold in self.verdict.holds if hold.need.relation is CONTROLLER_GONE]
 
@@ -132,9 +135,10 @@ class Plan:
         return {loss.node.ref: root for root in roots for loss in self._refusing_losses(root)}
 
     def reason_to_pass_on(self, step: Step) -> str:
-        """The reason with which a step has to be confirmed, if its loss is confirmed only further up.
+        """The reason to write into a `confirm-delete` on the step's object, or "" if it needs none.
 
-        That annotation does not count yet when the step is deleted, because its own object is still live.
+        The user may have confirmed the loss on an object further up, such as the root. That annotation counts
+        only once its own object is being deleted, which comes after this step.
         """
         above = Confirmations(self.verdict.needs, self.verdict.cascade)
         found = (above.of(loss.node) for loss in self._refusing_losses(step.node))

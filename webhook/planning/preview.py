@@ -37,7 +37,8 @@ def preview(view: View, root: Node) -> Verdict:
         holds = refused or _member_holds(view, uninstalling, verdict.cascade, defer=False)
     finally:
         view.graph.put(root)
-    # Only a hold depends on the order of the members' deletes, and only a hold can be waited out.
+    # Replace the holds with those found member by member. Other findings, such as losses, do not depend on
+    # the order of the deletes, and cannot be deferred.
     others = [finding for finding in verdict.blocking if not isinstance(finding, Hold)]
     verdict.blocking = [*others, *holds]
     if verdict.blocking:

@@ -35,11 +35,11 @@ class Proposals:
         }
 
     def is_for_others_object(self, hold: Hold) -> bool:
-        """Whether the hold is for a finalizer on an object that is not its controller's own.
+        """Whether the hold is for a finalizer on an object that is mainly another controller's business.
 
-        An example is an operator that puts its finalizer on every Namespace. Such an object is still wanted
-        once the controller has gone. That is so for Kubernetes' own kinds, and for a kind to which a profile
-        gives another controller.
+        An example is an operator that puts its finalizer on every Namespace. The Namespaces are still wanted
+        once the operator has gone, so no plan may delete them. This is so for Kubernetes' own kinds, and for
+        a kind to which a profile gives another controller.
         """
         key = (hold.dependent.ref.kind, hold.need.edges[0].finalizer)
         if key not in self._is_others:
@@ -53,10 +53,10 @@ class Proposals:
         return is_kubernetes_kind(kind) or (in_a_profile and not catalog.controllers_for(kind, finalizer))
 
     def can_go_in_place_of(self, owner: Node, child: Node, hold: Hold) -> bool:
-        """Whether to propose deleting an owner that would only replace the child, such as a node pool.
+        """Whether to propose deleting a blocker's owner, such as a node pool, which would only replace it.
 
-        The owner has to block the delete too, or take nothing but blockers. It also has to share the child's
-        namespace, since whoever may edit the child can name any owner.
+        The owner has to need the provider too, or take nothing but objects that do. It also has to share the
+        child's namespace, since whoever may edit the child can name any owner.
         """
         if owner.ref.namespace != child.ref.namespace or is_kubernetes_kind(owner.ref.kind):
             return False

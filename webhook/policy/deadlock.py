@@ -78,7 +78,8 @@ class WaitForGraph:
         elif not parent.deleting:
             yield parent
         elif parent.ref.kind == NAMESPACE:
-            # The namespace controller deletes each kind in name order, and one denial stops it for the rest.
+            # The namespace controller deletes the objects of a kind in the order of their names, and stops at
+            # the first denial. So this object waits for any held one with an earlier name.
             yield from (sibling for sibling in self._needed_siblings(node) if sibling.ref < node.ref)
         if any(inventory.waves for inventory in parent.inventories):
             deployer, siblings = deployer_for(parent.ref), contents(self._view, parent)

@@ -59,7 +59,7 @@ class EndedNeeds:
         return any(map(self._yields_to_whole, providers))
 
     def _loses_finalizer(self, need: Need) -> bool:
-        """Whether the root that uninstalls a controller removes that one's finalizers itself."""
+        """Whether the root that deletes the controller also removes its finalizer, like a FluxInstance."""
         edge = need.edges[0]
         return bool(edge.finalizer) and any(
             edge.finalizer in root.removed_finalizers and (root.deleting or root.ref in self._cascade)

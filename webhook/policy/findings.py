@@ -13,7 +13,7 @@ class Finding:
     """One reason to refuse a delete, or to warn of it. It need not have a dependent, as a `Hold` has."""
 
     chain: tuple[Node, ...]  # from the root of the delete down to the object that the finding is about
-    reason: str  # completes "... that object, which"
+    reason: str  # what is wrong; a message puts it after "<that object>, which"
     mode: Mode  # the mode that decides between refusing and only reporting
     warn_reason: WarnReason | None = None  # set if the finding only warns
     override: Override | None = None  # set if an annotation lets the delete through

@@ -40,9 +40,11 @@ class Hold(Finding):
         return self.chain[-1]
 
     def ends_if_ordered(self, cascade: Cascade) -> bool:
-        """Whether `teardown: ordered` gets past the hold, by holding the Namespace or the provider in it.
+        """Whether `teardown: ordered` can admit the delete in spite of this hold.
 
-        It does not if the dependent needs the Namespace itself, and only that Namespace would delete it.
+        It can if a Namespace takes both the dependent and the provider: the Namespace, or the provider in it,
+        is then held when its turn comes. It cannot if the provider is the Namespace itself and nothing else
+        would delete the dependent, as each would wait for the other.
         """
         parent = cascade.parents.get(self.dependent.ref)
         return self.shares_deleted_namespace and not (
@@ -55,7 +57,7 @@ def holds_among(findings: Iterable[Finding]) -> list[Hold]:
 
 
 class Holds:
-    """The holds on one delete, worked out one at a time. A later rule softens those that would deadlock.
+    """The holds on one delete, worked out one at a time. A later rule turns any deadlock into a warning.
 
     With `one_by_one`, it counts on the webhook to review each delete in the cascade, and to hold a provider
     when its turn comes. A plan turns that off, because its order must be safe with no webhook.
@@ -68,8 +70,8 @@ class Holds:
 
     def __iter__(self) -> Iterator[Hold]:
         root = self._root
-        # Repeating a delete changes nothing, Helm deletes and recreates its hooks, and `clusterctl move`
-        # deletes what it has copied.
+        # Three deletes are never held: a repeated one, which changes nothing; a hook's, which Helm recreates;
+        # and that of an object which `clusterctl move` has copied elsewhere.
         if root.deleting or root.hook or MOVED in root.states:
             return
         for provider in self.providers():
@@ -95,7 +97,7 @@ class Holds:
         namespace = self._shared_namespace(need, provider)
         shares_deleted_namespace = namespace is not None
         if not shares_deleted_namespace and (
-            self._finishes_first(dependent, provider) or self._follows_cascade(need, provider)
+            self._finishes_first(dependent, provider) or self._dependent_goes_with_claim(need, provider)
         ):
             return None
         mode = (
@@ -130,10 +132,11 @@ class Holds:
         is_inside = provider is not self._root and provider.ref.namespace == namespace.ref.name
         return namespace if is_inside and not is_held_later else None
 
-    def _follows_cascade(self, need: Need, provider: Node) -> bool:
-        """Whether the cascade takes the dependent's claim, and the provider can be held until both have gone.
+    def _dependent_goes_with_claim(self, need: Need, provider: Node) -> bool:
+        """Whether the dependent, such as a volume, will be deleted because the cascade takes its claim.
 
-        A controller is not left to run in a terminating Namespace.
+        This delete then needs no hold, since the provider can be held later. That is not so if the provider
+        is the root itself, or is a controller whose Namespace the cascade takes.
         """
         claim = self._ancestry.claim_of(need.dependent) if self._one_by_one else None
         if claim is None or claim.ref not in self._cascade or provider is self._root:
@@ -153,7 +156,8 @@ class Holds:
             return not (
                 self._is_in_earlier_wave(provider, dependent) or self._races_with_release_record(dependent)
             )
-        # A CRD's instances go with no review, and a Namespace's deletion cannot be called off.
+        # The provider cannot be held later if it is an instance of the deleted CRD, as those get no review.
+        # Nor if it is in the deleted Namespace, whose deletion cannot be called off.
         at_once = root.ref.kind == refs.CRD or root.ref == namespace_ref(provider.ref.namespace)
         return not at_once and self._ancestry.will_be_deleted(dependent)
 
@@ -193,7 +197,7 @@ def mode_of_need(needs: Needs, need: Need, provider: Node) -> Mode | None:
 
 
 def can_be_held(node: Node) -> bool:
-    """False for a terminating or moved object, a hook, and the `default` account, which comes back."""
+    """False for a terminating or moved object, a hook, and the `default` account, which is recreated."""
     is_default = node.ref.kind == refs.ACCOUNT and node.ref.name == "default"
     return not (node.deleting or node.hook or is_default or MOVED in node.states)
 

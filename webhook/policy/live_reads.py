@@ -36,7 +36,7 @@ class LiveReads:
         return bool(self.refs or self.scopes)
 
     def beyond(self, read: Self) -> "LiveReads":
-        """The reads among these that `read` has not covered, singly or by a list."""
+        """These reads, less those that `read` has already made, singly or as part of a list."""
         scopes = {scope for scope in self.scopes - read.scopes if (scope[0], "") not in read.scopes}
         listed = scopes | read.scopes
         refs = {
@@ -52,7 +52,8 @@ class LiveReads:
 def live_reads_for(verdict: Verdict) -> LiveReads:
     """What to read before a verdict is final: a refusal's grounds, or what could make an allow wrong.
 
-    An ordinary allow needs nothing. Nor does a brief deferral, which costs nothing if it is wrong.
+    An ordinary allow needs nothing. Nor does a deferral for stopping Pods or running hooks: if it was
+    needless, the leader deletes the object at once.
     """
     view, root = verdict.needs.view, verdict.root
     live_reads = LiveReads()
@@ -74,7 +75,8 @@ def live_reads_for(verdict: Verdict) -> LiveReads:
     else:
         _add_reasons_to_hold(live_reads, verdict)
     if verdict.prune and not (verdict.wait and verdict.wait.cause is Cause.BEHIND):
-        # One list shows the commit, and any Kustomization that it has just added.
+        # The prune may be part of a hand-over. Listing the Kustomizations shows which revision each has
+        # applied, and any that the commit has just added.
         live_reads.scopes.add((verdict.prune.sender.ref.kind, ""))
     # The review carries a fresh copy of the root, so that need not be read. The exception is a Namespace
     # whose node in the graph is out of date, because its contents take their mode from that node.
@@ -103,7 +105,11 @@ def _add_hold(live_reads: LiveReads, verdict: Verdict, hold: Hold) -> None:
 
 
 def _add_possible_replacements(live_reads: LiveReads, verdict: Verdict) -> None:
-    """Add what a rename creates a moment before it deletes the old controller, or a part of it."""
+    """Add the lists in which a replacement for the held controller would show.
+
+    When a deployer renames a controller, it creates the new workload and RBAC only a moment before it deletes
+    the old.
+    """
     root, graph = verdict.root, verdict.needs.view.graph
     if verdict.needs.ancestry.will_be_deleted(root) or not roots_of(graph, root):
         return
@@ -114,9 +120,10 @@ def _add_possible_replacements(live_reads: LiveReads, verdict: Verdict) -> None:
 
 
 def _add_reasons_to_hold(live_reads: LiveReads, verdict: Verdict) -> None:
-    """Add what would turn the warning for a controller or a guess into a denial: a deletion, or a prune.
+    """Add what could turn a warning into a denial: a deletion of the dependent, or a prune of the provider.
 
-    `kubectl delete -f` sends its deletes milliseconds apart, so the watches may not have shown the first.
+    This is for a provider that is part of a controller, or is only guessed. `kubectl delete -f` sends its
+    deletes milliseconds apart, so the watches may not have shown the earlier ones.
     """
     graph, edges = verdict.needs.view.graph, verdict.needs.edges
     warned = [

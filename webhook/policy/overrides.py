@@ -18,7 +18,8 @@ class Override(NamedTuple):
 
     on: Ref
     reason: str
-    annotation: str = ALLOW_DELETE  # for a loss also `confirm-delete`, or empty if a controller decides
+    # May be `confirm-delete` for a loss; empty if an owner's controller sent the delete.
+    annotation: str = ALLOW_DELETE
 
 
 def find_override(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node, ...]) -> Override | None:

@@ -1,7 +1,7 @@
 """The rules that a delete is judged by, in order.
 
-Each rule gets the findings of the rules before it. It passes them on, and may add, drop or soften some.
-Findings are worked out one at a time, so that `judge` can stop once it has enough of them.
+Each rule gets the findings of the rules before it. It passes them on, and may add some, drop some, or turn
+some into warnings. Findings are worked out one at a time, so that `judge` can stop once it has enough.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -76,10 +76,11 @@ def keep_listed_kinds(case: Case, findings: Iterator[Finding]) -> Iterator[Findi
 
 
 def admit_ordered_teardown(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
-    """Under `teardown: ordered`, a Namespace that holds both sides of a need is held when its turn comes.
+    """Under `teardown: ordered`, drops each hold that is only for a Namespace with both sides of a need.
 
-    Holds for other dependents remain: one that stays for good would keep that teardown from ever finishing.
-    A prune whose losses are confirmed is meant, so it needs no further annotation.
+    The deployer repeats a denied delete, so that Namespace can be held when its turn comes. Other holds
+    remain: a dependent that stays for good would keep the teardown from ever finishing. A prune whose losses
+    are confirmed counts as ordered too, since the user has shown that it is meant.
     """
     for finding in findings:
         can_wait = isinstance(finding, Hold) and finding.ends_if_ordered(case.cascade)
@@ -97,7 +98,11 @@ def avoid_deadlock(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]
 
 
 def let_cleanup_hooks_work(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
-    """A hook cannot finish if it is refused for its own sake, or for what its uninstall deletes after it."""
+    """Turns a hold into a warning if a running hook sent the delete, and would wait for the hold in vain.
+
+    Either the hold is for a hook or a stopping Pod, or its dependent goes only later in the uninstall. The
+    hook would wait for its delete, and the uninstall for the hook.
+    """
     view = case.needs.view
     for finding in findings:
         waits_for_hook = isinstance(finding, Hold) and _ends_after_hook(view, finding)
@@ -106,12 +111,16 @@ def let_cleanup_hooks_work(case: Case, findings: Iterator[Finding]) -> Iterator[
 
 
 def keep_own_controller(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
-    """Adds a hold on a controller that one of its own roots deletes. No later rule may soften that."""
+    """Adds a hold on a controller if a root that it has to finalize would delete it, as `flux-system` does.
+
+    This rule comes last, so that no other turns that hold into a warning.
+    """
     yield from holds_on_own_controllers(case.needs, case.cascade)
     yield from findings
 
 
-# Waits and losses come first, so that `judge` has them even if it stops among thousands of holds.
+# Hand-overs and losses come first, so that `judge` has their findings even if it stops among thousands of
+# holds.
 RULES: Sequence[Rule] = (
     wait_for_hand_over,
     protect_irreplaceable,
@@ -125,6 +134,7 @@ RULES: Sequence[Rule] = (
 
 
 def findings_on(case: Case, rules: Sequence[Rule] = RULES) -> Iterator[Finding]:
+    """The findings that remain once each rule has had its turn."""
     findings: Iterator[Finding] = iter(())
     for rule in rules:
         findings = rule(case, findings)
@@ -132,6 +142,7 @@ def findings_on(case: Case, rules: Sequence[Rule] = RULES) -> Iterator[Finding]:
 
 
 def _ends_after_hook(view: View, hold: Hold) -> bool:
+    """Whether the hold is transient, or is for a dependent that an uninstall deletes only after its hooks."""
     graph = view.graph
     listing = view.find(graph.listed_by.get(hold.dependent.ref))
     with_hooks = [root for root in listing if deployer_for(root.ref).has_cleanup_hook(graph, root)]
@@ -140,6 +151,7 @@ def _ends_after_hook(view: View, hold: Hold) -> bool:
 
 
 def _is_running_hook(view: View, user: str) -> bool:
+    """Whether the user is the ServiceAccount of a hook Job or Pod that has not finished."""
     account = account_named(user)
     return account is not None and any(
         node.hook

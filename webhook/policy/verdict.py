@@ -59,9 +59,9 @@ class Verdict:
     overridden: Sequence[Finding] = ()
     partial: bool = False  # there are more blocking findings than these
     uninstall: Node | None = None  # the release whose uninstall sent this delete
-    for_retry: bool = False  # denied only because a second uninstall could not work without it
+    for_retry: bool = False  # denied only so that a failing uninstall can be repeated, which needs the object
     user: str = ""  # who sent the delete
-    prune: Prune | None = None  # as in a `Case`
+    prune: Prune | None = None  # set if a Kustomization has sent it, and it may be part of a hand-over
 
     @property
     def root(self) -> Node:
@@ -117,7 +117,7 @@ def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bo
     ):
         return False
     if node is not None and node.owners and node.finalizers and ref in graph.listed_by.entries:
-        return False  # it may be a piece of a whole that is changing hands
+        return False  # it may be a piece of a whole, such as a control plane, in a hand-over
     return not (uid in graph.children.entries or may_be_needed(graph, catalog, ref))
 
 
@@ -134,11 +134,12 @@ def judge(
     elif verdict.warnings:
         verdict.outcome = Outcome.WARN
     verdict.uninstall = deletion_begun_by(view.graph, delete.root, delete.user)
-    # Only a hold ends by itself, so only a hold can be waited out.
+    # An uninstall's delete can be deferred only if holds are all that blocks it. A loss does not end by
+    # waiting.
     if verdict.uninstall and len(verdict.holds) == len(verdict.blocking):
         _defer_or_deny(verdict, verdict.uninstall, delete.may_defer)
     if verdict.outcome is Outcome.DENY and not verdict.for_retry:
-        _let_no_guess_fail_helm(verdict)
+        _only_warn_helm_of_guesses(verdict)
     verdict.blocking = sorted(verdict.blocking, key=_importance)
     verdict.warnings = sorted(verdict.warnings, key=_importance)
     return verdict
@@ -200,8 +201,11 @@ def _defer_or_deny(verdict: Verdict, release: Node, may_defer: bool) -> None:
         verdict.outcome = Outcome.DEFER
 
 
-def _let_no_guess_fail_helm(verdict: Verdict) -> None:
-    """A guessed reference may only delay a delete. If Helm's cannot be deferred, a denial would be final."""
+def _only_warn_helm_of_guesses(verdict: Verdict) -> None:
+    """Turn the denial of a delete from Helm into a warning, if it rests only on guessed references.
+
+    A guess may delay a delete, but never prevent it. Helm does not retry, so its denial would be final.
+    """
     graph, root = verdict.needs.view.graph, verdict.root
     if not all(isinstance(one, Hold) and one.need.is_conventional for one in verdict.blocking):
         return

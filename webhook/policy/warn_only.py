@@ -28,7 +28,7 @@ class WarnReason(StrEnum):
     FOREIGN = "foreign"  # the need points into another namespace, which is not enforced
     CYCLE = "cycle"  # the dependent waits for the provider to go, so a hold would deadlock
     HELD_LATER = "held-later"  # the dependent may go too; if not, the provider's own delete is held
-    UNPROTECTED = "unprotected"  # not of a need, but of a loss: nothing labels it for protection
+    UNPROTECTED = "unprotected"  # the finding is a loss, and no label protects the object
 
 
 class WarnOnlyCases:
@@ -54,7 +54,7 @@ class WarnOnlyCases:
         ):
             return WarnReason.FOREIGN
         if need.is_conventional:
-            return None if provider is self._root and self._goes_last(need) else WarnReason.GUESSED
+            return None if provider is self._root and self._is_delayed_for_guess(need) else WarnReason.GUESSED
         if provider is self._root and need.dependent.ref in self._cascade and not shares_deleted_namespace:
             return WarnReason.CYCLE  # nothing deletes the dependent until the provider has gone
         if relation.transient:
@@ -77,17 +77,19 @@ class WarnOnlyCases:
             self._needs, need, self._root, self._user
         )
 
-    def _goes_last(self, need: Need) -> bool:
-        """Whether a guessed provider waits for now: its dependent's deletion has begun, not too long ago.
+    def _is_delayed_for_guess(self, need: Need) -> bool:
+        """Whether to hold a guessed provider: its dependent's deletion began less than `GUESS_SECONDS` ago.
 
-        The dependent's own controller is never kept waiting. Deleting the object may be its clean-up.
+        A delete from the dependent's own controller is never held, since it may be part of that one's
+        clean-up.
         """
         dependent, view = need.dependent, self._view
         path = self._ancestry.deletion_path(dependent)
         if path is None or self._is_sent_by_controller_of(dependent):
             return False
         origin = path[-1].node if path else dependent
-        # An uninstall has no time of deletion. It deletes the dependent in a moment.
+        # A Helm release has no `deletionTimestamp` to count from. Its uninstall deletes the dependent in a
+        # moment.
         is_timed = origin.deleting and is_api_object(origin.ref)
         return not is_timed or view.now < origin.deleted_at + GUESS_SECONDS
 
@@ -105,7 +107,11 @@ class WarnOnlyCases:
         )
 
     def _accepts_foreign_needs(self, namespace: str, mode: Mode) -> bool:
-        """Whether a namespace is enforced, or in the dependent's mode. If not, no outsider may hold it."""
+        """Whether a provider in this namespace may be held for a dependent in another, whose mode is `mode`.
+
+        The namespace has to be enforced, or in that same mode. Otherwise anyone could block deletes in it by
+        referring to its objects.
+        """
         return self._view.enforce_all or namespace_mode(self._view.graph, namespace) in (Mode.ENFORCE, mode)
 
     def _is_being_changed(self, provider: Node) -> bool:
@@ -150,9 +156,11 @@ class WarnOnlyCases:
         return any(deployer_for(node.ref).has_cleanup_hook(self._view.graph, node) for node in chain[1:-1])
 
     def _has_cleanup_hook_and_retries(self, chain: tuple[Node, ...]) -> bool:
-        """Whether the chain has a root with such a hook, which also repeats a denied delete, as Argo CD's do.
+        """Whether the chain has a root that runs a pre-delete hook and also repeats a denied delete.
 
-        Its Namespaces can then be held when their turn comes, and it may be the root of the delete itself.
+        An Argo CD Application does both. Its hook may remove the dependent, and if not, each provider or
+        Namespace is held when its turn comes. Unlike in `_has_cleanup_hook`, the deleted object itself
+        counts.
         """
         roots = ((deployer_for(node.ref), node) for node in chain[:-1])
         graph = self._view.graph

@@ -9,16 +9,19 @@ from webhook.graph.records import AuditEntry
 from webhook.graph.refs import Ref
 
 MAX_MESSAGE = 1024
-MAX_ENTRIES = 2000  # of one outcome. It is more than a log holds, and limits memory while writes fail.
+# For each outcome; more than a stored log holds, so it only limits memory while writes fail.
+MAX_ENTRIES = 2000
 
 
 class AuditBuffer:
+    """Collects entries by outcome, and merges repeats, until `controllers/audit/writer.py` stores them."""
+
     def __init__(self) -> None:
         self.changed = ChangeNotifier()
         self._entries: defaultdict[str, dict[tuple[Ref, str], AuditEntry]] = defaultdict(dict)
 
     def note(self, outcome: AuditOutcome, target: Ref, user: str, message: str, now: float) -> None:
-        """Add one review."""
+        """Add the entry for one review, and wake the loop that stores it."""
         self.put(outcome, AuditEntry(target, user, shortened(message, MAX_MESSAGE), 1, now, now))
         self.changed.notify()
 
@@ -31,4 +34,5 @@ class AuditBuffer:
         return set(self._entries[outcome])
 
     def take(self, outcome: AuditOutcome) -> list[AuditEntry]:
+        """Remove and return all the entries of one outcome."""
         return list(self._entries.pop(outcome, {}).values())

@@ -11,8 +11,8 @@ from webhook.runtime.context import Context
 
 T = TypeVar("T")
 
-# The steps that work may take on the event loop: a few milliseconds. Nearly every verdict needs fewer, and a
-# thread would only slow it down.
+# How many of a `Budget`'s steps may run on the event loop. They take a few milliseconds. Nearly every verdict
+# needs fewer, and a thread would only slow it down.
 INLINE_STEPS = 1000
 _threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix="judge")
 

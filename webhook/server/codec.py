@@ -13,7 +13,7 @@ from webhook.admission.review import ALLOW, Request, Response
 from webhook.formatting.text import WARNING_WIDTH, printable
 from webhook.graph.fields import Json
 
-# The API server passes on 4,096 characters of warnings for a request, which other webhooks share.
+# The API server passes on 4,096 characters of warnings for a request. This leaves some for other webhooks.
 WARNING_CHARACTERS = 3600
 _LEFT_OUT = "[{count} more lines are left out here]"
 _REASONS = {403: "Forbidden", 404: "NotFound", 503: "ServiceUnavailable"}

@@ -28,6 +28,7 @@ from webhook.hooks.release.chart import PRE_DELETE, TEST, Hook, annotations_of
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log
 
+# How many of the objects that a hook starts with are looked up. Each costs a live read.
 MAX_NEEDS = 32
 
 
@@ -50,7 +51,7 @@ async def review_hook(context: Context, request: Request) -> Response:
         or is_reapplied(body)
     ):
         return ALLOW
-    run = await _run_of(context, request, hook)
+    run = await _release_running_hook(context, request, hook)
     uninstalled = run.release if run and run.status == "uninstalling" and PRE_DELETE in hook.events else None
     if uninstalled and (denial := await refuse_pre_delete_hook(context, request, uninstalled)):
         return denial
@@ -115,7 +116,7 @@ async def _admit(
     return Response.allowed(warnings)
 
 
-async def _run_of(context: Context, request: Request, hook: Hook) -> HookRun | None:
+async def _release_running_hook(context: Context, request: Request, hook: Hook) -> HookRun | None:
     """The release that is running this hook now, if the request comes from Helm and there is exactly one.
 
     Anyone can write a release record that lists someone else's hook, so a hook that two releases claim is

@@ -1,6 +1,7 @@
 """Stops an upgrade or an uninstall that would destroy something protected, before Helm has changed anything.
 
-The deletes themselves are refused too. But by then an upgrade has been applied, and hooks have run.
+The delete of a protected object is refused in any case. But when Helm sends it, Helm has already applied the
+upgrade, or run the pre-delete hooks.
 """
 
 from collections.abc import Callable
@@ -27,9 +28,14 @@ from webhook.telemetry.log import log
 
 
 async def refuse_upgrade(context: Context, request: Request, release: Ref, secret: Json) -> Response | None:
-    """Deny the new revision's `secret` if that revision drops an object whose loss is not confirmed."""
+    """Deny an upgrade that drops a protected object whose loss is not confirmed. None if it may go on.
+
+    `secret` is the release record of the new revision, which Helm creates before it applies anything.
+    """
     graph = context.graph
-    if not _may_refuse(context) or not await _refusal(context, together(annotated(graph, release))):
+    if not _protection_is_in_use(context) or not await _refusal_from_graph(
+        context, together(annotated(graph, release))
+    ):
         return None
     base = _upgraded_revision(graph.linked(LinkType.RECORDS, release))
     before = await fetch_release_record(context.cache, base, _objects_of) if base else None
@@ -39,27 +45,27 @@ async def refuse_upgrade(context: Context, request: Request, release: Ref, secre
         return None
 
     def root() -> Node:
-        # In an upgrade, Helm looks for `keep` on the live object.
+        # In an upgrade, Helm spares an object if its live copy has `helm.sh/resource-policy: keep`.
         return together(node for node in graph.find(sorted(dropped)) if not node.keep)
 
-    verdict = await _confirmed_refusal(context, root)
+    verdict = await _refusal_after_live_reads(context, root)
     return _deny(context, request, verdict, refused_upgrade(verdict, release)) if verdict else None
 
 
 async def refuse_pre_delete_hook(context: Context, request: Request, release: Ref) -> Response | None:
     """Deny a pre-delete hook's creation if the uninstall is going to be refused for a loss."""
-    if not _may_refuse(context):
+    if not _protection_is_in_use(context):
         return None
     await context.cache.refresh([release])
     await load_release_contents(context.cache, release)
     node = context.graph.get(release)
     if node is None:
         return None
-    verdict = await _confirmed_refusal(context, lambda: as_not_started(node))
+    verdict = await _refusal_after_live_reads(context, lambda: as_not_started(node))
     return _deny(context, request, verdict, refused_uninstall(verdict, node)) if verdict else None
 
 
-def _may_refuse(context: Context) -> bool:
+def _protection_is_in_use(context: Context) -> bool:
     return bool(context.graph.protected.entries) and not context.settings.audit_only
 
 
@@ -77,8 +83,8 @@ def _objects_of(record: ReleaseRecord) -> set[Ref]:
     return set(record.chart().objects)
 
 
-async def _refusal(context: Context, root: Node) -> Verdict | None:
-    """The verdict of protection alone on deleting the root, if that refuses."""
+async def _refusal_from_graph(context: Context, root: Node) -> Verdict | None:
+    """The verdict on deleting the root, by the protection rule alone. None unless that denies the delete."""
 
     def protection_alone(view: View) -> Verdict:
         return judge(view, Delete(root), rules=[protect_irreplaceable])
@@ -87,12 +93,12 @@ async def _refusal(context: Context, root: Node) -> Verdict | None:
     return verdict if verdict.losses and not verdict.audit else None
 
 
-async def _confirmed_refusal(context: Context, root: Callable[[], Node]) -> Verdict | None:
-    """Like `_refusal`, after a live read of what that rests on: a loss may just have been confirmed."""
-    if verdict := await _refusal(context, root()):
+async def _refusal_after_live_reads(context: Context, root: Callable[[], Node]) -> Verdict | None:
+    """Like `_refusal_from_graph`, but live reads check a refusal: a loss may just have been confirmed."""
+    if verdict := await _refusal_from_graph(context, root()):
         wanted = live_reads_for(verdict)
         await context.cache.refresh(wanted.refs, wanted.scopes)
-        return await _refusal(context, root())
+        return await _refusal_from_graph(context, root())
     return None
 
 

@@ -1,4 +1,4 @@
-"""A namespace's mode and hardening options, and the reports, for reviews of hooks and release records."""
+"""What reviews of hooks and release records share: a namespace's mode and options, and how to report."""
 
 import logging
 from contextlib import suppress

@@ -66,7 +66,11 @@ async def _remove(context: Context, secret: Node, hook: Hook, mode: Mode, user: 
 
 
 async def _is_about_to_be_created(context: Context, secret: Node, release: Ref, hook: Hook) -> bool:
-    """Whether Helm is about to create the hook, judging by the release record that this save replaces."""
+    """Whether Helm is about to create the hook, rather than saving the release record for another reason.
+
+    Helm marks a hook as running just before it creates it. So this compares `hook`, from the release record
+    under review, with the same hook in the stored one.
+    """
     live = (await newest_release_secrets(context.cache, release.namespace, f"name={release.name}")).get(
         release
     )

@@ -32,7 +32,9 @@ from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
 RELEASE_SECRET_TYPE = "helm.sh/release.v1"
+# How many preflight warnings one review gives, and how many old hooks it removes.
 MAX_FINDINGS = 10
+# The longest text, in characters, of the annotation that lists what pruneguard has changed.
 MAX_NOTE = 4096
 
 
@@ -67,8 +69,8 @@ async def review_release_record(context: Context, request: Request, body: Json) 
         _record_uninstall(context, request, old if begins_uninstall else None),
         _mode_and_options(context, release.namespace),
     )
-    # The mode is off. Such a review arrives because the namespace holds a provider, and all that is needed is
-    # the record of the uninstall, whose deletes may have to be deferred.
+    # The namespace's mode is off, so its hooks are left alone. The review has come only because the namespace
+    # holds a provider. For that, recording the uninstall above is enough: its deletes can now be deferred.
     if options is None:
         return ALLOW
     try:
@@ -139,7 +141,10 @@ def _analyse(
     mode: Mode,
     live: Graph | None,
 ) -> _Analysis:
-    """Harden the record's hooks, and find those that are about to run. With `live`, run preflight too."""
+    """Harden the release record's hooks, and find those that are about to run.
+
+    `live` is the cluster's graph. It is given only when an operation begins, and then preflight runs too.
+    """
     hooks, events = record.hooks, frozenset(events_during(status))
     hardened = harden_release_hooks(hooks, options, record.runs_as) if may_change else hooks
     changed = [new for old, new in zip(hooks, hardened, strict=True) if new is not old]

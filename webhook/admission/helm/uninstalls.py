@@ -30,7 +30,7 @@ SAME_ATTEMPT_SECONDS = 10
 async def record_uninstall(context: Context, body: Json, user: Identity) -> None:
     """Store the release's hooks, Pods and Leases for the sweep. `body` is the release's Secret.
 
-    Helm's deletes wait for this, so it takes only one round trip to the API server.
+    Helm cannot begin its deletes until this returns, so it waits for only one round trip to the API server.
     """
     secret = metadata_node(SECRET, body)
     now, known = context.clock(), context.graph.records.get(Uninstall, secret.uid)
@@ -82,6 +82,7 @@ async def _leases_of(context: Context, namespace: str, pods: tuple[Ref, ...]) ->
 
 
 def _hooks_of(record: ReleaseRecord) -> tuple[Ref, ...]:
+    """The release's hooks, less any whose name is too long to be real: they must fit in a ConfigMap."""
     return tuple(dict.fromkeys(hook.ref for hook in record.hooks if len("".join(hook.ref)) < 512))
 
 

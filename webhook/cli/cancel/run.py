@@ -67,7 +67,11 @@ async def cancel_deferrals(source: Source, words: Sequence[str], dry_run: bool) 
 
 
 def _removals_of(graph: Graph, ref: Ref) -> list[Removal]:
-    """A Kustomization may have a pending delete of its own. That one is meant, if it has."""
+    """The deferred and pending deletes of the object `ref`, or those that were sent for it as a root.
+
+    A Kustomization can be both. If its own delete is pending, that one is meant, and not those of its
+    objects.
+    """
     deferrals = (one for one in graph.records.all(Deferral) if ref in (one.target, one.release, one.owner))
     pending = [one for one in graph.records.all_pending() if one.target == ref] or [
         one for one in graph.records.all_pending() if one.source == ref
@@ -97,7 +101,10 @@ async def _is_still_listed(api: Api, graph: Graph, removal: Removal) -> bool:
 
 
 async def _cancel(graph: Graph, store: Store, removal: Removal) -> None:
-    """Store the cancellation, with the same owner as the delete's record, and then drop that record."""
+    """Store the cancellation, and then drop the delete's record.
+
+    The cancellation gets that record's ownerReferences, so that it too goes when pruneguard is uninstalled.
+    """
     record = removal.record
     assert record
     store.owners = store.owners_of(record)

@@ -31,7 +31,7 @@ MAX_CHARACTERS = 45_000
 async def read_plan(source: Source, words: Sequence[str], *, resumed: bool = False) -> tuple[Snapshot, Plan]:
     """Read the cluster, and plan the delete of the object that `words` name.
 
-    With `resumed`, a root that an earlier teardown has suspended is read as it was before that.
+    With `resumed`, a root that an earlier `teardown` left suspended is planned as if it were not suspended.
     """
     catalog = UnsuspendedCatalog(load_catalog(source.profiles)) if resumed else load_catalog(source.profiles)
     async with connect(source) as api:

@@ -34,7 +34,7 @@ class Consent(NamedTuple):
 
 @contextmanager
 def _signals_interrupt() -> Iterator[None]:
-    """Treat SIGTERM and SIGHUP like Ctrl-C, so that a cancelled CI job also says what stays suspended."""
+    """Treat SIGTERM and SIGHUP like Ctrl-C, so that a cancelled CI job still lists the suspended roots."""
     numbers = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP")]
     unhandled = [one for one in numbers if signal.getsignal(one) is signal.SIG_DFL]
     for number in unhandled:

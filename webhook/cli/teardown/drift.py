@@ -35,7 +35,8 @@ def _needing_agreement(plan: Plan) -> Iterator[Node]:
         if listed or ref.kind in plan.view.catalog.root_kinds:
             yield node
         if node.inventories:
-            yield from contents(plan.view, node)  # these are pruned whoever owns them
+            # A deployer prunes what it lists, even an object that has an owner.
+            yield from contents(plan.view, node)
 
 
 def _deletes_inventory(node: Node) -> bool:

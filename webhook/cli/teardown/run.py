@@ -30,8 +30,8 @@ from webhook.planning.suspension import UnsuspendedCatalog, deletion_patch, susp
 class Teardown:
     """One run of `teardown`.
 
-    A cluster can take minutes to go, so each round is planned afresh, and checked against the plan that the
-    user confirmed.
+    A Cluster can take minutes to go, and much can change meanwhile. So each round of the safe order is
+    planned afresh, and checked against the plan that the user confirmed.
     """
 
     _api: Api
@@ -46,6 +46,7 @@ class Teardown:
         self.suspended: dict[Ref, Json] = {}  # the roots that are suspended, each with its undo patch
 
     async def carry_out(self) -> None:
+        """Run the rounds, and wait until all has gone. Raises `Refused` if it has to stop early."""
         async with connect(self._source) as self._api:
             if self._api.credentials.host != self._host:
                 raise Refused(f"the kubeconfig no longer points to {self._host}")
@@ -103,6 +104,7 @@ class Teardown:
         return plan
 
     async def _suspend(self, node: Node) -> None:
+        """Suspend a deployer's root, so that it does not put back what the next steps delete."""
         ref = node.ref
         body = await self._api.get(self._kinds[ref.kind], ref.namespace, ref.name)
         if body is None or text(body, "metadata", "uid") != node.uid:
@@ -113,22 +115,28 @@ class Teardown:
         await self._patch(node, suspend_patch(ref.kind, body))
 
     async def _stop(self, plan: Plan, workload: Node) -> None:
+        """Scale a workload to zero and wait for its Pods to go, so that it recreates no deleted object."""
         self._terminal.say(f"Scaling {workload.ref} to zero")
         await self._patch(workload, {"spec": {"replicas": 0}})
         await self._wait(pods_of(plan.view, workload))
 
     async def _patch(self, node: Node, patch: Json) -> None:
-        # A UID cannot be changed, so naming it makes it a precondition.
+        # With the UID in it, the patch fails if the object has been replaced, since a UID cannot be changed.
         with_uid = {**patch, "metadata": {**patch.get("metadata", {}), "uid": node.uid}}
         await self._api.patch(self._kinds[node.ref.kind], node.ref.namespace, node.ref.name, with_uid)
 
     async def _delete(self, plan: Plan, step: Step) -> None:
-        """Send one step's delete. Suspended roots in its cascade are first made to prune again."""
+        """Send one step's delete.
+
+        A suspended root would leave its objects behind, so any in the step's cascade is first patched to
+        prune again.
+        """
         node, ref = step.node, step.node.ref
         taken = Cascade(plan.view, node).nodes if self.suspended else {}
         suspended_roots = [taken[one] for one in self.suspended if one in taken]
         for root in suspended_roots:
             await self._patch(root, deletion_patch(root.ref.kind))
+        # If the loss is confirmed only on an object that goes later, copy that confirmation to this one.
         if reason := plan.reason_to_pass_on(step):
             await self._patch(node, {"metadata": {"annotations": {CONFIRM_DELETE: reason}}})
         if not is_api_object(ref):

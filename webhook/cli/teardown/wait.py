@@ -21,7 +21,7 @@ PROGRESS_SECONDS = 15
 
 
 class _Remaining:
-    """The awaited objects of one kind that have not gone yet. That kind's watch keeps it up to date."""
+    """The awaited objects of one kind that have not gone yet. As a `WatchHandler`, it is kept up to date."""
 
     def __init__(self, kind: str, nodes: Sequence[Node], changed: ChangeNotifier) -> None:
         self.nodes = {node.ref: node for node in nodes}
@@ -86,6 +86,7 @@ async def wait_until_gone(
 async def _follow(
     sinks: list[_Remaining], changed: ChangeNotifier, terminal: Terminal, deadline: float
 ) -> None:
+    """Show progress until every awaited object has gone. Raises on a timeout, or if a watch is forbidden."""
     due = 0.0
     with terminal.console.status("") as status:
         while left := [ref for sink in sinks for ref in sink.nodes]:

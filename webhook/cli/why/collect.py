@@ -25,7 +25,7 @@ from webhook.hooks.release.record import ReleaseRecord
 from webhook.needs.index import Needs
 
 READ_PER_KIND = 2  # how many stuck objects of each kind are read in full
-MAX_RELEASE_RECORDS = 4  # how many are read in search of a controller that an uninstall took
+MAX_RELEASE_RECORDS = 4  # how many release records are searched for a controller that has been uninstalled
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ async def collect_diagnosis(source: Source, words: Sequence[str]) -> Diagnosis:
         if root is not None:
             await snapshot.read_releases_under(root)
         view, deployer = snapshot.view(), deployer_for(ref)
-        # Helm and Flux do not wait for what they delete, so that can be stuck after the root has gone.
+        # Helm and Flux do not wait for the objects that they delete. So if the root has gone, start from the
+        # objects that still name it.
         starts = [root] if root else deployer.marked_objects(snapshot.graph, ref)
         nodes = await _objects_to_examine(snapshot, starts)
         symptoms = await _symptoms(snapshot, nodes)
@@ -68,9 +69,10 @@ async def collect_diagnosis(source: Source, words: Sequence[str]) -> Diagnosis:
 
 
 async def _objects_to_examine(snapshot: Snapshot, starts: list[Node]) -> list[Node]:
-    """The objects involved, with any stuck dependent for which pruneguard holds one of them.
+    """The objects in which to look for causes: `starts`, and those that their deletion involves.
 
-    Such a dependent has the real cause.
+    If pruneguard holds one of those for a dependent that is stuck itself, that dependent is added: the real
+    cause is there.
     """
     needs = Needs(snapshot.view())
     nodes = objects_involved(needs.view, starts)

@@ -15,6 +15,7 @@ PAUSE_SECONDS = 1
 
 
 async def publish_policy_reports(context: Context) -> None:
+    """Keep the PolicyReports equal to the audit log, until cancelled. Only a change causes a write."""
     published: object = None
 
     async def publish() -> float | None:

@@ -1,4 +1,4 @@
-"""Every replica's loop that moves its reviews into the stored audit log, and drops what has expired."""
+"""The loop, on every replica, that stores its new entries in the audit log, and drops the expired ones."""
 
 from webhook.audit.log import AuditOutcome, extended, key_of
 from webhook.graph.records import AuditLog
@@ -12,6 +12,7 @@ EXPIRY_SECONDS = 3600
 
 
 async def keep_audit_log(context: Context) -> None:
+    """Store a new entry at once, and a mere repeat of a stored one every `REPEAT_SECONDS`."""
     stored_at = 0.0
 
     async def store() -> float:

@@ -45,6 +45,7 @@ class Certificates:
             context, SECRETS, {SECRET_NAME, self._settings.ca_secret or SECRET_NAME}, self._on_secret_change
         )
         self._current = TlsState()  # the last state of the Secret that could be served
+        # The CAs that all registered webhooks were last seen to trust, and since when.
         self._published: tuple[tuple[bytes, ...], float] = ((), 0.0)
 
     @property

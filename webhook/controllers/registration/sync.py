@@ -1,4 +1,4 @@
-"""Keeps the two webhook configurations current: their paths, CA bundle and server-owned webhooks."""
+"""Keeps the two webhook configurations current: their paths, CA bundle, and the webhooks the server adds."""
 
 import asyncio
 import logging
@@ -101,7 +101,8 @@ class _Configuration:
     async def sync(self, extra: ExtraMatches | None) -> None:
         """Update the configuration if it differs from what is wanted, and retry on a conflict.
 
-        `extra` is None until the cache is ready. The extra matches that are registered then stay.
+        `extra` is None until the graph is complete. Until then, the webhooks that the server has added stay
+        as they are.
         """
         for tries_left in reversed(range(CONFLICT_TRIES)):
             try:
@@ -122,22 +123,24 @@ class _Configuration:
             return
         self._logged_missing = False
         present = items(live, "webhooks")
-        # Replicas of version 0.1.0 answer only the bare routes. Its chart names those, so they stay for as
-        # long as an upgrade from it, or a rollback to it, may be under way.
+        # Replicas of version 0.1.0 answer only paths with no secret, such as `/delete`, and that version's
+        # chart registers those. Keep such paths while an upgrade from it, or a rollback to it, may be under
+        # way.
         keep_paths = any(map(_has_bare_route, present)) and await _is_rolling_out(self._context)
         wanted = self._wanted(present, extra or webhooks.extra_matches_in(present), keep_paths)
         by_name = {webhook["name"]: webhook for webhook in present}
         if len(wanted) == len(present) and all(_includes(by_name.get(one["name"]), one) for one in wanted):
             return
-        # This is an update, because a server-side apply could not remove a webhook whose caBundle a CA
-        # injector has applied. With an update too, pruneguard's field manager owns only the fields that it
-        # changes.
+        # Write with an update, not a server-side apply. An apply could not remove a webhook once a CA
+        # injector owns its caBundle. An update, too, makes pruneguard the field manager of only the fields
+        # that it changes.
         api = self._context.api
         body = (live or {"metadata": {"name": NAME}}) | {"webhooks": wanted}
         self.live.put_live(await (api.replace if live else api.create)(kind, body))
         log("registered", kind=kind.kind, webhooks=[webhook["name"] for webhook in wanted])
 
     def _wanted(self, present: list[Json], extra: ExtraMatches, keep_paths: bool) -> list[Json]:
+        """The webhooks to register: the installed ones, then those that the server adds."""
         settings = self._context.settings
         if settings.register_url:
             installed = _DEFINITIONS[self.live.kind](
@@ -177,6 +180,7 @@ class _Configuration:
 
 
 def _has_bare_route(webhook: Json) -> bool:
+    """Whether the webhook's path lacks the secret that it should have, as in the chart of version 0.1.0."""
     route = webhooks.route_of(webhook)
     return route != webhooks.PROTECT_ROUTE and text(webhook, "clientConfig", "service", "path") == f"/{route}"
 

@@ -54,8 +54,10 @@ _IS_NOT_KUBERNETES = (
 class ExtraMatches(NamedTuple):
     """The namespaces and kinds that need reviews, but that the installed webhooks do not match."""
 
-    linked: frozenset[str] = frozenset()  # the namespaces that hold a provider, and those of `inheriting`
-    inheriting: frozenset[str] = frozenset()  # the namespaces whose mode is from an annotation or a release
+    # The linked namespaces: those that hold a provider, and `inheriting`.
+    linked: frozenset[str] = frozenset()
+    # The namespaces with a mode from an annotation or a release, not a label.
+    inheriting: frozenset[str] = frozenset()
     roots: frozenset[str] = frozenset()  # the cascade roots of users' profiles, as `<group>/<plural>`
     system: frozenset[str] = frozenset()  # controllers' objects in kube-system, as `<group>/<plural>/<name>`
 

@@ -42,8 +42,9 @@ def check_chart(chart: Chart, live: Graph | None = None) -> list[Finding]:
 
 
 def check_at_install(running: Chart, events: frozenset[str], stored: Chart, live: Graph) -> Iterator[Finding]:
-    """The findings to print in Helm's output: a wrong order in the hooks of `events`, and bad delete hooks.
+    """The findings to print in Helm's output during an install, an upgrade or a rollback.
 
+    For the hooks of the current `events`, only a wrong order is reported. Delete hooks get every check.
     `running` has the weights that the current operation uses. `stored` has the hardened ones, which a later
     uninstall will use.
     """

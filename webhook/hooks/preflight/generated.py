@@ -7,14 +7,16 @@ from webhook.graph.refs import CONFIG_MAP, SECRET, Ref, is_kubernetes_kind
 from webhook.hooks.preflight.timing import Presence, presence
 from webhook.hooks.release.chart import Chart, Hook
 
-# Charts name such resources after their release, but the operators only read them.
+# Kinds whose operators create no Secret or ConfigMap. Charts name them after the release, so their names
+# would match by chance.
 _CREATES_NOTHING = re.compile(r"(?:Monitor|Probe|Rule|Route|Policy|Dashboard|Middleware|ScaledObject)$")
 
 
 def may_be_generated(chart: Chart, hook: Hook, event: str, need: Ref) -> bool:
-    """Whether a custom resource is there before the hook, and names the object or is named in it.
+    """Whether an operator may create the Secret or ConfigMap `need` for one of the chart's custom resources.
 
-    A Certificate names its Secret. A database `db` gets one such as `db-app` or `owner.db.credentials`.
+    The resource has to exist before the hook runs. Either its spec names the object, as a Certificate's does,
+    or its own name is part of the object's: a database `db` gets a Secret `db-app` or `owner.db.credentials`.
     """
     return need.kind in (SECRET, CONFIG_MAP) and any(
         ref.namespace in (need.namespace, "")

@@ -121,6 +121,7 @@ def _split(words: list[str]) -> tuple[list[str], dict[str, str]]:
 
 
 def _calls(words: list[str], namespace: str, kinds: Mapping[str, ApiKind], certain: bool) -> Iterator[Call]:
+    """The calls that one kubectl command makes. `words` are those after `kubectl`."""
     arguments, flags = _split(words)
     length = 2 if arguments[:1] == ["rollout"] else 1
     action, arguments = " ".join(arguments[:length]), arguments[length:]
