@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tests.support.repositories import Repo, claim, flux, obj, programs
-from webhook.cli.markdown import escaped
+from webhook.formatting.markdown import inline
 
 NASTY = '@team <b>[x](y) `a` "]\x1b[2J'
 
@@ -55,7 +55,7 @@ def test_the_markdown_has_a_tree_and_takes_no_name_for_markup(repo):
     "word", ["@a", "#1", "*a*", "_a_", "<a>", "www.a.io", "https://a", ":tada:", "a|b", "$x$"]
 )
 def test_a_word_that_github_would_act_on_becomes_code(word):
-    assert escaped(f"see {word}") == f"see `{word}`"
+    assert inline(f"see {word}") == f"see `{word}`"
 
 
 def test_the_markdown_of_a_large_change_fits_a_comment(tmp_path):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from webhook.cli.diff.collect import Result
 from webhook.cli.diff.text import marks_in, unknown_in_words, verdict_in_words
-from webhook.cli.markdown import escaped
 from webhook.cli.trees import Flowchart
+from webhook.formatting.markdown import inline
 from webhook.formatting.text import counted
 from webhook.merging.findings import Finding, findings_in, summary
 from webhook.merging.report import Report
@@ -22,14 +22,14 @@ def as_markdown(result: Result) -> str:
         blocks.append(_fitted(list(map(_finding, findings)), _FINDINGS))
     if report.trees:
         blocks.append("\n".join(["```mermaid", *_diagram(report), "```"]))
-    deletes = [f"- {escaped(str(one.object))}, with {escaped(str(one.parent))}" for one in report.deletes]
+    deletes = [f"- {inline(str(one.object))}, with {inline(str(one.parent))}" for one in report.deletes]
     blocks += _folded(f"{counted(len(deletes), 'object')} to be deleted", deletes, _DELETES)
-    unknown = [f"- {escaped(f'{unknown_in_words(one)} ({one.file})')}" for one in report.unknown]
+    unknown = [f"- {inline(f'{unknown_in_words(one)} ({one.file})')}" for one in report.unknown]
     blocks += _folded(f"{len(unknown)} unknown, and not taken for safe", unknown, _UNKNOWN)
     if words := verdict_in_words(result):
         blocks.append(f"**{words}**")
     messages = [
-        f"- {escaped(' '.join(map(str.strip, one.message)))}" for one in report.reviews or () if one.message
+        f"- {inline(' '.join(map(str.strip, one.message)))}" for one in report.reviews or () if one.message
     ]
     blocks += _folded("What the webhook would say", messages, _REVIEWS)
     if result.partial:
@@ -41,9 +41,9 @@ def as_markdown(result: Result) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    first = f"- **{finding.level.capitalize()} ({finding.rule})** in {escaped(str(finding.cause))}"
+    first = f"- **{finding.level.capitalize()} ({finding.rule})** in {inline(str(finding.cause))}"
     return "\n".join(
-        [f"{first}: {escaped(finding.message)}", *(f"  - {escaped(one)}" for one in finding.advice)]
+        [f"{first}: {inline(finding.message)}", *(f"  - {inline(one)}" for one in finding.advice)]
     )
 
 
