@@ -40,6 +40,9 @@ def controller_fault(needs: Needs, node: Node, finalizer: str, symptoms: Symptom
     if faults := [_fault_of(needs, node, workload, subject, symptoms) for workload in controllers.workloads]:
         # One sound controller is enough, so another's fault counts only if none is sound.
         return next((one for one in faults if one.code == Code.FINALIZER_PENDING), faults[0])
+    if view.catalog.runs_outside(node.ref.kind, finalizer):
+        look = Repair("Wait, or read its Events.", (kubectl(view.graph, "describe", node.ref),))
+        return Fault(Code.FINALIZER_PENDING, "Its controller runs outside the cluster.", (look,))
     if any(kind in view.graph.unread for kind in refs.WORKLOADS):
         return Fault(
             Code.FINALIZER_PENDING, "Its controller is not among the workloads that you may list.", ()

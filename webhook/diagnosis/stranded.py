@@ -27,6 +27,7 @@ from webhook.needs.wholes import whole_of
 # A deletion that has lasted this long counts as stuck, even if no fault is known.
 OVERDUE_SECONDS = 600
 _FAULTS = (Code.API_UNAVAILABLE, Code.PROVIDER_MISSING, Code.VERB_MISSING, Code.CONTROLLER_STOPPED)
+_IF_OUTSIDE = "If its controller runs elsewhere, give it `outsideCluster: true` in a profile."
 
 
 def stranded(view: View, symptoms: Symptoms) -> list[Cause]:
@@ -80,7 +81,7 @@ def would_hang(
 ) -> list[Cause]:
     """Why those of the objects that are not being deleted would hang if they were.
 
-    It is doubtful if the controller is only scaled to zero, or may never have run in the cluster.
+    `with_doubtful` adds those whose controller is only scaled to zero, or may run outside the cluster.
     """
     live = [node for node in nodes if node.finalizers and not node.deleting and MOVED not in node.states]
     return [*_lost_providers(needs, live, symptoms), *_lost_controllers(needs, live, symptoms, with_doubtful)]
@@ -92,7 +93,9 @@ def _lost_providers(needs: Needs, nodes: list[Node], symptoms: Symptoms) -> Iter
     for node in nodes:
         # A new Cluster has Machines long before it has its Secrets, and a paused object may be half restored.
         if node.targets(LinkType.NEEDS) and whole_of(view, node) != node.ref and PAUSED not in node.states:
-            for need in missing_needs(needs, node, symptoms)[:1]:
+            # A replaceable provider may not be missed: a volume is often deleted without its StorageClass.
+            lost = [one for one in missing_needs(needs, node, symptoms) if not one.relation.replaceable]
+            for need in lost[:1]:
                 dependents.setdefault((need.provider, need.reason), []).append(node.ref)
     for (provider, reason), refs in sorted(dependents.items()):
         message = f"Deleting {listing(sorted(refs), 1)} would hang without {provider}, which {reason}."
@@ -127,9 +130,12 @@ def _lasting_fault(
 ) -> Fault | None:
     view, finalizers = needs.view, needs.edges.finalizers
     if has_no_controller(view, finalizers, node, finalizer):
-        if not (with_doubtful or ran_in_cluster(view, finalizers, node, finalizer)):
+        if ran_in_cluster(view, finalizers, node, finalizer):
+            return controller_fault(needs, node, finalizer, symptoms)
+        if not with_doubtful or may_have_hidden_controller(view, finalizers, node, finalizer):
             return None
-        return controller_fault(needs, node, finalizer, symptoms)
+        fault = controller_fault(needs, node, finalizer, symptoms)
+        return fault._replace(sentence=f"{fault.sentence} {_IF_OUTSIDE}")
     controllers = finalizers.controllers(node, finalizer)
     if not controllers.groups or controllers.certainty is Certainty.GUESSED:
         return None

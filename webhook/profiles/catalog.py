@@ -175,6 +175,11 @@ class Catalog:
         is_described = kind in self.installer_kinds or not self._with_needs.isdisjoint(declared)
         return is_described or is_kubernetes_own(finalizer)
 
+    def runs_outside(self, kind: str, finalizer: str) -> bool:
+        """Whether the profiles say that the finalizer's controller is never a workload of the cluster."""
+        rules = self.controllers_for(kind, finalizer)
+        return bool(rules) and not any(rule.workload or rule.shares_owner_with_crd for rule in rules)
+
     def _readers_by_category(self, kind: ApiKind | None) -> Iterable[Reader]:
         if kind is None or kind.categories is None:
             return self._unknown_kind_readers

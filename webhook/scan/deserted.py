@@ -1,4 +1,4 @@
-"""What a release has probably left, where no webhook was there to see who created it."""
+"""Guesses which objects an uninstalled release has left, where the webhook did not see who created them."""
 
 from collections.abc import Iterator
 
@@ -16,10 +16,10 @@ _PUBLISHED = ("kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cer
 
 
 def probably_left(graph: Graph) -> Iterator[tuple[Node, str]]:
-    """The unwanted Secrets, ConfigMaps and Services in each namespace that a release has left deserted.
+    """The unused Secrets, ConfigMaps and Services of each deserted namespace, each with its release's name.
 
-    Nothing runs there any more, and a hook, a kept object or a release record tells of the release. Each
-    object comes with words for that release.
+    A namespace is deserted if nothing runs in it, and it has a trace of an uninstalled release: a hook, an
+    object that Helm kept, or a release record.
     """
     if not all(map(graph.knows, (refs.SECRET, refs.POD, *refs.WORKLOADS))):
         return
@@ -30,7 +30,8 @@ def probably_left(graph: Graph) -> Iterator[tuple[Node, str]]:
         if kind in refs.WORKLOADS or not has_finished(node)
     }
     in_use |= {ref.name for ref in refs.SYSTEM_NAMESPACE_REFS}
-    releases: dict[str, Ref | None] = {}
+    deployed_to = {ref.namespace for ref in graph.listed_by.entries}  # a hook there may be Argo CD's
+    releases: dict[str, Ref | None] = {}  # by namespace; None if a hook does not name its release
     for node in graph.everything():
         if node.ref.namespace in in_use and node.ref.namespace:
             continue
@@ -38,8 +39,8 @@ def probably_left(graph: Graph) -> Iterator[tuple[Node, str]]:
             if release_of(graph, node) is None:
                 releases[release.namespace] = release
             else:
-                in_use.add(release.namespace)  # its record is in another namespace, as Flux may have it
-        if node.hook and node.ref.namespace and not graph.listed_by.get(node.ref):
+                in_use.add(release.namespace)  # still installed: Flux may keep its record elsewhere
+        if node.hook and node.ref.namespace and node.ref.namespace not in deployed_to:
             releases.setdefault(node.ref.namespace, None)
     for namespace in sorted(releases.keys() - in_use):
         for node in (node for kind in KINDS for node in graph.of_kind(kind, namespace)):

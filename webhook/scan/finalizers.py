@@ -6,6 +6,7 @@ from typing import NamedTuple
 from webhook.graph.fields import Json
 from webhook.graph.refs import Ref
 from webhook.needs.controllers.inference import Sign
+from webhook.needs.controllers.lost import may_run_outside
 from webhook.needs.finalizers import Certainty
 from webhook.needs.index import Needs
 
@@ -20,6 +21,7 @@ class Attribution(NamedTuple):
     workloads: tuple[Ref, ...]  # empty if none is known
     certainty: Certainty | None  # None if there is no workload
     is_ambiguous: bool  # only one of the workloads is the controller, and it is not known which
+    is_outside: bool  # there is no workload, and a profile says that none is needed
     signs: tuple[Sign, ...]
     objects: list[Ref]
 
@@ -34,17 +36,25 @@ def attributions(needs: Needs) -> list[Attribution]:
             if (key, controllers) not in found:
                 workloads = tuple(one.ref for one in controllers.workloads)
                 found[key, controllers] = Attribution(
-                    *key, workloads, certainty if groups else None, len(groups) > 1, tuple(sorted(signs)), []
+                    *key,
+                    workloads,
+                    certainty if groups else None,
+                    is_ambiguous=len(groups) > 1,
+                    is_outside=not groups and may_run_outside(view, *key),
+                    signs=tuple(sorted(signs)),
+                    objects=[],
                 )
             found[key, controllers].objects.append(node.ref)
     order = [None, *reversed(Certainty)]
-    return sorted(found.values(), key=lambda one: (order.index(one.certainty), not one.is_ambiguous))
+    return sorted(
+        found.values(), key=lambda one: (one.is_outside, order.index(one.certainty), not one.is_ambiguous)
+    )
 
 
 def inferred_profile(found: list[Attribution]) -> Json:
     """A profile with a rule for each finalizer whose controller is inferred beyond doubt on every object.
 
-    A declared controller would stop inference for the objects on which it is in doubt.
+    A rule covers all objects of a kind, so it would also name a controller for those where that is in doubt.
     """
     doubtful = {one[:2] for one in found if one.is_ambiguous or one.certainty is Certainty.GUESSED}
     inferred = {one[:2] for one in found if one.certainty is Certainty.INFERRED} - doubtful

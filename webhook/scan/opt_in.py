@@ -18,12 +18,12 @@ class OptIn(NamedTuple):
 
 
 def is_exposed(one: Stranding | Destruction, *, is_guarding: bool) -> bool:
-    """Whether nothing would stop it, and nobody has accepted that by the mode `off`.
+    """Whether pruneguard would let this harm happen. False in the mode `off`, which accepts the risk.
 
     `is_guarding` says that the webhook is registered and can answer.
     """
-    is_asked_for = isinstance(one, Stranding) or one.loss.protected
-    return one.mode is not Mode.OFF and not (is_guarding and is_asked_for and one.mode is Mode.ENFORCE)
+    is_refusable = isinstance(one, Stranding) or one.loss.protected
+    return one.mode is not Mode.OFF and not (is_guarding and is_refusable and one.mode is Mode.ENFORCE)
 
 
 def opt_ins(graph: Graph, risks: list[Risk]) -> list[OptIn]:
@@ -36,7 +36,7 @@ def opt_ins(graph: Graph, risks: list[Risk]) -> list[OptIn]:
                 at_risk.setdefault(one.namespace, set()).add(one.dependent)
         for loss, mode in risk.destroys:
             is_settled = mode is Mode.OFF or (loss.protected and mode is Mode.ENFORCE)
-            if not is_settled and loss.namespace != KUBE_SYSTEM:  # nothing is protected there
+            if not is_settled and loss.namespace != KUBE_SYSTEM:  # `protect` has no effect there
                 at_risk.setdefault(loss.namespace, set()).add(loss.node.ref)
                 unprotected |= set() if loss.protected else {loss.namespace}
     found = []
@@ -46,7 +46,7 @@ def opt_ins(graph: Graph, risks: list[Risk]) -> list[OptIn]:
         node, mode = graph.get(namespace_ref(name)), namespace_mode(graph, name)
         labels = [f"{MODE}={Mode.AUDIT}"] if mode is None else []
         labels += [f"{PROTECT}=true"] if name in unprotected else []
-        # A new label is audited before it is enforced.
+        # `enforce` is advised only when no other label is missing, so that each new one is audited first.
         labels = labels or ([f"{MODE}={Mode.ENFORCE}"] if mode is Mode.AUDIT else [])
         if labels and node is not None and not node.deleting:
             found.append(OptIn(node.ref, tuple(labels), bool(graph.listed_by.get(node.ref))))

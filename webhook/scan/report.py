@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from webhook.diagnosis.causes import Cause
 from webhook.diagnosis.stranded import would_hang
 from webhook.diagnosis.symptoms import Symptoms
-from webhook.graph.refs import Ref, namespace_ref
+from webhook.graph.refs import VALIDATING_WEBHOOKS, Ref, namespace_ref
 from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.scan.backends import dead_backends
@@ -26,14 +26,14 @@ class Scan:
     risks: list[Risk]
     finalizers: list[Attribution]
     opt_ins: list[OptIn]
-    is_guarding: bool  # pruneguard's webhook is registered, and its Service is not seen to be down
+    is_guarding: bool  # pruneguard's webhook is not seen to be missing or down
 
     def is_exposed(self, one: Stranding | Destruction) -> bool:
         return is_exposed(one, is_guarding=self.is_guarding)
 
     @property
     def has_findings(self) -> bool:
-        """A loss is no finding: any Namespace takes its volumes, and protection is a choice."""
+        """Whether to exit with 1. A possible loss does not count: every Namespace with a volume has one."""
         strands = (one for risk in self.risks for one in risk.strands)
         return bool(self.stuck or self.dead_backends or self.would_hang) or any(map(self.is_exposed, strands))
 
@@ -52,7 +52,8 @@ def scan(
 ) -> Scan:
     """Scan the graph, or what concerns the namespace `only`.
 
-    `unready` are the Services that select no ready Pod. `progress` is told how many roots are done.
+    `unready` are the Services that select no ready Pod. `progress` is told how many roots are done, and how
+    many there are.
     """
     graph, needs = view.graph, Needs(replace(view, enforce_all=True))
     dead = list(dead_backends(view, unready, symptoms))
@@ -71,7 +72,8 @@ def scan(
         at_risk,
         [one for one in finalizers if one.objects],
         opt_ins(graph, at_risk),
-        symptoms.webhook_registered and not is_down,
+        # A user who may not see the webhook's registration is not told that enforced namespaces are exposed.
+        (symptoms.webhook_registered or VALIDATING_WEBHOOKS in graph.unread) and not is_down,
     )
 
 

@@ -26,7 +26,7 @@ class Stranding(NamedTuple):
     """A dependent that a root's deletion would strand."""
 
     dependent: Ref
-    provider: Ref  # the nearest one that it would lose
+    provider: Ref  # of those that it would lose, the one that it needs most directly
     mode: Mode | None  # in which the need is judged
     namespace: str  # the one whose label would set that mode; empty if there is none
 
@@ -74,7 +74,10 @@ def _destructions(needs: Needs, cascade: Cascade) -> Iterator[Destruction]:
 
 
 class _NeedsByProvider:
-    """Every lasting need that is more than a guess. It is built once, where a verdict would search anew."""
+    """An index of the needs that are neither guessed nor transient, by provider.
+
+    A verdict searches for the needs of one cascade. A scan judges every root, so it lists them all once.
+    """
 
     def __init__(self, needs: Needs) -> None:
         graph = needs.view.graph
@@ -90,7 +93,8 @@ class _NeedsByProvider:
                     relation = edge.link.relation
                     if not (relation.transient or relation.guessed or relation.conventional):
                         alike.setdefault((edge.link.target, relation.includes_uses), []).append(edge)
-        # For each provider: the first edges that lead to it, and the further edges, which those all share.
+        # Many dependents need the same object, such as a controller, and through it the same providers. So an
+        # entry has each dependent's edge to that object, and then only once the edges on to the provider.
         self.entries: dict[Ref, list[tuple[list[Edge], tuple[Edge, ...]]]] = {}
         for firsts in alike.values():
             for need in (one for one in needs.through(firsts[0]) if not one.is_conventional):
@@ -98,6 +102,7 @@ class _NeedsByProvider:
 
 
 def _strandings(needs: Needs, index: _NeedsByProvider, cascade: Cascade) -> list[Stranding]:
+    """The dependents that the cascade would strand if no webhook put its deletes in order."""
     own_namespace = needs.view.own_namespace  # pruneguard never holds its own parts
     ways = [
         (provider, firsts, rest)
@@ -143,7 +148,7 @@ def _goes_in_time(needs: Needs, cascade: Cascade, dependent: Node, path: tuple[N
     whole = whole_of(needs.view, dependent)
     if any(node.ref in (dependent.ref, whole) for node in path[:-1]):
         return True
-    # The two paths part at a deployer's root, which may delete in waves.
+    # Find the last object that takes both. If it is an Argo CD Application, its waves may set the order.
     own_path = cascade.path(dependent.ref)
     for (parent, later), (_, earlier) in zip(pairwise(path), pairwise(own_path), strict=False):
         if later is not earlier:

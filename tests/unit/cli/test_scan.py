@@ -55,6 +55,17 @@ def test_a_guarded_cluster_only_lists_its_finalizers(capsys):
     ]
 
 
+def test_a_finalizer_with_no_workload_is_listed_too(capsys):
+    world = whole_cluster()
+    world.finalized(refs.SERVICE, "shop/web", "gke.networking.io/l4-ilb-v2")
+    world.finalized(WIDGET, "shop/one")
+
+    assert re.findall(r"  - (.*): (\S*)\n", text_of(capsys, report_on(world))) == [
+        ("Not known", "example.com/cleanup"),
+        ("Taken to run outside the cluster", "gke.networking.io/l4-ilb-v2"),
+    ]
+
+
 def test_a_partial_view_is_never_called_clean(capsys):
     report = report_on(whole_cluster(), partial=[{"kind": "Secret", "cause": "forbidden", "listedIn": None}])
 
@@ -81,7 +92,7 @@ def test_the_summary_of_a_wreck_fits_a_screen_with_the_worst_of_each_section(cap
     assert sum(len(line) // SCREEN_WIDTH + 1 for line in summary.splitlines()) < SCREEN_HEIGHT
     headings = re.findall(r"(?m)^(\w.*) \(\d.*\):$", summary)
     assert [title.split()[-1] for title in headings] == [
-        *("now", "good", "something", "provider", "labels", "Leftovers", "finalizer", "in")
+        *("now", "needs", "good", "something", "labels", "Leftovers", "finalizer", "in")
     ]
     assert "Namespace tenant-39 would destroy PersistentVolumeClaim tenant-39/data (40Gi)." in summary
     assert summary.endswith("Add --all to see every entry.\n")

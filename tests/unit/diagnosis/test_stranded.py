@@ -71,9 +71,7 @@ def test_the_release_that_installed_the_crd_has_gone(world):
 
 
 def test_a_cloud_gets_time_to_finalize_an_ingress(world):
-    ingress = world.finalized(
-        "Ingress.networking.k8s.io", "tenant/web", "networking.gke.io/ingress-finalizer"
-    )
+    ingress = world.finalized("Ingress.networking.k8s.io", "tenant/web", "some-cloud.io/balancer")
     world.start_deleting(ingress, at=NOW - 60)
     assert found(world) == []
 

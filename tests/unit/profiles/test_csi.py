@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.scanning import scanned
 from tests.support.storage import claim, volume_of
 from tests.support.world import World, may
 from webhook.graph import refs
@@ -122,6 +123,15 @@ def test_only_a_volume_without_the_annotations_needs_its_class_and_the_secret_th
     volume(world, annotations=annotations)
 
     assert [world.outcome(storage_class), world.outcome(world.storage)] == outcomes
+
+
+def test_a_volume_is_stranded_by_the_loss_of_its_secret_but_not_by_that_of_its_class(world):
+    data = volume(world, annotations={})
+    assert scanned(world).would_hang == []
+
+    volume(world, world.secret)
+    world.remove(world.secret)
+    assert [cause.objects for cause in scanned(world).would_hang] == [(volume_of(data),)]
 
 
 @pytest.mark.parametrize(

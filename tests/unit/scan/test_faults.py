@@ -4,13 +4,15 @@ import pytest
 import yaml
 
 from tests.support.scanning import scanned, whole_cluster, with_operator
-from tests.support.world import FINALIZER, NOW, WIDGET, World
+from tests.support.world import FINALIZER, NOW, WIDGET, World, may
+from webhook.diagnosis.releases import hooks_left
 from webhook.diagnosis.stranded import OVERDUE_SECONDS
 from webhook.graph import refs
 from webhook.scan.deserted import probably_left
 from webhook.scan.finalizers import inferred_profile
 
 LONG_AGO = NOW - OVERDUE_SECONDS - 1
+SNAPSHOT = "VolumeSnapshot.snapshot.storage.k8s.io"
 
 
 def codes(causes):
@@ -88,6 +90,63 @@ def test_a_finalizer_with_no_controller_is_one_finding_for_all_its_objects():
 
     assert [(cause.code, cause.objects) for cause in found.would_hang] == [("controller-missing", widgets)]
     assert [(one.finalizer, one.certainty) for one in found.finalizers] == [(FINALIZER, None)]
+    assert "If its controller runs elsewhere" in found.would_hang[0].message
+
+
+def test_a_finalizer_is_no_finding_while_a_workload_with_every_right_may_be_its_controller():
+    world = whole_cluster()
+    world.finalized(WIDGET, "a/one", "kopf.zalando.org/KopfFinalizerMarker", "kopf")
+    workload, *_ = world.operator("ops/script", rules=[may("*", "*")])
+
+    found = scanned(world)
+
+    assert (found.would_hang, [one.certainty for one in found.finalizers]) == ([], [None])
+    world.remove(workload)
+    assert codes(scanned(world).would_hang) == ["controller-missing"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "finalizer"),
+    [
+        ("Ingress.networking.k8s.io", "networking.gke.io/ingress-finalizer-V2"),
+        (refs.SERVICE, "gke.networking.io/l4-ilb-v2"),
+        ("Gateway.gateway.networking.k8s.io", "gateway.finalizer.networking.gke.io"),
+        ("CNINode.vpcresources.k8s.aws", "networking.k8s.aws/resource-cleanup"),
+        (refs.SERVICE, "service.eks.amazonaws.com/resources"),
+        ("HelmChart.helm.cattle.io", "wrangler.cattle.io/on-helm-chart-remove"),
+        (SNAPSHOT, "snapshot.storage.kubernetes.io/volumesnapshot-as-source-protection"),
+    ],
+)
+def test_a_control_planes_finalizer_is_no_finding_and_only_slow_once_it_is_overdue(kind, finalizer):
+    world = whole_cluster()
+    ref = world.finalized(kind, "a/one", finalizer)
+
+    found = scanned(world)
+
+    assert (found.has_findings, [one.is_outside for one in found.finalizers]) == (False, [True])
+    world.start_deleting(ref)
+    assert scanned(world).stuck == []
+    world.start_deleting(ref, at=LONG_AGO)
+    assert [cause.objects for cause in scanned(world).stuck] == [(ref,)]
+
+
+def test_an_agent_that_writes_the_kind_is_not_taken_for_a_controller_in_the_control_plane():
+    world = whole_cluster()
+    world.finalized("CNINode.vpcresources.k8s.aws", "node-1", "networking.k8s.aws/resource-cleanup")
+    world.operator("ops/aws-node", group="vpcresources.k8s.aws", resource="cninodes")
+
+    assert [one.workloads for one in scanned(world).finalizers] == [()]
+
+
+def test_a_snapshot_controller_in_the_cluster_is_named():
+    world = whole_cluster()
+    world.finalized(SNAPSHOT, "a/one", "snapshot.storage.kubernetes.io/volumesnapshot-bound-protection")
+    image, rules = "registry.k8s.io/sig-storage/snapshot-controller:v8", [may("*", "*")]
+    workload, *_ = world.operator("storage/any", image=image, rules=rules)
+
+    [found] = scanned(world).finalizers
+
+    assert (found.workloads, found.certainty, found.is_outside) == ((workload,), "declared", False)
 
 
 def test_a_controller_that_is_declared_to_run_elsewhere_is_no_finding():
@@ -134,3 +193,23 @@ def test_a_namespace_that_only_holds_secrets_has_no_leftovers():
     world.add(refs.SECRET, "vault/keys")
 
     assert list(probably_left(world.graph)) == []
+
+
+def test_a_hook_that_a_deployer_applies_tells_of_no_release_that_has_gone():
+    world = whole_cluster()
+    world.add(refs.SECRET, "shop/keys")
+    world.add(refs.ACCOUNT, "shop/migrate", annotations={"helm.sh/hook": "pre-install"})
+    assert len(list(probably_left(world.graph))) == 1
+
+    world.kustomization("flux-system/shop", world.add(refs.CONFIG_MAP, "shop/settings"))
+    assert list(probably_left(world.graph)) == []
+
+
+@pytest.mark.parametrize(("instance", "is_left"), [("web", False), ("other", True)])
+def test_a_hook_is_not_left_over_while_its_chart_runs_with_no_release_record(instance, is_left):
+    world, key = whole_cluster(), "app.kubernetes.io/instance"
+    marks = {"annotations": {"helm.sh/hook": "pre-install"}, "labels": {key: "web"}}
+    hook = world.add(refs.ACCOUNT, "shop/migrate", **marks)
+    world.mark(world.operator("shop/server", rules=[])[0], "labels", {key: instance})
+
+    assert [node.ref for node in hooks_left(world.graph)] == [hook] * is_left

@@ -51,6 +51,13 @@ def test_a_webhook_that_is_down_guards_nothing():
     assert not scanned(world, registered=True).is_guarding
 
 
+def test_an_enforced_namespace_is_not_called_exposed_by_a_user_who_cannot_see_the_registration():
+    world = with_operator("enforce")
+    world.graph.unread[refs.VALIDATING_WEBHOOKS] = "forbidden"
+
+    assert not scanned(world).has_findings
+
+
 def test_a_cluster_scoped_resource_is_opted_in_through_its_controllers_namespace():
     world = whole_cluster()
     world.namespace("ops", None)

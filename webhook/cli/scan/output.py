@@ -77,6 +77,7 @@ def as_json(found: ScanReport) -> Json:
                 "controllers": refs_json(one.workloads),
                 "certainty": one.certainty,
                 "ambiguous": one.is_ambiguous,
+                "outsideCluster": one.is_outside,
                 "signs": one.signs,
             }
             for one in scan.finalizers

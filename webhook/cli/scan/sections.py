@@ -17,7 +17,7 @@ Harm = TypeVar("Harm", Destruction, Stranding)
 NAMESPACES_PER_ENTRY = 6
 _PURPOSES = {
     f"{MODE}={Mode.AUDIT}": "have unsafe deletes reported",
-    f"{MODE}={Mode.ENFORCE}": "have them refused, once audit mode reports none that you want",
+    f"{MODE}={Mode.ENFORCE}": "have unsafe deletes refused, so first see `pruneguard status`",
     f"{PROTECT}=true": "protect what is irreplaceable",
 }
 
@@ -56,7 +56,7 @@ def conclusion(report: ScanReport, found: Sequence[Section]) -> str:
         words = f"{counted(count, 'finding')}."
     else:
         words = "No finding in what you may read." if report.partial else "No finding."
-    if scan.is_guarding and (guarded := sum(map(_is_enforced, scan.risks))):
+    if report.registered and scan.is_guarding and (guarded := sum(map(_is_enforced, scan.risks))):
         words += f" pruneguard guards the deletion of {counted(guarded, 'root')}."
     return words
 
@@ -73,12 +73,12 @@ def sections(report: ScanReport) -> list[Section]:
     found = [
         Section("Stuck now", [Entry(one.message, one.repairs[0].commands) for one in scan.stuck]),
         Section("Dead APIs and webhooks", [_with_advice(one) for one in scan.dead_backends]),
-        Section("Deletes that would destroy data for good", list(_destroying(report)), is_finding=False),
-        Section("Deletes that would strand something", list(_stranding(report))),
         Section(
-            "Objects that have lost a controller or a provider",
+            "Objects that have lost what their deletion needs",
             [Entry(one.message) for one in scan.would_hang],
         ),
+        Section("Deletes that would destroy data for good", list(_destroying(report)), is_finding=False),
+        Section("Deletes that would strand something", list(_stranding(report))),
         Section("Mistyped labels", mistyped),
         Section(
             "Leftovers", [Entry(f"{one.ref}: {one.reason}.", (one.command,)) for one in report.leftovers]
@@ -90,7 +90,7 @@ def sections(report: ScanReport) -> list[Section]:
 
 
 def _with_advice(cause: Cause) -> Entry:
-    """The last repair has the command, and its words say when to run it."""
+    """A dead backend with its last repair, which is the only one that can have a command."""
     last = cause.repairs[-1]
     return Entry(f"{cause.message} {last.action}", last.commands)
 
@@ -98,9 +98,13 @@ def _with_advice(cause: Cause) -> Entry:
 def _exposed(
     report: ScanReport, harms: Callable[[Risk], list[Harm]], name: Callable[[Harm], Ref]
 ) -> list[tuple[list[Ref], list[Harm]]]:
-    """The harm that nothing guards against, the greatest first. Roots that do the same share an entry."""
+    """The harms that nothing would stop, the most first, each group with the roots that would cause it.
+
+    Roots share a group if they harm the same objects. `name` gives the object of one harm.
+    """
     alike: dict[frozenset[Ref], tuple[list[Ref], list[Harm]]] = {}
-    # An entry names first the root that is nearest to the harm. People rarely mean to delete a CRD.
+    # An entry names its first root. That is the one with the smallest cascade, and a CRD only as a last
+    # choice, because people rarely delete one.
     for risk in sorted(report.scan.risks, key=lambda one: (one.root.kind == CRD, one.takes, one.root)):
         if exposed := [one for one in harms(risk) if report.scan.is_exposed(one)]:
             alike.setdefault(frozenset(map(name, exposed)), ([], exposed))[0].append(risk.root)
@@ -136,12 +140,17 @@ def _stranding(report: ScanReport) -> Iterator[Entry]:
 
 
 def _controllers(attributions: list[Attribution]) -> Iterator[Entry]:
-    """One entry for each controller. A finalizer with none is in the section on lost controllers."""
+    """One entry for each controller, with its finalizers."""
     finalizers: dict[str, dict[str, None]] = {}
-    for one in (one for one in attributions if one.workloads):
-        workloads = f"{'One of ' if one.is_ambiguous else ''}{listing(one.workloads, 2)} ({one.certainty})"
-        finalizers.setdefault(workloads, {})[one.finalizer] = None
-    return (Entry(f"{workloads}: {listing(list(names))}") for workloads, names in finalizers.items())
+    for one in attributions:
+        finalizers.setdefault(_controller_in_words(one), {})[one.finalizer] = None
+    return (Entry(f"{who}: {listing(list(names))}") for who, names in finalizers.items())
+
+
+def _controller_in_words(one: Attribution) -> str:
+    if not one.workloads:
+        return "Taken to run outside the cluster" if one.is_outside else "Not known"
+    return f"{'One of ' if one.is_ambiguous else ''}{listing(one.workloads, 2)} ({one.certainty})"
 
 
 def _opting_in(report: ScanReport) -> Iterator[Entry]:

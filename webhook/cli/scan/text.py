@@ -20,9 +20,8 @@ def show_text(terminal: Terminal, report: ScanReport, *, show_all: bool) -> None
     console, found = terminal.console, sections(report)
     width, height = console.size if console.is_terminal else (SCREEN_WIDTH, SCREEN_HEIGHT)
     first, last, notice = opening(report), conclusion(report, found), partial_notice(report.partial)
-    frame = (
-        sum(_rows(line, width) for line in (first, notice, "", f"{last} {_SHOW_ALL}")) + 1
-    )  # and the prompt
+    # The rows around the sections, and one for the shell's prompt.
+    frame = sum(_rows(line, width) for line in (first, notice, "", f"{last} {_SHOW_ALL}")) + 1
     counts = [len(one.entries) for one in found]
     is_tight = False  # the blank lines between the sections have to go, so that each can show an entry
     if not show_all:

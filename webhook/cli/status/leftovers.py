@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.cleanup.created import DELETE_OR_KEEP, left_by_gone_releases
-from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
+from webhook.cleanup.orphans import orphaned_leases
 from webhook.cli.snapshot import Snapshot
 from webhook.deployers.lookup import delete_command
+from webhook.diagnosis.releases import hooks_left
 from webhook.formatting.commands import kubectl, merge_patch, pruneguard_command
 from webhook.formatting.text import listing
 from webhook.graph.fields import Json
@@ -26,7 +27,7 @@ class Leftover(NamedTuple):
 
 
 def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]) -> Iterator[Leftover]:
-    """What gone releases have left, the forgotten prunes, and the objects that were left suspended.
+    """What uninstalled releases have left, what Flux failed to prune, and what `teardown` left suspended.
 
     `suspended` has, for each object that an unfinished teardown has suspended, the patch that resumes it.
     """
@@ -35,7 +36,7 @@ def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]
         yield Leftover(
             lease.ref, f"its holder, Pod {lease.holder}, is gone", delete_command(graph, lease.ref)
         )
-    for node in orphaned_hooks(graph):
+    for node in hooks_left(graph):
         yield Leftover(node.ref, "a hook whose release is gone", delete_command(graph, node.ref))
     for node, release in left_by_gone_releases(graph):
         maker = "a hook of" if node.hook else "created by a Pod of"
@@ -50,10 +51,10 @@ def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]
 
 
 def _forgotten(snapshot: Snapshot, node: Node, deployer: Node) -> Leftover:
-    """The leftover for a prune that the deployer has forgotten.
+    """The leftover for an object that its deployer failed to prune, and no longer lists.
 
-    Whatever refused the prune would refuse a plain delete too, so if something blocks it, suggest `teardown`.
-    That also shows a loss, and asks.
+    Whatever refused the prune would refuse `kubectl delete` too. So if something needs the object, or it
+    takes something irreplaceable, the command is `teardown`, which shows the consequences and asks first.
     """
     graph, plan = snapshot.graph, snapshot.plan_of(node)
     reason = f"{deployer.ref} did not prune it, and no longer lists it"

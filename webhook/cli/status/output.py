@@ -146,10 +146,13 @@ def _show(terminal: Terminal, found: StatusReport) -> None:
     for mode, names in found.modes.items():
         shown = listing(names) if names and (mode is Mode.OFF or len(names) > MAX_ROWS) else ", ".join(names)
         terminal.say(f"  {mode:<8}{len(names):>4}  {shown}".rstrip())
+    if found.modes[Mode.OFF]:
+        terminal.say(
+            "  What is stranded in the mode off is not shown here. `pruneguard scan` finds that too."
+        )
     if found.decisions:
         section("Deletions that await your decision", [_decision_row(one) for one in found.decisions])
     section("Stranded", [(cause.message, advice_lines(cause.repairs)) for cause in found.stranded], "cyan")
-    section("Held", _held_rows(found.holds))
     if found.may_read_records:
         section("Deferred deletes", [_deferred_row(one) for one in found.deferred])
     else:
@@ -161,6 +164,7 @@ def _show(terminal: Terminal, found: StatusReport) -> None:
     if found.unreadable:
         rows = [(str(ref), [f"{why}. It may be a deferred delete."]) for ref, why in found.unreadable.items()]
         section("Records that cannot be read, and are ignored", rows, "yellow")
+    section("Leftovers", [(f"{one.ref}: {one.reason}", [one.command]) for one in found.leftovers], "cyan")
     for outcome, title in _AUDIT_TITLES.items():
         rows = audit_rows(found.audit[outcome])
         if outcome is AuditOutcome.WOULD_REFUSE:
@@ -169,7 +173,7 @@ def _show(terminal: Terminal, found: StatusReport) -> None:
             section(f"{title} in the last {RETENTION_DAYS} days", rows)
         if not found.audit[outcome].is_complete:
             terminal.say(("  Older entries were dropped for lack of room.", "yellow"))
-    section("Leftovers", [(f"{one.ref}: {one.reason}", [one.command]) for one in found.leftovers], "cyan")
+    section("Held", _held_rows(found.holds))
     terminal.partial(found.partial)
 
 
@@ -179,7 +183,7 @@ def _decision_row(decision: Decision) -> tuple[str, list[str]]:
 
 
 def _rows_only_in_events(found: StatusReport) -> list[tuple[str, list[str]]]:
-    """Events also show what is not in the audit log yet, and need no right to read pruneguard's records."""
+    """The rows for audit mode's Events that the audit log lacks: it may lag, or be unreadable to the user."""
     logged = {entry.target for entry in found.audit[AuditOutcome.WOULD_REFUSE].entries}
     others = (one for one in found.would_refuse if one.ref not in logged)
     return [(f"{one.ref}, last at {one.last_seen}", one.message.splitlines()[:1]) for one in others]

@@ -119,6 +119,8 @@ class Inference:
         finalizer's controller, the other controllers that profiles know are not it.
         """
         catalog = self._view.catalog
+        if catalog.runs_outside(kind.kind, finalizer):
+            return []
         is_declared = bool(catalog.controllers_for(kind.kind, finalizer))
         others = catalog.controller_refs if is_declared else catalog.deployer_refs
         return [

@@ -16,10 +16,15 @@ def has_no_controller(view: View, finalizers: Finalizers, node: Node, finalizer:
     """Whether the finalizer needs a workload, and none is known or guessed. False if one may be unread."""
     return not (
         is_kubernetes_own(finalizer)
-        or any(rule.outside_cluster for rule in view.catalog.controllers_for(node.ref.kind, finalizer))
+        or may_run_outside(view, node.ref.kind, finalizer)
         or not view.graph.unread.keys().isdisjoint(refs.WORKLOADS | refs.ROLES | refs.BINDINGS)
         or finalizers.controllers(node, finalizer).groups
     )
+
+
+def may_run_outside(view: View, kind: str, finalizer: str) -> bool:
+    """Whether a profile says that the finalizer's controller may run outside the cluster."""
+    return any(rule.outside_cluster for rule in view.catalog.controllers_for(kind, finalizer))
 
 
 def was_observed(view: View, node: Node, finalizer: str) -> bool:

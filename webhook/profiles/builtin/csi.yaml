@@ -17,6 +17,13 @@ controllers:
     finalizers: snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection
     workload: {image: ["*csi-snapshotter", "*external-snapshotter*"]}
     outsideCluster: true
+  # This one is no sidecar: a cluster has one for all its drivers.
+  - name: snapshot-controller
+    finalizers:
+      - snapshot.storage.kubernetes.io/*-as-source-protection
+      - snapshot.storage.kubernetes.io/volumesnapshot-bound-protection
+    workload: {image: "*snapshot-controller*"}
+    outsideCluster: true
 
 deletedAfter:
   - kind: PersistentVolume
