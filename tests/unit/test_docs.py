@@ -34,6 +34,18 @@ def test_every_field_of_a_profile_is_in_the_docs():
     assert fields - set(re.findall(r"\w+", quoted)) == set()
 
 
+def test_the_paths_and_names_in_contributing_exist():
+    quoted = re.findall(r"`([\w./-]+)`", (ROOT / "CONTRIBUTING.md").read_text())
+    paths = [one for one in quoted if "/" in one]
+    names = {one for one in quoted if re.fullmatch(r"[a-z]+(_[a-z]+)+", one)}
+    source = "".join(file.read_text() for file in (ROOT / "webhook").rglob("*.py"))
+
+    assert paths
+    assert names
+    assert [one for one in paths if not ((ROOT / one).exists() or (ROOT / "webhook" / one).exists())] == []
+    assert names - set(re.findall(r"def (\w+)", source)) == set()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_a_file_and_a_heading(page):
     def leads_somewhere(link):
