@@ -63,7 +63,7 @@ class Request(Struct, rename="camel", gc=False):
     options: OperationOptions | None = None
     dry_run: bool | None = False
     # Whether the review was posted to the secret path (see `PathSecret`). The server always sets this,
-    # whatever the body says..
+    # whatever the body says.
     from_api_server: bool = False
 
     @property

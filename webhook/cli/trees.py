@@ -27,9 +27,9 @@ def show_branch(terminal: Terminal, branch: Branch, marks: Mapping[Ref, Piece], 
 
 
 class Flowchart:
-    """The lines of a diagram. `names` has the words for those boxes that say more than their object's name.
+    """Builds the lines of a Mermaid diagram. A box shows its object's name, or its text in `names`.
 
-    The limits on edges count for one call, and those on characters for the whole diagram.
+    A call stops drawing after `edges` arrows of its own, or once the whole diagram exceeds `characters`.
     """
 
     def __init__(self, names: Mapping[Ref, str]) -> None:

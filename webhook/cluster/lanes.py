@@ -37,7 +37,7 @@ class Lanes:
 
     @asynccontextmanager
     async def turn(self, kind: str) -> AsyncIterator[None]:
-        """Wait for a place in the kind's queue. The body asks for one page."""
+        """Wait for a place in the kind's queue. Ask for one page inside the `async with` block."""
         essential = self.is_essential(kind)
         lane = self._essential if essential else self._hanging if kind in self._silent else self._ordinary
         loop = asyncio.get_running_loop()

@@ -9,10 +9,9 @@ from webhook.cluster.errors import ApiError, ClusterError
 from webhook.graph.graph import Graph
 from webhook.telemetry.log import log
 
-# The failures after which a kind counts as one that cannot be listed: a custom or aggregated kind that has
-# never been listed, and any kind that has been.
-EXTENSION_TRIES = 4
-LISTED_TRIES = 8
+# After this many failures, a kind counts as one that cannot be listed.
+EXTENSION_TRIES = 4  # for a custom or aggregated kind that has never been listed
+LISTED_TRIES = 8  # for any kind that has been listed before
 
 
 class SyncState:
@@ -39,7 +38,7 @@ class SyncState:
         self._stop_waiting_for(kind)
 
     def record_silence(self, kind: str, seconds: float) -> None:
-        """A custom or aggregated kind whose list hangs must not keep the server from guarding the rest."""
+        """Stop waiting for a custom or aggregated kind whose first list hangs, so the rest are guarded."""
         if kind in self.pending and is_extension(self._graph, kind):
             self._give_up(kind, f"no answer in {seconds} s", is_missing=True)
 

@@ -18,7 +18,7 @@ _RUNS_HOOKS = "pre-delete-finalizer.argocd.argoproj.io"
 
 
 class Applications(Deployer):
-    """Adds to the profile which of the listed objects are an Application's own, its hooks, and its pause."""
+    """What the profile cannot say of an Application: which objects are its own, its hooks, its suspension."""
 
     kinds = ("Application.argoproj.io",)
     # An Application's deletion cascades whatever its sync policy, so nothing has to be switched back on.
@@ -42,9 +42,10 @@ class Applications(Deployer):
         return is_program and not self.has_cleanup_hook(graph, root) and self.deletes(graph, root, node)
 
     def follow_up(self, graph: Graph, refusal: Refusal, node: Node) -> FollowUp:
-        """Argo CD sends no delete while one of a deleted Application's objects is terminating.
+        """Has pruneguard send the delete itself if the Application's deletion could stall without it.
 
-        That one may wait for the refused object, as a claim does for a Deployment's Pods.
+        Argo CD sends no delete while one of a deleted Application's objects is terminating. That object may
+        in turn wait for the refused one, as a claim does for a Deployment's Pods.
         """
         root = graph.get(refusal.source)
         if not (root and root.uid == refusal.source_uid and root.deleting):

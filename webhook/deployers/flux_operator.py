@@ -22,7 +22,10 @@ class ResourceSets(Deployer):
     )
 
     def follow_up(self, graph: Graph, refusal: Refusal, node: Node) -> FollowUp:
-        """Once a Kustomization or a HelmRelease is refused, the operator sends no delete for other kinds."""
+        """Also name the objects that a deleted set has left without trying to delete them.
+
+        Once the delete of a Kustomization or a HelmRelease is refused, the operator skips all other kinds.
+        """
         follow_up = super().follow_up(graph, refusal, node)
         if follow_up.course is not Course.REPORT or not node.inventories or graph.get(refusal.source):
             return follow_up

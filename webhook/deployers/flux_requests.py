@@ -70,7 +70,7 @@ def _condition(body: Json, name: str) -> Json:
 
 
 def _has_open_request(body: Json) -> bool:
-    """Flux stores `lastHandledReconcileAt` together with the inventory, a moment after the conditions."""
+    """Whether a requested reconciliation has yet to end. Flux notes its end as it stores the inventory."""
     requested = text(body, "metadata", "annotations", REQUESTED_AT)
     return requested not in ("", text(body, "status", "lastHandledReconcileAt"))
 

@@ -63,7 +63,7 @@ def _loss_cause(needs: Needs, verdicts: list[Verdict]) -> Cause:
     message = (
         f"pruneguard holds {listing(held)}, as the loss of {name_losses(view, losses)} is not confirmed."
     )
-    # The way back from an uninstall comes first among all repairs, whatever their causes.
+    # A Helm release gets no undo here: the report already leads with the rollback of its uninstall.
     undo = (how_to_undo(needs, first),) if is_api_object(first.ref) else ()
     return Cause(
         Code.LOSS_UNCONFIRMED, held, message, (*undo, how_to_confirm(view, what_to_confirm(needs, first)))

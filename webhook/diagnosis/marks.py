@@ -63,7 +63,7 @@ class Typo(NamedTuple):
         return f"{said} Did you mean {place}{meant}?"
 
     def repair(self, graph: Graph, ref: Ref) -> Repair:
-        """Replaces the typo with what was meant. It only removes one whose meaning is unclear or risky."""
+        """The commands that correct the typo, or only remove it if a guess would be unsure or risky."""
         removal = kubectl(graph, _VERBS[self.place], ref, f"{self.key}-")
         if self.meant_value is None or not _MARKS[self.meant].values:
             return Repair("Remove it, and set what you meant.", (removal,))

@@ -41,7 +41,7 @@ class LinkType(Enum):
     CLAIMED_BY = auto()  # an object, and the Application that its annotation or label names
     CONTROLS = auto()  # a workload, and the program that it runs or a profile's rule that matches it
     RECORDS = auto()  # a Secret, and the Helm release that it is a revision of
-    INSTALLS = auto()  # a HelmRelease or an App, and its release as that one's objects name it
+    INSTALLS = auto()  # a HelmRelease or an App, and its release as named in Helm's ownership annotations
     INSTALLED_WITH = auto()  # a CRD, and a ClusterServiceVersion with which OLM installed it
     DELETED_AFTER = auto()  # a controller deletes the source once the target has gone: a volume and its claim
 
@@ -137,7 +137,7 @@ class Inventory(NamedTuple):
 
 
 class Watched(NamedTuple):
-    """The namespaces to which a controller's variables or flags limit it. None means no known limit."""
+    """The namespaces to which a controller's variables or flags limit it. Empty means no known limit."""
 
     namespaces: tuple[str, ...] = ()
     is_certain: bool = False  # false for `--namespace`, which may also be where the controller itself runs

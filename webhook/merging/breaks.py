@@ -25,7 +25,10 @@ _HELM_CHART = "HelmChart.source.toolkit.fluxcd.io"
 
 
 def broken_needs(view: View, prunes: Prunes, cluster: str, *, is_live: bool) -> list[Broken]:
-    """One for each dependent and provider, those that fail the change first. The view enforces all."""
+    """The needs that the prunes break, one for each dependent and provider. Those that only warn come last.
+
+    `view` must judge every need as if it were enforced.
+    """
     needs = Needs(view)
     found: dict[tuple[Ref, Ref], Broken] = {}
     for root in prunes.roots.values():
@@ -41,7 +44,11 @@ def broken_needs(view: View, prunes: Prunes, cluster: str, *, is_live: bool) -> 
 
 
 def _holds(needs: Needs, root: Root) -> Iterator[Hold]:
-    """The judge counts on the webhook to order a cascade's deletes. Outside enforce mode nothing does."""
+    """The lasting holds on one prune.
+
+    The rules count on the webhook to hold each provider in the cascade when its turn comes. It does that only
+    in enforce mode, so other dependents are judged again without that.
+    """
     cascade = Cascade(needs.view, root.node)
     judged = holds_among(findings_on(Case(needs, cascade)))
     unordered = Holds(needs, cascade, one_by_one=False)
@@ -74,7 +81,7 @@ def _broken(hold: Hold, root: Root, goes: bool, cluster: str) -> Broken:
 
 
 def dangling_references(head: Side, prunes: Prunes, cluster: str) -> Iterator[Broken]:
-    """Each `dependsOn` and source, of an object that stays, whose target the change deletes."""
+    """The references that objects which stay have to deleted ones, in `dependsOn` or as their source."""
     objects = {ref: one for each in applied_in(head, cluster) for ref, one in (each.objects or {}).items()}
     for ref, found in objects.items():
         for target, reason in _references(found) if ref not in prunes.cascade else ():

@@ -27,7 +27,10 @@ def with_unseen_contents(
     moving: Iterable[Cascade],
     root_kinds: Collection[str],
 ) -> list[Unknown]:
-    """Each object that takes more than Git shows comes first, in place of any other doubt about it."""
+    """`unknown`, led by an entry for each deleted object that may take more with it than Git shows.
+
+    Such an entry replaces any other about the same object.
+    """
     fates = {ref: "may be deleted in a move" for cascade in moving for ref in cascade.nodes}
     fates |= {each.object: _DELETED for each in deletes}
     fates |= {each.parent: "is installed anew" for each in deletes if not is_api_object(each.object)}
@@ -40,6 +43,7 @@ def with_unseen_contents(
 
 
 def _unseen(base: Side, found: Object, fate: str, root_kinds: Collection[str]) -> tuple[Reason, str] | None:
+    """Why deleting the object may take more than Git shows, as a code and in words. None if it cannot."""
     kustomization, kind = base.kustomizations.get(found.ref), found.ref.kind
     if kustomization is None:
         if kind in root_kinds:
@@ -54,5 +58,5 @@ def _unseen(base: Side, found: Object, fate: str, root_kinds: Collection[str]) -
 
 
 def left_open(unknown: list[Unknown], deleted: Cascade) -> list[Unknown]:
-    """Without the doubts about what is deleted, whose contents the live cluster has shown."""
+    """`unknown`, less the entries about deleted objects: the live cluster has shown what those take."""
     return [each for each in unknown if (each.object or each.kustomization) not in deleted]

@@ -8,7 +8,7 @@ from webhook.graph.refs import SYSTEM_NAMESPACE_REFS
 
 
 def forgotten_by(graph: Graph, node: Node) -> Node | None:
-    """The root that should have pruned the object: the object has its labels, but it no longer lists it.
+    """The root that should have pruned the object: its labels are on the object, but its inventory lacks it.
 
     Up to v1.8, Flux drops an entry from the inventory even if the object's delete was denied.
     """

@@ -18,12 +18,13 @@ from webhook.policy.holds import Holds
 from webhook.policy.verdict import Verdict
 from webhook.runtime.context import Context
 
-# Flux 1.8 reports a failed prune before it drops the entry. One that is listed for longer is kept, as by 1.9.
+# Flux 1.8 reports a failed prune, and then drops the object from the inventory. If the object is still listed
+# after this long, Flux is taken to keep it, as 1.9 does.
 DROP_SECONDS = 30
 
 
 async def put_back_pending(context: Context, request: Request, verdict: Verdict, deadline: float) -> str:
-    """Returns the message of a denial if the root's delete has to be sent again, and otherwise ""."""
+    """Put the root's pending deletes back. Returns "", or a denial's message if that cannot be done yet."""
     root = verdict.root
     resender = deployer_for(root.ref).resender
     if resender is None or root.deleting or context.settings.audit_only or not request.has_effects:
@@ -38,7 +39,7 @@ async def put_back_pending(context: Context, request: Request, verdict: Verdict,
     )
     if progress.is_applying or is_dropping:
         # That reconciliation goes on after the delete, and may drop the entry of a prune that is refused.
-        # Only a deployer is turned away for the mere chance of that, as its delete is sent again for it.
+        # With nothing pending yet, deny only a deployer's delete: pruneguard has that one sent again.
         if pending or (verdict.sender and _takes_a_provider(verdict)):
             cause = "it is being reconciled"
     elif unlisted and progress.prunes:
@@ -47,7 +48,7 @@ async def put_back_pending(context: Context, request: Request, verdict: Verdict,
             async with asyncio.timeout_at(deadline):
                 await send(context, root.ref, body, Resend(put_back=unlisted))
         except (ClusterError, TimeoutError) as error:
-            # Without the right to patch, another try is no better: the leader reports what the root leaves.
+            # A denial would not help after these errors. The leader reports any object that the root leaves.
             if not (isinstance(error, ApiError) and error.code in (403, 404, 409)):
                 cause = "its inventory could not be updated in time"
     if not cause or root.override:

@@ -1,6 +1,6 @@
 """Answers the webhooks that fail closed, which get the deletes of objects that may be protected.
 
-Such a delete is also sent to the ordinary webhook, whose review stores and reports what has to be. That one
+Such a delete is also sent to the ordinary webhook, whose review writes the records and Events. That webhook
 fails open, so this one reaches its own verdict. It refuses only for a loss, and has no effects.
 """
 

@@ -72,7 +72,10 @@ class Assessment(NamedTuple):
 
 
 def _unseen_hand_over(view: View, verdict: Verdict) -> Assessment | None:
-    """A denial for the first try of a prune. The graph may lack its commit, and the prune is sent again."""
+    """The denial to give a prune's first try if the other Kustomizations cannot be read in time.
+
+    The graph may not show yet that the commit is a hand-over. A needless denial only delays the prune.
+    """
     if verdict.refuses or verdict.prune is None or view.graph.records.pending(verdict.root.uid):
         return None
     wait = verdict.prune.finding(Cause.UNSEEN)
@@ -143,7 +146,7 @@ async def _deny(
 
 
 def denial(context: Context, root: Node, lines: list[str]) -> Response:
-    """Helm hides why a delete failed, so it also gets warnings. Other clients would print the lines twice."""
+    """A denial with these lines. Helm hides why a delete failed, so for Helm they are also warnings."""
     release = release_of(context.graph, root)
     may_be_helm = release is not None and (release.deleting or status_of(release).startswith("pending"))
     return Response.denied("\n".join(lines), lines if may_be_helm else ())

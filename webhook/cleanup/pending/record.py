@@ -40,7 +40,7 @@ def pending_delete_for(verdict: Verdict, sender: Node, propagation: str, limit_s
 
 
 def takes_what_was_kept(view: View, refusal: Refusal, node: Node) -> Result | None:
-    """Says so if the delete would take an object whose own pending delete a user has cancelled since."""
+    """Ends the delete if it would take an object whose own pending delete a user has cancelled since."""
     graph = view.graph
     kept = [
         one.target

@@ -15,7 +15,7 @@ from webhook.policy.verdict import Outcome
 
 
 def pending_event(view: View, standing: Standing) -> Event:
-    """Says why the delete is still pending. If only the verdict is in its way, that is the whole denial."""
+    """The Event that says why a delete is still pending. If it would be denied again, it is that denial."""
     graph, refusal = view.graph, standing.refusal
     node = graph.get(refusal.target)
     if node and standing.state is State.WAITING and standing.course is not Course.DELETE:

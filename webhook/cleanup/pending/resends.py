@@ -22,14 +22,15 @@ FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 1, 300
 
 @dataclass
 class _Asked:
-    """What has been asked for one pending delete. The first three fields hold the `at` of a denial.
+    """The reconciliations that have been requested for one pending delete.
 
-    None of it is stored. A new leader only asks once more.
+    Each of the first three fields holds the time of the denial for which that request was last made. None of
+    this is stored, so a new leader asks once more.
     """
 
-    cleared: float = 0.0  # a reconciliation without the entry
-    resent: float = 0.0  # a reconciliation with the entry, when the delete was due
-    checked: float = 0.0  # any reconciliation with the entry, which has not been dropped since
+    cleared: float = 0.0  # with the object taken out of the inventory
+    resent: float = 0.0  # with the object in the inventory, once the delete was due
+    checked: float = 0.0  # with the object in the inventory, if it has stayed there since
     pause: float = FIRST_PAUSE_SECONDS
     not_before: float = 0.0
 
@@ -60,7 +61,7 @@ class Resends:
                 self._plan(step, root, progress, standing, now)
         # A root whose refused delete has ended in another way would stay stuck until its own next retry.
         states = {standing.state for standing in standings}
-        # Another may adopt the object before the reconciliation that was refused has even reported that.
+        # An heir may adopt the object before this root has even reported that its prune failed.
         will_fail = progress.is_applying and any(one.outcome is Status.ADOPTED for one in standings)
         is_stuck = root.deleting or progress.has_failed or will_fail
         is_freed = State.ENDED in states and State.PAUSED not in states and is_stuck

@@ -26,7 +26,7 @@ from webhook.policy.verdict import Delete, Outcome, Verdict, judge
 
 
 class State(StrEnum):
-    """All but the last are public: in `status -o json`, and as labels of `pruneguard_pending_deletes`."""
+    """The state of a pending delete. All but the last are public, in `status -o json` and in a metric."""
 
     WAITING = "waiting"  # the verdict still refuses it, or its deployer cannot go on yet
     PAUSED = "paused"  # pruneguard is switched off for the object
@@ -55,7 +55,7 @@ class Standing(NamedTuple):
 
 
 def standing_of(view: View, refusal: Refusal, switched_off: str = "") -> Standing:
-    """`switched_off` says why pruneguard acts nowhere in the cluster, if that is so."""
+    """Judge a pending delete again. `switched_off`, if set, says why pruneguard is off in the cluster."""
     graph, node = view.graph, view.graph.get(refusal.target)
     standing = Standing(refusal, State.DUE, "nothing blocks it any more")
     if result := absence(graph, refusal.target, refusal.uid, node):
@@ -108,7 +108,7 @@ def _blocked(view: View, verdict: Verdict) -> Result | None:
 
 
 def why_paused(graph: Graph, refusal: Refusal, node: Node) -> str:
-    """Says so if the object is set to `off`, or has left `enforce` or come under `audit` since the denial."""
+    """Why the delete is paused, or "": the object is `off`, or since the denial is `audit` or unlabelled."""
     mode = mode_of(graph, node)
     if mode is Mode.OFF or (mode is Mode.AUDIT and refusal.mode != mode):
         return f"its mode is {mode}"

@@ -41,7 +41,7 @@ class Request:
         return [_source(written) for written in self.sources]
 
     def change(self, kinds: Mapping[str, ApiKind] = BUILT_IN) -> Change:
-        """Raises `BadInput` or `RenderError`."""
+        """The change between the two revisions. Raises `BadInput` or `RenderError`."""
         return Change(
             self.path, self.base, self.head, sources=self.named_sources, kinds=kinds, fetch=self.fetch
         )

@@ -1,7 +1,7 @@
 """Asks the Kustomization that takes an object over to apply it again, which writes its labels on it.
 
-Two Kustomizations that apply one object take its labels in turn. If the old one was last, it would prune the
-object, and the new one would not change that before its next interval.
+Two Kustomizations that apply one object overwrite each other's labels on it. If the old one wrote last, it
+would prune the object, and the new one would not write again before its next interval.
 """
 
 import logging
@@ -19,7 +19,7 @@ from webhook.telemetry.log import log
 
 
 class HeirRequests:
-    """Requests a reconciliation of each such Kustomization, with a growing pause while that does not help."""
+    """Requests a reconciliation of each heir that has yet to write its labels, with a growing pause."""
 
     def __init__(self, context: Context) -> None:
         self._context = context

@@ -25,8 +25,8 @@ from webhook.telemetry.log import log
 
 # Pauses and transient needs end after a set time, which no watch reports.
 RECHECK_SECONDS = 1.0
-# A delete can stay blocked for weeks. While the graph keeps its structure, it is judged only this often.
-# Pods and Jobs do not count for that structure.
+# A delete can stay blocked for weeks, so it is judged only this often while `Graph.structure_version` stays
+# the same. That version ignores Pods and Jobs, so a delete that waits for one is judged on every pass.
 REJUDGE_SECONDS = 5.0
 # The pause after the API server has refused a patch or a delete.
 RETRY_SECONDS = 5.0
@@ -80,7 +80,7 @@ class PendingDeletes:
         return RECHECK_SECONDS if standings else None
 
     async def _confirmed(self, refusal: Refusal) -> Standing:
-        """Where the delete stands. The graph may lag, so it ends only on live reads."""
+        """Where the delete stands. If the graph says that it has ended, live reads confirm that first."""
         context = self._context
         inputs = (refusal, self._graph.structure_version)
         judged_on, at, standing = self._judged.get(refusal.uid, (None, 0.0, None))
@@ -91,7 +91,7 @@ class PendingDeletes:
             await context.cache.refresh([refusal.target, refusal.source])
             return await self._judge(refusal)
         if standing.wait and not standing.wait.is_stuck:
-            return standing  # it ends with a change of status, which leaves the graph's structure as it is
+            return standing  # not cached: a peer's status ends the wait, and `structure_version` ignores that
         if standing.state is not State.DUE and SHORT_LIVED.isdisjoint(ref.kind for ref in standing.blockers):
             self._judged[refusal.uid] = (inputs, context.clock(), standing)
         return standing
@@ -129,7 +129,7 @@ class PendingDeletes:
         return self._context.clock() < self._failures.get(standing.refusal.uid, (0.0, ""))[0]
 
     def _note_failure(self, standings: list[Standing], error: ApiError) -> None:
-        """One refused request must not hold up the other pending deletes."""
+        """Log a refused request and put off its retry, so that the other pending deletes go on."""
         log("pending-delete-failed", logging.WARNING, root=str(standings[0].refusal.source), cause=str(error))
         failure = (self._context.clock() + RETRY_SECONDS, f"the API server says: {error}")
         self._failures |= {one.refusal.uid: failure for one in standings}

@@ -215,7 +215,7 @@ class _Sweep:
             result = Result(Status.KEPT, "pruneguard may not delete it")
         if result.status is Status.WAITING:
             return False
-        # The sweep is in enforce mode, so the object itself is not, and waiting would not help.
+        # The release's namespace is enforced, so the pause comes from the object's own mode. Give it up.
         if result.status is Status.PAUSED:
             result = result._replace(status=Status.KEPT)
         if result.status.leaves_object:

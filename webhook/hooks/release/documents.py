@@ -31,7 +31,7 @@ class DocumentReader:
     def objects(self, manifest: str) -> Iterator[Json]:
         """The objects in a manifest.
 
-        Unless its kind is in `full_kinds`, an object may have only its header.
+        An object whose kind is not in `full_kinds` may be cut down to `apiVersion`, `kind` and `metadata`.
         """
         start = 0
         for separator in _SEPARATOR.finditer(manifest):

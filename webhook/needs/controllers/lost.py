@@ -13,7 +13,10 @@ from webhook.needs.view import View
 
 
 def has_no_controller(view: View, finalizers: Finalizers, node: Node, finalizer: str) -> bool:
-    """Whether the finalizer needs a workload, and none is known or guessed. False if one may be unread."""
+    """Whether a workload has to remove the finalizer, but none is known or guessed to do so.
+
+    False while workloads or RBAC cannot be listed, since the controller may be among those.
+    """
     return not (
         is_kubernetes_own(finalizer)
         or may_run_outside(view, node.ref.kind, finalizer)
@@ -32,9 +35,9 @@ def was_observed(view: View, node: Node, finalizer: str) -> bool:
 
 
 def ran_in_cluster(view: View, finalizers: Finalizers, node: Node, finalizer: str) -> bool:
-    """For a finalizer with no controller: whether one is known to have run in the cluster, and not outside.
+    """Whether the finalizer's missing controller once ran in this cluster, and so does not run outside it.
 
-    It was observed, or its account is still there, or the release that installed its CRD has gone.
+    The signs: it was seen to add the finalizer, its account is still there, or its CRD's release has gone.
     """
     kind = view.graph.kinds[node.ref.kind]
     if was_observed(view, node, finalizer) or _has_idle_account(view, finalizers, kind):
@@ -45,7 +48,7 @@ def ran_in_cluster(view: View, finalizers: Finalizers, node: Node, finalizer: st
 
 
 def may_have_hidden_controller(view: View, finalizers: Finalizers, node: Node, finalizer: str) -> bool:
-    """For a finalizer with no controller: whether a workload with broad rights may be that after all."""
+    """Whether a workload with broad rights may be the controller of a finalizer that seems to have none."""
     kind, manager = view.graph.kinds[node.ref.kind], node.manager_of(finalizer)
     if was_observed(view, node, finalizer) or _has_idle_account(view, finalizers, kind):
         return False

@@ -17,7 +17,7 @@ CONTROLLER_GONE = Relation(LinkType.NEEDS, "would hang, as no workload removes t
 
 
 def holds_on_definitions(needs: Needs, cascade: Cascade) -> Iterator[Hold]:
-    """One hold for each such instance of each CRD in the cascade. The CRD counts as its provider."""
+    """A hold on each CRD in the cascade, for each of its instances whose finalizer has no controller."""
     if cascade.root.deleting or cascade.root.hook or len(cascade.nodes) == 1:
         return
     graph = needs.view.graph

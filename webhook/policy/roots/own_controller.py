@@ -21,7 +21,7 @@ _PARTS = refs.WORKLOADS | {refs.ACCOUNT}
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OwnControllerHold(Hold):
-    """The dependent is a deployer's root. It deletes the provider: its controller, or that one's account."""
+    """A hold on a controller or its account, for a deployer's root that both needs it and would prune it."""
 
 
 def own_controller_hold(findings: Iterable[Finding]) -> OwnControllerHold | None:
@@ -29,9 +29,10 @@ def own_controller_hold(findings: Iterable[Finding]) -> OwnControllerHold | None
 
 
 def holds_on_own_controllers(needs: Needs, cascade: Cascade) -> Iterator[OwnControllerHold]:
-    """One hold for each controller that the cascade takes through one of that controller's own roots.
+    """One hold for each controller that would be pruned by a root whose finalizer it has to remove.
 
-    The hold is for the root that is nearest to the controller. If that one leaves it, so do those above.
+    Of nested roots, the dependent is the one nearest to the controller. The others reach the controller only
+    through that one, so it is the one to change.
     """
     if cascade.root.deleting or cascade.root.hook:
         return
@@ -83,7 +84,10 @@ def _hold(needs: Needs, cascade: Cascade, root: Node, parts: list[Node]) -> OwnC
 
 
 def _broken_need(needs: Needs, own: Cascade, parts: set[Ref]) -> Need | None:
-    """The root's need for one of `parts` that its own cascade takes, unless another workload would do."""
+    """The root's need for a workload or account in `parts` that it deletes itself. None if another would do.
+
+    `own` is the root's cascade.
+    """
     ended = EndedNeeds(needs, own)
     for need in needs.of(own.root):
         is_known = need.edges[0].finalizer and not need.relation.guessed
