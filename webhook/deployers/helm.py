@@ -92,7 +92,10 @@ class Releases(Deployer):
         return self.is_changing(graph, root) and is_dropped and not is_kubernetes_controller(user)
 
     def follow_up(self, graph: Graph, refusal: Refusal, node: Node) -> FollowUp:
-        """Helm 3 forgets the object and succeeds. Helm 4 fails, and tries again in its next upgrade."""
+        """What becomes of a delete that was refused in an upgrade, or in a HelmRelease's uninstall.
+
+        In an upgrade, Helm 3 forgets the object and succeeds. Helm 4 fails, and tries again in its next one.
+        """
         release, installer = graph.get(refusal.source), _helm_release(graph, refusal.source)
         # Once the release and its HelmRelease have gone, only the name still ties the object to the release.
         owner = release_ref(graph, node)

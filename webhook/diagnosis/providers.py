@@ -77,7 +77,7 @@ def missing_needs(needs: Needs, node: Node, symptoms: Symptoms) -> list[Need]:
 
 
 def _parts_that_use(relation: Relation, dependent: Node, parts: list[Node]) -> list[Node]:
-    """The parts that still use a provider. Fewer kinds may once the whole is being deleted."""
+    """The parts that still use a provider. Once the whole is being deleted, only some kinds may."""
     kinds = relation.parts_while_deleting if dependent.deleting else ()
     return [part for part in parts if not kinds or part.ref.kind in kinds]
 

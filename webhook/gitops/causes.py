@@ -1,4 +1,4 @@
-"""Naming the changed file that is the reason why an object is on one side only."""
+"""Finds the changed file, and its line, that explains why only one of two revisions has an object."""
 
 import posixpath
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _NAMING_FIELDS = ("namespace", "targetNamespace", "namePrefix", "nameSuffix")
 
 
 class Causes:
-    """For the objects that are in the tree `here` and not in `there`."""
+    """Finds the cause for each object that is in the tree `here` and not in `there`."""
 
     def __init__(self, here: Tree, there: Tree, changed_files: frozenset[str]) -> None:
         self._here, self._there, self._changed = here, there, changed_files
@@ -26,6 +26,7 @@ class Causes:
         self._answers: dict[tuple[Ref, Ref | None], Location | None] = {}
 
     def of(self, node: Node, found: Object) -> Location:
+        """The likeliest cause for an object that `node` applies, or else the object's own place."""
         # All the objects of a Kustomization that is not there have one cause.
         key = (node.job.ref, found.ref if node.job.ref in self._there.nodes else None)
         if key not in self._answers:
@@ -34,7 +35,10 @@ class Causes:
         return self._answers[key] or found.location
 
     def _suspects(self, node: Node, found: Object, *, is_absent: bool) -> Iterator[Location]:
-        """The likeliest first. Unless the object `is_absent` there, the question is why its body differs."""
+        """The changes that may explain why the object `is_absent` there, or else why its body differs.
+
+        The likeliest comes first.
+        """
         if (node.job.ref, found.ref) in self._asked:
             return
         self._asked.add((node.job.ref, found.ref))
@@ -58,13 +62,14 @@ class Causes:
         yield from (Location(file) for file in (found.file, *ours.originals) if file in self._changed)
 
     def _of_definition(self, node: Node, *, is_absent: bool) -> Iterator[Location]:
+        """Why the Kustomization itself is absent there, or has another spec."""
         if node.definition:
             yield from self._suspects(node.parent or node, node.definition, is_absent=is_absent)
             if node.definition.file in self._changed:
                 yield node.definition.location
 
     def _of_context(self, ref: Ref) -> Iterator[Location]:
-        """Why a source, or a holder of variables, differs."""
+        """Why a source differs, or a ConfigMap or Secret that holds variables."""
         ours, theirs = self._here.known.get(ref), self._there.known.get(ref)
         if ours and (not theirs or ours.body != theirs.body):
             for node in self._here.nodes.values():
@@ -83,6 +88,7 @@ class Causes:
                 yield from self._of_definition(node, is_absent=False)
 
     def _of_listing(self, node: Node, other: Node, listing: Listing) -> Iterator[Location]:
+        """Why a file that is listed here is not listed there."""
         ours, theirs = node.job.build, other.job.build
         if listing.parent in self._changed:
             yield Location(listing.parent, line_of_entry(ours.originals[listing.parent], listing.written))
@@ -102,7 +108,7 @@ class Causes:
                 yield from self._of_context(ref)
 
     def _of_settings(self, ours: Build, theirs: Build, found: Object) -> Iterator[Location]:
-        """Changed kustomization.yaml files, patches and generators' data."""
+        """The changed kustomization.yaml files, patches and generators' data, the likeliest first."""
         ranked = []
         for listing in (*ours.listings, *theirs.listings):
             is_settings = posixpath.basename(listing.file) in FILE_NAMES

@@ -17,12 +17,14 @@ _MAX_ROUNDS = 100
 
 
 class Change:
-    """Raises `RenderError`, as its methods do. It holds no process or temporary file between calls.
+    """Two revisions of a Flux repository, which its methods render and compare.
 
-    `entry` is the cluster's entry folder, and a `head` of None is the working tree. With `merge_base`, the
-    base is where the head branched off `base`, so that what `base` has gained since does not look removed.
-    `sources` are this repository as well as the entry's source. `kinds` says which objects have no
-    namespace, as a rendered CRD does. `fetch` allows remote bases, and a partial clone's downloads.
+    `entry` is the cluster's entry folder. A `head` of None is the working tree. With `merge_base`, the base
+    is where the head branched off `base`, so that what `base` has gained since does not look removed.
+    `sources` names further Flux sources that stand for this repository. `kinds` says which kinds have no
+    namespace. `fetch` allows remote bases, and a partial clone's downloads.
+
+    Any call may raise `RenderError`. No process or temporary file lasts between calls.
     """
 
     def __init__(
@@ -57,15 +59,18 @@ class Change:
             raise RenderError(f"the entry {folder} is not a folder with files in {self._head.revision}")
 
     def render_changed(self) -> Comparison:
-        """Every Kustomization is found, but one that the change cannot reach may have no `objects`."""
+        """Compare the revisions. A Kustomization that the change cannot reach may have no `objects`."""
         return self._render(everything=False)
 
     def render_all(self) -> Comparison:
-        """With the objects of the unchanged Kustomizations too. Nothing is built a second time."""
+        """Compare, and render the unchanged Kustomizations too. Nothing is built a second time."""
         return self._render(everything=True)
 
     def render_mentions(self, objects: Iterable[Ref], kinds: Collection[str]) -> Comparison:
-        """With the unchanged Kustomizations that may have or name these objects, or have such short kinds."""
+        """Compare, and also render each unchanged Kustomization that may have or name one of `objects`.
+
+        So is each that may have an object of one of `kinds`, which are given without their groups.
+        """
         names = {NAME_HASH.sub("", ref.name) for ref in objects}
         unrendered = (node for node in self._base.nodes.values() if node.output is None)
         self._wanted |= {node.job.ref for node in unrendered if node.may_mention(names, kinds)}
@@ -74,7 +79,7 @@ class Change:
     def removed_under_old_specs(self, kustomizations: Collection[Ref]) -> list[Difference]:
         """What these Kustomizations lose if they read the head's files with the base's specs.
 
-        An orphaned one does that for good, and any other until its parent has updated it.
+        One that has left Git but still runs does that for good. Any other does until its parent updates it.
         """
         nodes = self._base.nodes
         self._head.outdated = {
@@ -121,7 +126,11 @@ class Change:
         )
 
     def _unrendered(self, everything: bool) -> list[Node]:
-        """First what shapes the tree. What the change reaches is known only when both trees are whole."""
+        """The Kustomizations to render next.
+
+        Those that may define Kustomizations, sources or variables come first. Only once both trees are
+        complete is it known which others the change reaches.
+        """
         self._base.walk()
         self._head.walk(self._base.own_sources)
         nodes = [*self._base.nodes.values(), *self._head.nodes.values()]
@@ -141,7 +150,10 @@ class Change:
         return [node for node in unrendered if node.job.ref in self._wanted]
 
     def _raise_if_broken(self) -> None:
-        """A build that the change does not reach, or that only the base has broken, is merely unknown."""
+        """Raise if the head's entry, or a Kustomization that the change reaches, does not build.
+
+        Any other broken build is only reported as unknown.
+        """
         for ref, node in self._head.nodes.items():
             if not node.output or node.output.objects is not None:
                 continue

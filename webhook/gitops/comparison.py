@@ -1,4 +1,4 @@
-"""Comparing two rendered trees, so that what is unknown is taken neither for removed nor for unchanged."""
+"""Compares two rendered trees. What cannot be rendered is reported as unknown, and never as removed."""
 
 import posixpath
 import re
@@ -12,7 +12,7 @@ from webhook.gitops.tree import Node, Tree
 from webhook.graph.fields import mapping, text
 from webhook.graph.refs import CRD, ApiKind, Ref, group_kind
 
-# By convention these kinds have no namespace, but for those of Cluster API and OLM.
+# By convention, kinds with such names have no namespace. Those of Cluster API and OLM are exceptions.
 _NAMED_AS_CLUSTER_SCOPED = re.compile(
     r"(?:Cluster[A-Z]\w*|\w+Class|\w+AdmissionPolicy(?:Binding)?)\.(?!.*cluster\.x-k8s\.io$|operators\.coreos)"
 )
@@ -57,7 +57,10 @@ def compare(base: Tree, head: Tree, kinds: Mapping[str, ApiKind]) -> Comparison:
 
 
 def _cluster_scoped_kinds(trees: tuple[Tree, ...], kinds: Mapping[str, ApiKind]) -> set[str]:
-    """By `kinds`, else by a rendered CRD, else by the kind's name: most CRDs are in charts."""
+    """The kinds with no namespace: by `kinds`, or else by a rendered CRD, or else by the kind's name.
+
+    The name is often all there is, as most CRDs are in charts.
+    """
     found = {}
     outputs = (node.output for tree in trees for node in tree.nodes.values())
     for ref, each in (item for output in outputs for item in ((output and output.objects) or {}).items()):
@@ -73,7 +76,10 @@ def _cluster_scoped_kinds(trees: tuple[Tree, ...], kinds: Mapping[str, ApiKind])
 
 
 def _shown(node: Node, changed: bool, cluster_scoped: set[str]) -> Kustomization:
-    """kustomize gives a namespace to every kind that it does not know, and the API server drops it."""
+    """The node as a `Kustomization`, with no namespace on its cluster-scoped objects.
+
+    kustomize gives a namespace to every kind that it does not know, and the API server drops it.
+    """
 
     def scoped(ref: Ref) -> Ref:
         return ref._replace(namespace="") if ref.kind in cluster_scoped else ref
@@ -104,7 +110,7 @@ def _only_in(here: Side, there: Side, tree: Tree, causes: Causes) -> Iterator[Di
 
 
 def _doubt(found: Object, own: Kustomization, here: Side, there: Side) -> Unknown | None:
-    """What could hide, on the other side, an object that was not found there."""
+    """Why an object that was not found on the other side may be there after all. None if it cannot be."""
     other = there.kustomizations.get(own.ref)
     if other is None:
         if own.parent is None or own.definition is None:
@@ -112,7 +118,7 @@ def _doubt(found: Object, own: Kustomization, here: Side, there: Side) -> Unknow
         return _doubt(own.definition, here.kustomizations[own.parent], here, there)
     if other.objects is None:
         return other.unknown[0]
-    # A remote base that both sides have cannot hold the object: here it would have been there twice.
+    # A remote base that both sides list cannot hold the object: this side would then have it twice.
     shared = {each.detail for each in own.unknown}
     if new := [each for each in other.unknown if each.object is None and each.detail not in shared]:
         return new[0]
@@ -135,7 +141,7 @@ def _may_be_same(one: Object, other: Object) -> bool:
 
 
 def _may_be_equal(one: str, other: str) -> bool:
-    """Of texts with expressions, only what comes before the first and after the last is certain."""
+    """Whether two texts could be equal once their `${...}` expressions are filled in."""
     if "${" not in one + other:
         return one == other
     starts = sorted((each.partition("${")[0] for each in (one, other)), key=len)
@@ -144,6 +150,7 @@ def _may_be_equal(one: str, other: str) -> bool:
 
 
 def _touched(here: Side, there: Side) -> Iterator[Unknown]:
+    """Those unknowns of `here` that the change can affect."""
     differing = {ref for one, other in ((here, there), (there, here)) for ref in _differing(one, other)}
     for own in here.kustomizations.values():
         for each in own.unknown:

@@ -14,7 +14,7 @@ from webhook.lint.values import LocatedMapping
 
 
 class BadYaml(Exception):
-    """It never quotes the input, which may hold Secrets."""
+    """The text is not YAML. The message never quotes it, as it may hold Secrets."""
 
 
 @lru_cache(maxsize=4096)
@@ -27,7 +27,7 @@ def read_file(content: bytes) -> list[Any]:
 
 
 def searchable(content: bytes) -> str:
-    """A file's text, or nothing if it is binary."""
+    """A file's text, without any bytes that cannot be decoded."""
     try:
         return decode(content)
     except BadManifest:
@@ -97,7 +97,7 @@ _FRACTION = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{
 
 
 def read_printed(document: str) -> Any:
-    """One document of kustomize's, before or after substitution."""
+    """Parse one document that kustomize has printed, before or after substitution."""
     try:
         return _value(yaml.compose(document, _GoLoader))
     except yaml.YAMLError as error:

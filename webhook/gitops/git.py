@@ -17,7 +17,7 @@ _DEEPEN = (
 
 
 def paths_under(ordered: list[str], folder: str) -> list[str]:
-    """Of sorted paths, those in a folder, at any depth. The root is `.`."""
+    """Those of the sorted paths that are in a folder, at any depth. The root folder is `.`."""
     if folder == ".":
         return ordered
     # "0" is the character after "/".
@@ -50,8 +50,10 @@ class Revision:
 
 
 class Repository:
+    """A Git repository, read through the `git` program."""
+
     def __init__(self, inside: Path, *, fetch: bool) -> None:
-        """`inside` is a resolved path that need not exist in the working tree."""
+        """Open the repository around `inside`, a resolved path that need not exist in the working tree."""
         program = shutil.which("git")
         if not program:
             raise MissingProgram("git", "read the repository")
@@ -88,7 +90,7 @@ class Repository:
         return found.stdout.decode().strip() or None
 
     def is_ancestor(self, earlier: str, later: str) -> bool:
-        """False too if the repository does not have `earlier`."""
+        """Whether `later` contains `earlier`. False if the repository does not have `earlier`."""
         return self._run("merge-base", "--is-ancestor", "--end-of-options", earlier, later).returncode == 0
 
     def revision(self, commit: str) -> Revision:

@@ -29,7 +29,7 @@ _MAX_DEPTH = 100
 
 
 class Gap(NamedTuple):
-    """What a build lacks. An empty `file` stands for the Flux Kustomization's own."""
+    """Something that a build lacks. An empty `file` means the one that defines the Flux Kustomization."""
 
     reason: Reason
     detail: str
@@ -37,7 +37,10 @@ class Gap(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """One file names another; a folder counts as its kustomization.yaml. Paths are the repository's."""
+    """A mention of `file` in `parent`, by their paths in the repository.
+
+    A folder counts as its kustomization.yaml.
+    """
 
     parent: str  # empty where Flux lists the file: by its scan of the folder, or from its spec
     written: str  # empty for Flux's scan
@@ -47,6 +50,8 @@ class Listing(NamedTuple):
 
 @dataclass(eq=False)
 class Build:
+    """The input of one run of kustomize: the files that it reads, and what they lack."""
+
     folder: str
     files: dict[str, bytes] = field(default_factory=dict)  # for kustomize, by path in the artifact
     origins: dict[str, str] = field(default_factory=dict)  # their paths in the repository
@@ -75,7 +80,7 @@ class Build:
         return reached
 
     def part(self, top: str, settings: Json) -> "Build":
-        """With other settings in the top kustomization.yaml, and without the files that those do not list."""
+        """A smaller build, with `settings` in its `top` kustomization.yaml and only the files they list."""
         entries = {inside(self.folder, entry) for entry in texts(settings, "resources")}
         paths = {path for entry in entries for path in (entry, *(f"{entry}/{name}" for name in FILE_NAMES))}
         patches = (
@@ -97,6 +102,7 @@ class Build:
 
 
 def plan_build(artifact: Artifact, spec: Json, *, fetch: bool) -> Build:
+    """Collect the files that a Flux Kustomization with this `spec` reads from its source."""
     # Flux confines the path to the artifact, as if that were the root of a file system.
     folder = posixpath.normpath(f"/{text(spec, 'path').lstrip('/')}")[1:] or "."
     collector = _Collector(artifact, Build(folder), fetch)
@@ -105,7 +111,7 @@ def plan_build(artifact: Artifact, spec: Json, *, fetch: bool) -> Build:
     for path, settings in build.settings.items():
         if build.gaps and not build.blocker:
             _drop_patches_for_gaps(build, posixpath.dirname(path), settings)
-        # Written anew, so that kustomize cannot read a path into it that was not seen here.
+        # The file is written anew as JSON, so that kustomize cannot parse out of it a path that was not seen.
         build.files[path] = as_file(settings)
     return build
 
@@ -115,7 +121,10 @@ def as_file(settings: Json) -> bytes:
 
 
 def _drop_patches_for_gaps(build: Build, folder: str, settings: Json) -> None:
-    """A patch with no `target` fails the build if its object is missing, as one of a remote base is."""
+    """Drop each patch whose object may be in a part that is left out, such as a remote base.
+
+    With no `target`, such a patch would fail the build.
+    """
 
     def read(content: bytes) -> list[Any]:
         try:
@@ -137,6 +146,8 @@ def _drop_patches_for_gaps(build: Build, folder: str, settings: Json) -> None:
 
 
 class _Collector:
+    """Follows a kustomization.yaml through all that it lists, and fills a `Build`."""
+
     def __init__(self, artifact: Artifact, build: Build, fetch: bool) -> None:
         self._artifact, self.build, self._fetch = artifact, build, fetch
         self._open: list[str] = []  # the folders from the top down to the one being read
@@ -179,7 +190,10 @@ class _Collector:
         return path, overlay.respelled(mapping(documents[0]))
 
     def _add_settings(self, path: str, settings: Json, plugin_root: str | None) -> None:
-        """`plugin_root` is set where the resources configure plugins, whose paths count from that folder."""
+        """Add a kustomization.yaml, and all that it lists.
+
+        If its resources configure plugins, `plugin_root` is the folder that their paths count from.
+        """
         folder, origin = posixpath.dirname(path) or ".", self.build.origins.get(path, "")
         self._open.append(folder)
         for key in ("resources", "bases", "components"):
@@ -219,7 +233,7 @@ class _Collector:
         self.build.settings[path] = settings
 
     def _add_base(self, entry: Any, parent: str, plugin_root: str | None) -> bool:
-        """A file or folder of objects. False if it has to be left out."""
+        """Add a listed file or folder of objects. False if it has to be left out."""
         if not isinstance(entry, str):
             return True  # kustomize will say what is wrong.
         path = inside(self._open[-1], entry)
@@ -254,7 +268,7 @@ class _Collector:
                 self._add_data(entry, origin, folder)
 
     def _add_data(self, entry: str, parent: str, folder: str) -> None:
-        """A patch, a generator's data or the like, without which no result could be trusted."""
+        """Add a patch, a generator's data or the like. If that is out of reach, nothing is built."""
         path = inside(folder, entry)
         if _URL.match(entry):
             if not self._fetch:
@@ -283,7 +297,7 @@ class _Collector:
             return []
 
     def _is_inline(self, entry: str) -> bool:
-        """Some fields take a path or the YAML itself. kustomize takes for a path whatever is no object."""
+        """Whether an entry is YAML, and not a path. Some of kustomize's fields take either."""
         path = inside(self._open[-1], entry)
         return bool(re.search(r"kind\"?:", entry)) and not _URL.match(entry) and not _is_outside(path)
 
@@ -294,6 +308,7 @@ class _Collector:
         return escapes
 
     def _is_foreign(self, path: str, parent: str) -> bool:
+        """Whether another repository, such as a submodule, supplies the path. If so, note that as a gap."""
         for folder, description in self._artifact.foreign.items():
             if f"{path}/".startswith(f"{folder}/"):
                 self.build.gaps.append(Gap(Reason.OTHER_SOURCE, f"{folder} is {description}", parent))

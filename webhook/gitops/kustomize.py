@@ -49,7 +49,7 @@ _IDENTITY = re.compile(r"^(?:apiVersion|kind): .*|^metadata:\n(?: .*\n|\n)*", re
 
 
 class Kustomize:
-    """Remembers what it has built."""
+    """Runs builds, and remembers what each has printed."""
 
     def __init__(self, *, fetch: bool) -> None:
         self._fetch = fetch
@@ -61,7 +61,7 @@ class Kustomize:
         for build, own in parts.items():
             if len(own) > 1 and (whole := _joined([self.printed[part.digest] for part in own])) is not None:
                 self.printed[build.digest] = whole
-        self._run_all(parts)  # for kustomize's own verdict on those whose parts failed or overlap
+        self._run_all(parts)  # builds whose parts failed or overlap are run again, uncut
 
     def _run_all(self, builds: Iterable[Build]) -> None:
         distinct = list({each.digest: each for each in builds if each.digest not in self.printed}.values())
@@ -104,6 +104,7 @@ def _acts_on_each_object(settings: Json) -> bool:
 
 
 def _joined(parts: list[Printed]) -> list[str] | None:
+    """The documents of a build's parts together. None if a part has failed, or two have the same object."""
     if any(isinstance(part, str) for part in parts):
         return None
     documents = [document for part in parts for document in part]
@@ -123,7 +124,11 @@ def _batches(builds: list[Build], workers: int, fetch: bool) -> list[list[Build]
 
 
 def _can_share_process(build: Build, fetch: bool) -> bool:
-    """kustomize adds hashes and rewrites references only at the very end, across all that it has built."""
+    """Whether the build gives the same result when it is joined with others, or cut up.
+
+    It may not if it needs name hashes or rewritten references. kustomize adds those at the very end, across
+    all that one process has built.
+    """
     if build.keeps_origins or any(map(_NEEDS_REFERENCES.search, build.files.values())):
         return False
     return all(
@@ -152,7 +157,7 @@ class _Runner:
         if not program:
             raise MissingProgram("kustomize", "render Kustomizations")
         self._program = str(Path(program).absolute())
-        # Without a PATH kustomize finds no git to clone with. It is short-lived, so it may collect less.
+        # Without a PATH kustomize finds no git to clone with. GOGC trades memory for speed.
         self._environment = {**(os.environ if fetch else {"PATH": ""}), "GOGC": "400"}
 
     def build(self, batch: list[Build]) -> dict[str, Printed]:
@@ -201,7 +206,10 @@ def _write(root: Path, files: dict[str, bytes]) -> None:
 
 
 def _batch_files(batch: list[Build]) -> dict[str, bytes]:
-    """Each build's objects get an apiVersion of their own, so that two builds may have the same object."""
+    """The files that join several builds into one.
+
+    Each build's objects get an apiVersion of their own, so that two builds may have the same object.
+    """
     members = [f"pruneguard-member{number}" for number in range(len(batch))]
     files = {"kustomization.yaml": json.dumps({"resources": members, "buildMetadata": [ORIGINS]}).encode()}
     for member, build in zip(members, batch, strict=True):

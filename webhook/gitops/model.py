@@ -18,7 +18,7 @@ ARTIFACT_GENERATOR = "ArtifactGenerator.source.extensions.fluxcd.io"
 
 
 def one_line(text: str) -> str:
-    """A repository's text may hold line breaks and terminal controls."""
+    """The text on one line, without the terminal controls that a repository's text may hold."""
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
@@ -55,6 +55,8 @@ class Location(NamedTuple):
 
 
 class Reason(StrEnum):
+    """Why something is unknown."""
+
     OTHER_SOURCE = "other-source"
     OTHER_CLUSTER = "other-cluster"
     REMOTE_BASE = "remote-base"
@@ -87,14 +89,17 @@ class Object:
     body: Json = field(repr=False)
     file: str
     written: Ref  # before substitution
-    # Digests of the unknown variables behind the whole body, and behind the name and namespace, if any.
+    # Hashes of the unknown variables that the body uses, and that the name or namespace uses. Empty if none.
     unknown_body: str = field(repr=False)
     unknown_name: str = field(repr=False)
     file_content: bytes = field(repr=False)
 
     @property
     def identity(self) -> tuple[Ref, str]:
-        """Equal for the same object. `ref` is not enough: `${NAME}` differs between Kustomizations."""
+        """What is equal for the same object on both sides.
+
+        `ref` is not enough, as an unknown `${NAME}` in it may differ between Kustomizations.
+        """
         return self.ref, self.unknown_name if "${" in self.ref.path else ""
 
     @cached_property
@@ -103,16 +108,20 @@ class Object:
 
 
 class Kustomization(NamedTuple):
+    """A Flux Kustomization at one revision, with the objects that it applies."""
+
     ref: Ref
     body: Json
     parent: Ref | None  # the Kustomization that applies it; None for the entry's
-    definition: Object | None  # None if Git does not define the entry's, so that `body` is assumed
+    definition: Object | None  # its manifest; None for the entry's if Git lacks that, and `body` is assumed
     changed: bool  # the change can reach it, or it is on one side only
     objects: Mapping[Ref, Object] | None  # None if it was not rendered, or cannot be
     unknown: tuple[Unknown, ...]
 
 
 class Side(NamedTuple):
+    """One of the two revisions: the base or the head."""
+
     commit: str | None  # None for the working tree
     kustomizations: Mapping[Ref, Kustomization]  # parents come first
 
@@ -131,12 +140,13 @@ class Difference(NamedTuple):
 
 
 class Comparison(NamedTuple):
+    """The two revisions, and the objects that only one of them has."""
+
     base: Side
     head: Side
     removed: list[Difference]  # none has a doubt
     maybe_removed: list[Difference]  # each has one
     added: list[Difference]
-    unknown: list[
-        Unknown
-    ]  # of either side, what the change touches, and each Kustomization that cannot be rendered
+    # From both sides: those that the change touches, and each Kustomization that cannot be rendered.
+    unknown: list[Unknown]
     changed_files: frozenset[str]

@@ -38,6 +38,8 @@ class Job:
 
 
 class Output(NamedTuple):
+    """What one Kustomization applies."""
+
     objects: dict[Ref, Object] | None  # None if it cannot be rendered; the first unknown says why
     unknown: list[Unknown]
 
@@ -54,7 +56,7 @@ class _Broken(Exception):
 
 
 class Renderer:
-    """Remembers all its results, so that what the two sides share is rendered once."""
+    """Turns jobs into outputs. It remembers them, so that what two revisions share is rendered once."""
 
     def __init__(self, *, fetch: bool) -> None:
         self._kustomize = kustomize.Kustomize(fetch=fetch)
@@ -171,7 +173,7 @@ def _names(expressions: Iterable[str]) -> set[str]:
 
 
 def _digest(printed: str) -> str:
-    """Of what is encrypted, to tell one such object from another."""
+    """A short hash of a document's encrypted values, to tell one such object from another."""
     return hashlib.sha256("".join(re.findall(r"ENC\[.*", printed)).encode()).hexdigest()[:8]
 
 

@@ -33,12 +33,15 @@ def kustomization_files(artifact: Artifact, folder: str) -> list[str]:
 
 
 def respelled(settings: Json) -> Json:
-    """kustomize reads its fields in any letter case."""
+    """The settings with each field in its usual spelling. kustomize reads them in any letter case."""
     return {_SPELLINGS.get(key.casefold(), key): value for key, value in settings.items()}
 
 
 def generated(artifact: Artifact, folder: str) -> Json:
-    """For a folder with no kustomization.yaml: every YAML file, but a subfolder that has one as a whole."""
+    """The settings that Flux makes up for a folder with no kustomization.yaml.
+
+    They list every YAML file below it. A subfolder that has a kustomization.yaml is listed as a whole.
+    """
     start = 0 if folder == "." else len(folder) + 1
     files = [path[start:].split("/") for path in artifact.files_under(folder)]
     bases = {tuple(parts[:-1]) for parts in files if parts[-1] in FILE_NAMES}
@@ -84,7 +87,7 @@ def edited(settings: Json, spec: Json, artifact: Artifact, folder: str) -> Json:
 
 
 def _absent_or_empty(patch: Any) -> Json | None:
-    """An empty target selects every object, and an absent one only the object that the patch names."""
+    """`{}` for a patch with an empty target, which selects every object. None if it has no target."""
     return {} if isinstance(patch, dict) and patch.get("target") == {} else None
 
 

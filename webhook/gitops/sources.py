@@ -69,7 +69,7 @@ class Artifact:
         return [path for path in paths_under(self._ordered, folder) if self.origin(path)]
 
     def has_folder(self, folder: str) -> bool:
-        """A folder stays in the archive when only its files are ignored."""
+        """Whether the artifact has the folder. It does even if all the folder's files are ignored."""
         paths = paths_under(self._ordered, folder)
         return bool(paths) and (any(map(self.origin, paths)) or not self._is_ignored(f"{folder}/"))
 
@@ -81,7 +81,7 @@ class Artifact:
         return "does not exist"
 
     def copied(self, folders: list[tuple[str, str]]) -> "Artifact":
-        """A new artifact, with the content of each first folder in the second."""
+        """A new artifact, made by copying folders of this one. Each pair is a source and a destination."""
         origins, foreign = {}, {}
         for old, new in folders:
             start = 0 if old == "." else len(old) + 1
@@ -94,14 +94,14 @@ class Artifact:
 
 
 class Sources:
-    """Of one revision."""
+    """Works out the artifact of each Flux source, at one revision."""
 
     def __init__(self, repository: Repository, revision: Revision) -> None:
         self._repository, self._revision = repository, revision
         self._artifacts: dict[object, Artifact] = {}
 
     def artifact(self, source: Ref, own: list[Ref], known: Mapping[Ref, Object]) -> Artifact | None:
-        """None for another repository. `own` are the sources that are known to be this one."""
+        """A source's files, or None for another repository. `own` are the sources known to be this one."""
         if source.kind == _EXTERNAL_ARTIFACT:
             return self._generated(source, own, known)
         definition = known.get(source) if source.kind == GIT_REPOSITORY else None
@@ -132,7 +132,7 @@ class Sources:
         return self._artifacts[key]
 
     def _generated(self, source: Ref, own: list[Ref], known: Mapping[Ref, Object]) -> Artifact | None:
-        """Only for an ArtifactGenerator that copies whole folders out of one source."""
+        """The artifact that an ArtifactGenerator makes. None unless it copies whole folders of one source."""
         found = [
             (generator, items(artifact, "copy"))
             for ref, generator in known.items()
@@ -166,7 +166,10 @@ class Sources:
 
 @lru_cache(maxsize=8)
 def _ignorer(rules: tuple[tuple[str, str], ...]) -> Callable[[str], bool]:
-    """From folders and their patterns. The last match wins; unlike in Git, even in an ignored folder."""
+    """The test of whether a path is ignored. Each rule is a folder with the text of its patterns.
+
+    The last match wins. Unlike in Git, a pattern can bring back a file in an ignored folder.
+    """
     own = [(folder, _patterns(lines.split("\n"))) for folder, lines in rules]
     has_own = any(pattern.include is not None for _, spec in own for pattern in spec.patterns)
     built_in = _ALWAYS_IGNORED if has_own else f"{_ALWAYS_IGNORED} {_IGNORED_BY_DEFAULT}"
@@ -186,7 +189,7 @@ def _ignorer(rules: tuple[tuple[str, str], ...]) -> Callable[[str], bool]:
 
 
 def _patterns(lines: list[str]) -> PathSpec[GitIgnoreBasicPattern]:
-    """As for Flux, a malformed pattern matches nothing, and a byte order mark is part of the first."""
+    """Compile ignore patterns. As for Flux, a malformed one matches nothing, and a BOM is not stripped."""
     patterns = []
     for line in lines:
         with suppress(ValueError, re.error):

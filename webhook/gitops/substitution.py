@@ -21,29 +21,35 @@ _ENVIRONMENT_BYTES = 100_000
 
 
 class Value(NamedTuple):
+    """One variable's value, and the ConfigMap or Secret that holds it."""
+
     text: str  # if it is unknown, some text that changes when the value does
     holder: Ref | None  # None for `postBuild.substitute`
     unknown: Reason | None = None
 
 
 class Variables(NamedTuple):
+    """The post-build variables of one Kustomization."""
+
     values: dict[str, Value]
     absent: tuple[Ref, ...]  # ConfigMaps and Secrets that Git does not have
 
     def digest(self, names: Iterable[str]) -> str:
-        """Changes when one of these variables may have."""
+        """A hash that changes whenever the value of one of these variables may have."""
         state = [(name, self.values.get(name) or self.absent) for name in sorted(names)]
         return hashlib.sha256(repr(state).encode()).hexdigest()
 
 
 class Doubt(NamedTuple):
+    """A variable whose value Git does not show."""
+
     variable: str
     reason: Reason
     has_default: bool  # which is then used
 
 
 class Question(NamedTuple):
-    """An expression, with the values of those of its variables that are set."""
+    """What to ask `flux envsubst`: an expression, with the values of those of its variables that are set."""
 
     expression: str
     values: tuple[tuple[str, str], ...]
@@ -57,7 +63,10 @@ def holders_of(kustomization: Json, namespace: str) -> list[Ref]:
 def variables_of(
     kustomization: Json, namespace: str, inherited: str, known: Mapping[Ref, Object]
 ) -> Variables | None:
-    """None if Flux substitutes nothing. `inherited` is the Kustomization's own `unknown_body`."""
+    """A Kustomization's variables, or None if Flux substitutes nothing in it.
+
+    `inherited` is the `unknown_body` of the Kustomization's own definition.
+    """
     post_build = mapping(kustomization, "spec", "postBuild")
     values: dict[str, Value] = {}
     absent = []
@@ -98,7 +107,7 @@ def _value(data: object, holder: Ref | None, inherited: str) -> Value:
 
 
 def split_expressions(document: str) -> list[str]:
-    """Plain text at the even places; `$$` or a whole `${...}` at the odd ones."""
+    """Split a document: plain text at the even places, and `$$` or a whole `${...}` at the odd ones."""
     parts, start, depth = [], 0, 0
     for token in _TOKEN.finditer(document) if "$" in document else ():
         if depth == 0 and token[0] != "}":
@@ -114,7 +123,10 @@ def split_expressions(document: str) -> list[str]:
 
 
 def examine(expression: str, variables: Variables) -> tuple[Question | None, list[Doubt]]:
-    """There is no question if the expression has to stay as written."""
+    """The question that evaluates an expression, and its unknown variables.
+
+    The question is None if the expression has to stay as written.
+    """
     values, doubts = {}, []
     for name, default in VARIABLE.findall(expression):
         value = variables.values.get(name)
@@ -131,7 +143,7 @@ def examine(expression: str, variables: Variables) -> tuple[Question | None, lis
 
 
 def evaluate(questions: Iterable[Question]) -> dict[Question, str | None]:
-    """None where Flux rejects the expression. One process answers for many Kustomizations."""
+    """The value of each expression, or None where Flux rejects it. One process answers many."""
     answers: dict[Question, str | None] = {}
     for batch in _batches(questions):
         while batch:

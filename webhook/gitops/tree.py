@@ -40,7 +40,7 @@ _WORD = re.compile(r"\w[\w.-]*")
 
 
 class Clues(NamedTuple):
-    """What a search of a build's text shows. It may show too much, which costs only time."""
+    """What a text search finds in a build's files, unrendered. A false match only costs a needless build."""
 
     may_extend_tree: bool
     names: frozenset[str]  # of the ConfigMaps, Secrets and sources that it may define
@@ -49,6 +49,8 @@ class Clues(NamedTuple):
 
 @dataclass(eq=False)
 class Node:
+    """A Flux Kustomization in a `Tree`, below the one that applies it."""
+
     job: Job
     parent: "Node | None"
     definition: Object | None
@@ -74,6 +76,11 @@ class Node:
 
 
 class Tree:
+    """One revision's Kustomizations: the one that applies the entry folder, those it applies, and so on.
+
+    The caller repeats `walk`, rendering and `settle` until nothing changes.
+    """
+
     def __init__(
         self,
         repository: Repository,
@@ -102,9 +109,10 @@ class Tree:
         return bool(paths_under(self.revision.paths, self.entry))
 
     def walk(self, earlier_sources: Sequence[Ref] = ()) -> None:
-        """Finds `nodes` anew, from the outputs that the renderer has by now.
+        """Find `nodes` anew, from the outputs that the renderer has by now.
 
-        A source that was this repository at an earlier revision still is, unless this one defines it.
+        `earlier_sources` stood for this repository at the base. Each still does, unless this revision defines
+        it.
         """
         self._met, self.known, self.own_sources = {}, dict(self._assumed), []
         queue = [self._root()] if self.has_entry else []
@@ -129,7 +137,10 @@ class Tree:
                     queue += self._follow(node, child, is_remote)
 
     def settle(self) -> bool:
-        """True if the last walk met the context that it assumed. If not, the next one assumes what it met."""
+        """Whether the last walk found the same sources and variables that it had assumed.
+
+        The next walk assumes those that it found.
+        """
         refs = {
             *self._references(),
             *(ref for ref in self.known if ref.kind in (GIT_REPOSITORY, ARTIFACT_GENERATOR)),
@@ -139,7 +150,7 @@ class Tree:
         return settled
 
     def wanted_names(self) -> set[str]:
-        """Of the sources, ConfigMaps and Secrets that the Kustomizations refer to."""
+        """The names of the sources, ConfigMaps and Secrets that the Kustomizations refer to."""
         return {ref.name for ref in self._references()}
 
     def _references(self) -> Iterator[Ref]:
@@ -148,7 +159,11 @@ class Tree:
             yield from holders_of(node.job.body, node.job.ref.namespace)
 
     def _root(self) -> Node:
-        """The entry folder as it stands shows the Kustomization that applies it, if Git has one."""
+        """The Kustomization that applies the entry folder.
+
+        The folder is first built under an assumed one. If that shows the real one, as after `flux bootstrap`,
+        that is used.
+        """
         source = {"kind": "GitRepository", "name": "flux-system"}
         assumed: Json = {
             "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
@@ -175,7 +190,7 @@ class Tree:
         return self._node(ref, body, None, definition)
 
     def _is_entry(self, kustomization: Object) -> bool:
-        """Its path may have variables, which it substitutes in its own definition."""
+        """Whether it applies the entry folder. `flux-system` is taken to if its path has a variable."""
         path = posixpath.normpath(text(kustomization.body, "spec", "path").lstrip("/"))
         if "${" in path and kustomization.ref == _DEFAULT_ROOT:
             return True

@@ -98,10 +98,10 @@ class Effects:
                     yield from (Root(one, node.ref, trigger, found.location) for one in view.find([ref]))
 
     def _follow_orphans(self, prunes: Prunes) -> bool:
-        """Notes what the Kustomizations that leave Git still prune. True if there is anything.
+        """Note what the Kustomizations that leave Git still prune. True if there is anything.
 
-        One that is not deleted goes on. One that is may reconcile once more, which matters if its
-        `deletionPolicy` contradicts its `prune`.
+        One that Flux does not delete goes on reconciling. One that Flux deletes may reconcile once more,
+        which matters if its `deletionPolicy` contradicts its `prune`.
         """
         left = {each.object for each in prunes.removals} - self._running
         stay = {ref for ref in left if ref not in prunes.cascade}
@@ -156,7 +156,11 @@ class Effects:
             report.trees[cluster] = fold(prunes.cascade, parents, prominent)
 
     def _deletes(self, prunes: Prunes, cluster: str, *, is_live: bool) -> Iterator[Deleted]:
-        """Without a cluster, it leaves out what the graph only assumes to exist, unless that holds data."""
+        """The objects that the prunes delete.
+
+        With no live cluster, an object that is not in Git counts only if it is a Namespace, a claim or a
+        release.
+        """
         in_git = {ref for each in applied_in(self._base, cluster) for ref in each.objects or ()}
         for ref, parent in sorted(prunes.cascade.parents.items()):
             if is_live or ref in in_git or ref.kind in (NAMESPACE, CLAIM) or not is_api_object(ref):

@@ -12,7 +12,7 @@ from webhook.merging.report import Broken, Kept, Lost, Moved, Orphaned, Report, 
 T = TypeVar("T")
 Level = Literal["error", "warning", "note"]
 
-# Each rule's id is public. With it go what it finds, and the safe way in general.
+# By each rule's id, which is public: what the rule finds, and general advice.
 RULES = {
     "loss": (
         "Merging deletes what Git cannot bring back.",
@@ -56,7 +56,7 @@ class Finding(NamedTuple):
 
 
 def findings_in(report: Report) -> list[Finding]:
-    """The errors come first. Objects that share a cause and a remedy share a finding."""
+    """The report's findings, errors first. Objects that share a cause and a remedy share one."""
     strands = _grouped(
         (one for one in report.breaks if not one.dangling), lambda one: (one.path[0], one.allowed_because)
     )

@@ -46,9 +46,10 @@ def reading(entry: str, kustomizations: Mapping[Ref, Json], sources: Collection[
 
 
 def left_in_inventories(live: Live, change: Change, comparison: Comparison) -> Iterator[Removal | Unknown]:
-    """What a changed Kustomization lists although neither revision has it. Its next prune takes that too.
+    """The objects that a changed Kustomization's live inventory lists, although neither revision has them.
 
-    It is only unknown if the cluster may be ahead of the base, or if Git does not show all the objects.
+    Its next prune takes those too. Each is an `Unknown` instead of a `Removal` if the cluster may be ahead of
+    the base, or if Git does not show all of the Kustomization's objects.
     """
     for after in applied_in(comparison.head, OWN):
         before, node = comparison.base.kustomizations.get(after.ref), live.view.get(after.ref)
@@ -83,7 +84,7 @@ def _is_complete(kustomization: Kustomization) -> bool:
 
 
 def reviews_of(live: Live, prunes: Prunes) -> Iterator[Review]:
-    """In the modes that the cluster has. In audit mode, the webhook admits a delete with a warning."""
+    """What the webhook would answer to each prune, in the cluster's real modes. Audit mode gives `warn`."""
     view = replace(live.view, enforce_all=False)
     for root in prunes.roots.values():
         verdict = preview(view, root.node)

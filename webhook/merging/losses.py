@@ -1,4 +1,4 @@
-"""The irreplaceable among what a change deletes, and among what its moves put at risk."""
+"""The irreplaceable objects that a change deletes, and those that its moves put at risk."""
 
 from collections.abc import Iterator
 
@@ -78,7 +78,10 @@ def _lost(
 
 
 def _to_keep(needs: Needs, prunes: Prunes, lost: Node) -> tuple[Ref, ...]:
-    """What Flux prunes of the object and of all else that takes it: no mark saves it from its Namespace."""
+    """The objects that Flux must not prune if `lost` is to stay.
+
+    Beside the object itself, that can be its Namespace or an owner: those take it whatever its annotations.
+    """
     keep, queue = [], [lost]
     for node in queue:
         parents = [one for one, _ in needs.ancestry.cascade_parents(node) if one.ref in prunes.cascade]
@@ -89,7 +92,10 @@ def _to_keep(needs: Needs, prunes: Prunes, lost: Node) -> tuple[Ref, ...]:
 
 
 def _is_enforced(view: View, loss: Loss, unenforced: set[Ref]) -> bool:
-    """It has to be so before the merge and after it: Flux may apply a label before or after it prunes."""
+    """Whether the loss is in enforce mode both before and after the merge.
+
+    Flux may apply a changed label before or after it prunes.
+    """
     mode = mode_of(view.graph, loss.node) or namespace_mode(view.graph, loss.namespace)
     return mode is Mode.ENFORCE and namespace_ref(loss.namespace) not in unenforced
 

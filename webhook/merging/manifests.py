@@ -102,7 +102,7 @@ def _objects(side: Side, cluster: str) -> Iterator[Object]:
 
 
 def _as_live(ref: Ref, body: Json, side: Side, cluster: str) -> Json:
-    """Flux applies no status, and writes a Kustomization's inventory into that."""
+    """The body as the cluster would have it: with no status, apart from a Kustomization's inventory."""
     own = side.kustomizations.get(ref) if ref.kind == KUSTOMIZATION else None
     if own is None:
         return body | {"status": {}}

@@ -1,4 +1,4 @@
-"""From a change to its report. Only a change that deletes something is judged."""
+"""Predicts what merging a change would do. Only a change that deletes something is judged."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 def predict(change: Change, catalog: Callable[[], Catalog], live: Live | None = None) -> Report:
-    """Raises `RenderError`. `catalog` is called only if it is needed, as the profiles are slow to load."""
+    """The report on a change. Raises `RenderError`.
+
+    `catalog` is called only if it is needed, as the profiles are slow to load.
+    """
     comparison = change.render_changed()
     report = Report(comparison.base.commit or "", comparison.head.commit, unknown=comparison.unknown)
     in_between = pruned_in_between(change, comparison)

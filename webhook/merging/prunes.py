@@ -24,7 +24,7 @@ class Removal(NamedTuple):
     object: Ref
     cause: Location
     is_noticed: bool  # the Kustomization reconciles after the merge, and finds the object missing
-    races: bool = False  # only if it does so before its parent deletes it
+    races: bool = False  # it notices only if it reconciles before its parent deletes it
     comes_back: bool = False  # it applies the object again once its parent has updated its spec
 
 
@@ -38,10 +38,11 @@ class Root(NamedTuple):
 
 
 class Prunes:
-    """For one cluster. It takes the objects that move out of the inventories in the view's graph.
+    """The deletes that a change causes in one cluster, and their cascade.
 
-    `live` has the bodies of the cluster's Kustomizations, which count instead of the base's.
-    `replaced` are deletes that no removal causes.
+    It edits the view's graph: an object that moves is taken out of its old Kustomization's inventory. `live`
+    has the bodies of the cluster's Kustomizations, which count instead of the base's. `replaced` are further
+    deletes, of objects that stay in Git.
     """
 
     def __init__(
@@ -82,7 +83,7 @@ class Prunes:
         return next((ref for ref in appliers if ref != removal.kustomization), None)
 
     def why_kept(self, removal: Removal) -> Kept | None:
-        """None if the object's Kustomization deletes it, in a prune or in its own deletion."""
+        """Why the object stays. None if its Kustomization deletes it, in a prune or in its own deletion."""
         if removal.races and not self._why_not_pruned(removal):
             return None
         if removal.kustomization not in self.cascade:
@@ -95,7 +96,7 @@ class Prunes:
         return Kept.POLICY if spec.get("deletionPolicy") == "Orphan" else Kept.NO_PRUNE
 
     def deletes_as_it_prunes(self, kustomization: Ref) -> bool:
-        """False if its `deletionPolicy` contradicts its `prune`."""
+        """Whether the Kustomization's `deletionPolicy` agrees with its `prune`."""
         spec = self._specs(kustomization)[0]
         deletes = any(inventory.deleted_with_root for inventory in self._node(kustomization).inventories)
         return bool(spec.get("suspend")) or deletes == bool(spec.get("prune"))
@@ -142,7 +143,7 @@ class Prunes:
         return Trigger.PRUNED if before.get("prune") and after.get("prune") else Trigger.RACE
 
     def _update_inventories(self) -> None:
-        """A cascade stops at what moves, and the judge learns which deletes are prunes."""
+        """Take what moves out of the inventories, so that no cascade has it, and mark what is pruned."""
         moving, pruned = defaultdict(set), defaultdict(set)
         for each in self.removals:
             if self.new_owner(each):

@@ -40,7 +40,7 @@ def replacements_in(comparison: Comparison) -> Iterator[Replacement]:
 def pruned_in_between(change: Change, comparison: Comparison) -> list[Difference]:
     """The objects that a Kustomization has before and after, but not with its old spec and the new files.
 
-    A new revision starts a Kustomization at the same time as the parent that has to update its spec.
+    It may prune those: a new revision starts it at the same time as the parent that has to update its spec.
     """
     head = comparison.head.kustomizations
     racing = {
@@ -51,6 +51,7 @@ def pruned_in_between(change: Change, comparison: Comparison) -> list[Difference
 
 
 def _races(before: Kustomization, after: Kustomization) -> bool:
+    """Whether the Kustomization may prune under its old spec before its parent has applied the new one."""
     spec, (kind, namespace, _) = mapping(before.body, "spec"), before.ref
     awaited = (
         Ref(kind, text(one, "namespace") or namespace, text(one, "name")) for one in items(spec, "dependsOn")
@@ -60,7 +61,7 @@ def _races(before: Kustomization, after: Kustomization) -> bool:
 
 
 def _is_other_release(old: Object, new: Object) -> bool:
-    """helm-controller uninstalls a release if its name, one of its namespaces or its chart's name changes."""
+    """Whether helm-controller uninstalls the old release: its name, a namespace or its chart changes."""
     charts = {_chart_name(old), _chart_name(new)}
     return _release(old) != _release(new) or (len(charts) > 1 and "" not in charts)
 
@@ -76,7 +77,7 @@ def _release(helm_release: Object) -> tuple[str, str, str]:
 
 
 def _chart_name(helm_release: Object) -> str:
-    """Empty if only the chart itself says. For a source other than a HelmRepository, `chart` is a path."""
+    """The name of a HelmRepository's chart. Empty for other sources, where `chart` is only a path."""
     chart = mapping(helm_release.body, "spec", "chart", "spec")
     return (
         text(chart, "chart").rpartition("/")[2]
@@ -91,6 +92,9 @@ def _is_forced(claim: Object, kustomization: Json) -> bool:
 
 
 def _cannot_update(old: Object, new: Object) -> bool:
-    """A field that only one side has is left out: the other may get the same value by default."""
+    """Whether an immutable field of a claim changes.
+
+    A field that only one side has is left out: the other may get the same value by default.
+    """
     before, after = mapping(old.body, "spec"), mapping(new.body, "spec")
     return any(before[key] != after[key] for key in before.keys() & after.keys() - set(_MUTABLE_IN_CLAIM))

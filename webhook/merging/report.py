@@ -126,7 +126,7 @@ class Report:
     unknown: list[Unknown] = field(default_factory=list)
     trees: dict[str, Branch] = field(default_factory=dict)  # of `deletes`, by cluster
     reviews: list[Review] | None = None  # None without a live cluster
-    may_miss_something: bool = False  # what the user may not list in the live cluster could change it
+    may_miss_something: bool = False  # kinds that the user may not list could change the report
 
     @property
     def fails(self) -> bool:

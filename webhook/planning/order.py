@@ -104,8 +104,8 @@ def safe_order(view: View, root: Node) -> Order:
         after_root = {ref for ref in steps if root.ref in before[ref]}
         circular = after_root | {ref for refs in map(set, rounds) for ref in refs if before[ref] & refs}
         # A step that deletes more than its dependent, such as that one's owner, may end up in a cycle of
-        # steps that wait for each other. The dependent alone may not, so rule such steps out and search
-        # again.
+        # steps that wait for each other. Deleting only the dependent might avoid the cycle, so rule such
+        # steps out and search again.
         if wide := {ref for ref in circular - too_wide if steps[ref].dependents != (steps[ref].node,)}:
             too_wide |= wide
         elif after_root:

@@ -27,7 +27,7 @@ def stuck_now(needs: Needs, symptoms: Symptoms) -> list[Cause]:
 
 
 def _has_waited_long(needs: Needs, node: Node) -> bool:
-    """Whether the object's own deletion is overdue, or the one that is to take it."""
+    """Whether the object's own deletion is overdue, or that of an object whose cascade has it."""
     path = needs.ancestry.deletion_path(node) or ()
     return any(is_overdue(needs.view, one) for one in (node, *(parent.node for parent in path)))
 

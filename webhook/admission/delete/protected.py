@@ -29,7 +29,7 @@ async def _refuse_loss(context: Context, _request: Request, assessment: Assessme
 
 
 def failing_closed(response: Response) -> Response:
-    """The response, or a refusal if that lets the delete through without a verdict."""
+    """The response as it is, or a refusal in its place if it has no verdict."""
     if response.outcome is not ReviewOutcome.UNJUDGED:
         return response
     message = (

@@ -1,7 +1,7 @@
 """Which bindings and roles a Kustomization or a HelmRelease needs, through the account that it impersonates.
 
-With that account but without its rights, Flux fails for ever. Flux prunes bindings before accounts, so to
-hold only the account would cause that.
+Flux prunes bindings before accounts. If only the account were held, it would be left without rights, and Flux
+would fail for ever.
 """
 
 from collections.abc import Iterator
@@ -29,9 +29,10 @@ def grant_must_stay(needs: Needs, need: Need, root: Node, user: str) -> bool:
 
 
 def can_prune_without(needs: Needs, cascade: Cascade, need: Need, grant: Grant, others: list[Grant]) -> bool:
-    """Whether the `others` let the dependent delete all of its contents that this grant does.
+    """Whether the `others` let the dependent delete everything that `grant` lets it delete.
 
-    So a commit can narrow a tenant's rights, or take away a Namespace with the binding that is in it.
+    If so, `grant` is not held. That lets a commit narrow a tenant's rights. Nor is a binding held that goes
+    with its Namespace, while the dependent stays.
     """
     graph, home = needs.view.graph, grant.binding.ref.namespace
     goes_with_home = namespace_ref(home) in cascade or needs.is_terminating(home)
