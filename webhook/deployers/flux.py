@@ -28,7 +28,8 @@ class Kustomizations(Deployer):
 
     kinds = ("Kustomization.kustomize.toolkit.fluxcd.io",)
     # Deleting a suspended Kustomization prunes nothing, and one that is resumed applies at once. Flux checks
-    # `dependsOn` before it applies but not before it prunes, so a dependency that is never met gives both.
+    # `dependsOn` before it applies but not before it prunes. So with a dependency that is never met, a
+    # resumed Kustomization applies nothing, and its deletion still prunes.
     suspension = Suspension(
         fields=(("suspend",), ("dependsOn",)),
         suspend={"suspend": True},
@@ -37,7 +38,7 @@ class Kustomizations(Deployer):
     resender = KustomizationResender()
 
     def contents(self, graph: Graph, root: Node) -> list[Node]:
-        """Its pending deletes count, as their entries are put back when the Kustomization is deleted."""
+        """Also has the objects of pending deletes: they are put back into the inventory for its deletion."""
         unlisted = graph.find(_unlisted_pending(graph, root))
         return super().contents(graph, root) + [node for node in unlisted if self.deletes(graph, root, node)]
 
@@ -46,16 +47,20 @@ class Kustomizations(Deployer):
         return [*super().listed(graph, root), *(_unlisted_pending(graph, root) if takes_contents else ())]
 
     def is_sender(self, graph: Graph, root: Node, user: str) -> bool:
-        """Flux also prunes at a revision that it has applied before, as when an entry has been put back."""
+        """Also true for kustomize-controller's own account, whatever the Kustomization's status.
+
+        Flux may prune at a revision that it has applied before, as when an entry has been put back.
+        """
         account = account_named(user)
         if account and account.name == "kustomize-controller":
             return True
         return super().is_sender(graph, root, user) and not is_kubernetes_controller(user)
 
     def has_sent(self, graph: Graph, root: Node, node: Node, user: str) -> bool:
-        """A review does not tell a prune from `force`, nor Flux from another user of the same account.
+        """Whether this Kustomization has probably sent the delete.
 
-        That does no harm: an entry is put back only after it has been dropped, and Flux prunes it only if Git
+        A review cannot tell a prune from `force`, nor Flux from another user of its account. A wrong guess
+        does no harm: pruneguard only puts an entry back into the inventory, and Flux prunes that only if Git
         lacks it.
         """
         return self.is_sender(graph, root, user) and _likely_sender(graph, node) == root.ref
@@ -67,7 +72,7 @@ class Kustomizations(Deployer):
             if trackers:
                 return FollowUp(Course.WANTED, f"{trackers[0]} manages it now")
             return FollowUp(Course.KEPT, "it has lost Flux's labels")
-        if others and not others[0].rollout:  # the verdict itself waits for another Kustomization
+        if others and not others[0].rollout:  # if the other is a Kustomization, the hand-over rule waits
             return FollowUp(Course.WAIT, f"{others[0].ref} lists it too")
         if root is None or root.uid != refusal.source_uid:
             return FollowUp(Course.REPORT, f"{refusal.source} has gone")

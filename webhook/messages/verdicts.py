@@ -207,7 +207,7 @@ def _problem(verdict: Verdict, limit: int) -> list[str]:
 
 
 def _destruction(verdict: Verdict, limit: int) -> list[str]:
-    """What the delete would destroy that is protected, and how it gets to the first of it from afar."""
+    """The protected objects that the delete would destroy, and the chain to the first if that is long."""
     finding = next((one for one in verdict.blocking if isinstance(one, LossFinding)), None)
     if finding is None:
         return []

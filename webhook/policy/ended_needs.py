@@ -59,7 +59,10 @@ class EndedNeeds:
         return any(map(self._yields_to_whole, providers))
 
     def _loses_finalizer(self, need: Need) -> bool:
-        """Whether the root that deletes the controller also removes its finalizer, like a FluxInstance."""
+        """Whether a root that deletes the controller also strips the dependent's finalizer.
+
+        A FluxInstance does that to every Kustomization.
+        """
         edge = need.edges[0]
         return bool(edge.finalizer) and any(
             edge.finalizer in root.removed_finalizers and (root.deleting or root.ref in self._cascade)

@@ -39,7 +39,10 @@ def read_rollout(node: Node, body: Json) -> None:
 
 
 def _applied_revision(body: Json) -> str:
-    """`lastAppliedRevision` moves only once the prune and the health checks have succeeded too."""
+    """The revision whose objects Flux has applied, even if its prune or health check has not passed.
+
+    `lastAppliedRevision` moves only once those have succeeded too.
+    """
     ready, status = _condition(body, "Ready"), body.get("status")
     if _is_current(body, ready) and (text(ready, "reason") in _AFTER_APPLY or _checks_health(body)):
         return text(status, "lastAttemptedRevision")
@@ -47,7 +50,10 @@ def _applied_revision(body: Json) -> str:
 
 
 def _checks_health(body: Json) -> bool:
-    """Flux gives both conditions one message then. A check that was cut short leaves `Healthy` as it was."""
+    """Whether a health check is running. Flux then gives `Healthy` and `Reconciling` the same message.
+
+    `Healthy` alone does not show it: a check that was cut short leaves that as it was.
+    """
     healthy, reconciling = _condition(body, "Healthy"), _condition(body, "Reconciling")
     return text(healthy, "status") == "Unknown" and text(healthy, "message") == text(reconciling, "message")
 

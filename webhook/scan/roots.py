@@ -94,7 +94,7 @@ class _NeedsByProvider:
                     if not (relation.transient or relation.guessed or relation.conventional):
                         alike.setdefault((edge.link.target, relation.includes_uses), []).append(edge)
         # Many dependents need the same object, such as a controller, and through it the same providers. So an
-        # entry has each dependent's edge to that object, and then only once the edges on to the provider.
+        # entry is a pair: every dependent's edge to that object, and the shared edges on to the provider.
         self.entries: dict[Ref, list[tuple[list[Edge], tuple[Edge, ...]]]] = {}
         for firsts in alike.values():
             for need in (one for one in needs.through(firsts[0]) if not one.is_conventional):

@@ -62,7 +62,7 @@ def _folded(title: str, entries: list[str], budget: int) -> Iterator[str]:
 
 
 def _diagram(report: Report) -> Iterable[str]:
-    """Of the first cluster in which something is deleted."""
+    """The Mermaid diagram of the first cluster in which something is deleted."""
     cluster, tree = next(iter(report.trees.items()))
     marks = marks_in(report, cluster)
     names = {ref: f"{ref} - {word}" for ref, word in marks.items()} | {tree.node.ref: "This change"}

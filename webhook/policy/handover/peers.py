@@ -8,7 +8,8 @@ from webhook.graph.refs import Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 
-# Before version 1.7, Flux does not say when a Kustomization last succeeded. This long counts as new then.
+# Before version 1.7, Flux does not say when a Kustomization last succeeded. A peer that has never been ready
+# is then taken to come with the commit if it is younger than this.
 NEW_SECONDS = 3600
 
 
@@ -54,12 +55,13 @@ class Peers:
         return frozenset(node.uid for node, rollout in self._not_caught_up if self._was_behind(rollout))
 
     def _was_behind(self, other: Rollout) -> bool:
+        """Whether a peer had fallen behind the sender even before the commit of the prune."""
         own = self._own
         if other.is_ready:
             return False
         if not other.succeeded:
             return other.created_at < (own.succeeded_at or self._view.now - NEW_SECONDS)
-        # Revisions have no order. One that the sender has skipped shows by its time.
+        # Revisions cannot be compared. A peer that succeeded later than the sender is ahead, and not behind.
         return other.succeeded != own.succeeded and other.succeeded_at <= own.succeeded_at
 
     def _find_not_caught_up(self) -> list[tuple[Node, Rollout]]:
@@ -76,7 +78,7 @@ class Peers:
         }
 
         def is_behind(node: Node, rollout: Rollout) -> bool:
-            # A deleted Kustomization prunes at no revision.
+            # A sender that is being deleted prunes for no commit, so there is no revision to catch up with.
             if rollout.source == own.source and not sender.deleting:
                 return rollout.applied != own.attempted
             is_related = rollout.source in sources or not parents.isdisjoint(

@@ -82,13 +82,13 @@ class Prune:
         return Peers(self._needs, self.sender, self._rollout, self._cascade)
 
     def wait(self) -> Wait | None:
-        """The weightiest reason to wait, if there is one."""
+        """The most important reason to wait, if there is one."""
         behind = self.peers.awaited()
         if wanted := next(self._wanted(), None):
             return wanted
         if not self.losses:
             return None
-        # A confirmation does not hurry those that catch up: it may be an old one, and the object moving.
+        # A confirmation ends only the wait for peers that fail. It may be old, and the object only moving.
         if awaited := tuple(one for one in behind if not (one.obstacle and self.is_confirmed)):
             return self.finding(Cause.BEHIND, awaited=awaited)
         return self.finding(Cause.WHOLE) if self._waits_for_whole() else None
@@ -159,7 +159,11 @@ class Prune:
         return bool(self.losses) and all(confirmations.of(loss.node) for loss in self.losses)
 
     def _waits_for_whole(self) -> bool:
-        """Flux prunes a Cluster's control plane and workers before the Cluster, which may yet be kept."""
+        """Whether this piece waits, because the same commit may remove its whole.
+
+        Flux prunes a Cluster's control plane and workers before the Cluster, whose own delete may yet be
+        refused.
+        """
         whole, sender, graph = self._whole, self.sender, self._view.graph
         loss = next((one for one in self.losses if one.node is whole), None)
         if loss is None or not any(prunes(sender, inventory, loss.node) for inventory in sender.inventories):
@@ -167,6 +171,6 @@ class Prune:
         is_dropped = graph.records.pending(loss.node.uid) or sender.ref not in graph.listed_by.get(
             loss.node.ref
         )
-        # Only the rest of this prune shows whether it takes the whole too. The next try is judged on that.
+        # Flux has yet to show whether it prunes the whole too. So the first try waits; the next will know.
         may_be_dropped = sender.deleting or graph.records.pending(self._root.uid) is None
         return bool(is_dropped or (may_be_dropped and loss.protected and not self.is_confirmed))
