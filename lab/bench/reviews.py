@@ -33,15 +33,15 @@ def measure(lab: Lab, scale: Scale) -> Iterator[Row]:
         large = _race(Stream(lab, (padded(one, 300_000) for one in unneeded[:100]), "allow"), urls, scale)
     yield Row(
         f"allowed reviews a second, 6 KB Secret, {CONNECTIONS} connections",
-        f"at least 1.5 {TIMES} OPA and 0.7 {TIMES} the floor",
+        f"at least 2 {TIMES} OPA and 0.7 {TIMES} the floor",
         _rates(small),
-        small[OURS].rate >= max(1.5 * small[OPA].rate, 0.7 * small[FLOOR].rate),
+        small[OURS].rate >= max(2 * small[OPA].rate, 0.7 * small[FLOOR].rate),
     )
     yield Row(
         "the same with a 300 KB Secret",
-        f"at least 3 {TIMES} OPA",
+        f"at least 4 {TIMES} OPA",
         _rates(large),
-        large[OURS].rate >= 3 * large[OPA].rate,
+        large[OURS].rate >= 4 * large[OPA].rate,
     )
     for size, speeds in (("6 KB", small), ("300 KB", large)):
         ours, theirs = speeds[OURS].p99, speeds[OPA].p99

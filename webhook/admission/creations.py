@@ -87,7 +87,7 @@ def _has(graph: Graph, ref: Ref, uid: str) -> bool:
 
 def _release_running(graph: Graph, nodes: list[Node]) -> Ref | None:
     """For a hook with no stamp, as in audit mode: the one release beside it that Helm is working on."""
-    hook = next((node for node in nodes if node.hook), None)
+    hook = next((node for node in nodes if node.marks.hook), None)
     releases = graph.of_kind(RELEASE, hook.ref.namespace) if hook else []
     busy = [one.ref for one in releases if one.deleting or status_of(one).startswith("pending-")]
     return busy[0] if len(busy) == 1 else None

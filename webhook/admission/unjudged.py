@@ -37,9 +37,9 @@ def by_failure_policy(context: Context, request: Request, cause: UnjudgedCause, 
     if settings.failure_policy == "Ignore" or settings.audit_only or request.namespace == KUBE_SYSTEM:
         return allowed
     root = context.graph.get(request.ref(request.name))
-    if root is not None and (root.override or mode_of(context.graph, root) is Mode.AUDIT):
+    if root is not None and (root.marks.override or mode_of(context.graph, root) is Mode.AUDIT):
         return allowed
-    if not any(namespace.mode is Mode.ENFORCE for namespace in context.graph.of_kind(NAMESPACE)):
+    if not any(namespace.marks.mode is Mode.ENFORCE for namespace in context.graph.of_kind(NAMESPACE)):
         return allowed
     message = f"pruneguard could not judge this delete, and its failure policy is Fail: {why}"
     return Response(ReviewOutcome.UNJUDGED, refusal=message, code=503, warnings=(message,))

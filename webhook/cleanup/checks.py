@@ -46,7 +46,7 @@ def absence(graph: Graph, target: Ref, uid: str, node: Node | None) -> Result | 
 def _must_stay(_view: View, _removal: Removal, node: Node) -> Result | None:
     if node.ref in refs.SYSTEM_NAMESPACE_REFS:
         return Result(Status.KEPT, "it is a system Namespace")
-    return Result(Status.KEPT, "it is marked to be kept") if node.keep else None
+    return Result(Status.KEPT, "it is marked to be kept") if node.marks.keep else None
 
 
 def _wanted_by_others(view: View, removal: Removal, node: Node) -> Result | None:
@@ -73,11 +73,11 @@ def _is_hook_of_release(graph: Graph, removal: Removal, node: Node) -> bool:
 
     Helm's ownership annotations prove nothing here: whoever may patch an object can write them.
     """
-    if not node.hook:
+    if not node.marks.hook:
         return False
     if node.release not in (None, removal.release):
-        return removal.listed and node.stamped and is_inherited(graph, node, removal.release)
-    return node.stamped or (removal.listed and node.ref.namespace == removal.release.namespace)
+        return removal.listed and node.marks.stamped and is_inherited(graph, node, removal.release)
+    return node.marks.stamped or (removal.listed and node.ref.namespace == removal.release.namespace)
 
 
 def _paused_by_mode(view: View, removal: Removal, node: Node) -> Result | None:
@@ -161,7 +161,7 @@ def _still_needed(view: View, removal: Removal, node: Node) -> Result | None:
         reason = f"it would destroy {name_losses(view, verdict.losses)}, and that is not confirmed"
         return Result(Status.WAITING if deferral else Status.KEPT, reason)
     blockers = [hold.dependent.ref for hold in verdict.holds] if verdict.refuses else []
-    if deferral and not (verdict.refuses or node.override):
+    if deferral and not (verdict.refuses or node.marks.override):
         # Any workload that still uses the object is being deleted too. Wait until it has gone: a reinstall
         # could yet adopt it, and it would then need the object.
         blockers = [workload.ref for workload in workloads_using(view.graph, node)]

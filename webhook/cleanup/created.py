@@ -29,7 +29,7 @@ def left_by_gone_releases(graph: Graph) -> Iterator[tuple[Node, Ref]]:
             nodes = (node for node in graph.find(record.objects.values()) if node.uid in record.objects)
             found |= {node.ref: (node, record.release) for node in nodes}
     for node in (node for kind in KINDS for node in graph.of_kind(kind)):
-        if node.hook and node.release and release_of(graph, node) is None:
+        if node.marks.hook and node.release and release_of(graph, node) is None:
             found[node.ref] = node, node.release
     yield from ((node, release) for node, release in found.values() if is_unwanted(graph, node))
 
@@ -38,7 +38,7 @@ def is_unwanted(graph: Graph, node: Node) -> bool:
     """Whether no owner, deployer or annotation keeps the object, and nothing is seen to use it."""
     if (
         node.deleting
-        or node.keep
+        or node.marks.keep
         or node.owners
         or node.targets(LinkType.TRACKED_BY)
         or roots_of(graph, node)

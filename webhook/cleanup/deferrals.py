@@ -199,5 +199,5 @@ def _is_expected_in_teardown(node: Node, deferral: Deferral) -> bool:
 
     Controllers go on replacing what they own, and Helm creates its post-delete hooks and release records.
     """
-    is_own_hook = node.stamped and node.release == deferral.release
+    is_own_hook = node.marks.stamped and node.release == deferral.release
     return bool(node.owners) or is_own_hook or deferral.release in node.targets(LinkType.RECORDS)

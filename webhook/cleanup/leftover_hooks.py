@@ -27,7 +27,7 @@ def is_unclaimed(node: Node, release: Ref) -> bool:
     is. Anyone can make up a release record, so one is believed only about its own namespace.
     """
     return (
-        node.hook
+        node.marks.hook
         and node.release is None
         and node.ref.namespace == release.namespace
         and not node.targets(LinkType.TRACKED_BY)
@@ -40,11 +40,15 @@ def left_by(graph: Graph, uninstall: Uninstall) -> list[Node]:
     They are the hooks and kept objects whose annotations name the release, and the hooks that its release
     record lists.
     """
-    named = [node for node in graph.find(graph.by_release.get(uninstall.release)) if node.hook or node.keep]
+    named = [
+        node
+        for node in graph.find(graph.by_release.get(uninstall.release))
+        if node.marks.hook or node.marks.keep
+    ]
     listed = [
         node
         for node in graph.find(uninstall.hooks)
-        if node.hook and (node.release is None or is_inherited(graph, node, uninstall.release))
+        if node.marks.hook and (node.release is None or is_inherited(graph, node, uninstall.release))
     ]
     return [node for node in dict.fromkeys(named + listed) if not node.deleting]
 
@@ -93,7 +97,7 @@ def sort_leftover_hooks(
 
 def why_hook_stays(graph: Graph, node: Node) -> str:
     """The reason never to delete a hook, or "" if there is none."""
-    if node.keep:
+    if node.marks.keep:
         return "it is marked to be kept"
     if node.ref.kind not in DISPOSABLE:
         return "it may hold data"

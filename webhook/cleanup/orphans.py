@@ -84,7 +84,7 @@ def orphaned_hooks(graph: Graph) -> list[Node]:
             managed |= {node.ref.namespace for node in members}
 
     def is_orphan(node: Node) -> bool:
-        if not node.hook or node.keep or node.owners or node.deleting or owned_data(graph, node):
+        if not node.marks.hook or node.marks.keep or node.owners or node.deleting or owned_data(graph, node):
             return False
         if is_busy(graph, node) or any(users_of(graph, ref) for ref in node.targets(LinkType.BINDS)):
             return False

@@ -18,7 +18,7 @@ def pods_of(graph: Graph, release: Ref) -> tuple[tuple[Ref, ...], tuple[Ref, ...
 
     A Pod that has gone already, or is created later, can still be recognised by its maker's name.
     """
-    roots = [node for node in annotated(graph, release) if not node.keep and not graph.owners(node)]
+    roots = [node for node in annotated(graph, release) if not node.marks.keep and not graph.owners(node)]
     found = sorted({node.ref for root in roots for node in (root, *descendants(graph, root))})
     return (
         tuple(ref for ref in found if ref.kind == refs.POD)[:MAX_RECORDED],

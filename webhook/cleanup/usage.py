@@ -30,7 +30,9 @@ def descendants(graph: Graph, node: Node) -> list[Node]:
 
 def owned_data(graph: Graph, node: Node) -> Node | None:
     """A volume, or anything else worth keeping, that would go with the hook."""
-    return next((one for one in descendants(graph, node) if one.keep or one.ref.kind not in DISPOSABLE), None)
+    return next(
+        (one for one in descendants(graph, node) if one.marks.keep or one.ref.kind not in DISPOSABLE), None
+    )
 
 
 def is_busy(graph: Graph, node: Node) -> bool:

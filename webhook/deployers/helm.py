@@ -33,7 +33,7 @@ class Releases(Deployer):
         # Helm goes by its release record alone, so `keep` on the live object does not stop it.
         if (recorded := _recorded(graph, root)) is not _NOT_READ:
             return node.ref in recorded.members
-        if node.keep or node.hook:
+        if node.marks.keep or node.marks.hook:
             return False
         # Controllers copy annotations to what they create, as a Deployment does to its ReplicaSets.
         return not any(owner.release == node.release for owner in graph.owners(node))
@@ -88,7 +88,7 @@ class Releases(Deployer):
         """True in an upgrade, and in a HelmRelease's uninstall. A person sees their own uninstall fail."""
         if root.deleting:
             return bool(_helm_release(graph, root.ref) and self.deletion_begun_by(graph, node, user))
-        is_dropped = not (node.hook or node.owners or node.ref in _recorded(graph, root).members)
+        is_dropped = not (node.marks.hook or node.owners or node.ref in _recorded(graph, root).members)
         return self.is_changing(graph, root) and is_dropped and not is_kubernetes_controller(user)
 
     def follow_up(self, graph: Graph, refusal: Refusal, node: Node) -> FollowUp:

@@ -6,17 +6,18 @@ from typing import Generic, TypeVar
 from webhook.graph.refs import Ref
 
 K = TypeVar("K", bound=Hashable)
+_MAX_LISTED = 8
 
 
 class Index(Generic[K]):
     """A map from a key to a set of refs, in the order in which they were added.
 
-    Most keys have a single ref. That one is stored bare, because a set would take more memory than the node
-    that it points to.
+    Most keys have one ref or a few. One is stored bare and a few in a list, because a dict would take more
+    memory than the nodes that it points to.
     """
 
     def __init__(self) -> None:
-        self.entries: dict[K, Ref | dict[Ref, None]] = {}
+        self.entries: dict[K, Ref | list[Ref] | dict[Ref, None]] = {}
 
     def add(self, key: K, ref: Ref) -> None:
         entry = self.entries.get(key)
@@ -24,18 +25,21 @@ class Index(Generic[K]):
             self.entries[key] = ref
         elif isinstance(entry, dict):
             entry[ref] = None
-        elif entry != ref:
-            self.entries[key] = {entry: None, ref: None}
+        elif ref not in (refs := self.get(key)):
+            refs += (ref,)
+            self.entries[key] = list(refs) if len(refs) <= _MAX_LISTED else dict.fromkeys(refs)
 
     def discard(self, key: K, ref: Ref) -> None:
         entry = self.entries.get(key)
         if isinstance(entry, dict):
             entry.pop(ref, None)
-        if entry == ref or entry == {}:
+        elif isinstance(entry, list) and ref in entry:
+            entry.remove(ref)
+        if entry in (ref, [], {}):
             del self.entries[key]
 
     def get(self, key: K) -> tuple[Ref, ...]:
         entry = self.entries.get(key)
         if entry is None:
             return ()
-        return tuple(entry) if isinstance(entry, dict) else (entry,)
+        return (entry,) if isinstance(entry, tuple) else tuple(entry)

@@ -16,12 +16,12 @@ def mode_of(graph: Graph, node: Node) -> Mode | None:
     """
     if node.ref.namespace:
         return namespace_mode(graph, node.ref.namespace)
-    if node.mode is not None:
-        return node.mode
+    if node.marks.mode is not None:
+        return node.marks.mode
     release = release_ref(graph, node)
     namespace = graph.get(namespace_ref(release.namespace)) if release else None
-    if namespace is not None and namespace.mode is not None:
-        return namespace.mode
+    if namespace is not None and namespace.marks.mode is not None:
+        return namespace.marks.mode
     served = _namespace_of_claim(node) if node.ref.kind != NAMESPACE else ""
     return namespace_mode(graph, served) if served else None
 

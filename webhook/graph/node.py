@@ -90,7 +90,7 @@ class Relation:
     workarounds: tuple[Workaround, ...] = ()
 
 
-class Link(NamedTuple):
+class Link(Struct, frozen=True, gc=False):
     """A reference from a node, its source, to a target that may not exist."""
 
     relation: Relation
@@ -99,7 +99,7 @@ class Link(NamedTuple):
     regenerator: Ref | None = None  # the object whose controller recreates the target
 
 
-class Owner(NamedTuple):
+class Owner(Struct, frozen=True, gc=False):
     """One of an object's ownerReferences."""
 
     kind: str
@@ -202,6 +202,18 @@ class Rollout(NamedTuple):
     waits_for: tuple[Ref, ...]  # its `dependsOn`, while one of those is not ready
 
 
+class Marks(Struct, frozen=True, gc=False):
+    """What an object's labels and annotations say. Most objects have none of these, and share one value."""
+
+    mode: Mode | None = None  # only on a cluster-scoped object; `mode_of` gives the one that applies
+    labelled: bool = False  # the mode comes from a label, which a webhook's selector can see
+    override: str = ""  # the reason in its `allow-delete` annotation
+    ordered: bool = False  # it is annotated `teardown: ordered`
+    hook: bool = False  # it is a hook of Helm or Argo CD
+    stamped: bool = False  # a hook on which pruneguard wrote its release, as Helm created it
+    keep: bool = False  # it is annotated `helm.sh/resource-policy: keep`
+
+
 class Node(Struct, eq=False, gc=False):
     """What pruneguard keeps of one object. There is one for nearly every object, so it has to stay small.
 
@@ -215,14 +227,8 @@ class Node(Struct, eq=False, gc=False):
     finalizers: tuple[str, ...] = ()
     managers: tuple[str, ...] = ()  # the field manager that added each finalizer, or ""; empty if none did
     owners: tuple[Owner, ...] = ()
-    mode: Mode | None = None  # only on a cluster-scoped object; `mode_of` gives the one that applies
-    labelled: bool = False  # the mode comes from a label, which a webhook's selector can see
-    override: str = ""  # the reason in its `allow-delete` annotation
-    ordered: bool = False  # it is annotated `teardown: ordered`
+    marks: Marks = Marks()
     release: Ref | None = None  # the Helm release that its annotations name; anyone can write those
-    hook: bool = False  # it is a hook of Helm or Argo CD
-    stamped: bool = False  # a hook on which pruneguard wrote its release, as Helm created it
-    keep: bool = False  # it is annotated `helm.sh/resource-policy: keep`
     states: tuple[str, ...] = ()  # such as `PAUSED`, or a `Pruning`'s `skip_state` or `unlisted_state`
     links: tuple[Link, ...] = ()
     inventories: tuple[Inventory, ...] = ()

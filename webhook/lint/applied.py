@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from webhook.graph import refs
 from webhook.graph.fields import Json, mapping
 from webhook.graph.graph import Graph
-from webhook.graph.node import ANY_NAMESPACE, LinkType, Node, RoleRules
+from webhook.graph.node import ANY_NAMESPACE, LinkType, Marks, Node, RoleRules
 from webhook.graph.refs import ApiKind, Ref, namespace_ref
 from webhook.hooks.release.kinds import BUILT_IN, plural_of
 from webhook.profiles.catalog import Catalog
@@ -49,7 +49,9 @@ class Applied:
         ref = node.ref._replace(kind=rule.creates)
         self._add_kind(ref)
         self.creators[ref] = node.ref
-        self.graph.put(Node(ref, str(ref), finalizers=rule.finalizers, override=node.override))
+        self.graph.put(
+            Node(ref, str(ref), finalizers=rule.finalizers, marks=Marks(override=node.marks.override))
+        )
 
     def _add_kind(self, ref: Ref) -> None:
         if ref.kind not in self.graph.kinds:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from webhook.graph import refs
 from webhook.graph.fields import Json, text
 from webhook.graph.graph import Graph
@@ -29,7 +31,8 @@ class Installed(Applied):
         node.release = self.release.ref
         # Every CRD counts as kept. Helm never deletes those in a chart's `crds` folder, and rendered output
         # does not show which those are.
-        node.keep = node.keep or ref.kind == refs.CRD or _is_exempt_from_prune(node, body)
+        if ref.kind == refs.CRD or _is_exempt_from_prune(node, body):
+            node.marks = replace(node.marks, keep=True)
         self.graph.put(node)
 
 

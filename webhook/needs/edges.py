@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from webhook.deployers.lookup import deployer_for
 from webhook.graph import refs
 from webhook.graph.grants import aggregated_roles, grant_of
@@ -137,13 +139,13 @@ class Edges:
             controllers = self.view.linked(LinkType.CONTROLS, controller_ref(link.relation.in_namespace_of))
             namespaces = sorted({one.ref.namespace for one in controllers})
             for namespace in namespaces or [link.relation.default_namespace]:
-                yield Edge(node, link._replace(target=link.target._replace(namespace=namespace)))
+                yield Edge(node, replace(link, target=link.target._replace(namespace=namespace)))
 
     def _while_running(self, node: Node) -> Iterator[Edge]:
         """The transient needs of a hook that has not finished, or of a Pod that is stopping."""
         if not isinstance(node.details, Workload) or node.details.finished:
             return
-        if node.hook and not node.deleting:
+        if node.marks.hook and not node.deleting:
             targets = node.targets(LinkType.RUNS_AS) + node.targets(LinkType.MOUNTS)
             yield from (Edge(node, Link(HOOK_RUNS, target)) for target in targets)
         elif node.ref.kind == refs.POD and self._is_stopping(node):

@@ -81,7 +81,7 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
     }
     return LinkedNamespaces(
         frozenset(namespaces - {""} - with_mode.keys()),
-        frozenset(name for name, node in with_mode.items() if not node.labelled),
+        frozenset(name for name, node in with_mode.items() if not node.marks.labelled),
         _system_objects(needs, list(for_finalizers.values())),
     )
 

@@ -64,21 +64,21 @@ class _LossFinder:
         self._namespace_labels: dict[str, bool | None] = {}
 
     def loss_of(self, node: Node) -> Loss | None:
-        marks = node.protection or _UNMARKED
+        protection = node.protection or _UNMARKED
         if node.deleting or MOVED in node.states:
             return None
         partner_ref = storage_partner(node)
         partner = self._view.get(partner_ref) if partner_ref else None
         if isinstance(node.details, Volume) and _is_being_reclaimed(node.details, partner):
             return None
-        namespace = node.ref.namespace or marks.namespace
-        if marks.loses and not self._is_spared_by_partner(node, partner):
-            protected = marks.label if marks.label is not None else label_of(partner)
+        namespace = node.ref.namespace or protection.namespace
+        if protection.loses and not self._is_spared_by_partner(node, partner):
+            protected = protection.label if protection.label is not None else label_of(partner)
             if protected is None:
                 protected = self._namespace_label(namespace)
-            return Loss(node, marks.loses, marks.size, namespace, protected)
+            return Loss(node, protection.loses, protection.size, namespace, protected)
         # On a Namespace, the label is about what is in it.
-        if marks.label and node.ref.kind != refs.NAMESPACE:
+        if protection.label and node.ref.kind != refs.NAMESPACE:
             return Loss(node, LABELLED, 0, namespace or (partner_ref.namespace if partner_ref else ""), True)
         return None
 

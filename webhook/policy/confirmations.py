@@ -18,7 +18,7 @@ def confirmation_on(node: Node) -> Override | None:
     """The object's `confirm-delete`, or else its `allow-delete`, which accepts a loss too."""
     if node.protection is not None and node.protection.confirmation:
         return Override(node.ref, node.protection.confirmation, CONFIRM_DELETE)
-    return Override(node.ref, node.override) if node.override else None
+    return Override(node.ref, node.marks.override) if node.marks.override else None
 
 
 class Confirmations:
@@ -48,7 +48,7 @@ class Confirmations:
         """For each object that an annotated one in the cascade takes, that one's annotation."""
         found: dict[Ref, Override] = {}
         for node in self._cascade.nodes.values():
-            confirmation = confirmation_on(node) if node.override or node.protection else None
+            confirmation = confirmation_on(node) if node.marks.override or node.protection else None
             if confirmation and node.ref not in found:
                 found |= dict.fromkeys(Cascade(self._view, node).nodes, confirmation)
         return found

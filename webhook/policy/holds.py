@@ -72,7 +72,7 @@ class Holds:
         root = self._root
         # Three deletes are never held: a repeated one, which changes nothing; a hook's, which Helm recreates;
         # and that of an object which `clusterctl move` has copied elsewhere.
-        if root.deleting or root.hook or MOVED in root.states:
+        if root.deleting or root.marks.hook or MOVED in root.states:
             return
         for provider in self.providers():
             # Nothing is deferred in kube-system, so a stopping Pod there would only make an uninstall fail.
@@ -199,7 +199,7 @@ def mode_of_need(needs: Needs, need: Need, provider: Node) -> Mode | None:
 def can_be_held(node: Node) -> bool:
     """False for a terminating or moved object, a hook, and the `default` account, which is recreated."""
     is_default = node.ref.kind == refs.ACCOUNT and node.ref.name == "default"
-    return not (node.deleting or node.hook or is_default or MOVED in node.states)
+    return not (node.deleting or node.marks.hook or is_default or MOVED in node.states)
 
 
 def leading_holds(holds: list[Hold], limit: int = LEADING_DEPENDENTS) -> list[Hold]:

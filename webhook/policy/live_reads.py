@@ -157,7 +157,7 @@ def _mode_sources(view: View, node: Node) -> list[Ref]:
     source = view.get(namespace_ref(node.ref.namespace)) if node.ref.namespace else node
     if source is None:
         return []
-    release = release_ref(view.graph, source) if source.mode is None else None
+    release = release_ref(view.graph, source) if source.marks.mode is None else None
     return [source.ref, *([namespace_ref(release.namespace)] if release else [])]
 
 

@@ -28,8 +28,8 @@ def find_override(view: View, ancestry: Ancestry, need: Need, chain: tuple[Node,
     `chain` leads from the root of the delete to the provider.
     """
     for node in _places_to_look(view, ancestry, need, chain):
-        if node.override:
-            return Override(node.ref, node.override)
+        if node.marks.override:
+            return Override(node.ref, node.marks.override)
     for override in view.graph.records.all(CascadeOverride):
         if (
             chain[-1].uid in override.covers

@@ -56,7 +56,7 @@ def protect_irreplaceable(case: Case, findings: Iterator[Finding]) -> Iterator[F
     # Repeating a delete changes nothing, and `clusterctl move` deletes what it has copied.
     if root.deleting or MOVED in root.states:
         return
-    may_stop_uninstall = graph.protected.entries and not root.override
+    may_stop_uninstall = graph.protected.entries and not root.marks.override
     release = deletion_begun_by(graph, root, case.user) if may_stop_uninstall else None
     of_release = refusing_findings(needs, Cascade(needs.view, release)) if release else []
     yield from of_release or loss_findings(needs, case.cascade, case.user)
@@ -84,7 +84,9 @@ def admit_ordered_teardown(case: Case, findings: Iterator[Finding]) -> Iterator[
     """
     for finding in findings:
         can_wait = isinstance(finding, Hold) and finding.ends_if_ordered(case.cascade)
-        ordered = (node for node in finding.chain if node.ordered or (case.prune and case.prune.is_confirmed))
+        ordered = (
+            node for node in finding.chain if node.marks.ordered or (case.prune and case.prune.is_confirmed)
+        )
         if not (can_wait and any(deployer_for(node.ref).can_be_ordered(node) for node in ordered)):
             yield finding
 
@@ -154,7 +156,7 @@ def _is_running_hook(view: View, user: str) -> bool:
     """Whether the user is the ServiceAccount of a hook Job or Pod that has not finished."""
     account = account_named(user)
     return account is not None and any(
-        node.hook
+        node.marks.hook
         and node.ref.kind in (JOB, POD)
         and isinstance(node.details, Workload)
         and not node.details.finished

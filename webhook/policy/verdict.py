@@ -179,7 +179,7 @@ def _defer_or_deny(verdict: Verdict, release: Node, may_defer: bool) -> None:
     view, root, holds = verdict.needs.view, verdict.root, verdict.holds
     hook_needs = deployer_for(release.ref).hook_needs(view.graph, release)
     is_needed_again = root.ref in hook_needs or defines_listed_kind(view.graph, release, root)
-    for_retry = is_needed_again and not (root.override or root.deleting)
+    for_retry = is_needed_again and not (root.marks.override or root.deleting)
     if not holds and not for_retry:
         return
     if may_defer and not for_retry and _are_transient(holds):

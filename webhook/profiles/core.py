@@ -10,7 +10,7 @@ from webhook.graph.node import Link, LinkType, Node, Outage, Relation, RoleRules
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.profiles.irreplaceable import STORAGE_READERS
-from webhook.profiles.metadata import MAX_REASON, shared_ref
+from webhook.profiles.metadata import MAX_REASON, shared_name, shared_ref
 from webhook.profiles.podspec import account_of, mounts_of, pod_template, program_of, settings_of, watched_by
 from webhook.profiles.rollouts import KUSTOMIZATION, read_rollout
 
@@ -70,7 +70,7 @@ def _workload(node: Node, body: Json) -> None:
         node.details = Workload(labels, program_of(spec), finished, settings_of(spec), watched)
     else:
         node.details = _FINISHED if finished else _RUNNING
-    if kind in refs.WORKLOADS or node.hook:
+    if kind in refs.WORKLOADS or node.marks.hook:
         links += [Link(MOUNTS, ref) for ref in mounts_of(spec, namespace)]
     node.links += tuple(links)
 
@@ -96,13 +96,14 @@ def _role(node: Node, body: Json) -> None:
 
 
 def _binding(node: Node, body: Json) -> None:
-    namespace, role = node.ref.namespace, text(body, "roleRef", "name")
+    namespace, role = node.ref.namespace, shared_name(text(body, "roleRef", "name"))
     local = text(body, "roleRef", "kind") == "Role"
     links = [Link(GRANTS, Ref(refs.ROLE, namespace, role) if local else Ref(refs.CLUSTER_ROLE, "", role))]
     for subject in items(body, "subjects"):
-        kind, name = text(subject, "kind"), text(subject, "name")
+        kind, name = text(subject, "kind"), shared_name(text(subject, "name"))
         if kind == "ServiceAccount":
-            links.append(Link(BINDS, Ref(refs.ACCOUNT, text(subject, "namespace") or namespace, name)))
+            home = intern(text(subject, "namespace")) or namespace
+            links.append(Link(BINDS, Ref(refs.ACCOUNT, home, name)))
         elif kind == "Group" and name.startswith("system:"):
             links.append(Link(BINDS, Ref(GROUP, "", name)))
         elif kind == "User" and (account := account_named(name)):

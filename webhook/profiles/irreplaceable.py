@@ -28,8 +28,8 @@ class IrreplaceableReader:
         if rule.applies(body):
             size = next(filter(None, (_bytes_in(dig(body, *steps(path))) for path in rule.size)), 0)
             namespace = "" if node.ref.namespace else fill(rule.namespace, body)
-            marks = node.protection or Protection()
-            node.protection = marks._replace(loses=rule.loses, size=size, namespace=namespace)
+            protection = node.protection or Protection()
+            node.protection = protection._replace(loses=rule.loses, size=size, namespace=namespace)
 
 
 def _bytes_in(quantity: object) -> int:

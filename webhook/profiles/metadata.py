@@ -12,6 +12,7 @@ from webhook.graph.node import (
     UNFILLED_CONFIRMATION,
     Link,
     LinkType,
+    Marks,
     Node,
     Owner,
     Relation,
@@ -31,39 +32,50 @@ NEVER_PROTECTED = SHORT_LIVED | UNINDEXED
 # Objects that are listed together mostly have the same release and owner. Sharing those saves memory.
 shared_ref = lru_cache(maxsize=4096)(Ref)
 _shared_owner = lru_cache(maxsize=1024)(Owner)
+_shared_marks = lru_cache(maxsize=256)(Marks)
 # Names recur across namespaces and kinds. They are not interned, as Python 3.12 would never free them.
-_shared_name = lru_cache(maxsize=4096)(str)
+shared_name = lru_cache(maxsize=4096)(str)
 
 
 def metadata_node(kind: str, body: Json) -> Node:
     """A node with only what the metadata says. `Catalog.node` adds what the profiles and the body say."""
     metadata = mapping(body, "metadata")
     labels, annotations = mapping(metadata, "labels"), mapping(metadata, "annotations")
-    ref = Ref(intern(kind), intern(text(metadata, "namespace")), _shared_name(text(metadata, "name")))
+    ref = Ref(intern(kind), intern(text(metadata, "namespace")), shared_name(text(metadata, "name")))
     node = Node(ref, text(metadata, "uid"), resource_version(body), timestamp(metadata, "deletionTimestamp"))
     if "finalizers" in metadata:
         node.finalizers = tuple(map(intern, texts(metadata, "finalizers")))
         node.managers = _managers(kind, metadata, node.finalizers)
     if "ownerReferences" in metadata:
         node.owners = tuple(map(_owner, items(metadata, "ownerReferences")))
-    if not ref.namespace:
-        node.mode = _MODES.get(text(labels, names.MODE)) or _MODES.get(text(annotations, names.MODE))
-        node.labelled = text(labels, names.MODE) in _MODES
-    if annotations:
-        node.override = text(annotations, names.ALLOW_DELETE).strip()[:MAX_REASON]
-        if node.override and names.is_placeholder(node.override):
-            node.override, node.states = "", (NO_REASON,)
-        node.ordered = text(annotations, names.TEARDOWN) == names.ORDERED
-        node.hook = names.HELM_HOOK in annotations or names.ARGO_HOOK in annotations
-        node.keep = text(annotations, names.HELM_RESOURCE_POLICY).strip().lower() == "keep"
-        node.release = _release(annotations, node.hook)
-        if node.hook and node.release:
-            node.stamped = text(annotations, names.RELEASE_STAMP) == node.release.path
+    if annotations or not ref.namespace:
+        _read_marks(node, labels, annotations)
     if names.PROTECT in labels or names.CONFIRM_DELETE in annotations:
         _read_protection(node, labels, annotations)
     if kind == SECRET and labels.get("owner") == "helm":
         _read_revision(node, labels)
     return node
+
+
+def _read_marks(node: Node, labels: Json, annotations: Json) -> None:
+    """Read an object's marks, and the Helm release that it names."""
+    by_label = by_annotation = None
+    if not node.ref.namespace:
+        by_label, by_annotation = (_MODES.get(text(one, names.MODE)) for one in (labels, annotations))
+    override = text(annotations, names.ALLOW_DELETE).strip()[:MAX_REASON]
+    if override and names.is_placeholder(override):
+        override, node.states = "", (NO_REASON,)
+    hook = names.HELM_HOOK in annotations or names.ARGO_HOOK in annotations
+    node.release = release = _release(annotations, hook)
+    node.marks = _shared_marks(
+        mode=by_label or by_annotation,
+        labelled=by_label is not None,
+        override=override,
+        ordered=text(annotations, names.TEARDOWN) == names.ORDERED,
+        hook=hook,
+        stamped=hook and release is not None and text(annotations, names.RELEASE_STAMP) == release.path,
+        keep=text(annotations, names.HELM_RESOURCE_POLICY).strip().lower() == "keep",
+    )
 
 
 def _read_protection(node: Node, labels: Json, annotations: Json) -> None:
@@ -97,7 +109,7 @@ def _managers(kind: str, metadata: Json, finalizers: tuple[str, ...]) -> tuple[s
 def _owner(owner: Json) -> Owner:
     kind = kind_of(text(owner, "apiVersion"), text(owner, "kind"))
     return _shared_owner(
-        kind, _shared_name(text(owner, "name")), text(owner, "uid"), dig(owner, "blockOwnerDeletion") is True
+        kind, shared_name(text(owner, "name")), text(owner, "uid"), dig(owner, "blockOwnerDeletion") is True
     )
 
 

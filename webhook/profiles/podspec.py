@@ -7,6 +7,7 @@ from sys import intern
 from webhook.graph.fields import Json, dig, items, mapping, text, texts
 from webhook.graph.node import Watched
 from webhook.graph.refs import ACCOUNT, CONFIG_MAP, POD, SECRET, Ref
+from webhook.profiles.metadata import shared_name
 
 # The usual ways to limit a controller to some namespaces.
 _WATCH_VARIABLE = re.compile(r"WATCH(?:ED)?_NAMESPACES?")
@@ -33,7 +34,7 @@ def account_of(spec: Json, namespace: str) -> Ref:
 def mounts_of(spec: Json, namespace: str) -> list[Ref]:
     """The Secrets and ConfigMaps without which the Pod does not start."""
     found = (
-        Ref(kind, namespace, name)
+        Ref(kind, namespace, shared_name(name))
         for kind, source in _sources(spec)
         if dig(source, "optional") is not True
         and (name := text(source, "secretName") or text(source, "name"))

@@ -40,7 +40,7 @@ def probably_left(graph: Graph) -> Iterator[tuple[Node, str]]:
                 releases[release.namespace] = release
             else:
                 in_use.add(release.namespace)  # still installed: Flux may keep its record elsewhere
-        if node.hook and node.ref.namespace and node.ref.namespace not in deployed_to:
+        if node.marks.hook and node.ref.namespace and node.ref.namespace not in deployed_to:
             releases.setdefault(node.ref.namespace, None)
     for namespace in sorted(releases.keys() - in_use):
         for node in (node for kind in KINDS for node in graph.of_kind(kind, namespace)):

@@ -54,7 +54,9 @@ def risks(needs: Needs, progress: Callable[[int, int], None]) -> list[Risk]:
         node
         for node in view.graph.everything()
         if (node.ref.kind in view.catalog.root_kinds or node.inventories)
-        and not (node.deleting or node.hook or MOVED in node.states or node.ref in refs.SYSTEM_NAMESPACE_REFS)
+        and not (
+            node.deleting or node.marks.hook or MOVED in node.states or node.ref in refs.SYSTEM_NAMESPACE_REFS
+        )
     ]
     found = []
     for number, root in enumerate(roots):

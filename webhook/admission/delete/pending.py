@@ -51,7 +51,7 @@ async def put_back_pending(context: Context, request: Request, verdict: Verdict,
             # A denial would not help after these errors. The leader reports any object that the root leaves.
             if not (isinstance(error, ApiError) and error.code in (403, 404, 409)):
                 cause = "its inventory could not be updated in time"
-    if not cause or root.override:
+    if not cause or root.marks.override:
         return ""
     then = "Flux is asked to try again" if verdict.sender else "Delete it again"
     return f"{root.ref} could forget a refused prune if it went now, as {cause}. {then} in a moment."

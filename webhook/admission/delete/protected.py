@@ -18,7 +18,7 @@ async def review_protected(context: Context, request: Request) -> Response:
     if request.namespace:
         # The API server has chosen this webhook by labels that the graph may not have yet.
         namespace = context.graph.get(namespace_ref(request.namespace))
-        if namespace is None or namespace.mode is not Mode.ENFORCE or not label_of(namespace):
+        if namespace is None or namespace.marks.mode is not Mode.ENFORCE or not label_of(namespace):
             await context.cache.refresh([namespace_ref(request.namespace)])
     return await review_delete(context, request, _refuse_loss)
 

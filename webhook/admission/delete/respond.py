@@ -62,7 +62,7 @@ class Assessment(NamedTuple):
             if release and switched_off(view.graph, delete.root, release.ref):
                 # The leader deletes nothing whose mode is off or audit, so a deferral would never end.
                 verdict = judge(view, replace(delete, may_defer=False))
-            covered = needed_in(verdict) if delete.root.override and not delete.root.deleting else []
+            covered = needed_in(verdict) if delete.root.marks.override and not delete.root.deleting else []
             lines = explain(verdict)
             if verdict.refuses and (verdict.audit or audit_only):
                 lines += _also_held_lines(view, verdict)
@@ -158,14 +158,14 @@ async def _admit(context: Context, request: Request, assessment: Assessment, dea
     user = request.user_info.username
     if assessment.covered:
         covers = {node.uid: node.ref for node in assessment.covered[:MAX_COVERED]}
-        override = CascadeOverride(root.ref, root.uid, user, root.override, covers, context.clock())
+        override = CascadeOverride(root.ref, root.uid, user, root.marks.override, covers, context.clock())
         await _store(context, request, override, deadline)
     if confirmation := _confirmation_record(context, verdict, user):
         await _store(context, request, confirmation, deadline)
     overrides = [finding.override for finding in verdict.overridden if finding.override]
     allowing = [override for override in overrides if override.annotation == ALLOW_DELETE]
     if allowing or assessment.covered:
-        on, reason = allowing[0][:2] if allowing else (root.ref, root.override)
+        on, reason = allowing[0][:2] if allowing else (root.ref, root.marks.override)
         message = printable(f"{user} deletes {root.ref} under {ALLOW_DELETE} on {on}: {reason}")
         _report(context, request, verdict, ReviewOutcome.OVERRIDE, "DeleteOverridden", message)
         others = tuple(assessment.lines) if verdict.warnings else ()

@@ -265,7 +265,7 @@ async def _may_delete(context: Context, root: Node) -> bool:
     settings, ref = context.settings, root.ref
     if settings.defer_only_enforced and (ref.namespace or ref.kind == NAMESPACE):
         namespace = context.graph.get(namespace_ref(ref.namespace or ref.name))
-        if namespace is None or namespace.mode is not Mode.ENFORCE:
+        if namespace is None or namespace.marks.mode is not Mode.ENFORCE:
             return False
     if settings.audit_only:
         return True  # it reports what an installation with the usual rights would do

@@ -56,7 +56,9 @@ async def review_hook(context: Context, request: Request) -> Response:
     if uninstalled and (denial := await refuse_pre_delete_hook(context, request, uninstalled)):
         return denial
     namespace = ref.namespace or (run.release.namespace if run else "")
-    mode = context.effective_mode(node.mode) if node.mode else await current_mode(context, namespace)
+    mode = (
+        context.effective_mode(node.marks.mode) if node.marks.mode else await current_mode(context, namespace)
+    )
     if mode is Mode.OFF:
         return ALLOW
     if request.operation == "UPDATE" and run is None:

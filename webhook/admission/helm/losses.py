@@ -46,7 +46,7 @@ async def refuse_upgrade(context: Context, request: Request, release: Ref, secre
 
     def root() -> Node:
         # In an upgrade, Helm spares an object if its live copy has `helm.sh/resource-policy: keep`.
-        return together(node for node in graph.find(sorted(dropped)) if not node.keep)
+        return together(node for node in graph.find(sorted(dropped)) if not node.marks.keep)
 
     verdict = await _refusal_after_live_reads(context, root)
     return _deny(context, request, verdict, refused_upgrade(verdict, release)) if verdict else None

@@ -42,7 +42,11 @@ async def _remove(context: Context, secret: Node, hook: Hook, mode: Mode, user: 
     graph, [release] = context.graph, secret.targets(LinkType.RECORDS)
     await context.cache.refresh([hook.ref])
     node = graph.get(hook.ref)
-    if node is None or not node.hook or not await _is_about_to_be_created(context, secret, release, hook):
+    if (
+        node is None
+        or not node.marks.hook
+        or not await _is_about_to_be_created(context, secret, release, hook)
+    ):
         return []
     deleter = Deleter(context)
     removal = Removal(Purpose.REPLACE_HOOK, node.ref, node.uid, release, user=user, listed=True)

@@ -39,7 +39,7 @@ def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]
     for node in hooks_left(graph):
         yield Leftover(node.ref, "a hook whose release is gone", delete_command(graph, node.ref))
     for node, release in left_by_gone_releases(graph):
-        maker = "a hook of" if node.hook else "created by a Pod of"
+        maker = "a hook of" if node.marks.hook else "created by a Pod of"
         reason = f"{maker} {release}, which is gone. {DELETE_OR_KEEP}"
         yield Leftover(node.ref, reason, kubectl(graph, "describe", node.ref))
     for node in graph.everything():

@@ -141,5 +141,5 @@ def _may_be_shared(removal: Removal, node: Node) -> bool:
     Releases can share a hook account of a fixed name, and its stamp names only the last one that created it.
     """
     if removal.purpose is Purpose.SWEEP_HOOK:
-        return not node.stamped or node.ref.kind not in RUNNERS
-    return removal.purpose is Purpose.REPLACE_HOOK and not node.stamped
+        return not node.marks.stamped or node.ref.kind not in RUNNERS
+    return removal.purpose is Purpose.REPLACE_HOOK and not node.marks.stamped

@@ -18,7 +18,7 @@ CONTROLLER_GONE = Relation(LinkType.NEEDS, "would hang, as no workload removes t
 
 def holds_on_definitions(needs: Needs, cascade: Cascade) -> Iterator[Hold]:
     """A hold on each CRD in the cascade, for each of its instances whose finalizer has no controller."""
-    if cascade.root.deleting or cascade.root.hook or len(cascade.nodes) == 1:
+    if cascade.root.deleting or cascade.root.marks.hook or len(cascade.nodes) == 1:
         return
     graph = needs.view.graph
     for kind, finalizer in needs.edges.finalizers.in_use():

@@ -102,12 +102,14 @@ class Prune:
         needs_labels: bool = False,
     ) -> Wait:
         root, sender = self._root, self.sender
-        allowing = root if root.override else sender if sender.deleting and sender.override else None
+        allowing = (
+            root if root.marks.override else sender if sender.deleting and sender.marks.override else None
+        )
         return Wait(
             chain=self._cascade.path((about or root).ref),
             reason="may be changing hands",
             mode=self._mode,
-            override=Override(allowing.ref, allowing.override) if allowing else None,
+            override=Override(allowing.ref, allowing.marks.override) if allowing else None,
             cause=cause,
             losses=self.losses,
             whole=self._whole,

@@ -34,7 +34,7 @@ def holds_on_own_controllers(needs: Needs, cascade: Cascade) -> Iterator[OwnCont
     Of nested roots, the dependent is the one nearest to the controller. The others reach the controller only
     through that one, so it is the one to change.
     """
-    if cascade.root.deleting or cascade.root.hook:
+    if cascade.root.deleting or cascade.root.marks.hook:
         return
     for parts in _deployer_controllers(needs, cascade):
         above = (root for part in parts for root in needs.ancestry.ancestors(part).values())
