@@ -105,6 +105,11 @@ def test_they_use_only_metrics_that_the_server_has():
     assert used - exported == set()
 
 
+def test_the_dashboard_shows_each_metric_that_an_alert_rests_on():
+    alerting = set(re.findall(r"pruneguard_\w+", " ".join(rule["expr"] for rule in RULES.values())))
+    assert alerting - set(re.findall(r"pruneguard_\w+", " ".join(QUERIES))) == set()
+
+
 def test_the_docs_say_what_to_do_about_each_alert():
     assert (
         set(re.findall(r"`(Pruneguard\w+)`", (ROOT / "docs" / "operations.md").read_text())) == RULES.keys()
