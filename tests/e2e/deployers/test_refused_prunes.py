@@ -14,7 +14,6 @@ from lab.standins.kustomize import inventory
 from lab.standins.metadata import manifest, marked
 from lab.traffic import bare_cluster
 from lab.wait import wait_for
-from tests.e2e.flux.contents import lingering
 from tests.support.cli import report
 
 
@@ -57,15 +56,18 @@ def test_a_prune_that_argo_cd_has_given_up(lab, guard):
 
 def test_a_delete_that_a_resource_set_has_left(lab, guard):
     home = lab.namespace("tenant", "enforce")
-    cluster, needed = lingering(bare_cluster("prod", home)), secret("prod-ca", home)
-    with flux_operator(lab, real=False):
-        root = lab.api.create(manifest(RESOURCE_SET, "tenant", home, spec={"resources": [cluster, needed]}))
-        wait_for(lambda: len(inventory(live(lab, root))) == 2, "the set to be applied")
-        verdicts.wait_for_verdict(lab, needed, "deny")
+    needed = secret("prod-ca", home)
+    with flux_operator(lab):
+        root = lab.api.create(manifest(RESOURCE_SET, "tenant", home, spec={"resources": [needed]}))
+        wait_for(lambda: inventory(live(lab, root)), "the set to be applied")
+    # The need comes after the set's delete, which would be refused otherwise.
+    lab.api.delete(*address(root))
+    cluster = lab.api.create(bare_cluster("prod", home))
+    verdicts.wait_for_verdict(lab, needed, "deny")
 
-        lab.api.delete(*address(root))
-
+    with flux_operator(lab):
         wait_until_gone(lab, root)
-    lab.api.patch(*address(cluster), {"metadata": {"finalizers": None}})
+
+    lab.api.delete(*address(cluster))
     verdicts.paste(lab, reported_command(lab, needed, needed, "has gone.\n"))
     assert not exists(lab, needed)
