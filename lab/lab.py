@@ -8,7 +8,7 @@ from subprocess import CompletedProcess
 
 from lab.api import Api, Object
 from lab.binaries import binary
-from lab.controlplane import ControlPlane
+from lab.controlplane.servers import ControlPlane
 from lab.sandbox import Child, Sandbox
 from lab.wait import wait_for
 

@@ -5,9 +5,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from lab.bench import cascade, deletes, diff, helm, idle, recovery, reviews, size
 from lab.bench.report import Row, hardware, progress, table
 from lab.bench.scale import Scale
+from lab.bench.sections import cascade, deletes, diff, helm, idle, recovery, reviews, size
 from lab.binaries import MissingBinary
 from lab.lab import Lab
 from lab.standins import everything

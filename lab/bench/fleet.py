@@ -7,7 +7,7 @@ from collections.abc import Generator
 
 from lab.api import Object
 from lab.lab import MODE_LABEL
-from lab.scenarios.chartparts import account, deployment, pod_spec, rule
+from lab.scenarios.helm.chartparts import account, deployment, pod_spec, rule
 from lab.scenarios.objects import secret
 from lab.standins.clusterapi.kubeadm import CERTIFICATES
 from lab.standins.clusterapi.providers import GROUP as INFRASTRUCTURE

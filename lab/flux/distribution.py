@@ -5,7 +5,7 @@ import yaml
 from lab.api import Object
 from lab.binaries import binary
 from lab.lab import Lab
-from lab.scenarios.chartparts import without_descriptions
+from lab.scenarios.helm.chartparts import without_descriptions
 
 VERSION = "2.8.8"
 CONTROLLERS = ("source-controller", "kustomize-controller", "helm-controller")

@@ -8,8 +8,8 @@ from lab.lab import MODE_LABEL, Lab, unique
 from lab.scenarios import gitops
 from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.objects import annotate, live, wait_until_gone, wait_until_present
+from lab.standins.giantswarm.organization import ORGANIZATION
 from lab.standins.metadata import manifest
-from lab.standins.organization import ORGANIZATION
 from lab.wait import wait_for
 
 

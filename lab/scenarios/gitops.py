@@ -14,9 +14,9 @@ from lab.scenarios.objects import live, shared_namespace
 from lab.standins import everything
 from lab.standins.argocd import APPLICATION, FINALIZER, PROJECT
 from lab.standins.catalog import FIRST_VERSION
+from lab.standins.giantswarm.releases import APP
 from lab.standins.kustomize import KUSTOMIZATION, entry_of, inventory
 from lab.standins.metadata import manifest
-from lab.standins.releases import APP
 from lab.wait import wait_for
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from lab.api import Object, address
 from lab.lab import Lab
-from lab.scenarios.chartparts import crd
+from lab.scenarios.helm.chartparts import crd
 from lab.standins.metadata import manifest
 
 GROUP = "hanging.example.com"

@@ -15,7 +15,7 @@ import uuid
 from collections.abc import Sequence
 
 from lab.api import ApiError, Object
-from lab.standins.container import KILLED, Container, Program
+from lab.standins.kubelet.container import KILLED, Container, Program
 
 IMAGE = "lab.invalid/elector"
 _RETRY_SECONDS = 1

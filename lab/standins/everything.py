@@ -7,11 +7,11 @@ from lab.crds import cluster_api, ecosystems
 from lab.flux.installation import Installation
 from lab.lab import Lab
 from lab.standins.argocd import ApplicationController, ApplicationSetController
+from lab.standins.argocd.git import Git
 from lab.standins.catalog import Catalog
 from lab.standins.clusterapi.controller import ClusterApi
-from lab.standins.git import Git
-from lab.standins.organization import OrganizationOperator
-from lab.standins.releases import AppOperator
+from lab.standins.giantswarm.organization import OrganizationOperator
+from lab.standins.giantswarm.releases import AppOperator
 
 CLUSTER_API_VERSION = "v1beta2"
 

@@ -10,10 +10,10 @@ deployed.
 import functools
 
 from lab.api import Api, Object, address
-from lab.standins.container import Container, Program
+from lab.standins.kubelet.container import Container, Program
+from lab.standins.kubelet.podstatus import now
 from lab.standins.loop import Loop
 from lab.standins.operator import keep_finalizer
-from lab.standins.podstatus import now
 
 IMAGE = "quay.io/operator-framework/olm"
 GROUP = "operators.coreos.com"

@@ -7,7 +7,7 @@ clean-up of an object takes for as long as it has the annotation `lab.invalid/sl
 """
 
 from lab.api import Api, Object
-from lab.standins.container import Container, Program
+from lab.standins.kubelet.container import Container, Program
 from lab.standins.loop import Loop
 
 IMAGE = "lab.invalid/operator"

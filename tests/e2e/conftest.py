@@ -8,7 +8,7 @@ from lab import verdicts
 from lab.guard import Guard
 from lab.lab import Lab
 from lab.standins import everything
-from lab.standins.kubelet import Kubelet
+from lab.standins.kubelet.node import Kubelet
 from lab.traffic import held_secret
 from tests.support.crds import initial_crds
 

@@ -6,7 +6,7 @@ import json
 
 import yaml
 
-from lab.scenarios.chartparts import hook, job, pod_spec
+from lab.scenarios.helm.chartparts import hook, job, pod_spec
 from webhook.graph.graph import Graph
 from webhook.graph.refs import kind_of
 from webhook.hooks.release.chart import Hook, ref_of

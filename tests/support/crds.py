@@ -1,7 +1,7 @@
 """The CRDs that a test's control plane starts with."""
 
-from lab.scenarios.any_operator import EARLY_DEFINITION
-from lab.scenarios.chartparts import without_descriptions
+from lab.scenarios.helm.chartparts import without_descriptions
+from lab.scenarios.operators.any_operator import EARLY_DEFINITION
 from lab.standins import everything
 
 

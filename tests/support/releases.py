@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lab.lab import unique
-from lab.scenarios.chart import RENDERED
-from lab.scenarios.chartparts import hook, job, manifest, pod_spec
-from lab.scenarios.release import Release
+from lab.scenarios.helm.chart import RENDERED
+from lab.scenarios.helm.chartparts import hook, job, manifest, pod_spec
+from lab.scenarios.helm.release import Release
 from lab.wait import wait_for
 from tests.support.charts import pack, unpack
 

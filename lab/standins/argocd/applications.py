@@ -1,6 +1,7 @@
 """Argo CD's application controller: it syncs an Application, and deletes its resources wave by wave."""
 
 from lab.api import Api, ApiError, Object, Propagation, address
+from lab.standins.argocd.git import Git
 from lab.standins.argocd.resources import (
     HOOK,
     annotation,
@@ -11,7 +12,6 @@ from lab.standins.argocd.resources import (
     tracked,
     wave,
 )
-from lab.standins.git import Git
 from lab.standins.loop import Loop
 from lab.standins.metadata import (
     add_finalizer,

@@ -6,7 +6,7 @@ from lab import verdicts
 from lab.api import address
 from lab.guard import EXECUTABLE
 from lab.lab import MODE_LABEL
-from lab.scenarios.chartparts import crd
+from lab.scenarios.helm.chartparts import crd
 from lab.scenarios.objects import annotate, secret
 from lab.traffic import held_secret
 from lab.wait import wait_for

@@ -22,8 +22,8 @@ from lab.guard import Guard
 from lab.lab import unique
 from lab.reviews import review_of
 from lab.scenarios import gitops
-from lab.scenarios.chartparts import account, crd, deployment, hook, pod_spec, rule
 from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.helm.chartparts import account, crd, deployment, hook, pod_spec, rule
 from lab.scenarios.objects import live
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for

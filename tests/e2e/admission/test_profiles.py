@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from lab import verdicts
-from lab.scenarios.chartparts import crd, deployment, manifest, pod_spec
+from lab.scenarios.helm.chartparts import crd, deployment, manifest, pod_spec
 from lab.scenarios.objects import force_delete, secret
 from lab.wait import wait_for
 from tests.support.paths import ROOT

@@ -8,12 +8,12 @@ from lab import verdicts
 from lab.api import address
 from lab.guard import Guard
 from lab.lab import Lab
-from lab.network import FaultyProxy
 from lab.reviews import review_of
-from lab.scenarios import backends
-from lab.scenarios.chartparts import crd
 from lab.scenarios.hanging_crds import hanging_crds
+from lab.scenarios.helm import backends
+from lab.scenarios.helm.chartparts import crd
 from lab.scenarios.objects import secret
+from lab.shipped.network import FaultyProxy
 from lab.standins.clusterapi.state import GROUP
 from lab.standins.everything import CLUSTER_API_VERSION
 from lab.standins.metadata import manifest

@@ -8,7 +8,7 @@ from lab.bench.loading import just, load
 from lab.guard import Guard
 from lab.lab import Lab
 from lab.reviews import review_of
-from lab.scenarios.chartparts import crd
+from lab.scenarios.helm.chartparts import crd
 from lab.scenarios.objects import secret, wait_until_gone
 from lab.standins.clusterapi.state import CLUSTER_LABEL, GROUP
 from lab.standins.metadata import manifest, marked

@@ -7,7 +7,7 @@ import pytest
 from lab import verdicts
 from lab.lab import MODE_LABEL, Lab
 from lab.scenarios.objects import secret
-from lab.shipped import Shipped
+from lab.shipped.install import Shipped
 from lab.standins.metadata import manifest, marked
 from lab.traffic import Traffic, bare_cluster, held_secret, release_secret
 from lab.wait import wait_for

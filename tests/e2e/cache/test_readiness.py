@@ -4,8 +4,8 @@ import contextlib
 
 from lab import verdicts
 from lab.guard import Guard
-from lab.network import FaultyProxy
 from lab.scenarios.cluster import WorkloadCluster
+from lab.shipped.network import FaultyProxy
 from lab.wait import wait_for
 
 

@@ -6,9 +6,10 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.scenarios import hook_account, records, still_running
+from lab.scenarios import records
+from lab.scenarios.helm import hook_account, still_running
+from lab.scenarios.helm.release import names
 from lab.scenarios.objects import annotate, exists, live, wait_until_gone
-from lab.scenarios.release import names
 from lab.wait import wait_for
 
 helms = pytest.mark.parametrize("helm", [3, 4], ids=["Helm 3", "Helm 4"])

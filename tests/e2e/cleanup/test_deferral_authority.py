@@ -8,9 +8,10 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.scenarios import made_up, records, still_running
+from lab.scenarios import made_up, records
+from lab.scenarios.helm import still_running
+from lab.scenarios.helm.release import names
 from lab.scenarios.objects import exists, live, wait_until_gone
-from lab.scenarios.release import names
 from lab.standins.metadata import marked
 
 ADMIN = {"username": "admin"}

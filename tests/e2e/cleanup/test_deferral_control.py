@@ -8,9 +8,10 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.scenarios import any_operator, gitops, records
-from lab.scenarios.guarded_operator import guarded
+from lab.scenarios import gitops, records
 from lab.scenarios.objects import exists, live, wait_until_gone
+from lab.scenarios.operators import any_operator
+from lab.scenarios.operators.guarded_operator import guarded
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
 from tests.support.cli import kind_and_name, pruneguard, report

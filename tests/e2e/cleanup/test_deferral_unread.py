@@ -3,8 +3,8 @@
 import pytest
 
 from lab.api import address
-from lab.scenarios import still_running
-from lab.scenarios.chartparts import RBAC, account, rule
+from lab.scenarios.helm import still_running
+from lab.scenarios.helm.chartparts import RBAC, account, rule
 from lab.scenarios.objects import exists, wait_until_gone
 from lab.wait import wait_for
 

@@ -1,7 +1,7 @@
 """What pruneguard stores belongs to the owner ConfigMap that exists now."""
 
 from lab.api import address
-from lab.scenarios.chartparts import manifest
+from lab.scenarios.helm.chartparts import manifest
 from lab.wait import wait_for
 from tests.support.charts import release_json
 from tests.support.releases import made_up_record

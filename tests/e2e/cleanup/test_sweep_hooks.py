@@ -4,9 +4,9 @@ from functools import partial
 
 from lab.api import address
 from lab.lab import unique
-from lab.scenarios.chartparts import account, annotated, hook, manifest, pod_spec, rule
-from lab.scenarios.release import Release, names
-from lab.standins.kubelet import HOLD
+from lab.scenarios.helm.chartparts import account, annotated, hook, manifest, pod_spec, rule
+from lab.scenarios.helm.release import Release, names
+from lab.standins.kubelet.node import HOLD
 from lab.wait import wait_for
 from tests.support.releases import (
     HELMS,

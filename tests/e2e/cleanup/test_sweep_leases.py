@@ -3,8 +3,8 @@
 import datetime
 
 from lab.api import address
-from lab.scenarios import stale_leases
-from lab.scenarios.chartparts import manifest, pod_spec
+from lab.scenarios.helm import stale_leases
+from lab.scenarios.helm.chartparts import manifest, pod_spec
 from lab.wait import wait_for
 from tests.support.releases import (
     is_recorded,

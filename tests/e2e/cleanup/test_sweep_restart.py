@@ -1,10 +1,10 @@
 """A sweep is on record, so it outlives the process that began it."""
 
 from lab.api import address
-from lab.scenarios import stale_leases
-from lab.scenarios.chartparts import account, hook, manifest, pod_spec, rule
+from lab.scenarios.helm import stale_leases
+from lab.scenarios.helm.chartparts import account, hook, manifest, pod_spec, rule
+from lab.scenarios.helm.release import names
 from lab.scenarios.objects import wait_until_gone
-from lab.scenarios.release import names
 from tests.support.releases import is_recorded, wait_until_swept
 
 

@@ -6,12 +6,13 @@ from lab import verdicts
 from lab.api import address
 from lab.flux.objects import owner_labels
 from lab.lab import unique
-from lab.scenarios import any_operator, gitops, persistent_operators, records, references
-from lab.scenarios.chartparts import manifest
+from lab.scenarios import gitops, records, references
 from lab.scenarios.cluster import WorkloadCluster
-from lab.scenarios.guarded_operator import guarded
+from lab.scenarios.helm.chartparts import manifest
+from lab.scenarios.helm.release import Release
 from lab.scenarios.objects import exists, live, secret, wait_until_gone, wait_until_present
-from lab.scenarios.release import Release
+from lab.scenarios.operators import any_operator, persistent_operators
+from lab.scenarios.operators.guarded_operator import guarded
 from lab.standins.loop import Loop
 from lab.standins.metadata import create_owned, is_deleting, marked
 from lab.wait import wait_for

@@ -9,16 +9,11 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.scenarios import (
-    any_operator,
-    hook_account,
-    hook_litter,
-    orphaned_finalizer,
-    references,
-    stale_leases,
-)
-from lab.scenarios.chartparts import RBAC, manifest
+from lab.scenarios import references
 from lab.scenarios.cluster_prune import cluster_prune
+from lab.scenarios.helm import hook_account, hook_litter, stale_leases
+from lab.scenarios.helm.chartparts import RBAC, manifest
+from lab.scenarios.operators import any_operator, orphaned_finalizer
 from lab.wait import wait_for
 from tests.support.cli import kind_and_name, pruneguard, release_target, report, target
 from webhook.cli.options import DEFAULT_OWN_NAMESPACE, Source

@@ -6,8 +6,8 @@ from lab import verdicts
 from lab.api import address
 from lab.lab import unique
 from lab.scenarios import gitops, references
-from lab.scenarios.chartparts import RBAC, manifest
 from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.helm.chartparts import RBAC, manifest
 from lab.scenarios.objects import annotate, exists, live, secret
 from lab.standins.metadata import is_deleting
 from lab.wait import wait_for

@@ -3,12 +3,12 @@
 from lab import verdicts
 from lab.api import address
 from lab.lab import MODE_LABEL, unique
-from lab.scenarios import backends
-from lab.scenarios.applied_operator import applied_operator, set_mode
-from lab.scenarios.chartparts import RBAC, account, manifest, rule
+from lab.scenarios.helm import backends
+from lab.scenarios.helm.chartparts import RBAC, account, manifest, rule
+from lab.scenarios.helm.release import Release
 from lab.scenarios.objects import annotate, exists, live, secret
+from lab.scenarios.operators.applied_operator import applied_operator, set_mode
 from lab.scenarios.protection import PROTECT, bound_claim
-from lab.scenarios.release import Release
 from lab.wait import wait_for
 from tests.support.cli import kind_and_name, pruneguard, report
 

@@ -1,11 +1,12 @@
 """`status` reports modes, holds, deferred deletes, audit mode's refusals and leftovers."""
 
 from lab import verdicts
-from lab.scenarios import any_operator, records
-from lab.scenarios.chartparts import hook, manifest
+from lab.scenarios import records
 from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.helm.chartparts import hook, manifest
+from lab.scenarios.helm.release import names
 from lab.scenarios.objects import wait_until_gone
-from lab.scenarios.release import names
+from lab.scenarios.operators import any_operator
 from lab.wait import wait_for
 from tests.support.cli import invoke, kind_and_name, pruneguard, release_target, report, target
 

@@ -6,12 +6,13 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.scenarios import any_operator, gitops, orphaned_finalizer
-from lab.scenarios.chart import RENDERED
-from lab.scenarios.chartparts import RBAC, manifest, rule
+from lab.scenarios import gitops
 from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.cluster_prune import cluster_prune
+from lab.scenarios.helm.chart import RENDERED
+from lab.scenarios.helm.chartparts import RBAC, manifest, rule
 from lab.scenarios.objects import exists, live
+from lab.scenarios.operators import any_operator, orphaned_finalizer
 from lab.standins.metadata import condition
 from lab.wait import wait_for
 from tests.support.cli import kind_and_name, pruneguard, release_target, report, start, target

@@ -2,10 +2,10 @@
 
 from lab import verdicts
 from lab.lab import MODE_LABEL, unique
-from lab.scenarios.chartparts import account, deployment, hook, job, manifest, pod_spec, rule
 from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.helm.chartparts import account, deployment, hook, job, manifest, pod_spec, rule
+from lab.scenarios.helm.release import Release
 from lab.scenarios.objects import exists, secret, wait_until_gone, wait_until_present
-from lab.scenarios.release import Release
 from lab.wait import wait_for
 from tests.support.cli import kind_and_name, report
 

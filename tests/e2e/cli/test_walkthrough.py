@@ -4,7 +4,7 @@ import re
 
 from lab import verdicts
 from lab.scenarios.cluster import WorkloadCluster
-from lab.scenarios.release import fixed_namespace
+from lab.scenarios.helm.release import fixed_namespace
 from tests.support.paths import ROOT
 
 VERDICT_IN_MODE = {"audit": "warn", "enforce": "deny"}

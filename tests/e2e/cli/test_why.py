@@ -8,16 +8,17 @@ import pytest
 from lab import verdicts
 from lab.api import address
 from lab.lab import unique
-from lab.scenarios import any_operator, hook_account, hook_litter, orphaned_finalizer, stale_leases
-from lab.scenarios.chartparts import hook, job, manifest, pod_spec
 from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.cluster_prune import cluster_prune
+from lab.scenarios.helm import hook_account, hook_litter, stale_leases
+from lab.scenarios.helm.chartparts import hook, job, manifest, pod_spec
+from lab.scenarios.helm.release import Release
 from lab.scenarios.objects import annotate, exists, live, secret, wait_until_gone, wait_until_present
-from lab.scenarios.release import Release
+from lab.scenarios.operators import any_operator, orphaned_finalizer
 from lab.standins import olm
-from lab.standins.kubelet import HOLD
+from lab.standins.kubelet.node import HOLD
+from lab.standins.kubelet.podlogs import serve_logs
 from lab.standins.metadata import condition, is_deleting
-from lab.standins.podlogs import serve_logs
 from lab.wait import wait_for
 from tests.support.cli import kind_and_name, pruneguard, release_target, report, target
 

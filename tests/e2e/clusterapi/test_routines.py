@@ -7,8 +7,8 @@ import pytest
 from lab import verdicts
 from lab.api import address
 from lab.lab import unique
-from lab.scenarios import chartparts
 from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.helm import chartparts
 from lab.scenarios.objects import (
     annotate,
     exists,
@@ -19,7 +19,7 @@ from lab.scenarios.objects import (
     wait_until_present,
 )
 from lab.scenarios.protection import protect
-from lab.standins.kubelet import NODE, Kubelet
+from lab.standins.kubelet.node import NODE, Kubelet
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
 

@@ -6,13 +6,13 @@ from lab import verdicts
 from lab.api import address
 from lab.lab import unique
 from lab.scenarios import gitops
-from lab.scenarios.chartparts import account, deployment, job, pod_spec, rule
+from lab.scenarios.helm.chartparts import account, deployment, job, pod_spec, rule
 from lab.scenarios.objects import exists, force_delete, live, secret, wait_until_gone
 from lab.standins import everything
 from lab.standins.argocd import APPLICATION_SET, ApplicationController
 from lab.standins.argocd.applications import INSTANCE
 from lab.standins.argocd.resources import HOOK
-from lab.standins.kubelet import Kubelet
+from lab.standins.kubelet.node import Kubelet
 from lab.standins.metadata import is_deleting, manifest, marked
 from lab.traffic import bare_cluster
 from lab.wait import wait_for

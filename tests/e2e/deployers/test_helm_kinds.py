@@ -4,9 +4,9 @@ from lab import verdicts
 from lab.api import address
 from lab.binaries import binary
 from lab.lab import unique
-from lab.scenarios.chartparts import crd
+from lab.scenarios.helm.chartparts import crd
+from lab.scenarios.helm.release import Release
 from lab.scenarios.objects import annotate, exists, live, secret, wait_until_gone
-from lab.scenarios.release import Release
 from lab.standins.metadata import is_deleting, manifest
 from lab.traffic import bare_cluster
 from lab.wait import wait_for

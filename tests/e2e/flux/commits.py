@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from lab.api import address
 from lab.flux.objects import FINALIZER
 from lab.lab import MODE_LABEL, unique
-from lab.scenarios.applied_operator import set_mode
 from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.objects import wait_until_gone
+from lab.scenarios.operators.applied_operator import set_mode
 from lab.standins.metadata import is_deleting, manifest, marked
 from lab.wait import wait_for
 

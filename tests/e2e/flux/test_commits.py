@@ -9,8 +9,8 @@ from lab import verdicts
 from lab.api import ApiError, address
 from lab.flux.objects import REQUESTED_AT
 from lab.scenarios import records, references
-from lab.scenarios.applied_operator import applied_operator, set_mode, slow_down
 from lab.scenarios.objects import annotate, exists, live, secret, wait_until_gone
+from lab.scenarios.operators.applied_operator import applied_operator, set_mode, slow_down
 from lab.standins import operator
 from lab.standins.kustomize import entry_of
 from lab.standins.metadata import is_deleting, marked

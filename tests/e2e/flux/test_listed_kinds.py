@@ -4,7 +4,7 @@ from lab import verdicts
 from lab.api import address
 from lab.flux.objects import DELETION_FAILED
 from lab.lab import MODE_LABEL, unique
-from lab.scenarios.chartparts import crd
+from lab.scenarios.helm.chartparts import crd
 from lab.scenarios.objects import exists, force_delete, live, secret, wait_until_gone
 from lab.standins.metadata import is_deleting, manifest
 from lab.wait import wait_for

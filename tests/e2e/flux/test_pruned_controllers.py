@@ -1,8 +1,8 @@
 """A commit may rename or recreate an operator, but may not take it away from its resources."""
 
 from lab import verdicts
-from lab.scenarios.applied_operator import applied_operator, set_mode
 from lab.scenarios.objects import exists, live
+from lab.scenarios.operators.applied_operator import applied_operator, set_mode
 from lab.standins.kustomize import GROUP
 from lab.standins.metadata import marked
 

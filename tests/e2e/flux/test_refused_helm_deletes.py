@@ -8,9 +8,9 @@ from lab import verdicts
 from lab.api import address
 from lab.lab import unique
 from lab.scenarios import references
-from lab.scenarios.chartparts import hook
+from lab.scenarios.helm.chartparts import hook
+from lab.scenarios.helm.release import Release
 from lab.scenarios.objects import exists, secret, wait_until_gone
-from lab.scenarios.release import Release
 from lab.standins.metadata import manifest
 from tests.e2e.flux.commits import finalized, goes_after, pending_event, run_all, wait_until_ready
 from tests.e2e.flux.contents import config

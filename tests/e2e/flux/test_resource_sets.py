@@ -6,7 +6,7 @@ from lab import verdicts
 from lab.api import address
 from lab.flux.operator import flux_operator
 from lab.scenarios import gitops
-from lab.scenarios.chartparts import account, deployment, pod_spec, rule
+from lab.scenarios.helm.chartparts import account, deployment, pod_spec, rule
 from lab.scenarios.objects import annotate, exists, live, secret, wait_until_gone
 from lab.standins.fluxoperator import GROUP, RESOURCE_SET
 from lab.standins.kustomize import entry_of, inventory

@@ -13,12 +13,12 @@ from lab.flux.objects import HOME
 from lab.flux.operator import flux_operator
 from lab.guard import Guard
 from lab.lab import MODE_LABEL, Lab, unique
-from lab.scenarios.chartparts import without_descriptions
+from lab.scenarios.helm.chartparts import without_descriptions
 from lab.scenarios.objects import annotate, force_delete, live, secret, wait_until_gone
 from lab.standins.catalog import Catalog
 from lab.standins.everything import CLUSTER_API_VERSION
 from lab.standins.fluxoperator import FLUX_INSTANCE
-from lab.standins.kubelet import Kubelet
+from lab.standins.kubelet.node import Kubelet
 from lab.standins.kustomize import inventory
 from lab.standins.metadata import is_deleting, manifest, marked
 from lab.traffic import bare_cluster

@@ -2,7 +2,8 @@
 
 from lab import verdicts
 from lab.api import address
-from lab.scenarios import records, still_running
+from lab.scenarios import records
+from lab.scenarios.helm import still_running
 
 
 def test_what_an_unfinished_hook_needs_is_denied_until_it_has_finished(lab, guard):

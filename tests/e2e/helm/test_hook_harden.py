@@ -3,10 +3,11 @@
 from functools import partial
 
 from lab.api import address
-from lab.scenarios import gitops, hook_account
-from lab.scenarios.chartparts import account, annotated, hook, job, manifest, pod_spec, rule
-from lab.scenarios.release import Release
-from lab.standins.kubelet import HOLD
+from lab.scenarios import gitops
+from lab.scenarios.helm import hook_account
+from lab.scenarios.helm.chartparts import account, annotated, hook, job, manifest, pod_spec, rule
+from lab.scenarios.helm.release import Release
+from lab.standins.kubelet.node import HOLD
 from lab.wait import wait_for
 from tests.support.charts import unpack
 from tests.support.releases import (

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from lab.scenarios import hook_account, hook_litter, stale_leases
-from lab.scenarios.release import names
+from lab.scenarios.helm import hook_account, hook_litter, stale_leases
+from lab.scenarios.helm.release import names
 from lab.wait import wait_for
 from tests.support.releases import (
     HELMS,

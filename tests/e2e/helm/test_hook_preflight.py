@@ -3,8 +3,8 @@
 import pytest
 
 from lab.api import address
-from lab.scenarios import hook_account
-from lab.scenarios.chartparts import account, hook, manifest, rule
+from lab.scenarios.helm import hook_account
+from lab.scenarios.helm.chartparts import account, hook, manifest, rule
 from lab.wait import wait_for
 from tests.support.releases import (
     HELMS,

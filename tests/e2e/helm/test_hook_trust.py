@@ -4,7 +4,7 @@ import json
 
 from lab.api import address
 from lab.lab import unique
-from lab.scenarios.chartparts import RBAC, account, annotated, hook, manifest, rule
+from lab.scenarios.helm.chartparts import RBAC, account, annotated, hook, manifest, rule
 from tests.support.charts import pack, release_json, unpack
 from tests.support.releases import (
     STAMP,

@@ -3,11 +3,12 @@
 import pytest
 
 from lab.lab import unique
-from lab.scenarios import any_operator, records
-from lab.scenarios.chartparts import account, hook, job, manifest, pod_spec, rule
-from lab.scenarios.guarded_operator import guarded
+from lab.scenarios import records
+from lab.scenarios.helm.chartparts import account, hook, job, manifest, pod_spec, rule
+from lab.scenarios.helm.release import Release, names
 from lab.scenarios.objects import exists, wait_until_gone
-from lab.scenarios.release import Release, names
+from lab.scenarios.operators import any_operator
+from lab.scenarios.operators.guarded_operator import guarded
 
 helms = pytest.mark.parametrize("helm", [3, 4], ids=["Helm 3", "Helm 4"])
 

@@ -5,8 +5,9 @@ import contextlib
 import pytest
 
 from lab.api import address
-from lab.scenarios import hook_account, hook_litter, orphaned_finalizer, stale_leases
-from lab.scenarios.chart import RENDERED
+from lab.scenarios.helm import hook_account, hook_litter, stale_leases
+from lab.scenarios.helm.chart import RENDERED
+from lab.scenarios.operators import orphaned_finalizer
 from lab.standins import olm
 from lab.wait import wait_for
 

@@ -3,10 +3,11 @@
 import pytest
 
 from lab.api import address
-from lab.scenarios import any_operator, hook_account
-from lab.scenarios.chart import build_chart
-from lab.scenarios.chartparts import job, manifest, pod_spec
-from lab.standins.kubelet import HOLD, Kubelet
+from lab.scenarios.helm import hook_account
+from lab.scenarios.helm.chart import build_chart
+from lab.scenarios.helm.chartparts import job, manifest, pod_spec
+from lab.scenarios.operators import any_operator
+from lab.standins.kubelet.node import HOLD, Kubelet
 from lab.wait import wait_for
 
 

@@ -4,10 +4,10 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.scenarios import backends
-from lab.scenarios.chartparts import manifest
+from lab.scenarios.helm import backends
+from lab.scenarios.helm.chartparts import manifest
+from lab.scenarios.helm.release import names
 from lab.scenarios.objects import wait_until_gone
-from lab.scenarios.release import names
 from lab.standins.metadata import condition
 from lab.wait import wait_for
 

@@ -3,10 +3,10 @@
 from lab import verdicts
 from lab.api import address
 from lab.lab import unique
-from lab.scenarios import any_operator
-from lab.scenarios.chartparts import crd, manifest
-from lab.scenarios.guarded_operator import guarded
+from lab.scenarios.helm.chartparts import crd, manifest
 from lab.scenarios.objects import live, wait_until_gone
+from lab.scenarios.operators import any_operator
+from lab.scenarios.operators.guarded_operator import guarded
 from lab.standins.metadata import adopt, condition
 from lab.wait import wait_for
 

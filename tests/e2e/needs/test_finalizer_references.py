@@ -5,11 +5,11 @@ import pytest
 from lab import verdicts
 from lab.api import address
 from lab.scenarios import records
-from lab.scenarios.applied_operator import set_mode, slow_down
-from lab.scenarios.chartparts import manifest
-from lab.scenarios.finalizer_references import finalizer_references, ledger_manifests
+from lab.scenarios.helm.chartparts import manifest
+from lab.scenarios.helm.release import Release
 from lab.scenarios.objects import exists, live, wait_until_gone
-from lab.scenarios.release import Release
+from lab.scenarios.operators.applied_operator import set_mode, slow_down
+from lab.scenarios.operators.finalizer_references import finalizer_references, ledger_manifests
 from lab.wait import wait_for
 from tests.support.cli import kind_and_name, report, start, target
 

@@ -9,12 +9,14 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.scenarios import any_operator, backends, gitops, orphaned_finalizer, records
-from lab.scenarios.chart import RENDERED
-from lab.scenarios.chartparts import manifest
-from lab.scenarios.guarded_operator import guarded
+from lab.scenarios import gitops, records
+from lab.scenarios.helm import backends
+from lab.scenarios.helm.chart import RENDERED
+from lab.scenarios.helm.chartparts import manifest
+from lab.scenarios.helm.release import Release, names
 from lab.scenarios.objects import exists, live, wait_until_gone
-from lab.scenarios.release import Release, names
+from lab.scenarios.operators import any_operator, orphaned_finalizer
+from lab.scenarios.operators.guarded_operator import guarded
 from lab.wait import wait_for
 
 helms = pytest.mark.parametrize("helm", [3, 4], ids=["Helm 3", "Helm 4"])

@@ -8,11 +8,12 @@ import pytest
 from lab import verdicts
 from lab.api import address
 from lab.lab import unique
-from lab.scenarios import any_operator, made_up, records
-from lab.scenarios.chartparts import account, deployment, manifest, pod_spec, rule
-from lab.scenarios.guarded_operator import guarded
+from lab.scenarios import made_up, records
+from lab.scenarios.helm.chartparts import account, deployment, manifest, pod_spec, rule
+from lab.scenarios.helm.release import names
 from lab.scenarios.objects import live
-from lab.scenarios.release import names
+from lab.scenarios.operators import any_operator
+from lab.scenarios.operators.guarded_operator import guarded
 from lab.wait import wait_for
 
 

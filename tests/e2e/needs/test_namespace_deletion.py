@@ -1,9 +1,10 @@
 """A Namespace whose finalizers finish unaided is deleted untouched."""
 
 from lab import verdicts
-from lab.scenarios import chartparts, gitops, references
+from lab.scenarios import gitops, references
+from lab.scenarios.helm import chartparts
 from lab.scenarios.objects import live, secret, wait_until_gone
-from lab.standins.kubelet import Kubelet
+from lab.standins.kubelet.node import Kubelet
 from lab.standins.loop import Loop
 from lab.standins.metadata import is_deleting, manifest, remove_finalizer
 from lab.wait import wait_for

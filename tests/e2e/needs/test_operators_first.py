@@ -8,10 +8,10 @@ from lab import verdicts
 from lab.api import address
 from lab.lab import unique
 from lab.scenarios import records
-from lab.scenarios.applied_operator import applied_operator, set_mode, slow_down
-from lab.scenarios.chartparts import crd, manifest
+from lab.scenarios.helm.chartparts import crd, manifest
+from lab.scenarios.helm.release import Release, names
 from lab.scenarios.objects import exists, live, wait_until_gone
-from lab.scenarios.release import Release, names
+from lab.scenarios.operators.applied_operator import applied_operator, set_mode, slow_down
 from lab.standins import olm
 from lab.standins.metadata import owner_reference
 from lab.wait import wait_for

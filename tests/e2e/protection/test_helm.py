@@ -3,10 +3,10 @@
 import pytest
 
 from lab import verdicts
-from lab.scenarios.chartparts import hook
+from lab.scenarios.helm.chartparts import hook
+from lab.scenarios.helm.release import Release
 from lab.scenarios.objects import exists, live, secret, wait_until_gone
 from lab.scenarios.protection import claim_manifest, is_intact, protect, wait_until_bound
-from lab.scenarios.release import Release
 from lab.standins.metadata import manifest
 
 

@@ -6,10 +6,10 @@ from lab import verdicts
 from lab.api import address
 from lab.lab import unique
 from lab.scenarios import gitops
-from lab.scenarios.any_operator import EARLY_DEFINITION
-from lab.scenarios.chartparts import crd
 from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.helm.chartparts import crd
 from lab.scenarios.objects import annotate, live, secret, wait_until_gone
+from lab.scenarios.operators.any_operator import EARLY_DEFINITION
 from lab.scenarios.protection import (
     CONFIRM,
     bound_claim,

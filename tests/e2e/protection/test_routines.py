@@ -4,8 +4,8 @@ import pytest
 
 from lab import verdicts
 from lab.api import ApiError, address
-from lab.scenarios import chartparts
 from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.helm import chartparts
 from lab.scenarios.objects import annotate, exists, wait_until_gone
 from lab.scenarios.protection import CONFIRM, bound_claim, is_intact
 from lab.standins.metadata import manifest

@@ -3,8 +3,8 @@
 from lab import verdicts
 from lab.api import address
 from lab.lab import unique
-from lab.scenarios.chartparts import RBAC, pod_spec
 from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.helm.chartparts import RBAC, pod_spec
 from lab.scenarios.objects import annotate, secret, wait_until_gone
 from lab.scenarios.protection import CONFIRM, bound_claim, is_intact, protect
 from lab.standins.metadata import manifest, marked

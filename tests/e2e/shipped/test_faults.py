@@ -6,10 +6,10 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.scenarios import still_running
 from lab.scenarios.cluster_prune import cluster_prune
+from lab.scenarios.helm import still_running
 from lab.scenarios.objects import exists, secret, wait_until_gone
-from lab.shipped import Shipped
+from lab.shipped.install import Shipped
 from lab.standins.metadata import manifest
 from lab.traffic import Traffic, bare_cluster, held_secret, release_secret
 from lab.wait import wait_for

@@ -7,9 +7,9 @@ import pytest
 from lab import verdicts
 from lab.api import ApiError, address
 from lab.lab import MODE_LABEL, unique
-from lab.scenarios import hook_account
+from lab.scenarios.helm import hook_account
 from lab.scenarios.objects import secret
-from lab.shipped import CONFIGURATIONS, POLICIES, Shipped
+from lab.shipped.install import CONFIGURATIONS, POLICIES, Shipped
 from lab.standins.metadata import manifest, marked
 from lab.traffic import held_secret
 from lab.wait import wait_for

@@ -14,10 +14,11 @@ from lab import verdicts
 from lab.api import ApiError, address
 from lab.flux.objects import REQUESTED_AT
 from lab.lab import unique
-from lab.scenarios import gitops, hook_account, references
+from lab.scenarios import gitops, references
+from lab.scenarios.helm import hook_account
 from lab.scenarios.objects import exists, secret, wait_until_gone
 from lab.scenarios.protection import bound_claim, protect, tenant_namespace
-from lab.shipped import CONFIGURATIONS, Shipped
+from lab.shipped.install import CONFIGURATIONS, Shipped
 from lab.standins.metadata import manifest, marked
 from lab.traffic import Traffic
 from lab.wait import wait_for

@@ -9,7 +9,7 @@ import pytest
 
 from lab.api import ApiError, address
 from lab.lab import unique
-from lab.scenarios.chartparts import RBAC, pod_spec
+from lab.scenarios.helm.chartparts import RBAC, pod_spec
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
 from webhook.controllers.registration import webhooks

@@ -12,11 +12,11 @@ import yaml
 from lab import verdicts
 from lab.guard import EXECUTABLE
 from lab.sandbox import free_port
-from lab.scenarios import hook_account
-from lab.scenarios.chartparts import crd
+from lab.scenarios.helm import hook_account
+from lab.scenarios.helm.chartparts import crd
 from lab.scenarios.objects import annotate, exists, secret
 from lab.scenarios.protection import CONFIRM, bound_claim, tenant_namespace
-from lab.shipped import CHART, CONFIGURATIONS, Shipped
+from lab.shipped.install import CHART, CONFIGURATIONS, Shipped
 from lab.standins.metadata import manifest
 from lab.traffic import held_secret
 from lab.wait import wait_for

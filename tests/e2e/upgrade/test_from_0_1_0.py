@@ -22,11 +22,21 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from lab import verdicts
 from lab.api import address
 from lab.scenarios import gitops
-from lab.scenarios.chartparts import RBAC, account, annotated, crd, deployment, hook, manifest, pod_spec, rule
+from lab.scenarios.helm.chartparts import (
+    RBAC,
+    account,
+    annotated,
+    crd,
+    deployment,
+    hook,
+    manifest,
+    pod_spec,
+    rule,
+)
+from lab.scenarios.helm.release import fixed_namespace
 from lab.scenarios.objects import exists, force_delete, live, secret, wait_until_gone
-from lab.scenarios.release import fixed_namespace
 from lab.standins import operator
-from lab.standins.kubelet import Kubelet
+from lab.standins.kubelet.node import Kubelet
 from lab.standins.metadata import marked
 from lab.wait import wait_for
 from tests.support.cli import kind_and_name, report

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from lab.reviews import review_of
-from tests.support.rig import CONTROLLER, HOME, HOOK, MOUNT, Rig
-from tests.support.storage import claim, confirm, protect
+from tests.support.worlds.rig import CONTROLLER, HOME, HOOK, MOUNT, Rig
+from tests.support.worlds.storage import claim, confirm, protect
 from webhook.graph.records import Confirmation
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from prometheus_client import REGISTRY
 
 from lab.reviews import review_of
-from lab.scenarios.chartparts import manifest
+from lab.scenarios.helm.chartparts import manifest
 from webhook.admission.router import DELETE, Router
 from webhook.server.codec import decode_review
 

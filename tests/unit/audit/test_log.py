@@ -5,7 +5,7 @@ import asyncio
 import msgspec
 import pytest
 
-from tests.support.rig import HOME, Rig
+from tests.support.worlds.rig import HOME, Rig
 from webhook.audit.log import MAX_BYTES, AuditOutcome, extended
 from webhook.audit.policy_reports import reports_by_namespace
 from webhook.cluster.errors import ApiError

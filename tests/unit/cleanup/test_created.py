@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import DEPLOYMENT, World
+from tests.support.worlds.world import DEPLOYMENT, World
 from webhook.cleanup.created import left_by_gone_releases
 from webhook.graph import refs
 from webhook.graph.records import Creations

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab.scenarios.chartparts import account, annotated, deployment, manifest, pod_spec, rule
+from lab.scenarios.helm.chartparts import account, annotated, deployment, manifest, pod_spec, rule
 from tests.support.charts import NAMESPACE, as_hook, graph_of, hook_job, hooks
 from webhook.cleanup.leftover_hooks import left_by, sort_leftover_hooks
 from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.world import APPLICATION, FINALIZER, KUSTOMIZATION, WIDGET, World, beside
+from tests.support.worlds.world import APPLICATION, FINALIZER, KUSTOMIZATION, WIDGET, World, beside
 from webhook.cli.plan.output import mermaid, plan_json
 from webhook.cli.plan.text import show_plan
 from webhook.cli.terminal import Terminal

@@ -9,9 +9,9 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from lab.wait import wait_for
-from tests.support.scanning import scanned, whole_cluster, with_operator
-from tests.support.storage import claim
-from tests.support.world import WIDGET
+from tests.support.worlds.scanning import scanned, whole_cluster, with_operator
+from tests.support.worlds.storage import claim
+from tests.support.worlds.world import WIDGET
 from webhook.cli.scan.collect import Mistyped, ScanReport
 from webhook.cli.scan.progress import showing_progress
 from webhook.cli.scan.text import SCREEN_HEIGHT, SCREEN_WIDTH, markdown_lines, show_text

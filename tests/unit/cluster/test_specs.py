@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from tests.support.rig import PlainApi
-from tests.support.storage import serve
-from tests.support.world import FINALIZER, WIDGET, World
+from tests.support.worlds.rig import PlainApi
+from tests.support.worlds.storage import serve
+from tests.support.worlds.world import FINALIZER, WIDGET, World
 from webhook.cluster.cache import Cache
 from webhook.graph.node import LinkType
 

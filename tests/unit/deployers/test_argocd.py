@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.deployers import ARGO_FINALIZER, TRACKING, application
-from tests.support.world import FINALIZER, WIDGET, World, beside
+from tests.support.worlds.deployers import ARGO_FINALIZER, TRACKING, application
+from tests.support.worlds.world import FINALIZER, WIDGET, World, beside
 from webhook.cleanup.pending.record import pending_delete_for
 from webhook.cleanup.pending.standing import standing_of
 from webhook.deployers.follow_up import Course

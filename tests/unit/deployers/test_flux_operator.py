@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.deployers import (
+from tests.support.worlds.deployers import (
     FLUX_INSTANCE,
     OPERATOR,
     RESOURCE_SET,
@@ -11,7 +11,7 @@ from tests.support.deployers import (
     operator_root,
     reconciled,
 )
-from tests.support.world import KUSTOMIZATION, NOW, World
+from tests.support.worlds.world import KUSTOMIZATION, NOW, World
 from webhook.cleanup.pending.standing import standing_of
 from webhook.graph import refs
 from webhook.graph.records import Refusal

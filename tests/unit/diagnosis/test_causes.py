@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import CLUSTER, FINALIZER, MACHINE, WIDGET, World, beside
+from tests.support.worlds.world import CLUSTER, FINALIZER, MACHINE, WIDGET, World, beside
 from webhook.diagnosis.diagnose import diagnose, objects_involved
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import FINALIZER, KUSTOMIZATION, NOW, WIDGET, World, beside
+from tests.support.worlds.world import FINALIZER, KUSTOMIZATION, NOW, WIDGET, World, beside
 from webhook.diagnosis.stranded import OVERDUE_SECONDS, stranded
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support.world import CLUSTER, World
+from tests.support.worlds.world import CLUSTER, World
 from webhook.deployers.lookup import delete_command
 from webhook.formatting.text import printable
 from webhook.graph.refs import CLUSTER_ROLE, Ref

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import FINALIZER, WIDGET, World
+from tests.support.worlds.world import FINALIZER, WIDGET, World
 from webhook.graph.rbac import Rule, covers
 from webhook.graph.refs import SECRET, Ref
 from webhook.graph.releases import status_of

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from lab.scenarios.chartparts import account, annotated, job, manifest, pod_spec, rule
+from lab.scenarios.helm.chartparts import account, annotated, job, manifest, pod_spec, rule
 from lab.standins.metadata import marked
 from tests.support.charts import NAMESPACE, as_hook, hook_job, hooks, pack, release_json
 from webhook.hooks.harden import harden, is_reapplied, json_patch, phases_of, with_hardened_annotation

@@ -2,8 +2,8 @@
 
 import pytest
 
-from lab.scenarios.chart import RENDERED, rendered
-from lab.scenarios.chartparts import account, annotated, crd, hook, manifest, rule
+from lab.scenarios.helm.chart import RENDERED, rendered
+from lab.scenarios.helm.chartparts import account, annotated, crd, hook, manifest, rule
 from tests.support.charts import NAMESPACE, as_hook, graph_of, hook_job, hooks
 from webhook.hooks.preflight.checks import check_chart
 from webhook.hooks.preflight.findings import RULES

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lab.scenarios.chartparts import account, deployment, manifest, pod_spec, rule
+from lab.scenarios.helm.chartparts import account, deployment, manifest, pod_spec, rule
 from tests.support.charts import NAMESPACE, hook_job, hooks, pack, release_json, unpack
 from webhook.hooks.harden_release import harden_release_hooks
 from webhook.hooks.options import HardeningOptions

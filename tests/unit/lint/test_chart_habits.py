@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab.scenarios.chartparts import account, hook, job, manifest, pod_spec, rule
+from lab.scenarios.helm.chartparts import account, hook, job, manifest, pod_spec, rule
 from tests.support.linting import findings_on, report_on
 from tests.support.rendering import NAMESPACE, helm_template
 from webhook.lint.reading import read_manifests

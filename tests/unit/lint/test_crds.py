@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from lab.scenarios.chartparts import annotated, crd, hook
+from lab.scenarios.helm.chartparts import annotated, crd, hook
 from tests.support.linting import report_on
 from webhook.lint.reading import read_manifests
 

@@ -1,6 +1,6 @@
 import pytest
 
-from lab.scenarios.chartparts import account, hook, job, manifest, pod_spec, rule
+from lab.scenarios.helm.chartparts import account, hook, job, manifest, pod_spec, rule
 from tests.support.linting import file_of, report_on
 from webhook.lint.releases import releases_in
 

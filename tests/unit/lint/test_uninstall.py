@@ -1,6 +1,16 @@
 import pytest
 
-from lab.scenarios.chartparts import account, annotated, crd, deployment, hook, job, manifest, pod_spec, rule
+from lab.scenarios.helm.chartparts import (
+    account,
+    annotated,
+    crd,
+    deployment,
+    hook,
+    job,
+    manifest,
+    pod_spec,
+    rule,
+)
 from tests.support.linting import findings_on
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import parse_profiles

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import APPLICATION, CLUSTER, FINALIZER, NOW, WIDGET, World, beside
+from tests.support.worlds.world import APPLICATION, CLUSTER, FINALIZER, NOW, WIDGET, World, beside
 from webhook.diagnosis.holds import hold_causes
 from webhook.graph import refs
 from webhook.graph.records import CascadeOverride, Controller, Observation, ReleaseContents, Uninstall

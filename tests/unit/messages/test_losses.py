@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.storage import claim, confirm, protect
-from tests.support.world import WIDGET, World
+from tests.support.worlds.storage import claim, confirm, protect
+from tests.support.worlds.world import WIDGET, World
 from webhook.cli.plan.output import mermaid, plan_json
 from webhook.cli.plan.text import show_plan
 from webhook.cli.status.confirmations import decisions

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import APPLICATION, World
+from tests.support.worlds.world import APPLICATION, World
 from webhook.graph import refs
 
 CASCADES = "resources-finalizer.argocd.argoproj.io"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import DEPLOYMENT, FINALIZER, WIDGET, World, may
+from tests.support.worlds.world import DEPLOYMENT, FINALIZER, WIDGET, World, may
 from webhook.graph import refs
 from webhook.graph.finalizers import is_kubernetes_own, project_of
 from webhook.graph.records import Controller, Observation

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.storage import BUCKET, claim, protect, serve, volume_of
-from tests.support.world import WIDGET, World
+from tests.support.worlds.storage import BUCKET, claim, protect, serve, volume_of
+from tests.support.worlds.world import WIDGET, World
 from webhook.graph import refs
 from webhook.needs.cascade import Cascade, together
 from webhook.needs.losses import losses_in

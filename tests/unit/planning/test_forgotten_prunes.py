@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import FLUX, NOW, World
+from tests.support.worlds.world import FLUX, NOW, World
 from webhook.graph import refs
 from webhook.graph.records import Refusal
 from webhook.planning.forgotten_prunes import forgotten_by

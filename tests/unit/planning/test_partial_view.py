@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import CLUSTER, DEPLOYMENT, WIDGET, World, beside
+from tests.support.worlds.world import CLUSTER, DEPLOYMENT, WIDGET, World, beside
 from webhook.graph import refs
 from webhook.graph.refs import ApiKind
 from webhook.planning.partial_view import Unread

@@ -2,7 +2,15 @@
 
 import pytest
 
-from tests.support.world import CLUSTER, CONTROL_PLANE, KUSTOMIZATION, MACHINE, ORGANIZATION, World, beside
+from tests.support.worlds.world import (
+    CLUSTER,
+    CONTROL_PLANE,
+    KUSTOMIZATION,
+    MACHINE,
+    ORGANIZATION,
+    World,
+    beside,
+)
 from webhook.graph.names import MODE, ORDERED, TEARDOWN
 from webhook.graph.refs import NAMESPACE, SECRET, Ref
 from webhook.messages.verdicts import explain

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.world import APPLICATION, FINALIZER, FLUX, WIDGET, World, may
+from tests.support.worlds.world import APPLICATION, FINALIZER, FLUX, WIDGET, World, may
 from webhook.graph import refs
 from webhook.graph.records import Controller, Observation, Refusal, ReleaseContents
 from webhook.messages.plans import steps_by_hand

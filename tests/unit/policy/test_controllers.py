@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import APPLICATION, DEPLOYMENT, FINALIZER, WIDGET, World
+from tests.support.worlds.world import APPLICATION, DEPLOYMENT, FINALIZER, WIDGET, World
 from webhook.graph import refs
 from webhook.graph.records import Controller, Observation
 from webhook.messages.verdicts import explain

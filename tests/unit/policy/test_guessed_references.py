@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.storage import serve
-from tests.support.world import FINALIZER, NOW, WIDGET, World
+from tests.support.worlds.storage import serve
+from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World
 from webhook.diagnosis.diagnose import diagnose, objects_involved
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs

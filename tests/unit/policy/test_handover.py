@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.rollouts import (
+from tests.support.worlds.rollouts import (
     CONTROLLER,
     applied,
     begin,
@@ -15,8 +15,8 @@ from tests.support.rollouts import (
     succeed,
     wait_for_dependency,
 )
-from tests.support.storage import claim, confirm, protect
-from tests.support.world import CONTROL_PLANE, FLUX, KUSTOMIZATION, World, beside
+from tests.support.worlds.storage import claim, confirm, protect
+from tests.support.worlds.world import CONTROL_PLANE, FLUX, KUSTOMIZATION, World, beside
 from webhook.cleanup.pending.record import pending_delete_for
 from webhook.graph import refs
 from webhook.graph.names import MODE

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.flux_rig import FLUX_ACCOUNT
-from tests.support.world import World
+from tests.support.worlds.flux_rig import FLUX_ACCOUNT
+from tests.support.worlds.world import World
 from webhook.graph import refs
 
 

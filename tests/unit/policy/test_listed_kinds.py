@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.deployers import definition
-from tests.support.world import FINALIZER, NOW, WIDGET, World, beside
+from tests.support.worlds.deployers import definition
+from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World, beside
 from webhook.graph import refs
 from webhook.graph.records import Controller, Observation, ReleaseContents, Uninstall
 from webhook.policy.live_reads import live_reads_for

@@ -1,6 +1,6 @@
 """What is read again from the API before a verdict is given."""
 
-from tests.support.world import CONTROL_PLANE, FLUX, World, beside
+from tests.support.worlds.world import CONTROL_PLANE, FLUX, World, beside
 from webhook.graph import refs
 from webhook.policy.live_reads import live_reads_for
 

@@ -3,8 +3,8 @@
 import os
 import random
 
-from tests.support.simulation import PROFILE, Simulation
-from tests.support.world import KUSTOMIZATION, WIDGET, World
+from tests.support.worlds.simulation import PROFILE, Simulation
+from tests.support.worlds.world import KUSTOMIZATION, WIDGET, World
 from webhook.graph.refs import SECRET
 from webhook.needs.index import Needs
 from webhook.planning.order import safe_order

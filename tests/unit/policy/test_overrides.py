@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import NOW, World, beside
+from tests.support.worlds.world import NOW, World, beside
 from webhook.graph.records import CascadeOverride
 from webhook.graph.refs import SECRET
 from webhook.policy.verdict import needed_in

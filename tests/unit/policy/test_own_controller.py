@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.deployers import (
+from tests.support.worlds.deployers import (
     ARGO_FINALIZER,
     FLUX_INSTANCE,
     OPERATOR,
@@ -12,7 +12,7 @@ from tests.support.deployers import (
     operator_root,
     reconciled,
 )
-from tests.support.world import World
+from tests.support.worlds.world import World
 from webhook.graph import refs
 from webhook.messages.plans import steps_by_hand
 from webhook.messages.verdicts import explain

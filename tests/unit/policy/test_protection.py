@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.storage import claim, confirm, protect, volume_of
-from tests.support.world import APPLICATION, NOW, WIDGET, World
+from tests.support.worlds.storage import claim, confirm, protect, volume_of
+from tests.support.worlds.world import APPLICATION, NOW, WIDGET, World
 from webhook.graph import refs
 from webhook.graph.names import CONFIRM_DELETE, MODE, ORDERED, TEARDOWN
 from webhook.graph.records import Confirmation, ReleaseContents, Uninstall

@@ -1,6 +1,6 @@
 """`judge` takes any rule, and a delete can have several roots."""
 
-from tests.support.world import World, beside
+from tests.support.worlds.world import World, beside
 from webhook.graph import refs
 from webhook.graph.names import Mode
 from webhook.messages.verdicts import explain

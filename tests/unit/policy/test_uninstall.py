@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import FINALIZER, NOW, WIDGET, World
+from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World
 from webhook.graph import refs
 from webhook.graph.records import Controller, Observation, Refusal, ReleaseContents
 

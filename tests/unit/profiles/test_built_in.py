@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import APPLICATION, DEPLOYMENT, World
+from tests.support.worlds.world import APPLICATION, DEPLOYMENT, World
 from webhook.graph import refs
 from webhook.graph.node import LinkType
 from webhook.profiles.catalog import Catalog

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import World, may
+from tests.support.worlds.world import World, may
 from webhook.graph import refs
 from webhook.planning.order import safe_order
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.storage import serve
-from tests.support.world import CLUSTER, FINALIZER, WIDGET, World
+from tests.support.worlds.storage import serve
+from tests.support.worlds.world import CLUSTER, FINALIZER, WIDGET, World
 from webhook.graph import refs
 from webhook.profiles.conventions import MAX_LINKS
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.storage import serve
-from tests.support.world import World, may
+from tests.support.worlds.storage import serve
+from tests.support.worlds.world import World, may
 from webhook.graph import refs
 
 MANAGED = "finalizer.managedresource.crossplane.io"

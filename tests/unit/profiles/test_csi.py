@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.scanning import scanned
-from tests.support.storage import claim, volume_of
-from tests.support.world import World, may
+from tests.support.worlds.scanning import scanned
+from tests.support.worlds.storage import claim, volume_of
+from tests.support.worlds.world import World, may
 from webhook.graph import refs
 from webhook.messages.plans import steps_by_hand
 from webhook.messages.verdicts import explain

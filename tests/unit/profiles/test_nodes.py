@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.world import CLUSTER, KUSTOMIZATION, World
+from tests.support.worlds.world import CLUSTER, KUSTOMIZATION, World
 from webhook.graph import refs
 from webhook.graph.node import LinkType
 from webhook.graph.refs import Ref

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import World
+from tests.support.worlds.world import World
 from webhook.graph import refs
 from webhook.graph.names import ORDERED, TEARDOWN
 from webhook.graph.node import LinkType

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from tests.support.scanning import scanned, whole_cluster, with_operator
-from tests.support.world import FINALIZER, NOW, WIDGET, World, may
+from tests.support.worlds.scanning import scanned, whole_cluster, with_operator
+from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World, may
 from webhook.diagnosis.releases import hooks_left
 from webhook.diagnosis.stranded import OVERDUE_SECONDS
 from webhook.graph import refs

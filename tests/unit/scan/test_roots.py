@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.scanning import scanned, whole_cluster, with_operator
-from tests.support.storage import claim, protect
-from tests.support.world import APPLICATION, CLUSTER, FLUX, WIDGET
+from tests.support.worlds.scanning import scanned, whole_cluster, with_operator
+from tests.support.worlds.storage import claim, protect
+from tests.support.worlds.world import APPLICATION, CLUSTER, FLUX, WIDGET
 from webhook.graph import refs
 from webhook.graph.names import MODE, PROTECT
 from webhook.graph.refs import Ref, namespace_ref

@@ -3,7 +3,7 @@
 import pytest
 
 from lab.reviews import review_of
-from tests.support.rig import (
+from tests.support.worlds.rig import (
     ACCOUNT,
     BINDING,
     CLAIM,
@@ -19,7 +19,7 @@ from tests.support.rig import (
     Rig,
     in_loop,
 )
-from tests.support.world import NOW
+from tests.support.worlds.world import NOW
 from webhook.cleanup.given_up import given_up_deletes
 from webhook.controllers.registration.webhooks import REGISTRATION
 from webhook.graph import refs

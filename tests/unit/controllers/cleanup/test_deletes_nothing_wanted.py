@@ -5,7 +5,7 @@ import os
 import random
 from collections import Counter
 
-from tests.support.rig import CLAIM, CONTROLLER, HOME, HOOK, MOUNT, OPERATOR, OPS, RESOURCE, Rig
+from tests.support.worlds.rig import CLAIM, CONTROLLER, HOME, HOOK, MOUNT, OPERATOR, OPS, RESOURCE, Rig
 
 SEEDS = range(int(os.environ.get("PRUNEGUARD_RANDOM_HISTORIES", "60")))
 STEPS = 24

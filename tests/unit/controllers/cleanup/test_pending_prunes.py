@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.flux_rig import APP, FLUX_FINALIZER, REQUESTED_AT, ROOT, FluxRig, needing
-from tests.support.rig import HOME, in_loop
-from tests.support.world import FLUX, KUSTOMIZATION
+from tests.support.worlds.flux_rig import APP, FLUX_FINALIZER, REQUESTED_AT, ROOT, FluxRig, needing
+from tests.support.worlds.rig import HOME, in_loop
+from tests.support.worlds.world import FLUX, KUSTOMIZATION
 from webhook.graph import refs
 from webhook.graph.refs import Ref
 

@@ -9,9 +9,9 @@ import random
 
 import pytest
 
-from tests.support.flux_rig import APP, FLUX_FINALIZER, ROOT, FluxRig, needing
-from tests.support.rig import HOME
-from tests.support.world import FINALIZER, KUSTOMIZATION, WIDGET, World
+from tests.support.worlds.flux_rig import APP, FLUX_FINALIZER, ROOT, FluxRig, needing
+from tests.support.worlds.rig import HOME
+from tests.support.worlds.world import FINALIZER, KUSTOMIZATION, WIDGET, World
 from webhook.graph import refs
 from webhook.graph.names import MODE
 from webhook.graph.refs import Ref

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from tests.support.flux_rig import FLUX_ACCOUNT, FLUX_FINALIZER, ROOT, FluxRig
-from tests.support.rig import HOME, in_loop
-from tests.support.world import CLUSTER, CONTROL_PLANE, KUSTOMIZATION
+from tests.support.worlds.flux_rig import FLUX_ACCOUNT, FLUX_FINALIZER, ROOT, FluxRig
+from tests.support.worlds.rig import HOME, in_loop
+from tests.support.worlds.world import CLUSTER, CONTROL_PLANE, KUSTOMIZATION
 from webhook.cluster.errors import ApiError
 
 HISTORIES = int(os.environ.get("PRUNEGUARD_RANDOM_HISTORIES", "60"))

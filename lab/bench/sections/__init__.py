@@ -1,0 +1,1 @@
+"""The benchmark's sections. Each gives some rows of the table."""

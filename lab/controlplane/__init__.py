@@ -1,0 +1,1 @@
+"""The lab's etcd, kube-apiserver and kube-controller-manager."""

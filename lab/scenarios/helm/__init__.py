@@ -1,0 +1,1 @@
+"""Helm charts and releases, and what goes wrong when they are uninstalled."""

@@ -1,0 +1,158 @@
+"""A Helm release in the lab: what to do with it, what is left of it, and how to be rid of it."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from lab.api import ApiError, Object, UnknownKind, address
+from lab.lab import MODE_LABEL, Lab, Result
+from lab.sandbox import Child
+from lab.scenarios.helm.chart import build_chart
+from lab.scenarios.helm.chartparts import manifest
+from lab.standins.kubelet.node import Kubelet
+from lab.wait import wait_for
+
+
+def fixed_namespace(lab: Lab, name: str, mode: str | None) -> str:
+    """Create a Namespace whose name a chart dictates, once an earlier one has gone."""
+    wait_for(lambda: not lab.api.get("Namespace", name), f"the earlier Namespace {name} to go")
+    namespace = manifest("v1", "Namespace", name)
+    namespace["metadata"]["labels"] = {MODE_LABEL: mode} if mode else {}
+    lab.api.create(namespace)
+    wait_for(lambda: lab.api.get("ServiceAccount", "default", name), f"the default account of {name}")
+    return name
+
+
+def names(objects: Iterable[Object]) -> set[str]:
+    """Each object as `Kind/name`."""
+    return {f"{obj['kind']}/{obj['metadata']['name']}" for obj in objects}
+
+
+@dataclass
+class Release:
+    """A release of a chart that is built from `manifests`.
+
+    Leaving a `with` removes the release and its Namespaces by force, however stuck they are.
+    """
+
+    lab: Lab
+    helm: int
+    name: str
+    namespace: str
+    manifests: list[Object]
+    crds: Sequence[Object] = ()
+    # Objects that belong to the scenario, though not to the chart.
+    extras: list[Object] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.kubelet = Kubelet.of(self.lab)
+        self.chart = build_chart(self.lab, self.name, self.manifests, self.crds)
+        self._children: list[Child] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clean_up()
+
+    def run(self, verb: str, *args: str, check: bool = True) -> Result:
+        """Any Helm command that takes the release's name, such as `test`, `rollback` or `history`."""
+        return self.lab.helm(self.helm, verb, self.name, *args, "-n", self.namespace, check=check)
+
+    def install(self, *args: str, check: bool = True) -> Result:
+        """Install, and keep Helm's output, warnings included, in `installation`."""
+        self.installation = self.run("install", str(self.chart), *args, check=check)
+        return self.installation
+
+    def upgrade(self, manifests: list[Object] | None = None, *args: str, check: bool = True) -> Result:
+        if manifests is not None:
+            self.extras += [obj for obj in self.manifests if obj not in manifests]
+            self.manifests = manifests
+            self.chart = build_chart(self.lab, self.name, manifests, self.crds)
+        return self.run("upgrade", str(self.chart), *args, check=check)
+
+    def uninstall(self, *args: str, check: bool = True) -> Result:
+        return self.run("uninstall", *args, check=check)
+
+    def start_uninstall(self, *args: str) -> Child:
+        child = self.lab.start_helm(self.helm, "uninstall", self.name, "-n", self.namespace, *args)
+        self._children.append(child)
+        return child
+
+    def status(self) -> str | None:
+        """The status of the newest release record, or None if there is none."""
+        records = self.lab.api.list("Secret", self.namespace, labels=f"owner=helm,name={self.name}")
+        labels = sorted((record["metadata"]["labels"] for record in records), key=lambda x: int(x["version"]))
+        return str(labels[-1]["status"]) if labels else None
+
+    def remaining(self) -> list[Object]:
+        """The chart's objects, hooks included, that exist now."""
+        return list(self._live(self.manifests))
+
+    def pods(self) -> list[Object]:
+        return [pod for namespace in self._namespaces() for pod in self.lab.api.list("Pod", namespace)]
+
+    def events(self, reason: str) -> list[str]:
+        events = self.lab.api.list("Event", self.namespace, fields=f"reason={reason}")
+        return [event["message"] for event in events]
+
+    def wait_until_available(self) -> None:
+        def is_available(obj: Object) -> bool:
+            status, wanted = obj.get("status", {}), obj["spec"]["replicas"]
+            counts = [status.get(count, 0) for count in ("replicas", "updatedReplicas", "availableReplicas")]
+            return (
+                status.get("observedGeneration") == obj["metadata"]["generation"] and counts == [wanted] * 3
+            )
+
+        deployments = [obj for obj in self.manifests if obj["kind"] == "Deployment"]
+        wait_for(lambda: all(map(is_available, self._live(deployments))), f"the Deployments of {self.name}")
+
+    def stuck_on(self, namespace: str) -> str | None:
+        """What the namespace controller says about the finalizers that keep a Namespace, if any do."""
+        conditions = (self.lab.api.get("Namespace", namespace) or {}).get("status", {}).get("conditions", [])
+        holding = (
+            c for c in conditions if (c["type"], c["status"]) == ("NamespaceFinalizersRemaining", "True")
+        )
+        return next((str(condition["message"]) for condition in holding), None)
+
+    def clean_up(self) -> None:
+        """Remove everything by force. It does not wait for the Namespaces to go; `fixed_namespace` does."""
+        for child in self._children:
+            child.kill()
+        wait_for(self._try_to_remove, f"the objects of {self.name} to be deleted")
+
+    def _namespaces(self) -> list[str]:
+        own = [obj["metadata"]["name"] for obj in self.manifests + self.extras if obj["kind"] == "Namespace"]
+        return [self.namespace, *own]
+
+    def _live(self, objects: Iterable[Object]) -> Iterator[Object]:
+        for kind, name, namespace in map(address, objects):
+            with contextlib.suppress(UnknownKind):
+                if obj := self.lab.api.get(kind, name, namespace or self.namespace):
+                    yield obj
+
+    def _try_to_remove(self) -> bool:
+        """One attempt at `clean_up`. pruneguard may refuse deletes until it has seen that the mode is off."""
+        api = self.lab.api
+        namespaces = list(self._live(manifest("v1", "Namespace", name) for name in self._namespaces()))
+        objects = [obj for obj in self._live(self.manifests + self.extras) if obj["kind"] != "Namespace"]
+        others = [obj for obj in objects if obj["kind"] != "CustomResourceDefinition"]
+        try:
+            for namespace in namespaces:
+                api.patch(*address(namespace), {"metadata": {"labels": {MODE_LABEL: "off"}}})
+            for obj in sorted(others, key=lambda obj: obj["kind"] != "Deployment") + self.pods():
+                api.delete(*address(obj), grace=0)
+                if obj["metadata"].get("finalizers"):
+                    api.patch(*address(obj), {"metadata": {"finalizers": None}})
+            # CRDs go last: one that still has instances takes 5 s to go.
+            for obj in [] if others else objects:
+                api.delete(*address(obj))
+            for namespace in namespaces:
+                if "deletionTimestamp" not in namespace["metadata"]:
+                    api.delete(*address(namespace))
+        except ApiError as error:
+            if error.code not in (403, 404, 409):
+                raise
+            return False
+        return not objects and all("deletionTimestamp" in obj["metadata"] for obj in namespaces)

@@ -1,0 +1,1 @@
+"""Operators, and objects that wait for their finalizers."""

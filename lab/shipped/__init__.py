@@ -1,0 +1,1 @@
+"""Runs the shipped chart in the lab: its Pods as processes, and the network around them."""

@@ -1,0 +1,1 @@
+"""Stands in for Giant Swarm's organization-operator and app-operator."""
