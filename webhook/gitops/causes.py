@@ -11,7 +11,7 @@ from webhook.gitops.overlay import FILE_NAMES
 from webhook.gitops.sources import IGNORE_FILE
 from webhook.gitops.substitution import VARIABLE
 from webhook.gitops.tree import Node, Tree
-from webhook.graph.fields import dig, mapping
+from webhook.graph.fields import dig, mapping, texts
 from webhook.graph.refs import Ref
 
 _NAMING_FIELDS = ("namespace", "targetNamespace", "namePrefix", "nameSuffix")
@@ -94,7 +94,8 @@ class Causes:
             yield Location(listing.parent, line_of_entry(ours.originals[listing.parent], listing.written))
         from_spec = listing.written and not listing.parent
         moved = (ours.folder, node.job.source) != (theirs.folder, other.job.source)
-        if moved or (from_spec and listing.file in self._there.revision.blobs):
+        is_unlisted = listing.written not in texts(other.job.body, "spec", "components")
+        if moved or (from_spec and (is_unlisted or listing.file in self._there.revision.blobs)):
             yield from self._of_definition(node, is_absent=False)
         if listing.file in self._changed and listing.file not in self._there.revision.blobs:
             yield Location(listing.file)

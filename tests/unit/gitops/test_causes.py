@@ -48,6 +48,10 @@ CASES = {
     ),
     "the path changes": ({"cluster/scan.yaml": flux("scan", "./scan/deep")}, {"y": "cluster/scan.yaml:1"}),
     "a component leaves the spec": ({"cluster/app.yaml": flux("app")}, {"n/extra": "cluster/app.yaml:1"}),
+    "a component leaves the spec, and its folder is removed": (
+        {"cluster/app.yaml": flux("app"), "extra/kustomization.yaml": None, "extra/claim.yaml": None},
+        {"n/extra": "cluster/app.yaml:1"},
+    ),
     "a patch renames it, beside an edit to its body": (
         {
             "app/kustomization.yaml": APP | {"patches": RENAME},
