@@ -12,6 +12,7 @@ from webhook.graph.refs import Ref
 
 KUSTOMIZATION = "Kustomization.kustomize.toolkit.fluxcd.io"
 HELM_RELEASE = "HelmRelease.helm.toolkit.fluxcd.io"
+HELM_CHART = "HelmChart.source.toolkit.fluxcd.io"
 GIT_REPOSITORY = "GitRepository.source.toolkit.fluxcd.io"
 OCI_REPOSITORY = "OCIRepository.source.toolkit.fluxcd.io"
 ARTIFACT_GENERATOR = "ArtifactGenerator.source.extensions.fluxcd.io"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.gitops.model import HELM_RELEASE, KUSTOMIZATION, Object, Side
+from webhook.gitops.model import HELM_CHART, HELM_RELEASE, KUSTOMIZATION, Object, Side
 from webhook.gitops.sources import source_ref
 from webhook.graph.fields import items, mapping, text
 from webhook.graph.modes import mode_of
@@ -20,8 +20,6 @@ from webhook.policy.controllers.definitions import CONTROLLER_GONE
 from webhook.policy.holds import Hold, Holds, holds_among
 from webhook.policy.rules import Case, findings_on
 from webhook.policy.warn_only import WarnReason
-
-_HELM_CHART = "HelmChart.source.toolkit.fluxcd.io"
 
 
 def broken_needs(view: View, prunes: Prunes, cluster: str, *, is_live: bool) -> list[Broken]:
@@ -101,7 +99,7 @@ def dangling_references(head: Side, prunes: Prunes, cluster: str) -> Iterator[Br
 
 def _references(found: Object) -> Iterator[tuple[Ref, str]]:
     kind, namespace, _ = found.ref
-    if kind not in (KUSTOMIZATION, HELM_RELEASE, _HELM_CHART):
+    if kind not in (KUSTOMIZATION, HELM_RELEASE, HELM_CHART):
         return
     spec = mapping(found.body, "spec")
     for each in items(spec, "dependsOn"):

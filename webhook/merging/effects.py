@@ -87,15 +87,15 @@ class Effects:
         return Prunes(view, self._comparison, cluster, removals, live, roots)
 
     def _replaced(self, view: View, kustomizations: set[Ref]) -> Iterator[Root]:
-        for kustomization, found, trigger in replacements_in(self._comparison):
-            node = view.get(found.ref) if kustomization in kustomizations else None
+        for kustomization, replaced, trigger, cause in replacements_in(self._comparison):
+            node = view.get(replaced) if kustomization in kustomizations else None
             if node and trigger is Trigger.FORCED:
-                yield Root(node, kustomization, trigger, found.location)
+                yield Root(node, kustomization, trigger, cause)
             elif node:
                 for ref in (ref for inventory in node.inventories for ref in inventory.refs):
                     if view.get(ref) is None and not self._live:
                         view.graph.put(Node(ref, str(ref)))
-                    yield from (Root(one, node.ref, trigger, found.location) for one in view.find([ref]))
+                    yield from (Root(one, node.ref, trigger, cause) for one in view.find([ref]))
 
     def _follow_orphans(self, prunes: Prunes) -> bool:
         """Note what the Kustomizations that leave Git still prune. True if there is anything.

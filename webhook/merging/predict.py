@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from webhook.gitops.change import Change
-from webhook.merging.replacements import pruned_in_between, replacements_in
+from webhook.merging.replacements import pruned_in_between, replacements_in, with_chart_sources
 from webhook.merging.report import Report
 
 if TYPE_CHECKING:
@@ -19,11 +19,11 @@ def predict(change: Change, catalog: Callable[[], Catalog], live: Live | None = 
 
     `catalog` is called only if it is needed, as the profiles are slow to load.
     """
-    comparison = change.render_changed()
+    comparison = with_chart_sources(change, change.render_changed())
     report = Report(comparison.base.commit or "", comparison.head.commit, unknown=comparison.unknown)
     in_between = pruned_in_between(change, comparison)
     going = [each.object.ref for each in (*comparison.removed, *in_between)]
-    going += [each.object.ref for each in replacements_in(comparison)]
+    going += [each.object for each in replacements_in(comparison)]
     if going or live:
         from webhook.merging.effects import Effects
         from webhook.merging.manifests import render_around

@@ -4,9 +4,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.gitops.change import Change
-from webhook.gitops.model import HELM_RELEASE, Comparison, Difference, Kustomization, Object
+from webhook.gitops.model import (
+    HELM_CHART,
+    HELM_RELEASE,
+    OCI_REPOSITORY,
+    Comparison,
+    Difference,
+    Kustomization,
+    Location,
+    Object,
+    Side,
+)
+from webhook.gitops.sources import source_ref
 from webhook.graph.fields import Json, items, mapping, text
 from webhook.graph.refs import CLAIM, Ref
+from webhook.merging.clusters import cluster_of
 from webhook.merging.report import Trigger
 
 _FORCE = "kustomize.toolkit.fluxcd.io/force"
@@ -18,23 +30,45 @@ class Replacement(NamedTuple):
     """A claim that Flux deletes and creates again, or a HelmRelease whose release it uninstalls."""
 
     kustomization: Ref
-    object: Object  # in the head
+    object: Ref
     trigger: Trigger
+    cause: Location
+
+
+def with_chart_sources(change: Change, comparison: Comparison) -> Comparison:
+    """The comparison, with both the HelmRelease and its source rendered wherever a chart may be swapped."""
+    sources = set()
+    for after, old, new in _kept(comparison):
+        if after.changed and new.ref.kind == HELM_RELEASE and _chart_source(old) != _chart_source(new):
+            sources |= {_chart_source(old), _chart_source(new)}
+        elif new.ref.kind in (OCI_REPOSITORY, HELM_CHART) and _chart_in(old) != _chart_in(new):
+            sources.add(new.ref)
+    return change.render_mentions(filter(None, sources), ()) if sources else comparison
 
 
 def replacements_in(comparison: Comparison) -> Iterator[Replacement]:
+    old_charts, new_charts = _chart_sources(comparison.base), _chart_sources(comparison.head)
+    for after, old, new in _kept(comparison):
+        if new.ref.kind == CLAIM and _is_forced(new, after.body) and _cannot_update(old, new):
+            yield Replacement(after.ref, new.ref, Trigger.FORCED, new.location)
+        elif new.ref.kind == HELM_RELEASE:
+            cluster, source = cluster_of(after), _chart_source(new)
+            was = old_charts.get((cluster, _chart_source(old)), old)
+            now = new_charts.get((cluster, source), new)
+            if _release(old) != _release(new):
+                yield Replacement(after.ref, new.ref, Trigger.REINSTALLED, new.location)
+            elif _is_other_chart(was, now) and not _updates_in_place(new):
+                edited = now if source == _chart_source(old) else new
+                yield Replacement(after.ref, new.ref, Trigger.REINSTALLED, edited.location)
+
+
+def _kept(comparison: Comparison) -> Iterator[tuple[Kustomization, Object, Object]]:
+    """Each object that a Kustomization has in both revisions: the head's Kustomization, and both versions."""
     for ref, after in comparison.head.kustomizations.items():
         before = comparison.base.kustomizations.get(ref)
-        if not (after.changed and after.objects and before and before.objects):
-            continue
-        for new in after.objects.values():
-            old = before.objects.get(new.ref)
-            if old is None or old.body == new.body:
-                continue
-            if new.ref.kind == HELM_RELEASE and _is_other_release(old, new):
-                yield Replacement(ref, new, Trigger.REINSTALLED)
-            elif new.ref.kind == CLAIM and _is_forced(new, after.body) and _cannot_update(old, new):
-                yield Replacement(ref, new, Trigger.FORCED)
+        for new in (after.objects or {}).values():
+            if old := before and before.objects and before.objects.get(new.ref):
+                yield after, old, new
 
 
 def pruned_in_between(change: Change, comparison: Comparison) -> list[Difference]:
@@ -60,12 +94,6 @@ def _races(before: Kustomization, after: Kustomization) -> bool:
     return prunes and spec != after.body.get("spec") and before.parent not in (None, *awaited)
 
 
-def _is_other_release(old: Object, new: Object) -> bool:
-    """Whether helm-controller uninstalls the old release: its name, a namespace or its chart changes."""
-    charts = {_chart_name(old), _chart_name(new)}
-    return _release(old) != _release(new) or (len(charts) > 1 and "" not in charts)
-
-
 def _release(helm_release: Object) -> tuple[str, str, str]:
     spec, (_, namespace, name) = mapping(helm_release.body, "spec"), helm_release.ref
     target = text(spec, "targetNamespace")
@@ -76,14 +104,39 @@ def _release(helm_release: Object) -> tuple[str, str, str]:
     )
 
 
-def _chart_name(helm_release: Object) -> str:
-    """The name of a HelmRepository's chart. Empty for other sources, where `chart` is only a path."""
-    chart = mapping(helm_release.body, "spec", "chart", "spec")
-    return (
-        text(chart, "chart").rpartition("/")[2]
-        if text(chart, "sourceRef", "kind") == "HelmRepository"
-        else ""
-    )
+def _chart_source(helm_release: Object) -> Ref | None:
+    """What its `chartRef` names. None if it names the chart itself."""
+    reference = mapping(helm_release.body, "spec", "chartRef")
+    return source_ref(reference, helm_release.ref.namespace) if reference else None
+
+
+def _chart_sources(side: Side) -> dict[tuple[str, Ref | None], Object]:
+    """The rendered objects that a `chartRef` can name, by cluster."""
+    return {
+        (cluster_of(each), ref): found
+        for each in side.kustomizations.values()
+        for ref, found in (each.objects or {}).items()
+        if ref.kind in (OCI_REPOSITORY, HELM_CHART)
+    }
+
+
+def _chart_in(found: Object) -> str:
+    """The name of the chart that a HelmRelease or a source names. Empty if Git does not show it."""
+    spec = mapping(found.body, "spec")
+    chart = mapping(spec, "chart", "spec") or spec
+    # `helm push` ends the URL with the chart's name. Outside a HelmRepository, `chart` is only a path.
+    written = text(chart, "chart") if text(chart, "sourceRef", "kind") == "HelmRepository" else ""
+    name = (text(spec, "url") or written).rstrip("/").rpartition("/")[2]
+    return "" if "${" in name else name
+
+
+def _is_other_chart(old: Object, new: Object) -> bool:
+    charts = {_chart_in(old), _chart_in(new)}
+    return len(charts) > 1 and "" not in charts
+
+
+def _updates_in_place(helm_release: Object) -> bool:
+    return text(helm_release.body, "spec", "upgrade", "chartNameChangeStrategy") == "InPlaceUpdate"
 
 
 def _is_forced(claim: Object, kustomization: Json) -> bool:

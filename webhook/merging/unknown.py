@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from webhook.deployers.lookup import is_api_object
+from webhook.formatting.text import listing
 from webhook.gitops.model import HELM_RELEASE, Object, Reason, Side, Unknown
 from webhook.graph.refs import CRD, NAMESPACE, Ref, is_kubernetes_kind
 from webhook.merging.clusters import OWN, cluster_of
@@ -38,7 +39,8 @@ def with_unseen_contents(
     for each in base.kustomizations.values():
         for ref, found in (each.objects or {}).items():
             if ref in fates and (more := _unseen(base, found, fates[ref], root_kinds)):
-                added[ref] = Unknown(each.ref, more[0], f"{ref} {fates[ref]}, and {more[1]}", found.file, ref)
+                detail = f"{ref} {fates[ref]}, and {more[1]}{_may_strand(ref, deletes)}"
+                added[ref] = Unknown(each.ref, more[0], detail, found.file, ref)
     return [*added.values(), *(each for each in unknown if (each.object or each.kustomization) not in added)]
 
 
@@ -55,6 +57,31 @@ def _unseen(base: Side, found: Object, fate: str, root_kinds: Collection[str]) -
     if cluster_of(kustomization) != OWN and fate != _DELETED:
         return Reason.OTHER_CLUSTER, "it then prunes another cluster"
     return None
+
+
+def _may_strand(release: Ref, deletes: list[Deleted]) -> str:
+    """A caution to append, if a HelmRelease is deleted with custom resources whose operator it may be.
+
+    Without the chart, the only clue is a name: `widget-operator` for the group `widget.example.com`.
+    """
+    clusters = {each.cluster for each in deletes if each.object == release and release.kind == HELM_RELEASE}
+    resources = [
+        each.object
+        for each in deletes
+        if each.cluster in clusters and _is_named_after(release.name, each.object.kind)
+    ]
+    if not resources:
+        return ""
+    return (
+        f". It may also run the controller of {listing(resources)}. "
+        "A resource whose controller goes first may never finish deleting, so remove it in an earlier commit"
+    )
+
+
+def _is_named_after(name: str, kind: str) -> bool:
+    if is_kubernetes_kind(kind) or kind.endswith(".toolkit.fluxcd.io"):
+        return False
+    return any(f"-{word}-" in f"-{name}-" for word in kind.split(".")[1:-1])
 
 
 def left_open(unknown: list[Unknown], deleted: Cascade) -> list[Unknown]:
