@@ -3,11 +3,12 @@
 from lab import verdicts
 from lab.api import address
 from lab.flux.objects import DELETION_FAILED
-from lab.lab import MODE_LABEL, unique
+from lab.lab import unique
 from lab.scenarios.helm.chartparts import crd
 from lab.scenarios.objects import exists, force_delete, live, secret, wait_until_gone
 from lab.standins.metadata import is_deleting, manifest
 from lab.wait import wait_for
+from tests.e2e.flux.commits import finalized, run_all
 from tests.e2e.flux.contents import RBAC, tenant
 from tests.support.dependents import slow_dependent
 
@@ -21,7 +22,8 @@ def deploy(repo, *objects):
         roleRef=binding["roleRef"],
         subjects=binding["subjects"],
     )
-    child, definition = repo.kustomization("child", serviceAccountName="tenant"), crd("Gadget", group)
+    child = finalized(repo.kustomization("child", serviceAccountName="tenant"))
+    definition = crd("Gadget", group)
     gadget = manifest(f"{group}/v1/Gadget", "one", repo.namespace)
     repo.commit({"root": [account, binding, child], "child": [definition, gadget, *objects]})
     return child, definition
@@ -31,8 +33,11 @@ def failures(repo, child):
     return sum(event.get("count", 1) for event in repo.events(child) if DELETION_FAILED in event["message"])
 
 
-def test_the_crd_stays_until_the_refused_object_has_gone(lab, guard, repo):
-    lab.api.patch("Namespace", repo.namespace, None, {"metadata": {"labels": {MODE_LABEL: "enforce"}}})
+def test_the_crd_stays_until_the_refused_object_has_gone(lab, guard, flux):
+    run_all(lab, flux, a_deletion_with_a_refused_object)
+
+
+def a_deletion_with_a_refused_object(lab, repo):
     dependent, needed = slow_dependent(repo.namespace)
     child, definition = deploy(repo, dependent, needed)
     verdicts.wait_for_verdict(lab, needed, "deny")

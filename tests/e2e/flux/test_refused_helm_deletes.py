@@ -71,8 +71,8 @@ def an_uninstall_that_remediates(lab, repo):
 
     blocked = pending_event(repo, release, "until the uninstall is repeated, and it waits for App")
     why = shlex.split(verdicts.commands_in(blocked)[-1])
-    assert f"delete app {app['metadata']['name']}" in pruneguard(lab, *why[1:]).stdout
-    lab.api.delete(*address(app))
+    delete_app, *_ = verdicts.commands_in(pruneguard(lab, *why[1:]).stdout)
+    verdicts.paste(lab, delete_app)
     *_, command = verdicts.commands_in(pending_event(repo, release, "is repeated.\n"))
     [pending] = report(lab, "status", "-n", repo.namespace)["pending"]
     assert (pending["state"], pending["command"], exists(lab, needed)) == ("left", command, True)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lab import verdicts
 from lab.api import address
 from lab.scenarios.helm import hook_account
 from lab.scenarios.helm.chartparts import account, hook, manifest, rule
@@ -47,8 +48,8 @@ def test_an_install_and_an_upgrade_warn_of_delete_hooks_that_cannot_work(lab, gu
         assert refused.returncode == 1
         assert "this hook cannot start" in helm_messages(refused)
         assert lab.api.get("Secret", "token", at)
-        way_out = refused.stderr[refused.stderr.index("helm uninstall") :].splitlines()[0].split()
-        lab.helm(helm, *way_out[1:])
+        way_out = refused.stderr[refused.stderr.index("helm -n") :].splitlines()[0]
+        verdicts.paste(lab, way_out, helm=helm)
         assert release.status() is None
 
 
