@@ -63,7 +63,7 @@ def an_upgrade_by_a_helm_release(**spec):
 def an_uninstall_that_remediates(lab, repo):
     needed, invalid = secret("needed", repo.namespace), config(repo, "invalid", data={"not a key": ""})
     lab.api.create(needed)
-    app = block(lab, repo, needed)
+    block(lab, repo, needed)
     install = {"remediation": {"remediateLastFailure": True}}
     release = finalized(repo.helm_release("app", repo.chart("app", [needed, invalid]), install=install))
 
