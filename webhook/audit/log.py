@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import StrEnum
+from itertools import accumulate
 
 import msgspec
 
@@ -64,16 +65,17 @@ def extended(log: AuditLog, entries: Iterable[AuditEntry], now: float) -> AuditL
 def _fitted(latest_first: list[AuditEntry]) -> tuple[AuditEntry, ...]:
     """The entries that fit into `MAX_BYTES`.
 
-    The namespace that has most loses its oldest first, so that one tenant cannot erase another's entries.
+    The namespace that takes most room loses its oldest first, so that one tenant cannot erase another's
+    entries. Room is counted in bytes, because the name of a Role can be longer than the whole log.
     """
     sizes = [len(msgspec.json.encode(entry)) + 1 for entry in latest_first]
     by_namespace = defaultdict(list)
     for position, entry in enumerate(latest_first):
         by_namespace[entry.target.namespace].append(position)
-    # Every namespace's latest entry comes first, then every namespace's second, and so on.
-    ranked = heapq.merge(*(enumerate(positions) for positions in by_namespace.values()))
+    # An entry ranks by the room that it takes together with the later entries of its namespace.
+    ranks = (zip(accumulate(sizes[at] for at in own), own, strict=True) for own in by_namespace.values())
     kept, room = [], MAX_BYTES
-    for _, position in ranked:
+    for _, position in heapq.merge(*ranks):
         if (room := room - sizes[position]) < 0:
             break
         kept.append(position)

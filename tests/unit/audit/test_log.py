@@ -5,11 +5,13 @@ import asyncio
 import msgspec
 import pytest
 
-from tests.support.worlds.rig import HOME, Rig
+from tests.support.worlds.rig import HOME, Rig, in_loop
 from webhook.audit.log import MAX_BYTES, AuditOutcome, extended
 from webhook.audit.policy_reports import reports_by_namespace
+from webhook.cluster.discovery import CONFIG_MAPS
 from webhook.cluster.errors import ApiError
-from webhook.controllers.audit.writer import store_audit_log
+from webhook.cluster.store import RECORD_LABEL, UnreadableRecord
+from webhook.controllers.audit.writer import keep_audit_log, store_audit_log
 from webhook.graph.records import AuditEntry, AuditLog
 from webhook.graph.refs import Ref
 
@@ -80,3 +82,50 @@ def test_the_entries_of_a_namespace_that_has_gone_are_in_the_cluster_wide_report
     assert reports.keys() == {HOME.name, ""}
     assert reports[HOME.name]["summary"] == {"pass": 0, "fail": 1, "warn": 0, "error": 0, "skip": 1}
     assert [one["resources"][0]["namespace"] for one in reports[""]["results"]] == ["gone"]
+
+
+@pytest.mark.parametrize(
+    ("count", "length"),
+    [
+        pytest.param(1, MAX_BYTES, id="one name that is larger than the log"),
+        pytest.param(100, 20_000, id="fewer entries than the other namespace, but larger ones"),
+    ],
+)
+def test_long_names_erase_no_entry_of_another_namespace(count, length):
+    """The API server sets no limit on the length of a Role's name."""
+    quiet = [entry(f"n{number}", NOW - DAY - number, namespace="quiet") for number in range(200)]
+    long = [entry(f"{number}{'x' * length}", NOW - number) for number in range(count)]
+    log = extended(AuditLog(DENIED, tuple(quiet)), long, NOW)
+    assert [one for one in log.entries if one.target.namespace == "quiet"] == quiet
+    assert len(msgspec.json.encode(log.entries)) <= MAX_BYTES + 1
+
+
+@in_loop
+async def test_a_damaged_log_of_one_outcome_does_not_keep_the_others_from_being_stored():
+    rig, target = Rig(), Ref("Secret", "home", "a")
+    context = (await rig.restart()).context
+    context.audit.note(AuditOutcome.WOULD_REFUSE, target, "alice", "no", rig.now)
+    await store_audit_log(context)
+    (stored,) = await rig.api.list_all(CONFIG_MAPS, labels=f"{RECORD_LABEL}=audit")
+    await rig.api.replace(CONFIG_MAPS, stored | {"data": {"record": "{"}})
+
+    context = (await rig.restart()).context
+    context.audit.note(DENIED, target, "alice", "no", rig.now)
+    with pytest.raises(UnreadableRecord):
+        await store_audit_log(context)
+
+    log = (await rig.restart()).context.graph.records.get(AuditLog, DENIED)
+    assert [one.target for one in log.entries] == [target]
+
+
+@in_loop
+async def test_a_new_entry_is_stored_while_the_replica_runs():
+    rig = await Rig().restart()
+    context = rig.context
+    context.audit.note(DENIED, Ref("Secret", "home", "a"), "alice", "no", rig.now)
+    seen, loop = context.cache.changed.count, asyncio.create_task(keep_audit_log(context))
+    await context.cache.changed.wait_since(seen, 20)
+    loop.cancel()
+
+    log = (await rig.restart()).context.graph.records.get(AuditLog, DENIED)
+    assert [one.user for one in log.entries] == ["alice"]

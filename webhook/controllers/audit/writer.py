@@ -1,6 +1,7 @@
 """The loop, on every replica, that stores its new entries in the audit log, and drops the expired ones."""
 
 from webhook.audit.log import AuditOutcome, extended, key_of
+from webhook.cluster.errors import ClusterError
 from webhook.graph.records import AuditLog
 from webhook.runtime.context import Context
 from webhook.runtime.loop import on_change
@@ -38,8 +39,14 @@ def _has_new_entries(context: Context) -> bool:
 
 async def store_audit_log(context: Context) -> None:
     """Store all that this replica has noted. What cannot be stored is kept for the next try."""
+    failures = []
     for outcome in AuditOutcome:
-        await _store(context, outcome)
+        try:
+            await _store(context, outcome)
+        except ClusterError as error:  # one damaged log must not stop the others
+            failures.append(error)
+    if failures:
+        raise failures[0]
 
 
 async def _store(context: Context, outcome: AuditOutcome) -> None:
