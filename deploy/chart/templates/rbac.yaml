@@ -31,6 +31,9 @@ rules:
       - rbac.authorization.k8s.io
     resources: ["*"]
     verbs: [get, list, watch]
+  # The built-in profiles rest on these too, however narrow the next rule is.
+  - {apiGroups: [networking.k8s.io], resources: [ingressclasses, ingresses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, volumeattachments], verbs: [list, watch]}
   {{- with .Values.rbac.read.apiGroups }}
   # pruneguard reads every kind, because any object can be part of a cascade or carry a finalizer. It has no
   # `get` here, which would reach subresources such as nodes/proxy and pods/exec.

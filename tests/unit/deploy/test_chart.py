@@ -11,7 +11,7 @@ from tests.support.paths import ROOT
 from tests.support.rendering import CHART, NAMESPACE, by_name, helm_template, pod_of, render
 from webhook import __version__
 from webhook.controllers.registration import webhooks
-from webhook.graph.refs import CLAIM, VOLUME
+from webhook.graph.refs import CLAIM, VOLUME, is_kubernetes_kind
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import built_in, parse_profiles
 from webhook.profiles.metadata import NEVER_PROTECTED
@@ -130,6 +130,18 @@ def test_the_right_to_delete_can_be_left_out():
     assert granted(render(values={"rbac": {"delete": {"enabled": False}}}), "delete") == set()
 
 
+def test_the_server_is_told_which_rights_it_lacks():
+    def flags(**values):
+        return set(pod_of(render(values=values))["containers"][0]["args"])
+
+    assert flags(rbac={"delete": {"onlyEnforced": True}}) - flags() == {"--defer-only-enforced"}
+    assert flags(monitoring={"policyReports": False}) - flags() == {"--no-policy-reports"}
+    assert "wgpolicyk8s.io/policyreports" in granted(render(), "create")
+    assert "wgpolicyk8s.io/policyreports" not in granted(
+        render(values={"monitoring": {"policyReports": False}}), "create"
+    )
+
+
 def test_reading_reaches_no_subresource_of_a_pod_or_a_node():
     assert "*/*" in granted(render(), "list")
     assert not {"*/*", "/*"} & granted(render(), "get")
@@ -139,6 +151,16 @@ def test_reading_can_be_narrowed_to_some_groups():
     readable = granted(render(values={"rbac": {"read": {"apiGroups": ["cluster.x-k8s.io"]}}}), "list")
     assert "cluster.x-k8s.io/*" in readable
     assert not {"*/*", "/*"} & readable
+
+
+def test_narrowed_reading_still_covers_kubernetes_own_essential_kinds():
+    """Otherwise they would be stale for ever: each delete would get a warning, and an alert would fire."""
+    objects = render(values={"rbac": {"read": {"apiGroups": []}}})
+    readable = granted(objects, "list") & granted(objects, "watch")
+    essential = {plural(kind) for kind in Catalog().essential_kinds if is_kubernetes_kind(kind)}
+    essential = {one for one in essential if not one.startswith(("gateway.", "snapshot."))}  # these are CRDs
+    assert "storage.k8s.io/storageclasses" in essential
+    assert {one for one in essential if not {one, f"{one.partition('/')[0]}/*"} & readable} == set()
 
 
 def test_the_kustomize_base_is_the_chart_with_its_default_values():
