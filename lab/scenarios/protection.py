@@ -39,6 +39,8 @@ def claim_manifest(lab: Lab, name: str, namespace: str, size: str = "10Gi", poli
         "capacity": {"storage": size},
         "persistentVolumeReclaimPolicy": policy,
         "csi": {"driver": _DRIVER, "volumeHandle": volume},
+        # Reserved, or a claim that another scenario has left pending would take it.
+        "claimRef": {"name": name, "namespace": namespace},
     }
     lab.api.create(manifest("v1/PersistentVolume", volume, spec=spec))
     wanted = {**access, "volumeName": volume, "resources": {"requests": {"storage": size}}}

@@ -102,7 +102,8 @@ def test_the_interval_puts_back_what_was_deleted_by_hand(lab, flux):
 
 def test_flux_removes_what_kubectl_has_added_and_leaves_other_managers_fields(lab, repo):
     repo.commit({"root": [config(repo, data={"key": "value"})]})
-    for manager in ("kubectl-annotate", "another"):
+    # In this order: a reconciliation that saw only kubectl's change would write stale managedFields back.
+    for manager in ("another", "kubectl-annotate"):
         lab.api.patch(*address(config(repo)), {"metadata": {"annotations": {manager: "x"}}}, manager=manager)
 
     repo.reconcile(repo.root)
