@@ -71,12 +71,20 @@ class Confirmations:
         graph, root, account = self._view.graph, self._cascade.root, account_named(self._user)
         if account is None or not root.owners or root.ref.kind in self._view.catalog.root_kinds:
             return None
-        if self._ancestry.listed_by(root) or any(
+        # While a prune is pending, its entry is out of the inventory.
+        if self._ancestry.listed_by(root) or graph.records.pending(root.uid):
+            return None
+        if any(
             deployer_for(release.ref).deletes(graph, release, root) for release in claimed_roots(graph, root)
         ):
             return None
         # No workload runs as the garbage collector, or as the account that a pipeline or a person uses.
-        if not any(node.ref.kind in WORKLOADS for node in self._view.linked(LinkType.RUNS_AS, account)):
+        # A deployer may update everything, and is no owner's controller.
+        deployers = self._view.catalog.deployer_refs
+        if not any(
+            node.ref.kind in WORKLOADS and deployers.isdisjoint(node.targets(LinkType.CONTROLS))
+            for node in self._view.linked(LinkType.RUNS_AS, account)
+        ):
             return None
         for owner in graph.owners(root):
             if not self._ancestry.will_be_deleted(owner) and self._may_write(account, owner):

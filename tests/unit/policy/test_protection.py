@@ -2,11 +2,12 @@
 
 import pytest
 
+from tests.support.worlds.rollouts import list_in
 from tests.support.worlds.storage import claim, confirm, protect, volume_of
-from tests.support.worlds.world import APPLICATION, NOW, WIDGET, World
+from tests.support.worlds.world import APPLICATION, NOW, WIDGET, World, may
 from webhook.graph import refs
 from webhook.graph.names import CONFIRM_DELETE, MODE, ORDERED, TEARDOWN
-from webhook.graph.records import Confirmation, ReleaseContents, Uninstall
+from webhook.graph.records import Confirmation, Refusal, ReleaseContents, Uninstall
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.needs.linked_namespaces import linked_namespaces
 from webhook.planning.preview import preview
@@ -193,6 +194,24 @@ def test_that_is_no_way_round_for_others(world, change):
     change(world)
 
     assert world.outcome(DATA, user=OPERATOR) == "deny"
+
+
+def test_a_prune_stays_refused_while_its_entry_is_out_of_the_inventory(world):
+    world.operator("ops/widgets")
+    root = list_in(world, world.kustomization("ops/db", DATA))
+    uid, root_uid = (world.metadata(ref)["uid"] for ref in (DATA, root))
+    world.graph.records.put(Refusal(DATA, uid, root, 0, NOW, user=OPERATOR, source_uid=root_uid))
+
+    assert world.outcome(DATA, user=OPERATOR) == "deny"
+
+
+def test_helm_controller_is_not_the_controller_of_what_a_rollback_drops(world):
+    world.operator("flux/helm-controller", image="ghcr.io/fluxcd/helm-controller:v1", rules=[may("*", "*")])
+    release = world.release("acme/db", DATABASE, DATA, status="pending-rollback")
+    uid = world.graph.get(release).uid
+    world.graph.release_contents[release] = ReleaseContents(uid, frozenset({DATABASE}), frozenset())
+
+    assert world.outcome(DATA, user="system:serviceaccount:flux:helm-controller") == "deny"
 
 
 def test_a_controller_may_not_drop_an_application_that_it_generated(world):
