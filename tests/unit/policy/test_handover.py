@@ -56,6 +56,10 @@ def checks_health(world, message):
     report(world, begin(world, applied(world, "new")), "Unknown", "Progressing", healthy, reconciling)
 
 
+def unhealthy(world, ref, revision="1"):
+    return fail(world, ref, "HealthCheckFailed", revision)
+
+
 def added_by_old(world):
     relabel(world, OLD, created(world, "new", source="other"))
 
@@ -72,6 +76,7 @@ AWAITED = {
     "it is new and fails": lambda w: fail(w, created(w, "new")),
     "it applied a revision that the old one skipped": lambda w: fail(w, succeed(w, applied(w, "new"), "1b")),
     "it was failing, and is trying this commit": lambda w: begin(w, applied(w, "new", revision="0")),
+    "it has been unhealthy, which stops no apply": lambda w: unhealthy(w, applied(w, "new", revision="0")),
     "only an earlier health check was cut short": lambda w: checks_health(w, "building revision 2"),
 }
 NOT_AWAITED = {
@@ -88,6 +93,10 @@ NOT_AWAITED = {
     "it has never worked": lambda w: fail(w, created(w, "new", seconds_ago=600)),
     "it was waiting for a missing one": lambda w: wait_for_dependency(
         w, applied(w, "new", revision="0"), "x"
+    ),
+    "it was waiting for an unhealthy one": lambda w: (
+        unhealthy(w, applied(w, "base", source="other")),
+        wait_for_dependency(w, applied(w, "new", revision="0"), "base"),
     ),
     "it was waiting for itself": lambda w: wait_for_dependency(w, applied(w, "new", revision="0"), "new"),
     "it is removed with its folder": lambda w: refuse(w, fail(w, applied(w, "new"), "ArtifactFailed"), OLD),
@@ -136,6 +145,21 @@ def test_a_failure_at_the_commit_still_counts_after_unrelated_ones_and_an_older_
     assert [one.root.ref for one in awaited_confirmations(world.view())] == [DATA]
 
 
+@pytest.mark.parametrize("taken", [OLD, HOME], ids=["the old Kustomization", "the Namespace"])
+def test_a_later_commit_that_removes_what_takes_the_object_waits_for_the_failing_new_owner_too(world, taken):
+    fail(world, applied(world, "new"))
+    broken = fail(world, applied(world, "broken", revision="0"))
+    verdict = world.judge(DATA, user=CONTROLLER)
+    world.graph.records.put(pending_delete_for(verdict, world.graph.get(OLD), "Background", 60))
+    succeed(world, list_in(world, OLD), "3")
+    begin(world, applied(world, "root", taken, revision="2"), "3")
+    for ref in (NEW, broken):
+        fail(world, ref, revision="3")
+    assert waits(world, taken) == [("BEHIND", "new")]
+
+    assert waits(world, confirm(world, taken)) == []
+
+
 def test_a_confirmation_ends_the_wait_only_for_one_that_fails_and_allow_delete_ends_any(world):
     fail(world, applied(world, "new"))
     assert explain(world.judge(DATA, user=CONTROLLER))[:4] == [
@@ -164,6 +188,14 @@ def test_what_another_lists_stays_whatever_its_labels_say(world):
     world.start_deleting(OLD)
 
     assert waits(world) == [("WANTED", "new")]
+
+
+def test_an_unhealthy_one_that_lists_it_can_still_write_its_labels(world):
+    unhealthy(world, list_in(world, applied(world, "new"), DATA), "2")
+
+    wait = world.judge(DATA, user=CONTROLLER).wait
+
+    assert (wait.needs_labels, wait.is_stuck) == (True, False)
 
 
 def test_a_deleted_kustomization_waits_only_for_new_ones(world):

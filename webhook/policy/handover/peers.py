@@ -90,6 +90,11 @@ class Peers:
         return sorted(behind, key=lambda pair: pair[0].ref)
 
     def obstacle(self, node: Node) -> str:
+        """What keeps a Kustomization from applying with nobody's help. A failed health check does not."""
+        is_unhealthy = node.rollout is not None and node.rollout.failure == "HealthCheckFailed"
+        return "" if is_unhealthy else self._why_not_ready(node)
+
+    def _why_not_ready(self, node: Node) -> str:
         """What keeps a Kustomization from getting ready with nobody's help, if anything does."""
         if node.ref not in self._obstacles:
             self._obstacles[node.ref] = "depends on itself"  # what a circle of dependencies finds
@@ -111,7 +116,7 @@ class Peers:
         rollout = dependency.rollout
         if rollout and dependency.inventories and not applies_here(dependency):
             return not rollout.is_ready or rollout.source == dependant.source
-        return bool(self.obstacle(dependency))
+        return bool(self._why_not_ready(dependency))
 
     def is_leaving(self, node: Node) -> bool:
         """Whether a Kustomization has been removed itself. Its folder has often gone with it."""

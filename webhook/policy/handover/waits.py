@@ -88,6 +88,7 @@ class Prune:
             return wanted
         if not self.losses:
             return None
+        behind = list({one.node.ref: one for one in (*behind, *self._failing_heirs_below())}.values())
         # A confirmation ends only the wait for peers that fail. It may be old, and the object only moving.
         if awaited := tuple(one for one in behind if not (one.obstacle and self.is_confirmed)):
             return self.finding(Cause.BEHIND, awaited=awaited)
@@ -116,6 +117,23 @@ class Prune:
             awaited=awaited,
             needs_labels=needs_labels,
         )
+
+    def _failing_heirs_below(self) -> Iterator[Awaited]:
+        """The failing peers that an earlier prune waits for, if this delete takes that prune's object.
+
+        To this commit they were failing before. But the removal of the emptied Kustomization must not end a
+        move that has yet to succeed.
+        """
+        view = self._view
+        for pending in view.graph.records.all_pending():
+            node, sender = self._cascade.nodes.get(pending.target), view.get(pending.source)
+            if node is None or node is self._root or node.uid != pending.uid:
+                continue
+            if sender and sender.rollout and self._takes_loss(node):
+                peers = Peers(self._needs, sender, sender.rollout, Cascade(view, node))
+                yield from (
+                    one for one in peers.awaited() if one.obstacle and one.node.ref not in self._cascade
+                )
 
     def _wanted(self) -> Iterator[Wait]:
         """The findings on what another Kustomization has taken over, or lists."""

@@ -141,3 +141,29 @@ async def test_a_prune_whose_commit_pruneguard_cannot_see_is_refused_and_sent_ag
 
     assert any("could not see in time" in message for *_, message in rig.events)
     assert (rig.denials, rig.is_deleting(cluster)) == ([cluster], True)
+
+
+@pytest.mark.parametrize("version", ["1.8", "1.9"])
+@in_loop
+async def test_a_move_that_fails_outlasts_the_removal_of_the_old_kustomization(version):
+    rig = FluxRig(version)
+    rig.world.bodies[ROOT]["spec"] = SPEC
+    old, new = (
+        rig.declare(KUSTOMIZATION, f"{HOME.name}/{name}", finalizers=[FLUX_FINALIZER], spec=SPEC)
+        for name in ("old", "new")
+    )
+    cluster = rig.declare(CLUSTER, f"{HOME.name}/prod", finalizers=["example.com/cloud"])
+    broken = rig.declare("ConfigMap", "missing/settings")
+    rig.commit(root=[old, new], old=[cluster])
+    await (await rig.restart()).run(1)
+    uid = rig.uid(cluster)
+
+    for children in ([old, new], [new]):
+        rig.commit(root=children, new=[cluster, broken])
+        await rig.run()
+        assert (rig.is_live(cluster), rig.is_live(old)) == (True, True)
+
+    rig.commit(root=[new], new=[cluster])
+    await rig.run(10)
+    assert (rig.is_live(cluster), rig.uid(cluster)) == (True, uid)
+    assert (rig.exists(old), rig.records("refusal")) == (False, {})
