@@ -19,6 +19,20 @@ def set_mode(lab, namespace, mode):
     lab.api.patch("Namespace", namespace, None, {"metadata": {"labels": {MODE_LABEL: mode}}})
 
 
+def policy_report(lab, namespace):
+    return lab.api.get(f"PolicyReport.{GROUP}", "pruneguard", namespace)
+
+
+def counts_in(report):
+    return {one["rule"]: int(one["properties"]["count"]) for one in report["results"]}
+
+
+def delete_log(lab, *outcomes):
+    for record in lab.api.list("ConfigMap", "pruneguard-system", labels="pruneguard.io/record=audit"):
+        if json.loads(record["data"]["record"])["outcome"] in outcomes:
+            lab.api.delete(*address(record))
+
+
 def test_status_and_a_policy_report_show_each_outcome_after_a_restart_with_no_events(lab, guard):
     with held_secret(lab) as held:
         name, namespace = address(held)[1:]
@@ -48,12 +62,15 @@ def test_status_and_a_policy_report_show_each_outcome_after_a_restart_with_no_ev
 
         lab.install_crds(CRDS)
         try:
-            report = wait_for(
-                lambda: lab.api.get(f"PolicyReport.{GROUP}", "pruneguard", namespace), "a report"
-            )
+            report = wait_for(lambda: policy_report(lab, namespace), "a report")
+            assert counts_in(report) == counts
+            (owner,) = report["metadata"]["ownerReferences"]
+            assert owner["uid"] == lab.api.require(owner["kind"], owner["name"])["metadata"]["uid"]
+
+            delete_log(lab, "denied")
+            wait_for(lambda: "denied" not in counts_in(policy_report(lab, namespace)), "the report to change")
+            delete_log(lab, "would-refuse", "overridden")
+            wait_for(lambda: not policy_report(lab, namespace), "the empty report to go")
         finally:
             for definition in CRDS:
                 lab.api.delete(*address(definition))
-        assert {one["rule"]: int(one["properties"]["count"]) for one in report["results"]} == counts
-        (owner,) = report["metadata"]["ownerReferences"]
-        assert owner["uid"] == lab.api.require(owner["kind"], owner["name"])["metadata"]["uid"]

@@ -255,6 +255,27 @@ def test_each_commit_finishes_with_no_help(lab, guard, flux, referee):
     assert guard.metric("pruneguard_loop_failures_total", loop="pending") == 0
 
 
+# Flux 1.8 forgets a refused prune, so only pruneguard's record can bring it back.
+@pytest.mark.parametrize("flux", [one for one in FLUXES if one.id != "stand-in-1.9"], indirect=True)
+def test_a_refused_prune_finishes_though_its_blocker_goes_while_pruneguard_is_down(lab, guard, flux):
+    def scenario(lab, repo):
+        needed, app = needed_secret(lab, repo)
+        repo.commit({"root": []})
+        pending_event(repo, repo.root, "would strand App")
+        wait_until_ready(repo)
+
+        guard.stop()
+        lab.api.delete(*address(app))
+        wait_until_gone(lab, app)
+        assert (is_live(lab, needed), repo.inventory(repo.root)) == (True, [])
+        guard.start()
+
+        goes_after(lab, app, needed)
+        wait_until_ready(repo)
+
+    run_all(lab, flux, scenario)
+
+
 # The versions of Flux differ only once a delete is refused.
 @pytest.mark.parametrize("flux", [one for one in FLUXES if one.id != "stand-in-1.8"], indirect=True)
 def test_unguarded_the_same_commits_strand_or_orphan(lab, flux, referee):

@@ -124,6 +124,22 @@ def a_new_owner_that_fails_at_first(lab, repo, tenant):
     assert tenant.lost() == []
 
 
+def a_failed_move_whose_old_kustomization_is_removed(lab, repo, tenant):
+    before, after = move(repo, tenant.manifests)
+    old, new = before["root"]
+    repo.commit(before)
+    tenant.remember()
+    repo.commit({"root": [old, new], "old": []})
+    pending_event(repo, old, "fails with ArtifactFailed")
+
+    repo.commit({"root": [new], "old": []})
+
+    pending_event(repo, repo.root, "fails with ArtifactFailed")
+    repo.commit({"root": [new], "old": [], "new": after["new"]})
+    wait_until_done(lab, repo, old)
+    assert tenant.lost() == []
+
+
 def a_removal_beside_one_that_was_failing(lab, repo, tenant):
     before, _ = move(repo, tenant.manifests)
     repo.commit(before)
@@ -201,6 +217,7 @@ def test_a_wait_ends_with_a_repair_a_revert_or_a_confirmation(lab, guard, flux):
 
     scenarios = (
         a_new_owner_that_fails_at_first,
+        a_failed_move_whose_old_kustomization_is_removed,
         a_removal_beside_one_that_was_failing,
         a_slip_that_is_reverted,
         a_removal_that_is_confirmed,

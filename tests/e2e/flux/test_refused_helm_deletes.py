@@ -60,6 +60,27 @@ def an_upgrade_by_a_helm_release(**spec):
     return scenario
 
 
+def the_uninstall_of_a_deleted_helm_release(referee):
+    def scenario(lab, repo):
+        needed = referee.watched(secret("needed", repo.namespace))
+        release = finalized(repo.helm_release("app", repo.chart("app", [needed])))
+        repo.commit({"root": [release]})
+        # The need has to begin after the HelmRelease's delete, which pruneguard would otherwise refuse.
+        referee.refuse(needed)
+        repo.commit({"root": []})
+        referee.allow(needed)
+        app = block(lab, repo, needed)
+
+        repo.reconcile(release)
+
+        pending_event(repo, release, "would strand App")
+        lab.api.delete(*address(app))
+        goes_after(lab, app, needed)
+        wait_until_gone(lab, release)
+
+    return scenario
+
+
 def an_uninstall_that_remediates(lab, repo):
     needed, invalid = secret("needed", repo.namespace), config(repo, "invalid", data={"not a key": ""})
     lab.api.create(needed)
@@ -96,13 +117,14 @@ def a_pre_delete_hook_that_comes_before_its_account(lab, repo):
 
 # The same helm-controller runs beside both versions of kustomize-controller.
 @pytest.mark.parametrize("flux", [one for one in FLUXES if one.id.endswith("1.9")], indirect=True)
-def test_each_is_finished_or_reported(lab, guard, flux):
+def test_each_is_finished_or_reported(lab, guard, flux, referee):
     run_all(
         lab,
         flux,
         an_upgrade_by_helm_3,
         an_upgrade_by_a_helm_release(),
         an_upgrade_by_a_helm_release(upgrade={"remediation": {"remediateLastFailure": True}}),
+        the_uninstall_of_a_deleted_helm_release(referee),
         an_uninstall_that_remediates,
         a_pre_delete_hook_that_comes_before_its_account,
     )

@@ -7,6 +7,7 @@ from lab.api import address
 from lab.scenarios.helm import hook_account
 from lab.scenarios.helm.chartparts import account, hook, manifest, rule
 from lab.wait import wait_for
+from tests.support.cli import report
 from tests.support.releases import (
     HELMS,
     helm_messages,
@@ -16,6 +17,11 @@ from tests.support.releases import (
     release_of,
     wait_for_report,
 )
+
+
+def logged_hook_findings(lab, namespace):
+    entries = report(lab, "status", "-n", namespace)["audit"]["entries"]
+    return " ".join(one["message"] for one in entries if one["outcome"] == "hook-finding")
 
 
 @HELMS
@@ -42,6 +48,7 @@ def test_an_install_and_an_upgrade_warn_of_delete_hooks_that_cannot_work(lab, gu
             assert f"RoleBinding {at}/dangling grants nothing" in output
             assert f"ServiceAccount {at}/deleter may not list, watch pods" in output
         wait_for_report(release, "HookPreflight", "[hook-verbs]")
+        wait_for(lambda: "may not list, watch pods" in logged_hook_findings(lab, at), "the audit log")
 
         refused = release.uninstall(check=False)
 
