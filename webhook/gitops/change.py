@@ -5,7 +5,7 @@ from pathlib import Path
 
 from webhook.gitops.comparison import compare, is_changed
 from webhook.gitops.git import Repository
-from webhook.gitops.model import BrokenBuild, Comparison, Difference, Reason, RenderError
+from webhook.gitops.model import BrokenBuild, Comparison, Difference, Object, Reason, RenderError
 from webhook.gitops.objects import NAME_HASH, Renderer
 from webhook.gitops.tree import Node, Tree
 from webhook.graph.fields import Json, dig
@@ -88,10 +88,24 @@ class Change:
             if ref in kustomizations and self._reads_changed_file(node)
         }
         try:
-            removed = self._render(everything=False).removed if self._head.outdated else []
-            return [each for each in removed if each.kustomization in self._head.outdated]
+            if not self._head.outdated:
+                return []
+            found = self._render(everything=False)
+            # Flux prunes only after an apply that succeeds.
+            failing = {each.kustomization for each in found.added if self._is_rejected(each.object)}
+            pruning = self._head.outdated.keys() - failing
+            return [each for each in found.removed if each.kustomization in pruning]
         finally:
             self._head.outdated = {}
+
+    def _is_rejected(self, found: Object) -> bool:
+        """Whether the API server is sure to refuse the object: it lacks a namespace, or a substitution."""
+        kind, namespace, name = found.ref
+        known = self._kinds.get(kind)
+        needs_namespace = known.namespaced if known else kind.endswith(".toolkit.fluxcd.io")
+        # Roles and bindings may have nearly any name.
+        is_misnamed = "${" in name and not kind.endswith(".rbac.authorization.k8s.io")
+        return (needs_namespace and not namespace) or (is_misnamed and not found.unknown_name)
 
     def _reads_changed_file(self, node: Node) -> bool:
         before, after = self._base.revision.blobs, self._head.revision.blobs

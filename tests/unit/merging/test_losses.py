@@ -130,6 +130,47 @@ def test_a_claim_that_moves_into_a_new_component_may_be_pruned_under_the_old_spe
     assert (found["deletes"], len(found["moves"]), found["exit"]) == ([], status, status)
 
 
+@pytest.mark.parametrize(
+    ("written", "spec", "moves"),
+    [
+        pytest.param(claim("data"), {"targetNamespace": "shop"}, [], id="a claim has no namespace"),
+        pytest.param(
+            obj("HelmRelease", "web", None, "helm.toolkit.fluxcd.io/v2"),
+            {"targetNamespace": "shop"},
+            [],
+            id="nor has one of Flux's objects",
+        ),
+        pytest.param(claim("${APP}", "shop"), {"postBuild": taking(APP="web")}, [], id="a name is invalid"),
+        pytest.param(
+            obj("Role", "${APP}", "shop", "rbac.authorization.k8s.io/v1"),
+            {"postBuild": taking(APP="web")},
+            ["PersistentVolumeClaim/files"],
+            id="but a Role may have such a name",
+        ),
+        pytest.param(
+            obj("Widget", "web", None, "example.com/v1"),
+            {"targetNamespace": "shop"},
+            ["PersistentVolumeClaim/files"],
+            id="and a custom kind may need no namespace",
+        ),
+    ],
+)
+def test_an_old_spec_that_cannot_apply_the_new_files_prunes_nothing(repo, written, spec, moves):
+    files = claim("files", "shop")
+
+    found = repo.diff(
+        {"cluster/app.yaml": flux("app"), "app/all.yaml": files},
+        {
+            "cluster/app.yaml": flux("app", components=["../volume"], **spec),
+            "app/all.yaml": written,
+            "volume/kustomization.yaml": component(resources=["claim.yaml"]),
+            "volume/claim.yaml": files,
+        },
+    )
+
+    assert (found["deletes"], named(found["moves"]), found["exit"]) == ([], moves, len(moves))
+
+
 def test_two_claims_with_unknown_names_are_not_taken_for_one(repo):
     def app(name):
         return flux(name, "./app", postBuild=taking(f"Secret/{name}"))
