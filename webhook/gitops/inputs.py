@@ -23,7 +23,8 @@ from webhook.graph.fields import Json, dig, items, mapping, text, texts
 _URL = re.compile(r"https?://", re.IGNORECASE)
 _GIT_URL = re.compile(r"git::|\w+://|[a-z][a-z0-9-]*@|github\.com[:/]", re.IGNORECASE)
 _LOCAL_URL = re.compile(r"(?:git::)?file://", re.IGNORECASE)
-_FIELDS_WITH_FILES = ("patches", "patchesJson6902", "replacements", "configMapGenerator", "secretGenerator")
+_GENERATORS = {"configMapGenerator": "ConfigMap", "secretGenerator": "Secret"}
+_FIELDS_WITH_FILES = ("patches", "patchesJson6902", "replacements", *_GENERATORS)
 _PLUGIN_FIELDS = ("generators", "transformers", "validators")
 _MAX_DEPTH = 100
 
@@ -205,6 +206,9 @@ class _Collector:
                     self._add_plugin_files(entry.encode(), origin, folder)
                 elif not self._add_base(entry, origin, folder):
                     self.build.blocker = self.build.blocker or self.build.gaps[-1]
+        for key, kind in _GENERATORS.items():
+            if entries := items(settings, key):
+                settings[key] = [each for each in entries if not self._leave_out(each, kind, origin)]
         holders = [
             settings.get("openapi"),
             *(each for key in _FIELDS_WITH_FILES for each in items(settings, key)),
@@ -260,6 +264,22 @@ class _Collector:
         elif not is_file and (path, plugin_root) not in self._done:
             self._done.add((path, plugin_root))
             self._add_settings(*self._read_settings(path), plugin_root)
+        return True
+
+    def _leave_out(self, generator: Any, kind: str, parent: str) -> bool:
+        """Note a generator whose data is at a URL as a gap, so that it does not hide the rest of the build.
+
+        False for any other, and for one that alters another's object, whose name's hash would then be wrong.
+        """
+        entries = list(_named_files(generator))
+        urls = [_shown(entry) for entry in entries if _URL.match(entry)]
+        if self._fetch or not urls or text(generator, "behavior") in ("merge", "replace"):
+            return False
+        detail = f"{', '.join(urls)} was not fetched for {kind} {text(generator, 'name')}"
+        self.build.gaps.append(Gap(Reason.REMOTE_BASE, detail, parent))
+        for entry in entries:
+            if not _URL.match(entry):
+                self._add_data(entry, parent, self._open[-1])
         return True
 
     def _add_plugin_files(self, content: bytes, origin: str, folder: str) -> None:

@@ -2,6 +2,8 @@
 
 import base64
 
+import pytest
+
 from tests.support.repositories import (
     ENCRYPTED,
     body,
@@ -17,6 +19,7 @@ from tests.support.repositories import (
 )
 
 REMOTE = "ssh://git@127.0.0.1/fleet/base?ref=v1"
+DATA = "https://example.com/dashboard.json"
 
 
 def doubts(found):
@@ -121,6 +124,41 @@ def test_what_lies_below_a_kustomization_that_becomes_unknown_is_not_removed(rep
     )
     assert (found.removed, doubts(found)) == ([], {"child": "other-source", "a": "other-source"})
     assert reasons(found.unknown) == [("other-source", "parent")]
+
+
+@pytest.mark.parametrize(
+    ("key", "generator", "removed"),
+    [
+        pytest.param("configMapGenerator", {"files": [f"a.json={DATA}", "b.json"]}, ["b"], id="a ConfigMap"),
+        pytest.param("secretGenerator", {"envs": [DATA]}, ["b"], id="a Secret"),
+        pytest.param("configMapGenerator", {"files": [DATA], "behavior": "merge"}, [], id="unless it merges"),
+    ],
+)
+def test_a_generator_with_data_at_a_url_hides_no_neighbour(repo, key, generator, removed):
+    files = {
+        "cluster/app.yaml": flux("app"),
+        "app/kustomization.yaml": {"resources": ["all.yaml"], key: [{"name": "charts"} | generator]},
+        "app/all.yaml": [claim("a"), claim("b")],
+        "app/b.json": "{}",
+    }
+
+    found = repo.compare(files, {"app/all.yaml": claim("a")})
+
+    assert (list(causes(found.removed)), reasons(found.unknown)) == (removed, [("remote-base", "app")])
+
+
+def test_an_object_that_a_generator_with_a_url_takes_over_is_not_removed(repo):
+    generator = {"name": "charts", "files": [DATA], "options": {"disableNameSuffixHash": True}}
+
+    found = repo.compare(
+        {"cluster/app.yaml": flux("app"), "app/all.yaml": [claim("a"), obj("ConfigMap", "charts")]},
+        {
+            "app/kustomization.yaml": {"resources": ["all.yaml"], "configMapGenerator": [generator]},
+            "app/all.yaml": claim("a"),
+        },
+    )
+
+    assert (found.removed, doubts(found)) == ([], {"charts": "remote-base"})
 
 
 def test_a_remote_base_hides_no_neighbour_but_a_new_one_may_hold_what_is_gone(repo):
