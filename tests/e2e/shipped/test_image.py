@@ -35,7 +35,9 @@ def test_the_server_in_the_image_guards(lab, start_guard, root, tmp_path):
     kubeconfig = lab.kubeconfig_for(lab.control_plane.tokens["pruneguard"])
     whole = lab.kubectl("--kubeconfig", kubeconfig, "config", "view", "--raw", "--flatten").stdout
     Path(root, "kubeconfig").write_text(whole)
-    command = [shutil.which("chroot"), f"--userspec={config['User']}", root, *config["Entrypoint"]]
+    # Like a container runtime, this gives it a /proc. The server loads its key through that.
+    command = [shutil.which("unshare"), f"--mount-proc={root}/proc"]
+    command += [shutil.which("chroot"), f"--userspec={config['User']}", root, *config["Entrypoint"]]
     entry_point = tmp_path / "entry-point"
     entry_point.write_text(
         f'#!/bin/sh\nexec env -i {shlex.join([*config["Env"], *command])} "$@" --kubeconfig /kubeconfig\n'
