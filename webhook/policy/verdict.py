@@ -116,8 +116,11 @@ def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bo
         node.protection or node.inventories or (node.release and graph.protected.entries)
     ):
         return False
-    if node is not None and node.owners and node.finalizers and ref in graph.listed_by.entries:
-        return False  # it may be a piece of a whole, such as a control plane, in a hand-over
+    # It may be a piece of a whole, such as a control plane, in a hand-over. While its prune is pending, it is
+    # out of the inventory, but a reconciliation that began before that may still send the delete.
+    is_piece = node is not None and node.owners and node.finalizers
+    if is_piece and (ref in graph.listed_by.entries or graph.records.pending(uid)):
+        return False
     return not (uid in graph.children.entries or may_be_needed(graph, catalog, ref))
 
 

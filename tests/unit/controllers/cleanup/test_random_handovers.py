@@ -96,7 +96,11 @@ async def play(seed, *, guarded=True):
     return rig, cluster, after
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES))
+# With this seed, Flux prunes the control plane again just after its entry has left the inventory.
+RARE_SEED = 1231
+
+
+@pytest.mark.parametrize("seed", sorted({*range(HISTORIES), RARE_SEED}))
 @in_loop
 async def test_nothing_is_lost_all_get_ready_and_a_real_removal_still_works(seed):
     rig, cluster, after = await play(seed)
