@@ -56,8 +56,10 @@ class Page(msgspec.Struct):
     def is_last(self) -> bool:
         return not text(self.metadata, "continue")
 
-    def objects(self) -> Iterator[Json]:
-        return (msgspec.json.decode(item, type=Json) for item in self.items or ())
+    def take_objects(self) -> Iterator[Json]:
+        """Empty the page, so that it holds no memory while its list waits for the next one."""
+        taken, self.items = self.items or [], None
+        return (msgspec.json.decode(item, type=Json) for item in taken)
 
 
 class Api:
@@ -198,7 +200,7 @@ class Api:
         self, kind: ApiKind, namespace: str = "", *, metadata_only: bool = False, labels: str = ""
     ) -> list[Json]:
         pages = self.pages(kind, namespace, metadata_only=metadata_only, labels=labels)
-        return [item async for page in pages for item in page.objects()]
+        return [item async for page in pages for item in page.take_objects()]
 
     async def watch(
         self,

@@ -155,7 +155,7 @@ class Cache:
             try:
                 async for page in pages:
                     version = page.version
-                    for body in page.objects():
+                    for body in page.take_objects():
                         present.add(_namespace_and_name(body))
                         self._put_live(kind, body)
             except ApiError as error:

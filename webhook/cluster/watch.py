@@ -131,7 +131,7 @@ class Watch:
                 if page.version < self.version:  # etcd has been restored, so forget all that was seen
                     self.version = 0
                     self.handler.listed(set(), LATEST)
-                for body in page.objects():
+                for body in page.take_objects():
                     hashes.append(hash((text(body, "metadata", "namespace"), text(body, "metadata", "name"))))
                     self.handler.put(body, page.version)
                 if self.is_replaced:
