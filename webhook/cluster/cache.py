@@ -256,7 +256,8 @@ class Cache:
             kind,
             _KindHandler(self, kind.kind),
             metadata_only=not needs_body,
-            page_size=25 if kind.kind == CRD else 100 if needs_body else 250,
+            # Many kinds are listed at once, and the process keeps the memory that their pages have taken.
+            page_size=25 if kind.kind == CRD else 100 if needs_body else 125,
             seconds=self._watch_seconds,
             lanes=self._lanes,
         )

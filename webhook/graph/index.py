@@ -12,12 +12,12 @@ _MAX_LISTED = 8
 class Index(Generic[K]):
     """A map from a key to a set of refs, in the order in which they were added.
 
-    Most keys have one ref or a few. One is stored bare and a few in a list, because a dict would take more
+    Most keys have one ref or a few. One is stored bare and a few in a tuple, because a dict would take more
     memory than the nodes that it points to.
     """
 
     def __init__(self) -> None:
-        self.entries: dict[K, Ref | list[Ref] | dict[Ref, None]] = {}
+        self.entries: dict[K, Ref | tuple[Ref, ...] | dict[Ref, None]] = {}
 
     def add(self, key: K, ref: Ref) -> None:
         entry = self.entries.get(key)
@@ -27,19 +27,19 @@ class Index(Generic[K]):
             entry[ref] = None
         elif ref not in (refs := self.get(key)):
             refs += (ref,)
-            self.entries[key] = list(refs) if len(refs) <= _MAX_LISTED else dict.fromkeys(refs)
+            self.entries[key] = refs if len(refs) <= _MAX_LISTED else dict.fromkeys(refs)
 
     def discard(self, key: K, ref: Ref) -> None:
         entry = self.entries.get(key)
         if isinstance(entry, dict):
             entry.pop(ref, None)
-        elif isinstance(entry, list) and ref in entry:
-            entry.remove(ref)
-        if entry in (ref, [], {}):
-            del self.entries[key]
+        elif entry := tuple(other for other in self.get(key) if other != ref):
+            self.entries[key] = entry
+        if not entry:
+            self.entries.pop(key, None)
 
     def get(self, key: K) -> tuple[Ref, ...]:
         entry = self.entries.get(key)
         if entry is None:
             return ()
-        return (entry,) if isinstance(entry, tuple) else tuple(entry)
+        return (entry,) if isinstance(entry, Ref) else tuple(entry)
