@@ -126,12 +126,23 @@ class Repository:
         return condition(self._lab.api.require(*address(obj)), "Ready")
 
     def not_ready(self) -> dict[str, str]:
-        """The reason of each one that is not ready, such as {"Kustomization/apps": "PruneFailed"}."""
-        return {
-            f"{obj['kind']}/{obj['metadata']['name']}": condition(obj, "Ready").get("reason", "")
-            for obj in self._deployers()
-            if not is_ready(obj)
-        }
+        """The reason of each one that is not ready, such as {"Kustomization/apps": "PruneFailed"}.
+
+        Flux may reconcile once more after it has settled, so this waits until none is `Progressing`.
+        """
+        reasons: dict[str, str] = {}
+
+        def none_is_progressing() -> bool:
+            nonlocal reasons
+            reasons = {
+                f"{obj['kind']}/{obj['metadata']['name']}": condition(obj, "Ready").get("reason", "")
+                for obj in self._deployers()
+                if not is_ready(obj)
+            }
+            return "Progressing" not in reasons.values()
+
+        wait_for(none_is_progressing, "Flux to end its reconciliations")
+        return reasons
 
     def inventory(self, kustomization: Object) -> list[Object]:
         """Its entries, to compare with `entry_of(manifest)`."""

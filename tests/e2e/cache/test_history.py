@@ -54,7 +54,9 @@ def test_both_replicas_list_again_when_history_is_compacted(lab, shipped):
             wait_for(have_lost_their_clusters, "each replica's watch to get 410")
 
             release_secret(lab, released)
-            assert verdicts.judged(lab, released).verdict == "allow"
+            # Until the kinds have been listed again, the answer may carry a warning that they are stale.
+            assert verdicts.judged(lab, released).denial == ""
+            wait_until_all_say(lab, shipped, released, "allow")
             with held_secret(lab) as unseen:
                 wait_until_all_say(lab, shipped, unseen, "deny")
 
