@@ -126,7 +126,7 @@ class Repository:
         return condition(self._lab.api.require(*address(obj)), "Ready")
 
     def not_ready(self) -> dict[str, str]:
-        """The reason of each one that is not ready, such as {"Kustomization/apps": "PruneFailed"}.
+        """Why each unready Kustomization or HelmRelease is so, as in {"Kustomization/apps": "PruneFailed"}.
 
         Flux may reconcile once more after it has settled, so this waits until none is `Progressing`.
         """

@@ -57,7 +57,7 @@ class Page(msgspec.Struct):
         return not text(self.metadata, "continue")
 
     def take_objects(self) -> Iterator[Json]:
-        """Empty the page, so that it holds no memory while its list waits for the next one."""
+        """The page's objects, once only: the page is emptied, to free it while the next is awaited."""
         taken, self.items = self.items or [], None
         return (msgspec.json.decode(item, type=Json) for item in taken)
 

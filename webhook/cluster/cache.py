@@ -256,7 +256,7 @@ class Cache:
             kind,
             _KindHandler(self, kind.kind),
             metadata_only=not needs_body,
-            # Many kinds are listed at once, and the process keeps the memory that their pages have taken.
+            # Pages are small because many kinds are listed at once, and Python keeps its peak memory.
             page_size=25 if kind.kind == CRD else 100 if needs_body else 125,
             seconds=self._watch_seconds,
             lanes=self._lanes,

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from webhook.graph.refs import Ref
 
 K = TypeVar("K", bound=Hashable)
-_MAX_LISTED = 8
+_MAX_IN_TUPLE = 8
 
 
 class Index(Generic[K]):
@@ -27,7 +27,7 @@ class Index(Generic[K]):
             entry[ref] = None
         elif ref not in (refs := self.get(key)):
             refs += (ref,)
-            self.entries[key] = refs if len(refs) <= _MAX_LISTED else dict.fromkeys(refs)
+            self.entries[key] = refs if len(refs) <= _MAX_IN_TUPLE else dict.fromkeys(refs)
 
     def discard(self, key: K, ref: Ref) -> None:
         entry = self.entries.get(key)

@@ -1,4 +1,4 @@
-"""What loading the credentials costs a command."""
+"""Which parts of the Kubernetes client library pruneguard imports."""
 
 import subprocess
 import sys
