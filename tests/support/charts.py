@@ -7,10 +7,10 @@ import json
 import yaml
 
 from lab.scenarios.helm.chartparts import hook, job, pod_spec
+from webhook.deployers.helm.chart import Hook, ref_of
 from webhook.graph.graph import Graph
+from webhook.graph.kinds import BUILT_IN
 from webhook.graph.refs import kind_of
-from webhook.hooks.release.chart import Hook, ref_of
-from webhook.hooks.release.kinds import BUILT_IN
 from webhook.profiles.catalog import Catalog
 
 NAMESPACE = "shop"

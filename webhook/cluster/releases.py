@@ -11,14 +11,14 @@ from cachetools import LRUCache
 
 from webhook.cluster.cache import Cache
 from webhook.cluster.discovery import SECRETS
+from webhook.deployers.helm.chart import PRE_DELETE, is_kept
+from webhook.deployers.helm.documents import BadReleaseRecord
+from webhook.deployers.helm.record import ReleaseRecord
 from webhook.graph.fields import Json, text
 from webhook.graph.node import LinkType, Node, Revision
 from webhook.graph.records import ReleaseContents
 from webhook.graph.refs import SECRET, Ref
 from webhook.graph.releases import status_of
-from webhook.hooks.release.chart import PRE_DELETE, is_kept
-from webhook.hooks.release.documents import BadReleaseRecord
-from webhook.hooks.release.record import ReleaseRecord
 from webhook.profiles.metadata import metadata_node
 from webhook.telemetry.log import log
 

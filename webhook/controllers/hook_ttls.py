@@ -3,9 +3,9 @@
 A Job owns nothing when it gets its TTL, so that cannot be known then.
 """
 
-from webhook.cleanup.usage import owned_data
 from webhook.graph.refs import JOB
 from webhook.hooks.harden import without_added_ttl
+from webhook.hooks.sweep.usage import owned_data
 from webhook.runtime.context import Context
 from webhook.runtime.loop import on_change
 from webhook.telemetry.log import log

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from operator import attrgetter
 
-from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
-from webhook.deployers.helm import uninstall_again, uninstall_without_hooks
+from webhook.deployers.helm.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
+from webhook.deployers.helm.releases import uninstall_again, uninstall_without_hooks
 from webhook.deployers.lookup import deployer_for
 from webhook.diagnosis.causes import Cause, Code
+from webhook.diagnosis.leftovers.orphans import orphaned_hooks, orphaned_leases
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import delete_commands, helm, kubectl
 from webhook.formatting.repair import Repair
@@ -19,7 +20,6 @@ from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
 from webhook.hooks.preflight.checks import check_at_install
-from webhook.hooks.release.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
 from webhook.messages.undo import undo_deferral
 from webhook.needs.cascade import contents
 from webhook.needs.index import Needs

@@ -11,8 +11,8 @@ from webhook.gitops.objects import NAME_HASH, Renderer
 from webhook.gitops.tree import Tree, TreeNode
 from webhook.gitops.unfollowed import FolderChange, changed_folders
 from webhook.graph.fields import Json, dig
+from webhook.graph.kinds import BUILT_IN
 from webhook.graph.refs import ApiKind, Ref
-from webhook.hooks.release.kinds import BUILT_IN
 
 # Each level of Kustomizations takes a round, and so does each link in a chain of variables.
 _MAX_ROUNDS = 100

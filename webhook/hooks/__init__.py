@@ -1,1 +1,1 @@
-"""Hardening and preflight of Helm and Argo CD hooks."""
+"""Hardening, preflight and sweeping of Helm and Argo CD hooks."""

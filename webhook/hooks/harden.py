@@ -2,12 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from webhook.graph import refs
-from webhook.graph.fields import Json, dig, mapping, text
-from webhook.graph.names import ARGO_HOOK
-from webhook.hooks.options import MAX_SECONDS, HardeningOptions
-from webhook.hooks.preflight.timing import EARLIER_EVENTS
-from webhook.hooks.release.chart import (
+from webhook.deployers.helm.chart import (
     BEFORE_CREATION,
     DELETE_EVENTS,
     DISPOSABLE,
@@ -19,6 +14,11 @@ from webhook.hooks.release.chart import (
     is_kept,
     lacks_before_creation,
 )
+from webhook.graph import refs
+from webhook.graph.fields import Json, dig, mapping, text
+from webhook.graph.names import ARGO_HOOK
+from webhook.hooks.options import MAX_SECONDS, HardeningOptions
+from webhook.hooks.preflight.timing import EARLIER_EVENTS
 
 HARDENED = "pruneguard.io/hardened"
 # Before version 3, Argo CD waits for ever for a hook Job that has gone before it looked.

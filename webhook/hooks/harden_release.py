@@ -6,11 +6,7 @@ Helm reads those two from the release record, so changing them on a live object 
 from collections.abc import Callable
 from dataclasses import replace
 
-from webhook.graph import refs
-from webhook.hooks.harden import wants_before_creation
-from webhook.hooks.options import HardeningOptions
-from webhook.hooks.preflight.timing import Presence, later_hooks, needs_at, presence
-from webhook.hooks.release.chart import (
+from webhook.deployers.helm.chart import (
     BEFORE_CREATION,
     POST_DELETE,
     PRE_DELETE,
@@ -19,6 +15,10 @@ from webhook.hooks.release.chart import (
     Hook,
     annotations_of,
 )
+from webhook.graph import refs
+from webhook.hooks.harden import wants_before_creation
+from webhook.hooks.options import HardeningOptions
+from webhook.hooks.preflight.timing import Presence, later_hooks, needs_at, presence
 
 # A hook with a larger weight is left alone, so that a new weight one beyond it still fits into an int32.
 _MAX_WEIGHT = 2**31 - 2

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
+from webhook.deployers.helm.chart import annotations_of
 from webhook.graph.fields import Json, text
-from webhook.hooks.release.chart import annotations_of
 
 HARDEN = "pruneguard.io/harden"
 TTL = "pruneguard.io/hook-ttl-seconds"

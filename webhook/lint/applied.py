@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from webhook.graph import refs
 from webhook.graph.fields import Json, mapping
 from webhook.graph.graph import Graph
+from webhook.graph.kinds import BUILT_IN, plural_of
 from webhook.graph.node import ANY_NAMESPACE, DEFAULT_ACCOUNT, LinkType, Marks, Node, RoleRules
 from webhook.graph.refs import ApiKind, Ref, namespace_ref
-from webhook.hooks.release.kinds import BUILT_IN, plural_of
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.expressions import fill
 from webhook.profiles.schema import RunTimeRule

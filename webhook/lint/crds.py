@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from webhook.deployers.helm.chart import Chart, is_kept
 from webhook.graph.refs import CRD
 from webhook.hooks.preflight.findings import Problem
-from webhook.hooks.release.chart import Chart, is_kept
 from webhook.lint.reading import Manifest
 
 NOT_KEPT = "crd-not-kept"

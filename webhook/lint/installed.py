@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from webhook.deployers.helm.chart import DELETE_EVENTS, DISPOSABLE, ON_SUCCESS, TEST, Chart
 from webhook.graph import refs
 from webhook.graph.fields import Json, mapping
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
-from webhook.hooks.release.chart import DELETE_EVENTS, DISPOSABLE, ON_SUCCESS, TEST, Chart
 from webhook.lint.applied import Applied
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.expressions import matches

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from webhook.graph.fields import mapping, text
+from webhook.graph.kinds import BUILT_IN
 from webhook.graph.refs import kind_of
-from webhook.hooks.release.kinds import BUILT_IN
 from webhook.manifests.syntax import parse
 from webhook.manifests.text import BadManifest, decode, line_at, release_namespace, without_tool_output
 from webhook.manifests.values import MAX_VALUES, TOO_MANY, LocatedMapping

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from webhook.deployers.helm.chart import Chart, events_of, ref_of
 from webhook.graph.refs import Ref
-from webhook.hooks.release.chart import Chart, events_of, ref_of
 from webhook.lint.reading import Manifest, ManifestFile
 from webhook.profiles.catalog import Catalog
 

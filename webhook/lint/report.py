@@ -3,11 +3,11 @@
 from collections.abc import Container
 from typing import NamedTuple
 
+from webhook.deployers.helm.chart import Chart
 from webhook.graph.fields import Json
 from webhook.hooks.preflight import findings
 from webhook.hooks.preflight.checks import check_chart
 from webhook.hooks.preflight.findings import Problem
-from webhook.hooks.release.chart import Chart
 from webhook.lint import crds, uninstall
 from webhook.lint.reading import Manifest
 from webhook.lint.releases import Release, likely_namespace

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from webhook.deployers.helm.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
 from webhook.graph import refs
 from webhook.graph.fields import mapping
 from webhook.graph.grants import grants
@@ -10,7 +11,6 @@ from webhook.graph.node import LinkType, Node, Until
 from webhook.graph.rbac import allows
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.hooks.preflight.findings import Problem, Severity
-from webhook.hooks.release.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
 from webhook.lint.applied import UNNAMED_FINALIZER
 from webhook.lint.installed import Installed
 from webhook.needs.cascade import Cascade, contents

@@ -6,8 +6,8 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from webhook.gitops.git import Message
+from webhook.graph.kinds import BUILT_IN, kind_called
 from webhook.graph.refs import Ref
-from webhook.hooks.release.kinds import BUILT_IN, kind_called
 from webhook.merging.report import Lost, Report, Unchecked
 
 TRAILER = "Confirm-Delete"

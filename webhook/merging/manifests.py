@@ -9,10 +9,10 @@ from webhook.gitops.model import Comparison, Kustomization, Object, Side
 from webhook.graph import refs
 from webhook.graph.fields import Json, mapping
 from webhook.graph.graph import Graph
+from webhook.graph.kinds import BUILT_IN
 from webhook.graph.node import LinkType, Node
 from webhook.graph.protection import Volume
 from webhook.graph.refs import HELM_RELEASE, KUSTOMIZATION, Ref
-from webhook.hooks.release.kinds import BUILT_IN
 from webhook.lint.applied import Applied
 from webhook.merging.clusters import OWN, applied_in, cluster_of
 from webhook.merging.stateful_sets import STATEFUL_SET, claims_of

@@ -7,9 +7,9 @@ from webhook.formatting.text import listing
 from webhook.gitops.model import Kustomization, Reason
 from webhook.graph.fields import Json, mapping
 from webhook.graph.graph import Graph
+from webhook.graph.kinds import BUILT_IN
 from webhook.graph.node import Node
 from webhook.graph.refs import CLAIM, CRD, HELM_RELEASE, NAMESPACE, ApiKind, Ref, is_kubernetes_kind
-from webhook.hooks.release.kinds import BUILT_IN
 from webhook.lint.applied import Applied
 from webhook.merging.clusters import OWN, cluster_of
 from webhook.merging.stateful_sets import STATEFUL_SET, owns_claims

@@ -6,11 +6,11 @@ from functools import partial
 from webhook.cluster.access import may
 from webhook.cluster.releases import load_release_contents
 from webhook.deployers.follow_up import Action
+from webhook.deployers.helm.chart import RUNNERS
 from webhook.graph import refs
 from webhook.graph.fields import text, timestamp
 from webhook.graph.node import Node
 from webhook.graph.refs import namespace_ref
-from webhook.hooks.release.chart import RUNNERS
 from webhook.needs.cascade import Cascade
 from webhook.postponed.checks import DeleteStatus, releases_to_read, scopes_taken_by, status_of_delete
 from webhook.postponed.claims import releases_of

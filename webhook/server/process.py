@@ -22,14 +22,14 @@ from webhook.controllers.audit.labels import follow_labels
 from webhook.controllers.audit.publisher import publish_policy_reports
 from webhook.controllers.audit.writer import keep_audit_log, store_audit_log
 from webhook.controllers.certs.certificates import Certificates
-from webhook.controllers.cleanup.housekeeping import count_awaited_confirmations, run_housekeeping
-from webhook.controllers.cleanup.sweep import sweep
 from webhook.controllers.hook_ttls import take_back_ttls
+from webhook.controllers.housekeeping import count_awaited_confirmations, run_housekeeping
 from webhook.controllers.leader import LeaderLoop, run_as_leader
 from webhook.controllers.ownership import read_owner_config_map
 from webhook.controllers.profile_reload import follow_profiles
 from webhook.controllers.registration.sync import keep_registered, register
 from webhook.controllers.stranded import count_stranded
+from webhook.controllers.sweep.loop import sweep
 from webhook.postponed.loop import follow_postponed_deletes
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import load_strictly

@@ -18,7 +18,7 @@ from tests.support.releases import (
     wait_for_report,
     wait_until_swept,
 )
-from webhook.hooks.release.record import MAX_INFLATED_BYTES
+from webhook.deployers.helm.record import MAX_INFLATED_BYTES
 
 
 def leftovers(namespace, events="pre-install,pre-upgrade,pre-delete"):

@@ -29,8 +29,8 @@ from webhook.cluster.cache import Cache
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import load_release_contents
 from webhook.cluster.store import Store
-from webhook.controllers.cleanup.housekeeping import tidy_records
-from webhook.controllers.cleanup.sweep import Sweeps
+from webhook.controllers.housekeeping import tidy_records
+from webhook.controllers.sweep.loop import Sweeps
 from webhook.graph import refs
 from webhook.graph.names import MODE
 from webhook.graph.refs import ApiKind, Ref, namespace_ref

@@ -1,10 +1,10 @@
 """Worlds for the tests of `scan`, and a scan of one."""
 
 from tests.support.worlds.world import WIDGET, World
+from webhook.diagnosis.scan.report import scan
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
 from webhook.graph.refs import ApiKind
-from webhook.scan.report import scan
 
 
 def whole_cluster():

@@ -7,6 +7,7 @@ import pytest
 from lab.scenarios.helm.chartparts import account, annotated, job, manifest, pod_spec, rule
 from lab.standins.metadata import marked
 from tests.support.charts import NAMESPACE, as_hook, hook_job, hooks, pack, release_json
+from webhook.deployers.helm.record import ReleaseRecord
 from webhook.hooks.harden import (
     HARDENED,
     harden,
@@ -18,7 +19,6 @@ from webhook.hooks.harden import (
 )
 from webhook.hooks.harden_release import harden_release_hooks
 from webhook.hooks.options import DEADLINE, HARDEN, TTL, HardeningOptions
-from webhook.hooks.release.record import ReleaseRecord
 
 DEFAULTS = HardeningOptions(ttl=600, deadline=60)
 ACCOUNT, ROLE, BINDING = RBAC = account("z", NAMESPACE, rule("", "pods", "get"))

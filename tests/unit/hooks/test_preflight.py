@@ -5,10 +5,10 @@ import pytest
 from lab.scenarios.helm.chart import RENDERED, rendered
 from lab.scenarios.helm.chartparts import account, annotated, crd, hook, manifest, rule
 from tests.support.charts import NAMESPACE, as_hook, graph_of, hook_job, hooks
+from webhook.deployers.helm.chart import Chart
 from webhook.hooks.preflight.checks import check_chart
 from webhook.hooks.preflight.findings import RULES
 from webhook.hooks.preflight.startup import refusal
-from webhook.hooks.release.chart import Chart
 
 CLEAN = "before-hook-creation,hook-succeeded"
 ACCOUNT, ROLE, BINDING = RBAC = account("z", NAMESPACE, rule("", "pods", "get"))

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from lab.scenarios.helm.chartparts import account, deployment, manifest, pod_spec, rule
 from tests.support.charts import NAMESPACE, hook_job, hooks, pack, release_json, unpack
+from webhook.deployers.helm.documents import BadReleaseRecord
+from webhook.deployers.helm.record import MAX_INFLATED_BYTES, ReleaseRecord
 from webhook.hooks.harden_release import harden_release_hooks
 from webhook.hooks.options import HardeningOptions
-from webhook.hooks.release.documents import BadReleaseRecord
-from webhook.hooks.release.record import MAX_INFLATED_BYTES, ReleaseRecord
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
 

@@ -5,11 +5,11 @@ import yaml
 
 from tests.support.worlds.scanning import scanned, whole_cluster, with_operator
 from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World, may
+from webhook.diagnosis.leftovers.deserted import probably_left
 from webhook.diagnosis.releases import hooks_left
+from webhook.diagnosis.scan.finalizers import inferred_profile
 from webhook.diagnosis.stranded import OVERDUE_SECONDS
 from webhook.graph import refs
-from webhook.scan.deserted import probably_left
-from webhook.scan.finalizers import inferred_profile
 
 LONG_AGO = NOW - OVERDUE_SECONDS - 1
 SNAPSHOT = "VolumeSnapshot.snapshot.storage.k8s.io"

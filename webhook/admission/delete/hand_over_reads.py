@@ -5,7 +5,7 @@ import asyncio
 from webhook.cluster.cache import Cache
 from webhook.cluster.releases import load_release_contents
 from webhook.deployers.flux.helm_controller import has_deployed, may_be_helm_controller, release_installed_by
-from webhook.deployers.helm import uninstall_by_helm_controller
+from webhook.deployers.helm.releases import uninstall_by_helm_controller
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node

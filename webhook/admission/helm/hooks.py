@@ -9,7 +9,8 @@ from webhook.admission.helm.release_records import RELEASE_SECRET_TYPE, review_r
 from webhook.admission.review import ALLOW, Request, Response, decode_object
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.releases import HookRun, fetch_release_record, hook_runs
-from webhook.deployers.helm import uninstall_without_hooks
+from webhook.deployers.helm.chart import PRE_DELETE, TEST, Hook, annotations_of
+from webhook.deployers.helm.releases import uninstall_without_hooks
 from webhook.graph.fields import Json, text
 from webhook.graph.names import RELEASE_STAMP, Mode
 from webhook.graph.node import LinkType
@@ -24,7 +25,6 @@ from webhook.hooks.harden import (
     with_hardened_annotation,
 )
 from webhook.hooks.preflight.startup import refusal
-from webhook.hooks.release.chart import PRE_DELETE, TEST, Hook, annotations_of
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log
 

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from webhook.admission.review import Request, Response
 from webhook.audit.log import AuditOutcome
 from webhook.cluster.releases import fetch_release_record, load_release_contents, read_release_record
+from webhook.deployers.helm.documents import BadReleaseRecord
+from webhook.deployers.helm.record import ReleaseRecord
 from webhook.graph.fields import Json
 from webhook.graph.node import LinkType, Node, Revision
 from webhook.graph.refs import Ref
 from webhook.graph.releases import annotated
-from webhook.hooks.release.documents import BadReleaseRecord
-from webhook.hooks.release.record import ReleaseRecord
 from webhook.messages.releases import refused_uninstall, refused_upgrade
 from webhook.needs.cascade import together
 from webhook.needs.index import Needs

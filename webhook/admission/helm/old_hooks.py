@@ -10,14 +10,14 @@ import logging
 from webhook.admission.helm.namespaces import report
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.releases import IN_FLIGHT, fetch_release_record, newest_release_secrets
-from webhook.controllers.cleanup.deleter import Deleter
-from webhook.controllers.cleanup.removal import Cleanup, Purpose
+from webhook.controllers.sweep.deleter import Deleter
+from webhook.controllers.sweep.removal import Cleanup, Purpose
+from webhook.deployers.helm.chart import PRE_DELETE, Hook
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node, Revision
 from webhook.graph.records import Identity
 from webhook.graph.refs import Ref
 from webhook.hooks.harden import wants_before_creation
-from webhook.hooks.release.chart import PRE_DELETE, Hook
 from webhook.postponed.states import State
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log

@@ -12,6 +12,9 @@ from webhook.admission.helm.old_hooks import remove_old_hook
 from webhook.admission.helm.uninstalls import record_uninstall
 from webhook.admission.review import ALLOW, Request, Response, decode_object
 from webhook.cluster.releases import read_release_record
+from webhook.deployers.helm.chart import DELETE_EVENTS, Chart, Hook, annotations_of
+from webhook.deployers.helm.documents import BadReleaseRecord
+from webhook.deployers.helm.record import ReleaseRecord
 from webhook.graph.fields import Json, items, text
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
@@ -23,9 +26,6 @@ from webhook.hooks.options import HardeningOptions
 from webhook.hooks.preflight.checks import check_at_install
 from webhook.hooks.preflight.findings import Problem
 from webhook.hooks.preflight.timing import events_during
-from webhook.hooks.release.chart import DELETE_EVENTS, Chart, Hook, annotations_of
-from webhook.hooks.release.documents import BadReleaseRecord
-from webhook.hooks.release.record import ReleaseRecord
 from webhook.profiles.metadata import metadata_node
 from webhook.runtime.context import Context
 from webhook.telemetry import metrics

@@ -5,19 +5,19 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from webhook.cleanup.orphans import read_lease
-from webhook.cleanup.release_pods import MAX_RECORDED, pods_of
 from webhook.cluster.discovery import LEASES
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import read_release_record
+from webhook.deployers.helm.documents import BadReleaseRecord
+from webhook.deployers.helm.record import ReleaseRecord
+from webhook.diagnosis.leftovers.orphans import read_lease
 from webhook.graph.fields import Json
 from webhook.graph.modes import namespace_mode
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Revision
 from webhook.graph.records import Identity, Uninstall
 from webhook.graph.refs import SECRET, Ref
-from webhook.hooks.release.documents import BadReleaseRecord
-from webhook.hooks.release.record import ReleaseRecord
+from webhook.hooks.sweep.release_pods import MAX_RECORDED, pods_of
 from webhook.profiles.metadata import metadata_node
 from webhook.runtime.context import Context
 

@@ -13,8 +13,8 @@ from webhook.gitops.change import Change
 from webhook.gitops.model import GIT_REPOSITORY
 from webhook.gitops.sources import source_ref
 from webhook.graph.fields import Json
+from webhook.graph.kinds import BUILT_IN
 from webhook.graph.refs import ApiKind, Ref
-from webhook.hooks.release.kinds import BUILT_IN
 from webhook.merging.confirmations import ConfirmValue, problem_with
 from webhook.merging.predict import predict
 from webhook.merging.report import Report

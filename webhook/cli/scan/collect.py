@@ -5,14 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from webhook.cleanup.created import DELETE_OR_KEEP
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect
 from webhook.cli.status.confirmations import ShownConfirmation, standing
 from webhook.cli.status.leftovers import Leftover, leftovers
 from webhook.cluster.errors import ApiError
+from webhook.diagnosis.leftovers.created import DELETE_OR_KEEP
+from webhook.diagnosis.leftovers.deserted import probably_left
 from webhook.diagnosis.marks import Typo, typos_in
+from webhook.diagnosis.scan.backends import webhook_calls
+from webhook.diagnosis.scan.opt_in import OptIn
+from webhook.diagnosis.scan.report import Scan, is_about, scan
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import kubectl
 from webhook.formatting.repair import Repair
@@ -23,10 +27,6 @@ from webhook.needs.view import View
 from webhook.planning.suspension import UnsuspendedCatalog
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.references import Kinds
-from webhook.scan.backends import webhook_calls
-from webhook.scan.deserted import probably_left
-from webhook.scan.opt_in import OptIn
-from webhook.scan.report import Scan, is_about, scan
 
 OBJECTS_PER_UPDATE = 500
 ROOTS_PER_UPDATE = 50

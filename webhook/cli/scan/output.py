@@ -10,11 +10,11 @@ from webhook.cli.scan.command import ScanFormat
 from webhook.cli.scan.progress import showing_progress
 from webhook.cli.scan.text import markdown_lines, show_text
 from webhook.cli.terminal import Terminal, cause_json, loss_json, print_json, ref_json, refs_json
+from webhook.diagnosis.scan.finalizers import inferred_profile
+from webhook.diagnosis.scan.report import Scan
+from webhook.diagnosis.scan.roots import Risk
 from webhook.formatting.commands import kubectl
 from webhook.graph.fields import Json
-from webhook.scan.finalizers import inferred_profile
-from webhook.scan.report import Scan
-from webhook.scan.roots import Risk
 
 
 def report(source: Source, output: ScanFormat, show_all: bool) -> int:

@@ -5,13 +5,13 @@ from typing import NamedTuple, TypeVar
 
 from webhook.cli.scan.collect import ScanReport
 from webhook.diagnosis.causes import Cause
+from webhook.diagnosis.scan.finalizers import Attribution
+from webhook.diagnosis.scan.roots import Destruction, Risk, Stranding
 from webhook.formatting.commands import kubectl_for_all, pruneguard_command
 from webhook.formatting.text import counted, listing
 from webhook.graph.names import MODE, PROTECT, Mode
 from webhook.graph.refs import CLAIM, CRD, NAMESPACE, Ref
 from webhook.messages.losses import name_losses
-from webhook.scan.finalizers import Attribution
-from webhook.scan.roots import Destruction, Risk, Stranding
 
 Harm = TypeVar("Harm", Destruction, Stranding)
 NAMESPACES_PER_ENTRY = 6

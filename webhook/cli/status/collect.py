@@ -18,6 +18,7 @@ from webhook.cluster.discovery import EVENTS
 from webhook.cluster.errors import ApiError
 from webhook.cluster.events import COMPONENT
 from webhook.diagnosis.causes import Cause
+from webhook.diagnosis.scan.report import is_about
 from webhook.diagnosis.stranded import stranded
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph.fields import Json, dig, items, text
@@ -30,7 +31,6 @@ from webhook.planning.suspension import UnsuspendedCatalog
 from webhook.policy.holds import Hold
 from webhook.postponed.claims import releases_of
 from webhook.postponed.given_up import GivenUp, given_up_deletes
-from webhook.scan.report import is_about
 
 
 class AuditedDenial(NamedTuple):

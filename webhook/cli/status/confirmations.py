@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from webhook.cli.terminal import loss_json, ref_json
+from webhook.diagnosis.scan.report import is_about
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import timestamp
 from webhook.graph.fields import Json
@@ -20,7 +21,6 @@ from webhook.needs.losses import Loss
 from webhook.needs.view import View
 from webhook.planning.awaited_confirmations import awaited_confirmations
 from webhook.planning.standing_confirmations import StandingConfirmation, standing_confirmations
-from webhook.scan.report import is_about
 
 
 class Decision(NamedTuple):

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webhook.cleanup.created import DELETE_OR_KEEP, left_by_gone_releases
-from webhook.cleanup.orphans import orphaned_leases
 from webhook.cli.snapshot import Snapshot
 from webhook.deployers.lookup import delete_command
+from webhook.diagnosis.leftovers.created import DELETE_OR_KEEP, left_by_gone_releases
+from webhook.diagnosis.leftovers.orphans import orphaned_leases
 from webhook.diagnosis.releases import hooks_left
 from webhook.formatting.commands import kubectl, merge_patch, pruneguard_command
 from webhook.formatting.text import listing

@@ -10,6 +10,8 @@ from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect, locate, not_found
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import fetch_release_record
+from webhook.deployers.helm.chart import Chart
+from webhook.deployers.helm.record import ReleaseRecord
 from webhook.deployers.lookup import deployer_for, stored_kind
 from webhook.diagnosis.causes import Cause
 from webhook.diagnosis.diagnose import diagnose, objects_involved, ranked
@@ -20,8 +22,6 @@ from webhook.graph import refs
 from webhook.graph.fields import Json
 from webhook.graph.node import Flag, LinkType, Node, Revision
 from webhook.graph.refs import Ref
-from webhook.hooks.release.chart import Chart
-from webhook.hooks.release.record import ReleaseRecord
 from webhook.needs.index import Needs
 
 READ_PER_KIND = 2  # how many stuck objects of each kind are read in full

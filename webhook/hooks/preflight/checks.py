@@ -2,16 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.graph import refs
-from webhook.graph.fields import Json, dig
-from webhook.graph.graph import Graph
-from webhook.graph.names import ARGO_HOOK
-from webhook.graph.refs import Ref
-from webhook.hooks.preflight.findings import Problem, Severity
-from webhook.hooks.preflight.generated import may_be_generated
-from webhook.hooks.preflight.rights import check_binding, check_commands, check_names, exists, spec_path
-from webhook.hooks.preflight.timing import EARLIER_EVENTS, Presence, later_hooks, needs_at, presence
-from webhook.hooks.release.chart import (
+from webhook.deployers.helm.chart import (
     BEFORE_CREATION,
     DELETE_EVENTS,
     DISPOSABLE,
@@ -26,6 +17,15 @@ from webhook.hooks.release.chart import (
     is_kept,
     lacks_before_creation,
 )
+from webhook.graph import refs
+from webhook.graph.fields import Json, dig
+from webhook.graph.graph import Graph
+from webhook.graph.names import ARGO_HOOK
+from webhook.graph.refs import Ref
+from webhook.hooks.preflight.findings import Problem, Severity
+from webhook.hooks.preflight.generated import may_be_generated
+from webhook.hooks.preflight.rights import check_binding, check_commands, check_names, exists, spec_path
+from webhook.hooks.preflight.timing import EARLIER_EVENTS, Presence, later_hooks, needs_at, presence
 
 _ANNOTATIONS = ("metadata", "annotations")
 

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from webhook.deployers.helm.chart import Chart, Hook
 from webhook.graph.refs import CONFIG_MAP, SECRET, Ref, is_kubernetes_kind
 from webhook.hooks.preflight.timing import Presence, presence
-from webhook.hooks.release.chart import Chart, Hook
 
 # Kinds whose operators create no Secret or ConfigMap. Charts name them after the release, so their names
 # would match by chance.

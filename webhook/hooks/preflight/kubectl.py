@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from webhook.graph.fields import Json, items, text, texts
+from webhook.graph.kinds import kind_called
 from webhook.graph.refs import ApiKind
-from webhook.hooks.release.kinds import kind_called
 
 UNKNOWN = "?"  # a name or a namespace that only the shell knows
 MAX_SCRIPT = 64 * 1024

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
+from webhook.deployers.helm.chart import Chart, Hook
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.grants import Grant, grants
 from webhook.graph.graph import Graph
+from webhook.graph.kinds import BUILT_IN
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
 from webhook.hooks.preflight.findings import Problem
 from webhook.hooks.preflight.kubectl import UNKNOWN, Call, calls
-from webhook.hooks.release.chart import Chart, Hook
-from webhook.hooks.release.kinds import BUILT_IN
 from webhook.profiles.podspec import containers
 
 _DEFAULT_ROLES = frozenset(

@@ -1,12 +1,12 @@
 """Decides whether to refuse a hook that Helm is creating, because what it lacks can no longer appear."""
 
+from webhook.deployers.helm.chart import DELETE_EVENTS, Chart, Hook
 from webhook.graph import refs
 from webhook.graph.fields import dig, items
+from webhook.graph.kinds import BUILT_IN
 from webhook.graph.refs import Ref
 from webhook.hooks.preflight.checks import finding_for_need
 from webhook.hooks.preflight.timing import Presence, events_during, presence
-from webhook.hooks.release.chart import DELETE_EVENTS, Chart, Hook
-from webhook.hooks.release.kinds import BUILT_IN
 
 
 def refusal(chart: Chart, hook: Hook, status: str, missing: list[Ref], without_hooks: str) -> str:

@@ -2,9 +2,9 @@
 
 from enum import Enum, auto
 
+from webhook.deployers.helm.chart import ON_SUCCESS, POST_DELETE, PRE_DELETE, TEST, Chart, Hook, is_kept
 from webhook.graph.node import LinkType
 from webhook.graph.refs import BINDINGS, Ref
-from webhook.hooks.release.chart import ON_SUCCESS, POST_DELETE, PRE_DELETE, TEST, Chart, Hook, is_kept
 
 _INSTALL = frozenset({"pre-install", "post-install"})
 # For each hook event, the events that have always happened before it.

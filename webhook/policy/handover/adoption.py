@@ -12,7 +12,7 @@ from webhook.deployers.flux.helm_controller import (
     is_at_work,
     release_installed_by,
 )
-from webhook.deployers.helm import lists
+from webhook.deployers.helm.releases import lists
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.modes import mode_of, namespace_mode
 from webhook.graph.names import Mode

@@ -8,7 +8,7 @@ delete is never denied. What has to stay is deferred, and the next install adopt
 from functools import cached_property
 
 from webhook.deployers.flux.helm_controller import acts_for, installers_of
-from webhook.deployers.helm import uninstall_by_helm_controller
+from webhook.deployers.helm.releases import uninstall_by_helm_controller
 from webhook.graph.modes import mode_of, opted_in
 from webhook.graph.names import Mode
 from webhook.graph.node import Flag, LinkType, Node

@@ -4,8 +4,6 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from webhook.cleanup.leftover_hooks import is_inherited, why_hook_stays
-from webhook.cleanup.usage import is_busy
 from webhook.formatting.text import listing
 from webhook.graph import refs
 from webhook.graph.graph import Graph
@@ -14,6 +12,8 @@ from webhook.graph.names import Mode
 from webhook.graph.node import Node
 from webhook.graph.records import Identity
 from webhook.graph.refs import Ref, namespace_ref
+from webhook.hooks.sweep.leftovers import is_inherited, why_hook_stays
+from webhook.hooks.sweep.usage import is_busy
 from webhook.messages.losses import name_losses
 from webhook.needs.view import View
 from webhook.policy.verdict import Delete, judge

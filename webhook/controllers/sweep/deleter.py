@@ -3,16 +3,16 @@
 import logging
 from functools import partial
 
-from webhook.cleanup.usage import scopes_of_users
 from webhook.cluster.access import may
 from webhook.cluster.releases import listed_by_other_releases
-from webhook.controllers.cleanup.removal import Cleanup, Purpose, objection
+from webhook.controllers.sweep.removal import Cleanup, Purpose, objection
+from webhook.deployers.helm.chart import RUNNERS
 from webhook.formatting.text import printable
 from webhook.graph import refs
 from webhook.graph.node import Node
 from webhook.graph.records import Cancellation
 from webhook.graph.refs import namespace_ref
-from webhook.hooks.release.chart import RUNNERS
+from webhook.hooks.sweep.usage import scopes_of_users
 from webhook.postponed.live import delete
 from webhook.postponed.states import Result, State
 from webhook.runtime.context import REGISTRATION, Context

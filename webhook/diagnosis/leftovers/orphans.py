@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from webhook.cleanup.usage import is_busy, owned_data, users_of
+from webhook.deployers.helm.chart import DISPOSABLE
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, items, resource_version, text, timestamp
 from webhook.graph.graph import Graph
@@ -12,7 +12,7 @@ from webhook.graph.names import HELM_RELEASE_NAME, HELM_RESOURCE_POLICY
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
 from webhook.graph.releases import release_of
-from webhook.hooks.release.chart import DISPOSABLE
+from webhook.hooks.sweep.usage import is_busy, owned_data, users_of
 
 SYSTEM_NAMESPACES = frozenset({"kube-system", "kube-node-lease", "kube-public"})
 # The form of a generated Pod name: it ends in five random characters, or in a StatefulSet's ordinal. A

@@ -3,14 +3,12 @@
 import logging
 from collections.abc import Iterable
 
-from webhook.cleanup.leftover_hooks import LeftoverHooks, is_unclaimed, left_by, sort_leftover_hooks
-from webhook.cleanup.release_pods import is_going, remaining_pods
-from webhook.cleanup.usage import scopes_of_users
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.releases import listed_by_other_releases
-from webhook.controllers.cleanup.deleter import Deleter
-from webhook.controllers.cleanup.leases import LeaseSweep
-from webhook.controllers.cleanup.removal import Cleanup, Purpose
+from webhook.controllers.sweep.deleter import Deleter
+from webhook.controllers.sweep.leases import LeaseSweep
+from webhook.controllers.sweep.removal import Cleanup, Purpose
+from webhook.deployers.helm.chart import DELETE_EVENTS, DISPOSABLE, RUNNERS, events_of
 from webhook.graph import refs
 from webhook.graph.fields import is_true, text
 from webhook.graph.modes import mode_of, namespace_mode
@@ -19,7 +17,9 @@ from webhook.graph.node import Node
 from webhook.graph.records import Identity, Uninstall
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.graph.releases import status_of
-from webhook.hooks.release.chart import DELETE_EVENTS, DISPOSABLE, RUNNERS, events_of
+from webhook.hooks.sweep.leftovers import LeftoverHooks, is_unclaimed, left_by, sort_leftover_hooks
+from webhook.hooks.sweep.release_pods import is_going, remaining_pods
+from webhook.hooks.sweep.usage import scopes_of_users
 from webhook.postponed.states import Result, State
 from webhook.runtime.context import Context
 from webhook.runtime.loop import on_change

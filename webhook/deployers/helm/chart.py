@@ -10,10 +10,10 @@ from webhook.graph import refs
 from webhook.graph.fields import Json, mapping, text
 from webhook.graph.grants import grants
 from webhook.graph.graph import Graph
+from webhook.graph.kinds import BUILT_IN
 from webhook.graph.names import HELM_HOOK, HELM_RESOURCE_POLICY
 from webhook.graph.node import LinkType
 from webhook.graph.refs import ApiKind, Ref, kind_of, namespace_ref
-from webhook.hooks.release.kinds import BUILT_IN
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.core import defined_kind
 from webhook.profiles.podspec import account_of, mounts_of, pod_template

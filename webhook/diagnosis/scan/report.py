@@ -4,16 +4,16 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 
 from webhook.diagnosis.causes import Cause
+from webhook.diagnosis.scan.backends import dead_backends
+from webhook.diagnosis.scan.finalizers import Attribution, attributions
+from webhook.diagnosis.scan.opt_in import OptIn, is_exposed, opt_ins
+from webhook.diagnosis.scan.roots import Destruction, Risk, Stranding, risks
+from webhook.diagnosis.scan.stuck import stuck_now
 from webhook.diagnosis.stranded import would_hang
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph.refs import VALIDATING_WEBHOOKS, Ref, namespace_ref
 from webhook.needs.index import Needs
 from webhook.needs.view import View
-from webhook.scan.backends import dead_backends
-from webhook.scan.finalizers import Attribution, attributions
-from webhook.scan.opt_in import OptIn, is_exposed, opt_ins
-from webhook.scan.roots import Destruction, Risk, Stranding, risks
-from webhook.scan.stuck import stuck_now
 
 
 @dataclass(frozen=True)

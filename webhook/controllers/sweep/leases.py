@@ -2,12 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 
-from webhook.cleanup.orphans import SYSTEM_NAMESPACES, Lease, read_lease
-from webhook.cleanup.release_pods import is_pod_of, remaining_pods
 from webhook.cluster.discovery import LEASES
+from webhook.diagnosis.leftovers.orphans import SYSTEM_NAMESPACES, Lease, read_lease
 from webhook.graph.fields import Json, timestamp
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import POD, Ref
+from webhook.hooks.sweep.release_pods import is_pod_of, remaining_pods
 from webhook.runtime.context import Context
 
 # How long a Lease must stay unchanged before it is removed. Leader election renews every two seconds by

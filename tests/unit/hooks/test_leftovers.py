@@ -4,11 +4,11 @@ import pytest
 
 from lab.scenarios.helm.chartparts import account, annotated, deployment, manifest, pod_spec, rule
 from tests.support.charts import NAMESPACE, as_hook, graph_of, hook_job, hooks
-from webhook.cleanup.leftover_hooks import left_by, sort_leftover_hooks
-from webhook.cleanup.orphans import orphaned_hooks, orphaned_leases
-from webhook.cleanup.release_pods import is_going, is_pod_of, pods_of
+from webhook.diagnosis.leftovers.orphans import orphaned_hooks, orphaned_leases
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import RELEASE, Ref
+from webhook.hooks.sweep.leftovers import left_by, sort_leftover_hooks
+from webhook.hooks.sweep.release_pods import is_going, is_pod_of, pods_of
 
 APP = Ref(RELEASE, NAMESPACE, "app")
 RBAC = hooks(account("z", NAMESPACE, rule("", "pods", "get")), "pre-install")

@@ -3,13 +3,13 @@
 from collections.abc import Container
 from typing import NamedTuple
 
-from webhook.cleanup.usage import is_busy, owned_data, users_of
+from webhook.deployers.helm.chart import DISPOSABLE, RUNNERS
 from webhook.graph import refs
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import Ref
-from webhook.hooks.release.chart import DISPOSABLE, RUNNERS
+from webhook.hooks.sweep.usage import is_busy, owned_data, users_of
 
 
 class LeftoverHooks(NamedTuple):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.worlds.world import DEPLOYMENT, World
-from webhook.cleanup.created import left_by_gone_releases
+from webhook.diagnosis.leftovers.created import left_by_gone_releases
 from webhook.graph import refs
 from webhook.graph.records import Creations
 from webhook.graph.refs import ApiKind, Ref

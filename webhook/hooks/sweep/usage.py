@@ -1,10 +1,10 @@
 """Whether deleting a hook would take something that is still in use."""
 
+from webhook.deployers.helm.chart import DISPOSABLE, RUNNERS
 from webhook.graph import refs
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
-from webhook.hooks.release.chart import DISPOSABLE, RUNNERS
 
 
 def users_of(graph: Graph, account: Ref) -> list[Node]:

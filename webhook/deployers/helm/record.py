@@ -9,10 +9,10 @@ from itertools import islice
 import msgspec
 from msgspec import Raw, Struct
 
+from webhook.deployers.helm.chart import DISPOSABLE, Chart, Hook, ref_of
+from webhook.deployers.helm.documents import BadReleaseRecord, DocumentReader
+from webhook.graph.kinds import BUILT_IN
 from webhook.graph.refs import ApiKind
-from webhook.hooks.release.chart import DISPOSABLE, Chart, Hook, ref_of
-from webhook.hooks.release.documents import BadReleaseRecord, DocumentReader
-from webhook.hooks.release.kinds import BUILT_IN
 
 MAX_INFLATED_BYTES = 16 * 1024 * 1024
 MAX_HOOKS = 500

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from webhook.diagnosis.scan.roots import Destruction, Risk, Stranding
 from webhook.graph.graph import Graph
 from webhook.graph.modes import namespace_mode
 from webhook.graph.names import MODE, PROTECT, Mode
 from webhook.graph.refs import KUBE_SYSTEM, Ref, namespace_ref
-from webhook.scan.roots import Destruction, Risk, Stranding
 
 
 class OptIn(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.cleanup.created import KINDS, is_unwanted
+from webhook.diagnosis.leftovers.created import KINDS, is_unwanted
 from webhook.graph import refs
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node

@@ -1,12 +1,12 @@
 """Which Pods belong to a Helm release. The sweep removes the Leases that those Pods held."""
 
-from webhook.cleanup.usage import descendants
 from webhook.graph import refs
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.records import Uninstall
 from webhook.graph.refs import Ref
 from webhook.graph.releases import annotated
+from webhook.hooks.sweep.usage import descendants
 
 MAX_RECORDED = 2000  # a record has to fit in a ConfigMap
 # The kinds that create Pods directly, and name them after themselves.

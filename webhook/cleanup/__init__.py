@@ -1,1 +1,0 @@
-"""Deciding what pruneguard may delete itself: deferred deletes, and what a release leaves behind."""

@@ -1,1 +1,0 @@
-"""The leader's loops that delete: deferred deletes, old hooks, Leases, and pruneguard's own records."""

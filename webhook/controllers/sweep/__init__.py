@@ -1,0 +1,1 @@
+"""Deletes old hooks and Leases. `hooks.sweep` decides which."""

@@ -1,0 +1,1 @@
+"""Helm: how it deletes and retries, its release records, and the hooks and regular objects in them."""

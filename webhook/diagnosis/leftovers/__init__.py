@@ -1,0 +1,1 @@
+"""Finds what uninstalled Helm releases have left behind, so that commands can report it."""

@@ -1,0 +1,1 @@
+"""Decides which hooks and Leases of an uninstalled Helm release pruneguard may delete."""
