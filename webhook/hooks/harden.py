@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from webhook.deployers.argocd import annotations as argo
 from webhook.deployers.helm.chart import (
     BEFORE_CREATION,
     DELETE_EVENTS,
@@ -9,7 +10,6 @@ from webhook.deployers.helm.chart import (
     POLICY,
     WEIGHT,
     Hook,
-    annotation_values,
     annotations_of,
     is_kept,
     lacks_before_creation,
@@ -21,9 +21,6 @@ from webhook.hooks.options import MAX_SECONDS, HardeningOptions
 from webhook.hooks.preflight.timing import EARLIER_EVENTS
 
 HARDENED = "pruneguard.io/hardened"
-# Before version 3, Argo CD waits for ever for a hook Job that has gone before it looked.
-ARGO_MIN_TTL = 3600
-_ARGO_DELETE_EVENTS = frozenset({"predelete", "postdelete"})
 
 
 class FieldChange(NamedTuple):
@@ -43,9 +40,7 @@ def annotate(key: str, value: str) -> FieldChange:
 
 def phases_of(hook: Hook) -> frozenset[str]:
     """The events at which Helm or Argo CD runs the hook. Empty if neither treats it as a hook."""
-    return (hook.events & EARLIER_EVENTS.keys()) | (
-        frozenset(annotation_values(hook.body, ARGO_HOOK)) - {"skip"}
-    )
+    return (hook.events & EARLIER_EVENTS.keys()) | argo.hook_phases(hook.body)
 
 
 def harden(
@@ -90,11 +85,11 @@ def _ttl_and_deadline(
 ) -> list[FieldChange]:
     spec, changes = mapping(hook.body, "spec"), []
     if options.ttl is not None and spec.get("ttlSecondsAfterFinished") is None and not is_kept(hook.body):
-        ttl = min(max(options.ttl, ARGO_MIN_TTL if by_argo else 0), MAX_SECONDS)
+        ttl = min(max(options.ttl, argo.MIN_HOOK_TTL if by_argo else 0), MAX_SECONDS)
         changes.append(FieldChange(("spec",), "ttlSecondsAfterFinished", ttl))
     # A Job that also runs on upgrades may take hours there, so it gets a deadline only in an uninstall. A Job
     # that has started gets none, because a deadline counts from the start.
-    deleting = uninstalling or phases_of(hook) <= DELETE_EVENTS | _ARGO_DELETE_EVENTS
+    deleting = uninstalling or phases_of(hook) <= DELETE_EVENTS | argo.DELETE_PHASES
     limited = any(part.get("activeDeadlineSeconds") is not None for part in (spec, hook.pod_spec))
     if options.deadline and deleting and not limited and not dig(hook.body, "status", "startTime"):
         changes.append(FieldChange(("spec",), "activeDeadlineSeconds", options.deadline))

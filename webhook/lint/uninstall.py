@@ -1,11 +1,10 @@
 """Finds what uninstalling a release would break, by applying the server's rules to a simulated graph."""
 
-import re
 from collections.abc import Iterator
 
+from webhook.deployers.argocd.annotations import sync_wave
 from webhook.deployers.helm.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
 from webhook.graph import refs
-from webhook.graph.fields import mapping
 from webhook.graph.grants import grants
 from webhook.graph.node import LinkType, Node, Until
 from webhook.graph.rbac import allows
@@ -31,8 +30,6 @@ RULES = {
     STRANDS: "The uninstall leaves an object behind, and removes what it needs.",
     GUESS: "The uninstall removes an operator, and RBAC suggests that it finalizes objects of the release.",
 }
-
-_WAVE = "argocd.argoproj.io/sync-wave"
 
 
 def check_uninstall(chart: Chart, namespace: str, catalog: Catalog) -> list[Problem]:
@@ -93,9 +90,7 @@ class _Uninstall:
         )
 
     def _wave(self, node: Node) -> int:
-        """The object's Argo CD sync wave. Argo CD deletes the highest wave first, and waits for it to go."""
-        wave = str(mapping(self._chart.objects.get(node.ref), "metadata", "annotations").get(_WAVE))
-        return int(wave) if re.fullmatch(r"[-+]?[0-9]{1,18}", wave) else 0
+        return sync_wave(self._chart.objects.get(node.ref, {}))
 
     def _may_delete(self, hook: Hook, ref: Ref) -> bool:
         """Whether a hook may delete the object. Its program cannot be read, so it is assumed to do so."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from webhook.deployers.argocd.annotations import hook_phases, is_deleted_on_success
 from webhook.deployers.helm.chart import (
     BEFORE_CREATION,
     DELETE_EVENTS,
@@ -13,14 +14,12 @@ from webhook.deployers.helm.chart import (
     WEIGHT,
     Chart,
     Hook,
-    annotation_values,
     is_kept,
     lacks_before_creation,
 )
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig
 from webhook.graph.graph import Graph
-from webhook.graph.names import ARGO_HOOK
 from webhook.graph.refs import Ref
 from webhook.hooks.preflight.findings import Problem, Severity
 from webhook.hooks.preflight.generated import may_be_generated
@@ -137,10 +136,8 @@ def finding_for_need(
 def _check_leftovers(ref: Ref, body: Json) -> Iterator[Problem]:
     """Findings for a hook that outlives its release, or whose old object makes the next run fail."""
     hook = Hook.annotated(ref, body)
-    by_argo = set(annotation_values(body, ARGO_HOOK)) - {"skip"}
-    cleared = ON_SUCCESS in hook.policies or "hooksucceeded" in annotation_values(
-        body, f"{ARGO_HOOK}-delete-policy"
-    )
+    by_argo = hook_phases(body)
+    cleared = ON_SUCCESS in hook.policies or is_deleted_on_success(body)
     has_no_ttl = ref.kind == refs.JOB and dig(body, "spec", "ttlSecondsAfterFinished") is None
     if (hook.events or by_argo) and has_no_ttl and not cleared and not is_kept(body):
         yield Problem(

@@ -1,6 +1,6 @@
-"""Argo CD's controllers. The profile `argocd` says what an Application and an ApplicationSet delete."""
+"""Argo CD's application controller. The profile `argocd` says what an Application deletes."""
 
-from webhook.deployers.base import PAUSED_BY_TEARDOWN, Deployer, Suspension, Words, is_kubernetes_controller
+from webhook.deployers.base import Deployer, Suspension, is_kubernetes_controller
 from webhook.deployers.follow_up import Action, FollowUp
 from webhook.formatting.commands import merge_patch
 from webhook.formatting.repair import Repair
@@ -66,18 +66,6 @@ class Applications(Deployer):
             f"Switch off the cascade of {root.ref}, in Git too if its finalizer is there.",
             (merge_patch(graph, root.ref, {"metadata": {"finalizers": others}}),),
         )
-
-
-class ApplicationSets(Deployer):
-    """A set overwrites the spec of its Applications and recreates them, so a teardown has to pause it too."""
-
-    kinds = ("ApplicationSet.argoproj.io",)
-    words = Words(drop="Take it out of the set's generators, or tear down the set.")
-    # A set has no switch, and the controller's `--policy` overrules `applicationsSync`. But while its
-    # `templatePatch` is invalid, it creates, changes and deletes nothing.
-    suspension = Suspension(
-        fields=(("templatePatch",),), suspend={"templatePatch": PAUSED_BY_TEARDOWN}, before_deletion={}
-    )
 
 
 def _is_own(graph: Graph, application: Ref, node: Node) -> bool:

@@ -1,0 +1,1 @@
+"""Argo CD: its Applications and ApplicationSets, its hooks and its sync waves."""
