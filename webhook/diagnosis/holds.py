@@ -18,7 +18,8 @@ from webhook.needs.index import Needs
 from webhook.planning.preview import preview
 from webhook.planning.proposals import Proposals
 from webhook.policy.holds import Hold
-from webhook.policy.verdict import Outcome, Verdict, is_plainly_allowed
+from webhook.policy.judge import is_plainly_allowed
+from webhook.policy.verdict import Outcome, Verdict
 
 
 def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:

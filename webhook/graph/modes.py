@@ -4,7 +4,7 @@ from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node
 from webhook.graph.protection import Volume
-from webhook.graph.refs import NAMESPACE, namespace_ref
+from webhook.graph.refs import NAMESPACE, Ref, namespace_ref
 from webhook.graph.releases import release_ref
 
 
@@ -42,3 +42,12 @@ def namespace_mode(graph: Graph, name: str) -> Mode | None:
 
 def opted_in(mode: Mode | None) -> bool:
     return mode is Mode.ENFORCE or mode is Mode.AUDIT
+
+
+def mode_against(graph: Graph, node: Node, release: Ref) -> str:
+    """Why pruneguard may not delete the object: it or its release's namespace is off or audited. Else ""."""
+    if (mode := mode_of(graph, node)) in (Mode.OFF, Mode.AUDIT):
+        return f"its mode is {mode}"
+    if (mode := namespace_mode(graph, release.namespace)) in (Mode.OFF, Mode.AUDIT):
+        return f"the mode of Namespace {release.namespace} is {mode}"
+    return ""

@@ -15,8 +15,8 @@ from webhook.lint.installed import Installed
 from webhook.needs.cascade import Cascade, contents
 from webhook.needs.index import Needs
 from webhook.needs.view import View
-from webhook.policy.holds import Hold, holds_among
-from webhook.policy.rules import Case, findings_on
+from webhook.policy.holds import Hold
+from webhook.policy.rules import holds_on
 from webhook.policy.warn_only import WarnReason
 from webhook.profiles.catalog import Catalog
 
@@ -60,7 +60,7 @@ class _Uninstall:
     def _holds(self) -> Iterator[Hold]:
         view = self._needs.view
         for member in contents(view, self._installed.release):
-            for hold in holds_among(findings_on(Case(self._needs, Cascade(view, member)))):
+            for hold in holds_on(self._needs, Cascade(view, member)):
                 counts = hold.warn_reason in (None, WarnReason.GUESSED) and hold.override is None
                 is_lasting = not (hold.need.relation.transient or hold.need.is_conventional)
                 if counts and is_lasting and not self._is_harmless(hold):

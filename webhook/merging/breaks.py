@@ -16,8 +16,8 @@ from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
-from webhook.policy.holds import Hold, Holds, holds_among
-from webhook.policy.rules import Case, findings_on
+from webhook.policy.holds import Hold, Holds
+from webhook.policy.rules import holds_on
 from webhook.policy.warn_only import WarnReason
 
 
@@ -51,7 +51,7 @@ def _holds(needs: Needs, root: Root) -> Iterator[Hold]:
     in enforce mode, so other dependents are judged again without that.
     """
     cascade = Cascade(needs.view, root.node)
-    judged = holds_among(findings_on(Case(needs, cascade)))
+    judged = holds_on(needs, cascade)
     unordered = Holds(needs, cascade, one_by_one=False)
     judged += [hold for hold in unordered if mode_of(needs.view.graph, hold.dependent) is not Mode.ENFORCE]
     return (hold for hold in judged if not hold.need.relation.transient)

@@ -121,7 +121,7 @@ def explain(verdict: Verdict) -> list[str]:
     if verdict.outcome is Outcome.DEFER and (verdict.wait or not verdict.holds):
         lines = _left_by_uninstall(verdict)
     elif verdict.outcome is Outcome.DEFER:
-        back = undo_deferral(verdict.needs.view, [(verdict.uninstall or verdict.root).ref])
+        back = undo_deferral(verdict.needs.view, [(verdict.uninstalled_release or verdict.root).ref])
         lines = [
             f"{verdict.root.ref} stays for {_blockers(verdict, verdict.holds)}; pruneguard deletes it later.",
             *_indented([*explain_chain(verdict.holds[0]), *repair_lines(back)]),
@@ -168,9 +168,9 @@ def _denial(verdict: Verdict) -> list[str]:
     `pruneguard plan` command comes before the steps, where the cut does not reach it.
     """
     needs, holds = verdict.needs, verdict.holds
-    if verdict.uninstall and verdict.keeps_release_whole:
+    if verdict.uninstalled_release and verdict.keeps_release_whole:
         stays, losses = f"{verdict.root.ref} stays", name_losses(needs.view, verdict.losses)
-        return [f"{stays}, as uninstalling {verdict.uninstall.ref} would destroy {losses}."]
+        return [f"{stays}, as uninstalling {verdict.uninstalled_release.ref} would destroy {losses}."]
     # What else is wrong with the delete matters only if the object is not handed over.
     wait = verdict.wait
     if wait and (wait.cause is Cause.WANTED or wait.is_stuck or len(verdict.blocking) == 1):
@@ -234,7 +234,7 @@ def _destruction(verdict: Verdict, limit: int) -> list[str]:
 
 
 def _plan_command(verdict: Verdict) -> str:
-    view, root = verdict.needs.view, verdict.uninstall or verdict.root
+    view, root = verdict.needs.view, verdict.uninstalled_release or verdict.root
     return pruneguard_command(view.graph, "plan", root.ref, view.own_namespace)
 
 
@@ -247,7 +247,7 @@ def _how_to_go_on(verdict: Verdict, next_steps: NextSteps | None) -> list[str]:
     lines = [f"If it is meant, {steps[0][0].lower()}{steps[0][1:]}", *steps[1:]]
     if next_steps and (verdict.partial or not next_steps.is_complete):
         lines += repair_lines(Repair("That is not all. To see the rest", (_plan_command(verdict),)))
-    if verdict.uninstall and not verdict.needs.ancestry.listed_by(verdict.uninstall):
+    if verdict.uninstalled_release and not verdict.needs.ancestry.listed_by(verdict.uninstalled_release):
         lines.append("Then uninstall again.")
     can_wait = bool(verdict.holds) and all(hold.ends_if_ordered(verdict.cascade) for hold in verdict.holds)
     if can_wait and deployer_for(verdict.root.ref).can_be_ordered(verdict.root):
@@ -258,7 +258,7 @@ def _how_to_go_on(verdict: Verdict, next_steps: NextSteps | None) -> list[str]:
 
 
 def _confirmation(verdict: Verdict) -> list[str]:
-    root = verdict.uninstall or what_to_confirm(verdict.needs, verdict.root)
+    root = verdict.uninstalled_release or what_to_confirm(verdict.needs, verdict.root)
     return [*repair_lines(how_to_confirm(verdict.needs.view, root)), *annotation_advice(root, verdict.losses)]
 
 
@@ -297,6 +297,6 @@ def _best_place_to_override(verdict: Verdict) -> str:
     # An uninstall is refused a controller's account, RBAC and mounts in turn. One annotation on the
     # controller's workload covers them all.
     workloads = [edge.source for edge in lead.need.edges[1:] if edge.source.ref.kind in WORKLOADS]
-    if verdict.uninstall and workloads:
+    if verdict.uninstalled_release and workloads:
         return str(workloads[0].ref)
     return str(lead.dependent.ref) if not is_api_object(verdict.root.ref) else "it"

@@ -9,9 +9,10 @@ from webhook.needs.index import Needs
 from webhook.needs.losses import Loss, losses_in
 from webhook.needs.view import View
 from webhook.policy.handover.waits import Cause
+from webhook.policy.judge import judge
 from webhook.policy.protection import losses_among, refusing_findings
 from webhook.policy.rules import protect_irreplaceable, wait_for_hand_over
-from webhook.policy.verdict import Delete, judge
+from webhook.policy.verdict import Delete
 
 
 class AwaitedConfirmation(NamedTuple):

@@ -9,8 +9,10 @@ from webhook.graph.node import Node
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 from webhook.policy.holds import Hold
+from webhook.policy.judge import judge
+from webhook.policy.rules import RULES
 from webhook.policy.uninstall import refused_members
-from webhook.policy.verdict import Delete, Outcome, Verdict, judge
+from webhook.policy.verdict import Delete, Outcome, Verdict
 
 
 def as_not_started(root: Node) -> Node:
@@ -56,7 +58,7 @@ def _member_holds(view: View, release: Node, cascade: Cascade, *, defer: bool) -
     """
     holds = [
         dataclasses.replace(hold, chain=(cascade.root, *hold.chain))
-        for held in refused_members(view, release, defer=defer).values()
+        for held in refused_members(view, release, RULES, defer=defer).values()
         for hold in held
         if not hold.need.relation.transient
     ]

@@ -1,14 +1,16 @@
-"""The rules that a delete is judged by, in order.
+"""The rules that a delete is judged by. `RULES` is the whole decision.
 
-Each rule gets the findings of the rules before it. It passes them on, and may add some, drop some, or turn
-some into warnings. Findings are worked out one at a time, so that `judge` can stop once it has enough.
+A finding rule gets the findings of the rules before it. It passes them on, and may add some, drop some, or
+turn some into warnings. Findings are worked out one at a time, so that `judge` can stop once it has enough.
+A finding that blocks denies the delete, unless an `OutcomeRule` then decides otherwise.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cache
 
-from webhook.deployers.lookup import claimed_roots, deletion_begun_by, deployer_for
+from webhook.deployers.lookup import claimed_roots, deployer_for
+from webhook.graph.names import Mode
 from webhook.graph.node import Flag, LinkType, Workload
 from webhook.graph.refs import JOB, POD
 from webhook.needs.cascade import Cascade
@@ -16,29 +18,23 @@ from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.policy.controllers.definitions import holds_on_definitions
 from webhook.policy.deadlock import WaitForGraph
+from webhook.policy.deferral import (
+    defer_early_delete,
+    defer_for_hand_over,
+    deny_endless_deferral,
+    only_warn_helm_of_guesses,
+)
 from webhook.policy.findings import Finding
 from webhook.policy.handover.adoption import obstructed_by, without_handed_over
-from webhook.policy.handover.uninstalls import FluxUninstall, deferred_wait
-from webhook.policy.handover.waits import Prune, wait_cut_short_by
-from webhook.policy.holds import Hold, Holds
+from webhook.policy.handover.uninstalls import deferred_wait
+from webhook.policy.handover.waits import Cause, wait_cut_short_by
+from webhook.policy.holds import Hold, Holds, holds_among
 from webhook.policy.protection import loss_findings, refusing_findings
 from webhook.policy.roots.listed_kinds import holds_for_retries
 from webhook.policy.roots.own_controller import holds_on_own_controllers
+from webhook.policy.verdict import Case, OutcomeRule, Rule, Verdict
 from webhook.policy.warn_only import WarnReason
 from webhook.profiles.core import account_named
-
-
-class Case(NamedTuple):
-    """One delete, as the rules see it."""
-
-    needs: Needs
-    cascade: Cascade
-    user: str = ""  # who sent it; empty in a preview
-    prune: Prune | None = None  # set if a Kustomization has sent it, and it may be part of a hand-over
-    uninstall: FluxUninstall | None = None  # set if helm-controller has sent it, in an uninstall
-
-
-Rule = Callable[[Case, Iterator[Finding]], Iterator[Finding]]
 
 
 def wait_for_hand_over(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
@@ -46,7 +42,7 @@ def wait_for_hand_over(case: Case, findings: Iterator[Finding]) -> Iterator[Find
     yield from findings
     if not case.user:
         return
-    needs, cascade, sent = case.needs, case.cascade, case.prune or case.uninstall
+    needs, cascade, sent = case.needs, case.cascade, case.prune or case.flux_uninstall
     wait = sent.wait() if sent else wait_cut_short_by(needs, cascade)
     if wait := wait or deferred_wait(needs, cascade, case.user):
         yield wait
@@ -59,15 +55,13 @@ def protect_irreplaceable(case: Case, findings: Iterator[Finding]) -> Iterator[F
     refused, and the release stays whole. That is not so if another takes over what the uninstall leaves.
     """
     yield from findings
-    needs, root, graph = case.needs, case.cascade.root, case.needs.view.graph
+    needs, root, graph = case.needs, case.root, case.needs.view.graph
     # Repeating a delete changes nothing, and `clusterctl move` deletes what it has copied.
     if root.deleting or Flag.MOVED in root.flags:
         return
-    is_handed_over = case.uninstall is not None and bool(
-        case.uninstall.reinstallers or case.uninstall.adopter
-    )
+    is_handed_over = case.flux_uninstall is not None and case.flux_uninstall.is_handed_over
     may_stop_uninstall = graph.protected.entries and not (root.marks.override or is_handed_over)
-    release = deletion_begun_by(graph, root, case.user) if may_stop_uninstall else None
+    release = case.uninstalled_release if may_stop_uninstall else None
     of_release = (
         refusing_findings(needs, without_handed_over(needs, Cascade(needs.view, release))) if release else []
     )
@@ -87,13 +81,16 @@ def let_install_replace(case: Case, findings: Iterator[Finding]) -> Iterator[Fin
     The old one has to go first, as the new one may have its name and another selector. It is still held for a
     dependent that is being deleted.
     """
-    needs, root = case.needs, case.cascade.root
+    needs, uninstall = case.needs, case.flux_uninstall
+    is_installed_again = cache(
+        lambda: bool((uninstall and uninstall.reinstallers) or obstructed_by(needs, case.root))
+    )
     for finding in findings:
         is_replaced = (
             isinstance(finding, Hold)
             and finding.blocks
             and any(edge.link.relation.replaceable for edge in finding.need.edges)
-            and bool((case.uninstall and case.uninstall.reinstallers) or obstructed_by(needs, root))
+            and is_installed_again()
             and not needs.ancestry.will_be_deleted(finding.dependent)
         )
         yield replace(finding, warn_reason=WarnReason.REPLACEABLE) if is_replaced else finding
@@ -102,7 +99,7 @@ def let_install_replace(case: Case, findings: Iterator[Finding]) -> Iterator[Fin
 def keep_listed_kinds(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
     """Adds a hold on a CRD without which its deployer could not repeat a refused delete."""
     yield from findings
-    yield from holds_for_retries(case.needs, case.cascade.root)
+    yield from holds_for_retries(case.needs, case.root)
 
 
 def admit_ordered_teardown(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
@@ -123,7 +120,7 @@ def admit_ordered_teardown(case: Case, findings: Iterator[Finding]) -> Iterator[
 
 def avoid_deadlock(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
     """A hold only warns if its dependent, in turn, waits for the object that is being deleted."""
-    wait_for = WaitForGraph(case.needs, case.cascade.root.ref)
+    wait_for = WaitForGraph(case.needs, case.root.ref)
     for finding in findings:
         deadlocks = isinstance(finding, Hold) and finding.blocks and wait_for.would_deadlock(finding)
         yield replace(finding, warn_reason=WarnReason.CYCLE) if deadlocks else finding
@@ -145,10 +142,20 @@ def let_cleanup_hooks_work(case: Case, findings: Iterator[Finding]) -> Iterator[
 def keep_own_controller(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
     """Adds a hold on a controller if a root that it has to finalize would delete it, as `flux-system` does.
 
-    This rule comes last, so that no other turns that hold into a warning.
+    This is the last finding rule, so that no other turns that hold into a warning.
     """
     yield from holds_on_own_controllers(case.needs, case.cascade)
     yield from findings
+
+
+def deny_unconfirmed_prune(verdict: Verdict) -> None:
+    """Has a prune's first try denied, should the other Kustomizations not be read in time.
+
+    The graph may not show yet that the commit is a hand-over. A needless denial only delays the prune.
+    """
+    if verdict.prune and not (verdict.refuses or verdict.needs.view.graph.records.pending(verdict.root.uid)):
+        wait = verdict.prune.finding(Cause.UNSEEN)
+        verdict.if_unconfirmed = wait if wait.blocks and wait.mode is Mode.ENFORCE else None
 
 
 # Hand-overs and losses come first, so that `judge` has their findings even if it stops among thousands of
@@ -163,15 +170,17 @@ RULES: Sequence[Rule] = (
     avoid_deadlock,
     let_cleanup_hooks_work,
     keep_own_controller,
+    OutcomeRule(defer_for_hand_over),
+    OutcomeRule(defer_early_delete),
+    OutcomeRule(deny_endless_deferral),
+    OutcomeRule(only_warn_helm_of_guesses),
+    OutcomeRule(deny_unconfirmed_prune),
 )
 
 
-def findings_on(case: Case, rules: Sequence[Rule] = RULES) -> Iterator[Finding]:
-    """The findings that remain once each rule has had its turn."""
-    findings: Iterator[Finding] = iter(())
-    for rule in rules:
-        findings = rule(case, findings)
-    return findings
+def holds_on(needs: Needs, cascade: Cascade) -> list[Hold]:
+    """All the holds that the rules leave on a delete, whoever sends it."""
+    return holds_among(Case(needs, cascade, RULES).findings())
 
 
 def _ends_after_hook(view: View, hold: Hold) -> bool:

@@ -1,5 +1,7 @@
 """Predicts which deletes of a `helm uninstall` will be refused. Helm never retries one."""
 
+from collections.abc import Sequence
+
 from webhook.deployers.flux.helm_controller import installers_of
 from webhook.graph.node import Node
 from webhook.graph.records import Refusal
@@ -9,10 +11,12 @@ from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.policy.handover.adoption import adopter_of
 from webhook.policy.holds import Hold, holds_among
-from webhook.policy.rules import Case, findings_on
+from webhook.policy.verdict import Case, Rule
 
 
-def refused_members(view: View, release: Node, *, defer: bool) -> dict[Ref, list[Hold]]:
+def refused_members(
+    view: View, release: Node, rules: Sequence[Rule], *, defer: bool
+) -> dict[Ref, list[Hold]]:
     """The members of a release whose deletes would be refused, each with the holds that refuse it.
 
     With `defer`, a member is refused only if a hold outlasts the uninstall. Each pass takes away the members
@@ -28,7 +32,7 @@ def refused_members(view: View, release: Node, *, defer: bool) -> dict[Ref, list
         freed: set[Ref] = set()
         for member in pending:
             cascade = Cascade(view, member)
-            found = holds_among(findings_on(Case(needs, cascade)))
+            found = holds_among(Case(needs, cascade, rules).findings())
             holds = [hold for hold in found if hold.blocks and not hold.need.is_conventional]
             if lasting := [hold for hold in holds if not (defer and _ends_by_itself(needs, hold, release))]:
                 held[member.ref] = lasting

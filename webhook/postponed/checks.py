@@ -12,7 +12,7 @@ from webhook.deployers.lookup import is_api_object, stored_kind
 from webhook.formatting.text import listing
 from webhook.graph import refs
 from webhook.graph.graph import Graph
-from webhook.graph.modes import mode_of, namespace_mode
+from webhook.graph.modes import mode_against, mode_of, namespace_mode
 from webhook.graph.names import Mode
 from webhook.graph.node import Node
 from webhook.graph.records import Deferral
@@ -22,8 +22,9 @@ from webhook.messages.losses import name_losses
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 from webhook.policy.handover.waits import Wait
+from webhook.policy.judge import judge
 from webhook.policy.protection import losses_among
-from webhook.policy.verdict import Delete, Outcome, Verdict, judge
+from webhook.policy.verdict import Delete, Outcome, Verdict
 from webhook.postponed import wanted
 from webhook.postponed.claims import releases_of, workloads_using
 from webhook.postponed.record import Postponed
@@ -235,15 +236,6 @@ def must_stay(node: Node) -> Result | None:
     if node.ref in refs.SYSTEM_NAMESPACE_REFS:
         return Result(State.KEPT, "it is a system Namespace")
     return Result(State.KEPT, "it is marked to be kept") if node.marks.keep else None
-
-
-def mode_against(graph: Graph, node: Node, release: Ref) -> str:
-    """The reason to pause, if the object or its release's namespace is set to `off` or `audit`. Else ""."""
-    if (mode := mode_of(graph, node)) in (Mode.OFF, Mode.AUDIT):
-        return f"its mode is {mode}"
-    if (mode := namespace_mode(graph, release.namespace)) in (Mode.OFF, Mode.AUDIT):
-        return f"the mode of Namespace {release.namespace} is {mode}"
-    return ""
 
 
 def waiting_for(blockers: Iterable[Ref]) -> Result:

@@ -75,7 +75,7 @@ def all_postponed(graph: Graph) -> list[Postponed]:
 
 def deferral_for(verdict: Verdict, user: str, propagation: str, limit_seconds: float) -> Deferral:
     """The record of a delete whose verdict is `defer`."""
-    view, root, release = verdict.needs.view, verdict.root, verdict.uninstall
+    view, root, release = verdict.needs.view, verdict.root, verdict.uninstalled_release
     assert release
     baseline = _baseline_to_store(verdict)
     awaited = (one.node.ref for one in verdict.wait.awaited) if verdict.wait else ()

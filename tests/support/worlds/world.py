@@ -10,7 +10,8 @@ from webhook.graph.names import ALLOW_DELETE, MODE
 from webhook.graph.records import ReleaseContents, Uninstall
 from webhook.graph.refs import ApiKind, Ref
 from webhook.needs.view import View
-from webhook.policy.verdict import Delete, judge
+from webhook.policy.judge import judge
+from webhook.policy.verdict import Delete
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import parse_profiles
 

@@ -11,8 +11,9 @@ from webhook.messages.plans import steps_by_hand
 from webhook.messages.verdicts import explain
 from webhook.needs.linked_namespaces import linked_namespaces
 from webhook.planning.plan import Plan
+from webhook.policy.judge import judge
 from webhook.policy.live_reads import live_reads_for
-from webhook.policy.verdict import Delete, judge
+from webhook.policy.verdict import Delete
 
 BY_FLUX = "system:serviceaccount:flux-system:kustomize-controller"
 HELD, WARNED = ["deny"] * 6, ["warn"] * 6

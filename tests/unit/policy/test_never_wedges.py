@@ -9,7 +9,7 @@ from tests.support.worlds.world import CLUSTER, KUSTOMIZATION, WIDGET, World
 from webhook.graph.refs import SECRET
 from webhook.needs.index import Needs
 from webhook.planning.order import safe_order
-from webhook.policy.verdict import is_plainly_allowed
+from webhook.policy.judge import is_plainly_allowed
 
 SEEDS = range(int(os.environ.get("PRUNEGUARD_RANDOM_GRAPHS", "400")))
 

@@ -10,8 +10,8 @@ from webhook.graph.refs import Ref, namespace_ref
 from webhook.needs.pieces import SAME_COMMAND_SECONDS, note_refusal
 from webhook.planning.plan import Plan
 from webhook.policy.confirmations import annotations_confirming
+from webhook.policy.judge import is_plainly_allowed
 from webhook.policy.live_reads import live_reads_for
-from webhook.policy.verdict import is_plainly_allowed
 
 HOME = namespace_ref("acme")
 PROD, PLANE, NETWORK, POOL = (

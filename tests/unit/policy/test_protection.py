@@ -11,8 +11,8 @@ from webhook.graph.records import Confirmation, Controller, Observation, Refusal
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.needs.linked_namespaces import linked_namespaces
 from webhook.planning.preview import preview
+from webhook.policy.judge import is_plainly_allowed
 from webhook.policy.live_reads import live_reads_for
-from webhook.policy.verdict import is_plainly_allowed
 
 HOME, DATABASE, DATA = namespace_ref("acme"), Ref(WIDGET, "acme", "db"), Ref(refs.CLAIM, "acme", "data")
 OPERATOR = "system:serviceaccount:ops:widgets"

@@ -18,7 +18,8 @@ from webhook.graph.records import Deferral
 from webhook.messages.verdicts import explain
 from webhook.planning.awaited_confirmations import awaited_confirmations
 from webhook.planning.plan import Plan
-from webhook.policy.verdict import Delete, judge
+from webhook.policy.judge import judge
+from webhook.policy.verdict import Delete
 
 NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller"
 

@@ -7,8 +7,9 @@ from webhook.messages.verdicts import explain
 from webhook.needs.cascade import Cascade, together
 from webhook.planning.plan import Plan
 from webhook.policy.findings import Finding
+from webhook.policy.judge import judge
 from webhook.policy.rules import RULES
-from webhook.policy.verdict import Delete, judge
+from webhook.policy.verdict import Delete
 
 
 def keep_config_maps(case, findings):

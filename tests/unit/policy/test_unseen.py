@@ -5,7 +5,8 @@ import pytest
 from tests.support.worlds.storage import confirm, protect, serve
 from tests.support.worlds.world import WIDGET, World
 from webhook.graph.refs import namespace_ref
-from webhook.policy.verdict import Delete, judge
+from webhook.policy.judge import judge
+from webhook.policy.verdict import Delete
 
 HOME = namespace_ref("acme")
 

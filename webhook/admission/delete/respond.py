@@ -15,7 +15,7 @@ from webhook.admission.review import ALLOW, Request, Response, ReviewOutcome
 from webhook.audit.log import AuditOutcome
 from webhook.cluster.errors import ClusterError
 from webhook.formatting.text import printable
-from webhook.graph.names import ALLOW_DELETE, CONFIRM_DELETE, Mode
+from webhook.graph.names import ALLOW_DELETE, CONFIRM_DELETE
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Cancellation, CascadeOverride, Confirmation, Refusal, Stored
 from webhook.graph.releases import release_of, status_of
@@ -24,13 +24,12 @@ from webhook.messages.retirement import WEBHOOKS_LEFT_BEHIND, kept_only_by_prune
 from webhook.messages.verdicts import explain
 from webhook.needs.pieces import note_refusal
 from webhook.needs.view import View
-from webhook.policy.handover.waits import Cause
 from webhook.policy.holds import holds_among, leading_holds
+from webhook.policy.judge import judge
 from webhook.policy.live_reads import LiveReads, live_reads_for
 from webhook.policy.protection import losses_among
 from webhook.policy.uninstall import refused_members
-from webhook.policy.verdict import Delete, Outcome, Verdict, judge, needed_in
-from webhook.postponed.checks import mode_against
+from webhook.policy.verdict import Delete, Outcome, Verdict, needed_in
 from webhook.postponed.record import deferral_for, pending_delete_for
 from webhook.postponed.reports import left_to_user
 from webhook.runtime.background import succeeds_by
@@ -63,33 +62,22 @@ class Assessment(NamedTuple):
 
         def assess(view: View) -> Assessment:
             verdict = judge(view, delete)
-            release = verdict.uninstall if verdict.outcome is Outcome.DEFER and not verdict.audit else None
-            if release and mode_against(view.graph, delete.root, release.ref):
-                # The leader deletes nothing whose mode is off or audit, so a deferral would never end.
-                verdict = judge(view, replace(delete, may_defer=False))
             covered = needed_in(verdict) if delete.root.marks.override and not delete.root.deleting else []
             lines = explain(verdict)
             if verdict.refuses and (verdict.audit or audit_only):
                 lines += _also_held_lines(view, verdict)
             traces = traces_of(verdict) if verdict.audit or audit_only or not verdict.refuses else []
-            unconfirmed = _unseen_hand_over(view, verdict)
+            unconfirmed = _denial_if_unconfirmed(verdict)
             return cls(verdict, live_reads_for(verdict), lines, covered, unconfirmed, traces)
 
         return assess
 
 
-def _unseen_hand_over(view: View, verdict: Verdict) -> Assessment | None:
-    """The denial to give a prune's first try if the other Kustomizations cannot be read in time.
-
-    The graph may not show yet that the commit is a hand-over. A needless denial only delays the prune.
-    """
-    if verdict.refuses or verdict.prune is None or view.graph.records.pending(verdict.root.uid):
+def _denial_if_unconfirmed(verdict: Verdict) -> Assessment | None:
+    if verdict.if_unconfirmed is None:
         return None
-    wait = verdict.prune.finding(Cause.UNSEEN)
-    if not wait.blocks or wait.mode is not Mode.ENFORCE:
-        return None
-    denial = replace(verdict, outcome=Outcome.DENY, blocking=[wait])
-    return Assessment(denial, LiveReads(), explain(denial), [])
+    denied = replace(verdict, outcome=Outcome.DENY, blocking=[verdict.if_unconfirmed])
+    return Assessment(denied, LiveReads(), explain(denied), [])
 
 
 def _also_held_lines(view: View, verdict: Verdict) -> list[str]:
@@ -98,7 +86,8 @@ def _also_held_lines(view: View, verdict: Verdict) -> list[str]:
     Their own reviews may not show it. An audited uninstall really deletes, and once a binding has gone,
     nothing is seen to need its role.
     """
-    members = refused_members(view, verdict.uninstall, defer=False) if verdict.uninstall else {}
+    release = verdict.uninstalled_release
+    members = refused_members(view, release, verdict.rules, defer=False) if release else {}
     others = [str(ref) for ref in sorted(members) if ref != verdict.root.ref]
     if len(others) > MAX_LISTED:
         others[MAX_LISTED:] = [f"and {len(others) - MAX_LISTED} more"]
@@ -162,7 +151,7 @@ def _deny(context: Context, request: Request, verdict: Verdict, lines: list[str]
 
 def _repeats_advice(context: Context, request: Request, verdict: Verdict) -> bool:
     """Whether this `helm uninstall` has had the advice already. The object's Event still gets all of it."""
-    release, holds = verdict.uninstall, verdict.holds
+    release, holds = verdict.uninstalled_release, verdict.holds
     if release is None or verdict.flux_uninstall or verdict.sender or not request.has_effects:
         return False
     if verdict.outcome is not Outcome.DENY or len(holds) < len(verdict.blocking):
@@ -242,10 +231,13 @@ def _refusal_record(context: Context, verdict: Verdict) -> Refusal | None:
     """
     root, graph = verdict.root, context.graph
     deployers = [one for one in graph.find(root.targets(LinkType.TRACKED_BY)) if not one.deleting]
-    source = verdict.uninstall or next(iter(deployers), None)
+    source = verdict.uninstalled_release or next(iter(deployers), None)
     if source is None or graph.records.pending(root.uid):
         return None
-    stored, attempt = graph.records.get(Refusal, root.uid), source.version if verdict.uninstall else 0
+    stored, attempt = (
+        graph.records.get(Refusal, root.uid),
+        source.version if verdict.uninstalled_release else 0,
+    )
     if stored is not None and (stored.source, stored.attempt) == (source.ref, attempt):
         return None
     return Refusal(root.ref, root.uid, source.ref, attempt, context.clock())

@@ -29,9 +29,10 @@ from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs, may_be_needed
 from webhook.needs.view import OverBudget
 from webhook.policy.holds import Hold, leading_holds
+from webhook.policy.judge import is_plainly_allowed
 from webhook.policy.live_reads import LiveReads
 from webhook.policy.protection import refusing_findings
-from webhook.policy.verdict import Delete, Outcome, Verdict, is_plainly_allowed
+from webhook.policy.verdict import Delete, Outcome, Verdict
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
 from webhook.telemetry import metrics
@@ -255,7 +256,7 @@ async def _read_records_and_releases(context: Context, verdict: Verdict) -> None
     senders = [*root.targets(LinkType.TRACKED_BY), *filter(None, [release_ref(graph, root)])]
     # Each denied prune adds a record, so a list of those would make every denial slower than the last. Only
     # an uninstall's deletes follow each other so closely that the watch could be too late with them.
-    without = (AuditLog,) if verdict.uninstall else (AuditLog, Refusal)
+    without = (AuditLog,) if verdict.uninstalled_release else (AuditLog, Refusal)
     try:
         await asyncio.gather(context.store.refresh(without=without), context.cache.refresh(senders))
     except ApiError as error:

@@ -21,9 +21,10 @@ from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.planning.preview import as_not_started
 from webhook.policy.handover.uninstalls import is_reinstall
+from webhook.policy.judge import judge
 from webhook.policy.live_reads import live_reads_for
 from webhook.policy.rules import protect_irreplaceable
-from webhook.policy.verdict import Delete, Verdict, judge
+from webhook.policy.verdict import Delete, Verdict
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
 from webhook.telemetry.log import log

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from webhook.formatting.text import listing
 from webhook.graph import refs
 from webhook.graph.graph import Graph
-from webhook.graph.modes import mode_of
+from webhook.graph.modes import mode_against, mode_of
 from webhook.graph.names import Mode
 from webhook.graph.node import Node
 from webhook.graph.records import Identity
@@ -16,8 +16,9 @@ from webhook.hooks.sweep.leftovers import is_inherited, why_hook_stays
 from webhook.hooks.sweep.usage import is_busy
 from webhook.messages.losses import name_losses
 from webhook.needs.view import View
-from webhook.policy.verdict import Delete, judge
-from webhook.postponed.checks import absence, mode_against, must_stay, unreadable, waiting_for
+from webhook.policy.judge import judge
+from webhook.policy.verdict import Delete
+from webhook.postponed.checks import absence, must_stay, unreadable, waiting_for
 from webhook.postponed.claims import claimants_of
 from webhook.postponed.states import Result, State
 

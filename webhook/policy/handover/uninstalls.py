@@ -55,6 +55,11 @@ class FluxUninstall:
     def adopter(self) -> Node | None:
         return adopter_of(self._needs, self._root, self.release)
 
+    @property
+    def is_handed_over(self) -> bool:
+        """Whether a new install, or an adopter, takes over what the uninstall leaves of this delete."""
+        return bool(self.reinstallers or self.adopter)
+
     @cached_property
     def _is_by_hand(self) -> bool:
         """Whether someone has deleted a HelmRelease that is still in Git, as people do to start afresh."""

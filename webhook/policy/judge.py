@@ -1,0 +1,115 @@
+"""Judges a delete by the list of rules: a pure function of the graph and the request."""
+
+from collections.abc import Iterable, Sequence
+
+from webhook.deployers.lookup import deletion_begun_by
+from webhook.graph.graph import Graph
+from webhook.graph.names import Mode
+from webhook.graph.node import LinkType, Until
+from webhook.graph.refs import Ref
+from webhook.needs.cascade import Cascade
+from webhook.needs.index import Needs, may_be_needed
+from webhook.needs.view import View
+from webhook.policy.findings import Finding
+from webhook.policy.handover.adoption import without_handed_over
+from webhook.policy.handover.uninstalls import flux_uninstall_of
+from webhook.policy.handover.waits import prune_of
+from webhook.policy.holds import Hold
+from webhook.policy.rules import RULES
+from webhook.policy.verdict import MAX_FINDINGS, Delete, Outcome, OutcomeRule, Rule, Verdict
+from webhook.profiles.catalog import Catalog
+
+
+def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bool:
+    """A shortcut: true if the delete takes, breaks and destroys nothing, so `judge` would allow it."""
+    served = graph.kinds.get(ref.kind)
+    if ref.kind in catalog.root_kinds or (served and catalog.may_be_irreplaceable(served)):
+        return False
+    node = graph.get(ref)
+    # An object of a Helm release stays if the uninstall would destroy something protected.
+    if node is not None and (
+        node.protection or node.inventories or (node.release and graph.protected.entries)
+    ):
+        return False
+    # It may be a piece of a whole, such as a control plane, in a hand-over. While its prune is pending, it is
+    # out of the inventory, but a reconciliation that began before that may still send the delete.
+    is_piece = node is not None and node.owners and node.finalizers
+    if is_piece and (ref in graph.listed_by.entries or graph.records.pending(uid)):
+        return False
+    is_of_refused_whole = node is not None and any(one.uid in graph.refused_wholes for one in node.owners)
+    if is_of_refused_whole or graph.has_links(LinkType.LIVES_BY, ref):
+        return False
+    return not (uid in graph.children.entries or may_be_needed(graph, catalog, ref))
+
+
+def judge(
+    view: View, delete: Delete, limit: int | None = MAX_FINDINGS, rules: Sequence[Rule] = RULES
+) -> Verdict:
+    """Run the rules on a delete. `limit=None` keeps all of their findings."""
+    needs, user = Needs(view), delete.user
+    reach = Cascade(view, delete.root, orphan=delete.orphan)
+    cascade = without_handed_over(needs, reach) if delete.may_hand_over else reach
+    verdict = Verdict(
+        needs,
+        cascade,
+        rules,
+        user,
+        delete.may_defer,
+        # A HelmRelease that seems to have a successor may yet be moving to another Kustomization as it is.
+        prune=prune_of(needs, reach, user),
+        uninstalled_release=deletion_begun_by(view.graph, delete.root, user),
+        flux_uninstall=flux_uninstall_of(needs, cascade, user),
+    )
+    _sort_findings(verdict, verdict.findings(), limit)
+    for rule in rules:
+        if isinstance(rule, OutcomeRule):
+            rule.apply(verdict)
+    verdict.blocking = sorted(verdict.blocking, key=_importance)
+    verdict.warnings = sorted(verdict.warnings, key=_importance)
+    return verdict
+
+
+def _sort_findings(verdict: Verdict, findings: Iterable[Finding], limit: int | None) -> None:
+    """Divide the findings into blocking, warning and overridden ones, up to `limit` of each.
+
+    Findings in audit mode count as blocking only if there is none in enforce mode.
+    """
+    enforced: list[Finding] = []
+    audited: list[Finding] = []
+    warnings: list[Finding] = []
+    overridden: list[Finding] = []
+    for finding in findings:
+        if finding.override:
+            into = overridden
+        elif finding.warn_reason:
+            into = warnings
+        else:
+            into = enforced if finding.mode is Mode.ENFORCE else audited
+        if len(into) != limit:
+            into.append(finding)
+        elif into is enforced:
+            break
+    verdict.blocking, verdict.warnings, verdict.overridden = enforced or audited, warnings, overridden
+    verdict.audit = bool(audited) and not enforced
+    verdict.partial = len(verdict.blocking) == limit
+    verdict.outcome = Outcome.DENY if verdict.blocking else Outcome.WARN if warnings else Outcome.ALLOW
+
+
+def _importance(finding: Finding) -> tuple[bool, bool, int, int, Ref]:
+    """The sort key that decides which finding a message leads with.
+
+    Lasting needs come before transient ones, a Cluster before its infrastructure object, and short needs
+    before long ones. After that the profile's order counts, as it lists the most important need first.
+    """
+    if not isinstance(finding, Hold):
+        return False, False, 0, 0, finding.chain[-1].ref
+    relation, dependent = finding.need.relation, finding.dependent
+    relations = [link.relation for link in dependent.links if link.relation.link_type is LinkType.NEEDS]
+    rank = relations.index(relation) if relation in relations else 0
+    return (
+        relation.transient,
+        relation.until is not Until.PARTS_GONE,
+        len(finding.need.edges),
+        rank,
+        dependent.ref,
+    )
