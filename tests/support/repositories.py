@@ -8,7 +8,7 @@ import yaml
 
 from lab.binaries import binary
 from tests.support.cli import invoke
-from webhook.gitops.change import Change
+from webhook.diff.render.change import Change
 from webhook.graph.refs import KUSTOMIZATION, Ref
 
 ENCRYPTED = "ENC[AES256_GCM,data:{},iv:AA==,tag:AA==,type:str]"

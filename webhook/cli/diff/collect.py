@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 from webhook.cli.exits import BadInput
 from webhook.cli.options import Source
-from webhook.gitops.change import Change
-from webhook.gitops.model import GIT_REPOSITORY
-from webhook.gitops.sources import source_ref
+from webhook.diff.predict.confirmations import ConfirmValue, problem_with
+from webhook.diff.predict.predict import predict
+from webhook.diff.predict.report import Report
+from webhook.diff.render.change import Change
+from webhook.diff.render.model import GIT_REPOSITORY
+from webhook.diff.render.sources import source_ref
 from webhook.graph.fields import Json
 from webhook.graph.kinds import BUILT_IN
 from webhook.graph.refs import ApiKind, Ref
-from webhook.merging.confirmations import ConfirmValue, problem_with
-from webhook.merging.predict import predict
-from webhook.merging.report import Report
 
 if TYPE_CHECKING:
     from webhook.profiles.catalog import Catalog

@@ -5,12 +5,12 @@ import asyncio
 from webhook.cli.diff.collect import DiffArguments, DiffResult
 from webhook.cli.exits import BadInput
 from webhook.cli.snapshot import Snapshot, connect
+from webhook.diff.predict.live import Live, kustomizations_by_ref, reading
+from webhook.diff.predict.predict import predict
+from webhook.diff.render.tree import DEFAULT_SOURCES
 from webhook.formatting.text import listing
-from webhook.gitops.tree import DEFAULT_SOURCES
 from webhook.graph.node import Node
 from webhook.graph.refs import KUSTOMIZATION
-from webhook.merging.live import Live, kustomizations_by_ref, reading
-from webhook.merging.predict import predict
 from webhook.needs.cascade import together
 from webhook.planning.partial_view import Unread
 

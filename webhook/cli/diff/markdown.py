@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from webhook.cli.diff.collect import DiffResult
 from webhook.cli.diff.text import marks_in, unknown_in_words, verdict_in_words
 from webhook.cli.trees import Flowchart
+from webhook.diff.predict.findings import Remark, findings_in, summary
+from webhook.diff.predict.report import Report
 from webhook.formatting.markdown import code_span, inline
 from webhook.formatting.text import counted
-from webhook.merging.findings import Remark, findings_in, summary
-from webhook.merging.report import Report
 
 # GitHub refuses a comment of more than 65,536 characters. Each part has its share, in bytes.
 _FINDINGS, _DIAGRAM, _DELETES, _UNKNOWN, _REVIEWS = 24_000, 10_000, 12_000, 8_000, 6_000

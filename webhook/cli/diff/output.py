@@ -8,10 +8,10 @@ from webhook.cli.diff.text import show, worst_verdict
 from webhook.cli.exits import BAD_INPUT, FINDING, INTERRUPTED, BadInput, fail, run_or_exit
 from webhook.cli.sarif import SarifResult, SarifRule, print_sarif
 from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json
-from webhook.gitops.model import Location, RenderError
+from webhook.diff.predict.findings import RULES, findings_in
+from webhook.diff.predict.report import Lost, Report
+from webhook.diff.render.model import Location, RenderError
 from webhook.graph.fields import Json
-from webhook.merging.findings import RULES, findings_in
-from webhook.merging.report import Lost, Report
 
 _UNKNOWN = "unknown"
 

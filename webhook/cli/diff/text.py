@@ -3,10 +3,10 @@
 from webhook.cli.diff.collect import DiffResult
 from webhook.cli.terminal import MAX_LINES, Piece, Terminal
 from webhook.cli.trees import show_branch
-from webhook.gitops.model import Unknown
+from webhook.diff.predict.findings import findings_in, summary
+from webhook.diff.predict.report import Report
+from webhook.diff.render.model import Unknown
 from webhook.graph.refs import Ref
-from webhook.merging.findings import findings_in, summary
-from webhook.merging.report import Report
 
 MAX_FINDINGS = 50
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}

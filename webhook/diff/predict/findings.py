@@ -1,0 +1,258 @@
+"""A report in words: each finding with the file that caused it, and the safe way."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple, TypeVar
+
+from webhook.diff.predict.confirmations import TRAILER, trailer_for
+from webhook.diff.predict.report import Broken, Kept, Lost, Moved, Orphaned, Report, Trigger, Unchecked
+from webhook.diff.render.model import Location
+from webhook.formatting.commands import shell_word
+from webhook.formatting.text import counted, listing, size_in_words
+from webhook.graph.names import DEFAULT_OWN_NAMESPACE
+from webhook.graph.refs import Ref
+
+T = TypeVar("T")
+Level = Literal["error", "warning", "note"]
+
+# By each rule's id, which is public: what the rule finds, and general advice.
+RULES = {
+    "loss": (
+        "Merging deletes what Git cannot bring back.",
+        f"Keep it, or accept the loss with the commit trailer {TRAILER}.",
+    ),
+    "unchecked": (
+        "Merging deletes something whose contents Git does not show.",
+        f"Check what it holds, and accept the delete with the commit trailer {TRAILER}.",
+    ),
+    "strand": ("Merging deletes what another object needs.", "Remove the dependent in an earlier commit."),
+    "dangling": (
+        "Merging deletes a dependency or a source that is still named.",
+        "Remove the reference too.",
+    ),
+    "move": ("An object moves to another Kustomization.", "Disable its pruning in an earlier commit."),
+    "orphan": ("An object leaves Git, and stays in the cluster.", "See what it takes before you delete it."),
+}
+_KEEP = "kustomize.toolkit.fluxcd.io/prune: disabled"
+_IF_MEANT = "If that is meant, end a commit message of this change with:"
+_STILL_ASKS = "Its data is protected, so the cluster will still ask for:"
+_MAY_ASK = "The cluster may still ask for a confirmation, if that takes something protected."
+_WILL_NOT_ASK = "The cluster will not ask again, unless it has labels that diff did not see."
+_WHEN = {
+    Trigger.ON_RESUME: " That happens once its Kustomization is resumed.",
+    Trigger.RACE: " Its Kustomization changes too, so that depends on which Flux sees first.",
+    Trigger.FORCED: " The API server refuses the edit, so force recreates it empty.",
+    Trigger.SCALED_DOWN: " Its StatefulSet loses that replica, and has whenScaled: Delete.",
+    Trigger.REINSTALLED: " Flux uninstalls a release whose name, namespace or chart changes.",
+}
+_WHY_KEPT = {
+    Kept.NO_PRUNE: "{} has prune: false",
+    Kept.POLICY: "{} has deletionPolicy: Orphan",
+    Kept.SUSPENDED: "{} is deleted while it is suspended",
+    Kept.MARKED: "a mark tells {} not to prune",
+    Kept.PARENT_STAYS: "{} stays too",
+    Kept.UNTRACKED: "{} does not track it in the cluster",
+}
+
+
+class Remark(NamedTuple):
+    """One thing to tell a reviewer. An `error` makes the command exit with 1."""
+
+    rule: str
+    level: Level
+    object: Ref
+    cause: Location
+    message: str
+    advice: tuple[str, ...]
+    trailer: str = ""  # the line for a commit message that accepts it
+    command: str = ""  # the one that the cluster asks for as well
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        """All the advice, as plain sentences."""
+        return (*self.advice, *(f"{words} {line}" for words, line in self.lines_to_copy))
+
+    @property
+    def lines_to_copy(self) -> list[tuple[str, str]]:
+        """Each with the words that lead up to it."""
+        return [
+            (words, line) for words, line in ((_IF_MEANT, self.trailer), (_STILL_ASKS, self.command)) if line
+        ]
+
+
+def findings_in(report: Report) -> list[Remark]:
+    """The report's findings, errors first. Objects that share a cause and a remedy share one."""
+    strands = _grouped(
+        (one for one in report.breaks if not one.dangling), lambda one: (one.path[0], one.allowed_because)
+    )
+    found = [
+        *(_acceptable(_loss(one), [one], report) for one in report.loses),
+        *(_acceptable(_unchecked(one), [one], report) for one in report.unchecked),
+        *map(_strand, strands),
+        *(_dangling(one) for one in report.breaks if one.dangling),
+        *(_risky_move(one, report) for one in report.moves if one.risks),
+        *map(_plain_moves, _grouped((one for one in report.moves if not one.risks), lambda one: one[1:4])),
+        *map(_orphans, _grouped(report.orphans, lambda one: (one.kustomization, one.why, one.takes))),
+    ]
+    return sorted(found, key=lambda finding: ("error", "warning", "note").index(finding.level))
+
+
+def summary(report: Report) -> str:
+    """One sentence, such as `Merging deletes 14 objects, loses 2 for good and moves 1.`
+
+    It says that nothing is deleted only if nothing is unknown.
+    """
+    stranded = {one.dependent for one in report.breaks if not (one.dangling or one.allowed_because)}
+    counts = {
+        "loses {} for good": len(report.loses),
+        "strands {}": len(stranded),
+        "leaves {} dangling": len({one.dependent for one in report.breaks if one.dangling}),
+        "moves {}": len(report.moves),
+        "orphans {}": len(report.orphans),
+    }
+    parts = [words.format(count) for words, count in counts.items() if count]
+    doubts = [f"{counted(len(report.unchecked), 'delete')} could not be checked"] if report.unchecked else []
+    if report.unknown or report.may_miss_something:
+        doubts.append("some of its effects are unknown")
+    if report.deletes or not doubts:
+        parts.insert(0, f"deletes {counted(len(report.deletes), 'object') if report.deletes else 'nothing'}")
+    if not parts:
+        lead = "Merging may destroy data:" if report.unchecked else "No delete was found in this change, but"
+        return f"{lead} {listing(doubts)}."
+    return f"Merging {'; '.join((listing(parts, len(parts)), *doubts))}."
+
+
+def _grouped(entries: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for entry in entries:
+        groups.setdefault(key(entry), []).append(entry)
+    return iter(groups.values())
+
+
+def _named(ref: Ref, cluster: str) -> str:
+    return f"{ref} in the cluster of kubeconfig {cluster}" if cluster else str(ref)
+
+
+def _with_size(loss: Lost) -> str:
+    return _named(loss.object, loss.cluster) + (f" ({size_in_words(loss.size)})" if loss.size else "")
+
+
+def _through(path: Sequence[Ref]) -> str:
+    return f" It goes with {' > '.join(map(str, path[:-1]))}." if len(path) > 1 else ""
+
+
+def _loss(loss: Lost) -> Remark:
+    message = f"{_with_size(loss)} is deleted, and with it {loss.what}."
+    message += _through(loss.path) + _WHEN.get(loss.trigger, "")
+    if loss.trigger in (Trigger.FORCED, Trigger.REINSTALLED):
+        keep = "To keep it, undo that edit, and copy the data to a new object instead."
+    elif loss.trigger is Trigger.SCALED_DOWN:
+        keep = "To keep it, set whenScaled: Retain."
+    else:
+        keep = f"To keep it, annotate {listing(loss.keep)} with {_KEEP} in an earlier commit."
+    return Remark("loss", "error", loss.object, loss.cause, message, (keep,))
+
+
+def _unchecked(entry: Unchecked) -> Remark:
+    where = f"In the cluster of kubeconfig {entry.cluster}, " if entry.cluster else ""
+    advice = _two_commits(entry.keep[0]) if entry.keep else "Check whether that destroys data."
+    message = f"{where}{entry.unknown.detail}."
+    return Remark("unchecked", "error", entry.object, entry.cause, message, (advice,))
+
+
+def _acceptable(error: Remark, entries: Sequence[Lost | Unchecked], report: Report) -> Remark:
+    """The error with the way to accept it, or a warning if all its entries are accepted."""
+    command = ""
+    if any(each.consent.is_asked_for for each in entries):
+        # With its group, as Git does not show which other kinds of that name the cluster has.
+        kind, namespace, name = error.object
+        words = ["pruneguard", "confirm", f"{kind.lower()}/{name}", *(["-n", namespace] if namespace else [])]
+        if report.own_namespace != DEFAULT_OWN_NAMESPACE:
+            words += ["--pruneguard-namespace", report.own_namespace]
+        command = " ".join(map(shell_word, words))
+    if not all(each.confirmation for each in entries):
+        return error._replace(trailer=trailer_for(error.object, report.namesakes), command=command)
+    message = f"{error.message} Confirmed: {entries[0].confirmation}"
+    quiet = () if command else (_MAY_ASK if error.rule == "unchecked" else _WILL_NOT_ASK,)
+    return error._replace(level="warning", message=message, advice=quiet, command=command)
+
+
+def _strand(group: list[Broken]) -> Remark:
+    first = group[0]
+    dependents = list(dict.fromkeys(one.dependent for one in group))
+    rest = (
+        f", as {'is' if len(dependents) == 2 else 'are'} {listing(dependents[1:])}" if dependents[1:] else ""
+    )
+    verb = "may be" if first.allowed_because else "is"
+    used_by = f", a part of {first.needed}" if first.needed != first.provider else ""
+    message = (
+        f"{_named(first.dependent, first.cluster)} {verb} stranded{rest}. "
+        f"It loses {first.provider}{used_by}, which {first.reason}.{_through(first.path)}"
+    )
+    if first.dependent_goes:
+        advice = f"Use two commits: remove {listing(dependents)} first, and the rest once that has gone."
+    else:
+        advice = (
+            f"Keep {first.needed}, or remove {listing(dependents)} in an earlier commit and let that finish."
+        )
+    level: Level = "warning" if first.allowed_because else "error"
+    return Remark("strand", level, first.dependent, first.cause, message, (advice,))
+
+
+def _dangling(broken: Broken) -> Remark:
+    message = (
+        f"{_named(broken.dependent, broken.cluster)} stops reconciling. "
+        f"It loses {broken.provider}, which {broken.reason}."
+    )
+    advice = f"Remove or replace that reference in the same commit, or keep {broken.provider}."
+    return Remark("dangling", "error", broken.dependent, broken.cause, message, (advice,))
+
+
+def _route(move: Moved, verb: str) -> str:
+    if move.old == move.new:
+        return f"{verb} within {move.old}, which may read the new files before it has its new spec"
+    return f"{verb} from {move.old} to {move.new}"
+
+
+def _two_commits(moving: Ref) -> str:
+    return f"Use two commits: annotate {moving} with {_KEEP} first, and move it once that is applied."
+
+
+def _risky_move(move: Moved, report: Report) -> Remark:
+    is_itself = [risk.object for risk in move.risks] == [move.object]
+    lost = move.risks[0].what if is_itself else listing([_with_size(risk) for risk in move.risks])
+    message = (
+        f"{_named(move.object, move.cluster)} {_route(move, 'moves')}. "
+        f"Flux may delete it before it creates it again, and with it {lost}."
+    )
+    if move.enforced:
+        message += " That is in enforce mode, so pruneguard holds the delete for the hand-over."
+        return Remark("move", "warning", move.object, move.cause, message, ())
+    error = Remark("move", "error", move.object, move.cause, message, (_two_commits(move.object),))
+    return _acceptable(error, move.risks, report)
+
+
+def _plain_moves(group: list[Moved]) -> Remark:
+    first, subject = group[0], listing([one.object for one in group])
+    message = f"{subject} {_route(first, 'move' if group[1:] else 'moves')}."
+    if not first.pruned:
+        return Remark(
+            "move", "note", first.object, first.cause, f"{message} Nothing is pruned meanwhile.", ()
+        )
+    message += " Flux may delete first, and create again later."
+    advice = f"To avoid that, annotate what moves with {_KEEP} in an earlier commit."
+    return Remark("move", "warning", first.object, first.cause, message, (advice,))
+
+
+def _orphans(group: list[Orphaned]) -> Remark:
+    first = group[0]
+    subject = f"{listing([one.object for one in group])} {'stay' if group[1:] else 'stays'}"
+    where = f"the cluster of kubeconfig {first.cluster}" if first.cluster else "the cluster"
+    message = f"{subject} in {where}, because {_WHY_KEPT[first.why].format(first.kustomization)}."
+    others = [ref for ref in first.takes if ref != first.object]
+    if others:
+        advice = f"Deleting it by hand also deletes {listing(others)}, which may destroy data for good."
+    elif first.takes:
+        advice = "Deleting it by hand may destroy data for good."
+    else:
+        advice = "Delete by hand what is not wanted."
+    return Remark("orphan", "note", first.object, first.cause, message, (advice,))

@@ -1,0 +1,92 @@
+"""What a live cluster adds to a prediction: real inventories, and the webhook's verdicts."""
+
+import posixpath
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from webhook.diff.predict.clusters import OWN, applied_in
+from webhook.diff.predict.prunes import Prunes, Removal
+from webhook.diff.predict.report import Review
+from webhook.diff.render.change import Change
+from webhook.diff.render.model import Comparison, Kustomization, Location, Reason, Unknown
+from webhook.diff.render.sources import source_ref
+from webhook.graph.fields import Json, mapping, text
+from webhook.graph.node import Node
+from webhook.graph.refs import KUSTOMIZATION, Ref
+from webhook.messages.verdicts import explain
+from webhook.needs.view import View
+from webhook.planning.partial_view import Unread
+from webhook.planning.preview import preview
+from webhook.policy.verdict import Outcome
+
+
+@dataclass(frozen=True)
+class Live:
+    """One reading of the cluster that follows the repository. A prediction changes its graph."""
+
+    view: View
+    kustomizations: Mapping[Ref, Json]
+    # Reads the Helm release records in these objects' cascades, and returns all that could not be read.
+    read_releases: Callable[[list[Node]], Unread]
+
+
+def kustomizations_by_ref(bodies: list[Json]) -> dict[Ref, Json]:
+    metadata = ((mapping(body, "metadata"), body) for body in bodies)
+    return {Ref(KUSTOMIZATION, text(each, "namespace"), text(each, "name")): body for each, body in metadata}
+
+
+def reading(entry: str, kustomizations: Mapping[Ref, Json], sources: Collection[Ref]) -> list[Ref]:
+    """The live Kustomizations whose path is the entry folder. If any has one of `sources`, only those."""
+    found = {
+        ref: source_ref(mapping(body, "spec", "sourceRef"), ref.namespace)
+        for ref, body in kustomizations.items()
+        if posixpath.normpath(text(body, "spec", "path").lstrip("/")) == entry
+    }
+    return [ref for ref, source in found.items() if source in sources] or list(found)
+
+
+def left_in_inventories(live: Live, change: Change, comparison: Comparison) -> Iterator[Removal | Unknown]:
+    """The objects that a changed Kustomization's live inventory lists, although neither revision has them.
+
+    Its next prune takes those too. Each is an `Unknown` instead of a `Removal` if the cluster may be ahead of
+    the base, or if Git does not show all of the Kustomization's objects.
+    """
+    for after in applied_in(comparison.head, OWN):
+        before, node = comparison.base.kustomizations.get(after.ref), live.view.get(after.ref)
+        if not (after.changed and before and node) or after.objects is None or before.objects is None:
+            continue
+        listed = (ref for inventory in node.inventories for ref in inventory.refs)
+        extra = [ref for ref in listed if ref not in after.objects and ref not in before.objects]
+        if not live.view.find(extra):
+            continue
+        file = after.definition.file if after.definition else change.entry
+        commit = text(live.kustomizations.get(after.ref), "status", "lastAttemptedRevision").rpartition(":")[
+            2
+        ]
+        if _is_complete(after) and commit and change.base_contains(commit):
+            yield from (Removal(after.ref, ref, Location(file), is_noticed=True) for ref in extra)
+        else:
+            yield from (
+                Unknown(
+                    after.ref,
+                    Reason.NOT_IN_GIT,
+                    f"{after.ref} lists {ref}, which neither revision shows",
+                    file,
+                    ref,
+                )
+                for ref in extra
+            )
+
+
+def _is_complete(kustomization: Kustomization) -> bool:
+    named = not any(found.unknown_name for found in (kustomization.objects or {}).values())
+    return named and all(each.object for each in kustomization.unknown)
+
+
+def reviews_of(live: Live, prunes: Prunes) -> Iterator[Review]:
+    """What the webhook would answer to each prune, in the cluster's real modes. Audit mode gives `warn`."""
+    view = replace(live.view, enforce_all=False)
+    for root in prunes.roots.values():
+        verdict = preview(view, root.node)
+        outcome = Outcome.WARN if verdict.audit and verdict.refuses else verdict.outcome
+        yield Review(root.node.ref, outcome.value, explain(verdict))

@@ -1,0 +1,80 @@
+"""Predicts what merging a change would do. Only a change that deletes something is judged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from webhook.diff.predict.confirmations import ConfirmValue, accept, in_messages
+from webhook.diff.predict.replacements import (
+    Replacement,
+    pruned_in_between,
+    replacements_in,
+    with_chart_sources,
+)
+from webhook.diff.predict.report import Report
+from webhook.diff.predict.unrendered import unrendered_changes
+from webhook.diff.render.change import Change
+from webhook.diff.render.model import ARGO_ROOTS, Comparison, Reason, RenderError, Side
+
+if TYPE_CHECKING:
+    from webhook.diff.predict.live import Live
+    from webhook.profiles.catalog import Catalog
+
+
+def predict(
+    change: Change,
+    catalog: Callable[[], Catalog],
+    confirmations: Sequence[ConfirmValue] = (),
+    live: Live | None = None,
+) -> Report:
+    """The report on a change. Raises `RenderError`.
+
+    `catalog` is called only if it is needed, as the profiles are slow to load.
+    """
+    catalog = cache(catalog)
+    comparison = with_chart_sources(change, change.render_changed())
+    if _is_for_argo_cd(comparison.base) or _is_for_argo_cd(comparison.head):
+        raise RenderError(f"the entry {change.entry} is Argo CD's, and diff can follow only Flux")
+    report = Report(comparison.base.commit or "", comparison.head.commit, unknown=comparison.unknown)
+    report.add_doubts(unrendered_changes(change, comparison, catalog))
+    edits = list(replacements_in(comparison, catalog))
+    replacements = [each for each in edits if isinstance(each, Replacement)]
+    report.add_doubts(each for each in edits if not isinstance(each, Replacement))
+    in_between = pruned_in_between(change, comparison)
+    going = [each.object.ref for each in (*comparison.removed, *comparison.maybe_removed, *in_between)]
+    going += [each.object for each in replacements]
+    if going or live:
+        from webhook.diff.predict.effects import Effects
+        from webhook.diff.predict.manifests import render_around
+
+        # In a live cluster, a cascade can take objects that Git does not show it to take.
+        wider = change.render_all() if live else render_around(change, going, catalog())
+        Effects(change, wider, in_between, replacements, catalog(), live).add_to(report)
+    accept(report, [*confirmations, *in_messages(change.messages())])
+    report.no_answer = _why_no_app(comparison)
+    return report
+
+
+def _is_for_argo_cd(side: Side) -> bool:
+    """Whether the entry folder has Applications, and nothing of Flux."""
+    roots = (each for each in side.kustomizations.values() if each.parent is None)
+    kinds = {ref.kind for each in roots for ref in each.objects or ()}
+    return not kinds.isdisjoint(ARGO_ROOTS) and not any("fluxcd." in kind for kind in kinds)
+
+
+def _why_no_app(comparison: Comparison) -> str:
+    """Set if the entry was not rendered, or leads only to Kustomizations that read other sources."""
+    entry = next(iter(comparison.head.kustomizations.values()))
+    if entry.objects is None:
+        return f"the entry folder could not be rendered: {entry.unknown[0].detail}"
+    sides = (comparison.base, comparison.head)
+    apps = [each for side in sides for each in side.kustomizations.values() if each.parent]
+    foreign = [each for each in apps if each.objects is None and each.gaps]
+    if not apps or foreign != apps or any(each.gaps[0].reason is not Reason.OTHER_SOURCE for each in apps):
+        return ""
+    return (
+        f"no Kustomization below the entry could be rendered. For {apps[0].ref}, {apps[0].gaps[0].detail}. "
+        "If it is, name it with --source"
+    )

@@ -1,0 +1,187 @@
+"""A prediction, as plain values. It imports no profile, so a change that removes nothing stays quick."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from webhook.diff.render.model import Location, Unknown
+from webhook.graph.names import DEFAULT_OWN_NAMESPACE
+from webhook.graph.refs import Ref
+
+if TYPE_CHECKING:
+    from webhook.planning.tree import Branch
+
+
+class Trigger(StrEnum):
+    """Why Flux sends a delete. The values are public: the JSON gives them."""
+
+    PRUNED = "pruned"
+    ON_RESUME = "on-resume"  # its Kustomization is suspended, and prunes it once that ends
+    RACE = "race"  # its Kustomization changes too, and Flux may read the files before or after that
+    FORCED = "forced"  # the API server refuses an edit under `force`
+    SCALED_DOWN = "scaled-down"  # a StatefulSet with `whenScaled: Delete` loses a replica
+    REINSTALLED = "reinstalled"  # a HelmRelease now names another release or chart
+
+
+class Kept(StrEnum):
+    """Why an object that leaves Git stays in the cluster. The values are public."""
+
+    NO_PRUNE = "prune-false"
+    POLICY = "deletion-policy"
+    SUSPENDED = "suspended"
+    MARKED = "marked"
+    PARENT_STAYS = "kustomization-stays"
+    UNTRACKED = "untracked"
+
+
+class Deleted(NamedTuple):
+    """An object that merging deletes."""
+
+    object: Ref
+    parent: Ref  # what takes it: the Kustomization that prunes it, its Namespace, its owner or the like
+    trigger: Trigger  # of the delete that starts its cascade
+    cause: Location
+    cluster: str  # empty, or the kubeconfig through which Flux reaches another cluster
+
+
+class Consent(NamedTuple):
+    """What has accepted a loss or an unchecked delete, and what could."""
+
+    takers: tuple[Ref, ...]  # the object, and the deleted ones that take it. A confirmation may name any.
+    reason: str = ""  # the one in an annotation, or where the change confirms it; empty if nothing does
+    is_asked_for: bool = False  # it is protected and has no such annotation, so the webhook wants its own
+
+
+class Lost(NamedTuple):
+    """An irreplaceable object that merging deletes, or that a move may delete."""
+
+    object: Ref
+    what: str  # such as "the data on its volume"
+    size: int  # in bytes; 0 if unknown
+    path: tuple[Ref, ...]  # from the object that Flux deletes down to this one
+    trigger: Trigger
+    keep: tuple[Ref, ...]  # the objects that Flux must not prune, if this one is to stay
+    protected: bool
+    consent: Consent
+    cause: Location
+    cluster: str
+
+    @property
+    def confirmation(self) -> str:
+        return self.consent.reason
+
+
+class Unchecked(NamedTuple):
+    """An object that merging deletes or may delete, and that may take data which `diff` cannot see."""
+
+    unknown: Unknown
+    keep: tuple[Ref, ...]  # in a move, the object that Flux must not prune
+    consent: Consent
+    cause: Location
+    cluster: str
+
+    @property
+    def object(self) -> Ref:
+        return self.unknown.object or self.unknown.kustomization
+
+    @property
+    def confirmation(self) -> str:
+        return self.consent.reason
+
+
+class Moved(NamedTuple):
+    """An object that leaves one Kustomization, and that another applies, or the same with a new spec."""
+
+    object: Ref
+    old: Ref
+    new: Ref
+    pruned: bool  # the old Kustomization may delete it before the new one has adopted it
+    risks: tuple[Lost, ...]  # what would be lost then
+    enforced: bool  # pruneguard sees to the hand-over of all of `risks`
+    cause: Location
+    cluster: str
+
+    @property
+    def fails(self) -> bool:
+        return not self.enforced and not all(risk.confirmation for risk in self.risks)
+
+
+class Orphaned(NamedTuple):
+    """An object that leaves Git, and stays in the cluster."""
+
+    object: Ref
+    kustomization: Ref
+    why: Kept
+    takes: tuple[Ref, ...]  # what is irreplaceable or unchecked in its cascade, should someone delete it
+    cause: Location
+    cluster: str
+
+
+class Broken(NamedTuple):
+    """A need that merging breaks, or a `dependsOn` or source that it leaves dangling."""
+
+    dependent: Ref
+    path: tuple[Ref, ...]  # from the object that Flux deletes down to the provider
+    reason: str  # completes "... that object, which"
+    needed: Ref  # what `reason` is about: the provider, or a controller that uses it
+    allowed_because: str | None  # as in `plan`
+    dangling: bool
+    dependent_goes: bool  # the change deletes the dependent too
+    cause: Location
+    cluster: str
+
+    @property
+    def provider(self) -> Ref:
+        return self.path[-1]
+
+
+class Review(NamedTuple):
+    """What the webhook would answer to one of the deletes that Flux sends."""
+
+    object: Ref
+    verdict: str  # allow, warn, defer or deny
+    message: list[str]
+
+
+@dataclass
+class Report:
+    """What merging a change would do."""
+
+    base: str
+    head: str | None  # None for the working tree
+    deletes: list[Deleted] = field(default_factory=list)
+    loses: list[Lost] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
+    moves: list[Moved] = field(default_factory=list)
+    orphans: list[Orphaned] = field(default_factory=list)
+    breaks: list[Broken] = field(default_factory=list)
+    unknown: list[Unknown] = field(default_factory=list)
+    trees: dict[str, Branch] = field(default_factory=dict)  # of `deletes`, by cluster
+    reviews: list[Review] | None = None  # None without a live cluster
+    may_miss_something: bool = False  # kinds that the user may not list could change the report
+    own_namespace: str = DEFAULT_OWN_NAMESPACE  # where pruneguard is installed
+    no_answer: str = ""  # why too little was rendered for the change to pass
+    unused_confirmations: list[str] = field(default_factory=list)  # a sentence on each
+    namesakes: set[Ref] = field(default_factory=set)  # a confirmation tells these apart only by their groups
+
+    def add_doubts(self, doubts: Iterable[Unchecked | Unknown]) -> None:
+        """Add these. An unchecked delete replaces the other unknowns about its object."""
+        for each in doubts:
+            if isinstance(each, Unknown):
+                self.unknown.append(each)
+            elif not any((one.object, one.cluster) == (each.object, each.cluster) for one in self.unchecked):
+                self.unchecked.append(each)
+        told = {each.object for each in self.unchecked}
+        self.unknown = [each for each in self.unknown if (each.object or each.kustomization) not in told]
+
+    @property
+    def fails(self) -> bool:
+        return (
+            any(not each.confirmation for each in self.loses)
+            or any(not each.confirmation for each in self.unchecked)
+            or any(move.fails for move in self.moves)
+            or any(not broken.allowed_because for broken in self.breaks)
+        )

@@ -1,0 +1,230 @@
+"""A change to a Flux repository: two revisions, rendered as far as the change reaches or in full."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from webhook.diff.render.comparison import compare, is_changed
+from webhook.diff.render.git import GitRevision, Message, Repository, paths_under
+from webhook.diff.render.model import BrokenBuild, Comparison, Difference, Object, RenderError
+from webhook.diff.render.objects import NAME_HASH, Renderer
+from webhook.diff.render.tree import Tree, TreeNode
+from webhook.diff.render.unfollowed import FolderChange, changed_folders
+from webhook.graph.fields import Json, dig
+from webhook.graph.kinds import BUILT_IN
+from webhook.graph.refs import ApiKind, Ref
+
+# Each level of Kustomizations takes a round, and so does each link in a chain of variables.
+_MAX_ROUNDS = 100
+_MAX_REWINDS = 10
+
+
+class Change:
+    """Two revisions of a Flux repository, which its methods render and compare.
+
+    `entry` is the cluster's entry folder. A `head` of None is the working tree. `base` is compared with the
+    result of merging the head into it.
+    `sources` names further Flux sources that stand for this repository. `kinds` says which kinds have no
+    namespace. `fetch` allows remote bases, and a partial clone's downloads.
+
+    Any call may raise `RenderError`. No process or temporary file lasts between calls.
+    """
+
+    def __init__(
+        self,
+        entry: Path,
+        base: str,
+        head: str | None = None,
+        *,
+        sources: Sequence[Ref] = (),
+        kinds: Mapping[str, ApiKind] = BUILT_IN,
+        fetch: bool = False,
+    ) -> None:
+        self._repository = repository = Repository(entry.resolve(), fetch=fetch)
+        self._renderer = Renderer(fetch=fetch)
+        self._kinds = kinds
+        self._wanted: set[Ref] = set()
+        self._untried: dict[Ref, list[str | None]] = {}  # the commits that `_rewind_repaired` has left
+        start, end = repository.commit(base), None if head is None else repository.commit(head)
+        tip = end or repository.commit("HEAD")
+        self._commits = (start, tip)
+        # A head that was named and lies behind the base is a rollback, and is compared as it is.
+        if repository.merge_base(start, tip) not in (None, start, end):
+            after = repository.merged(start, end)
+        else:
+            after = repository.revision(end) if end else repository.working_tree()
+        before = repository.revision(start)
+        folder = entry.resolve().relative_to(repository.root).as_posix()
+        self._base, self._head = (
+            Tree(repository, one, self._renderer, _entry_in(one, other, folder), sources, fetch=fetch)
+            for one, other in ((before, after), (after, before))
+        )
+        if not self._head.has_entry:
+            raise RenderError(f"the entry {folder} is not a folder with files in {self._head.revision}")
+
+    def render_changed(self) -> Comparison:
+        """Compare the revisions. A Kustomization that the change cannot reach may have no `objects`."""
+        return self._render(everything=False)
+
+    def render_all(self) -> Comparison:
+        """Compare, and render the unchanged Kustomizations too. Nothing is built a second time."""
+        return self._render(everything=True)
+
+    def render_mentions(self, objects: Iterable[Ref], kinds: Collection[str]) -> Comparison:
+        """Compare, and also render each unchanged Kustomization that may have or name one of `objects`.
+
+        So is each that may have an object of one of `kinds`, which are given without their groups.
+        """
+        names = {NAME_HASH.sub("", ref.name) for ref in objects}
+        unrendered = (node for node in self._base.nodes.values() if node.output is None)
+        self._wanted |= {node.job.ref for node in unrendered if node.may_mention(names, kinds)}
+        return self._render(everything=False)
+
+    def removed_under_old_specs(self, kustomizations: Collection[Ref]) -> list[Difference]:
+        """What these Kustomizations lose if they read the head's files with the base's specs.
+
+        One that has left Git but still runs does that for good. Any other does until its parent updates it.
+        """
+        nodes = self._base.nodes
+        self._head.outdated = {
+            ref: node
+            for ref, node in nodes.items()
+            if ref in kustomizations and self._reads_changed_file(node)
+        }
+        try:
+            if not self._head.outdated:
+                return []
+            found = self._render(everything=False)
+            # Flux prunes only after an apply that succeeds.
+            failing = {each.kustomization for each in found.added if self._is_rejected(each.object)}
+            pruning = self._head.outdated.keys() - failing
+            return [each for each in found.removed if each.kustomization in pruning]
+        finally:
+            self._head.outdated = {}
+
+    def _is_rejected(self, found: Object) -> bool:
+        """Whether the API server is sure to refuse the object: it lacks a namespace, or a substitution."""
+        kind, namespace, name = found.ref
+        known = self._kinds.get(kind)
+        needs_namespace = known.namespaced if known else kind.endswith(".toolkit.fluxcd.io")
+        # Roles and bindings may have nearly any name.
+        is_misnamed = "${" in name and not kind.endswith(".rbac.authorization.k8s.io")
+        return (needs_namespace and not namespace) or (is_misnamed and not found.unknown_name)
+
+    def _reads_changed_file(self, node: TreeNode) -> bool:
+        before, after = self._base.revision.blobs, self._head.revision.blobs
+        return any(before.get(file) != after.get(file) for file in node.job.build.originals)
+
+    def apply_entry_with(self, kustomization: Json) -> None:
+        """Use a live Kustomization for the entry, where Git does not define one."""
+        self._base.live_root = self._head.live_root = kustomization
+
+    def base_contains(self, commit: str) -> bool:
+        """Whether a commit is the base, or one of its ancestors."""
+        return self._repository.is_ancestor(commit, self._base.revision.commit or "HEAD")
+
+    def messages(self) -> list[Message]:
+        """The messages of the commits that the change brings."""
+        return self._repository.messages(*self._commits)
+
+    def is_unchanged_since(self, file: str, lines: str, other_file: str) -> bool:
+        """Whether the base's history shows that such `lines` of a file are as old as another file."""
+        last = self._repository.history(self._commits[0], file, lines)[:1]
+        first = self._repository.history(self._commits[0], other_file)[-1:]
+        return bool(last and first) and self._repository.is_ancestor(last[0], first[0])
+
+    def unfollowed(self) -> list[FolderChange]:
+        """The changes to folders that a ResourceSet or Argo CD may apply. Call it after rendering."""
+        try:
+            return list(changed_folders(self._base, self._head, self._renderer))
+        finally:
+            self._repository.close()
+
+    @property
+    def entry(self) -> str:
+        """The base's entry folder, from the repository's root."""
+        return self._base.entry
+
+    def _render(self, *, everything: bool) -> Comparison:
+        try:
+            for _ in range(_MAX_ROUNDS):
+                if unrendered := self._unrendered(everything):
+                    self._renderer.render(node.job for node in unrendered)
+                elif self._base.settle() & self._head.settle() and not self._rewind_repaired():
+                    if not self._head.outdated:  # An old spec may name files that have gone.
+                        self._raise_if_broken()
+                    return compare(self._base, self._head, self._kinds)
+        finally:
+            self._repository.close()
+        raise RenderError(
+            "the Kustomizations have no end: each leads to a new one, or changes its own variables"
+        )
+
+    def _unrendered(self, everything: bool) -> list[TreeNode]:
+        """The Kustomizations to render next.
+
+        Those that may define Kustomizations, sources or variables come first. Only once both trees are
+        complete is it known which others the change reaches.
+        """
+        self._base.walk()
+        self._head.walk(self._base.own_sources)
+        nodes = [*self._base.nodes.values(), *self._head.nodes.values()]
+        names = self._base.wanted_names() | self._head.wanted_names()
+        self._wanted |= {
+            node.job.ref
+            for node in nodes
+            if node.parent is None
+            or node.job.build.blocker
+            or node.matches.may_extend_tree
+            or not names.isdisjoint(node.matches.names)
+        }
+        unrendered = [node for node in nodes if node.output is None]
+        if not any(node.job.ref in self._wanted for node in unrendered):
+            refs = (node.job.ref for node in nodes)
+            self._wanted |= {ref for ref in refs if everything or is_changed(ref, self._base, self._head)}
+        return [node for node in unrendered if node.job.ref in self._wanted]
+
+    def _rewind_repaired(self) -> bool:
+        """Try earlier files for each Kustomization that builds only in the head. True if any was tried.
+
+        The cluster has what it last built, so the repair prunes all that has left Git since then.
+        """
+        tried = False
+        for ref, node in self._base.nodes.items() if not self._head.outdated else ():
+            repaired = self._head.nodes.get(ref)
+            if not node.failure or (repaired and repaired.failure):
+                continue
+            if ref not in self._untried:
+                builds = (node.job.build, *([repaired.job.build] if repaired else []))
+                paths = {path for build in builds for path in (build.folder or ".", *build.originals)}
+                self._untried[ref] = [
+                    *self._repository.before_changes(self._commits[0], paths, _MAX_REWINDS),
+                    None,
+                ]
+            if self._untried[ref]:
+                self._base.rewind(ref, self._untried[ref].pop(0))
+                tried = True
+        return tried
+
+    def _raise_if_broken(self) -> None:
+        """Raise if the head's entry, or a Kustomization that the change reaches, does not build.
+
+        Any other broken build is only reported as unknown.
+        """
+        for ref, node in self._head.nodes.items():
+            is_applied = is_changed(ref, self._base, self._head) and not dig(node.job.body, "spec", "suspend")
+            if (cause := node.failure) and (is_applied or node.parent is None):
+                raise BrokenBuild(f"{ref} does not build in {self._head.revision}: {cause.detail}")
+
+
+def _entry_in(revision: GitRevision, other: GitRevision, entry: str) -> str:
+    """The entry folder in one revision, which is another folder if the change moves it.
+
+    That is the one whose files, which the other revision lacks, have most names in common with the entry's.
+    """
+    if entry in revision.folders:
+        return entry
+    names = [path.removeprefix(entry) for path in paths_under(other.paths, entry)]
+    own = sorted(revision.blobs.keys() - other.blobs.keys())
+    folders = Counter(path.removesuffix(name) for path in own for name in names if path.endswith(name))
+    return max(folders, key=folders.__getitem__, default=entry)

@@ -1,0 +1,188 @@
+"""Compares two rendered trees. What cannot be rendered is reported as unknown, and never as removed."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from webhook.diff.render.causes import Causes
+from webhook.diff.render.model import Comparison, Difference, Kustomization, Object, Reason, Side, Unknown
+from webhook.diff.render.sources import address
+from webhook.diff.render.tree import Tree, TreeNode
+from webhook.graph.fields import mapping, text
+from webhook.graph.refs import CRD, ApiKind, Ref, group_kind
+
+# By convention, kinds with such names have no namespace. Those of Cluster API and OLM are exceptions.
+_NAMED_AS_CLUSTER_SCOPED = re.compile(
+    r"(?:Cluster[A-Z]\w*|\w+Class|\w+AdmissionPolicy(?:Binding)?)\.(?!.*cluster\.x-k8s\.io$|operators\.coreos)"
+)
+
+
+def is_changed(ref: Ref, base: Tree, head: Tree) -> bool:
+    return (
+        ref not in base.nodes or ref not in head.nodes or base.nodes[ref].job.key != head.nodes[ref].job.key
+    )
+
+
+def compare(base: Tree, head: Tree, kinds: Mapping[str, ApiKind]) -> Comparison:
+    blobs = base.revision.blobs.items() ^ head.revision.blobs.items()
+    changed_files = frozenset(path for path, _ in blobs) | (base.revision.links ^ head.revision.links)
+    scoped = _cluster_scoped_kinds((base, head), kinds)
+    before, after = (
+        Side(
+            tree.revision.commit,
+            {r: _shown(n, is_changed(r, base, head), scoped) for r, n in tree.nodes.items()},
+        )
+        for tree in (base, head)
+    )
+    gone = list(_only_in(before, after, base, Causes(base, head, changed_files)))
+    unknown = [
+        *_touched(after, before),
+        *_touched(before, after),
+        *(each.doubt for each in gone if each.doubt),
+        *_beyond_kustomizations(base, head, changed_files),
+    ]
+    distinct: dict[tuple[Ref, str], Unknown] = {}
+    for each in unknown:
+        distinct.setdefault((each.kustomization, each.detail), each)
+    return Comparison(
+        base=before,
+        head=after,
+        removed=[each for each in gone if not each.doubt],
+        maybe_removed=[each for each in gone if each.doubt],
+        added=list(_only_in(after, before, head, Causes(head, base, changed_files))),
+        unknown=list(distinct.values()),
+        changed_files=changed_files,
+    )
+
+
+def _cluster_scoped_kinds(trees: tuple[Tree, ...], kinds: Mapping[str, ApiKind]) -> set[str]:
+    """The kinds with no namespace: by `kinds`, or else by a rendered CRD, or else by the kind's name.
+
+    The name is often all there is, as most CRDs are in charts.
+    """
+    found = {}
+    outputs = (node.output for tree in trees for node in tree.nodes.values())
+    for ref, each in (item for output in outputs for item in ((output and output.objects) or {}).items()):
+        if ref.kind == CRD:
+            spec = mapping(each.body, "spec")
+            found[group_kind(text(spec, "group"), text(spec, "names", "kind"))] = (
+                spec.get("scope") == "Cluster"
+            )
+        elif ref.kind not in found:
+            found[ref.kind] = bool(_NAMED_AS_CLUSTER_SCOPED.match(ref.kind))
+    found |= {kind.kind: not kind.namespaced for kind in kinds.values()}
+    return {kind for kind, is_cluster_scoped in found.items() if is_cluster_scoped}
+
+
+def _shown(node: TreeNode, changed: bool, cluster_scoped: set[str]) -> Kustomization:
+    """The node as a `Kustomization`, with no namespace on its cluster-scoped objects.
+
+    kustomize gives a namespace to every kind that it does not know, and the API server drops it.
+    """
+
+    def scoped(ref: Ref) -> Ref:
+        return ref._replace(namespace="") if ref.kind in cluster_scoped else ref
+
+    objects = node.output and node.output.objects
+    if objects:
+        objects = {scoped(r): o if scoped(r) == r else replace(o, ref=scoped(r)) for r, o in objects.items()}
+    unknown = (*(node.output.unknown if node.output else ()), *node.unknown)
+    return Kustomization(
+        ref=node.job.ref,
+        body=node.job.body,
+        parent=node.parent.job.ref if node.parent else None,
+        definition=node.definition,
+        changed=changed,
+        objects=objects,
+        unknown=tuple(each._replace(object=each.object and scoped(each.object)) for each in unknown),
+    )
+
+
+def _only_in(here: Side, there: Side, tree: Tree, causes: Causes) -> Iterator[Difference]:
+    for ref, own in here.kustomizations.items():
+        other = there.kustomizations.get(ref)
+        for found in (own.objects or {}).values() if own.changed else ():
+            twin = other and other.objects and other.objects.get(found.ref)
+            if not twin or twin.identity != found.identity:
+                doubt = _doubt(found, own, here, there)
+                yield Difference(ref, found, causes.of(tree.nodes[ref], found), doubt)
+
+
+def _doubt(found: Object, own: Kustomization, here: Side, there: Side) -> Unknown | None:
+    """Why an object that was not found on the other side may be there after all. None if it cannot be."""
+    other = there.kustomizations.get(own.ref)
+    if other is None:
+        if own.parent is None or own.definition is None:
+            return next((each for root in there.kustomizations.values() for each in _blockers(root)), None)
+        return _doubt(own.definition, here.kustomizations[own.parent], here, there)
+    if other.objects is None:
+        return other.unknown[0]
+    # A remote base that both sides list cannot hold the object: this side would then have it twice.
+    shared = {each.detail for each in own.unknown}
+    if new := [each for each in other.unknown if each.object is None and each.detail not in shared]:
+        return new[0]
+    for candidate in other.objects.values():
+        if (found.unknown_name or candidate.unknown_name) and _may_be_same(found, candidate):
+            twin = (own.objects or {}).get(candidate.ref)
+            if not twin or twin.identity != candidate.identity:
+                holder, ref = (other, candidate.ref) if candidate.unknown_name else (own, found.ref)
+                return next(each for each in holder.unknown if each.object == ref)
+    return None
+
+
+def _blockers(kustomization: Kustomization) -> tuple[Unknown, ...]:
+    return kustomization.unknown if kustomization.parent is None and kustomization.objects is None else ()
+
+
+def _may_be_same(one: Object, other: Object) -> bool:
+    first, second = (each.written if each.unknown_name else each.ref for each in (one, other))
+    return first.kind == second.kind and all(map(_may_be_equal, first[1:], second[1:]))
+
+
+def _may_be_equal(one: str, other: str) -> bool:
+    """Whether two texts could be equal once their `${...}` expressions are filled in."""
+    if "${" not in one + other:
+        return one == other
+    starts = sorted((each.partition("${")[0] for each in (one, other)), key=len)
+    ends = sorted((each.rpartition("}")[2] for each in (one, other)), key=len)
+    return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])
+
+
+def _touched(here: Side, there: Side) -> Iterator[Unknown]:
+    """Those unknowns of `here` that the change can affect."""
+    differing = {ref for one, other in ((here, there), (there, here)) for ref in _differing(one, other)}
+    for own in here.kustomizations.values():
+        for each in own.unknown:
+            if each.object:
+                direct = own.changed and each.object in differing
+            else:
+                # What cannot be rendered may read any file: even another source may be made from this one.
+                direct = own.changed or own.objects is None
+            if direct or differing.intersection(each.rests_on):
+                yield each
+
+
+def _differing(here: Side, there: Side) -> Iterator[Ref]:
+    for own in here.kustomizations.values():
+        other = there.kustomizations.get(own.ref)
+        for ref, found in (own.objects or {}).items() if own.changed else ():
+            twin = other and other.objects and other.objects.get(ref)
+            if not twin or (twin.body, twin.unknown_body) != (found.body, found.unknown_body):
+                yield ref
+
+
+def _beyond_kustomizations(base: Tree, head: Tree, changed_files: frozenset[str]) -> Iterator[Unknown]:
+    """Changes that alter the cluster although no Kustomization renders differently."""
+    root = next(iter(head.nodes))
+    source = head.own_sources[0]
+    old, new = base.known.get(base.own_sources[0]) if base.nodes else None, head.known.get(source)
+    if old and new and address(old) != address(new):
+        detail = f"{source} now follows another URL or ref, whose files may differ from the head's"
+        yield Unknown(root, Reason.OTHER_SOURCE, detail, new.file, source)
+    paths = {*base.revision.blobs, *head.revision.blobs}
+    for chart in sorted(path for path in paths if posixpath.basename(path) == "Chart.yaml"):
+        folder = chart.removesuffix("Chart.yaml")
+        if changed := [file for file in changed_files if file.startswith(folder)]:
+            detail = f"the chart in {folder or './'} has changed, and is not rendered"
+            yield Unknown(root, Reason.CHART, detail, min(changed))

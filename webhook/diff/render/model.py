@@ -1,0 +1,161 @@
+"""What rendering returns, and what it raises."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from webhook.diff.render.documents import line_of_object
+from webhook.graph.fields import Json
+from webhook.graph.refs import Ref
+
+HELM_CHART = "HelmChart.source.toolkit.fluxcd.io"
+GIT_REPOSITORY = "GitRepository.source.toolkit.fluxcd.io"
+OCI_REPOSITORY = "OCIRepository.source.toolkit.fluxcd.io"
+RESOURCE_SET = "ResourceSet.fluxcd.controlplane.io"
+ARGO_ROOTS = ("Application.argoproj.io", "ApplicationSet.argoproj.io")
+ARTIFACT_GENERATOR = "ArtifactGenerator.source.extensions.fluxcd.io"
+
+
+def one_line(text: str) -> str:
+    """The text on one line, without the terminal controls that a repository's text may hold."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+class RenderError(Exception):
+    """Nothing can be compared. The text is one line that names the cause."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(one_line(cause))
+
+
+class UnknownRevision(RenderError):
+    """The repository has no such commit."""
+
+
+class IncompleteClone(RenderError):
+    """A shallow or partial clone lacks a commit or a file."""
+
+
+class MissingProgram(RenderError):
+    def __init__(self, program: str, purpose: str) -> None:
+        super().__init__(f"{program} is not on the PATH; install it to {purpose}")
+
+
+class BrokenBuild(RenderError):
+    """The change leaves a Kustomization that Flux could not build."""
+
+
+class Location(NamedTuple):
+    file: str  # from the repository's root
+    line: int = 0  # 0 stands for the whole file
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Reason(StrEnum):
+    """Why something is unknown."""
+
+    OTHER_SOURCE = "other-source"
+    OTHER_CLUSTER = "other-cluster"
+    REMOTE_BASE = "remote-base"
+    CHART = "chart"
+    MISSING_VARIABLE = "missing-variable"
+    ABSENT_VARIABLES = "absent-variables"  # their ConfigMap or Secret is not in Git
+    ENCRYPTED = "encrypted"
+    BROKEN_BUILD = "broken-build"
+    DEFINED_TWICE = "defined-twice"
+    UNCHECKED_PATHS = "unchecked-paths"
+    FORCED = "forced"  # Flux recreates the object if the API server refuses the edit
+    TEMPLATE = "template"  # what a ResourceSet or Argo CD makes is not rendered
+    NOT_IN_GIT = "not-in-git"  # only the cluster knows
+
+
+class Unknown(NamedTuple):
+    """Something that Git does not show."""
+
+    kustomization: Ref
+    reason: Reason
+    detail: str  # one line, with no value of a variable
+    file: str
+    object: Ref | None = None  # without one, the Kustomization may have objects that are not listed
+    rests_on: tuple[Ref, ...] = ()  # other objects that decide it, such as a chart's source
+    is_generator: bool = False  # all that is not listed is a ConfigMap or a Secret
+
+
+@dataclass(frozen=True)
+class Object:
+    """One object, as Flux would apply it. An expression with an unknown variable stays as written."""
+
+    ref: Ref
+    body: Json = field(repr=False)
+    file: str
+    written: Ref  # before substitution
+    # Hashes of the unknown variables that the body uses, and that the name or namespace uses. Empty if none.
+    unknown_body: str = field(repr=False)
+    unknown_name: str = field(repr=False)
+    file_content: bytes = field(repr=False)
+
+    @property
+    def identity(self) -> tuple[Ref, str]:
+        """What is equal for the same object on both sides.
+
+        `ref` is not enough, as an unknown `${NAME}` in it may differ between Kustomizations.
+        """
+        return self.ref, self.unknown_name if "${" in self.ref.path else ""
+
+    @cached_property
+    def location(self) -> Location:
+        return Location(self.file, line_of_object(self.file_content, self.written))
+
+
+class Kustomization(NamedTuple):
+    """A Flux Kustomization at one revision, with the objects that it applies."""
+
+    ref: Ref
+    body: Json
+    parent: Ref | None  # the Kustomization that applies it; None for the entry's
+    definition: Object | None  # its manifest; None for the entry's if Git lacks that, and `body` is assumed
+    changed: bool  # the change can reach it, or it is on one side only
+    objects: Mapping[Ref, Object] | None  # None if it was not rendered, or cannot be
+    unknown: tuple[Unknown, ...]
+
+    @property
+    def gaps(self) -> list[Unknown]:
+        """The reasons why it may have objects of any kind beside `objects`."""
+        return [each for each in self.unknown if each.object is None and not each.is_generator]
+
+
+class Side(NamedTuple):
+    """One of the two revisions: the base or the head."""
+
+    commit: str | None  # None for the working tree
+    kustomizations: Mapping[Ref, Kustomization]  # parents come first
+
+    @property
+    def unknown(self) -> list[Unknown]:
+        return [unknown for each in self.kustomizations.values() for unknown in each.unknown]
+
+
+class Difference(NamedTuple):
+    """An object that a Kustomization has on one side only. Another Kustomization may have it on the other."""
+
+    kustomization: Ref
+    object: Object
+    cause: Location  # a changed file; the line counts on the side that has the object
+    doubt: Unknown | None  # why it may be on the other side after all
+
+
+class Comparison(NamedTuple):
+    """The two revisions, and the objects that only one of them has."""
+
+    base: Side
+    head: Side
+    removed: list[Difference]  # none has a doubt
+    maybe_removed: list[Difference]  # each has one
+    added: list[Difference]
+    # From both sides: those that the change touches, and each Kustomization that cannot be rendered.
+    unknown: list[Unknown]
+    changed_files: frozenset[str]
