@@ -262,10 +262,12 @@ class Api:
         uid: str,
         version: int | None = None,
         propagation: str = "Background",
+        dry_run: bool = False,
     ) -> bool:
         """Delete exactly that object. False if it has gone, been replaced, or is no longer at `version`."""
         preconditions = {"uid": uid} if version is None else {"uid": uid, "resourceVersion": str(version)}
-        options = {"preconditions": preconditions, "propagationPolicy": propagation}
+        dry = ["All"] if dry_run else []
+        options = {"preconditions": preconditions, "propagationPolicy": propagation, "dryRun": dry}
         try:
             await self.request("DELETE", path_of(kind, namespace, name), options, accept=METADATA)
         except ApiError as error:

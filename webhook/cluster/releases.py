@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from webhook.cluster.cache import Cache
 from webhook.cluster.discovery import SECRETS
-from webhook.deployers.helm.chart import PRE_DELETE, is_kept
+from webhook.deployers.helm.chart import POST_DELETE, PRE_DELETE, is_kept
 from webhook.deployers.helm.documents import BadReleaseRecord
 from webhook.deployers.helm.record import ReleaseRecord
 from webhook.graph.fields import Json, text
@@ -75,10 +75,11 @@ async def load_release_contents(cache: Cache, release: Ref) -> None:
 
     def summarise(record: ReleaseRecord) -> ReleaseContents:
         chart = record.chart()
-        has_pre_delete_hook = any(hook.runs and PRE_DELETE in hook.events for hook in chart.hooks)
+        has_pre = any(hook.runs and PRE_DELETE in hook.events for hook in chart.hooks)
+        has_post = any(POST_DELETE in hook.events for hook in chart.hooks)
         members = frozenset(ref for ref, body in chart.objects.items() if not is_kept(body))
         kept = frozenset(chart.objects) - members
-        return ReleaseContents(node.uid, members, chart.pre_delete_needs(), has_pre_delete_hook, kept)
+        return ReleaseContents(node.uid, members, chart.pre_delete_needs(), has_pre, kept, has_post)
 
     async def load() -> None:
         if contents := await fetch_release_record(cache, newest_secret(node), summarise):

@@ -244,6 +244,10 @@ class Installation(NamedTuple):
     is_ready: bool  # with its present spec
     failure: str  # why it is not ready; empty if it is, or if it is still at work
     has_failed_install: bool
+    has_failed_uninstall: bool
+    repeats_uninstall: bool  # it does after a failure, unless that was a remediation's
+    waits_and_purges: bool  # an uninstall waits for its objects to go, and keeps no history
+    skips_uninstall: bool  # it has a release, but no `status.storageNamespace`
     rejected: tuple[Ref, ...]  # the objects whose change the API server called invalid, in its last attempt
 
 

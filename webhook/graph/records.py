@@ -248,6 +248,7 @@ class ReleaseContents(NamedTuple):
     hook_needs: frozenset[Ref]  # what the pre-delete hooks cannot run without
     has_pre_delete_hook: bool = False
     kept: frozenset[Ref] = frozenset()  # the objects that it lists with `resource-policy: keep`
+    has_post_delete_hook: bool = False
 
 
 class Records:

@@ -80,6 +80,7 @@ def read_installation(node: Node, body: Json) -> None:
         intern(text(spec, "targetNamespace") or node.ref.namespace),
     )
     rejections = _INVALID.findall(text(released, "message")) if _is_current(body, released) else []
+    outcomes, uninstall = (released, condition(body, "Remediated")), dig(spec, "uninstall")
     node.details = Installation(
         chart=intern(text(spec, "chart", "spec", "chart") or text(spec, "chartRef", "name")),
         namespace=namespace,
@@ -88,14 +89,17 @@ def read_installation(node: Node, body: Json) -> None:
         is_ready=status == "True",
         failure=failure,
         has_failed_install=text(released, "reason") == "InstallFailed",
+        has_failed_uninstall=any(text(one, "reason") == "UninstallFailed" for one in outcomes),
+        repeats_uninstall=text(released, "reason") == "UninstallFailed",
+        waits_and_purges=not (dig(uninstall, "disableWait") or dig(uninstall, "keepHistory")),
+        skips_uninstall=bool(items(body, "status", "history"))
+        and not text(body, "status", "storageNamespace"),
         rejected=tuple(Ref(kind, namespace, name) for kind, name in rejections),
     )
 
 
 def kustomization_progress(body: Json) -> Progress:
     ready, spec = condition(body, "Ready"), body.get("spec")
-    # A health check can last for minutes, but comes after Flux has stored the inventory.
-    checks_health = text(condition(body, "Healthy"), "status") == "Unknown"
     # Flux writes the conditions first. The inventory follows, with the applied revision.
     attempted, applied = (text(body, "status", f"last{one}Revision") for one in ("Attempted", "Applied"))
     is_ending = text(ready, "status") == "True" and attempted != applied
@@ -104,7 +108,8 @@ def kustomization_progress(body: Json) -> Progress:
     may_prune = dig(spec, "prune") is True or bool(text(body, "metadata", "deletionTimestamp"))
     return Progress(
         is_ready=text(ready, "status") == "True",
-        is_applying=is_busy and not checks_health,
+        # A health check can last for minutes, but comes after Flux has stored the inventory.
+        is_applying=is_busy and not _checks_health(body),
         has_open_request=_has_open_request(body),
         has_failed=has_failed,
         prunes=may_prune and dig(spec, "kubeConfig") is None,
