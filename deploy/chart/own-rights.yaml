@@ -30,10 +30,12 @@ pruneguard-deletes:
         request.resource.group in ['admissionregistration.k8s.io', 'wgpolicyk8s.io']
     # An object with no mode is deleted for the sake of a Helm release: an operator that an enforced tenant needed, or
     # the cluster-scoped part of an enforced release. A Lease has no annotations, but its Namespace may be Helm's.
+    # The release's own records go if its uninstall has left an object for a hand-over.
     - name: isOfRelease
       expression: >-
         oldObject.metadata.?namespace.orValue('') != '${namespace}' && (
         oldObject.metadata.?annotations.orValue({}).exists(key, key in ['meta.helm.sh/release-name', 'helm.sh/hook']) ||
+        (variables.resource == 'secrets' && oldObject.?type.orValue('') == 'helm.sh/release.v1') ||
         (variables.resource == 'leases' && 'meta.helm.sh/release-name' in variables.annotations))
   validations:
     - expression: >-
@@ -121,9 +123,10 @@ pruneguard-flux:
     # With another release's name in a HelmRelease's status, Flux would uninstall that one.
     - expression: >-
         request.resource.resource != 'helmreleases' || object.?status == oldObject.?status ||
-        (object.status.all(key, key in oldObject.status && oldObject.status[key] == object.status[key]) &&
+        (object.status.all(key, oldObject.status[?key] == object.status[?key] || (key == 'storageNamespace' &&
+        object.status[key] == object.spec.?storageNamespace.orValue(object.metadata.namespace))) &&
         oldObject.status.all(key, key in object.status || key == 'storageNamespace'))
-      message: pruneguard may only remove storageNamespace from a HelmRelease's status.
+      message: pruneguard may only remove storageNamespace from a HelmRelease's status, or set it as the spec says.
       reason: Forbidden
 
 pruneguard-jobs:

@@ -924,7 +924,8 @@ spec:
     name: isOwn
   - expression: oldObject.metadata.?namespace.orValue('') != 'pruneguard-system' &&
       ( oldObject.metadata.?annotations.orValue({}).exists(key, key in ['meta.helm.sh/release-name',
-      'helm.sh/hook']) || (variables.resource == 'leases' && 'meta.helm.sh/release-name'
+      'helm.sh/hook']) || (variables.resource == 'secrets' && oldObject.?type.orValue('')
+      == 'helm.sh/release.v1') || (variables.resource == 'leases' && 'meta.helm.sh/release-name'
       in variables.annotations))
     name: isOfRelease
 ---
@@ -965,10 +966,11 @@ spec:
       status.
     reason: Forbidden
   - expression: request.resource.resource != 'helmreleases' || object.?status == oldObject.?status
-      || (object.status.all(key, key in oldObject.status && oldObject.status[key] ==
-      object.status[key]) && oldObject.status.all(key, key in object.status || key ==
-      'storageNamespace'))
-    message: pruneguard may only remove storageNamespace from a HelmRelease's status.
+      || (object.status.all(key, oldObject.status[?key] == object.status[?key] || (key
+      == 'storageNamespace' && object.status[key] == object.spec.?storageNamespace.orValue(object.metadata.namespace)))
+      && oldObject.status.all(key, key in object.status || key == 'storageNamespace'))
+    message: pruneguard may only remove storageNamespace from a HelmRelease's status,
+      or set it as the spec says.
     reason: Forbidden
   variables:
   - expression: '[''reconcile.fluxcd.io/requestedAt'', ''reconcile.fluxcd.io/resetAt'']'

@@ -247,6 +247,7 @@ class Installation(NamedTuple):
     has_failed_uninstall: bool
     repeats_uninstall: bool  # it does after a failure, unless that was a remediation's
     waits_and_purges: bool  # an uninstall waits for its objects to go, and keeps no history
+    has_release: bool
     skips_uninstall: bool  # it has a release, but no `status.storageNamespace`
     rejected: tuple[Ref, ...]  # the objects whose change the API server called invalid, in its last attempt
 

@@ -16,6 +16,7 @@ from webhook.graph.records import Cancellation, Deferral
 from webhook.graph.refs import SHORT_LIVED, namespace_ref
 from webhook.postponed import live
 from webhook.postponed.checks import DeleteStatus, absence
+from webhook.postponed.purges import purge_failed_uninstalls
 from webhook.postponed.record import Postponed, all_postponed
 from webhook.postponed.reports import dropped_event, waiting_event
 from webhook.postponed.requests import RootRequests
@@ -84,6 +85,8 @@ class PostponedDeletes:
         lingering = {uid for root, group in by_root.items() for uid in await self._ask(root, group)}
         await self._requests.ask_adopters(one.status for one in followed)
         await self._requests.retry_obstructed([one.status.postponed for one in followed])
+        if context.settings.defer and not (context.switched_off or context.settings.audit_only):
+            await purge_failed_uninstalls(context)
         for one in followed:
             if one.status.state.goes_on and one.status.reason:
                 await self._report(one)

@@ -79,6 +79,7 @@ def deferral_for(verdict: Verdict, user: str, propagation: str, limit_seconds: f
     assert release
     baseline = _baseline_to_store(verdict)
     awaited = (one.node.ref for one in verdict.wait.awaited) if verdict.wait else ()
+    appliers = verdict.flux_uninstall.appliers if verdict.flux_uninstall and verdict.wait else ()
     return Deferral(
         target=root.ref,
         uid=root.uid,
@@ -88,7 +89,7 @@ def deferral_for(verdict: Verdict, user: str, propagation: str, limit_seconds: f
         release_version=release.version,
         user=user,
         at=view.now,
-        blockers=(*_blockers_of(verdict), *awaited),
+        blockers=(*_blockers_of(verdict), *awaited, *appliers),
         kinds=_kinds_of(verdict),
         propagation=propagation,
         limit_seconds=limit_seconds,

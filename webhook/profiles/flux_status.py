@@ -81,6 +81,7 @@ def read_installation(node: Node, body: Json) -> None:
     )
     rejections = _INVALID.findall(text(released, "message")) if _is_current(body, released) else []
     outcomes, uninstall = (released, condition(body, "Remediated")), dig(spec, "uninstall")
+    has_release = bool(items(body, "status", "history"))
     node.details = Installation(
         chart=intern(text(spec, "chart", "spec", "chart") or text(spec, "chartRef", "name")),
         namespace=namespace,
@@ -92,8 +93,8 @@ def read_installation(node: Node, body: Json) -> None:
         has_failed_uninstall=any(text(one, "reason") == "UninstallFailed" for one in outcomes),
         repeats_uninstall=text(released, "reason") == "UninstallFailed",
         waits_and_purges=not (dig(uninstall, "disableWait") or dig(uninstall, "keepHistory")),
-        skips_uninstall=bool(items(body, "status", "history"))
-        and not text(body, "status", "storageNamespace"),
+        has_release=has_release,
+        skips_uninstall=has_release and not text(body, "status", "storageNamespace"),
         rejected=tuple(Ref(kind, namespace, name) for kind, name in rejections),
     )
 

@@ -77,6 +77,9 @@ def attempts(lab, shipped):
         f"delete a release's Secret in {mode}": delete(secret("helm", homes[mode]), OF_RELEASE)
         for mode in ("audit", "off", None)
     }
+    for mode in ("audit", None):
+        of_helm = secret("record", homes[mode]) | {"type": "helm.sh/release.v1"}
+        found[f"delete a release record in {mode}"] = delete(of_helm)
     storage = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     for whose, mode, marks in (
         ("a", "enforce", None),
@@ -90,14 +93,15 @@ def attempts(lab, shipped):
     installer = manifest(HELM_RELEASE, "app", homes[None], spec=spec)
     installer = address(lab.api.create(marked(installer, "labels", {"sharding.fluxcd.io/key": "none"})))
 
-    def change_status(**fields):
+    def change_status(before=homes[None], **fields):
         def send():
-            lab.api.patch(*installer, {"status": {"storageNamespace": homes[None]}}, subresource="status")
+            lab.api.patch(*installer, {"status": {"storageNamespace": before}}, subresource="status")
             api.patch(*installer, {"status": fields}, subresource="status")
 
         return send
 
     found["call off an uninstall"] = change_status(storageNamespace=None)
+    found["restore an uninstall"] = change_status(None, storageNamespace=homes[None])
     found["point an uninstall elsewhere"] = change_status(storageNamespace="elsewhere")
     role = "rbac.authorization.k8s.io/v1/ClusterRole"
     return found | {
@@ -150,7 +154,7 @@ def wait_until_permitted(requests, expected):
 
 OWN_WORK = {"write a record", "write its own Event", "update its webhooks"}
 OPTED_IN = {"delete a Secret in enforce", "delete a Secret in annotated", "delete an enforced Namespace"}
-HAND_OVER = {"delete a release's claim in enforce", "call off an uninstall"}
+HAND_OVER = {"delete a release's claim in enforce", "call off an uninstall", "restore an uninstall"}
 
 
 def test_the_api_server_confines_its_token_to_less_than_rbac_alone_would(lab, shipped):
@@ -158,7 +162,9 @@ def test_the_api_server_confines_its_token_to_less_than_rbac_alone_would(lab, sh
     wait_for(lambda: is_up(lab, shipped) is False, "status to show that no replica is up")
     requests = attempts(lab, shipped)
     strictest = OWN_WORK | OPTED_IN | HAND_OVER | {"delete a release's ClusterRole", "take back its own TTL"}
-    wait_until_permitted(requests, strictest | {"delete a release's Secret in None"})
+    wait_until_permitted(
+        requests, strictest | {"delete a release's Secret in None", "delete a release record in None"}
+    )
 
     shipped.deploy({"rbac": {"delete": {"onlyEnforced": True}}}, wait=False)
     wait_until_permitted(requests, strictest)

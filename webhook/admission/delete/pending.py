@@ -1,6 +1,7 @@
 """What the review of a delete does for pending deletes: it checks one that comes again, and loses none."""
 
 import asyncio
+from collections.abc import Awaitable
 
 from webhook.admission.review import Request, decode_object
 from webhook.cluster.errors import ApiError, ClusterError
@@ -83,18 +84,28 @@ async def put_back_pending(context: Context, request: Request, verdict: Verdict,
     ):
         cause = "the record of that is not stored yet"  # another replica stores it after its denial
     elif unlisted and progress.prunes:
-        try:
-            # The change makes the API server review the delete once more, on the new version.
-            async with asyncio.timeout_at(deadline):
-                await send(context, root.ref, body, Resend(put_back=unlisted))
-        except (ClusterError, TimeoutError) as error:
-            # A denial would not help after these errors. The leader reports any object that the root leaves.
-            if not (isinstance(error, ApiError) and error.code in (403, 404, 409)):
-                cause = "its inventory could not be updated in time"
+        # The change makes the API server review the delete once more, on the new version. If pruneguard may
+        # not make it, the leader reports any object that the root leaves.
+        is_done = await wrote_in_time(send(context, root.ref, body, Resend(put_back=unlisted)), deadline)
+        cause = "" if is_done else "its inventory could not be updated in time"
     if not cause or root.marks.override:
         return ""
+    return try_again(verdict, f"could forget a refused prune if it went now, as {cause}")
+
+
+async def wrote_in_time(write: Awaitable[object], deadline: float) -> bool:
+    """Await a change to the object under review. Also true if it fails in a way that no denial would mend."""
+    try:
+        async with asyncio.timeout_at(deadline):
+            await write
+    except (ClusterError, TimeoutError) as error:
+        return isinstance(error, ApiError) and error.code in (403, 404, 409)
+    return True
+
+
+def try_again(verdict: Verdict, why: str) -> str:
     then = "Flux is asked to try again" if verdict.sender else "Delete it again"
-    return f"{root.ref} could forget a refused prune if it went now, as {cause}. {then} in a moment."
+    return f"{verdict.root.ref} {why}. {then} in a moment."
 
 
 def _pending_in(verdict: Verdict) -> list[Postponed]:

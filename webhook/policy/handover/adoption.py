@@ -26,8 +26,8 @@ from webhook.policy.holds import mode_of_need
 
 # A HelmRelease whose spec was written at most this long before a delete is taken to come with its commit.
 SAME_COMMIT_SECONDS = 300
-# An uninstall that has left an object waits for it until its timeout, by default for half as long as this.
-UNINSTALL_SECONDS = 600
+# How long helm-controller's uninstall waits for its objects to go, by default.
+TIMEOUT_SECONDS = 300
 
 
 def adopting_release(needs: Needs, node: Node, other_than: Ref | None = None) -> Node | None:
@@ -43,7 +43,7 @@ def _stays(needs: Needs, release: Node) -> bool:
     return not release.deleting and not all(is_leaving(needs, one) for one in installers or [release])
 
 
-def adopter_of(needs: Needs, node: Node, release: Node) -> Node | None:
+def adopter_of(needs: Needs, node: Node, release: Node | None = None) -> Node | None:
     """The other release, or the deployer's root, that stays and wants one of a release's objects."""
     graph = needs.view.graph
     # While its prune is pending, an object can be in an inventory although it has left Git.
@@ -53,7 +53,7 @@ def adopter_of(needs: Needs, node: Node, release: Node) -> Node | None:
         for root in sorted(listing, key=lambda root: root.ref)
         if not (is_leaving(needs, root) or deployer_for(root.ref).has_dropped(graph, root, node))
     )
-    return adopting_release(needs, node, release.ref) or next(roots, None)
+    return adopting_release(needs, node, release.ref if release else None) or next(roots, None)
 
 
 def adopter_of_release(needs: Needs, installer: Node) -> Node | None:
@@ -63,7 +63,8 @@ def adopter_of_release(needs: Needs, installer: Node) -> Node | None:
     if release is None:
         return None
     others = (one for one in installers_of(view.graph, release.ref) if one.ref != installer.ref)
-    adopter = next((one for one in others if not is_leaving(needs, one)), None)
+    keeping = (one for one in others if one.installation and not one.installation.skips_uninstall)
+    adopter = next((one for one in keeping if not is_leaving(needs, one)), None)
     return adopter if adopter and mode_of_release(needs, release) is Mode.ENFORCE else None
 
 
@@ -120,7 +121,7 @@ def returning_predecessors(needs: Needs, installer: Node) -> list[Node]:
     found = [
         one
         for one in view.present(view.graph.of_kind(HELM_RELEASE))
-        if one.deleted_at > view.now - UNINSTALL_SECONDS
+        if one.deleted_at > view.now - 2 * TIMEOUT_SECONDS
         and one.installation
         and one.installation.namespace == own.namespace
         and may_return(one)

@@ -32,11 +32,14 @@ def is_leaving(needs: Needs, root: Node) -> bool:
 
 
 class Peers:
-    """The other Kustomizations, as one prune by `sender` sees them. `cascade` is what that prune takes."""
+    """The other Kustomizations, as one prune by `sender` sees them. `cascade` is what that prune takes.
 
-    def __init__(self, needs: Needs, sender: Node, own: Rollout, cascade: Cascade) -> None:
+    `since` is for a delete whose commit the sender has long applied: the earliest time of that commit.
+    """
+
+    def __init__(self, needs: Needs, sender: Node, own: Rollout, cascade: Cascade, since: float = 0) -> None:
         self._needs, self._view, self._ancestry = needs, needs.view, needs.ancestry
-        self._sender, self._own, self._cascade = sender, own, cascade
+        self._sender, self._own, self._cascade, self._since = sender, own, cascade, since
         self._obstacles: dict[Ref, str] = {}
         self._not_caught_up = self._find_not_caught_up()
         self.behind_before = self._find_behind_before()
@@ -94,6 +97,8 @@ class Peers:
         own = self._own
         if other.is_ready:
             return False
+        if self._since:
+            return (other.succeeded_at or other.created_at) < self._since
         if not other.succeeded:
             return other.created_at < (own.succeeded_at or self._view.now - NEW_SECONDS)
         # Revisions cannot be compared. A peer that succeeded later than the sender is ahead, and not behind.

@@ -1,25 +1,40 @@
 """The findings that keep an object which helm-controller uninstalls, because it is only changing hands.
 
 helm-controller also uninstalls under a HelmRelease that stays: for another release name, namespace or chart
-name, and to remediate a failure. It cannot recover a release that a denial has left `uninstalling`. So such a
-delete is never denied. What has to stay is deferred, and the next install adopts it.
+name, and to remediate a failure. It cannot recover a release that a denial has left `uninstalling`. So what
+has to stay is deferred, and the next install adopts it. `postponed.purges` sees to the end of the uninstall.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 
-from webhook.deployers.flux.helm_controller import acts_for, installers_of
+from webhook.deployers.flux.helm_controller import (
+    acts_for,
+    installers_of,
+    may_be_helm_controller,
+    release_installed_by,
+)
 from webhook.deployers.helm.releases import uninstall_by_helm_controller
+from webhook.graph.graph import Graph
 from webhook.graph.modes import mode_of, opted_in
 from webhook.graph.names import Mode
 from webhook.graph.node import Flag, LinkType, Node
-from webhook.graph.records import Deferral
-from webhook.graph.refs import CRD, HELM_RELEASE
+from webhook.graph.records import Cancellation, Deferral
+from webhook.graph.refs import CRD, HELM_RELEASE, Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.losses import Loss, losses_in
+from webhook.needs.view import View
 from webhook.policy.confirmations import Confirmations
-from webhook.policy.handover.adoption import adopter_of, awaited_installs, mode_of_release, successors_of
-from webhook.policy.handover.peers import Awaited, applies_here
+from webhook.policy.handover.adoption import (
+    SAME_COMMIT_SECONDS,
+    TIMEOUT_SECONDS,
+    adopter_of,
+    awaited_installs,
+    mode_of_release,
+    successors_of,
+)
+from webhook.policy.handover.peers import Awaited, Peers, applies_here
 from webhook.policy.handover.waits import Cause, Wait
 from webhook.policy.overrides import Override
 from webhook.policy.protection import modes_of_losses
@@ -49,7 +64,14 @@ class FluxUninstall:
     @cached_property
     def reinstallers(self) -> list[Node]:
         """The HelmReleases that are about to install the release's chart again."""
-        return self._staying or [one for old in self.installers for one in successors_of(self._needs, old)]
+        return _reinstallers(self._needs, self.installers)
+
+    @property
+    def appliers(self) -> list[Ref]:
+        """The Kustomizations above its HelmReleases. Their peers may adopt what it leaves."""
+        ancestry, installers = self._needs.ancestry, (*self.installers, *self.reinstallers)
+        above = (node for one in installers for node in ancestry.ancestors(one).values())
+        return sorted({ref for node in above for ref in node.targets(LinkType.TRACKED_BY)})
 
     @cached_property
     def adopter(self) -> Node | None:
@@ -73,12 +95,9 @@ class FluxUninstall:
     def wait(self) -> Wait | None:
         """The reason to keep the object, if there is one."""
         root = self._root
-        if self.adopter:
+        if awaited := [Awaited(self.adopter, "")] if self.adopter else _applying_trackers(self._needs, root):
             mode = mode_of(self._view.graph, root) or mode_of_release(self._needs, self.release)
-            return _finding(root, Cause.WANTED, mode, [], [Awaited(self.adopter, "")])
-        if applying := _applying_trackers(self._needs, root):
-            mode = mode_of(self._view.graph, root) or mode_of_release(self._needs, self.release)
-            return _finding(root, Cause.BEHIND, mode, [], applying)
+            return _finding(root, Cause.WANTED if self.adopter else Cause.BEHIND, mode, [], awaited)
         if not self.reinstallers and self._is_by_hand:
             return None
         losses = [one for one in _losses_at_stake(self._needs, self._cascade) if not self._is_unused(one)]
@@ -103,21 +122,82 @@ class FluxUninstall:
 
 def is_reinstall(needs: Needs, release: Node, user: str) -> bool:
     """Whether this user uninstalls the release as helm-controller, and an install is going to follow."""
-    uninstall = FluxUninstall(needs, Cascade(needs.view, release), release, user)
-    is_by_flux = any(acts_for(needs.view.graph, one, user) for one in uninstall.installers)
-    return is_by_flux and bool(uninstall.reinstallers)
+    installers = needs.view.present(installers_of(needs.view.graph, release.ref))
+    is_by_flux = any(acts_for(needs.view.graph, one, user) for one in installers)
+    return is_by_flux and bool(_reinstallers(needs, installers))
+
+
+def _reinstallers(needs: Needs, installers: list[Node]) -> list[Node]:
+    staying = [one for one in installers if not one.deleting]
+    return staying or [one for old in installers for one in successors_of(needs, old)]
+
+
+def may_purge(graph: Graph, release: Node) -> bool:
+    """Whether an uninstall would do no more after its deletes than wait, and delete the release's records."""
+    contents = graph.release_contents.get(release.ref)
+    if contents is None or contents.uid != release.uid or contents.has_post_delete_hook:
+        return False
+    installers = installers_of(graph, release.ref)
+    return all(one.installation and one.installation.waits_and_purges for one in installers)
+
+
+def is_left_to_purge(view: View, ref: Ref) -> bool:
+    """Whether an enforced uninstall has sent all of its deletes, and only what pruneguard keeps is left."""
+    graph, needs, release = view.graph, Needs(view), view.get(ref)
+    if release is None or not release.deleting or not may_purge(graph, release):
+        return False
+    members = view.find(graph.release_contents[ref].members)
+    kept = [
+        one for one in members if any(graph.records.get(sort, one.uid) for sort in (Deferral, Cancellation))
+    ]
+
+    def is_settled(node: Node) -> bool:
+        if node.deleting:  # an install would adopt it, and then lose it
+            return node.deleted_at < view.now - TIMEOUT_SECONDS
+        is_made_again = node.release is None and node.version > release.version
+        return node in kept or is_made_again or adopter_of(needs, node, release) is not None
+
+    return all(map(is_settled, members)) and (bool(kept) or mode_of_release(needs, release) is Mode.ENFORCE)
 
 
 def deferred_wait(needs: Needs, cascade: Cascade, user: str) -> Wait | None:
     """The reason why a deferred delete still waits for a hand-over. Anyone else's delete does not wait."""
     view, root = needs.view, cascade.root
     deferral = view.graph.records.get(Deferral, root.uid)
-    if deferral is None or deferral.user != user:
+    if deferral is None:
+        return _outlives_purge(needs, root, user)
+    if deferral.user != user:
         return None
     if applying := _applying_trackers(needs, root):
         return _finding(root, Cause.BEHIND, Mode.ENFORCE, [], applying)
     known = view.find(ref for ref in deferral.blockers if ref.kind == HELM_RELEASE)
-    return _until_installed(needs, cascade, _losses_at_stake(needs, cascade), deferral.at, known)
+    peers = [
+        peer
+        for applier in view.find(deferral.blockers)
+        if applier.rollout and applies_here(applier)
+        for peer in Peers(
+            needs, applier, applier.rollout, cascade, deferral.at - SAME_COMMIT_SECONDS
+        ).awaited()
+    ]
+    return _until_installed(needs, cascade, _losses_at_stake(needs, cascade), deferral.at, known, peers)
+
+
+def _outlives_purge(needs: Needs, node: Node, user: str) -> Wait | None:
+    """Keeps an adopted object from a repeated uninstall, which read the release's record before its purge."""
+    graph = needs.view.graph
+    if node.marks.hook or not may_be_helm_controller(graph, user):
+        return None
+    is_repeated = any(
+        one.installation
+        and one.installation.repeats_uninstall
+        and node.ref.namespace in ("", one.installation.namespace)
+        and acts_for(graph, one, user)
+        and not graph.find(filter(None, [release_installed_by(one)]))
+        for one in graph.of_kind(HELM_RELEASE)
+    )
+    if not (is_repeated and (adopter := adopter_of(needs, node))):
+        return None
+    return _finding(node, Cause.WANTED, mode_of(graph, node) or Mode.ENFORCE, [], [Awaited(adopter, "")])
 
 
 def _applying_trackers(needs: Needs, node: Node) -> list[Awaited]:
@@ -135,9 +215,14 @@ def _losses_at_stake(needs: Needs, cascade: Cascade) -> list[Loss]:
 
 
 def _until_installed(
-    needs: Needs, cascade: Cascade, losses: list[Loss], sent_at: float, known: list[Node]
+    needs: Needs,
+    cascade: Cascade,
+    losses: list[Loss],
+    sent_at: float,
+    known: list[Node],
+    peers: Sequence[Awaited] = (),
 ) -> Wait | None:
-    """The finding that a delete waits for installs, if it takes a loss, or a CRD with others' instances."""
+    """The finding that a delete waits for adopters, if it takes a loss, or a CRD with others' instances."""
     graph, root = needs.view.graph, cascade.root
     modes = {*map(modes_of_losses(needs.view), losses)}
     if root.ref.kind == CRD and known:
@@ -148,6 +233,7 @@ def _until_installed(
     if not any(map(opted_in, modes)):
         return None
     awaited = awaited_installs(needs, cascade, {one.namespace for one in losses}, sent_at, known)
+    awaited += {one.node.ref: one for one in peers if losses or not one.obstacle}.values()
     confirmations = Confirmations(needs, cascade)
     if losses and all(confirmations.of(one.node) for one in losses):
         awaited = [one for one in awaited if not one.obstacle]

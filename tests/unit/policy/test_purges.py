@@ -1,0 +1,105 @@
+"""When pruneguard ends an uninstall that it has failed, and what a deferred claim waits for afterwards."""
+
+import pytest
+
+from tests.support.worlds import installations as flux
+from tests.support.worlds import rollouts, storage
+from tests.support.worlds.installations import HELM_CONTROLLER
+from tests.support.worlds.world import NOW, World
+from webhook.graph import refs
+from webhook.needs.view import View
+from webhook.policy.handover.uninstalls import is_left_to_purge
+from webhook.postponed.record import deferral_for
+
+
+@pytest.fixture
+def world():
+    """A HelmRelease has got another release name, and its uninstall has left the claim."""
+    world = World()
+    world.namespace("app")
+    world.claim, world.config = storage.claim(world, "app/data"), world.add(refs.CONFIG_MAP, "app/config")
+    world.app = flux.installed(world, "app/old", world.claim, world.config)
+    world.applier, world.peer = rollouts.applied(world, "apps", world.app), rollouts.applied(world, "other")
+    world.old = flux.begin_uninstall(world, flux.change(world, world.app, releaseName="new"))
+    verdict = world.judge(world.claim, user=HELM_CONTROLLER)
+    world.graph.records.put(deferral_for(verdict, HELM_CONTROLLER, "Background", 3600))
+    flux.report(world, world.app, "False", "UninstallFailed")
+    return world
+
+
+def is_due(world):
+    return is_left_to_purge(View(world.graph, world.catalog, NOW), world.old)
+
+
+def purge(world):
+    world.remove(refs.Ref(refs.SECRET, "app", world.graph.get(world.old).details.secret))
+
+
+def test_the_purge_waits_for_each_other_object_to_go(world):
+    assert not is_due(world)
+    world.start_deleting(world.config, "example.com/slow", at=NOW - 10)
+    assert not is_due(world)
+    world.remove(world.config)
+    assert is_due(world)
+
+
+@pytest.mark.parametrize(
+    "settle",
+    [
+        pytest.param(lambda w: w.start_deleting(w.config, "example.com/slow", at=NOW - 600), id="is stuck"),
+        pytest.param(lambda w: rollouts.applied(w, "new", w.config), id="is adopted"),
+        pytest.param(lambda w: (w.remove(w.config), w.add(*w.config[:1], w.config.path)), id="is made again"),
+    ],
+)
+def test_but_not_for_one_that(world, settle):
+    settle(world)
+    assert is_due(world)
+
+
+@pytest.mark.parametrize("option", ["keepHistory", "disableWait"])
+def test_there_is_no_purge_if_the_uninstall_keeps_its_records_or_does_not_wait(world, option):
+    world.remove(world.config)
+    flux.change(world, world.app, uninstall={option: True})
+    assert not is_due(world)
+
+
+def test_there_is_no_purge_if_it_would_skip_a_post_delete_hook(world):
+    world.remove(world.config)
+    contents = world.graph.release_contents
+    contents[world.old] = contents[world.old]._replace(has_post_delete_hook=True)
+    assert not is_due(world)
+
+
+def test_an_uninstall_that_is_repeated_during_the_purge_takes_nothing_that_stays(world):
+    rollouts.applied(world, "new", world.config)
+    purge(world)
+    assert {world.outcome(one, user=HELM_CONTROLLER) for one in (world.claim, world.config)} == {"deny"}
+    flux.install(world, world.app)
+    assert world.outcome(world.config, user=HELM_CONTROLLER) == "allow"
+
+
+class TestALaterCommitRemovesTheHelmRelease:
+    @pytest.fixture(autouse=True)
+    def removed(self, world):
+        purge(world)
+        world.remove(world.app)
+        rollouts.succeed(world, world.applier)
+
+    def awaited(self, world):
+        wait = world.judge(world.claim, user=HELM_CONTROLLER).wait
+        return [(one.node.ref, one.obstacle) for one in wait.awaited] if wait else []
+
+    def test_the_claim_waits_until_the_other_kustomizations_have_applied_it(self, world):
+        assert self.awaited(world) == [(world.peer, "")]
+        rollouts.succeed(world, world.peer)
+        assert self.awaited(world) == []
+
+    def test_it_waits_for_one_that_fails_until_the_loss_is_confirmed(self, world):
+        rollouts.fail(world, world.peer)
+        assert self.awaited(world) == [(world.peer, "fails with BuildFailed")]
+        storage.confirm(world, world.claim)
+        assert self.awaited(world) == []
+
+    def test_it_does_not_wait_for_one_that_was_failing_before_the_uninstall(self, world):
+        rollouts.fail(world, rollouts.succeed(world, world.peer, "0", seconds_ago=3600))
+        assert self.awaited(world) == []
