@@ -50,8 +50,6 @@ class Graph:
         # again. A new status does not count, and nor does an ordinary Pod.
         self.structure_version = 0
         self.release_contents: dict[Ref, ReleaseContents] = {}  # for the releases that have been read
-        # By a whole's UID: who was lately refused its delete by this replica, and when.
-        self.refused_wholes: dict[str, dict[str, float]] = {}
         self.referrers = Index[Ref]()  # an object -> those that need, use, mount or run as it
         self.direct_dependents = Index[Ref]()  # an object -> its dependents, with no step in between
         self.children = Index[str]()  # an owner's UID -> what it owns

@@ -16,6 +16,7 @@ class Protection(NamedTuple):
     size: int = 0  # of what is lost, in bytes; 0 if unknown
     namespace: str = ""  # if it serves a claim elsewhere, the namespace whose mode and `protect` label apply
     kept_by: Ref | None = None  # nothing is lost if that object has `Flag.RETAINS`
+    copy_of: Ref | None = None  # it holds one copy of that object's data, and is protected as that is
     volume: str = ""  # the PersistentVolume whose data is in this object, as in a Longhorn Volume
     label: bool | None = None  # the value of its own label `pruneguard.io/protect`; None if it has none
     confirmation: str = ""  # the reason in its `confirm-delete` annotation

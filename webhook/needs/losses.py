@@ -45,17 +45,25 @@ def served_by(view: View, node: Node) -> list[Node]:
     """The objects whose data is in this one: a volume's claim, or a Longhorn Volume's volume and claim."""
     if isinstance(node.details, Volume):
         return view.find([node.details.claim] if node.details.claim else [])
+    if original := _original_of(view, node):
+        return [original, *served_by(view, original)]
     name = node.protection.volume if node.protection else ""
     volume = view.get(Ref(refs.VOLUME, "", name)) if name else None
     return [volume, *served_by(view, volume)] if volume else []
+
+
+def _original_of(view: View, node: Node) -> Node | None:
+    """The object of whose data this one holds a copy, such as a Longhorn Replica's Volume."""
+    original = view.get(node.protection.copy_of) if node.protection and node.protection.copy_of else None
+    return None if original is None or (original.protection or _UNMARKED).copy_of else original
 
 
 def storage_partner(node: Node) -> Ref | None:
     """The other object that decides whether this one is a loss, as a claim and its volume name each other."""
     if node.protection and node.protection.volume:
         return Ref(refs.VOLUME, "", node.protection.volume)
-    if node.protection and node.protection.kept_by:
-        return node.protection.kept_by
+    if node.protection and (partner := node.protection.kept_by or node.protection.copy_of):
+        return partner
     if isinstance(node.details, Claim) and node.details.volume:
         return Ref(refs.VOLUME, "", node.details.volume)
     return node.details.claim if isinstance(node.details, Volume) else None
@@ -77,6 +85,9 @@ class _LossFinder:
         protection = node.protection or _UNMARKED
         if node.deleting or Flag.MOVED in node.flags:
             return None
+        if protection.copy_of and protection.label is None and (original := _original_of(self._view, node)):
+            loss = self.loss_of(original)
+            return loss._replace(node=node, what=protection.loses) if loss else None
         if protection.volume or (node.ref.namespace and protection.namespace):
             return self._loss_of_storage(node, protection)
         partner_ref = storage_partner(node)

@@ -10,6 +10,11 @@ from webhook.graph.refs import NAMESPACE, ApiKind, Ref
 from webhook.needs.losses import Loss, label_of
 from webhook.needs.view import View
 
+_UNSEEN = (
+    "whatever it holds of {}, which pruneguard cannot list. "
+    "Check those yourself. Or give pruneguard the right to list and watch them, or repair their API"
+)
+
 
 def may_hide_losses(view: View, node: Node) -> bool:
     """Whether the object is a protected Namespace, or a CRD whose instances could be protected."""
@@ -34,9 +39,7 @@ def unseen_losses(view: View, taken: Mapping[Ref, Node]) -> Iterator[Loss]:
             )
         if hidden and not node.deleting and (home := _protected_home(view, node)) is not None:
             names = listing([kind.kind.partition(".")[0] for kind in hidden])
-            yield Loss(
-                node, f"whatever it holds of {names}, which pruneguard cannot list at present", 0, home, True
-            )
+            yield Loss(node, _UNSEEN.format(names), 0, home, True)
 
 
 def _protected_home(view: View, node: Node) -> str | None:

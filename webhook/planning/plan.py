@@ -9,7 +9,7 @@ from webhook.graph.node import Node
 from webhook.graph.refs import CRD, NAMESPACE, SYSTEM_NAMESPACE_REFS, Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.losses import Loss, losses_in
-from webhook.needs.pieces import lost_pieces
+from webhook.needs.pieces import going_with_whole, lost_pieces
 from webhook.needs.view import View
 from webhook.planning.order import Order, Step, safe_order
 from webhook.planning.partial_view import Unread
@@ -134,7 +134,8 @@ class Plan:
     @cached_property
     def losses(self) -> list[Loss]:
         """All that is irreplaceable and has gone once every step is done."""
-        return losses_in(self.view, self.taken) + lost_pieces(self.view, self.taken)
+        pieces = (*lost_pieces(self.view, self.taken), *going_with_whole(self.view, self.root, ""))
+        return [*losses_in(self.view, self.taken), *pieces]
 
     @cached_property
     def unconfirmed(self) -> dict[Ref, Node]:

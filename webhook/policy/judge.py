@@ -36,8 +36,10 @@ def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bo
     is_piece = node is not None and node.owners and node.finalizers
     if is_piece and (ref in graph.listed_by.entries or graph.records.pending(uid)):
         return False
-    is_of_refused_whole = node is not None and any(one.uid in graph.refused_wholes for one in node.owners)
-    if is_of_refused_whole or graph.has_links(LinkType.LIVES_BY, ref):
+    is_of_whole = node is not None and any(
+        one.kind == rule.whole for one in node.owners for rule in catalog.parts
+    )
+    if (is_of_whole and graph.protected.entries) or graph.has_links(LinkType.LIVES_BY, ref):
         return False
     return not (uid in graph.children.entries or may_be_needed(graph, catalog, ref))
 

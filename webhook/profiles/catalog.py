@@ -98,9 +98,11 @@ class Catalog:
         self.root_kinds = {NAMESPACE, CRD, RELEASE}  # deleting these takes more than what they own
         self.dependent_kinds: set[str] = set()  # the kinds that have a `needs` or `uses` rule
         self.kinds_beside_controllers: set[str] = set()  # the kinds of providers with `besideController`
-        self.irreplaceable_kinds: set[str] = set()  # the kinds that an `irreplaceable` rule names
+        # The kinds that an `irreplaceable` rule names. Copies are left out, so that no webhook fails closed
+        # on them: storage has to replace its replicas even while pruneguard is down.
+        self.irreplaceable_kinds: set[str] = set()
         self.added_irreplaceable_kinds = {
-            kind for profile in added for rule in profile.irreplaceable for kind in rule.kind
+            kind for one in added for rule in one.irreplaceable if not rule.copy_of for kind in rule.kind
         }
         self._body_kinds = set(core.READERS)
         self._readers: dict[str, list[Reader]] = defaultdict(list)
@@ -147,7 +149,7 @@ class Catalog:
             self._add_reader(LinkReader(vital, LIVES_BY, vital.piece))
         for rule in profile.irreplaceable:
             self._add_reader(reader := IrreplaceableReader(rule))
-            self.irreplaceable_kinds.update(rule.kind)
+            self.irreplaceable_kinds.update(() if rule.copy_of else rule.kind)
             if rule.category and rule.when:
                 self._unknown_kind_readers.append(reader)
             if rule.group:

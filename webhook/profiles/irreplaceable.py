@@ -34,6 +34,7 @@ class IrreplaceableReader:
                 size=size,
                 namespace="" if is_placed else fill(rule.namespace, body),
                 kept_by=resolve(rule.kept_by, body, node.ref, kinds) if rule.kept_by else None,
+                copy_of=resolve(rule.copy_of, body, node.ref, kinds) if rule.copy_of else None,
                 volume=fill(rule.persistent_volume, body),
             )
 

@@ -275,11 +275,12 @@ class IrreplaceableRule(CategoryRule):
 
     each: None = None  # the rule is about the object as a whole
     group: Texts = ()  # patterns of API groups, in place of `kind`
-    except_kinds: Texts = ()  # patterns of the kinds in those groups that are no loss
+    except_kinds: Texts = ()  # patterns of the kinds in those groups that are no loss; `!` takes one back
     loses: Text
     size: Annotated[tuple[Path, ...], BeforeValidator(as_list)] = ()
     namespace: Templates = ()
     kept_by: Target | None = None
+    copy_of: Target | None = None
     persistent_volume: Templates = ()
 
     @model_validator(mode="after")
@@ -293,18 +294,16 @@ class IrreplaceableRule(CategoryRule):
     def covers_group_of(self, kind: str) -> bool:
         """Whether the rule reads this kind because of its API group. The core group never counts."""
         group = kind.partition(".")[2]
-        return (
-            group != ""
-            and any(fnmatchcase(group, pattern) for pattern in self.group)
-            and not any(fnmatchcase(kind, pattern) for pattern in self.except_kinds)
-        )
+        excepted = [one[0] != "!" for one in self.except_kinds if fnmatchcase(kind, one.removeprefix("!"))]
+        is_excepted = bool(excepted) and all(excepted)
+        return group != "" and not is_excepted and any(fnmatchcase(group, pattern) for pattern in self.group)
 
     def paths(self) -> Iterator[tuple[str, ...]]:
         yield from super().paths()
         yield from map(steps, self.size)
         yield from template_paths(self.namespace + self.persistent_volume)
-        if self.kept_by:
-            yield from self.kept_by.paths()
+        for target in filter(None, (self.kept_by, self.copy_of)):
+            yield from target.paths()
 
 
 class Right(Strict):

@@ -14,7 +14,9 @@ from tests.support.cli import pruneguard, report, target
 
 
 def delete_file(lab, cluster):
-    document = json.dumps({"apiVersion": "v1", "kind": "List", "items": cluster.manifests})
+    """The workers come first in the file, so no earlier refusal can tell that the Cluster follows."""
+    items = sorted(cluster.manifests, key=lambda obj: not obj["kind"].startswith("Machine"))
+    document = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
     return lab.kubectl("delete", "--wait=false", "-f", "-", input=document, check=False)
 
 
@@ -35,10 +37,11 @@ def test_the_cluster_stays_whole_up_or_down_and_goes_once_that_is_confirmed(lab,
     said = delete_file(lab, cluster).stderr
 
     assert f"Cluster {tenant}/prod cannot live without it" in said
-    assert "To delete this alone, try again" in said
+    assert said.count("no deployer has removed it") == 2
     assert all(is_intact(lab, obj) for obj in objects)
-    for routine in (other.pool, other.machines()[0]):
-        assert verdicts.delete(lab, routine).verdict == "allow"
+    assert verdicts.delete(lab, other.machines()[0]).verdict == "allow"
+    assert pruneguard(lab, "confirm", *target(other.pool), "--reason", "it is idle", "--yes").exit_code == 0
+    assert verdicts.delete(lab, other.pool).verdict == "allow"
 
     guard.kill()
     wait_for(lambda: verdicts.fails_closed(lab, cluster.pool), "the API server to have the list")

@@ -29,10 +29,10 @@ def snapshot(world):
     return world.add(SNAPSHOT, "acme/nightly", status={"boundVolumeSnapshotContentName": "content"})
 
 
-def sender(world, rule, name="tool", role="tool", binding="tool"):
+def sender(world, rule, name="tool", role="tool", binding="tool", home="tools"):
     world.add(refs.CLUSTER_ROLE, role, rules=[rule])
-    world.bind(binding, role, Ref(refs.ACCOUNT, "tools", name))
-    return f"system:serviceaccount:tools:{name}"
+    world.bind(binding, role, Ref(refs.ACCOUNT, home, name))
+    return f"system:serviceaccount:{home}:{name}"
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,9 @@ def sender(world, rule, name="tool", role="tool", binding="tool"):
         pytest.param(TAKES_SNAPSHOTS | {"verbs": ["delete"]}, {}, "deny", id="it takes no snapshots"),
         pytest.param(EVERYTHING, {}, "deny", id="a dashboard with cluster-admin"),
         pytest.param(EVERYTHING, {"name": "velero"}, "allow", id="Velero with cluster-admin"),
+        pytest.param(EVERYTHING, {"name": "velero-server"}, "allow", id="Velero from its chart"),
+        pytest.param(EVERYTHING, {"name": "k10-k10", "home": "kasten-io"}, "allow", id="Kasten"),
+        pytest.param(EVERYTHING, {"name": "k10-admin", "home": "kasten-io"}, "deny", id="a login to Kasten"),
     ],
 )
 def test_only_a_backup_tool_rotates_snapshots(world, snapshot, rule, options, outcome):

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.worlds.storage import claim, protect, volume_of
-from tests.support.worlds.world import World
+from tests.support.worlds.world import World, may
+from webhook.controllers.registration.by_uid import Listed, to_list
 from webhook.graph import refs
 from webhook.graph.graph import Graph
 from webhook.graph.refs import Ref, namespace_ref
@@ -47,6 +48,12 @@ CASES = {
     "ACK only reads": (RDS, annotated("services.k8s.aws/read-only", "true"), False),
     "ACK's route": ("Route.apigatewayv2.services.k8s.aws", {}, False),
     "ACK's role": ("Role.iam.services.k8s.aws", {}, False),
+    "ACK's user, with its access keys": ("User.iam.services.k8s.aws", {}, True),
+    "a Google account's key": ("IAMServiceAccountKey.iam.cnrm.cloud.google.com", {}, True),
+    "a Google account's role": ("IAMPolicyMember.iam.cnrm.cloud.google.com", {}, False),
+    "a metric with its series": ("MonitoringMetricDescriptor.monitoring.cnrm.cloud.google.com", {}, True),
+    "Azure's Flux, which prunes": ("FluxConfiguration.kubernetesconfiguration.azure.com", OWNED, True),
+    "Azure's store of settings": ("ConfigurationStore.appconfiguration.azure.com", OWNED, True),
     "ACK's own FieldExport": ("FieldExport.services.k8s.aws", {}, False),
     "Config Connector deletes": (SQL, {}, True),
     "Config Connector abandons": (SQL, annotated("cnrm.cloud.google.com/deletion-policy", "abandon"), False),
@@ -251,3 +258,42 @@ def test_a_claim_and_its_longhorn_volume_are_one_loss(world):
     data = claim(world, "acme/data")
 
     assert [loss.node.ref for loss in losses(world, data, longhorn_volume(world, data))] == [data]
+
+
+def longhorn_replica(world, volume):
+    return world.add(
+        "Replica.longhorn.io", "longhorn-system/r", owners=[volume], spec={"volumeName": volume.name}
+    )
+
+
+def test_a_longhorn_replica_is_protected_as_its_volume_is(world):
+    data = claim(world, "acme/data")
+    volume = longhorn_volume(world, data)
+    replica = longhorn_replica(world, volume)
+
+    for root in (replica, world.crd(replica.kind)):
+        assert [loss.node.ref for loss in world.judge(root, user="ana").losses] == [replica]
+    assert [loss.node.ref for loss in losses(world, volume)] == [volume]
+    protect(world, data, "false")
+    assert world.outcome(replica, user="ana") == "allow"
+
+
+def test_longhorn_replaces_a_replica_and_deletes_those_of_a_volume_that_goes(world):
+    volume = longhorn_volume(world, claim(world, "acme/data"))
+    replica = longhorn_replica(world, volume)
+    world.add(refs.CLUSTER_ROLE, "longhorn", rules=[may("longhorn.io", "replicas", "replicas/status")])
+    world.bind("longhorn", "longhorn", Ref(refs.ACCOUNT, "longhorn-system", "manager"))
+
+    assert world.outcome(replica, user="system:serviceaccount:longhorn-system:manager") == "allow"
+    world.start_deleting(volume)
+    assert world.outcome(replica, user="ana") == "allow"
+
+
+def test_an_outage_keeps_the_crd_of_replicas_but_lets_longhorn_replace_one(world):
+    replica = longhorn_replica(world, longhorn_volume(world, claim(world, "acme/data")))
+    uids = [world.metadata(ref)["uid"].partition("-")[0] for ref in (world.crd(replica.kind), replica)]
+
+    listed = to_list(world.view(), [], Listed()).objects
+
+    assert ("apiextensions.k8s.io/customresourcedefinitions", uids[0]) in listed
+    assert ("longhorn.io/replicas", uids[1]) not in listed

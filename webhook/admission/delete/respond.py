@@ -22,7 +22,6 @@ from webhook.graph.releases import release_of, status_of
 from webhook.messages.losses import name_losses
 from webhook.messages.retirement import WEBHOOKS_LEFT_BEHIND, kept_only_by_pruneguard
 from webhook.messages.verdicts import explain
-from webhook.needs.pieces import note_refusal
 from webhook.needs.view import View
 from webhook.policy.holds import holds_among, leading_holds
 from webhook.policy.judge import judge
@@ -141,8 +140,6 @@ def _deny(context: Context, request: Request, verdict: Verdict, lines: list[str]
         record: Refusal | None = pending_delete_for(verdict, sender, request.propagation, limit)
     else:
         record = _refusal_record(context, verdict)
-        if verdict.losses and request.has_effects:
-            note_refusal(verdict.needs.view, verdict.root, verdict.user)
     if record and request.has_effects:
         context.store.save_soon(record, partial(_is_outdated, context, record))
     _report(context, request, verdict, ReviewOutcome.DENY, "DeleteDenied", message)

@@ -55,6 +55,11 @@ def to_list(view: View, installed: list[Json], before: Listed) -> Listed:
     for loss in (*losses_in(view, marked), *losses_in(view, storage)):
         if loss.protected and mode_of_loss(loss) is Mode.ENFORCE:
             found |= dict.fromkeys(_unselected(view, loss.node, by_kind))
+    # A copy is not listed, as its storage has to be able to replace it. Its CRD would take every copy.
+    copies = {ref: node for ref, node in marked.items() if node.protection and node.protection.copy_of}
+    for loss in losses_in(view, copies):
+        if loss.protected and mode_of_loss(loss) is Mode.ENFORCE and loss.node.ref.kind in graph.kinds:
+            found |= dict.fromkeys(graph.find([graph.kinds[loss.node.ref.kind].crd]))
     resources = {name: f"{kind.group}/{kind.plural}" for name, kind in tuple(graph.kinds.items())}
     unread = {resources.get(kind) for kind in tuple(graph.unread)}
     entries = [entry for entry in sorted(before.objects) if entry[0] in unread]

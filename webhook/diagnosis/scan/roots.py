@@ -14,6 +14,7 @@ from webhook.needs.cascade import Cascade
 from webhook.needs.edges import Edge
 from webhook.needs.index import Need, Needs
 from webhook.needs.losses import Loss, losses_in
+from webhook.needs.pieces import lost_pieces
 from webhook.needs.wholes import whole_of
 from webhook.policy.confirmations import Confirmations
 from webhook.policy.holds import Hold, Holds, can_be_held, mode_of_need
@@ -73,7 +74,7 @@ def risks(needs: Needs, progress: Callable[[int, int], None]) -> list[Risk]:
 
 def _destructions(needs: Needs, cascade: Cascade) -> Iterator[Destruction]:
     graph, confirmations = needs.view.graph, Confirmations(needs, cascade)
-    for loss in losses_in(needs.view, cascade.nodes):
+    for loss in losses_in(needs.view, cascade.nodes) + lost_pieces(needs.view, cascade.nodes):
         if loss.protected is not False:
             mode = mode_of(graph, loss.node) or namespace_mode(graph, loss.namespace)
             yield Destruction(loss, mode, bool(loss.protected) and confirmations.of(loss.node) is None)

@@ -40,6 +40,15 @@ irreplaceable:
       - "*.authorization.*"
       - "*.monitoring.*"
       - "*.core.cnrm.cloud.google.com"  # Config Connector's own settings
+      # These match a pattern above, but do not come back as they were.
+      - "!AccessContextManagerAccessPolicy.*"  # takes every access level and perimeter
+      - "!Compute*PerInstanceConfig.*"  # takes its instance, and can take its disks
+      - "!ComputeInterconnectAttachment.*"  # its pairing key
+      - "!FluxConfiguration.*"  # can prune all that it has deployed
+      - "!IAMServiceAccount*"  # its keys, and the roles that are bound to its ID
+      - "!IAMWork*Pool*"  # its name stays taken for a month
+      - "!MonitoringMetricDescriptor.*"  # its time series
+      - "!User.iam.*"  # its access keys
   # Config Connector
   - group: "*.cnrm.cloud.google.com"
     unless: {"metadata.annotations[cnrm.cloud.google.com/deletion-policy]": {exactly: abandon}}

@@ -77,6 +77,26 @@ vitalPieces:
       kind: "{spec.infrastructureRef.kind}"
       group: ["{spec.infrastructureRef.apiGroup}", "{spec.infrastructureRef.apiVersion}"]
       name: "{spec.infrastructureRef.name}"
+  # What the worker pools and the control plane make their Machines from.
+  - kind: &pools [MachineDeployment.cluster.x-k8s.io, MachinePool.cluster.x-k8s.io]
+    piece:
+      kind: "{spec.template.spec.infrastructureRef.kind}"
+      group: ["{spec.template.spec.infrastructureRef.apiGroup}", "{spec.template.spec.infrastructureRef.apiVersion}"]
+      name: "{spec.template.spec.infrastructureRef.name}"
+  - kind: *pools
+    piece:
+      kind: "{spec.template.spec.bootstrap.configRef.kind}"
+      group:
+        - "{spec.template.spec.bootstrap.configRef.apiGroup}"
+        - "{spec.template.spec.bootstrap.configRef.apiVersion}"
+      name: "{spec.template.spec.bootstrap.configRef.name}"
+  - kind: KubeadmControlPlane.controlplane.cluster.x-k8s.io
+    piece:
+      kind: ["{spec.machineTemplate.spec.infrastructureRef.kind}", "{spec.machineTemplate.infrastructureRef.kind}"]
+      group:
+        - "{spec.machineTemplate.spec.infrastructureRef.apiGroup}"
+        - "{spec.machineTemplate.infrastructureRef.apiVersion}"
+      name: ["{spec.machineTemplate.spec.infrastructureRef.name}", "{spec.machineTemplate.infrastructureRef.name}"]
 
 states:
   - {state: moved, annotation: clusterctl.cluster.x-k8s.io/delete-for-move}

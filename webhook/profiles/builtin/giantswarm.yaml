@@ -26,10 +26,12 @@ irreplaceable:
         - cluster-openstack
         - cluster-proxmox
         - cluster-vsphere
+        - release-aks
         - release-aws
         - release-azure
         - release-cloud-director
         - release-eks
+        - release-proxmox
         - release-vsphere
     loses: the workload cluster with all that runs on it
 

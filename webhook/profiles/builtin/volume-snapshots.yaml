@@ -31,4 +31,5 @@ routines:
   - kind: VolumeSnapshot.snapshot.storage.k8s.io
     reason: a backup tool rotates its snapshots
     granted: {verb: create, group: snapshot.storage.k8s.io, resource: volumesnapshots}
-    accounts: ["*/velero", "*/velero-server", kasten-io/*]  # these run as cluster-admin
+    # These run as cluster-admin. Kasten's namespace also has the accounts with which people log in to it.
+    accounts: ["*/velero", "*/velero-server", kasten-io/k10-k10]
