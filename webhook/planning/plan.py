@@ -67,11 +67,13 @@ class Plan:
 
     @property
     def outcome(self) -> Outcome | None:
-        """The verdict's outcome, or None if what the user may not read could change it.
+        """The webhook's outcome, or None if what the user may not read could change it.
 
         A denial stands: one blocker that is seen is enough.
         """
         outcome = self.verdict.outcome
+        if outcome is Outcome.DENY:
+            outcome = preview(self.view, self.root).outcome  # with any hand-over
         return None if outcome is not Outcome.DENY and self.may_miss_something else outcome
 
     @cached_property

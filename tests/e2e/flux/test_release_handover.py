@@ -1,4 +1,8 @@
-"""A release changes its HelmRelease, its name or its form, and keeps its operator and its claim."""
+"""A release changes its HelmRelease, its name or its form, and keeps its operator and its claim.
+
+The HelmReleases have the default timeout of five minutes, so an uninstall that waits for a kept object fails
+the test.
+"""
 
 import contextlib
 import copy
@@ -21,11 +25,6 @@ from tests.support.cli import report
 
 # The same helm-controller runs beside both versions of kustomize-controller.
 pytestmark = pytest.mark.parametrize("flux", [one for one in FLUXES if one.id.endswith("1.9")], indirect=True)
-
-
-def release(repo, name, chart, namespace=None, **spec):
-    # helm-controller waits this long for an object that the uninstall has left.
-    return repo.helm_release(name, chart, namespace, uninstall={"timeout": "1s"}, **spec)
 
 
 def commit(lab, repo, *objects, namespaces=()):
@@ -52,7 +51,7 @@ def with_claim(lab, repo, *, protected):
     protect(lab, manifest("v1/Namespace", repo.namespace), "true" if protected else None)
     claim = claim_manifest(lab, "data", repo.namespace)
     chart = repo.chart("app", [claim, config(repo)])
-    commit(lab, repo, release(repo, "app", chart))
+    commit(lab, repo, repo.helm_release("app", chart))
     return chart, claim, wait_until_bound(lab, claim)
 
 
@@ -85,7 +84,7 @@ def a_protected_claim_through_another_release_name_its_revert_and_another_chart(
     chart, claim, bound = with_claim(lab, repo, protected=True)
     fork = repo.chart("fork", [claim, config(repo)])
     for spec in ({"chart": chart, "releaseName": "other"}, {"chart": chart}, {"chart": fork}):
-        commit(lab, repo, release(repo, "app", **spec))
+        commit(lab, repo, repo.helm_release("app", **spec))
         assert is_intact(lab, bound), spec
     nothing_is_postponed(lab, repo)
 
@@ -94,16 +93,16 @@ def a_claim_whose_helm_release_is_renamed_and_moved(lab, repo):
     chart, _, bound = with_claim(lab, repo, protected=False)
     home, other, settings = repo.namespace, lab.namespace("other"), uid(lab, config(repo))
 
-    commit(lab, repo, release(repo, "renamed", chart, releaseName="app"))
+    commit(lab, repo, repo.helm_release("renamed", chart, releaseName="app"))
 
     assert (is_intact(lab, bound), uid(lab, config(repo))) == (True, settings)
     assert [one["metadata"]["name"] for one in lab.api.list(HELM_CHART, home)] == [f"{home}-renamed"]
     for moved in (
-        release(repo, "renamed", chart, other, releaseName="app", targetNamespace=home),
-        release(
-            repo, "renamed", chart, other, releaseName="app", targetNamespace=home, storageNamespace=home
+        repo.helm_release("renamed", chart, other, releaseName="app", targetNamespace=home),
+        repo.helm_release(
+            "renamed", chart, other, releaseName="app", targetNamespace=home, storageNamespace=home
         ),
-        release(repo, "last", chart),
+        repo.helm_release("last", chart),
     ):
         commit(lab, repo, moved, namespaces=[other])
         assert (is_intact(lab, bound), exists(lab, config(repo))) == (True, True), moved
@@ -111,7 +110,7 @@ def a_claim_whose_helm_release_is_renamed_and_moved(lab, repo):
 
 def a_rename_that_is_reverted_before_the_old_helm_release_has_gone(lab, repo):
     chart, _, bound = with_claim(lab, repo, protected=False)
-    old, new = lingering(release(repo, "app", chart)), release(repo, "new", chart)
+    old, new = lingering(repo.helm_release("app", chart)), repo.helm_release("new", chart)
     lab.api.patch(*address(old), {"metadata": {"finalizers": [FINALIZER, *old["metadata"]["finalizers"]]}})
     repo.commit({"root": [new]}, wait=False)
     wait_for(
@@ -119,7 +118,7 @@ def a_rename_that_is_reverted_before_the_old_helm_release_has_gone(lab, repo):
     )
     wait_for(lambda: repo.ready(new).get("status") == "True", "the new release")
 
-    repo.commit({"root": [release(repo, "app", chart)]}, wait=False)
+    repo.commit({"root": [repo.helm_release("app", chart)]}, wait=False)
 
     pending_event(repo, repo.root, f"HelmRelease {repo.namespace}/app is still being deleted")
     lab.api.patch(*address(old), {"metadata": {"finalizers": None}})
@@ -130,7 +129,7 @@ def a_rename_that_is_reverted_before_the_old_helm_release_has_gone(lab, repo):
 
 def a_claim_from_a_chart_to_manifests_and_back(lab, repo):
     chart, claim, bound = with_claim(lab, repo, protected=False)
-    for objects in ([claim, config(repo)], [release(repo, "app", chart)]):
+    for objects in ([claim, config(repo)], [repo.helm_release("app", chart)]):
         commit(lab, repo, *objects)
         assert (is_intact(lab, bound), exists(lab, config(repo))) == (True, True)
     nothing_is_postponed(lab, repo)
@@ -145,7 +144,7 @@ def a_held_kustomization_whose_claim_a_chart_adopts_later(lab, repo):
     repo.commit({"root": []})
     pending_event(repo, repo.root, "which is protected")
 
-    repo.commit({"root": [release(repo, "app", repo.chart("app", [claim]))]}, wait=False)
+    repo.commit({"root": [repo.helm_release("app", repo.chart("app", [claim]))]}, wait=False)
 
     wait_until_gone(lab, old)
     assert is_intact(lab, bound)
@@ -155,11 +154,11 @@ def a_failed_first_install_that_is_fixed(lab, repo):
     protect(lab, manifest("v1/Namespace", repo.namespace))
     claim, invalid = claim_manifest(lab, "data", repo.namespace), config(repo, "invalid", data={"no key": ""})
     bound, install = wait_until_bound(lab, lab.api.create(claim)), {"remediation": {"retries": 1}}
-    broken = release(repo, "app", repo.chart("app", [claim, invalid]), install=install)
+    broken = repo.helm_release("app", repo.chart("app", [claim, invalid]), install=install)
     repo.commit({"root": [broken]}, wait=False)
     wait_for(lambda: exists(lab, broken) and repo.status(broken).get("installFailures") == 2, "both attempts")
 
-    commit(lab, repo, release(repo, "app", repo.chart("app", [claim]), install=install))
+    commit(lab, repo, repo.helm_release("app", repo.chart("app", [claim]), install=install))
 
     assert is_intact(lab, bound)
 
@@ -168,7 +167,7 @@ def a_claim_that_the_new_release_lacks(*, protected):
     def scenario(lab, repo):
         _, claim, bound = with_claim(lab, repo, protected=protected)
 
-        commit(lab, repo, release(repo, "app", repo.chart("fork", [config(repo)])))
+        commit(lab, repo, repo.helm_release("app", repo.chart("fork", [config(repo)])))
 
         if protected:
             wait_for(
@@ -182,17 +181,17 @@ def a_claim_that_the_new_release_lacks(*, protected):
 
 
 def an_operator_whose_release_and_helm_release_are_renamed(lab, repo):
-    with operator(lab, repo, lambda parts: [release(repo, "old", repo.chart("widgets", parts))]) as parts:
+    with operator(lab, repo, lambda parts: [repo.helm_release("old", repo.chart("widgets", parts))]) as parts:
         chart = repo.chart("widgets", parts)
-        commit(lab, repo, release(repo, "old", chart, releaseName="other"))
-        commit(lab, repo, release(repo, "new", chart))
+        commit(lab, repo, repo.helm_release("old", chart, releaseName="other"))
+        commit(lab, repo, repo.helm_release("new", chart))
         before = uid(lab, parts[-1])
-        commit(lab, repo, release(repo, "fork", repo.chart("fork", parts)))
+        commit(lab, repo, repo.helm_release("fork", repo.chart("fork", parts)))
         assert uid(lab, parts[-1]) == before
 
 
 def an_operator_from_a_chart_to_manifests_and_to_a_chart_with_another_selector(lab, repo):
-    with operator(lab, repo, lambda parts: [release(repo, "old", repo.chart("widgets", parts))]) as parts:
+    with operator(lab, repo, lambda parts: [repo.helm_release("old", repo.chart("widgets", parts))]) as parts:
         before = uid(lab, parts[-1])
         commit(lab, repo, *parts)
         assert uid(lab, parts[-1]) == before
@@ -200,7 +199,7 @@ def an_operator_from_a_chart_to_manifests_and_to_a_chart_with_another_selector(l
         changed = copy.deepcopy(parts)
         spec = changed[-1]["spec"]
         spec["selector"]["matchLabels"] = spec["template"]["metadata"]["labels"] = {"app": "other"}
-        commit(lab, repo, release(repo, "new", repo.chart("widgets", changed)))
+        commit(lab, repo, repo.helm_release("new", repo.chart("widgets", changed)))
         assert live(lab, parts[-1])["spec"]["selector"] == spec["selector"]
 
 

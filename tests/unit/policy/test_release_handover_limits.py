@@ -136,6 +136,15 @@ def test_a_plan_names_the_claim_that_a_successor_may_not_adopt(world, mode):
     assert ([loss.node.ref for loss in plan.losses], plan.outcome) == ([world.claim], "warn")
 
 
+def test_a_plan_has_the_webhooks_outcome_where_that_hands_a_protected_claim_over(world):
+    storage.protect(world, world.home)
+    old = flux.installed(world, "app/old", world.claim)
+    assert Plan(world.view(enforce_all=True), world.graph.get(old)).outcome == "deny"
+    flux.new(world, "app/new")
+    plan = Plan(world.view(enforce_all=True), world.graph.get(old))
+    assert (plan.outcome, world.outcome(old), list(plan.unconfirmed)) == ("allow", "allow", [world.claim])
+
+
 @pytest.mark.parametrize(("suspend", "outcome"), [(False, "allow"), (True, "deny")])
 def test_a_namesake_is_no_successor_while_it_is_suspended(world, suspend, outcome):
     storage.protect(world, world.home)

@@ -29,6 +29,7 @@ from webhook.policy.live_reads import LiveReads, live_reads_for
 from webhook.policy.protection import losses_among
 from webhook.policy.uninstall import refused_members
 from webhook.policy.verdict import Delete, Outcome, Verdict, needed_in
+from webhook.postponed.purges import PURGE_FOLLOWS, will_purge
 from webhook.postponed.record import deferral_for, pending_delete_for
 from webhook.postponed.reports import left_to_user
 from webhook.runtime.background import succeeds_by
@@ -126,6 +127,8 @@ async def respond_to_verdict(context: Context, request: Request, assessment: Ass
     if verdict.outcome is Outcome.DEFER:
         if verdict.is_adopted or await _defer(context, request, verdict, deadlines.answer):
             _report(context, request, verdict, ReviewOutcome.DEFER, "DeleteDeferred", message)
+            if await will_purge(context, verdict, deadlines.answer):
+                return Response.denied(f"{message}\n{PURGE_FOLLOWS}", lines[:1])
             return Response.deferred(message, lines[:1])
         lines = [
             f"{verdict.root.ref} is still needed, and its delete could not be deferred. Uninstall again."

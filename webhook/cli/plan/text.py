@@ -46,6 +46,8 @@ def show_plan(terminal: Terminal, plan: Plan, unread: Sequence[Json]) -> None:
         terminal.say(("There is no verdict: what you may not read could change it.", "bold yellow"))
     else:
         terminal.say("In one delete, enforce mode ", _VERDICTS[plan.outcome], ".")
+    if verdict.outcome is Outcome.DENY and plan.outcome not in (None, Outcome.DENY):
+        terminal.say("It would keep what another release or Kustomization takes over. A teardown would not.")
     if len(plan.rounds) > 1 and plan.outcome in (Outcome.ALLOW, Outcome.WARN):
         terminal.say("Where pruneguard does not enforce, only the order above is safe.")
     terminal.partial(unread)
