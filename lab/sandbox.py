@@ -10,8 +10,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, Protocol
 
 from lab import reaper
 
@@ -27,10 +28,33 @@ def free_port() -> int:
             return port
 
 
+class Process(Protocol):
+    """The part of `subprocess.Popen` that a `Child` uses."""
+
+    pid: int
+
+    @property
+    def args(self) -> Any: ...
+    def poll(self) -> int | None: ...
+    def wait(self, timeout: float | None = None) -> int: ...
+    def send_signal(self, sig: int) -> None: ...
+
+
+def _execute(command: list[str], env: dict[str, str], streams: Sequence[Path]) -> Process:
+    with streams[0].open("rb") as source, streams[1].open("wb") as out, streams[2].open("wb") as err:
+        return subprocess.Popen(
+            command, stdin=source, stdout=out, stderr=err, env=env, start_new_session=True
+        )
+
+
+# Other ways to start some programs, by their paths. Like `_execute`, each must start a new session.
+STARTERS: dict[Path, Callable[[list[str], dict[str, str], Sequence[Path]], Process]] = {}
+
+
 class Child:
     """A process group, whose output goes to files."""
 
-    def __init__(self, sandbox: "Sandbox", process: "subprocess.Popen[bytes]", out: Path, err: Path) -> None:
+    def __init__(self, sandbox: "Sandbox", process: Process, out: Path, err: Path) -> None:
         self._sandbox = sandbox
         self._process = process
         self._out = out
@@ -60,7 +84,7 @@ class Child:
         return subprocess.CompletedProcess(self._process.args, code, self.stdout, self.stderr)
 
     def stop(self, grace: float = 15) -> int:
-        self._process.terminate()
+        self._process.send_signal(signal.SIGTERM)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(grace)
         return self.kill()
@@ -69,6 +93,8 @@ class Child:
         if self._sandbox.forget(self):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)
+            # A process that has only just started may have no group yet.
+            self._process.send_signal(signal.SIGKILL)
         return self._process.wait()
 
 
@@ -107,15 +133,11 @@ class Sandbox:
         base = self.path(Path(command[0]).name)
         source, out, err = (Path(f"{base}.{suffix}") for suffix in ("in", "out", "err"))
         source.write_text(stdin or "")
-        with source.open("rb") as reader, out.open("wb") as out_file, err.open("wb") as err_file, self._lock:
-            process = subprocess.Popen(
-                [str(word) for word in command],
-                stdin=reader,
-                stdout=out_file,
-                stderr=err_file,
-                env=self.env | dict(env or {}),
-                start_new_session=True,
-            )
+        out.touch()
+        err.touch()
+        start = STARTERS.get(Path(command[0]), _execute)
+        with self._lock:
+            process = start([str(word) for word in command], self.env | dict(env or {}), (source, out, err))
             child = Child(self, process, out, err)
             self._children.add(child)
             self._tell_reaper(f"+{child.pid}")

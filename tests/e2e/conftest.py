@@ -4,17 +4,20 @@ import contextlib
 
 import pytest
 
-from lab import verdicts
-from lab.guard import Guard
+from lab import sandbox, verdicts
+from lab.guard import EXECUTABLE, Guard
 from lab.lab import Lab
 from lab.standins import everything
 from lab.standins.kubelet.node import Kubelet
 from lab.traffic import held_secret
 from tests.support.crds import initial_crds
+from tests.support.forks import Fork
 from tests.support.overlap import run_with_the_others
 
 # Each server and each command lists what earlier tests have left, and controllers keep retrying it.
 MOST_NAMESPACES = 150
+
+sandbox.STARTERS[EXECUTABLE] = Fork
 
 
 class SharedLab:
