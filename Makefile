@@ -3,15 +3,24 @@ BIN := .venv/bin
 IMAGE ?= pruneguard
 PYTHON_IMAGE ?= python:3.11-slim-bookworm
 
-.PHONY: test twins unit check demo bench image image-test lock
+.PHONY: test test-in-lab test-outside-lab twins unit check demo bench image image-test lock
+
+# The tests start Python hundreds of times, and each start would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Kubernetes and Helm spend much of a short life collecting garbage and waking threads, so they trade memory
 # for CPU, and each keeps to one core.
 LAB_TESTS := GOGC=400 GOMEMLIMIT=2GiB GOMAXPROCS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-# Every test of pruneguard, and the demo.
-test: check
-	$(LAB_TESTS) -m "not twin"
+# Every check and test, and the demo. The lab often waits for Kubernetes, so the rest runs beside it.
+test: .venv/installed
+	@$(MAKE) --no-print-directory --jobs 2 test-in-lab test-outside-lab
+
+test-in-lab: .venv/installed
+	$(LAB_TESTS) -m "not twin" tests/e2e
+
+test-outside-lab: check
+	$(BIN)/pytest -m "not twin" --ignore tests/e2e
 
 # The tests of the stand-ins, and of what goes wrong without pruneguard.
 twins: .venv/installed

@@ -14,5 +14,5 @@ FIRST = [
 
 
 def pytest_collection_modifyitems(items):
-    # The quick tests come last, where they even out the two workers.
-    items.sort(key=lambda item: (item.path not in FIRST, E2E not in item.path.parents))
+    # The longest files come next, since one of them at the end would leave the other worker idle.
+    items.sort(key=lambda item: (item.path not in FIRST, item.path.parent != E2E / "shipped"))
