@@ -49,7 +49,8 @@ class Graph:
         # A counter of the changes that can alter a lasting need, so that callers know when to work needs out
         # again. A new status does not count, and nor does an ordinary Pod.
         self.structure_version = 0
-        self.release_contents: dict[Ref, ReleaseContents] = {}  # for the releases that have been read
+        # For the releases that have been read. A plain dict, since cachetools' are not thread-safe.
+        self.release_contents: dict[Ref, ReleaseContents] = {}
         self.referrers = Index[Ref]()  # an object -> those that need, use, mount or run as it
         self.direct_dependents = Index[Ref]()  # an object -> its dependents, with no step in between
         self.children = Index[str]()  # an owner's UID -> what it owns
@@ -111,9 +112,9 @@ class Graph:
         """
         return target in self._linked[link_type].entries
 
-    def link_targets(self, link_type: LinkType) -> tuple[Ref, ...]:
-        """Every target of a link of that type. The note on `has_links` holds here too."""
-        return tuple(self._linked[link_type].entries)
+    def link_targets(self, link_type: LinkType, among: Iterable[Ref]) -> list[Ref]:
+        """Those of `among` for which `has_links` is true."""
+        return list(filter(self._linked[link_type].entries.__contains__, among))
 
     def owner(self, node: Node, owner: Owner) -> Node | None:
         """The object that one of a node's ownerReferences names. None if it has gone or has a new UID."""

@@ -1,4 +1,4 @@
-"""Parses a stream of YAML or JSON documents, and keeps the line of every key."""
+"""The package's one reader of YAML and JSON. It keeps the line of every key."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from webhook.manifests.text import SEPARATOR, BadManifest, line_at
-from webhook.manifests.values import MAX_DEPTH, Builder
+from webhook.manifests.values import MAX_DEPTH, Builder, Dialect
 
 _JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
@@ -19,17 +19,18 @@ _HINTS = {
     r"^ *//": "`//` does not start a comment",
     r"[:-]\xa0|^ *\xa0": "there is a no-break space here or just above",
 }
+_MANIFESTS = Dialect()
 
 
-def parse(text: str) -> list[Any]:
+def parse(text: str, dialect: Dialect = _MANIFESTS) -> list[Any]:
     """The documents in the text. Raises `BadManifest`."""
     if not _JSON_START.match(text):
-        return _parse_yaml(text)
+        return parse_yaml(text, Builder(dialect))
     try:
-        return _parse_json(text)
+        return _parse_json(text, Builder(dialect))
     except json.JSONDecodeError as error:
         try:
-            return _parse_yaml(text)  # JSON with comments, or with `---` between the objects
+            return parse_yaml(text, Builder(dialect))  # JSON with comments, or with `---` between the objects
         except BadManifest:
             if SEPARATOR.search(text):
                 raise
@@ -37,11 +38,11 @@ def parse(text: str) -> list[Any]:
             raise BadManifest(f"not valid JSON: {problem[0].lower()}{problem[1:]}", error.lineno) from None
 
 
-def _parse_yaml(text: str) -> list[Any]:
+def parse_yaml(text: str, builder: Builder) -> list[Any]:
+    """Like `parse`, for YAML alone. The caller can read from `builder` how many values that took."""
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
         problem = f"not valid YAML: it has the control character U+{ord(control[0]):04X}"
         raise BadManifest(problem, line_at(text, control.start()))
-    builder = Builder()
     try:
         for event in yaml.parse(text, yaml.CSafeLoader):
             line = event.start_mark.line + 1 if event.start_mark else 1
@@ -71,13 +72,13 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> BadManifest:
     return BadManifest(f"not valid YAML: {error.problem}{context}{hint}", len(lines))
 
 
-def _parse_json(text: str) -> list[Any]:
+def _parse_json(text: str, builder: Builder) -> list[Any]:
     """Parse JSON token by token.
 
     The YAML parser accepts neither a stream of objects nor surrogate pairs, and `json` gives no line numbers.
     """
     _check_json(text)
-    builder, line = Builder(), 1
+    line = 1
     for found in _JSON_TOKEN.finditer(text):
         token = found[0]
         if token == "\n":

@@ -5,15 +5,17 @@ Kubernetes takes for text, such as `=` and `2024-13-01`.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from webhook.manifests.text import BadManifest
 
 MAX_DEPTH = 200
 MAX_ALIASED = 4_000_000  # characters that aliases may add to one file
 MAX_VALUES = 1_500_000  # in one file. Real manifests of the largest size that is read have fewer.
-TOO_MANY = f"more than {MAX_VALUES:,} values; split it into several files"
+_TOO_MANY = "more than {:,} values; split it into several files"
+TOO_MANY = _TOO_MANY.format(MAX_VALUES)
 
 _MERGE = "<<"
 # The unquoted words that Go's YAML, and so Kubernetes, takes for a boolean or null.
@@ -23,10 +25,44 @@ WORDS: dict[str, bool | None] = {
     for word in words.split(" ")
     for spelling in (word, word.title(), word.upper())
 }
-_INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_DECIMAL = re.compile(r"[-+]?[0-9]{1,18}")
+_INTEGER = re.compile(r"[-+]?(?:(0[0-7]+)|0|[1-9][0-9]{0,19}|0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+)")
+_FRACTION = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?")
 
 
-class AliasesTooLarge(BadManifest):
+def as_meant(key: str, written: str) -> Any:
+    """An unquoted value as its author means it: `1.10` is text, and so are `123` and `no` in a name."""
+    if key.endswith(("name", "Name", "namespace")) and WORDS.get(written, "") is not None:
+        return written
+    return int(written) if _DECIMAL.fullmatch(written) else WORDS.get(written, written)
+
+
+def as_go_reads(_key: str, written: str) -> Any:
+    """An unquoted value as Go's YAML types it, and so as the API server gets it."""
+    if written[:1] in "+-.0123456789":
+        digits = written.replace("_", "")
+        if integer := _INTEGER.fullmatch(digits):
+            return int(digits, 8 if integer[1] else 0)
+        if _FRACTION.fullmatch(digits):
+            return float(digits)
+    return WORDS.get(written, written)
+
+
+class Dialect(NamedTuple):
+    """What differs between the sorts of YAML that pruneguard reads. The defaults are for users' manifests."""
+
+    typed: Callable[[str, str], Any] = as_meant  # gives an unquoted value, from its key and its text
+    max_values: int = MAX_VALUES
+    max_depth: int = MAX_DEPTH
+    counts_aliased: bool = False  # the values that an alias stands for count towards `max_values`
+    reports_run_ons: bool = True  # two objects with no `---` between them are an error; else the last counts
+
+
+class TooLarge(BadManifest):
+    """A file is nested too deeply, or has too many values."""
+
+
+class AliasesTooLarge(TooLarge):
     """A file would take too much memory in a program that expands its aliases."""
 
 
@@ -47,6 +83,7 @@ class _OpenCollection:
     value: LocatedMapping | list[Any]
     anchor: str | None
     size_before: int
+    values_before: int
     key: str | None = None  # of a mapping: the key that is waiting for its value
     repeated: set[str] = field(default_factory=set)
 
@@ -58,41 +95,48 @@ class Builder:
     walk every copy.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
         self.documents: list[Any] = []
         self._open: list[_OpenCollection] = []
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._size = self._aliased = self._values = 0
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # each value, its size, and the values in it
+        self._size = self._aliased = self.values = 0
 
     def begin(self, line: int, *, mapping: bool, anchor: str | None = None) -> None:
-        if len(self._open) == MAX_DEPTH:
-            raise BadManifest(f"nested more than {MAX_DEPTH} levels deep", line)
-        self._open.append(_OpenCollection(LocatedMapping(line) if mapping else [], anchor, self._size))
+        if len(self._open) == self.dialect.max_depth:
+            raise TooLarge(f"nested more than {len(self._open)} levels deep", line)
+        value: LocatedMapping | list[Any] = LocatedMapping(line) if mapping else []
+        self._open.append(_OpenCollection(value, anchor, self._size, self.values))
         self._size += 1
 
     def end(self, line: int) -> None:
         done = self._open.pop()
         if isinstance(done.value, LocatedMapping):
-            if {"kind", "metadata"} <= done.repeated and not self._open:
+            if {"kind", "metadata"} <= done.repeated and not self._open and self.dialect.reports_run_ons:
                 second = min(done.value.lines[key] for key in done.repeated)
                 raise BadManifest("a second object starts here, with no `---` before it", second)
             if _MERGE in done.value:
                 _merge(done.value)
         if done.anchor:
-            self._anchors[done.anchor] = done.value, self._size - done.size_before
+            self._anchors[done.anchor] = (
+                done.value,
+                self._size - done.size_before,
+                self.values - done.values_before,
+            )
         self._add(done.value, line)
 
     def scalar(self, line: int, written: str, *, plain: bool, anchor: str | None = None) -> None:
         value = self._typed(written) if plain else written
         self._size += len(written) + 1
         if anchor:
-            self._anchors[anchor] = value, len(written) + 1
+            self._anchors[anchor] = value, len(written) + 1, 0
         self._add(value, line)
 
     def alias(self, line: int, anchor: str) -> None:
         if anchor not in self._anchors:
             raise BadManifest("this alias has no complete anchor before it", line)
-        value, size = self._anchors[anchor]
+        value, size, values = self._anchors[anchor]
+        self.values += values if self.dialect.counts_aliased else 0
         self._size += size
         self._aliased += size
         if self._aliased > MAX_ALIASED:
@@ -102,18 +146,14 @@ class Builder:
     def _typed(self, written: str) -> Any:
         """The value of an unquoted scalar: a number, a boolean, null or text. Keys are always text."""
         parent = self._open[-1] if self._open else None
-        if parent and isinstance(parent.value, LocatedMapping):
-            if parent.key is None:
-                return written
-            # In a field that holds a name, `123` and `no` are text.
-            if parent.key.endswith(("name", "Name", "namespace")) and WORDS.get(written, "") is not None:
-                return written
-        return int(written) if _INTEGER.fullmatch(written) else WORDS.get(written, written)
+        if parent and parent.key is None and isinstance(parent.value, LocatedMapping):
+            return written
+        return self.dialect.typed((parent and parent.key) or "", written)
 
     def _add(self, value: Any, line: int) -> None:
-        self._values += 1
-        if self._values > MAX_VALUES:
-            raise BadManifest(TOO_MANY)
+        self.values += 1
+        if self.values > self.dialect.max_values:
+            raise TooLarge(_TOO_MANY.format(self.dialect.max_values))
         if not self._open:
             self.documents.append(value)
             return

@@ -43,8 +43,8 @@ def lost_pieces(view: View, taken: Mapping[Ref, Node]) -> list[Loss]:
     A piece is protected as its whole is, unless it has a label of its own.
     """
     found = []
-    for ref in view.graph.link_targets(LinkType.LIVES_BY):
-        if (piece := taken.get(ref)) is None or piece.deleting or Flag.MOVED in piece.flags:
+    for ref in view.graph.link_targets(LinkType.LIVES_BY, among=taken):
+        if (piece := taken[ref]).deleting or Flag.MOVED in piece.flags:
             continue
         wholes = _irreplaceable_living_by(view, ref)
         staying = {whole.ref: whole for whole in wholes if whole.ref not in taken}

@@ -5,15 +5,21 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
 from pydantic import ValidationError
 
-from webhook.manifests.limits import LOAD_ERRORS, measure
+from webhook.manifests.syntax import parse
+from webhook.manifests.text import BadManifest, decode
+from webhook.manifests.values import Dialect, TooLarge, as_meant
 from webhook.profiles.schema import Profile
 
 MAX_BYTES = 256 * 1024
-MAX_VALUES = 50_000
-MAX_DEPTH = 40
+_PROFILES = Dialect(
+    # Unlike in a manifest, `y` and `n` are text.
+    lambda _key, written: written if written in ("y", "Y", "n", "N") else as_meant("", written),
+    max_values=50_000,
+    max_depth=40,
+    counts_aliased=True,
+)
 
 
 class BadProfile(Exception):
@@ -34,11 +40,8 @@ def parse_profiles(source: str, content: bytes) -> tuple[Profile, ...]:
     """The profiles in one file, which error messages call `source`. Raises `BadProfile`."""
     try:
         if len(content) > MAX_BYTES:
-            raise ValueError(f"larger than {MAX_BYTES // 1024} KiB")
-        _, fits = measure(yaml.parse(content, yaml.SafeLoader), MAX_VALUES, MAX_DEPTH)
-        if not fits:
-            raise ValueError("nested too deeply, or its aliases expand too far")
-        documents = yaml.safe_load_all(content)
+            raise BadManifest(f"larger than {MAX_BYTES // 1024} KiB")
+        documents = parse(decode(content), _PROFILES)
         return tuple(Profile.model_validate(document) for document in documents if document is not None)
     except ValidationError as error:
         # Pydantic reports an error for each alternative of a union. The one with the longest path is from the
@@ -46,10 +49,10 @@ def parse_profiles(source: str, content: bytes) -> tuple[Profile, ...]:
         worst = max(error.errors(), key=lambda one: len(one["loc"]))
         field = ".".join(str(step) for step in worst["loc"] if _is_field(step)) or "the document"
         problem = f"{field}: {worst['msg'].removeprefix('Value error, ')}"
-    except yaml.MarkedYAMLError as error:
-        problem = f"line {error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}"
-    except LOAD_ERRORS as error:
-        problem = str(error)
+    except TooLarge:
+        problem = "nested too deeply, or its aliases expand too far"
+    except BadManifest as error:
+        problem = f"line {error.line}: {error}" if error.line else str(error)
     raise BadProfile(" ".join(f"profile {source}: {problem}".split()))
 
 
@@ -96,6 +99,4 @@ def load_strictly(folder: Path | None) -> LoadedProfiles:
 @cache
 def built_in() -> tuple[Profile, ...]:
     files = profile_files(Path(__file__).with_name("builtin"))
-    # Every command reads these. They need no limits or error messages, so the faster parser will do.
-    documents = (one for path in files for one in yaml.load_all(path.read_bytes(), yaml.CSafeLoader))
-    return tuple(map(Profile.model_validate, documents))
+    return tuple(profile for path in files for profile in parse_profiles(path.name, path.read_bytes()))

@@ -1,6 +1,9 @@
 """The entries for the audit log that this replica has not stored yet. No review waits for that write."""
 
 from collections import defaultdict
+from collections.abc import MutableMapping
+
+from cachetools import FIFOCache
 
 from webhook.audit.log import AuditOutcome, folded, key_of, with_short_names
 from webhook.cluster.changes import ChangeNotifier
@@ -18,7 +21,9 @@ class AuditBuffer:
 
     def __init__(self) -> None:
         self.changed = ChangeNotifier()
-        self._entries: defaultdict[str, dict[tuple[Ref, str], AuditEntry]] = defaultdict(dict)
+        self._entries: dict[str, MutableMapping[tuple[Ref, str], AuditEntry]] = defaultdict(
+            lambda: FIFOCache(MAX_ENTRIES)
+        )
 
     def note(self, outcome: AuditOutcome, target: Ref, user: str, message: str, now: float) -> None:
         """Add the entry for one review, and wake the loop that stores it."""
@@ -29,8 +34,6 @@ class AuditBuffer:
     def put(self, outcome: AuditOutcome, entry: AuditEntry) -> None:
         entries, key = self._entries[outcome], key_of(outcome, entry)
         entries[key] = folded(entries.pop(key, None), entry)
-        if len(entries) > MAX_ENTRIES:
-            del entries[next(iter(entries))]
 
     def keys(self, outcome: AuditOutcome) -> set[tuple[Ref, str]]:
         return set(self._entries[outcome])

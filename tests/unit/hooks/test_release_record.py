@@ -40,6 +40,16 @@ def twice(content):
             id="a missing namespace is the release's",
         ),
         pytest.param(
+            "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nat: 2001-13-45\nis: =",
+            {"Pod shop/a"},
+            id="what only PyYAML would take for a date or an operator is text",
+        ),
+        pytest.param(
+            "kind: Pod\nmetadata: {name: a}\napiVersion: v1\nkind: Pod\nmetadata: {name: b}",
+            {"Pod shop/b"},
+            id="of two objects with no separator Helm has applied the last",
+        ),
+        pytest.param(
             "apiVersion: v1\nkind: Namespace\nmetadata: {name: a, namespace: b}",
             {"Namespace a"},
             id="a cluster-scoped kind has no namespace",
@@ -125,9 +135,6 @@ def test_pre_delete_hooks_need_their_regular_objects_and_no_others():
             pack({"name": "a", "manifest": "- " * 200_000}), "too deeply", id="YAML nested without end"
         ),
         pytest.param(pack({"name": "a", "manifest": "password: [hunter2"}), "not YAML", id="broken YAML"),
-        pytest.param(
-            pack({"name": "a", "manifest": "at: 2001-13-45"}), "not YAML", id="a date that does not exist"
-        ),
     ],
 )
 def test_a_bad_record_is_refused_with_its_cause_and_never_quoted(data, cause):

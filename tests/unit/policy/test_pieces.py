@@ -1,5 +1,8 @@
 """A protected Cluster is not taken apart, and its workers can still come and go."""
 
+import cProfile
+import pstats
+
 import pytest
 
 from tests.support.worlds.storage import claim, confirm, protect
@@ -197,3 +200,17 @@ def test_the_commands_confirmation_of_a_cluster_covers_its_pieces_but_no_data_th
     later = claim(world, "acme/later", owners=[PROD])
 
     assert (lost(world, NETWORK), lost(world, PROD), lost(world, later)) == ([], [later], [later])
+
+
+def test_the_work_for_a_leaf_does_not_grow_with_the_number_of_clusters(world):
+    def calls():
+        profile = cProfile.Profile()
+        profile.runcall(world.judge, leaf)
+        return pstats.Stats(profile).total_calls
+
+    leaf = world.add("ConfigMap", "acme/settings")
+    world.judge(leaf)  # fills the caches
+    before = calls()
+    for number in range(50):
+        world.cluster(f"other/{number}")
+    assert calls() <= before

@@ -27,10 +27,10 @@ BOMB = "a: &a [x, x]\n" + "".join(
             "only the metadata of a Secret",
             id="a rule that reads a Secret's data",
         ),
-        pytest.param(HEAD + "needs: [\n", "line 4", id="broken YAML"),
+        pytest.param(HEAD + "needs: [\n", "line 3", id="broken YAML"),
         pytest.param("- 1", "the document", id="a list"),
         pytest.param(BOMB, "aliases expand too far", id="an alias bomb"),
-        pytest.param("[" * 5000, "nested too deeply", id="deep nesting"),
+        pytest.param("- " * 5000, "nested too deeply", id="deep nesting"),
         pytest.param("#" * 300_000, "larger than 256 KiB", id="an oversized file"),
     ],
 )

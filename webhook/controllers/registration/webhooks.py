@@ -12,11 +12,10 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
-import yaml
-
 from webhook.graph.fields import Json, items, text
 from webhook.graph.names import MODE, Mode
 from webhook.graph.refs import KUBE_SYSTEM
+from webhook.manifests.syntax import parse
 from webhook.runtime.context import REGISTRATION
 
 NAME = REGISTRATION.name  # of both configurations, and of the Service
@@ -70,7 +69,7 @@ def route_of(webhook: Json) -> str:
 @cache
 def _rules_as_json() -> str:
     """The file is parsed once, and kept as text so that each caller gets objects of its own."""
-    return json.dumps(yaml.safe_load(Path(__file__).with_name("webhook-rules.yaml").read_bytes()))
+    return json.dumps(parse(Path(__file__).with_name("webhook-rules.yaml").read_text())[0])
 
 
 def _installed(

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Container, Iterator
 
-import yaml
-
-from webhook.graph.fields import Json, items, text
-from webhook.manifests.limits import LOAD_ERRORS, measure
-from webhook.manifests.text import SEPARATOR
+from webhook.graph.fields import Json, items, mapping, text
+from webhook.manifests.syntax import parse_yaml
+from webhook.manifests.text import SEPARATOR, BadManifest
+from webhook.manifests.values import Builder, Dialect, TooLarge, as_meant
 
 MAX_DEPTH = 64
 MAX_DOCUMENT_VALUES = 50_000
@@ -60,17 +59,15 @@ class DocumentReader:
         return header if text(header, "metadata", "name") else None
 
     def _load(self, document: str) -> Json:
-        try:
-            self._check_size(document)
-            body = yaml.load(document, yaml.CSafeLoader)
-        except (*LOAD_ERRORS, OverflowError):
-            raise BadReleaseRecord("a manifest in it is not YAML") from None
-        return body if isinstance(body, dict) else {}
-
-    def _check_size(self, document: str) -> None:
-        """Refuse a document that is too deep, or too large with its aliases expanded, before building it."""
         limit = min(self._left, MAX_DOCUMENT_VALUES)
-        total, fits = measure(yaml.parse(document, yaml.CSafeLoader), limit, MAX_DEPTH)
-        self._left -= min(total, limit)
-        if not fits:
-            raise BadReleaseRecord("its manifests are nested too deeply, or hold too many values")
+        builder = Builder(Dialect(as_meant, limit, MAX_DEPTH, counts_aliased=True, reports_run_ons=False))
+        try:
+            # With the `---`, an empty document is a value too, so that there cannot be any number of those.
+            documents = parse_yaml(f"---\n{document}", builder)
+        except TooLarge:
+            raise BadReleaseRecord("its manifests are nested too deeply, or hold too many values") from None
+        except BadManifest:
+            raise BadReleaseRecord("a manifest in it is not YAML") from None
+        finally:
+            self._left -= min(builder.values, limit)
+        return mapping(documents, "0")
