@@ -209,6 +209,9 @@ class AuditLog(Stored, frozen=True, tag="audit"):
     dropped_at: float = 0  # when an entry was last dropped for lack of room
     # Only in the log of lost labels, which earlier releases ignore. They would report a new type of record.
     labels: tuple[SeenLabel, ...] = ()
+    # Only in the log of losses: the protected objects by UID, and when the leader last changed that list.
+    protected: dict[str, Ref] = {}
+    protected_at: float = 0
 
     @property
     def key(self) -> str:

@@ -281,6 +281,7 @@ class IrreplaceableRule(CategoryRule):
     namespace: Templates = ()
     kept_by: Target | None = None
     copy_of: Target | None = None
+    destroyed_when: Condition = ()  # for `diff`: the fields that destroy the data with no delete
     persistent_volume: Templates = ()
 
     @model_validator(mode="after")
@@ -290,6 +291,10 @@ class IrreplaceableRule(CategoryRule):
         if self.except_kinds and not self.group:
             raise ValueError("exceptKinds goes with a group")
         return self
+
+    def destroys(self, kind: str, body: Any) -> bool:
+        """Whether the object's own fields tell its operator to destroy the data."""
+        return (kind in self.kind or self.covers_group_of(kind)) and is_met(self.destroyed_when, body)
 
     def covers_group_of(self, kind: str) -> bool:
         """Whether the rule reads this kind because of its API group. The core group never counts."""

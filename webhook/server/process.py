@@ -19,6 +19,7 @@ from webhook.cluster.errors import ClusterError
 from webhook.cluster.events import Events
 from webhook.cluster.store import Store
 from webhook.controllers.audit.labels import follow_labels
+from webhook.controllers.audit.losses import follow_losses
 from webhook.controllers.audit.publisher import publish_policy_reports
 from webhook.controllers.audit.writer import keep_audit_log, store_audit_log
 from webhook.controllers.certs.certificates import Certificates
@@ -90,7 +91,8 @@ async def _serve_until_stopped(
     ]
     leader_loops.append(partial(count_awaited_confirmations, context))
     leader_loops += [
-        partial(loop, context) for loop in (publish_policy_reports, follow_labels, take_back_ttls)
+        partial(loop, context)
+        for loop in (publish_policy_reports, follow_labels, follow_losses, take_back_ttls)
     ]
     try:
         async with asyncio.TaskGroup() as group:

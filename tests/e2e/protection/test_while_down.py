@@ -9,7 +9,8 @@ from lab.scenarios.objects import annotate, secret, wait_until_gone
 from lab.scenarios.protection import CONFIRM, bound_claim, is_intact, protect
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
-from tests.support.cli import pruneguard
+from tests.support.cli import pruneguard, report
+from webhook.graph.names import DEFAULT_OWN_NAMESPACE
 
 OTHER = "early.example.com/v1/Earlybird"
 PROFILE = "{version: 1, name: own, irreplaceable: [{kind: ResourceQuota, loses: its history}]}"
@@ -82,11 +83,19 @@ def test_what_is_protected_is_refused_and_nothing_else(lab, start_guard, home, t
     assert status.exit_code == 1
     assert f"pruneguard confirm persistentvolumeclaim/owned -n {tenant}" in status.stdout
     wait_for(lambda: guard.metric("pruneguard_awaited_confirmations") == 1, "the metric to show it")
-    guard.kill()
+    wait_for(
+        lambda: data["metadata"]["uid"] in str(lab.api.list("ConfigMap", DEFAULT_OWN_NAMESPACE)),
+        "the leader's list",
+    )
+    guard.stop()
 
     annotate(lab, home, CONFIRM, "the tenant has left")
     lab.api.delete(*address(home))
     wait_until_gone(lab, data, owned)
+    guard.start()
+    traced = f"PersistentVolumeClaim {tenant}/data was protected at"
+    wait_for(lambda: traced in str(report(lab, "status")["audit"]["entries"]), "the loss to be audited")
+    guard.kill()
 
     assert verdicts.fails_closed(lab, role)
     assert pruneguard(lab, "retire", "--yes").exit_code == 0

@@ -160,6 +160,7 @@ class Effects:
                 report.add_doubts(unseen.reinstalled(each.object, each.cause))
         report.add_doubts(each for move in moves for each in unseen.moved(move, hand_overs))
         report.add_doubts((*unseen.maybe_deleted(), *unseen.kept_by_class(self._change)))
+        report.add_doubts(unseen.of_unknown_kinds())
         apply_changes(
             view.graph,
             self._catalog,

@@ -143,7 +143,10 @@ def _through(path: Sequence[Ref]) -> str:
 def _loss(loss: Lost) -> Remark:
     message = f"{_with_size(loss)} is deleted, and with it {loss.what}."
     message += _through(loss.path) + _WHEN.get(loss.trigger, "")
-    if loss.trigger in (Trigger.FORCED, Trigger.REINSTALLED):
+    if loss.trigger is Trigger.EDITED:
+        message = f"{_with_size(loss)} now tells its operator to destroy {loss.what}."
+        keep = "To keep it, undo that edit."
+    elif loss.trigger in (Trigger.FORCED, Trigger.REINSTALLED):
         keep = "To keep it, undo that edit, and copy the data to a new object instead."
     elif loss.trigger is Trigger.SCALED_DOWN:
         keep = "To keep it, set whenScaled: Retain."

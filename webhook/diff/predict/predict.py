@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from webhook.diff.predict.confirmations import ConfirmValue, accept, in_messages
+from webhook.diff.predict.destroying_edits import destroyed_by_edits
 from webhook.diff.predict.replacements import (
     Replacement,
     pruned_in_between,
@@ -52,6 +53,7 @@ def predict(
         # In a live cluster, a cascade can take objects that Git does not show it to take.
         wider = change.render_all() if live else render_around(change, going, catalog())
         Effects(change, wider, in_between, replacements, catalog(), live).add_to(report)
+    report.loses += destroyed_by_edits(comparison, catalog)
     accept(report, [*confirmations, *in_messages(change.messages())])
     report.no_answer = _why_no_app(comparison)
     return report

@@ -23,6 +23,7 @@ class Trigger(StrEnum):
     RACE = "race"  # its Kustomization changes too, and Flux may read the files before or after that
     FORCED = "forced"  # the API server refuses an edit under `force`
     SCALED_DOWN = "scaled-down"  # a StatefulSet with `whenScaled: Delete` loses a replica
+    EDITED = "edited"  # nothing is deleted, but a field now tells an operator to destroy the data
     REINSTALLED = "reinstalled"  # a HelmRelease now names another release or chart
 
 

@@ -7,7 +7,7 @@ from webhook.diff.predict.losses import Consents, HandOvers, losses_of
 from webhook.diff.predict.prunes import Prunes
 from webhook.diff.predict.report import Moved, Unchecked
 from webhook.diff.predict.stateful_sets import STATEFUL_SET, claims_of
-from webhook.diff.predict.unseen import may_strand, unseen_contents, unseen_prunes
+from webhook.diff.predict.unseen import is_known_kind, may_strand, unseen_contents, unseen_prunes
 from webhook.diff.render.change import Change
 from webhook.diff.render.model import Comparison, Location, Object, Reason, Unknown
 from webhook.graph.fields import mapping, text
@@ -41,6 +41,20 @@ class Unseen:
         for node, reason, why in self.within(cascade):
             detail = f"is deleted, and {why}{may_strand(node.ref, deleted)}"
             yield self._entry(node, reason, detail, consents, self._prunes.root_of(node.ref).cause)
+
+    def of_unknown_kinds(self) -> Iterator[Unknown]:
+        """The deleted custom resources that no profile knows. Most only configure, so these are no errors.
+
+        A live cluster shows what one owns, so there only a finalizer can take more.
+        """
+        cascade = self._prunes.cascade
+        for ref in sorted(cascade.parents.keys() & self._manifests.keys()):
+            kustomization, found = self._manifests[ref]
+            node = cascade.nodes[ref]
+            is_seen = (self._is_live and not node.finalizers) or node.protection or node.inventories
+            if not (is_seen or is_known_kind(ref.kind, self._view.catalog)):
+                detail = f"{ref} is deleted, and no profile says whether its operator destroys data with it"
+                yield Unknown(kustomization, Reason.NOT_IN_GIT, detail, found.file, ref)
 
     def reinstalled(self, release: Ref, cause: Location) -> Iterator[Unchecked]:
         for node in self._view.find([release]):

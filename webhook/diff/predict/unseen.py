@@ -41,13 +41,20 @@ def unseen_contents(node: Node, body: Json, catalog: Catalog) -> tuple[Reason, s
     if kind in catalog.root_kinds or kind in _TAKES_MORE:
         found = _TAKES_MORE.get(kind, (Reason.NOT_IN_GIT, "what it takes with it is not in Git"))
         return None if leaves_contents(node) else found
-    is_known = is_kubernetes_kind(kind) or kind.endswith(".toolkit.fluxcd.io")
-    if is_known or catalog.may_be_irreplaceable(ApiKind(kind, "", "", True)):
+    if is_known_kind(kind, catalog):
         return None
     spec = repr(body.get("spec"))
     if _STORAGE.search(spec) and not _owns_scratch_space(kind, catalog):
         return Reason.NOT_IN_GIT, "its operator may delete claims with it"
     return _TAKES_MORE[HELM_RELEASE] if _CHART.search(spec) else None
+
+
+def is_known_kind(kind: str, catalog: Catalog) -> bool:
+    """Whether pruneguard knows what is lost with such an object, if anything."""
+    is_built_in = is_kubernetes_kind(kind) or kind.endswith(".toolkit.fluxcd.io")
+    return (
+        is_built_in or kind in catalog.root_kinds or catalog.may_be_irreplaceable(ApiKind(kind, "", "", True))
+    )
 
 
 def unseen_prunes(node: Node, kustomization: Kustomization, *, moves: bool) -> tuple[Reason, str] | None:

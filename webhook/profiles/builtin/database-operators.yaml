@@ -8,6 +8,8 @@ irreplaceable:
     loses: &databases its databases
   - kind: [Database.postgresql.cnpg.io, Database.postgresql.k8s.enterprisedb.io]
     when: {spec.databaseReclaimPolicy: delete}
+    unless: &dropped {spec.ensure: absent}
+    destroyedWhen: *dropped
     loses: the database
   - kind: PostgresCluster.postgres-operator.crunchydata.com
     unless: {metadata.ownerReferences.0.kind: PerconaPGCluster}  # Percona's fork leaves the claims unowned

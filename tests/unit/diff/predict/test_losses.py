@@ -339,3 +339,44 @@ def test_a_control_plane_that_goes_without_its_cluster_is_a_loss(repo):
     found = repo.diff(files, {"planes/a.yaml": ""})
 
     assert [one["what"] for one in found["loses"]] == ["Cluster shop/prod, which cannot live without it"]
+
+
+def database(**spec):
+    return obj("Database", "orders", "shop", "postgresql.cnpg.io/v1", spec={"name": "orders", **spec})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        pytest.param([database()], [database(ensure="absent")], 1, id="it is to be dropped"),
+        pytest.param([], [database(ensure="absent")], 1, id="a new object drops it"),
+        pytest.param(
+            [database(ensure="absent")], [database(ensure="absent", owner="a")], 0, id="it was dropped"
+        ),
+        pytest.param([database()], [database(owner="a")], 0, id="another field changes"),
+    ],
+)
+def test_an_edit_that_tells_an_operator_to_drop_a_database_is_a_loss(repo, before, after, status):
+    other = obj("ConfigMap", "settings", "shop")
+    files = {"cluster/all.yaml": flux("app"), "app/all.yaml": [other, *before]}
+
+    found = repo.diff(files, {"app/all.yaml": [other, *after]})
+
+    assert (found["exit"], named(found["loses"])) == (status, ["Database/orders"] * status)
+    if status:
+        assert (
+            found["findings"][0]["message"]
+            == "Database shop/orders now tells its operator to destroy the database."
+        )
+        accepted = repo.diff(files, {"app/all.yaml": [other, *after]}, "--confirm", "Database/shop/orders")
+        assert accepted["exit"] == 0
+
+
+def test_a_removed_kind_that_no_profile_knows_is_unknown_and_passes(repo):
+    other, ledger = obj("ConfigMap", "settings", "shop"), obj("Ledger", "books", "shop", "example.com/v1")
+
+    found = repo.diff(
+        {"cluster/all.yaml": flux("app"), "app/all.yaml": [other, ledger]}, {"app/all.yaml": ""}
+    )
+
+    assert (found["exit"], named(found["unknown"])) == (0, ["Ledger/books"])
