@@ -5,6 +5,7 @@ import pytest
 from tests.support.worlds.storage import confirm, protect, serve
 from tests.support.worlds.world import WIDGET, World
 from webhook.graph.refs import namespace_ref
+from webhook.messages.verdicts import explain
 from webhook.policy.judge import judge
 from webhook.policy.verdict import Delete
 
@@ -49,3 +50,13 @@ def test_a_cluster_scoped_kind_hides_nothing_in_a_namespace_or_in_another_crd(wo
     serve(world, "Region.example.com", namespaced=False)
 
     assert [outcome(world, ref, "Region.example.com") for ref in (HOME, world.crd(WIDGET))] == ["allow"] * 2
+
+
+def test_the_denial_names_the_kind_and_both_ways_on(world):
+    said = "\n".join(
+        explain(judge(world.view(unlistable=frozenset({WIDGET})), Delete(world.graph.get(HOME))))
+    )
+
+    assert "whatever it holds of Widget, which pruneguard cannot list" in said
+    assert "give pruneguard the right to list and watch them" in said
+    assert "pruneguard confirm namespace/acme" in said
