@@ -5,22 +5,18 @@ Kubernetes does not record who has created an object, and Helm knows only what i
 
 import asyncio
 
-from webhook.admission.review import Request, decode_object
+from webhook.admission.review import WRITE_WAIT_SECONDS, Request, decode_object
 from webhook.graph.fields import text
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Creations
-from webhook.graph.refs import POD, RELEASE, Ref
+from webhook.graph.refs import RELEASE, Ref
 from webhook.graph.releases import release_ref, status_of
-from webhook.profiles.core import account_named
 from webhook.runtime.context import Context
 
 MAX_RELEASES = 1000
 MAX_OBJECTS = 200  # for each release
 MAX_PENDING = 256
-# How long to wait for the object to appear. A review precedes the write, which may still fail.
-WRITE_WAIT_SECONDS = 5
-_POD_NAME = "authentication.kubernetes.io/pod-name"
 
 
 class CreationObserver:
@@ -32,13 +28,13 @@ class CreationObserver:
 
     def note(self, request: Request) -> None:
         """Take in the review of a CREATE. Confirming and storing what it shows goes on in the background."""
-        account, extra = account_named(request.user_info.username), request.user_info.extra or {}
-        if not (request.has_effects and account and extra.get(_POD_NAME)) or self._pending >= MAX_PENDING:
+        pod = request.user_info.pod
+        if not (request.has_effects and pod) or self._pending >= MAX_PENDING:
             return
         metadata = decode_object(request.object)["metadata"]
-        pod, ref = Ref(POD, account.namespace, extra[_POD_NAME][0]), request.ref(text(metadata, "name"))
+        ref = request.ref(text(metadata, "name"))
         # It is looked up now, because a hook and its account may be deleted a moment later.
-        if release := self._release_behind(pod, account):
+        if release := self._release_behind(pod.ref, pod.account):
             self._pending += 1
             work = self._store(release, ref, text(metadata, "uid"))
             self._context.background.start(work, "creation-not-stored", object=str(ref))
@@ -62,27 +58,17 @@ class CreationObserver:
             if old is None and len(list(graph.records.all(Creations))) >= MAX_RELEASES:
                 return None
             known = old.objects if old else {}
-            objects = {key: one for key, one in known.items() if _has(graph, one, key)}
+            objects = {key: one for key, one in known.items() if graph.get_same(one, key)}
             return Creations(release, objects | {uid: ref}) if len(objects) < MAX_OBJECTS else None
 
         try:
-            if await self._appears(ref, uid):
+            if await self._context.cache.changed.wait_until(
+                lambda: graph.get_same(ref, uid), WRITE_WAIT_SECONDS
+            ):
                 async with self._storing:
                     await self._context.store.update(Creations, release.path, add)
         finally:
             self._pending -= 1
-
-    async def _appears(self, ref: Ref, uid: str) -> bool:
-        cache, loop = self._context.cache, asyncio.get_running_loop()
-        deadline = loop.time() + WRITE_WAIT_SECONDS
-        while not _has(cache.graph, ref, uid) and loop.time() < deadline:
-            await cache.changed.wait_since(cache.changed.count, deadline - loop.time())
-        return _has(cache.graph, ref, uid)
-
-
-def _has(graph: Graph, ref: Ref, uid: str) -> bool:
-    node = graph.get(ref)
-    return node is not None and node.uid == uid
 
 
 def _release_running(graph: Graph, nodes: list[Node]) -> Ref | None:

@@ -1,68 +1,58 @@
 """Learns which controller handles which finalizer, from the reviews of updates that add one."""
 
-import asyncio
 import logging
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from webhook.admission.review import ALLOW, Request, Response, decode_object
-from webhook.cluster.access import identity_of, may
-from webhook.cluster.errors import ClusterError
+from webhook.admission.review import WRITE_WAIT_SECONDS, Request, SendingPod, decode_object
+from webhook.cluster.access import may
 from webhook.graph.fields import Json, items, mapping, text, texts
 from webhook.graph.finalizers import is_kubernetes_own
+from webhook.graph.grants import identity_of
 from webhook.graph.node import LinkType, Node, Workload
 from webhook.graph.records import Controller, Observation
-from webhook.graph.refs import POD, WORKLOADS, Ref
-from webhook.profiles.core import account_named
+from webhook.graph.refs import WORKLOADS, Ref
 from webhook.runtime.context import Context
-from webhook.telemetry.log import log, log_failure
+from webhook.telemetry.log import log
 
 MAX_OBSERVATIONS = 1000
 MAX_CONTROLLERS = 32
 MAX_PENDING = 256
-# How long to wait for the finalizer to appear on the object. A review precedes the write, which may still
-# fail.
-WRITE_WAIT_SECONDS = 5
-_POD_NAME, _POD_UID = "authentication.kubernetes.io/pod-name", "authentication.kubernetes.io/pod-uid"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class _AddedFinalizer(NamedTuple):
-    """What a review says: this Pod, under this account, adds this finalizer to this object.
+    """What a review says: this Pod adds this finalizer to this object.
 
     Nothing is stored until the API has confirmed all of it.
     """
 
     target: Ref
     finalizer: str
-    account: Ref
-    pod: Ref
-    pod_uid: str
+    pod: SendingPod
 
 
 class FinalizerObserver:
-    """Answers the `observe` webhook, and stores an `Observation` for each controller that it confirms."""
+    """Stores an `Observation` for each controller that it sees adding a finalizer, and can confirm."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._pending: dict[tuple[str, str, Ref], asyncio.Task[None]] = {}
+        self._pending: set[tuple[str, str, Ref]] = set()
 
-    async def review(self, request: Request) -> Response:
-        """Allow the update at once. Confirming and storing what it shows goes on in the background."""
-        account, extra = account_named(request.user_info.username), request.user_info.extra or {}
-        if request.operation != "UPDATE" or not (request.has_effects and account and extra.get(_POD_NAME)):
-            return ALLOW
+    def note(self, request: Request) -> None:
+        """Take in the review of an UPDATE. Confirming and storing what it shows goes on in the background."""
+        context, pod = self._context, request.user_info.pod
+        if not (request.has_effects and pod):
+            return
         new, old = decode_object(request.object), decode_object(request.old_object)
-        pod, pod_uid = Ref(POD, account.namespace, extra[_POD_NAME][0]), "".join(extra.get(_POD_UID, ()))
-        appliers = self._context.cache.catalog.appliers
-        for finalizer in _own_finalizers(new, old, request.field_manager, appliers):
-            addition = _AddedFinalizer(
-                request.ref(text(new, "metadata", "name")), finalizer, account, pod, pod_uid
-            )
-            key = (addition.target.kind, finalizer, pod)
+        for finalizer in _own_finalizers(new, old, request.field_manager, context.cache.catalog.appliers):
+            addition = _AddedFinalizer(request.ref(text(new, "metadata", "name")), finalizer, pod)
+            key = (addition.target.kind, finalizer, pod.ref)
             if key not in self._pending and len(self._pending) < MAX_PENDING and not self._is_known(addition):
-                self._pending[key] = asyncio.create_task(self._learn(key, addition))
-        return ALLOW
+                self._pending.add(key)
+                context.background.start(
+                    self._learn(key, addition), "observation-not-stored", finalizer=finalizer
+                )
 
     def _is_known(self, addition: _AddedFinalizer) -> bool:
         observation = self._context.graph.records.get(
@@ -86,50 +76,42 @@ class FinalizerObserver:
 
         None for a Job or a bare Pod, which will not be there to remove the finalizer.
         """
-        chain = self._owner_chain(addition.pod)
-        if (
-            not chain
-            or chain[0].uid != addition.pod_uid
-            or chain[0].targets(LinkType.RUNS_AS) != [addition.account]
-        ):
+        pod, chain = addition.pod, self._owner_chain(addition.pod.ref)
+        if not chain or chain[0].uid != pod.uid or chain[0].targets(LinkType.RUNS_AS) != [pod.account]:
             return None
         top = chain[-1]
         if top.ref.kind not in WORKLOADS or not isinstance(top.details, Workload):
             return None
-        return Controller(top.ref, addition.account.name, top.details.program)
+        return Controller(top.ref, pod.account.name, top.details.program)
 
     async def _learn(self, key: tuple[str, str, Ref], addition: _AddedFinalizer) -> None:
         try:
             if await self._is_written(addition) and (controller := await self._confirm(addition)):
                 await self._store(addition, controller)
             else:
-                log("observation-unconfirmed", finalizer=addition.finalizer, pod=addition.pod.path)
-        except ClusterError as error:
-            log("observation-not-stored", logging.WARNING, finalizer=addition.finalizer, cause=str(error))
-        except Exception as error:
-            log_failure("observation-not-stored", error)
+                log("observation-unconfirmed", finalizer=addition.finalizer, pod=addition.pod.ref.path)
         finally:
-            del self._pending[key]
+            self._pending.remove(key)
 
     async def _is_written(self, addition: _AddedFinalizer) -> bool:
         """Wait until the watch shows the finalizer on the object. False if it does not appear in time."""
-        cache, loop = self._context.cache, asyncio.get_running_loop()
-        deadline = loop.time() + WRITE_WAIT_SECONDS
-        while True:
-            node = cache.graph.get(addition.target)
-            if node is not None and addition.finalizer in node.finalizers:
-                return True
-            if loop.time() > deadline:
-                return False
-            await cache.changed.wait_since(cache.changed.count, deadline - loop.time())
+        cache = self._context.cache
+        return await cache.changed.wait_until(
+            lambda: any(
+                addition.finalizer in node.finalizers for node in cache.graph.find([addition.target])
+            ),
+            WRITE_WAIT_SECONDS,
+        )
 
     async def _confirm(self, addition: _AddedFinalizer) -> Controller | None:
         """The Pod's controller, if the Pod exists and its account may update or patch the object."""
         context = self._context
-        await context.cache.refresh([addition.pod])
+        await context.cache.refresh([addition.pod.ref])
         controller, kind = self._controller(addition), context.graph.kinds.get(addition.target.kind)
         for verb in ("update", "patch") if controller and kind else ():
-            if kind and await may(context.api, verb, kind, addition.target, identity_of(addition.account)):
+            if kind and await may(
+                context.api, verb, kind, addition.target, identity_of(addition.pod.account)
+            ):
                 return controller
         return None
 

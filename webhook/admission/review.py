@@ -3,16 +3,21 @@
 import time
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
 from webhook.graph.fields import Json
 from webhook.graph.records import Identity
-from webhook.graph.refs import JOB, NAMESPACE, Ref, group_kind
+from webhook.graph.refs import JOB, NAMESPACE, POD, Ref, group_kind
+from webhook.profiles.core import account_named
 
 T = TypeVar("T")
+# How long to wait for a reviewed write to show in the graph. A review precedes the write, which may fail.
+WRITE_WAIT_SECONDS = 5
+
+_POD_NAME, _POD_UID = "authentication.kubernetes.io/pod-name", "authentication.kubernetes.io/pod-uid"
 _NULL = Raw(b"null")
 # Unless a delete names a propagation policy, the API server orphans the Pods of these kinds.
 _ORPHANING = (JOB, "ReplicationController")
@@ -29,6 +34,14 @@ class GroupKind(Struct, gc=False):
     kind: str = ""
 
 
+class SendingPod(NamedTuple):
+    """The Pod that has sent a request, and its ServiceAccount."""
+
+    ref: Ref
+    uid: str
+    account: Ref
+
+
 class User(Struct, gc=False):
     """Who sent the request: the review's `userInfo`."""
 
@@ -40,6 +53,15 @@ class User(Struct, gc=False):
     def identity(self) -> Identity:
         extra = tuple((key, tuple(values)) for key, values in sorted((self.extra or {}).items()))
         return Identity(self.username, tuple(self.groups or ()), extra)
+
+    @property
+    def pod(self) -> SendingPod | None:
+        """The Pod to which the sender's token is bound, if it is."""
+        account, extra = account_named(self.username), self.extra or {}
+        if not (account and extra.get(_POD_NAME)):
+            return None
+        uid = "".join(extra.get(_POD_UID, ()))
+        return SendingPod(Ref(POD, account.namespace, extra[_POD_NAME][0]), uid, account)
 
 
 class OperationOptions(Struct, rename="camel", gc=False):

@@ -73,7 +73,7 @@ class Router:
         if request.operation == "CREATE":
             self._creations.note(request)
         elif request.operation == "UPDATE":
-            await self._finalizers.review(request)
+            self._finalizers.note(request)
         else:
             return ALLOW
         return Response.allowed(typo_warnings(request))

@@ -11,12 +11,6 @@ _SELF_REVIEWS = ApiKind(
 )
 
 
-def identity_of(account: Ref) -> Identity:
-    """The user name and groups that the API server gives a ServiceAccount."""
-    groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}")
-    return Identity(f"system:serviceaccount:{account.namespace}:{account.name}", groups)
-
-
 async def may(api: Api, verb: str, kind: ApiKind, target: Ref, user: Identity | None = None) -> bool:
     """Whether `user`, or by default the caller itself, may do `verb` to `target`."""
     attributes = {"verb": verb, "group": kind.group, "resource": kind.plural}

@@ -279,16 +279,6 @@ class Cache:
             self.graph.remove(node.ref)
         self.changed.notify()
 
-    def _listed(self, kind: str, present: Names, version: int) -> None:
-        self._drop_absent(self.graph.of_kind(kind), present, version)
-        self.sync_state.mark_synced(kind)
-        self.changed.notify()
-
-    def _failed(self, kind: str, error: ClusterError) -> None:
-        metrics.WATCH_FAILURES.inc()
-        if self.sync_state.record_failure(kind, error):
-            self._drop_objects_of(kind)
-
 
 class _KindHandler:
     """The `WatchHandler` that passes the objects of one kind to the cache."""
@@ -306,7 +296,11 @@ class _KindHandler:
             self._cache._remove(known)
 
     def listed(self, present: Names, version: int) -> None:
-        self._cache._listed(self._kind, present, version)
+        self._cache._drop_absent(self._cache.graph.of_kind(self._kind), present, version)
+        self._cache.sync_state.mark_synced(self._kind)
+        self._cache.changed.notify()
 
     def failed(self, error: ClusterError) -> None:
-        self._cache._failed(self._kind, error)
+        metrics.WATCH_FAILURES.inc()
+        if self._cache.sync_state.record_failure(self._kind, error):
+            self._cache._drop_objects_of(self._kind)

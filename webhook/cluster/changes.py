@@ -1,6 +1,7 @@
 """Wakes the tasks that wait for something to change."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 
@@ -25,3 +26,11 @@ class ChangeNotifier:
             async with asyncio.timeout(timeout):
                 while self.count == count:
                     await self._event.wait()
+
+    async def wait_until(self, condition: Callable[[], object], timeout: float) -> bool:
+        """Wait until `condition` is true, and return whether it is. It is tested after each change."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while not condition():
+                    await self._event.wait()
+        return bool(condition())

@@ -7,7 +7,7 @@ from webhook.graph.refs import JOB
 from webhook.hooks.harden import without_added_ttl
 from webhook.hooks.sweep.usage import owned_data
 from webhook.runtime.context import Context
-from webhook.runtime.loop import on_change
+from webhook.runtime.loop import on_cluster_change
 from webhook.telemetry.log import log
 
 
@@ -16,8 +16,6 @@ async def take_back_ttls(context: Context) -> None:
     checked: set[tuple[str, int]] = set()  # each Job's UID and version
 
     async def take_back() -> float | None:
-        if not context.ready:
-            return 1
         owners = [job for job in graph.of_kind(JOB) if job.marks.hook and owned_data(graph, job)]
         checked.intersection_update((job.uid, job.version) for job in owners)
         for job in owners:
@@ -30,4 +28,4 @@ async def take_back_ttls(context: Context) -> None:
         return None
 
     if not context.settings.audit_only:
-        await on_change("hook-ttls", context.cache.changed, take_back, pause=1)
+        await on_cluster_change("hook-ttls", context, take_back)

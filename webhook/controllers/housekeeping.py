@@ -15,7 +15,7 @@ from webhook.planning.forgotten_prunes import forgotten_by
 from webhook.planning.standing_confirmations import standing_confirmations
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
-from webhook.runtime.loop import on_change
+from webhook.runtime.loop import on_cluster_change
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
@@ -30,31 +30,21 @@ COUNT_PAUSE_SECONDS = 5
 
 async def run_housekeeping(context: Context) -> None:
     """The leader's loop that runs `tidy_records` whenever the cluster changes."""
-    reported: set[str] = set()
-    try:
-        await on_change(
-            "housekeeping", context.cache.changed, partial(tidy_records, context, reported), pause=1
-        )
-    finally:
-        metrics.FORGOTTEN_PRUNES.set(0)
+    tidy = partial(tidy_records, context, set())
+    await on_cluster_change("housekeeping", context, tidy, gauges=[metrics.FORGOTTEN_PRUNES])
 
 
 async def count_awaited_confirmations(context: Context) -> None:
     """The leader's loop that keeps the metrics of awaited and of standing confirmations current."""
 
     async def count() -> float | None:
-        if not context.ready:
-            return 1
         metrics.AWAITED_CONFIRMATIONS.set(len(await with_view(context, awaited_confirmations)))
         standing = await with_view(context, standing_confirmations)
         metrics.STANDING_CONFIRMATIONS.set(sum(one.expires_at is None for one in standing))
         return None
 
-    try:
-        await on_change("confirmations", context.cache.changed, count, pause=COUNT_PAUSE_SECONDS)
-    finally:
-        metrics.AWAITED_CONFIRMATIONS.set(0)
-        metrics.STANDING_CONFIRMATIONS.set(0)
+    gauges = [metrics.AWAITED_CONFIRMATIONS, metrics.STANDING_CONFIRMATIONS]
+    await on_cluster_change("confirmations", context, count, COUNT_PAUSE_SECONDS, gauges)
 
 
 async def tidy_records(context: Context, reported: set[str]) -> float | None:
@@ -62,12 +52,10 @@ async def tidy_records(context: Context, reported: set[str]) -> float | None:
 
     `reported` has the UIDs of the forgotten prunes that have had their Event, and is updated in place.
     """
-    if not context.ready:
-        return 1
     graph, store, now = context.graph, context.store, context.clock()
     forgotten = set()
     for refusal in (one for one in graph.records.all(Refusal) if not graph.records.pending(one.uid)):
-        node = _node_with_uid(graph, refusal.target, refusal.uid)
+        node = graph.get_same(refusal.target, refusal.uid)
         if node and (deployer := forgotten_by(graph, node)):
             forgotten.add(node.uid)
             if node.uid not in reported:
@@ -78,7 +66,7 @@ async def tidy_records(context: Context, reported: set[str]) -> float | None:
     reported.update(forgotten)
     metrics.FORGOTTEN_PRUNES.set(len(forgotten))
     for override in (*graph.records.all(CascadeOverride), *graph.records.all(Confirmation)):
-        root = _node_with_uid(graph, override.root, override.uid)
+        root = graph.get_same(override.root, override.uid)
         never_began = root is not None and not root.deleting and now - override.at > SETTLE_SECONDS
         done = all(_has_gone(graph, ref, uid) for uid, ref in override.covers.items())
         if never_began or done or now - override.at > context.settings.defer_limit_seconds:
@@ -99,11 +87,6 @@ async def tidy_records(context: Context, reported: set[str]) -> float | None:
             if all(_has_gone(graph, ref, uid) for uid, ref in creations.objects.items()):
                 await store.drop(creations)
     return SETTLE_SECONDS
-
-
-def _node_with_uid(graph: Graph, ref: Ref, uid: str) -> Node | None:
-    node = graph.get(ref)
-    return node if node is not None and node.uid == uid else None
 
 
 def _has_gone(graph: Graph, ref: Ref, uid: str = "") -> bool:

@@ -8,7 +8,7 @@ from webhook.diagnosis.symptoms import Symptoms
 from webhook.needs.view import View
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
-from webhook.runtime.loop import on_change
+from webhook.runtime.loop import on_cluster_change
 from webhook.telemetry import metrics
 
 # A deletion becomes overdue with no change to the graph, so the count is also renewed this often.
@@ -20,23 +20,20 @@ CPU_SHARE = 0.02
 async def count_stranded(context: Context) -> None:
     """The leader's loop that counts again whenever something has changed that a need can rest on."""
     counted_version, counted_at = -1, 0.0
+    terminating, live = metrics.STRANDED.labels("terminating"), metrics.STRANDED.labels("live")
 
     async def count() -> float:
         nonlocal counted_version, counted_at
-        if not context.ready:
-            return 1
         version, now = context.graph.structure_version, context.clock()
         if version != counted_version or now >= counted_at + RECOUNT_SECONDS:
-            terminating, live, seconds = await with_view(context, _count)
-            _export(terminating, live)
+            deleting, others, seconds = await with_view(context, _count)
+            terminating.set(deleting)
+            live.set(others)
             counted_version, counted_at = version, now
             await asyncio.sleep(seconds / CPU_SHARE)
         return counted_at + RECOUNT_SECONDS - now
 
-    try:
-        await on_change("stranded", context.cache.changed, count, pause=1)
-    finally:
-        _export(0, 0)
+    await on_cluster_change("stranded", context, count, gauges=[terminating, live])
 
 
 def _count(view: View) -> tuple[int, int, float]:
@@ -45,8 +42,3 @@ def _count(view: View) -> tuple[int, int, float]:
     nodes = view.find({ref for cause in stranded(view, Symptoms()) for ref in cause.objects})
     terminating = sum(node.deleting for node in nodes)
     return terminating, len(nodes) - terminating, time.thread_time() - started
-
-
-def _export(terminating: int, live: int) -> None:
-    metrics.STRANDED.labels("terminating").set(terminating)
-    metrics.STRANDED.labels("live").set(live)

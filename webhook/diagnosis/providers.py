@@ -54,7 +54,7 @@ def lost_wholes(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[C
                 orphans.setdefault(whole, []).append(node)
     for whole, parts in orphans.items():
         refs = tuple(part.ref for part in parts)
-        message = f"{whole} went before {listing(refs)}, and nothing finalizes parts without their whole."
+        message = f"{whole} went before {listing(refs)}, which cannot finish being deleted without it."
         yield Cause(
             Code.PROVIDER_MISSING, refs, message, (restore(view, whole), *last_resort(view.graph, parts))
         )

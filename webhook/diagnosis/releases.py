@@ -16,8 +16,7 @@ from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing, tally
 from webhook.graph import refs
 from webhook.graph.fields import Json
-from webhook.graph.graph import Graph
-from webhook.graph.node import LinkType, Node
+from webhook.graph.node import Node
 from webhook.graph.refs import Ref
 from webhook.hooks.preflight.checks import check_at_install
 from webhook.messages.undo import undo_deferral
@@ -146,7 +145,7 @@ def leftover_causes(view: View, about: Ref, leases: list[Json]) -> Iterator[Caus
         )
     hooks = tuple(
         node.ref
-        for node in hooks_left(graph)
+        for node in orphaned_hooks(graph)
         if (node.release == about if is_release and node.release else node.ref.namespace == namespace)
     )
     if hooks:
@@ -157,26 +156,6 @@ def leftover_causes(view: View, about: Ref, leases: list[Json]) -> Iterator[Caus
             f"{tally(Counter(ref.short_kind for ref in hooks))} ({listing(hooks)}).",
             (_removal(view, "Save any logs that you need, and delete them.", hooks),),
         )
-
-
-def hooks_left(graph: Graph) -> list[Node]:
-    """The orphaned hooks, apart from those of a chart that runs with no release record.
-
-    `helm template`, and an Argo CD in another cluster, leave no record. Such a chart's workloads show that it
-    is still installed: they have the same instance label or tracking annotation as its hooks.
-    """
-    running = {
-        (workload.ref.namespace, instance)
-        for kind in refs.WORKLOADS
-        for workload in graph.of_kind(kind)
-        for instance in workload.targets(LinkType.CLAIMED_BY)
-    }
-    return [
-        hook
-        for hook in orphaned_hooks(graph)
-        if hook.release
-        or running.isdisjoint((hook.ref.namespace, one) for one in hook.targets(LinkType.CLAIMED_BY))
-    ]
 
 
 def _removal(view: View, action: str, objects: tuple[Ref, ...]) -> Repair:

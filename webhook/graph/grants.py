@@ -5,6 +5,7 @@ from typing import NamedTuple
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node, RoleRules
 from webhook.graph.rbac import Rule, allows
+from webhook.graph.records import Identity
 from webhook.graph.refs import ApiKind, Ref
 
 # The kind in the `Ref` of an RBAC group, such as `system:serviceaccounts`. No such object exists.
@@ -83,8 +84,7 @@ def grant_of(graph: Graph, binding: Node) -> Grant:
 
 def grants(graph: Graph, account: Ref) -> list[Grant]:
     """A ServiceAccount's grants, from the bindings that name it or a group that it is in."""
-    groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}")
-    subjects = (account, *(Ref(GROUP, "", group) for group in groups))
+    subjects = (account, *(Ref(GROUP, "", group) for group in identity_of(account).groups))
     return [
         grant_of(graph, binding) for subject in subjects for binding in graph.linked(LinkType.BINDS, subject)
     ]
@@ -98,3 +98,9 @@ def rules_in(account_grants: list[Grant], namespace: str) -> list[Rule]:
 def may_finalize(rules: list[Rule] | tuple[Rule, ...], kind: ApiKind) -> bool:
     """Whether the rules allow removing a finalizer from an object of that kind: update or patch."""
     return any(allows(rules, verb, kind.group, kind.plural) for verb in ("update", "patch"))
+
+
+def identity_of(account: Ref) -> Identity:
+    """The user name and groups that the API server gives a ServiceAccount."""
+    groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}")
+    return Identity(f"system:serviceaccount:{account.namespace}:{account.name}", groups)

@@ -71,6 +71,11 @@ class Graph:
         node: Node | None = self._nodes.get(ref[0], _NOTHING).get(ref[1], _NOTHING).get(ref[2])
         return node
 
+    def get_same(self, ref: Ref, uid: str) -> Node | None:
+        """Like `get`, but None too if another object has taken that name."""
+        node = self.get(ref)
+        return node if node is not None and node.uid == uid else None
+
     def find(self, refs: Iterable[Ref]) -> list[Node]:
         """The nodes of those refs that are in the graph."""
         kinds = self._nodes  # `get` is inlined, because a large cascade spends much of its time here
@@ -118,10 +123,8 @@ class Graph:
 
     def owner(self, node: Node, owner: Owner) -> Node | None:
         """The object that one of a node's ownerReferences names. None if it has gone or has a new UID."""
-        found = self.get(Ref(owner.kind, node.ref.namespace, owner.name)) or self.get(
-            Ref(owner.kind, "", owner.name)
-        )
-        return found if found is not None and found.uid == owner.uid else None
+        namespaced = self.get_same(Ref(owner.kind, node.ref.namespace, owner.name), owner.uid)
+        return namespaced or self.get_same(Ref(owner.kind, "", owner.name), owner.uid)
 
     def owners(self, node: Node) -> list[Node]:
         return [found for owner in node.owners if (found := self.owner(node, owner))]

@@ -1,5 +1,7 @@
 """Which mode an object is in."""
 
+from collections.abc import Iterable
+
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node
@@ -38,6 +40,12 @@ def _namespace_of_claim(node: Node) -> str:
 def namespace_mode(graph: Graph, name: str) -> Mode | None:
     namespace = graph.get(namespace_ref(name))
     return mode_of(graph, namespace) if namespace else None
+
+
+def strictest_mode(graph: Graph, namespaces: Iterable[str]) -> Mode | None:
+    """Enforce or audit, if one of the namespaces has that mode."""
+    modes = {namespace_mode(graph, name) for name in namespaces}
+    return next((mode for mode in (Mode.ENFORCE, Mode.AUDIT) if mode in modes), None)
 
 
 def opted_in(mode: Mode | None) -> bool:

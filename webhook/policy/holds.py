@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any, Self
 
 from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.graph import refs
@@ -27,9 +28,15 @@ class Hold(Finding):
     """The finding that a delete takes a provider from a dependent. Its `chain` ends in the provider."""
 
     need: Need
-    shares_deleted_namespace: bool  # a Namespace takes the dependent and the provider at once
+    shares_deleted_namespace: bool = False  # a Namespace takes the dependent and the provider at once
     # If set, the hold ends once the deletes of these are admitted, and not when the dependent has gone.
     waits_for: tuple[Node, ...] = ()
+
+    @classmethod
+    def of(cls, needs: Needs, need: Need, chain: tuple[Node, ...], mode: Mode, **fields: Any) -> Self:
+        """The hold for a need, with the `allow-delete` that lets it be broken, if there is one."""
+        override = find_override(needs.view, needs.ancestry, need, chain)
+        return cls(chain=chain, reason=need.reason, mode=mode, override=override, need=need, **fields)
 
     @property
     def dependent(self) -> Node:
@@ -121,14 +128,12 @@ class Holds:
         else:
             chain = cascade.path(provider.ref)
         warn_reason = self._warn_only.of(need, chain, mode, shares_deleted_namespace=shares_deleted_namespace)
-        override = find_override(self._view, self._ancestry, need, chain)
-        return Hold(
-            chain=chain,
-            reason=need.reason,
-            mode=mode,
+        return Hold.of(
+            self._needs,
+            need,
+            chain,
+            mode,
             warn_reason=warn_reason,
-            override=override,
-            need=need,
             shares_deleted_namespace=shares_deleted_namespace,
         )
 

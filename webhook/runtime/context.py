@@ -47,6 +47,10 @@ class Context:
         """Whether the cluster's objects and pruneguard's records have both been listed once."""
         return self.cache.synced.is_set() and self.store.synced.is_set()
 
+    async def until_ready(self) -> None:
+        await self.cache.synced.wait()
+        await self.store.synced.wait()
+
     @property
     def switched_off(self) -> str:
         """Why pruneguard deletes nothing in the whole cluster, or "" if it may."""

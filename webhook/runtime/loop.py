@@ -3,10 +3,13 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+
+from prometheus_client import Gauge
 
 from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.errors import ClusterError
+from webhook.runtime.context import Context
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log, log_failure
 
@@ -40,3 +43,22 @@ async def on_change(
         # of the processor to reviews.
         await asyncio.sleep(max(pause, min(4 * (time.process_time() - started), 2.0)))
         await changed.wait_since(seen, again)
+
+
+async def on_cluster_change(
+    name: str,
+    context: Context,
+    work: Callable[[], Awaitable[float | None]],
+    pause: float = 1,
+    gauges: Iterable[Gauge] = (),
+) -> None:
+    """`on_change` for a leader's loop over the graph. It begins once the cluster has been read.
+
+    `gauges` are those that `work` sets. They go back to 0 at the end, as only the leader reports them.
+    """
+    await context.until_ready()
+    try:
+        await on_change(name, context.cache.changed, work, pause)
+    finally:
+        for gauge in gauges:
+            gauge.set(0)

@@ -6,7 +6,7 @@ import yaml
 from tests.support.worlds.scanning import scanned, whole_cluster, with_operator
 from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World, may
 from webhook.diagnosis.leftovers.deserted import probably_left
-from webhook.diagnosis.releases import hooks_left
+from webhook.diagnosis.leftovers.orphans import orphaned_hooks
 from webhook.diagnosis.scan.finalizers import inferred_profile
 from webhook.diagnosis.stranded import OVERDUE_SECONDS
 from webhook.graph import refs
@@ -212,4 +212,4 @@ def test_a_hook_is_not_left_over_while_its_chart_runs_with_no_release_record(ins
     hook = world.add(refs.ACCOUNT, "shop/migrate", **marks)
     world.mark(world.operator("shop/server", rules=[])[0], "labels", {key: instance})
 
-    assert [node.ref for node in hooks_left(world.graph)] == [hook] * is_left
+    assert [node.ref for node in orphaned_hooks(world.graph)] == [hook] * is_left

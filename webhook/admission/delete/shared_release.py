@@ -35,7 +35,7 @@ async def spare_shared_release(context: Context, request: Request, verdict: Verd
             changes = {"metadata": {"uid": root.uid}, "status": status}
             await context.api.patch(context.graph.kinds[HELM_RELEASE], *root.ref[1:], changes, "status")
             if adopter:
-                log("release-handed-over", root=str(root.ref), heir=str(adopter.ref))
+                log("release-handed-over", root=str(root.ref), adopter=str(adopter.ref))
 
     # Without the right to do this, the uninstall leaves what is irreplaceable to the adopter.
     if not (others or own.skips_uninstall) or await wrote_in_time(settle(), deadline):

@@ -1,6 +1,6 @@
 """Reviews while the graph may be out of date: wait briefly for the kinds that matter, or else name them."""
 
-import asyncio
+import time
 
 from msgspec.structs import replace
 
@@ -33,11 +33,10 @@ async def wait_for_stale_kinds(context: Context, ref: Ref, deadline: float) -> s
     """
     state, changed = context.cache.sync_state, context.cache.changed
     awaited = stale_kinds_for(context, ref) - state.awaited_in_vain - state.unlistable
-    while awaited := awaited & state.stale:
-        if (seconds := deadline - asyncio.get_running_loop().time()) <= 0:
-            state.awaited_in_vain |= awaited
-            break
-        await changed.wait_since(changed.count, seconds)
+    if awaited and not await changed.wait_until(
+        lambda: not awaited & state.stale, deadline - time.monotonic()
+    ):
+        state.awaited_in_vain |= awaited & state.stale
     return stale_kinds_for(context, ref)
 
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from webhook.cli.snapshot import Snapshot
 from webhook.deployers.lookup import delete_command
 from webhook.diagnosis.leftovers.created import DELETE_OR_KEEP, left_by_gone_releases
-from webhook.diagnosis.leftovers.orphans import orphaned_leases
-from webhook.diagnosis.releases import hooks_left
+from webhook.diagnosis.leftovers.orphans import orphaned_hooks, orphaned_leases
 from webhook.formatting.commands import kubectl, merge_patch, pruneguard_command
 from webhook.formatting.text import listing
 from webhook.graph.fields import Json
@@ -37,7 +36,7 @@ def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]
         yield Leftover(
             lease.ref, f"its holder, Pod {lease.holder}, is gone", delete_command(graph, lease.ref)
         )
-    for node in hooks_left(graph):
+    for node in orphaned_hooks(graph):
         yield Leftover(node.ref, "a hook whose release is gone", delete_command(graph, node.ref))
     for node, release in left_by_gone_releases(graph):
         maker = "a hook of" if node.marks.hook else "created by a Pod of"

@@ -8,16 +8,15 @@ from webhook.audit.labels import LOST_SECONDS, followed_labels, loss_of_label
 from webhook.audit.log import AuditOutcome
 from webhook.graph.records import AuditLog
 from webhook.runtime.context import Context
-from webhook.runtime.loop import on_change
+from webhook.runtime.loop import on_cluster_change
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
 
 async def follow_labels(context: Context) -> None:
-    try:
-        await on_change("labels", context.cache.changed, lambda: report_lost_labels(context), pause=1)
-    finally:
-        metrics.LOST_LABELS.set(0)
+    await on_cluster_change(
+        "labels", context, lambda: report_lost_labels(context), gauges=[metrics.LOST_LABELS]
+    )
 
 
 async def report_lost_labels(context: Context) -> float | None:
@@ -25,8 +24,6 @@ async def report_lost_labels(context: Context) -> float | None:
 
     Returns the seconds until a label stops counting as lost.
     """
-    if not context.ready:
-        return 1
     graph, now, empty = context.graph, context.clock(), AuditLog(AuditOutcome.LABEL_LOST)
     earlier = (graph.records.get(AuditLog, empty.key) or empty).labels
     labels = followed_labels(graph, earlier, now)

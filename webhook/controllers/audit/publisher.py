@@ -8,10 +8,9 @@ from webhook.graph.fields import Json, mapping, text
 from webhook.graph.node import Node
 from webhook.graph.refs import CLUSTER_POLICY_REPORT, POLICY_REPORT, ApiKind
 from webhook.runtime.context import REGISTRATION, Context
-from webhook.runtime.loop import on_change
+from webhook.runtime.loop import on_cluster_change
 
 _MANAGED_BY = "app.kubernetes.io/managed-by"
-PAUSE_SECONDS = 1
 
 
 async def publish_policy_reports(context: Context) -> None:
@@ -23,8 +22,6 @@ async def publish_policy_reports(context: Context) -> None:
         graph = context.graph
         kinds = [graph.kinds[kind] for kind in (POLICY_REPORT, CLUSTER_POLICY_REPORT) if kind in graph.kinds]
         owner = graph.get(REGISTRATION)
-        if not context.ready:
-            return PAUSE_SECONDS
         if not kinds or owner is None:
             published = None
         elif published != (
@@ -37,7 +34,7 @@ async def publish_policy_reports(context: Context) -> None:
         return None
 
     if context.settings.policy_reports:
-        await on_change("policy-reports", context.cache.changed, publish, pause=PAUSE_SECONDS)
+        await on_cluster_change("policy-reports", context, publish)
 
 
 async def _sync(context: Context, kind: ApiKind, wanted: dict[str, Json], owner: Node) -> None:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from webhook.controllers.registration.webhooks import delete_rules
 from webhook.formatting.text import timestamp
 from webhook.graph.fields import Json, items, text
 from webhook.graph.names import Mode
@@ -114,16 +115,7 @@ def with_listed(installed: list[Json], listed: Listed) -> list[Json]:
     parts = defaultdict(list)
     for resource, part in sorted(listed.objects):
         parts[resource].append(part)
-    rules = [
-        {
-            "operations": ["DELETE"],
-            "apiGroups": [group],
-            "apiVersions": ["*"],
-            "resources": [plural],
-            "scope": "*",
-        }
-        for group, _, plural in (resource.partition("/") for resource in parts)
-    ]
+    rules = [rule for resource in parts for rule in delete_rules([resource], "*")]
     lookup = json.dumps({resource: " ".join(found) for resource, found in parts.items()}) + _LOOKUP
     expiry = f"'until={listed.expired_at}~'" if listed.expired_at else _ANY_EXPIRY
     conditions = [{"name": "is-listed", "expression": lookup}] + [

@@ -59,8 +59,7 @@ async def keep_registered(context: Context, certs: Certificates) -> None:
         return again
 
     async def wake_when_ready() -> None:
-        await context.cache.synced.wait()
-        await context.store.synced.wait()
+        await context.until_ready()
         context.cache.changed.notify()
 
     try:

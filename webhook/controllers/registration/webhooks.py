@@ -131,7 +131,7 @@ def server_owned(installed: Iterable[Json], extra: ExtraMatches) -> list[Json]:
             selector = _unlabelled(webhook, "In", namespaces)
             owned.append(webhook | {"name": name, "rules": rules, "namespaceSelector": selector})
         if webhook["name"] == LABELLED_DELETE and extra.roots:
-            rules = _delete_rules(extra.roots, "Namespaced")
+            rules = delete_rules(extra.roots, "Namespaced")
             selector = _unlabelled(webhook, "NotIn", extra.linked)
             owned.append(webhook | {"name": PROFILE_ROOTS, "rules": rules, "namespaceSelector": selector})
         if webhook["name"] == LABELLED_DELETE and extra.system:
@@ -146,7 +146,7 @@ def _for_system_objects(labelled: Json, objects: Collection[str]) -> Json:
     return labelled | {
         "name": SYSTEM_DELETE,
         "failurePolicy": "Ignore",
-        "rules": _delete_rules({one.rpartition("/")[0] for one in objects}, "Namespaced"),
+        "rules": delete_rules({one.rpartition("/")[0] for one in objects}, "Namespaced"),
         "namespaceSelector": {"matchExpressions": [*others, _term(_NAMESPACE_NAME, "In", [KUBE_SYSTEM])]},
         "matchConditions": [
             {"name": "is-listed", "expression": _IS_LISTED + json.dumps(sorted(objects), ensure_ascii=False)},
@@ -159,7 +159,7 @@ def for_own_namespace(installed: Iterable[Json], namespace: str) -> list[Json]:
     """The webhook that warns whoever deletes pruneguard's own Namespace. It never fails closed."""
     changes = {
         "name": OWN_NAMESPACE,
-        "rules": _delete_rules(["/namespaces"], "Cluster"),
+        "rules": delete_rules(["/namespaces"], "Cluster"),
         "namespaceSelector": {"matchExpressions": [_term(_NAMESPACE_NAME, "In", [namespace])]},
         "failurePolicy": "Ignore",
     }
@@ -189,7 +189,7 @@ def _resources(rules: Iterable[Json]) -> frozenset[str]:
     return frozenset(f"{rule['apiGroups'][0]}/{plural}" for rule in rules for plural in rule["resources"])
 
 
-def _delete_rules(resources: Iterable[str], scope: str) -> list[Json]:
+def delete_rules(resources: Iterable[str], scope: str) -> list[Json]:
     """Rules that match the deletes of `resources`, each written `<group>/<plural>`."""
     by_group = defaultdict(list)
     for resource in sorted(resources):

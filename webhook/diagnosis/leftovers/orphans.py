@@ -72,7 +72,8 @@ def orphaned_hooks(graph: Graph) -> list[Node]:
     """The hook Jobs, Pods, accounts and RBAC whose release has gone, and that nothing uses.
 
     A hook that names no release could be anyone's. So it counts only in a namespace that has no release, and
-    no object that a deployer manages.
+    no object that a deployer manages. `helm template`, and an Argo CD in another cluster, leave no release
+    record. So nor does it count if a workload has the same instance label or tracking annotation.
     """
     if not graph.knows(refs.SECRET) or not graph.knows(refs.POD):
         return []
@@ -82,6 +83,12 @@ def orphaned_hooks(graph: Graph) -> list[Node]:
         members = graph.find(graph.by_release.get(release))
         if members and release_of(graph, members[0]):
             managed |= {node.ref.namespace for node in members}
+    running = {
+        (workload.ref.namespace, instance)
+        for kind in refs.WORKLOADS
+        for workload in graph.of_kind(kind)
+        for instance in workload.targets(LinkType.CLAIMED_BY)
+    }
 
     def is_orphan(node: Node) -> bool:
         if not node.marks.hook or node.marks.keep or node.owners or node.deleting or owned_data(graph, node):
@@ -94,4 +101,10 @@ def orphaned_hooks(graph: Graph) -> list[Node]:
             return release_of(graph, node) is None
         return bool(node.ref.namespace) and node.ref.namespace not in managed
 
-    return [node for kind in sorted(DISPOSABLE) for node in graph.of_kind(kind) if is_orphan(node)]
+    return [
+        hook
+        for kind in sorted(DISPOSABLE)
+        for hook in filter(is_orphan, graph.of_kind(kind))
+        if hook.release
+        or running.isdisjoint((hook.ref.namespace, one) for one in hook.targets(LinkType.CLAIMED_BY))
+    ]

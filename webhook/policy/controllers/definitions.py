@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.graph.modes import mode_of, namespace_mode, opted_in
+from webhook.graph.modes import mode_of, opted_in, strictest_mode
 from webhook.graph.names import Mode
 from webhook.graph.node import Flag, Link, LinkType, Node, Relation
 from webhook.needs.cascade import Cascade
@@ -10,7 +10,6 @@ from webhook.needs.controllers.lost import former_namespaces, has_no_controller,
 from webhook.needs.edges import Edge
 from webhook.needs.index import Need, Needs
 from webhook.policy.holds import Hold
-from webhook.policy.overrides import find_override
 from webhook.policy.warn_only import WarnReason
 
 CONTROLLER_GONE = Relation(LinkType.NEEDS, "would hang, as no workload removes the finalizer")
@@ -34,21 +33,11 @@ def _hold(needs: Needs, chain: tuple[Node, ...], instance: Node, finalizer: str)
     mode = Mode.ENFORCE if view.enforce_all else mode_of(view.graph, instance) or mode_of(view.graph, crd)
     if mode is None and not instance.ref.namespace:
         # Such an object takes the mode of its controller, and that must not end when the controller goes.
-        former = former_namespaces(view, finalizers, instance, finalizer)
-        modes = {namespace_mode(view.graph, name) for name in former}
-        mode = next((one for one in (Mode.ENFORCE, Mode.AUDIT) if one in modes), None)
+        mode = strictest_mode(view.graph, former_namespaces(view, finalizers, instance, finalizer))
     if not (mode and opted_in(mode)) or Flag.MOVED in instance.flags:
         return None
     if not has_no_controller(view, finalizers, instance, finalizer):
         return None
     need = Need((Edge(instance, Link(CONTROLLER_GONE, crd.ref), finalizer=finalizer),))
     is_guess = may_have_hidden_controller(view, finalizers, instance, finalizer)
-    return Hold(
-        chain=chain,
-        reason=need.reason,
-        mode=mode,
-        warn_reason=WarnReason.GUESSED if is_guess else None,
-        override=find_override(view, needs.ancestry, need, chain),
-        need=need,
-        shares_deleted_namespace=False,
-    )
+    return Hold.of(needs, need, chain, mode, warn_reason=WarnReason.GUESSED if is_guess else None)

@@ -17,7 +17,6 @@ from webhook.needs.cascade import Cascade, contents
 from webhook.needs.edges import Edge
 from webhook.needs.index import Need, Needs
 from webhook.policy.holds import Hold, Holds
-from webhook.policy.overrides import find_override
 
 LISTS_KIND = Relation(
     LinkType.NEEDS, "defines a kind that it lists: without that, it cannot try the rest again"
@@ -35,7 +34,7 @@ def holds_for_retries(needs: Needs, crd: Node) -> Iterator[Hold]:
     """A hold for each root that is deleting the CRD, and has other objects left to delete.
 
     This is for deployers that delete CRDs last. Helm deletes them early, so for a release
-    `policy/verdict.py` predicts the refusals instead.
+    `policy/deferral.py` predicts the refusals instead.
     """
     if crd.ref.kind != CRD or crd.deleting:
         return
@@ -49,15 +48,7 @@ def holds_for_retries(needs: Needs, crd: Node) -> Iterator[Hold]:
         left = tuple(one for one in members if one.ref not in (crd.ref, root.ref) and _is_left(needs, one))
         if left and (mode := _mode(needs, [root, *members], left)):
             need = Need((Edge(root, Link(LISTS_KIND, crd.ref)),))
-            yield Hold(
-                chain=(crd,),
-                reason=need.reason,
-                mode=mode,
-                override=find_override(needs.view, needs.ancestry, need, (crd,)),
-                need=need,
-                shares_deleted_namespace=False,
-                waits_for=left,
-            )
+            yield Hold.of(needs, need, (crd,), mode, waits_for=left)
 
 
 def _is_left(needs: Needs, member: Node) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from webhook.graph import refs
-from webhook.graph.modes import mode_of, namespace_mode, opted_in
+from webhook.graph.modes import mode_of, opted_in, strictest_mode
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
@@ -14,7 +14,6 @@ from webhook.needs.view import View
 from webhook.policy.ended_needs import EndedNeeds
 from webhook.policy.findings import Finding
 from webhook.policy.holds import Hold, can_be_held
-from webhook.policy.overrides import find_override
 
 _PARTS = refs.WORKLOADS | {refs.ACCOUNT}
 
@@ -73,14 +72,7 @@ def _hold(needs: Needs, cascade: Cascade, root: Node, parts: list[Node]) -> OwnC
     if not (need and mode and opted_in(mode)):
         return None
     chain = (*cascade.path(root.ref), *own.path(need.provider)[1:])
-    return OwnControllerHold(
-        chain=chain,
-        reason=need.reason,
-        mode=mode,
-        override=find_override(view, needs.ancestry, need, chain),
-        need=need,
-        shares_deleted_namespace=False,
-    )
+    return OwnControllerHold.of(needs, need, chain, mode)
 
 
 def _broken_need(needs: Needs, own: Cascade, parts: set[Ref]) -> Need | None:
@@ -100,8 +92,5 @@ def _mode(view: View, cascade: Cascade, root: Node) -> Mode | None:
     """The root's mode. If it has none, the strictest in the cascade, which would be left half deleted."""
     if view.enforce_all:
         return Mode.ENFORCE
-    if mode := mode_of(view.graph, root):
-        return mode
     names = {ref.name if ref.kind == refs.NAMESPACE else ref.namespace for ref in cascade.nodes}
-    modes = {namespace_mode(view.graph, name) for name in names}
-    return next((mode for mode in (Mode.ENFORCE, Mode.AUDIT) if mode in modes), None)
+    return mode_of(view.graph, root) or strictest_mode(view.graph, names)
