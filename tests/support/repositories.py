@@ -124,7 +124,7 @@ def taking(*holders, **inline):
 
 
 def of(side, name):
-    return side.kustomizations[Ref(KUSTOMIZATION, "flux-system", name)]
+    return side.roots[Ref(KUSTOMIZATION, "flux-system", name)]
 
 
 def paths(side, name):
@@ -156,5 +156,5 @@ def causes(differences):
 
 def reasons(unknown):
     return sorted(
-        (each.reason.value, each.object.name if each.object else each.kustomization.name) for each in unknown
+        (each.reason.value, each.object.name if each.object else each.root.name) for each in unknown
     )

@@ -30,7 +30,7 @@ async def with_cluster(request: DiffArguments) -> DiffResult:
             raise BadInput(f"{listing(roots)} all read {change.entry}; name this repository with --source")
         if roots:
             change.apply_entry_with(kustomizations[roots[0]])
-        elif kustomizations.keys().isdisjoint(change.render_changed().base.kustomizations):
+        elif kustomizations.keys().isdisjoint(change.render_changed().base.roots):
             raise BadInput(
                 f"this cluster has none of the Kustomizations that {change.entry} leads to; check --context"
             )

@@ -48,15 +48,15 @@ def _origin(cause: Location, cluster: str) -> Json:
     return {"file": cause.file, "line": cause.line or None, "cluster": cluster or None}
 
 
-def _loss_json(loss: Lost) -> Json:
+def _loss_json(lost: Lost) -> Json:
     return {
-        "object": ref_json(loss.object),
-        "what": loss.what,
-        "bytes": loss.size or None,
-        "path": refs_json(loss.path),
-        "protected": loss.protected,
-        "confirmation": loss.confirmation or None,
-        **_origin(loss.cause, loss.cluster),
+        "object": ref_json(lost.object),
+        "what": lost.loss.what,
+        "bytes": lost.loss.size or None,
+        "path": refs_json(lost.path),
+        "protected": bool(lost.loss.protected),
+        "confirmation": lost.consent.reason or None,
+        **_origin(lost.cause, lost.cluster),
     }
 
 
@@ -73,7 +73,7 @@ def _as_json(result: DiffResult) -> Json:
         "loses": list(map(_loss_json, found.loses)),
         "unchecked": [
             {"object": ref_json(one.object), "reason": one.unknown.reason, "detail": one.unknown.detail}
-            | {"confirmation": one.confirmation or None, **_origin(one.cause, one.cluster)}
+            | {"confirmation": one.consent.reason or None, **_origin(one.cause, one.cluster)}
             for one in found.unchecked
         ],
         "moves": [
@@ -89,7 +89,7 @@ def _as_json(result: DiffResult) -> Json:
             for one in found.moves
         ],
         "orphans": [
-            {"object": ref_json(one.object), "kustomization": ref_json(one.kustomization), "because": one.why}
+            {"object": ref_json(one.object), "kustomization": ref_json(one.root), "because": one.why}
             | _origin(one.cause, one.cluster)
             for one in found.orphans
         ],
@@ -107,8 +107,8 @@ def _as_json(result: DiffResult) -> Json:
         ],
         "unknown": [
             {
-                "object": ref_json(one.object or one.kustomization),
-                "kustomization": ref_json(one.kustomization),
+                "object": ref_json(one.subject),
+                "kustomization": ref_json(one.root),
                 "reason": one.reason,
                 "detail": one.detail,
                 "file": one.file,
@@ -142,8 +142,5 @@ def _print_as_sarif(found: Report) -> None:
         SarifResult(one.rule, one.level, " ".join((one.message, *one.steps)), one.object, *one.cause)
         for one in findings_in(found)
     ]
-    results += [
-        SarifResult(_UNKNOWN, "note", one.detail, one.object or one.kustomization, one.file, 0)
-        for one in found.unknown
-    ]
+    results += [SarifResult(_UNKNOWN, "note", one.detail, one.subject, one.file, 0) for one in found.unknown]
     print_sarif(rules, results)

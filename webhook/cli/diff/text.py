@@ -47,8 +47,8 @@ def marks_in(report: Report, cluster: str) -> dict[Ref, str]:
 
 
 def unknown_in_words(unknown: Unknown) -> str:
-    """A doubt about a whole Kustomization does not name that itself."""
-    detail = unknown.detail if unknown.object else f"{unknown.kustomization}: {unknown.detail}"
+    """A doubt about a whole root does not name that itself."""
+    detail = unknown.detail if unknown.object else f"{unknown.root}: {unknown.detail}"
     return f"{detail[:1].upper()}{detail[1:]}."
 
 

@@ -2,62 +2,61 @@
 
 from collections.abc import Iterator
 
-from webhook.diff.predict.clusters import applied_in
-from webhook.diff.predict.prunes import Prunes, Root
+from webhook.diff.predict.kustomizations import depends_on
+from webhook.diff.predict.prunes import Prunes, Sent
 from webhook.diff.predict.report import Broken, Trigger
-from webhook.diff.render.model import HELM_CHART, Object, Side
+from webhook.diff.render.model import HELM_CHART, Object
 from webhook.diff.render.sources import source_ref
-from webhook.graph.fields import items, mapping, text
+from webhook.graph.fields import mapping
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
 from webhook.graph.refs import HELM_RELEASE, KUSTOMIZATION, Ref
 from webhook.lint.applied import UNNAMED_FINALIZER
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
-from webhook.needs.view import View
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
 from webhook.policy.holds import Hold, Holds
 from webhook.policy.rules import holds_on
 from webhook.policy.warn_only import WarnReason
 
 
-def broken_needs(view: View, prunes: Prunes, cluster: str, *, is_live: bool) -> list[Broken]:
+def broken_needs(prunes: Prunes, *, is_live: bool) -> list[Broken]:
     """The needs that the prunes break, one for each dependent and provider. Those that only warn come last.
 
-    `view` must judge every need as if it were enforced.
+    Their view must judge every need as if it were enforced.
     """
-    needs = Needs(view)
+    needs = Needs(prunes.view)
     found: dict[tuple[Ref, Ref], Broken] = {}
-    for root in prunes.roots.values():
-        for hold in () if _is_back_at_once(root) else _holds(needs, root):
+    for sent in prunes.sent.values():
+        for hold in () if _is_back_at_once(sent) else _holds(needs, sent):
             goes = hold.dependent.ref in prunes.cascade
             # Git does not show a controller that a chart installs.
             if (goes and hold.ends_at_once) or (hold.need.relation is CONTROLLER_GONE and not is_live):
                 continue
-            broken, key = _broken(hold, root, goes, cluster), (hold.dependent.ref, hold.provider.ref)
+            broken, key = _broken(hold, sent, goes, prunes.cluster), (hold.dependent.ref, hold.provider.ref)
             if key not in found or (found[key].allowed_because and not broken.allowed_because):
                 found[key] = broken
     return sorted(found.values(), key=lambda each: (bool(each.allowed_because), each.needed != each.provider))
 
 
-def _is_back_at_once(root: Root) -> bool:
-    return root.trigger is Trigger.FORCED
+def _is_back_at_once(sent: Sent) -> bool:
+    return sent.trigger is Trigger.FORCED
 
 
-def _holds(needs: Needs, root: Root) -> Iterator[Hold]:
+def _holds(needs: Needs, sent: Sent) -> Iterator[Hold]:
     """The lasting holds on one prune.
 
     The rules count on the webhook to hold each provider in the cascade when its turn comes. It does that only
     in enforce mode, so other dependents are judged again without that.
     """
-    cascade = Cascade(needs.view, root.node)
+    cascade = Cascade(needs.view, sent.node)
     judged = holds_on(needs, cascade)
     unordered = Holds(needs, cascade, one_by_one=False)
     judged += [hold for hold in unordered if mode_of(needs.view.graph, hold.dependent) is not Mode.ENFORCE]
     return (hold for hold in judged if not hold.need.relation.transient)
 
 
-def _broken(hold: Hold, root: Root, goes: bool, cluster: str) -> Broken:
+def _broken(hold: Hold, sent: Sent, goes: bool, cluster: str) -> Broken:
     first, reason, warn_reason = hold.need.edges[0], hold.reason, hold.warn_reason
     if first.finalizer == UNNAMED_FINALIZER:
         reason, warn_reason = "by its RBAC may have to remove a finalizer", WarnReason.GUESSED
@@ -69,17 +68,17 @@ def _broken(hold: Hold, root: Root, goes: bool, cluster: str) -> Broken:
         allowed_because="overridden" if hold.override else warn_reason,
         dangling=False,
         dependent_goes=goes,
-        cause=root.cause,
+        cause=sent.cause,
         cluster=cluster,
     )
 
 
-def dangling_references(head: Side, prunes: Prunes, cluster: str) -> Iterator[Broken]:
+def dangling_references(prunes: Prunes) -> Iterator[Broken]:
     """The references that objects which stay have to deleted ones, in `dependsOn` or as their source."""
-    objects = {ref: one for each in applied_in(head, cluster) for ref, one in (each.objects or {}).items()}
+    objects = {one.ref: one for one in prunes.head.objects(prunes.cluster)}
     for ref, found in objects.items():
         for target, reason in _references(found) if ref not in prunes.cascade else ():
-            if target in prunes.cascade and not _is_back_at_once(prunes.root_of(target)):
+            if target in prunes.cascade and not _is_back_at_once(prunes.origin_of(target)):
                 yield Broken(
                     dependent=ref,
                     path=tuple(node.ref for node in prunes.cascade.path(target)[1:]),
@@ -88,8 +87,8 @@ def dangling_references(head: Side, prunes: Prunes, cluster: str) -> Iterator[Br
                     allowed_because=None,
                     dangling=True,
                     dependent_goes=False,
-                    cause=prunes.root_of(target).cause,
-                    cluster=cluster,
+                    cause=prunes.origin_of(target).cause,
+                    cluster=prunes.cluster,
                 )
 
 
@@ -98,8 +97,7 @@ def _references(found: Object) -> Iterator[tuple[Ref, str]]:
     if kind not in (KUSTOMIZATION, HELM_RELEASE, HELM_CHART):
         return
     spec = mapping(found.body, "spec")
-    for each in items(spec, "dependsOn"):
-        target = Ref(kind, text(each, "namespace") or namespace, text(each, "name"))
+    for target in depends_on(found.ref, spec):
         yield target, f"{found.file} names under dependsOn"
     for path in (("sourceRef",), ("chartRef",), ("chart", "spec", "sourceRef")):
         if reference := mapping(spec, *path):

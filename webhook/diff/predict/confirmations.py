@@ -75,7 +75,7 @@ def accept(report: Report, confirmations: Sequence[ConfirmValue]) -> None:
             one for one in confirmations if any(one.names(ref, namesakes) for ref in entry.consent.takers)
         ]
         used.update(found)
-        if entry.confirmation or not found:
+        if entry.consent.reason or not found:
             return entry
         return entry._replace(consent=entry.consent._replace(reason=found[0].origin))
 

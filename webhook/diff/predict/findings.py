@@ -91,7 +91,7 @@ def findings_in(report: Report) -> list[Remark]:
         *(_dangling(one) for one in report.breaks if one.dangling),
         *(_risky_move(one, report) for one in report.moves if one.risks),
         *map(_plain_moves, _grouped((one for one in report.moves if not one.risks), lambda one: one[1:4])),
-        *map(_orphans, _grouped(report.orphans, lambda one: (one.kustomization, one.why, one.takes))),
+        *map(_orphans, _grouped(report.orphans, lambda one: (one.root, one.why, one.takes))),
     ]
     return sorted(found, key=lambda finding: ("error", "warning", "note").index(finding.level))
 
@@ -132,27 +132,29 @@ def _named(ref: Ref, cluster: str) -> str:
     return f"{ref} in the cluster of kubeconfig {cluster}" if cluster else str(ref)
 
 
-def _with_size(loss: Lost) -> str:
-    return _named(loss.object, loss.cluster) + (f" ({size_in_words(loss.size)})" if loss.size else "")
+def _with_size(lost: Lost) -> str:
+    return _named(lost.object, lost.cluster) + (
+        f" ({size_in_words(lost.loss.size)})" if lost.loss.size else ""
+    )
 
 
 def _through(path: Sequence[Ref]) -> str:
     return f" It goes with {' > '.join(map(str, path[:-1]))}." if len(path) > 1 else ""
 
 
-def _loss(loss: Lost) -> Remark:
-    message = f"{_with_size(loss)} is deleted, and with it {loss.what}."
-    message += _through(loss.path) + _WHEN.get(loss.trigger, "")
-    if loss.trigger is Trigger.EDITED:
-        message = f"{_with_size(loss)} now tells its operator to destroy {loss.what}."
+def _loss(lost: Lost) -> Remark:
+    message = f"{_with_size(lost)} is deleted, and with it {lost.loss.what}."
+    message += _through(lost.path) + _WHEN.get(lost.trigger, "")
+    if lost.trigger is Trigger.EDITED:
+        message = f"{_with_size(lost)} now tells its operator to destroy {lost.loss.what}."
         keep = "To keep it, undo that edit."
-    elif loss.trigger in (Trigger.FORCED, Trigger.REINSTALLED):
+    elif lost.trigger in (Trigger.FORCED, Trigger.REINSTALLED):
         keep = "To keep it, undo that edit, and copy the data to a new object instead."
-    elif loss.trigger is Trigger.SCALED_DOWN:
+    elif lost.trigger is Trigger.SCALED_DOWN:
         keep = "To keep it, set whenScaled: Retain."
     else:
-        keep = f"To keep it, annotate {listing(loss.keep)} with {_KEEP} in an earlier commit."
-    return Remark("loss", "error", loss.object, loss.cause, message, (keep,))
+        keep = f"To keep it, annotate {listing(lost.keep)} with {_KEEP} in an earlier commit."
+    return Remark("loss", "error", lost.object, lost.cause, message, (keep,))
 
 
 def _unchecked(entry: Unchecked) -> Remark:
@@ -172,9 +174,9 @@ def _acceptable(error: Remark, entries: Sequence[Lost | Unchecked], report: Repo
         if report.own_namespace != DEFAULT_OWN_NAMESPACE:
             words += ["--pruneguard-namespace", report.own_namespace]
         command = " ".join(map(shell_word, words))
-    if not all(each.confirmation for each in entries):
+    if not all(each.consent.reason for each in entries):
         return error._replace(trailer=trailer_for(error.object, report.namesakes), command=command)
-    message = f"{error.message} Confirmed: {entries[0].confirmation}"
+    message = f"{error.message} Confirmed: {entries[0].consent.reason}"
     quiet = () if command else (_MAY_ASK if error.rule == "unchecked" else _WILL_NOT_ASK,)
     return error._replace(level="warning", message=message, advice=quiet, command=command)
 
@@ -222,7 +224,7 @@ def _two_commits(moving: Ref) -> str:
 
 def _risky_move(move: Moved, report: Report) -> Remark:
     is_itself = [risk.object for risk in move.risks] == [move.object]
-    lost = move.risks[0].what if is_itself else listing([_with_size(risk) for risk in move.risks])
+    lost = move.risks[0].loss.what if is_itself else listing([_with_size(risk) for risk in move.risks])
     message = (
         f"{_named(move.object, move.cluster)} {_route(move, 'moves')}. "
         f"Flux may delete it before it creates it again, and with it {lost}."
@@ -250,7 +252,7 @@ def _orphans(group: list[Orphaned]) -> Remark:
     first = group[0]
     subject = f"{listing([one.object for one in group])} {'stay' if group[1:] else 'stays'}"
     where = f"the cluster of kubeconfig {first.cluster}" if first.cluster else "the cluster"
-    message = f"{subject} in {where}, because {_WHY_KEPT[first.why].format(first.kustomization)}."
+    message = f"{subject} in {where}, because {_WHY_KEPT[first.why].format(first.root)}."
     others = [ref for ref in first.takes if ref != first.object]
     if others:
         advice = f"Deleting it by hand also deletes {listing(others)}, which may destroy data for good."

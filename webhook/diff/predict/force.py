@@ -1,4 +1,4 @@
-"""Flux's `force`: it deletes an object, to create it again, if the API server calls its update invalid."""
+"""The updates that the API server calls invalid, on which a deployer with `force` recreates the object."""
 
 import re
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, items, mapping, text
 
-_FLUX = "kustomize.toolkit.fluxcd.io"
 _WORKLOAD = {"spec.selector": None}
 _BINDING = {"roleRef.kind": None, "roleRef.name": None}
 # For Kubernetes' own kinds, the fields that no update may change, each with its default.
@@ -43,18 +42,6 @@ _WORD = r"[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
 _DOMAIN = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?(?:\.[a-z0-9](?:[a-z0-9-]*[a-z0-9])?)*"
 _KEY = re.compile(rf"(?:{_DOMAIN}/)?{_WORD}|.*\$\{{.*", re.ASCII)
 _LABEL_VALUE = re.compile(rf"(?:{_WORD})?|.*\$\{{.*", re.ASCII)
-
-
-def is_forced(old: Json, new: Json, kustomization: Json) -> bool:
-    """Whether Flux applies the update at all, and with force. A mark on the live object counts too."""
-    if _marks(new, "ssa") & {"ifnotpresent", "ignore"} or "disabled" in _marks(new, "reconcile"):
-        return False
-    marks = _marks(old, "force") | _marks(new, "force")
-    return dig(kustomization, "spec", "force") is True or "enabled" in marks
-
-
-def _marks(body: Json, name: str) -> set[str]:
-    return {text(body, "metadata", place, f"{_FLUX}/{name}").lower() for place in ("labels", "annotations")}
 
 
 def is_refused(kind: str, old: Json, new: Json) -> bool:

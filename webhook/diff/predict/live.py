@@ -4,11 +4,10 @@ import posixpath
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from webhook.diff.predict.clusters import OWN, applied_in
 from webhook.diff.predict.prunes import Prunes, Removal
 from webhook.diff.predict.report import Review
 from webhook.diff.render.change import Change
-from webhook.diff.render.model import Comparison, Kustomization, Location, Reason, Unknown
+from webhook.diff.render.model import OWN, Comparison, Location, Reason, Root, Unknown
 from webhook.diff.render.sources import source_ref
 from webhook.graph.fields import Json, mapping, text
 from webhook.graph.node import Node
@@ -51,8 +50,8 @@ def left_in_inventories(live: Live, change: Change, comparison: Comparison) -> I
     Its next prune takes those too. Each is an `Unknown` instead of a `Removal` if the cluster may be ahead of
     the base, or if Git does not show all of the Kustomization's objects.
     """
-    for after in applied_in(comparison.head, OWN):
-        before, node = comparison.base.kustomizations.get(after.ref), live.view.get(after.ref)
+    for after in comparison.head.roots_in(OWN):
+        before, node = comparison.base.roots.get(after.ref), live.view.get(after.ref)
         if not (after.changed and before and node) or after.objects is None or before.objects is None:
             continue
         listed = (ref for inventory in node.inventories for ref in inventory.refs)
@@ -60,33 +59,25 @@ def left_in_inventories(live: Live, change: Change, comparison: Comparison) -> I
         if not live.view.find(extra):
             continue
         file = after.definition.file if after.definition else change.entry
-        commit = text(live.kustomizations.get(after.ref), "status", "lastAttemptedRevision").rpartition(":")[
-            2
-        ]
+        revision = text(live.kustomizations.get(after.ref), "status", "lastAttemptedRevision")
+        commit = revision.rpartition(":")[2]
         if _is_complete(after) and commit and change.base_contains(commit):
             yield from (Removal(after.ref, ref, Location(file), is_noticed=True) for ref in extra)
         else:
-            yield from (
-                Unknown(
-                    after.ref,
-                    Reason.NOT_IN_GIT,
-                    f"{after.ref} lists {ref}, which neither revision shows",
-                    file,
-                    ref,
-                )
-                for ref in extra
-            )
+            for ref in extra:
+                detail = f"{after.ref} lists {ref}, which neither revision shows"
+                yield Unknown(after.ref, Reason.NOT_IN_GIT, detail, file, ref)
 
 
-def _is_complete(kustomization: Kustomization) -> bool:
-    named = not any(found.unknown_name for found in (kustomization.objects or {}).values())
-    return named and all(each.object for each in kustomization.unknown)
+def _is_complete(root: Root) -> bool:
+    named = not any(found.unknown_name for found in (root.objects or {}).values())
+    return named and all(each.object for each in root.unknown)
 
 
 def reviews_of(live: Live, prunes: Prunes) -> Iterator[Review]:
     """What the webhook would answer to each prune, in the cluster's real modes. Audit mode gives `warn`."""
     view = replace(live.view, enforce_all=False)
-    for root in prunes.roots.values():
-        verdict = preview(view, root.node)
+    for sent in prunes.sent.values():
+        verdict = preview(view, sent.node)
         outcome = Outcome.WARN if verdict.audit and verdict.refuses else verdict.outcome
-        yield Review(root.node.ref, outcome.value, explain(verdict))
+        yield Review(sent.node.ref, outcome.value, explain(verdict))

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from webhook.diff.predict.clusters import OWN, applied_in, cluster_of
+from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.stateful_sets import STATEFUL_SET, claims_of
 from webhook.diff.render.change import Change
-from webhook.diff.render.model import Comparison, Kustomization, Object, Side
+from webhook.diff.render.model import OWN, Comparison, Object, Side
 from webhook.graph import refs
-from webhook.graph.fields import Json, mapping
+from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
 from webhook.graph.kinds import BUILT_IN
 from webhook.graph.node import LinkType, Node
@@ -20,12 +20,9 @@ from webhook.needs.index import may_be_needed
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.core import COMPOSITE_DEFINITION, defined_kinds
 
-# Stands for the inventory of a Kustomization that is not rendered: it has something to prune.
-_UNKNOWN_ENTRY = Ref("Unknown", "", "unknown")
-
 
 def render_around(change: Change, going: list[Ref], catalog: Catalog) -> Comparison:
-    """Renders the unchanged Kustomizations that bear on the deletes of these objects.
+    """Renders the unchanged roots that bear on the deletes of these objects.
 
     That is all of them if a delete takes other objects along, or if its object may be needed.
     """
@@ -35,11 +32,8 @@ def render_around(change: Change, going: list[Ref], catalog: Catalog) -> Compari
     # Flux's own objects name what they need.
     short_kinds = {kind.partition(".")[0] for kind in kinds - {KUSTOMIZATION, HELM_RELEASE}}
     near = change.render_mentions(going, short_kinds)
-    is_remote = any(cluster_of(each) != OWN for each in near.base.kustomizations.values() if each.changed)
-    graph, gone = (
-        graph_of(near.base, OWN, catalog),
-        near.base.kustomizations.keys() - near.head.kustomizations.keys(),
-    )
+    is_remote = any(each.cluster != OWN for each in near.base.roots.values() if each.changed)
+    graph, gone = graph_of(near.base, OWN, catalog), near.base.roots.keys() - near.head.roots.keys()
     takes_more = any(ref.kind in catalog.root_kinds - {HELM_RELEASE} and ref not in gone for ref in going)
     if is_remote or takes_more or any(may_be_needed(graph, catalog, ref) for ref in going):
         return change.render_all()
@@ -48,15 +42,15 @@ def render_around(change: Change, going: list[Ref], catalog: Catalog) -> Compari
 
 def graph_of(side: Side, cluster: str, catalog: Catalog) -> Graph:
     """What one revision applies to a cluster, with what Kubernetes and the known controllers add to that."""
-    objects = list(_objects(side, cluster))
+    objects = list(side.objects(cluster))
     defined = (kind for each in objects for kind in defined_kinds(each.ref.kind, each.body))
     applied = Applied(graph := Graph((*BUILT_IN.values(), *defined)), catalog)
-    # The entry's Kustomization may not be in Git, and a remote one is no object of its cluster.
-    for own in applied_in(side, cluster):
+    # The entry's root may not be in Git, and a remote one is no object of its cluster.
+    for own in side.roots_in(cluster):
         graph.put(applied.node(own.ref, _as_live(own.ref, own.body, side, cluster)))
     for each in objects:
         node = applied.node(each.ref, _as_live(each.ref, each.body, side, cluster))
-        # Kustomizations that apply one object take its labels in turn, so each of them may prune it.
+        # Roots that apply one object take its labels in turn, so each of them may prune it.
         if twin := graph.get(each.ref):
             node.links += tuple(one for one in twin.links if one.relation.link_type is LinkType.TRACKED_BY)
         graph.put(node)
@@ -103,32 +97,15 @@ def _updated(old: Node, new: Node) -> Node:
 
 def changed_objects(base: Side, head: Side, cluster: str) -> Iterator[Object]:
     """The head's objects that are new, or differ from the base's."""
-    for each in applied_in(head, cluster):
-        earlier = base.kustomizations.get(each.ref)
+    for each in head.roots_in(cluster):
+        earlier = base.roots.get(each.ref)
         before: Mapping[Ref, Object] = (earlier and earlier.objects) or {}
         for ref, found in (each.objects or {}).items() if each.changed else ():
             if ref not in before or before[ref].body != found.body:
                 yield found
 
 
-def _objects(side: Side, cluster: str) -> Iterator[Object]:
-    return (found for each in applied_in(side, cluster) for found in (each.objects or {}).values())
-
-
 def _as_live(ref: Ref, body: Json, side: Side, cluster: str) -> Json:
-    """The body as the cluster would have it: with no status, apart from a Kustomization's inventory."""
-    own = side.kustomizations.get(ref) if ref.kind == KUSTOMIZATION else None
-    if own is None:
-        return body | {"status": {}}
-    spec = mapping(body, "spec")
-    # In the graph of the cluster that it deploys to, a remote Kustomization prunes like any other.
-    if cluster_of(own) == cluster:
-        spec = {key: value for key, value in spec.items() if key != "kubeConfig"}
-    return body | {"spec": spec, "status": {"inventory": {"entries": _entries(own)}}}
-
-
-def _entries(kustomization: Kustomization) -> list[Json]:
-    listed = [_UNKNOWN_ENTRY] if kustomization.objects is None else kustomization.objects
-    return [
-        {"id": f"{ref.namespace}_{ref.name}_{ref.kind.partition('.')[2]}_{ref.short_kind}"} for ref in listed
-    ]
+    """The body as the cluster would have it: with no status, apart from a root's inventory."""
+    root = side.roots.get(ref)
+    return PRUNERS[ref.kind].as_live(root, body, cluster) if root else body | {"status": {}}

@@ -61,18 +61,18 @@ def predict(
 
 def _is_for_argo_cd(side: Side) -> bool:
     """Whether the entry folder has Applications, and nothing of Flux."""
-    roots = (each for each in side.kustomizations.values() if each.parent is None)
+    roots = (each for each in side.roots.values() if each.parent is None)
     kinds = {ref.kind for each in roots for ref in each.objects or ()}
     return not kinds.isdisjoint(ARGO_ROOTS) and not any("fluxcd." in kind for kind in kinds)
 
 
 def _why_no_app(comparison: Comparison) -> str:
     """Set if the entry was not rendered, or leads only to Kustomizations that read other sources."""
-    entry = next(iter(comparison.head.kustomizations.values()))
+    entry = next(iter(comparison.head.roots.values()))
     if entry.objects is None:
         return f"the entry folder could not be rendered: {entry.unknown[0].detail}"
     sides = (comparison.base, comparison.head)
-    apps = [each for side in sides for each in side.kustomizations.values() if each.parent]
+    apps = [each for side in sides for each in side.roots.values() if each.parent]
     foreign = [each for each in apps if each.objects is None and each.gaps]
     if not apps or foreign != apps or any(each.gaps[0].reason is not Reason.OTHER_SOURCE for each in apps):
         return ""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from webhook.diff.predict.clusters import cluster_of
-from webhook.diff.predict.force import is_forced, is_refused
+from webhook.diff.predict.force import is_refused
+from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.report import Trigger
 from webhook.diff.predict.stateful_sets import STATEFUL_SET, scaled_away
 from webhook.diff.render.change import Change
@@ -15,26 +15,27 @@ from webhook.diff.render.model import (
     OCI_REPOSITORY,
     Comparison,
     Difference,
-    Kustomization,
     Location,
     Object,
     Reason,
+    Root,
     Side,
     Unknown,
+    is_custom,
 )
 from webhook.diff.render.sources import source_ref
-from webhook.graph.fields import items, mapping, text
-from webhook.graph.refs import CLAIM, HELM_RELEASE, VOLUME, Ref, is_kubernetes_kind
+from webhook.graph.fields import mapping, text
+from webhook.graph.refs import CLAIM, HELM_RELEASE, VOLUME, Ref
 
 if TYPE_CHECKING:
     from webhook.profiles.catalog import Catalog
 
 
 class Edit(NamedTuple):
-    """An object that both revisions have in one cluster, with the Kustomization that applies it in each."""
+    """An object that both revisions have in one cluster, with the root that applies it in each."""
 
-    before: Kustomization
-    after: Kustomization
+    before: Root
+    after: Root
     old: Object
     new: Object
 
@@ -42,7 +43,7 @@ class Edit(NamedTuple):
 class Replacement(NamedTuple):
     """What an edit deletes: an object under `force`, a StatefulSet's claim, or a HelmRelease's release."""
 
-    kustomization: Ref
+    root: Ref
     sender: Ref
     object: Ref  # for a release, its HelmRelease
     trigger: Trigger
@@ -66,12 +67,12 @@ def replacements_in(
     old_charts, new_charts = _chart_sources(comparison.base), _chart_sources(comparison.head)
     for edit in _kept(comparison):
         before, after, old, new = edit
-        if old.body != new.body and is_forced(old.body, new.body, after.body):
+        if old.body != new.body and PRUNERS[after.ref.kind].is_forced(after, old, new):
             yield from _under_force(edit, catalog)
         for claim in scaled_away(old, new):
             yield Replacement(before.ref, new.ref, claim, Trigger.SCALED_DOWN, new.location)
         if new.ref.kind == HELM_RELEASE:
-            cluster, source = cluster_of(after), _chart_source(new)
+            cluster, source = after.cluster, _chart_source(new)
             was = old_charts.get((cluster, _chart_source(old)), old)
             now = new_charts.get((cluster, source), new)
             if is_other_release(old, new):
@@ -84,14 +85,11 @@ def replacements_in(
 def _under_force(edit: Edit, catalog: Callable[[], Catalog]) -> Iterator[Replacement | Unknown]:
     """An operator's webhook may refuse any edit. That none lets its storage shrink is taken for granted."""
     before, after, old, new = edit
-    kind = new.ref.kind
+    kind, is_respecified = new.ref.kind, old.body.get("spec") != new.body.get("spec")
     replacement = Replacement(before.ref, after.ref, new.ref, Trigger.FORCED, new.location)
-    is_custom = not is_kubernetes_kind(kind) and not kind.endswith(".toolkit.fluxcd.io")
     if is_refused(kind, old.body, new.body):
         yield replacement
-    elif (is_custom or kind in (CLAIM, VOLUME, STATEFUL_SET)) and old.body.get("spec") != new.body.get(
-        "spec"
-    ):
+    elif is_respecified and (is_custom(kind) or kind in (CLAIM, VOLUME, STATEFUL_SET)):
         from webhook.diff.predict.unseen import lone_node, may_hold_data
 
         was, now = (lone_node(each.ref, each.body, catalog()).protection for each in (old, new))
@@ -107,41 +105,31 @@ def edits_in(comparison: Comparison) -> Iterator[Edit]:
 
 
 def _kept(comparison: Comparison) -> Iterator[Edit]:
-    """Every object that stays, also if it moves to another Kustomization."""
-    earlier = comparison.base.kustomizations
-    moved = {
-        (cluster_of(earlier[each.kustomization]), each.object.identity): each for each in comparison.removed
-    }
-    for ref, after in comparison.head.kustomizations.items():
-        before, cluster = earlier.get(ref), cluster_of(after)
+    """Every object that stays, also if it moves to another root."""
+    earlier = comparison.base.roots
+    moved = {(earlier[each.root].cluster, each.object.identity): each for each in comparison.removed}
+    for ref, after in comparison.head.roots.items():
+        before, cluster = earlier.get(ref), after.cluster
         for new in (after.objects or {}).values():
             if before and before.objects and (old := before.objects.get(new.ref)):
                 yield Edit(before, after, old, new)
             elif source := moved.get((cluster, new.identity)):
-                yield Edit(earlier[source.kustomization], after, source.object, new)
+                yield Edit(earlier[source.root], after, source.object, new)
 
 
 def pruned_in_between(change: Change, comparison: Comparison) -> list[Difference]:
-    """The objects that a Kustomization has before and after, but not with its old spec and the new files.
+    """The objects that a root has before and after, but not with its old spec and the new files.
 
-    It may prune those: a new revision starts it at the same time as the parent that has to update its spec.
+    It may prune those, if it reads the files before its parent has updated its spec.
     """
-    head = comparison.head.kustomizations
+    head = comparison.head.roots
     racing = {
-        ref for ref, old in comparison.base.kustomizations.items() if ref in head and _races(old, head[ref])
+        ref
+        for ref, old in comparison.base.roots.items()
+        if ref in head and PRUNERS[ref.kind].races(old, head[ref])
     }
     removed = change.removed_under_old_specs(racing)
-    return [each for each in removed if each.object.ref in (head[each.kustomization].objects or ())]
-
-
-def _races(before: Kustomization, after: Kustomization) -> bool:
-    """Whether the Kustomization may prune under its old spec before its parent has applied the new one."""
-    spec, (kind, namespace, _) = mapping(before.body, "spec"), before.ref
-    awaited = (
-        Ref(kind, text(one, "namespace") or namespace, text(one, "name")) for one in items(spec, "dependsOn")
-    )
-    prunes = bool(spec.get("prune")) and not spec.get("suspend")
-    return prunes and spec != after.body.get("spec") and before.parent not in (None, *awaited)
+    return [each for each in removed if each.object.ref in (head[each.root].objects or ())]
 
 
 def is_other_release(old: Object, new: Object) -> bool:
@@ -167,8 +155,8 @@ def _chart_source(helm_release: Object) -> Ref | None:
 def _chart_sources(side: Side) -> dict[tuple[str, Ref | None], Object]:
     """The rendered objects that a `chartRef` can name, by cluster."""
     return {
-        (cluster_of(each), ref): found
-        for each in side.kustomizations.values()
+        (each.cluster, ref): found
+        for each in side.roots.values()
         for ref, found in (each.objects or {}).items()
         if ref.kind in (OCI_REPOSITORY, HELM_CHART)
     }

@@ -12,15 +12,16 @@ from webhook.graph.names import DEFAULT_OWN_NAMESPACE
 from webhook.graph.refs import Ref
 
 if TYPE_CHECKING:
+    from webhook.needs.losses import Loss
     from webhook.planning.tree import Branch
 
 
 class Trigger(StrEnum):
-    """Why Flux sends a delete. The values are public: the JSON gives them."""
+    """Why a deployer sends a delete. The values are public: the JSON gives them."""
 
     PRUNED = "pruned"
-    ON_RESUME = "on-resume"  # its Kustomization is suspended, and prunes it once that ends
-    RACE = "race"  # its Kustomization changes too, and Flux may read the files before or after that
+    ON_RESUME = "on-resume"  # its root is suspended, and prunes it once that ends
+    RACE = "race"  # its root changes too, and Flux may read the files before or after that
     FORCED = "forced"  # the API server refuses an edit under `force`
     SCALED_DOWN = "scaled-down"  # a StatefulSet with `whenScaled: Delete` loses a replica
     EDITED = "edited"  # nothing is deleted, but a field now tells an operator to destroy the data
@@ -42,7 +43,7 @@ class Deleted(NamedTuple):
     """An object that merging deletes."""
 
     object: Ref
-    parent: Ref  # what takes it: the Kustomization that prunes it, its Namespace, its owner or the like
+    parent: Ref  # what takes it: the root that prunes it, its Namespace, its owner or the like
     trigger: Trigger  # of the delete that starts its cascade
     cause: Location
     cluster: str  # empty, or the kubeconfig through which Flux reaches another cluster
@@ -57,22 +58,19 @@ class Consent(NamedTuple):
 
 
 class Lost(NamedTuple):
-    """An irreplaceable object that merging deletes, or that a move may delete."""
+    """A loss that merging causes, or that a move may cause."""
 
-    object: Ref
-    what: str  # such as "the data on its volume"
-    size: int  # in bytes; 0 if unknown
+    loss: Loss
     path: tuple[Ref, ...]  # from the object that Flux deletes down to this one
     trigger: Trigger
     keep: tuple[Ref, ...]  # the objects that Flux must not prune, if this one is to stay
-    protected: bool
     consent: Consent
     cause: Location
     cluster: str
 
     @property
-    def confirmation(self) -> str:
-        return self.consent.reason
+    def object(self) -> Ref:
+        return self.loss.node.ref
 
 
 class Unchecked(NamedTuple):
@@ -86,20 +84,16 @@ class Unchecked(NamedTuple):
 
     @property
     def object(self) -> Ref:
-        return self.unknown.object or self.unknown.kustomization
-
-    @property
-    def confirmation(self) -> str:
-        return self.consent.reason
+        return self.unknown.subject
 
 
 class Moved(NamedTuple):
-    """An object that leaves one Kustomization, and that another applies, or the same with a new spec."""
+    """An object that leaves one root, and that another applies, or the same with a new spec."""
 
     object: Ref
     old: Ref
     new: Ref
-    pruned: bool  # the old Kustomization may delete it before the new one has adopted it
+    pruned: bool  # the old root may delete it before the new one has adopted it
     risks: tuple[Lost, ...]  # what would be lost then
     enforced: bool  # pruneguard sees to the hand-over of all of `risks`
     cause: Location
@@ -107,14 +101,14 @@ class Moved(NamedTuple):
 
     @property
     def fails(self) -> bool:
-        return not self.enforced and not all(risk.confirmation for risk in self.risks)
+        return not self.enforced and not all(risk.consent.reason for risk in self.risks)
 
 
 class Orphaned(NamedTuple):
     """An object that leaves Git, and stays in the cluster."""
 
     object: Ref
-    kustomization: Ref
+    root: Ref
     why: Kept
     takes: tuple[Ref, ...]  # what is irreplaceable or unchecked in its cascade, should someone delete it
     cause: Location
@@ -176,13 +170,13 @@ class Report:
             elif not any((one.object, one.cluster) == (each.object, each.cluster) for one in self.unchecked):
                 self.unchecked.append(each)
         told = {each.object for each in self.unchecked}
-        self.unknown = [each for each in self.unknown if (each.object or each.kustomization) not in told]
+        self.unknown = [each for each in self.unknown if each.subject not in told]
 
     @property
     def fails(self) -> bool:
         return (
-            any(not each.confirmation for each in self.loses)
-            or any(not each.confirmation for each in self.unchecked)
+            any(not each.consent.reason for each in self.loses)
+            or any(not each.consent.reason for each in self.unchecked)
             or any(move.fails for move in self.moves)
             or any(not broken.allowed_because for broken in self.breaks)
         )

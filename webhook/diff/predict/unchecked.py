@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator
 
-from webhook.diff.predict.clusters import OWN, applied_in
 from webhook.diff.predict.losses import Consents, HandOvers, losses_of
 from webhook.diff.predict.prunes import Prunes
 from webhook.diff.predict.report import Moved, Unchecked
 from webhook.diff.predict.stateful_sets import STATEFUL_SET, claims_of
 from webhook.diff.predict.unseen import is_known_kind, may_strand, unseen_contents, unseen_prunes
 from webhook.diff.render.change import Change
-from webhook.diff.render.model import Comparison, Location, Object, Reason, Unknown
+from webhook.diff.render.model import OWN, Location, Object, Reason, Unknown
 from webhook.graph.fields import mapping, text
 from webhook.graph.node import Node
 from webhook.graph.protection import Claim, StorageClass, Volume
 from webhook.graph.refs import STORAGE_CLASS, VOLUME, Ref
 from webhook.needs.cascade import Cascade
-from webhook.needs.view import View
 
 # The lines of a StorageClass that decide what becomes of a new claim's volume.
 _RETENTION = "reclaimPolicy|is-default-class"
@@ -24,14 +22,11 @@ _RETENTION = "reclaimPolicy|is-default-class"
 class Unseen:
     """Finds those deletes. With a live cluster, only what a root has in another cluster is out of sight."""
 
-    def __init__(
-        self, view: View, prunes: Prunes, comparison: Comparison, cluster: str, is_live: bool
-    ) -> None:
-        self._view, self._prunes, self._comparison = view, prunes, comparison
-        self._cluster, self._is_live = cluster, is_live
+    def __init__(self, prunes: Prunes, *, is_live: bool) -> None:
+        self._prunes, self._view, self._cluster, self._is_live = prunes, prunes.view, prunes.cluster, is_live
         self._manifests = {
             ref: (each.ref, found)
-            for each in applied_in(comparison.base, cluster)
+            for each in prunes.base.roots_in(prunes.cluster)
             for ref, found in (each.objects or {}).items()
         }
 
@@ -40,7 +35,7 @@ class Unseen:
         consents, deleted = Consents(self._view, cascade), sorted(cascade.parents)
         for node, reason, why in self.within(cascade):
             detail = f"is deleted, and {why}{may_strand(node.ref, deleted)}"
-            yield self._entry(node, reason, detail, consents, self._prunes.root_of(node.ref).cause)
+            yield self._entry(node, reason, detail, consents, self._prunes.origin_of(node.ref).cause)
 
     def of_unknown_kinds(self) -> Iterator[Unknown]:
         """The deleted custom resources that no profile knows. Most only configure, so these are no errors.
@@ -49,12 +44,12 @@ class Unseen:
         """
         cascade = self._prunes.cascade
         for ref in sorted(cascade.parents.keys() & self._manifests.keys()):
-            kustomization, found = self._manifests[ref]
+            root, found = self._manifests[ref]
             node = cascade.nodes[ref]
             is_seen = (self._is_live and not node.finalizers) or node.protection or node.inventories
             if not (is_seen or is_known_kind(ref.kind, self._view.catalog)):
                 detail = f"{ref} is deleted, and no profile says whether its operator destroys data with it"
-                yield Unknown(kustomization, Reason.NOT_IN_GIT, detail, found.file, ref)
+                yield Unknown(root, Reason.NOT_IN_GIT, detail, found.file, ref)
 
     def reinstalled(self, release: Ref, cause: Location) -> Iterator[Unchecked]:
         for node in self._view.find([release]):
@@ -92,16 +87,16 @@ class Unseen:
         sets = [each for ref, each in self._manifests.items() if ref.kind == STATEFUL_SET]
         manifests = {claim: each for each in sets for claim, _ in claims_of(each[1])} | self._manifests
         for ref in sorted(cascade.parents.keys() & manifests.keys() - lost - reserved):
-            node, (kustomization, found) = cascade.nodes[ref], manifests[ref]
+            node, (root, found) = cascade.nodes[ref], manifests[ref]
             if not (isinstance(node.details, Claim) and not node.details.volume and node.protection):
                 continue
             for kind in self._classes_of(node.details) if node.protection.loses else ():
                 detail = f"is deleted, and its volume stays only if {kind.ref} had Retain when that was made"
-                unknown = Unknown(kustomization, Reason.NOT_IN_GIT, f"{ref} {detail}", found.file, ref)
+                unknown = Unknown(root, Reason.NOT_IN_GIT, f"{ref} {detail}", found.file, ref)
                 if change.is_unchanged_since(kind.file, _RETENTION, found.file):
                     yield unknown
                 else:
-                    consent, cause = Consents(self._view, cascade).of(node), self._prunes.root_of(ref).cause
+                    consent, cause = Consents(self._view, cascade).of(node), self._prunes.origin_of(ref).cause
                     unknown = unknown._replace(detail=f"{unknown.detail}, which the history does not show")
                     yield Unchecked(unknown, (), consent, cause, self._cluster)
 
@@ -120,7 +115,7 @@ class Unseen:
             is_remote = ref.namespace and ref.kind in self._view.catalog.root_kinds and not node.inventories
             if cascade.loses_finalizer(node) or (self._is_live and not is_remote):
                 continue
-            followed = self._comparison.base.kustomizations.get(ref) if self._cluster == OWN else None
+            followed = self._prunes.base.roots.get(ref) if self._cluster == OWN else None
             if followed:
                 found = unseen_prunes(node, followed, moves=moves)
             else:
@@ -131,9 +126,9 @@ class Unseen:
     def _entry(
         self, node: Node, reason: Reason, detail: str, consents: Consents, cause: Location
     ) -> Unchecked:
-        kustomization, found = self._manifests.get(node.ref, (node.ref, None))
+        root, found = self._manifests.get(node.ref, (node.ref, None))
         file = found.file if found else cause.file
-        unknown = Unknown(kustomization, reason, f"{node.ref} {detail}", file, node.ref)
+        unknown = Unknown(root, reason, f"{node.ref} {detail}", file, node.ref)
         spec = mapping(found.body, "spec") if found else {}
         target = "" if spec.get("kubeConfig") else text(spec, "targetNamespace")
         return Unchecked(unknown, (), consents.of(node, target=target), cause, self._cluster)

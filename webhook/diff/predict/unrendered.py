@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from webhook.diff.predict.clusters import OWN, cluster_of
+from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.replacements import edits_in, is_other_release
 from webhook.diff.predict.report import Consent, Unchecked
 from webhook.diff.predict.stateful_sets import scaled_away
 from webhook.diff.render.change import Change
 from webhook.diff.render.model import (
     ARGO_ROOTS,
+    OWN,
     RESOURCE_SET,
     Comparison,
-    Kustomization,
     Location,
     Object,
     Reason,
+    Root,
     Unknown,
 )
 from webhook.diff.render.templates import Template, dropped_templates, dropped_with_provider
@@ -30,8 +31,6 @@ if TYPE_CHECKING:
     from webhook.profiles.catalog import Catalog
 
 _INPUT_PROVIDER = "ResourceSetInputProvider.fluxcd.controlplane.io"
-# The fields of a Kustomization that decide which objects it has.
-_NAMING = ("path", "targetNamespace", "namePrefix", "nameSuffix")
 
 
 class _Data:
@@ -55,22 +54,21 @@ class _Data:
         from webhook.profiles.core import COMPOSITE_DEFINITION, defined_kinds
 
         base = self._change.render_mentions((), [COMPOSITE_DEFINITION.partition(".")[0]]).base
-        objects = (found for each in base.kustomizations.values() for found in (each.objects or {}).values())
-        return [kind for found in objects for kind in defined_kinds(found.ref.kind, found.body)]
+        return [kind for found in base.objects() for kind in defined_kinds(found.ref.kind, found.body)]
 
 
 def unrendered_changes(
     change: Change, comparison: Comparison, catalog: Callable[[], Catalog]
 ) -> Iterator[Unchecked | Unknown]:
-    for ref, after in comparison.head.kustomizations.items():
-        before = comparison.base.kustomizations.get(ref)
+    for ref, after in comparison.head.roots.items():
+        before = comparison.base.roots.get(ref)
         if before and after.changed and (detail := _unseen_prune(before, after)):
             gap = before.gaps[0]._replace(detail=f"{ref} {detail}", object=ref)
-            yield _unchecked(gap, Location(gap.file), cluster_of(before))
+            yield _unchecked(gap, Location(gap.file), before.cluster)
     data = _Data(change, catalog)
     added = {each.object.ref for each in comparison.added}
-    edits: list[tuple[Kustomization, Object, Object | None]] = [
-        (comparison.base.kustomizations[each.kustomization], each.object, None)
+    edits: list[tuple[Root, Object, Object | None]] = [
+        (comparison.base.roots[each.root], each.object, None)
         for each in comparison.removed
         if each.object.ref.kind == _INPUT_PROVIDER and each.object.ref not in added
     ]
@@ -78,7 +76,7 @@ def unrendered_changes(
     for before, old, new in edits:
         if new and _is_redirected(old, new):
             detail = "gets another path, chart or destination, and prunes what was not rendered"
-            yield _unchecked(_unknown(before.ref, old, detail), new.location, cluster_of(before))
+            yield _unchecked(_unknown(before.ref, old, detail), new.location, before.cluster)
             continue
         if old.ref.kind == _INPUT_PROVIDER:
             sets = _resource_sets(change)
@@ -89,10 +87,10 @@ def unrendered_changes(
             continue
         if kinds := data.kinds_among(dropped):
             detail = f"loses an input or a template, so objects may be pruned: {listing(kinds)}"
-            yield _unchecked(_unknown(before.ref, old, detail), (new or old).location, cluster_of(before))
+            yield _unchecked(_unknown(before.ref, old, detail), (new or old).location, before.cluster)
         else:
             yield _unknown(before.ref, old, "changes, and what is made from it is not rendered")
-    yield from _in_folders(change, next(iter(comparison.head.kustomizations)), data)
+    yield from _in_folders(change, next(iter(comparison.head.roots)), data)
 
 
 def _is_redirected(old: Object, new: Object) -> bool:
@@ -118,19 +116,21 @@ def _placements(application: Object) -> set[tuple[str, ...]]:
 def _resource_sets(change: Change) -> list[Object]:
     """Those that stay."""
     wider = change.render_mentions((), ["ResourceSet"])
-    objects = (each.objects or {} for each in wider.head.kustomizations.values())
-    return [found for own in objects for ref, found in own.items() if ref.kind == RESOURCE_SET]
+    return [found for found in wider.head.objects() if found.ref.kind == RESOURCE_SET]
 
 
-def _unseen_prune(before: Kustomization, after: Kustomization) -> str:
-    """Why a Kustomization prunes objects that the base does not show, or "". A new version prunes none."""
+def _unseen_prune(before: Root, after: Root) -> str:
+    """Why a root prunes objects that the base does not show, or "". A new version prunes none."""
     gaps = [each for each in before.gaps if each.reason is not Reason.BROKEN_BUILD]
-    if not gaps or not any(dig(each.body, "spec", "prune") for each in (before, after)):
+    pruner = PRUNERS[after.ref.kind]
+    if not gaps or not any(pruner.settings(mapping(each.body, "spec")).prunes for each in (before, after)):
         return ""
     if after.objects is not None and len(after.gaps) < len(gaps):
         gone = next((one for one in gaps if one.detail not in {each.detail for each in after.gaps}), gaps[0])
         return f"loses a part that was not rendered, and may prune its objects: {gone.detail}"
-    changed = [key for key in _NAMING if dig(before.body, "spec", key) != dig(after.body, "spec", key)]
+    changed = [
+        key for key in pruner.naming_fields if dig(before.body, "spec", key) != dig(after.body, "spec", key)
+    ]
     is_hidden = before.objects is None or changed != ["path"]
     if changed and is_hidden:
         return f"gets another {listing(changed)}, and may prune what was not rendered: {gaps[0].detail}"
@@ -152,9 +152,9 @@ def _in_folders(change: Change, root: Ref, data: _Data) -> Iterator[Unchecked | 
                 yield _unchecked(_unknown(root, new, detail), new.location, OWN)
 
 
-def _unknown(kustomization: Ref, found: Object, detail: str) -> Unknown:
-    return Unknown(kustomization, Reason.TEMPLATE, f"{found.ref} {detail}", found.file, found.ref)
+def _unknown(root: Ref, found: Object, detail: str) -> Unknown:
+    return Unknown(root, Reason.TEMPLATE, f"{found.ref} {detail}", found.file, found.ref)
 
 
 def _unchecked(unknown: Unknown, cause: Location, cluster: str) -> Unchecked:
-    return Unchecked(unknown, (), Consent((unknown.object or unknown.kustomization,)), cause, cluster)
+    return Unchecked(unknown, (), Consent((unknown.subject,)), cause, cluster)

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from webhook.diff.predict.clusters import OWN, cluster_of
 from webhook.diff.predict.stateful_sets import STATEFUL_SET, owns_claims
-from webhook.diff.render.model import Kustomization, Reason
+from webhook.diff.render.model import OWN, Reason, Root, is_custom
 from webhook.formatting.text import listing
 from webhook.graph.fields import Json, mapping
 from webhook.graph.graph import Graph
 from webhook.graph.kinds import BUILT_IN
 from webhook.graph.node import Node
-from webhook.graph.refs import CLAIM, CRD, HELM_RELEASE, NAMESPACE, ApiKind, Ref, is_kubernetes_kind
+from webhook.graph.refs import CLAIM, CRD, HELM_RELEASE, NAMESPACE, ApiKind, Ref
 from webhook.lint.applied import Applied
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.core import COMPOSITE_DEFINITION
@@ -51,19 +50,20 @@ def unseen_contents(node: Node, body: Json, catalog: Catalog) -> tuple[Reason, s
 
 def is_known_kind(kind: str, catalog: Catalog) -> bool:
     """Whether pruneguard knows what is lost with such an object, if anything."""
-    is_built_in = is_kubernetes_kind(kind) or kind.endswith(".toolkit.fluxcd.io")
     return (
-        is_built_in or kind in catalog.root_kinds or catalog.may_be_irreplaceable(ApiKind(kind, "", "", True))
+        not is_custom(kind)
+        or kind in catalog.root_kinds
+        or catalog.may_be_irreplaceable(ApiKind(kind, "", "", True))
     )
 
 
-def unseen_prunes(node: Node, kustomization: Kustomization, *, moves: bool) -> tuple[Reason, str] | None:
-    """The same for a Kustomization that was followed."""
+def unseen_prunes(node: Node, root: Root, *, moves: bool) -> tuple[Reason, str] | None:
+    """The same for a root that was followed."""
     if leaves_contents(node):
         return None
-    if gaps := kustomization.gaps:
+    if gaps := root.gaps:
         return gaps[0].reason, f"it may prune more than Git shows: {gaps[0].detail}"
-    if moves and cluster_of(kustomization) != OWN:
+    if moves and root.cluster != OWN:
         return Reason.OTHER_CLUSTER, "it then prunes another cluster"
     return None
 
@@ -113,6 +113,4 @@ def may_strand(release: Ref, deleted: Iterable[Ref]) -> str:
 
 
 def _is_named_after(name: str, kind: str) -> bool:
-    if is_kubernetes_kind(kind) or kind.endswith(".toolkit.fluxcd.io"):
-        return False
-    return any(f"-{word}-" in f"-{name}-" for word in kind.split(".")[1:-1])
+    return is_custom(kind) and any(f"-{word}-" in f"-{name}-" for word in kind.split(".")[1:-1])

@@ -28,7 +28,7 @@ class Causes:
 
     def of(self, node: TreeNode, found: Object) -> Location:
         """The likeliest cause for an object that `node` applies, or else the object's own place."""
-        # All the objects of a Kustomization that is not there have one cause.
+        # All the objects of a root that is not there have one cause.
         key = (node.job.ref, found.ref if node.job.ref in self._there.nodes else None)
         if key not in self._answers:
             self._asked.clear()
@@ -59,11 +59,11 @@ class Causes:
         yield from self._of_settings(ours, theirs, found)
         if node.job.body.get("spec") != other.job.body.get("spec"):
             yield from self._of_definition(node, is_absent=False)
-        yield from self._of_variables(node, other, set(node.matches.variables))
+        yield from self._of_variables(node, other, set(node.job.matches.variables))
         yield from (Location(file) for file in (found.file, *ours.originals) if file in self._changed)
 
     def _of_definition(self, node: TreeNode, *, is_absent: bool) -> Iterator[Location]:
-        """Why the Kustomization itself is absent there, or has another spec."""
+        """Why the root itself is absent there, or has another spec."""
         if node.definition:
             yield from self._suspects(node.parent or node, node.definition, is_absent=is_absent)
             if node.definition.file in self._changed:
@@ -94,7 +94,7 @@ class Causes:
         if listing.parent in self._changed:
             yield Location(listing.parent, line_of_entry(ours.originals[listing.parent], listing.written))
         from_spec = listing.written and not listing.parent
-        moved = (ours.folder, node.job.source) != (theirs.folder, other.job.source)
+        moved = (ours.folder, node.job.references[:1]) != (theirs.folder, other.job.references[:1])
         is_unlisted = listing.written not in texts(other.job.body, "spec", "components")
         if moved or (from_spec and (is_unlisted or listing.file in self._there.revision.blobs)):
             yield from self._of_definition(node, is_absent=False)

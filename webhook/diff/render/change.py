@@ -6,15 +6,17 @@ from pathlib import Path
 
 from webhook.diff.render.comparison import compare, is_changed
 from webhook.diff.render.git import GitRevision, Message, Repository, paths_under
+from webhook.diff.render.jobs import Renderer
+from webhook.diff.render.kustomizations import NAME_HASH, KustomizationRenderer
+from webhook.diff.render.mentions import may_mention
 from webhook.diff.render.model import BrokenBuild, Comparison, Difference, Object, RenderError
-from webhook.diff.render.objects import NAME_HASH, Renderer
 from webhook.diff.render.tree import Tree, TreeNode
 from webhook.diff.render.unfollowed import FolderChange, changed_folders
 from webhook.graph.fields import Json, dig
 from webhook.graph.kinds import BUILT_IN
-from webhook.graph.refs import ApiKind, Ref
+from webhook.graph.refs import KUSTOMIZATION, ApiKind, Ref
 
-# Each level of Kustomizations takes a round, and so does each link in a chain of variables.
+# Each level of roots takes a round, and so does each link in a chain of variables.
 _MAX_ROUNDS = 100
 _MAX_REWINDS = 10
 
@@ -41,10 +43,12 @@ class Change:
         fetch: bool = False,
     ) -> None:
         self._repository = repository = Repository(entry.resolve(), fetch=fetch)
-        self._renderer = Renderer(fetch=fetch)
+        self._kustomizations = KustomizationRenderer(fetch=fetch)
+        # By the kind of root. Each rendered object of such a kind is followed.
+        self._renderers: dict[str, Renderer] = {KUSTOMIZATION: self._kustomizations}
         self._kinds = kinds
         self._wanted: set[Ref] = set()
-        self._untried: dict[Ref, list[str | None]] = {}  # the commits that `_rewind_repaired` has left
+        self._untried: dict[Ref, list[str]] = {}  # the commits that `_rewind_repaired` has left
         start, end = repository.commit(base), None if head is None else repository.commit(head)
         tip = end or repository.commit("HEAD")
         self._commits = (start, tip)
@@ -56,51 +60,46 @@ class Change:
         before = repository.revision(start)
         folder = entry.resolve().relative_to(repository.root).as_posix()
         self._base, self._head = (
-            Tree(repository, one, self._renderer, _entry_in(one, other, folder), sources, fetch=fetch)
+            Tree(repository, one, self._renderers, _entry_in(one, other, folder), sources)
             for one, other in ((before, after), (after, before))
         )
         if not self._head.has_entry:
             raise RenderError(f"the entry {folder} is not a folder with files in {self._head.revision}")
 
     def render_changed(self) -> Comparison:
-        """Compare the revisions. A Kustomization that the change cannot reach may have no `objects`."""
-        return self._render(everything=False)
+        """Compare the revisions. A root that the change cannot reach may have no `objects`."""
+        return self._render(self._head)
 
     def render_all(self) -> Comparison:
-        """Compare, and render the unchanged Kustomizations too. Nothing is built a second time."""
-        return self._render(everything=True)
+        """Compare, and render the unchanged roots too. Nothing is built a second time."""
+        return self._render(self._head, everything=True)
 
     def render_mentions(self, objects: Iterable[Ref], kinds: Collection[str]) -> Comparison:
-        """Compare, and also render each unchanged Kustomization that may have or name one of `objects`.
+        """Compare, and also render each unchanged root that may have or name one of `objects`.
 
         So is each that may have an object of one of `kinds`, which are given without their groups.
         """
         names = {NAME_HASH.sub("", ref.name) for ref in objects}
         unrendered = (node for node in self._base.nodes.values() if node.output is None)
-        self._wanted |= {node.job.ref for node in unrendered if node.may_mention(names, kinds)}
-        return self._render(everything=False)
+        self._wanted |= {node.job.ref for node in unrendered if may_mention(node.job, names, kinds)}
+        return self._render(self._head)
 
-    def removed_under_old_specs(self, kustomizations: Collection[Ref]) -> list[Difference]:
-        """What these Kustomizations lose if they read the head's files with the base's specs.
+    def removed_under_old_specs(self, roots: Collection[Ref]) -> list[Difference]:
+        """What these roots lose if they read the head's files with the base's specs.
 
         One that has left Git but still runs does that for good. Any other does until its parent updates it.
         """
-        nodes = self._base.nodes
-        self._head.outdated = {
+        outdated = {
             ref: node
-            for ref, node in nodes.items()
-            if ref in kustomizations and self._reads_changed_file(node)
+            for ref, node in self._base.nodes.items()
+            if ref in roots and self._reads_changed_file(node)
         }
-        try:
-            if not self._head.outdated:
-                return []
-            found = self._render(everything=False)
-            # Flux prunes only after an apply that succeeds.
-            failing = {each.kustomization for each in found.added if self._is_rejected(each.object)}
-            pruning = self._head.outdated.keys() - failing
-            return [each for each in found.removed if each.kustomization in pruning]
-        finally:
-            self._head.outdated = {}
+        if not outdated:
+            return []
+        found = self._render(self._head.under_old_specs(outdated))
+        # Flux prunes only after an apply that succeeds.
+        pruning = outdated.keys() - {each.root for each in found.added if self._is_rejected(each.object)}
+        return [each for each in found.removed if each.root in pruning]
 
     def _is_rejected(self, found: Object) -> bool:
         """Whether the API server is sure to refuse the object: it lacks a namespace, or a substitution."""
@@ -136,7 +135,7 @@ class Change:
     def unfollowed(self) -> list[FolderChange]:
         """The changes to folders that a ResourceSet or Argo CD may apply. Call it after rendering."""
         try:
-            return list(changed_folders(self._base, self._head, self._renderer))
+            return list(changed_folders(self._base, self._head, self._kustomizations))
         finally:
             self._repository.close()
 
@@ -145,69 +144,70 @@ class Change:
         """The base's entry folder, from the repository's root."""
         return self._base.entry
 
-    def _render(self, *, everything: bool) -> Comparison:
+    def _render(self, head: Tree, *, everything: bool = False) -> Comparison:
+        # Under an old spec a root may name files that have gone, which is no fault of the change.
+        is_merged = head is self._head
         try:
             for _ in range(_MAX_ROUNDS):
-                if unrendered := self._unrendered(everything):
-                    self._renderer.render(node.job for node in unrendered)
-                elif self._base.settle() & self._head.settle() and not self._rewind_repaired():
-                    if not self._head.outdated:  # An old spec may name files that have gone.
+                if unrendered := self._unrendered(head, everything):
+                    for kind, renderer in self._renderers.items():
+                        renderer.render(node.job for node in unrendered if node.job.ref.kind == kind)
+                elif self._base.settle() & head.settle() and not (is_merged and self._rewind_repaired()):
+                    if is_merged:
                         self._raise_if_broken()
-                    return compare(self._base, self._head, self._kinds)
+                    return compare(self._base, head, self._kinds)
         finally:
             self._repository.close()
         raise RenderError(
             "the Kustomizations have no end: each leads to a new one, or changes its own variables"
         )
 
-    def _unrendered(self, everything: bool) -> list[TreeNode]:
-        """The Kustomizations to render next.
+    def _unrendered(self, head: Tree, everything: bool) -> list[TreeNode]:
+        """The roots to render next.
 
-        Those that may define Kustomizations, sources or variables come first. Only once both trees are
+        Those that may define roots, sources or variables come first. Only once both trees are
         complete is it known which others the change reaches.
         """
         self._base.walk()
-        self._head.walk(self._base.own_sources)
-        nodes = [*self._base.nodes.values(), *self._head.nodes.values()]
-        names = self._base.wanted_names() | self._head.wanted_names()
+        head.walk(self._base.own_sources)
+        nodes = [*self._base.nodes.values(), *head.nodes.values()]
+        names = self._base.wanted_names() | head.wanted_names()
         self._wanted |= {
             node.job.ref
             for node in nodes
             if node.parent is None
             or node.job.build.blocker
-            or node.matches.may_extend_tree
-            or not names.isdisjoint(node.matches.names)
+            or node.job.matches.may_extend_tree
+            or not names.isdisjoint(node.job.matches.names)
         }
         unrendered = [node for node in nodes if node.output is None]
         if not any(node.job.ref in self._wanted for node in unrendered):
             refs = (node.job.ref for node in nodes)
-            self._wanted |= {ref for ref in refs if everything or is_changed(ref, self._base, self._head)}
+            self._wanted |= {ref for ref in refs if everything or is_changed(ref, self._base, head)}
         return [node for node in unrendered if node.job.ref in self._wanted]
 
     def _rewind_repaired(self) -> bool:
-        """Try earlier files for each Kustomization that builds only in the head. True if any was tried.
+        """Try earlier files for each root that builds only in the head. True if any was tried.
 
         The cluster has what it last built, so the repair prunes all that has left Git since then.
         """
         tried = False
-        for ref, node in self._base.nodes.items() if not self._head.outdated else ():
+        for ref, node in self._base.nodes.items():
             repaired = self._head.nodes.get(ref)
             if not node.failure or (repaired and repaired.failure):
                 continue
             if ref not in self._untried:
                 builds = (node.job.build, *([repaired.job.build] if repaired else []))
                 paths = {path for build in builds for path in (build.folder or ".", *build.originals)}
-                self._untried[ref] = [
-                    *self._repository.before_changes(self._commits[0], paths, _MAX_REWINDS),
-                    None,
-                ]
+                earlier = self._repository.before_changes(self._commits[0], paths, _MAX_REWINDS)
+                self._untried[ref] = [*earlier, self._commits[0]]  # if none builds, it is the base's own
             if self._untried[ref]:
                 self._base.rewind(ref, self._untried[ref].pop(0))
                 tried = True
         return tried
 
     def _raise_if_broken(self) -> None:
-        """Raise if the head's entry, or a Kustomization that the change reaches, does not build.
+        """Raise if the head's entry, or a root that the change reaches, does not build.
 
         Any other broken build is only reported as unknown.
         """

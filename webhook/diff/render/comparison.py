@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from webhook.diff.render.causes import Causes
-from webhook.diff.render.model import Comparison, Difference, Kustomization, Object, Reason, Side, Unknown
+from webhook.diff.render.model import Comparison, Difference, Object, Reason, Root, Side, Unknown
 from webhook.diff.render.sources import address
 from webhook.diff.render.tree import Tree, TreeNode
 from webhook.graph.fields import mapping, text
@@ -40,11 +40,11 @@ def compare(base: Tree, head: Tree, kinds: Mapping[str, ApiKind]) -> Comparison:
         *_touched(after, before),
         *_touched(before, after),
         *(each.doubt for each in gone if each.doubt),
-        *_beyond_kustomizations(base, head, changed_files),
+        *_beyond_roots(base, head, changed_files),
     ]
     distinct: dict[tuple[Ref, str], Unknown] = {}
     for each in unknown:
-        distinct.setdefault((each.kustomization, each.detail), each)
+        distinct.setdefault((each.root, each.detail), each)
     return Comparison(
         base=before,
         head=after,
@@ -75,8 +75,8 @@ def _cluster_scoped_kinds(trees: tuple[Tree, ...], kinds: Mapping[str, ApiKind])
     return {kind for kind, is_cluster_scoped in found.items() if is_cluster_scoped}
 
 
-def _shown(node: TreeNode, changed: bool, cluster_scoped: set[str]) -> Kustomization:
-    """The node as a `Kustomization`, with no namespace on its cluster-scoped objects.
+def _shown(node: TreeNode, changed: bool, cluster_scoped: set[str]) -> Root:
+    """The node as a `Root`, with no namespace on its cluster-scoped objects.
 
     kustomize gives a namespace to every kind that it does not know, and the API server drops it.
     """
@@ -88,9 +88,10 @@ def _shown(node: TreeNode, changed: bool, cluster_scoped: set[str]) -> Kustomiza
     if objects:
         objects = {scoped(r): o if scoped(r) == r else replace(o, ref=scoped(r)) for r, o in objects.items()}
     unknown = (*(node.output.unknown if node.output else ()), *node.unknown)
-    return Kustomization(
+    return Root(
         ref=node.job.ref,
         body=node.job.body,
+        cluster=node.job.cluster,
         parent=node.parent.job.ref if node.parent else None,
         definition=node.definition,
         changed=changed,
@@ -100,8 +101,8 @@ def _shown(node: TreeNode, changed: bool, cluster_scoped: set[str]) -> Kustomiza
 
 
 def _only_in(here: Side, there: Side, tree: Tree, causes: Causes) -> Iterator[Difference]:
-    for ref, own in here.kustomizations.items():
-        other = there.kustomizations.get(ref)
+    for ref, own in here.roots.items():
+        other = there.roots.get(ref)
         for found in (own.objects or {}).values() if own.changed else ():
             twin = other and other.objects and other.objects.get(found.ref)
             if not twin or twin.identity != found.identity:
@@ -109,13 +110,13 @@ def _only_in(here: Side, there: Side, tree: Tree, causes: Causes) -> Iterator[Di
                 yield Difference(ref, found, causes.of(tree.nodes[ref], found), doubt)
 
 
-def _doubt(found: Object, own: Kustomization, here: Side, there: Side) -> Unknown | None:
+def _doubt(found: Object, own: Root, here: Side, there: Side) -> Unknown | None:
     """Why an object that was not found on the other side may be there after all. None if it cannot be."""
-    other = there.kustomizations.get(own.ref)
+    other = there.roots.get(own.ref)
     if other is None:
         if own.parent is None or own.definition is None:
-            return next((each for root in there.kustomizations.values() for each in _blockers(root)), None)
-        return _doubt(own.definition, here.kustomizations[own.parent], here, there)
+            return next((each for root in there.roots.values() for each in _blockers(root)), None)
+        return _doubt(own.definition, here.roots[own.parent], here, there)
     if other.objects is None:
         return other.unknown[0]
     # A remote base that both sides list cannot hold the object: this side would then have it twice.
@@ -131,8 +132,8 @@ def _doubt(found: Object, own: Kustomization, here: Side, there: Side) -> Unknow
     return None
 
 
-def _blockers(kustomization: Kustomization) -> tuple[Unknown, ...]:
-    return kustomization.unknown if kustomization.parent is None and kustomization.objects is None else ()
+def _blockers(root: Root) -> tuple[Unknown, ...]:
+    return root.unknown if root.parent is None and root.objects is None else ()
 
 
 def _may_be_same(one: Object, other: Object) -> bool:
@@ -152,7 +153,7 @@ def _may_be_equal(one: str, other: str) -> bool:
 def _touched(here: Side, there: Side) -> Iterator[Unknown]:
     """Those unknowns of `here` that the change can affect."""
     differing = {ref for one, other in ((here, there), (there, here)) for ref in _differing(one, other)}
-    for own in here.kustomizations.values():
+    for own in here.roots.values():
         for each in own.unknown:
             if each.object:
                 direct = own.changed and each.object in differing
@@ -164,16 +165,16 @@ def _touched(here: Side, there: Side) -> Iterator[Unknown]:
 
 
 def _differing(here: Side, there: Side) -> Iterator[Ref]:
-    for own in here.kustomizations.values():
-        other = there.kustomizations.get(own.ref)
+    for own in here.roots.values():
+        other = there.roots.get(own.ref)
         for ref, found in (own.objects or {}).items() if own.changed else ():
             twin = other and other.objects and other.objects.get(ref)
             if not twin or (twin.body, twin.unknown_body) != (found.body, found.unknown_body):
                 yield ref
 
 
-def _beyond_kustomizations(base: Tree, head: Tree, changed_files: frozenset[str]) -> Iterator[Unknown]:
-    """Changes that alter the cluster although no Kustomization renders differently."""
+def _beyond_roots(base: Tree, head: Tree, changed_files: frozenset[str]) -> Iterator[Unknown]:
+    """Changes that alter the cluster although no root renders differently."""
     root = next(iter(head.nodes))
     source = head.own_sources[0]
     old, new = base.known.get(base.own_sources[0]) if base.nodes else None, head.known.get(source)

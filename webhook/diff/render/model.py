@@ -1,6 +1,6 @@
 """What rendering returns, and what it raises."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from webhook.diff.render.documents import line_of_object
 from webhook.graph.fields import Json
-from webhook.graph.refs import Ref
+from webhook.graph.refs import Ref, is_kubernetes_kind
 
 HELM_CHART = "HelmChart.source.toolkit.fluxcd.io"
 GIT_REPOSITORY = "GitRepository.source.toolkit.fluxcd.io"
@@ -16,6 +16,13 @@ OCI_REPOSITORY = "OCIRepository.source.toolkit.fluxcd.io"
 RESOURCE_SET = "ResourceSet.fluxcd.controlplane.io"
 ARGO_ROOTS = ("Application.argoproj.io", "ApplicationSet.argoproj.io")
 ARTIFACT_GENERATOR = "ArtifactGenerator.source.extensions.fluxcd.io"
+
+OWN = ""  # the cluster that the entry folder is for
+
+
+def is_custom(kind: str) -> bool:
+    """Whether the kind is neither Kubernetes' nor Flux's, so that an unknown operator may act on it."""
+    return not is_kubernetes_kind(kind) and not kind.endswith(".toolkit.fluxcd.io")
 
 
 def one_line(text: str) -> str:
@@ -44,7 +51,7 @@ class MissingProgram(RenderError):
 
 
 class BrokenBuild(RenderError):
-    """The change leaves a Kustomization that Flux could not build."""
+    """The change leaves a root that its deployer could not build."""
 
 
 class Location(NamedTuple):
@@ -76,18 +83,22 @@ class Reason(StrEnum):
 class Unknown(NamedTuple):
     """Something that Git does not show."""
 
-    kustomization: Ref
+    root: Ref
     reason: Reason
     detail: str  # one line, with no value of a variable
     file: str
-    object: Ref | None = None  # without one, the Kustomization may have objects that are not listed
+    object: Ref | None = None  # without one, the root may have objects that are not listed
     rests_on: tuple[Ref, ...] = ()  # other objects that decide it, such as a chart's source
     is_generator: bool = False  # all that is not listed is a ConfigMap or a Secret
+
+    @property
+    def subject(self) -> Ref:
+        return self.object or self.root
 
 
 @dataclass(frozen=True)
 class Object:
-    """One object, as Flux would apply it. An expression with an unknown variable stays as written."""
+    """One object, as its deployer would apply it. An expression with an unknown variable stays as written."""
 
     ref: Ref
     body: Json = field(repr=False)
@@ -111,12 +122,13 @@ class Object:
         return Location(self.file, line_of_object(self.file_content, self.written))
 
 
-class Kustomization(NamedTuple):
-    """A Flux Kustomization at one revision, with the objects that it applies."""
+class Root(NamedTuple):
+    """A deployer's root at one revision, such as a Flux Kustomization, with the objects that it applies."""
 
     ref: Ref
     body: Json
-    parent: Ref | None  # the Kustomization that applies it; None for the entry's
+    cluster: str  # that it deploys to: `OWN`, or the namespace and name of a kubeconfig
+    parent: Ref | None  # the root that applies it; None for the entry's
     definition: Object | None  # its manifest; None for the entry's if Git lacks that, and `body` is assumed
     changed: bool  # the change can reach it, or it is on one side only
     objects: Mapping[Ref, Object] | None  # None if it was not rendered, or cannot be
@@ -132,17 +144,25 @@ class Side(NamedTuple):
     """One of the two revisions: the base or the head."""
 
     commit: str | None  # None for the working tree
-    kustomizations: Mapping[Ref, Kustomization]  # parents come first
+    roots: Mapping[Ref, Root]  # parents come first
 
     @property
     def unknown(self) -> list[Unknown]:
-        return [unknown for each in self.kustomizations.values() for unknown in each.unknown]
+        return [unknown for each in self.roots.values() for unknown in each.unknown]
+
+    def roots_in(self, cluster: str) -> list[Root]:
+        return [each for each in self.roots.values() if each.cluster == cluster]
+
+    def objects(self, cluster: str | None = None) -> Iterator[Object]:
+        """All that is rendered for one cluster, or for any."""
+        for root in self.roots.values() if cluster is None else self.roots_in(cluster):
+            yield from (root.objects or {}).values()
 
 
 class Difference(NamedTuple):
-    """An object that a Kustomization has on one side only. Another Kustomization may have it on the other."""
+    """An object that a root has on one side only. Another root may have it on the other."""
 
-    kustomization: Ref
+    root: Ref
     object: Object
     cause: Location  # a changed file; the line counts on the side that has the object
     doubt: Unknown | None  # why it may be on the other side after all
@@ -156,6 +176,6 @@ class Comparison(NamedTuple):
     removed: list[Difference]  # none has a doubt
     maybe_removed: list[Difference]  # each has one
     added: list[Difference]
-    # From both sides: those that the change touches, and each Kustomization that cannot be rendered.
+    # From both sides: those that the change touches, and each root that cannot be rendered.
     unknown: list[Unknown]
     changed_files: frozenset[str]

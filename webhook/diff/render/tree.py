@@ -1,89 +1,53 @@
-"""The Kustomizations that one revision's entry folder leads to, as far as they have been rendered."""
+"""The roots that one revision's entry folder leads to, as far as they have been rendered."""
 
-import json
 import posixpath
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import NamedTuple
+from functools import partial
+from typing import Self
 
-from webhook.diff.render.documents import ref_of, searchable
+from webhook.diff.render.documents import ref_of
 from webhook.diff.render.git import GitRevision, Repository
-from webhook.diff.render.inputs import Build, Gap, plan_build
+from webhook.diff.render.jobs import Job, Output, Renderer, Surroundings
 from webhook.diff.render.model import (
     ARTIFACT_GENERATOR,
     GIT_REPOSITORY,
     OCI_REPOSITORY,
+    OWN,
     Object,
     Reason,
     Unknown,
 )
-from webhook.diff.render.objects import Job, Output, Renderer
-from webhook.diff.render.sources import Artifact, Sources, address, source_ref
-from webhook.diff.render.substitution import VARIABLE, holders_of, variables_of
-from webhook.graph.fields import Json, mapping, text, texts
+from webhook.diff.render.sources import Artifact, Sources, source_ref
+from webhook.graph.fields import Json, mapping, text
 from webhook.graph.refs import CONFIG_MAP, KUSTOMIZATION, SECRET, Ref
 
 _DEFAULT_ROOT = Ref(KUSTOMIZATION, "flux-system", "flux-system")
 DEFAULT_SOURCES = [Ref(kind, "flux-system", "flux-system") for kind in (GIT_REPOSITORY, OCI_REPOSITORY)]
-# The kinds that decide what other Kustomizations apply.
+# The kinds that decide what other roots apply.
 _CONTEXT = (CONFIG_MAP, SECRET, GIT_REPOSITORY, OCI_REPOSITORY, ARTIFACT_GENERATOR)
-_EXTENDS_TREE = re.compile(
-    r"""kustomize\.toolkit\.fluxcd\.io\\?/v\d|ArtifactGenerator|kind["']?\s*:\s*["']?Application"""
-)
-_DEFINES_CONTEXT = re.compile(
-    r"""apiVersion["']?\s*:\s*["']?(?:v1\b|source\.toolkit)|configMapGenerator|secretGenerator"""
-)
-_NAME = re.compile(r"""name["']?\s*:\s*["']?([\w.-]+)""")
-_NAME_PIECE = re.compile(r"""(?i:name(?:prefix|suffix)\W+?|\$\{\w+:?[-=+])(\w[\w.-]*)""")
-_WORD = re.compile(r"\w[\w.-]*")
-
-
-class TextMatches(NamedTuple):
-    """What a text search finds in a build's files, unrendered. A false match only costs a needless build."""
-
-    may_extend_tree: bool
-    names: frozenset[str]  # of the ConfigMaps, Secrets and sources that it may define
-    variables: frozenset[str]
 
 
 @dataclass(eq=False)
 class TreeNode:
-    """A Flux Kustomization in a `Tree`, below the one that applies it."""
+    """A root in a `Tree`, below the one that applies it."""
 
     job: Job
     parent: "TreeNode | None"
     definition: Object | None
-    matches: TextMatches
     output: Output | None  # None until it is rendered
-    unknown: list[Unknown] = field(default_factory=list)  # about the Kustomizations that it applies
+    unknown: list[Unknown] = field(default_factory=list)  # about the roots that it applies
 
     @property
     def failure(self) -> Unknown | None:
-        """Why Flux could not build it, if it has been rendered."""
+        """Why its deployer could not build it, if it has been rendered."""
         cause = self.output.unknown[0] if self.output and self.output.objects is None else None
         return cause if cause and cause.reason == Reason.BROKEN_BUILD else None
 
-    def may_mention(self, names: Collection[str], kinds: Collection[str]) -> bool:
-        """Whether it may have an object of one of these kinds, or one that has or refers to such a name.
-
-        A name can be put together, so a variable, a default, a prefix or a suffix within it counts too.
-        """
-        job = self.job
-        whole = "\n".join((json.dumps(job.body.get("spec")), *map(searchable, job.build.files.values())))
-        values = job.variables.values if job.variables else {}
-        pieces = {values[name].text for name in self.matches.variables if name in values}
-        pieces |= set(_NAME_PIECE.findall(whole))
-        words = set(_WORD.findall(whole))
-        return not (words | pieces).isdisjoint(kinds) or any(
-            words.issuperset(_WORD.findall(name)) or any(piece in name for piece in pieces if piece)
-            for name in names
-        )
-
 
 class Tree:
-    """One revision's Kustomizations: the one that applies the entry folder, those it applies, and so on.
+    """One revision's roots: the one that applies the entry folder, those it applies, and so on.
 
     The caller repeats `walk`, rendering and `settle` until nothing changes.
     """
@@ -92,17 +56,14 @@ class Tree:
         self,
         repository: Repository,
         revision: GitRevision,
-        renderer: Renderer,
+        renderers: Mapping[str, Renderer],
         entry: str,
         sources: Sequence[Ref],
-        *,
-        fetch: bool,
     ) -> None:
-        self.revision, self.entry, self._renderer, self._fetch = revision, entry, renderer, fetch
+        self.revision, self.entry, self._renderers = revision, entry, renderers
         self._sources, self._named_sources = Sources(repository, revision), sources
         self._repository = repository
         self._rewound: dict[Ref, Sources] = {}
-        self._plans: dict[tuple[Artifact | None, str], tuple[Build, TextMatches]] = {}
         self._assumed: dict[Ref, Object] = {}
         self._met: dict[Ref, Object] = {}
         self.own_sources: list[Ref] = []
@@ -110,8 +71,14 @@ class Tree:
         self.nodes: dict[Ref, TreeNode] = {}
         # The Kustomization that applies the entry, for when Git does not define it.
         self.live_root: Json | None = None
-        # An earlier revision's Kustomizations, parents first. A walk follows these too, with those specs.
-        self.outdated: dict[Ref, TreeNode] = {}
+        # An earlier revision's roots, parents first. A walk follows these too, with those specs.
+        self._outdated: Mapping[Ref, TreeNode] = {}
+
+    def under_old_specs(self, outdated: Mapping[Ref, TreeNode]) -> Self:
+        """A second tree of the same files, in which these roots are as an earlier revision has them."""
+        other = copy(self)
+        other._outdated = outdated
+        return other
 
     @property
     def has_entry(self) -> bool:
@@ -128,7 +95,7 @@ class Tree:
         self.nodes = {node.job.ref: node for node in queue}
         self.own_sources += [ref for ref in earlier_sources if ref not in self.known]
         self._descend(queue)
-        for ref, old in self.outdated.items():
+        for ref, old in self._outdated.items():
             if ref not in self.nodes:
                 self.nodes[ref] = self._node(ref, old.job.body, queue[0], old.definition)
                 self._descend([self.nodes[ref]])
@@ -136,13 +103,13 @@ class Tree:
     def _descend(self, queue: list[TreeNode]) -> None:
         for node in queue:
             objects = (node.output and node.output.objects) or {}
-            is_remote = bool(mapping(node.job.body, "spec", "kubeConfig"))
+            is_remote = node.job.cluster != OWN
             if not is_remote:
                 context = {ref: each for ref, each in objects.items() if ref.kind in _CONTEXT}
                 self._met |= context
                 self.known |= context
             for ref, child in objects.items():
-                if ref.kind == KUSTOMIZATION:
+                if ref.kind in self._renderers:
                     queue += self._follow(node, child, is_remote)
 
     def settle(self) -> bool:
@@ -158,27 +125,21 @@ class Tree:
         self._assumed = self._met
         return settled
 
-    def rewind(self, kustomization: Ref, commit: str | None) -> None:
-        """From the next walk on, give one Kustomization the files of an earlier commit. None undoes that."""
-        earlier = commit and Sources(self._repository, self._repository.revision(commit))
-        self._rewound[kustomization] = earlier or self._sources
+    def rewind(self, root: Ref, commit: str) -> None:
+        """From the next walk on, give one root the files of that commit."""
+        self._rewound[root] = Sources(self._repository, self._repository.revision(commit))
 
     def wanted_names(self) -> set[str]:
-        """The names of the sources, ConfigMaps and Secrets that the Kustomizations refer to."""
+        """The names of the sources, ConfigMaps and Secrets that the roots refer to."""
         return {ref.name for ref in self._references()}
 
-    def job_for(self, reader: Object, folder: str) -> Job:
-        """A plain build of one of this repository's folders, on behalf of an object that names it."""
-        spec = {"path": folder}
-        build = self._plan(
-            self._sources.artifact(self.own_sources[0], self.own_sources, {}), reader.ref, spec
-        )
-        return Job(reader.ref, {"spec": spec}, reader.file, build, None, (build.digest,), reader.ref, "")
+    @property
+    def own_files(self) -> Artifact | None:
+        """The artifact of the entry's source."""
+        return self._sources.artifact(self.own_sources[0], self.own_sources, {})
 
     def _references(self) -> Iterator[Ref]:
-        for node in self.nodes.values():
-            yield node.job.source
-            yield from holders_of(node.job.body, node.job.ref.namespace)
+        return (ref for node in self.nodes.values() for ref in node.job.references)
 
     def _root(self) -> TreeNode:
         """The Kustomization that applies the entry folder.
@@ -229,7 +190,7 @@ class Tree:
             return []
         first = self.nodes.get(ref)
         if first is None:
-            body = self.outdated[ref].job.body if ref in self.outdated else child.body
+            body = self._outdated[ref].job.body if ref in self._outdated else child.body
             self.nodes[ref] = self._node(ref, body, parent, child)
             return [self.nodes[ref]]
         is_own_definition = first is parent and first.parent is None
@@ -241,56 +202,11 @@ class Tree:
         return []
 
     def _node(self, ref: Ref, body: Json, parent: TreeNode | None, definition: Object | None) -> TreeNode:
-        spec = mapping(body, "spec")
-        source = source_ref(mapping(spec, "sourceRef"), ref.namespace)
-        artifact = self._rewound.get(ref, self._sources).artifact(source, self.own_sources, self.known)
-        written = json.dumps([spec, source, None if artifact else address(self.known.get(source))])
-        if (artifact, written) not in self._plans:
-            build = self._plan(artifact, source, spec)
-            self._plans[artifact, written] = build, _matches_of(build)
-        build, matches = self._plans[artifact, written]
-        inherited = definition.unknown_body if definition else ""
-        variables = variables_of(body, ref.namespace, inherited, self.known)
-        file = definition.file if definition else self.entry
-        key = (ref, written, file, inherited, build.digest, variables and variables.digest(matches.variables))
-        job = Job(ref, body, file, build, variables, key, source, inherited)
-        return TreeNode(job, parent, definition, matches, self._renderer.outputs.get(key))
-
-    def _plan(self, artifact: Artifact | None, source: Ref, spec: Json) -> Build:
-        paths = (source.path, text(spec, "path"), *texts(spec, "components"))
-        if unresolved := next((path for path in paths if "${" in path), None):
-            detail = f"its source or path depends on an unknown variable: {unresolved}"
-            return Build("", blocker=Gap(Reason.MISSING_VARIABLE, detail, ""))
-        if artifact is None:
-            url, pinned = address(self.known.get(source))
-            where = f" ({' '.join(map(str, (url, *pinned.values())))})" if url else ""
-            detail = f"its source, {source}{where}, is not known to be this repository"
-            return Build("", blocker=Gap(Reason.OTHER_SOURCE, detail, ""))
-        return plan_build(artifact, spec, fetch=self._fetch)
-
-
-def may_extend_tree(job: Job) -> bool:
-    return _matches_of(job.build).may_extend_tree
+        renderer, sources = self._renderers[ref.kind], self._rewound.get(ref, self._sources)
+        artifact = partial(sources.artifact, own=self.own_sources, known=self.known)
+        job = renderer.job(ref, body, definition, Surroundings(self.entry, self.known, artifact))
+        return TreeNode(job, parent, definition, renderer.outputs.get(job.key))
 
 
 def _placed(ref: Ref, parent: Ref) -> Ref:
     return ref._replace(namespace=ref.namespace or parent.namespace)
-
-
-def _matches_of(build: Build) -> TextMatches:
-    each = [_matches_in(content) for content in build.files.values()]
-    return TextMatches(
-        any(matches.may_extend_tree for matches in each),
-        frozenset().union(*(matches.names for matches in each)),
-        frozenset().union(*(matches.variables for matches in each)),
-    )
-
-
-@lru_cache(maxsize=65536)
-def _matches_in(content: bytes) -> TextMatches:
-    whole = searchable(content)
-    return TextMatches(
-        bool(_EXTENDS_TREE.search(whole)),
-        frozenset(_NAME.findall(whole) if _DEFINES_CONTEXT.search(whole) else ()),
-        frozenset(name for name, _ in VARIABLE.findall(whole)),
-    )

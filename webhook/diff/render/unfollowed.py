@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from webhook.diff.render.jobs import Output
+from webhook.diff.render.kustomizations import KustomizationRenderer
 from webhook.diff.render.model import ARGO_ROOTS, RESOURCE_SET, Object
-from webhook.diff.render.objects import Output, Renderer
 from webhook.diff.render.templates import EXPRESSION, filled_in, text_of
-from webhook.diff.render.tree import Tree, may_extend_tree
+from webhook.diff.render.tree import Tree
 from webhook.graph.refs import KUSTOMIZATION
 
 _READERS = (RESOURCE_SET, *ARGO_ROOTS)
@@ -29,7 +30,7 @@ class FolderChange(NamedTuple):
     edited: list[tuple[Object, Object]]  # as in the base, and as in the head
 
 
-def changed_folders(base: Tree, head: Tree, renderer: Renderer) -> Iterator[FolderChange]:
+def changed_folders(base: Tree, head: Tree, renderer: KustomizationRenderer) -> Iterator[FolderChange]:
     outputs = (node.output for node in base.nodes.values())
     queue = [(each, each) for output in outputs for each in _objects(output) if each.ref.kind in _READERS]
     seen: set[str] = set()
@@ -37,8 +38,14 @@ def changed_folders(base: Tree, head: Tree, renderer: Renderer) -> Iterator[Fold
     for reader, naming in queue:
         folders = sorted(set(_folders_named_by(naming, base)) - seen)
         seen.update(folders)
-        pairs = [(base.job_for(reader, folder), head.job_for(reader, folder)) for folder in folders]
-        pairs = [(old, new) for old, new in pairs if old.key != new.key or may_extend_tree(old)]
+        pairs = [
+            (
+                renderer.plain_job(reader, folder, base.own_files),
+                renderer.plain_job(reader, folder, head.own_files),
+            )
+            for folder in folders
+        ]
+        pairs = [(old, new) for old, new in pairs if old.key != new.key or old.matches.may_extend_tree]
         renderer.render(job for pair in pairs for job in pair if job.key not in renderer.outputs)
         for old, new in pairs:
             before, after = renderer.outputs[old.key], renderer.outputs[new.key]

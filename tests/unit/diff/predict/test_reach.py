@@ -24,9 +24,7 @@ def test_only_kustomizations_that_may_name_the_removed_object_are_rendered(repo,
 
     near = render_around(change, [each.object.ref for each in change.render_changed().removed], Catalog())
 
-    assert [ref.name for ref, each in near.head.kustomizations.items() if each.objects is None] == [
-        "unrelated"
-    ]
+    assert [ref.name for ref, each in near.head.roots.items() if each.objects is None] == ["unrelated"]
 
 
 def test_a_secret_that_is_needed_under_a_derived_name_is_found(repo):

@@ -108,6 +108,4 @@ def test_a_moved_object_leaves_one_kustomization_and_joins_another(repo):
         {"scan/y.yaml": None, "cluster/scan.yaml": [flux("scan"), flux("new")], "new/y.yaml": claim("y")},
     )
     (gone,) = found.removed
-    assert [
-        each.kustomization.name for each in found.added if each.object.identity == gone.object.identity
-    ] == ["new"]
+    assert [each.root.name for each in found.added if each.object.identity == gone.object.identity] == ["new"]

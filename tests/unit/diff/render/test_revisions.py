@@ -55,7 +55,7 @@ def test_what_the_base_branch_has_gained_is_not_removed_but_a_rollback_removes_i
 
 def test_a_new_cluster_has_an_empty_base(repo):
     found = repo.compare({"README": ""}, {"cluster/a.yaml": claim("a")})
-    assert (found.base.kustomizations, names(found.added)) == ({}, ["a"])
+    assert (found.base.roots, names(found.added)) == ({}, ["a"])
 
 
 def test_a_wrong_revision_or_folder_is_named(repo, tmp_path):

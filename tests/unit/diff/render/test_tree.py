@@ -17,7 +17,7 @@ def test_kustomizations_are_followed_to_any_depth_and_a_loop_ends(repo):
             "c/all.yaml": [claim("deep"), flux("a", "./elsewhere")],
         }
     )
-    parents = {ref.name: each.parent and each.parent.name for ref, each in head.kustomizations.items()}
+    parents = {ref.name: each.parent and each.parent.name for ref, each in head.roots.items()}
     assert parents == {"flux-system": None, "a": "flux-system", "b": "a", "c": "b"}
     assert paths(head, "c") == ["deep", "flux-system/a"]
     assert reasons(head.unknown) == [("defined-twice", "a")]
@@ -77,7 +77,7 @@ def test_the_kustomizations_of_another_cluster_are_not_followed(repo):
     head = repo.render(
         {"cluster/a.yaml": remote, "remote/all.yaml": [claim("a"), flux("theirs", "./remote")]}
     )
-    assert [ref.name for ref in head.kustomizations] == ["flux-system", "remote"]
+    assert [ref.name for ref in head.roots] == ["flux-system", "remote"]
     assert reasons(head.unknown) == [("other-cluster", "theirs")]
 
 

@@ -1,49 +1,27 @@
-"""From a Flux Kustomization's build and variables to the objects that it applies."""
+"""Renders a Flux Kustomization: from its files and variables to the objects that it applies."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from webhook.diff.render import kustomize, substitution
 from webhook.diff.render.documents import find_object, ref_of
-from webhook.diff.render.inputs import Build, Gap
-from webhook.diff.render.model import Object, Reason, Unknown, one_line
-from webhook.diff.render.sources import source_ref
+from webhook.diff.render.inputs import Build, Gap, plan_build
+from webhook.diff.render.jobs import Job, Output, Surroundings, TextMatches
+from webhook.diff.render.mentions import matches_of
+from webhook.diff.render.model import OWN, Object, Reason, Unknown, one_line
+from webhook.diff.render.sources import Artifact, address, source_ref
 from webhook.diff.render.substitution import ENCRYPTED, VARIABLE, Question, UnknownVariable, Variables
-from webhook.graph.fields import Json, items, mapping, text
+from webhook.graph.fields import Json, items, mapping, text, texts
 from webhook.graph.refs import HELM_RELEASE, SECRET, Ref
 from webhook.manifests.documents import BadYaml, read_printed
 
 _FLUX = "kustomize.toolkit.fluxcd.io"
 _ORIGIN = "config.kubernetes.io/origin"
 NAME_HASH = re.compile(r"-[2456789bcdfghkmt]{10}$")
-
-
-@dataclass(eq=False)
-class Job:
-    """All that decides what one Kustomization applies."""
-
-    ref: Ref
-    body: Json
-    file: str  # that defines it
-    build: Build
-    variables: Variables | None
-    key: tuple[object, ...]  # equal for jobs that give the same result
-    source: Ref
-    inherited: str  # the `unknown_body` of its own definition
-
-    def unknown(self, gap: Gap) -> Unknown:
-        file = gap.file or self.file
-        return Unknown(self.ref, gap.reason, one_line(gap.detail), file, is_generator=gap.is_generator)
-
-
-class Output(NamedTuple):
-    """What one Kustomization applies."""
-
-    objects: dict[Ref, Object] | None  # None if it cannot be rendered; the first unknown says why
-    unknown: list[Unknown]
 
 
 @dataclass
@@ -57,14 +35,55 @@ class _Broken(Exception):
     """Flux would fail after kustomize has run."""
 
 
-class Renderer:
-    """Turns jobs into outputs. It remembers them, so that what two revisions share is rendered once."""
+class KustomizationRenderer:
+    """The `Renderer` of Flux's Kustomizations."""
 
     def __init__(self, *, fetch: bool) -> None:
         self._kustomize = kustomize.Kustomize(fetch=fetch)
         self._answers: dict[Question, str | None] = {}
         self._parsed: dict[str, Any] = {}
-        self.outputs: dict[tuple[object, ...], Output] = {}  # by `Job.key`
+        self.outputs: dict[tuple[object, ...], Output] = {}
+        self._plans: dict[tuple[Artifact | None, str], tuple[Build, TextMatches]] = {}
+        self._fetch = fetch
+
+    def job(self, ref: Ref, body: Json, definition: Object | None, around: Surroundings) -> Job:
+        spec = mapping(body, "spec")
+        source = source_ref(mapping(spec, "sourceRef"), ref.namespace)
+        artifact, defined = around.artifact(source), around.known.get(source)
+        written = json.dumps([spec, source, None if artifact else address(defined)])
+        if (artifact, written) not in self._plans:
+            self._plans[artifact, written] = self._plan(artifact, source, defined, spec)
+        build, matches = self._plans[artifact, written]
+        inherited = definition.unknown_body if definition else ""
+        variables = substitution.variables_of(body, ref.namespace, inherited, around.known)
+        file = definition.file if definition else around.entry
+        key = (ref, written, file, inherited, build.digest, variables and variables.digest(matches.variables))
+        references = (source, *substitution.holders_of(body, ref.namespace))
+        return Job(
+            ref, body, file, key, build, matches, _cluster(ref, spec), references, variables, inherited
+        )
+
+    def plain_job(self, reader: Object, folder: str, artifact: Artifact | None) -> Job:
+        """A plain build of one folder, on behalf of an object that names it."""
+        spec = {"path": folder}
+        build, matches = self._plan(artifact, reader.ref, None, spec)
+        return Job(reader.ref, {"spec": spec}, reader.file, (build.digest,), build, matches)
+
+    def _plan(
+        self, artifact: Artifact | None, source: Ref, defined: Object | None, spec: Json
+    ) -> tuple[Build, TextMatches]:
+        paths = (source.path, text(spec, "path"), *texts(spec, "components"))
+        if unresolved := next((path for path in paths if "${" in path), None):
+            detail = f"its source or path depends on an unknown variable: {unresolved}"
+            build = Build("", blocker=Gap(Reason.MISSING_VARIABLE, detail, ""))
+        elif artifact is None:
+            url, pinned = address(defined)
+            where = f" ({' '.join(map(str, (url, *pinned.values())))})" if url else ""
+            detail = f"its source, {source}{where}, is not known to be this repository"
+            build = Build("", blocker=Gap(Reason.OTHER_SOURCE, detail, ""))
+        else:
+            build = plan_build(artifact, spec, fetch=self._fetch)
+        return build, matches_of(build)
 
     def render(self, jobs: Iterable[Job]) -> None:
         distinct = {job.key: job for job in jobs}.values()
@@ -168,6 +187,12 @@ class Renderer:
         return max(
             likely, key=lambda file: ref.name.encode() in originals[file], default=(*files, job.file)[0]
         )
+
+
+def _cluster(ref: Ref, spec: Json) -> str:
+    remote = mapping(spec, "kubeConfig")
+    name = text(remote, "secretRef", "name") or text(remote, "configMapRef", "name")
+    return f"{ref.namespace}/{name}" if remote else OWN
 
 
 def _names(expressions: Iterable[str]) -> set[str]:
