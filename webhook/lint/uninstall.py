@@ -15,6 +15,7 @@ from webhook.lint.installed import Installed
 from webhook.needs.cascade import Cascade, contents
 from webhook.needs.index import Needs
 from webhook.needs.view import View
+from webhook.policy.harmless import ends_at_once, is_harmless
 from webhook.policy.holds import Hold
 from webhook.policy.rules import holds_on
 from webhook.policy.warn_only import WarnReason
@@ -59,11 +60,12 @@ class _Uninstall:
 
     def _holds(self) -> Iterator[Hold]:
         view = self._needs.view
+        uninstall = Cascade(view, self._installed.release)
         for member in contents(view, self._installed.release):
             for hold in holds_on(self._needs, Cascade(view, member)):
                 counts = hold.warn_reason in (None, WarnReason.GUESSED) and hold.override is None
-                is_lasting = not (hold.need.relation.transient or hold.need.is_conventional)
-                if counts and is_lasting and not self._is_harmless(hold):
+                counts = counts and not hold.need.is_conventional
+                if counts and not (is_harmless(view, uninstall, hold) or self._is_ordered_by_chart(hold)):
                     yield hold
 
     def _will_be_deleted(self, node: Node) -> bool:
@@ -76,14 +78,12 @@ class _Uninstall:
             return NAMESPACE
         return ORDER if self._will_be_deleted(hold.dependent) else STRANDS
 
-    def _is_harmless(self, hold: Hold) -> bool:
-        """Whether the uninstall finishes despite this hold, as when a hook deletes the dependent first."""
+    def _is_ordered_by_chart(self, hold: Hold) -> bool:
+        """Whether a sync wave or a hook deletes the dependent first. Only the manifests show those."""
         dependent = hold.dependent
-        if self._will_be_deleted(dependent) and (
-            hold.ends_at_once or self._wave(dependent) > self._wave(hold.chain[0])
-        ):
+        if self._will_be_deleted(dependent) and self._wave(dependent) > self._wave(hold.chain[0]):
             return True
-        events = DELETE_EVENTS if hold.ends_at_once else {PRE_DELETE}
+        events = DELETE_EVENTS if ends_at_once(hold.need) else {PRE_DELETE}
         return any(
             hook.runs and hook.events & events and self._may_delete(hook, dependent.ref)
             for hook in self._chart.hooks

@@ -9,7 +9,7 @@ from webhook.graph import refs
 from webhook.graph.modes import mode_of, opted_in
 from webhook.graph.names import Mode
 from webhook.graph.node import Flag, LinkType, Node
-from webhook.graph.refs import is_kubernetes_kind, namespace_ref
+from webhook.graph.refs import namespace_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Need, Needs, may_be_needed
 from webhook.policy.ended_needs import EndedNeeds
@@ -45,12 +45,6 @@ class Hold(Finding):
     @property
     def provider(self) -> Node:
         return self.chain[-1]
-
-    @property
-    def ends_at_once(self) -> bool:
-        """Whether the dependent needs its provider only while it exists, as a webhook configuration does."""
-        is_converted = self.need.relation.link_type is LinkType.CONVERTS
-        return not self.dependent.finalizers and (is_converted or is_kubernetes_kind(self.dependent.ref.kind))
 
     def ends_if_ordered(self, cascade: Cascade) -> bool:
         """Whether `teardown: ordered` can admit the delete in spite of this hold.

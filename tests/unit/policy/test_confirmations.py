@@ -92,7 +92,7 @@ def test_allow_delete_is_listed_only_where_it_accepts_a_protected_loss(world):
 def test_a_scan_does_not_call_a_confirmed_loss_guarded(world):
     def exposed():
         found = scanned(world, registered=True)
-        return [found.is_exposed(one) for risk in found.risks for one in risk.destroys]
+        return [found.exposure.is_exposed(risk, one) for risk in found.risks for one in risk.destroys]
 
     assert exposed() == [False]
     confirm(world, HOME)

@@ -170,9 +170,9 @@ def test_a_pool_with_its_own_label_can_still_get_another_template(world):
 def test_scan_counts_the_pieces_that_a_root_takes_from_a_cluster(world):
     network = world.kustomization("flux/network", NETWORK)
 
-    found = {risk.root: risk.destroys for risk in risks(Needs(world.view(enforce_all=True)), lambda *_: None)}
+    found = {risk.root: risk for risk in risks(Needs(world.view(enforce_all=True)), lambda *_: None)}
 
-    assert [(one.loss.node.ref, one.is_refusable) for one in found[network]] == [(NETWORK, True)]
+    assert [one.node.ref for one in found[network].destroys] == [*found[network].refusable] == [NETWORK]
 
 
 @pytest.mark.parametrize(("drops_cluster", "losses"), [(True, [POOL]), (False, [])])

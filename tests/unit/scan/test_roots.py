@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.worlds.scanning import scanned, whole_cluster, with_operator
-from tests.support.worlds.storage import claim, protect
+from tests.support.worlds.storage import claim, protect, volume_of
 from tests.support.worlds.world import APPLICATION, CLUSTER, FLUX, WIDGET
 from webhook.graph import refs
 from webhook.graph.names import MODE, PROTECT
@@ -12,7 +12,7 @@ from webhook.graph.refs import Ref, namespace_ref
 
 def stranding(world, **options):
     risks = scanned(world, **options).risks
-    return {risk.root: [one.dependent for one in risk.strands] for risk in risks if risk.strands}
+    return {risk.root: [one.dependent.ref for one in risk.strands] for risk in risks if risk.strands}
 
 
 def labels(world):
@@ -48,7 +48,7 @@ def test_a_webhook_that_is_down_guards_nothing():
     client = {"service": {"namespace": "pruneguard-system", "name": "pruneguard"}}
     world.add(refs.VALIDATING_WEBHOOKS, "pruneguard", webhooks=[{"clientConfig": client}])
 
-    assert not scanned(world, registered=True).is_guarding
+    assert not scanned(world, registered=True).exposure.is_guarding
 
 
 def test_an_enforced_namespace_is_not_called_exposed_by_a_user_who_cannot_see_the_registration():
@@ -145,7 +145,7 @@ def test_a_loss_is_shown_and_is_no_finding():
     found = scanned(world)
 
     [risk] = found.risks
-    assert (risk.root.name, risk.destroys[0].loss.node.ref) == ("shop", Ref(refs.CLAIM, "shop", "data"))
+    assert (risk.root.name, risk.destroys[0].node.ref) == ("shop", Ref(refs.CLAIM, "shop", "data"))
     assert not found.has_findings
     assert labels(world) == {"shop": (f"{MODE}=audit", f"{PROTECT}=true")}
 
@@ -160,3 +160,17 @@ def test_one_namespace_sees_what_outside_roots_would_do_to_it_alone():
     assert stranding(world, only="tenant")[world.ops] == [world.widget]
     assert [one.namespace for one in found.opt_ins] == [world.home]
     assert [one.objects for one in found.finalizers] == [[world.widget]]
+
+
+def test_a_longhorn_volume_is_judged_in_the_mode_of_its_claim_as_by_the_webhook():
+    world = whole_cluster()
+    storage = world.namespace("longhorn-system", "audit")
+    protect(world, world.namespace("shop", "enforce"))
+    status = {"kubernetesStatus": {"pvName": volume_of(claim(world, "shop/data")).name, "namespace": "shop"}}
+    world.add("Volume.longhorn.io", "longhorn-system/pvc-1", status=status)
+
+    found = scanned(world, registered=True)
+
+    [risk] = (one for one in found.risks if one.root == storage)
+    assert [found.exposure.is_refused(risk, loss) for loss in risk.destroys] == [True]
+    assert world.judge(storage).refuses and not world.judge(storage).audit

@@ -11,10 +11,12 @@ from webhook.cli.scan.progress import showing_progress
 from webhook.cli.scan.text import markdown_lines, show_text
 from webhook.cli.terminal import Terminal, cause_json, loss_json, print_json, ref_json, refs_json
 from webhook.diagnosis.scan.finalizers import inferred_profile
-from webhook.diagnosis.scan.report import Scan
+from webhook.diagnosis.scan.opt_in import Exposure
 from webhook.diagnosis.scan.roots import Risk
 from webhook.formatting.commands import kubectl
 from webhook.graph.fields import Json
+from webhook.needs.losses import Loss
+from webhook.policy.holds import Hold
 
 
 def report(source: Source, output: ScanFormat, show_all: bool) -> int:
@@ -53,7 +55,7 @@ def as_json(found: ScanReport) -> Json:
         "objects": len(graph),
         "stuck": [cause_json(cause) for cause in scan.stuck],
         "deadBackends": [cause_json(cause) for cause in scan.dead_backends],
-        "roots": [_risk_json(scan, risk) for risk in scan.risks],
+        "roots": [_risk_json(scan.exposure, risk) for risk in scan.risks],
         "standingConfirmations": [one.as_json() for one in found.standing],
         "wouldHang": [cause_json(cause) for cause in scan.would_hang],
         "mistyped": [
@@ -96,19 +98,15 @@ def as_json(found: ScanReport) -> Json:
     }
 
 
-def _risk_json(scan: Scan, risk: Risk) -> Json:
+def _risk_json(exposure: Exposure, risk: Risk) -> Json:
+    def judged(harm: Hold | Loss) -> Json:
+        return {"mode": exposure.mode_of(harm), "exposed": exposure.is_exposed(risk, harm)}
+
     return {
         "root": ref_json(risk.root),
-        "loses": [
-            loss_json(one.loss) | {"mode": one.mode, "exposed": scan.is_exposed(one)} for one in risk.destroys
-        ],
+        "loses": [loss_json(one) | judged(one) for one in risk.destroys],
         "strands": [
-            {
-                "dependent": ref_json(one.dependent),
-                "provider": ref_json(one.provider),
-                "mode": one.mode,
-                "exposed": scan.is_exposed(one),
-            }
+            {"dependent": ref_json(one.dependent.ref), "provider": ref_json(one.provider.ref)} | judged(one)
             for one in risk.strands
         ],
     }

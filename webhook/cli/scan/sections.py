@@ -6,14 +6,16 @@ from typing import NamedTuple, TypeVar
 from webhook.cli.scan.collect import ScanReport
 from webhook.diagnosis.causes import Cause
 from webhook.diagnosis.scan.finalizers import Attribution
-from webhook.diagnosis.scan.roots import Destruction, Risk, Stranding
+from webhook.diagnosis.scan.roots import Risk
 from webhook.formatting.commands import kubectl_for_all, pruneguard_command
 from webhook.formatting.text import counted, listing
 from webhook.graph.names import MODE, PROTECT, Mode
 from webhook.graph.refs import CLAIM, CRD, NAMESPACE, Ref
 from webhook.messages.losses import name_losses
+from webhook.needs.losses import Loss
+from webhook.policy.holds import Hold
 
-Harm = TypeVar("Harm", Destruction, Stranding)
+Harm = TypeVar("Harm", Loss, Hold)
 NAMESPACES_PER_ENTRY = 6
 _PURPOSES = {
     f"{MODE}={Mode.AUDIT}": "have unsafe deletes reported",
@@ -40,7 +42,7 @@ class Section(NamedTuple):
 def opening(report: ScanReport) -> str:
     graph = report.view.graph
     webhook = {
-        True: "is registered" if report.scan.is_guarding else "is registered, but is down",
+        True: "is registered" if report.scan.exposure.is_guarding else "is registered, but is down",
         False: "is not installed",
         None: "cannot be seen with your rights",
     }[report.registered]
@@ -56,14 +58,10 @@ def conclusion(report: ScanReport, found: Sequence[Section]) -> str:
         words = f"{counted(count, 'finding')}."
     else:
         words = "No finding in what you may read." if report.partial else "No finding."
-    if report.registered and scan.is_guarding and (guarded := sum(map(_is_enforced, scan.risks))):
+    guarded = sum(any(scan.exposure.is_refused(risk, one) for one in risk.harms) for risk in scan.risks)
+    if report.registered and guarded:
         words += f" pruneguard guards the deletion of {counted(guarded, 'root')}."
     return words
-
-
-def _is_enforced(risk: Risk) -> bool:
-    modes = [one.mode for one in risk.strands] + [one.mode for one in risk.destroys if one.is_refusable]
-    return Mode.ENFORCE in modes
 
 
 def sections(report: ScanReport, *, show_all: bool) -> list[Section]:
@@ -110,7 +108,7 @@ def _exposed(
     # An entry names its first root. That is the one with the smallest cascade, and a CRD only as a last
     # choice, because people rarely delete one.
     for risk in sorted(report.scan.risks, key=lambda one: (one.root.kind == CRD, one.takes, one.root)):
-        if exposed := [one for one in harms(risk) if report.scan.is_exposed(one)]:
+        if exposed := [one for one in harms(risk) if report.scan.exposure.is_exposed(risk, one)]:
             alike.setdefault(frozenset(map(name, exposed)), ([], exposed))[0].append(risk.root)
     return sorted(alike.values(), key=lambda pair: -len(pair[1]))
 
@@ -125,27 +123,23 @@ def _any_of(roots: list[Ref]) -> str:
 def _destroying(report: ScanReport) -> Iterator[Entry]:
     """Everyone knows that a Namespace takes its claims, so all such Namespaces share one entry."""
 
-    def losses_of(harms: Callable[[Risk], list[Destruction]]) -> list[tuple[list[Ref], list[Destruction]]]:
-        return _exposed(report, harms, lambda one: one.loss.node.ref)
+    def losses_of(harms: Callable[[Risk], list[Loss]]) -> list[tuple[list[Ref], list[Loss]]]:
+        return _exposed(report, harms, lambda one: one.node.ref)
 
     if obvious := losses_of(lambda risk: risk.destroys if _takes_only_own_claims(risk) else []):
-        obvious.sort(key=lambda pair: -sum(one.loss.size for one in pair[1]))
-        claims = name_losses(report.view, [one.loss for _, harms in obvious for one in harms])
+        obvious.sort(key=lambda pair: -sum(one.size for one in pair[1]))
+        claims = name_losses(report.view, [one for _, harms in obvious for one in harms])
         names = listing([roots[0].name for roots, _ in obvious])
         yield Entry(f"Nothing guards {claims}, in {counted(len(obvious), 'namespace')}: {names}.")
     found = losses_of(lambda risk: [] if _takes_only_own_claims(risk) else risk.destroys)
     # A loss with no size, such as a Cluster, weighs more than any volume.
-    found.sort(
-        key=lambda pair: (-sum(not one.loss.size for one in pair[1]), -sum(one.loss.size for one in pair[1]))
-    )
+    found.sort(key=lambda pair: (-sum(not one.size for one in pair[1]), -sum(one.size for one in pair[1])))
     for roots, harms in found:
-        yield Entry(
-            f"{_any_of(roots)} would destroy {name_losses(report.view, [one.loss for one in harms])}."
-        )
+        yield Entry(f"{_any_of(roots)} would destroy {name_losses(report.view, harms)}.")
 
 
 def _takes_only_own_claims(risk: Risk) -> bool:
-    lost = (one.loss.node.ref for one in risk.destroys)
+    lost = (one.node.ref for one in risk.destroys)
     return risk.root.kind == NAMESPACE and all(
         (ref.kind, ref.namespace) == (CLAIM, risk.root.name) for ref in lost
     )
@@ -153,10 +147,10 @@ def _takes_only_own_claims(risk: Risk) -> bool:
 
 def _stranding(report: ScanReport) -> Iterator[Entry]:
     view = report.view
-    for roots, harms in _exposed(report, lambda risk: risk.strands, lambda one: one.dependent):
-        dependents = listing([one.dependent for one in harms], 1)
-        others = " and more" if len({one.provider for one in harms}) > 1 else ""
-        words = f"{_any_of(roots)} would strand {dependents}, by taking {harms[0].provider}{others}."
+    for roots, harms in _exposed(report, lambda risk: risk.strands, lambda one: one.dependent.ref):
+        dependents = listing([one.dependent.ref for one in harms], 1)
+        others = " and more" if len({one.provider.ref for one in harms}) > 1 else ""
+        words = f"{_any_of(roots)} would strand {dependents}, by taking {harms[0].provider.ref}{others}."
         yield Entry(words, (pruneguard_command(view.graph, "plan", roots[0], view.own_namespace),))
 
 

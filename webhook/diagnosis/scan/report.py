@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from webhook.diagnosis.causes import Cause
 from webhook.diagnosis.scan.backends import dead_backends
 from webhook.diagnosis.scan.finalizers import Attribution, attributions
-from webhook.diagnosis.scan.opt_in import OptIn, is_exposed, opt_ins
-from webhook.diagnosis.scan.roots import Destruction, Risk, Stranding, risks
+from webhook.diagnosis.scan.opt_in import Exposure, OptIn, opt_ins
+from webhook.diagnosis.scan.roots import Risk, risks
 from webhook.diagnosis.scan.stuck import stuck_now
 from webhook.diagnosis.stranded import would_hang
 from webhook.diagnosis.symptoms import Symptoms
@@ -26,16 +26,13 @@ class Scan:
     risks: list[Risk]
     finalizers: list[Attribution]
     opt_ins: list[OptIn]
-    is_guarding: bool  # pruneguard's webhook is not seen to be missing or down
-
-    def is_exposed(self, one: Stranding | Destruction) -> bool:
-        return is_exposed(one, is_guarding=self.is_guarding)
+    exposure: Exposure
 
     @property
     def has_findings(self) -> bool:
         """Whether to exit with 1. A possible loss does not count: every Namespace with a volume has one."""
-        strands = (one for risk in self.risks for one in risk.strands)
-        return bool(self.stuck or self.dead_backends or self.would_hang) or any(map(self.is_exposed, strands))
+        strands = (self.exposure.is_exposed(risk, one) for risk in self.risks for one in risk.strands)
+        return bool(self.stuck or self.dead_backends or self.would_hang) or any(strands)
 
 
 def is_about(namespace: str | None, *refs: Ref) -> bool:
@@ -58,6 +55,9 @@ def scan(
     graph, needs = view.graph, Needs(replace(view, enforce_all=True))
     dead = list(dead_backends(view, unready, symptoms))
     is_down = any(ref.namespace == view.own_namespace for cause in dead for ref in cause.objects)
+    # A user who may not see the webhook's registration is not told that enforced namespaces are exposed.
+    is_registered = symptoms.webhook_registered or VALIDATING_WEBHOOKS in graph.unread
+    exposure = Exposure(Needs(view), is_guarding=is_registered and not is_down)
     nodes = graph.in_namespace(only) + graph.find([namespace_ref(only)]) if only else graph.everything()
     at_risk = [risk for one in risks(needs, progress) if (risk := _part_of(one, only))]
     finalizers = (
@@ -71,9 +71,8 @@ def scan(
         would_hang(needs, nodes, symptoms, with_doubtful=True),
         at_risk,
         [one for one in finalizers if one.objects],
-        opt_ins(graph, at_risk),
-        # A user who may not see the webhook's registration is not told that enforced namespaces are exposed.
-        (symptoms.webhook_registered or VALIDATING_WEBHOOKS in graph.unread) and not is_down,
+        opt_ins(graph, exposure, at_risk),
+        exposure,
     )
 
 
@@ -81,6 +80,6 @@ def _part_of(risk: Risk, namespace: str | None) -> Risk | None:
     """All of the risk if its root is in the namespace, and otherwise what it does to that namespace."""
     if is_about(namespace, risk.root):
         return risk
-    destroys = [one for one in risk.destroys if one.loss.namespace == namespace]
-    strands = [one for one in risk.strands if is_about(namespace, one.dependent, one.provider)]
+    destroys = [one for one in risk.destroys if one.namespace == namespace]
+    strands = [one for one in risk.strands if is_about(namespace, one.dependent.ref, one.provider.ref)]
     return risk._replace(destroys=destroys, strands=strands) if destroys or strands else None

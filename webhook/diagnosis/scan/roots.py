@@ -1,42 +1,21 @@
 """What the deletion of each root would destroy for good, and what it would strand, if nothing stopped it."""
 
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+from collections.abc import Callable
 from typing import NamedTuple
 
-from webhook.deployers.lookup import deployer_for
 from webhook.graph import refs
-from webhook.graph.modes import mode_of, namespace_mode
-from webhook.graph.names import Mode
-from webhook.graph.node import Flag, LinkType, Node
+from webhook.graph.node import Flag, LinkType
 from webhook.graph.refs import Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.edges import Edge
 from webhook.needs.index import Need, Needs
 from webhook.needs.losses import Loss, losses_in
 from webhook.needs.pieces import lost_pieces
-from webhook.needs.wholes import whole_of
 from webhook.policy.confirmations import Confirmations
-from webhook.policy.holds import Hold, Holds, can_be_held, mode_of_need
+from webhook.policy.harmless import ends_in_time
+from webhook.policy.holds import Hold, Holds, can_be_held
 from webhook.policy.roots.own_controller import holds_on_own_controllers
 from webhook.policy.warn_only import WarnReason
-
-
-class Stranding(NamedTuple):
-    """A dependent that a root's deletion would strand."""
-
-    dependent: Ref
-    provider: Ref  # of those that it would lose, the one that it needs most directly
-    mode: Mode | None  # in which the need is judged
-    namespace: str  # the one whose label would set that mode; empty if there is none
-
-
-class Destruction(NamedTuple):
-    """A loss, with the mode in which it is judged."""
-
-    loss: Loss
-    mode: Mode | None
-    is_refusable: bool  # it is protected, and no confirmation stands
 
 
 class Risk(NamedTuple):
@@ -44,8 +23,13 @@ class Risk(NamedTuple):
 
     root: Ref
     takes: int  # the number of objects in its cascade
-    destroys: list[Destruction]
-    strands: list[Stranding]
+    destroys: list[Loss]
+    strands: list[Hold]  # for each dependent, that on the provider which it needs most directly
+    refusable: set[Ref]  # the losses that are protected, and for which no confirmation stands
+
+    @property
+    def harms(self) -> list[Hold | Loss]:
+        return [*self.strands, *self.destroys]
 
 
 def risks(needs: Needs, progress: Callable[[int, int], None]) -> list[Risk]:
@@ -66,18 +50,16 @@ def risks(needs: Needs, progress: Callable[[int, int], None]) -> list[Risk]:
     for number, root in enumerate(roots):
         progress(number, len(roots))
         cascade = Cascade(view, root)
-        destroys, strands = list(_destructions(needs, cascade)), _strandings(needs, index, cascade)
+        lost = losses_in(view, cascade.nodes) + lost_pieces(view, cascade.nodes)
+        destroys, strands = (
+            [one for one in lost if one.protected is not False],
+            _strandings(needs, index, cascade),
+        )
         if destroys or strands:
-            found.append(Risk(root.ref, len(cascade.nodes), destroys, strands))
+            confirmations = Confirmations(needs, cascade)
+            refusable = {one.node.ref for one in destroys if one.protected and not confirmations.of(one.node)}
+            found.append(Risk(root.ref, len(cascade.nodes), destroys, strands, refusable))
     return sorted(found, key=lambda risk: (-len(risk.destroys), -len(risk.strands), risk.root))
-
-
-def _destructions(needs: Needs, cascade: Cascade) -> Iterator[Destruction]:
-    graph, confirmations = needs.view.graph, Confirmations(needs, cascade)
-    for loss in losses_in(needs.view, cascade.nodes) + lost_pieces(needs.view, cascade.nodes):
-        if loss.protected is not False:
-            mode = mode_of(graph, loss.node) or namespace_mode(graph, loss.namespace)
-            yield Destruction(loss, mode, bool(loss.protected) and confirmations.of(loss.node) is None)
 
 
 class _NeedsByProvider:
@@ -108,7 +90,7 @@ class _NeedsByProvider:
                 self.entries.setdefault(need.provider, []).append((firsts, need.edges[1:]))
 
 
-def _strandings(needs: Needs, index: _NeedsByProvider, cascade: Cascade) -> list[Stranding]:
+def _strandings(needs: Needs, index: _NeedsByProvider, cascade: Cascade) -> list[Hold]:
     """The dependents that the cascade would strand if no webhook put its deletes in order."""
     own_namespace = needs.view.own_namespace  # pruneguard never holds its own parts
     ways = [
@@ -119,45 +101,16 @@ def _strandings(needs: Needs, index: _NeedsByProvider, cascade: Cascade) -> list
     ]
     if not ways:
         return []
-    holds, found = Holds(needs, cascade, one_by_one=False), dict[Ref, Stranding]()
+    holds, found = Holds(needs, cascade, one_by_one=False), dict[Ref, Hold]()
     for provider, firsts, rest in sorted(ways, key=lambda way: (len(way[2]), way[0].ref)):
-        path = cascade.path(provider.ref)
         for first in firsts:
-            dependent = first.source
-            if dependent.ref in found or _goes_in_time(needs, cascade, dependent, path):
+            dependent, need = first.source, Need((first, *rest))
+            if dependent.ref in found or ends_in_time(needs.view, cascade, need, provider):
                 continue
-            hold = holds.hold_for(Need((first, *rest)), provider)
+            hold = holds.hold_for(need, provider)
             if hold and hold.override is None and hold.warn_reason in (None, WarnReason.HELD_LATER):
-                found[dependent.ref] = _stranding(needs, hold)
+                found[dependent.ref] = hold
     for hold in holds_on_own_controllers(needs, cascade):
         if hold.blocks:
-            found.setdefault(hold.dependent.ref, _stranding(needs, hold))
+            found.setdefault(hold.dependent.ref, hold)
     return [found[ref] for ref in sorted(found)]
-
-
-def _stranding(needs: Needs, hold: Hold) -> Stranding:
-    places = (*(edge.source for edge in hold.need.edges), hold.provider)
-    namespace = next(filter(None, (node.ref.namespace for node in places)), "")
-    return Stranding(
-        hold.dependent.ref, hold.provider.ref, mode_of_need(needs, hold.need, hold.provider), namespace
-    )
-
-
-def _goes_in_time(needs: Needs, cascade: Cascade, dependent: Node, path: tuple[Node, ...]) -> bool:
-    """Whether the dependent finishes, with nobody's help, before the provider at the end of `path` goes."""
-    if dependent.ref not in cascade:
-        return False
-    if dependent.ref.kind in refs.REGISTRATIONS:  # it goes at once, and then nothing calls its backend
-        return True
-    provider = path[-1]
-    if refs.namespace_ref(provider.ref.namespace) in cascade:
-        return False
-    whole = whole_of(needs.view, dependent)
-    if any(node.ref in (dependent.ref, whole) for node in path[:-1]):
-        return True
-    # Find the last object that takes both. If it is an Argo CD Application, its waves may set the order.
-    own_path = cascade.path(dependent.ref)
-    for (parent, later), (_, earlier) in zip(pairwise(path), pairwise(own_path), strict=False):
-        if later is not earlier:
-            return deployer_for(parent.ref).deletes_first(parent, earlier.ref, later.ref)
-    return False

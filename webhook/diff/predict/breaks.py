@@ -15,6 +15,7 @@ from webhook.lint.applied import UNNAMED_FINALIZER
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
+from webhook.policy.harmless import is_harmless
 from webhook.policy.holds import Hold, Holds
 from webhook.policy.rules import holds_on
 from webhook.policy.warn_only import WarnReason
@@ -29,11 +30,11 @@ def broken_needs(prunes: Prunes, *, is_live: bool) -> list[Broken]:
     found: dict[tuple[Ref, Ref], Broken] = {}
     for sent in prunes.sent.values():
         for hold in () if _is_back_at_once(sent) else _holds(needs, sent):
-            goes = hold.dependent.ref in prunes.cascade
             # Git does not show a controller that a chart installs.
-            if (goes and hold.ends_at_once) or (hold.need.relation is CONTROLLER_GONE and not is_live):
+            is_doubtful = hold.need.relation is CONTROLLER_GONE and not is_live
+            if is_doubtful or is_harmless(prunes.view, prunes.cascade, hold):
                 continue
-            broken, key = _broken(hold, sent, goes, prunes.cluster), (hold.dependent.ref, hold.provider.ref)
+            broken, key = _broken(hold, sent, prunes), (hold.dependent.ref, hold.provider.ref)
             if key not in found or (found[key].allowed_because and not broken.allowed_because):
                 found[key] = broken
     return sorted(found.values(), key=lambda each: (bool(each.allowed_because), each.needed != each.provider))
@@ -43,8 +44,8 @@ def _is_back_at_once(sent: Sent) -> bool:
     return sent.trigger is Trigger.FORCED
 
 
-def _holds(needs: Needs, sent: Sent) -> Iterator[Hold]:
-    """The lasting holds on one prune.
+def _holds(needs: Needs, sent: Sent) -> list[Hold]:
+    """The holds on one prune.
 
     The rules count on the webhook to hold each provider in the cascade when its turn comes. It does that only
     in enforce mode, so other dependents are judged again without that.
@@ -53,10 +54,10 @@ def _holds(needs: Needs, sent: Sent) -> Iterator[Hold]:
     judged = holds_on(needs, cascade)
     unordered = Holds(needs, cascade, one_by_one=False)
     judged += [hold for hold in unordered if mode_of(needs.view.graph, hold.dependent) is not Mode.ENFORCE]
-    return (hold for hold in judged if not hold.need.relation.transient)
+    return judged
 
 
-def _broken(hold: Hold, sent: Sent, goes: bool, cluster: str) -> Broken:
+def _broken(hold: Hold, sent: Sent, prunes: Prunes) -> Broken:
     first, reason, warn_reason = hold.need.edges[0], hold.reason, hold.warn_reason
     if first.finalizer == UNNAMED_FINALIZER:
         reason, warn_reason = "by its RBAC may have to remove a finalizer", WarnReason.GUESSED
@@ -67,9 +68,9 @@ def _broken(hold: Hold, sent: Sent, goes: bool, cluster: str) -> Broken:
         needed=first.link.target,
         allowed_because="overridden" if hold.override else warn_reason,
         dangling=False,
-        dependent_goes=goes,
+        dependent_goes=hold.dependent.ref in prunes.cascade,
         cause=sent.cause,
-        cluster=cluster,
+        cluster=prunes.cluster,
     )
 
 
