@@ -164,4 +164,5 @@ def _values_of(key: str, value: Any) -> Iterator[Any]:
 
 
 def _dumped(value: Any) -> str:
-    return yaml.safe_dump(value, width=math.inf)
+    # Through JSON, as PyYAML does not dump the reader's subclass of dict.
+    return yaml.safe_dump(json.loads(json.dumps(value)), width=math.inf)
