@@ -5,19 +5,19 @@ from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
 from webhook.messages.losses import how_to_confirm, name_losses
 from webhook.needs.view import View
-from webhook.policy.handover.waits import Cause, Wait
+from webhook.policy.handover.waits import Wait, WaitCause
 
 
 def wait_reason(view: View, wait: Wait) -> str:
     """Completes "The object is not deleted, because ..."."""
     lost = name_losses(view, wait.losses) if wait.losses else "it"
-    if wait.cause is Cause.UNSEEN:
+    if wait.cause is WaitCause.UNSEEN:
         return f"pruneguard could not see in time whether another Kustomization takes over {lost}"
-    if wait.cause is Cause.WHOLE:
+    if wait.cause is WaitCause.WHOLE:
         return f"it is a piece of {lost}, which has to go first if the commit removes that too"
     first = next((one for one in wait.awaited if one.obstacle), wait.awaited[0])
     obstacle = f", but {first.obstacle}" if first.obstacle else ""
-    if wait.cause is Cause.WANTED:
+    if wait.cause is WaitCause.WANTED:
         about = "it" if len(wait.chain) == 1 else wait.chain[-1].ref
         return f"{first.node.ref} {'lists' if wait.needs_labels else 'manages'} {about} now{obstacle}"
     if obstacle:
@@ -34,7 +34,7 @@ def wait_repairs(view: View, wait: Wait) -> list[Repair]:
     stuck = next((one.node for one in wait.awaited if one.obstacle), None)
     if stuck is None:
         return []
-    if wait.cause is Cause.WANTED:
+    if wait.cause is WaitCause.WANTED:
         command = deployer_for(stuck.ref).adopt_command(view.graph, stuck.ref, wait.chain[-1].ref)
         return [Repair(f"To hand it over yourself, give it the labels of {stuck.ref}.", (command,))]
     # A piece of a Cluster follows that Cluster.

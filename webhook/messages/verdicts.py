@@ -25,7 +25,7 @@ from webhook.messages.undo import how_to_undo, undo_deferral
 from webhook.needs.view import View
 from webhook.needs.wholes import count_parts
 from webhook.policy.findings import Finding
-from webhook.policy.handover.waits import Cause, Wait
+from webhook.policy.handover.waits import Wait, WaitCause
 from webhook.policy.holds import LEADING_DEPENDENTS, Hold, holds_among, leading_holds
 from webhook.policy.overrides import find_placeholder
 from webhook.policy.protection import LossFinding, losses_among
@@ -173,7 +173,7 @@ def _denial(verdict: Verdict) -> list[str]:
         return [f"{stays}, as uninstalling {verdict.uninstalled_release.ref} would destroy {losses}."]
     # What else is wrong with the delete matters only if the object is not handed over.
     wait = verdict.wait
-    if wait and (wait.cause is Cause.WANTED or wait.is_stuck or len(verdict.blocking) == 1):
+    if wait and (wait.cause is WaitCause.WANTED or wait.is_stuck or len(verdict.blocking) == 1):
         return _waiting(verdict, wait)
     undo, override = repair_lines(how_to_undo(needs, verdict.root)), _override(verdict)
     all_steps = NextSteps(needs, holds, MAX_NAMED) if holds else None

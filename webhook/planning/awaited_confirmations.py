@@ -8,7 +8,7 @@ from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.losses import Loss, losses_in
 from webhook.needs.view import View
-from webhook.policy.handover.waits import Cause
+from webhook.policy.handover.waits import WaitCause
 from webhook.policy.judge import judge
 from webhook.policy.protection import losses_among, refusing_findings
 from webhook.policy.rules import protect_irreplaceable, wait_for_hand_over
@@ -46,7 +46,7 @@ def _held_prunes(view: View) -> Iterator[AwaitedConfirmation]:
             continue
         if wait is None and not verdict.needs.ancestry.will_be_deleted(node):
             yield AwaitedConfirmation(node, verdict.losses)
-        elif wait and wait.is_stuck and wait.cause is Cause.BEHIND:
+        elif wait and wait.is_stuck and wait.cause is WaitCause.BEHIND:
             # The wait for a piece of a Cluster names that Cluster as its loss. Leave that out: the delete
             # does not take it.
             taken = Cascade(view, node)

@@ -25,7 +25,7 @@ from webhook.needs.pieces import wholes_with_piece
 from webhook.needs.view import View
 from webhook.needs.wholes import whole_of
 from webhook.policy.findings import Finding
-from webhook.policy.handover.waits import Cause
+from webhook.policy.handover.waits import WaitCause
 from webhook.policy.holds import Hold, holds_among, leading_holds
 from webhook.policy.protection import losses_among
 from webhook.policy.verdict import Outcome, Verdict
@@ -86,7 +86,7 @@ def live_reads_for(verdict: Verdict) -> LiveReads:
         _add_possible_dependents(live_reads, verdict)
     else:
         _add_reasons_to_hold(live_reads, verdict)
-    if verdict.prune and not (verdict.wait and verdict.wait.cause is Cause.BEHIND):
+    if verdict.prune and not (verdict.wait and verdict.wait.cause is WaitCause.BEHIND):
         # The prune may be part of a hand-over. Listing the Kustomizations shows which revision each has
         # applied, and any that the commit has just added.
         live_reads.scopes.add((verdict.prune.sender.ref.kind, ""))

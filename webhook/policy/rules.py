@@ -27,7 +27,7 @@ from webhook.policy.deferral import (
 from webhook.policy.findings import Finding
 from webhook.policy.handover.adoption import obstructed_by, without_handed_over
 from webhook.policy.handover.uninstalls import deferred_wait
-from webhook.policy.handover.waits import Cause, wait_cut_short_by
+from webhook.policy.handover.waits import WaitCause, wait_cut_short_by
 from webhook.policy.holds import Hold, Holds, holds_among
 from webhook.policy.protection import loss_findings, refusing_findings
 from webhook.policy.roots.listed_kinds import holds_for_retries
@@ -154,7 +154,7 @@ def deny_unconfirmed_prune(verdict: Verdict) -> None:
     The graph may not show yet that the commit is a hand-over. A needless denial only delays the prune.
     """
     if verdict.prune and not (verdict.refuses or verdict.needs.view.graph.records.pending(verdict.root.uid)):
-        wait = verdict.prune.finding(Cause.UNSEEN)
+        wait = verdict.prune.finding(WaitCause.UNSEEN)
         verdict.if_unconfirmed = wait if wait.blocks and wait.mode is Mode.ENFORCE else None
 
 

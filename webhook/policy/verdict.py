@@ -11,7 +11,7 @@ from webhook.needs.index import Needs
 from webhook.needs.losses import Loss
 from webhook.policy.findings import Finding
 from webhook.policy.handover.uninstalls import FluxUninstall
-from webhook.policy.handover.waits import Cause, Prune, Wait, waits_among
+from webhook.policy.handover.waits import Prune, Wait, WaitCause, waits_among
 from webhook.policy.holds import Hold, Holds, holds_among
 from webhook.policy.protection import losses_among
 
@@ -107,7 +107,7 @@ class Verdict(Case):
     @property
     def is_adopted(self) -> bool:
         """Whether Helm is told that the object has gone because another has it, so that nothing follows."""
-        return self.outcome is Outcome.DEFER and self.wait is not None and self.wait.cause is Cause.WANTED
+        return self.outcome is Outcome.DEFER and self.wait is not None and self.wait.cause is WaitCause.WANTED
 
     @property
     def refuses(self) -> bool:

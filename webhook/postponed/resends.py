@@ -110,7 +110,9 @@ class Resends:
         """Add one pending delete to the list of `step` that it belongs in, if any."""
         asked, denied_at = self._of(status), status.postponed.stored.at
         is_listed, is_due = _is_listed(progress, status), status.state is State.DUE
-        is_at_rest = not (progress.has_open_request or root.deleting)
+        # The graph may not show the deletion yet. An entry that is taken out after it is never pruned.
+        is_deleting = root.deleting or progress.is_deleting
+        is_at_rest = not (progress.has_open_request or is_deleting)
         if not is_listed:
             asked.checked = 0.0
         if not progress.prunes:
@@ -122,7 +124,7 @@ class Resends:
                 step.ended.append(applied._replace(action=Action.WANTED))
             else:
                 step.checked.append(status)
-        elif root.deleting and not is_listed:
+        elif is_deleting and not is_listed:
             step.resent.append(status)  # the root's last prune has to take it
         elif is_due:
             if (

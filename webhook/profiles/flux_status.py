@@ -30,6 +30,7 @@ class Progress(NamedTuple):
     is_applying: bool  # it is going to overwrite its inventory
     has_open_request: bool  # a reconciliation has been requested, and has not ended
     has_failed: bool  # in a way that a refused delete causes
+    is_deleting: bool = False
     prunes: bool = True
     listed: frozenset[Ref] | None = None  # its inventory, if that can be changed
     denials: int = 0  # how many of pruneguard's denials its failed prune reports
@@ -106,14 +107,15 @@ def kustomization_progress(body: Json) -> Progress:
     is_ending = text(ready, "status") == "True" and attempted != applied
     is_busy = text(ready, "status") == "Unknown" or is_ending or _has_open_request(body)
     has_failed = text(ready, "reason") == "PruneFailed"
-    may_prune = dig(spec, "prune") is True or bool(text(body, "metadata", "deletionTimestamp"))
+    is_deleting = bool(text(body, "metadata", "deletionTimestamp"))
     return Progress(
         is_ready=text(ready, "status") == "True",
         # A health check can last for minutes, but comes after Flux has stored the inventory.
         is_applying=is_busy and not _checks_health(body),
         has_open_request=_has_open_request(body),
         has_failed=has_failed,
-        prunes=may_prune and dig(spec, "kubeConfig") is None,
+        is_deleting=is_deleting,
+        prunes=(is_deleting or dig(spec, "prune") is True) and dig(spec, "kubeConfig") is None,
         denials=text(ready, "message").count(_DENIAL) if has_failed else 0,
         failed_at=timestamp(ready, "lastTransitionTime"),
         listed=frozenset(filter(None, map(ref_of_entry, inventory_entries(body)))),

@@ -66,6 +66,10 @@ class PatchingApi(PlainApi):
 class FluxRig(Rig):
     """The Kustomization `ROOT` reads the folder of its name, as does each other. Call `restart` first."""
 
+    # Whether a reconciliation goes on if its Kustomization is deleted before it shows. Flux's does.
+    # pruneguard waits for it only if it can tell that one is coming, a limit that docs/flux.md names.
+    overlooks_deletion = False
+
     def __init__(self, version):
         super().__init__()
         self.version, self.api = version, PatchingApi(self.world)
@@ -160,7 +164,7 @@ class FluxRig(Rig):
         old, wanted, revision = self.inventory(root), self.folders.get(root.name, set()), str(self.revision)
         handled = {"lastHandledReconcileAt": self.world.metadata(root)["annotations"].get(REQUESTED_AT, "")}
         yield
-        if self.is_deleting(root):  # a delete in this instant is a limit that docs/flux.md names
+        if self.is_deleting(root) and not self.overlooks_deletion:
             return
         self._report(root, "Unknown", "Progressing", lastAttemptedRevision=revision)
         yield

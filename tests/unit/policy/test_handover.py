@@ -17,7 +17,16 @@ from tests.support.worlds.rollouts import (
     wait_for_dependency,
 )
 from tests.support.worlds.storage import claim, confirm, protect
-from tests.support.worlds.world import CONTROL_PLANE, FLUX, KUSTOMIZATION, NOW, World, beside
+from tests.support.worlds.world import (
+    CONTROL_PLANE,
+    FINALIZER,
+    FLUX,
+    KUSTOMIZATION,
+    NOW,
+    WIDGET,
+    World,
+    beside,
+)
 from webhook.graph import refs
 from webhook.graph.names import MODE
 from webhook.graph.refs import Ref, namespace_ref
@@ -357,3 +366,21 @@ def test_a_held_prune_awaits_a_decision_and_a_confirmation_makes_it_an_ordered_t
     assert (world.outcome(OLD, user=CONTROLLER), awaited_confirmations(world.view())) == ("allow", [])
     world.start_deleting(OLD)
     assert [world.outcome(ref, user=CONTROLLER) for ref in members[:2]] == ["deny", "allow"]
+
+
+@pytest.mark.parametrize(
+    ("path", "finalizers", "waiting"),
+    [
+        pytest.param("acme/one", [FINALIZER], True, id="with a finalizer that no profile knows"),
+        pytest.param("acme/one", [], False, id="not without a finalizer"),
+        pytest.param("elsewhere/one", [FINALIZER], False, id="not where nobody has opted in"),
+    ],
+)
+def test_a_resource_of_an_unknown_kind_waits_for_those_that_do_not_fail(world, path, finalizers, waiting):
+    world.namespace("elsewhere", None)
+    widget = world.add(WIDGET, path, finalizers=finalizers)
+    relabel(world, list_in(world, OLD, widget), widget)
+    applied(world, "new")
+    assert waits(world, widget) == [("BEHIND", "new")] * waiting
+    fail(world, NEW)
+    assert waits(world, widget) == []

@@ -166,6 +166,47 @@ async def test_if_its_kustomization_has_gone_without_pruning_it_is_left_to_the_u
 
 
 @in_loop
+async def test_a_kustomization_that_has_read_the_commit_which_removes_it_forgets_nothing(version):
+    rig, other = FluxRig(version), Ref(refs.CONFIG_MAP, HOME.name, "settings")
+    spec = {"prune": True, "sourceRef": {"kind": "GitRepository", "name": "fleet"}}
+    set_spec(rig, **spec)
+    rig.overlooks_deletion = True
+    for ref in (NEEDED, other):
+        rig.declare(ref.kind, ref.path)
+    rig.declare(CHILD.kind, CHILD.path, finalizers=[FLUX_FINALIZER], spec=spec)
+    rig.world.add(APP, BLOCKER.path, **needing(NEEDED))
+    await rig.restart()
+    for child in ([NEEDED, other], [other]):
+        rig.commit(root=[CHILD], child=child)
+        await rig.run()
+    rig.commit(root=[], child=[])
+    await rig.advance(
+        CHILD
+    )  # it has read its inventory, which lacks the pending delete, and says nothing yet
+    rig.world.remove(BLOCKER)
+    while ROOT in rig.busy():
+        await rig.catch_up()
+        await rig.advance(ROOT)
+
+    await rig.run()
+
+    assert (rig.exists(CHILD), rig.exists(NEEDED), rig.records("refusal")) == (False, False, {})
+
+
+@in_loop
+async def test_no_entry_is_taken_out_of_a_kustomization_whose_deletion_the_watch_has_yet_to_show(version):
+    rig = await deployed(version, "child")
+    rig.commit(root=[CHILD], child=[])
+    await rig.run_flux()
+    await rig.catch_up()
+    rig.world.start_deleting(CHILD)
+
+    await rig.lead()
+
+    assert rig.inventory(CHILD) == {NEEDED}
+
+
+@in_loop
 async def test_a_kustomization_that_is_removed_in_the_middle_of_a_prune_forgets_nothing(version):
     rig = await deployed(version, "child")
     rig.world.start_deleting(BLOCKER)

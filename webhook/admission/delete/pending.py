@@ -13,6 +13,7 @@ from webhook.graph.names import Mode
 from webhook.graph.records import Cancellation, Refusal
 from webhook.graph.refs import Ref
 from webhook.needs.view import View
+from webhook.policy.handover.peers import applies_here
 from webhook.policy.holds import Holds
 from webhook.policy.verdict import Verdict
 from webhook.postponed.checks import objection, why_paused
@@ -74,10 +75,10 @@ async def put_back_pending(context: Context, request: Request, verdict: Verdict,
     is_dropping = progress.has_failed and any(
         one.target in progress.listed and context.clock() - one.stored.at < DROP_SECONDS for one in pending
     )
-    if progress.is_applying or is_dropping:
+    if progress.is_applying or is_dropping or (pending and _is_about_to_apply(verdict)):
         # That reconciliation goes on after the delete, and may drop the entry of a prune that is refused.
         # With nothing pending yet, deny only a deployer's delete: pruneguard has that one sent again.
-        if pending or (verdict.sender and _takes_a_provider(verdict)):
+        if pending or verdict.prune or (verdict.sender and _takes_a_provider(verdict)):
             cause = "it is being reconciled"
     elif context.clock() - progress.failed_at < DROP_SECONDS and progress.denials > _recorded(
         context, root.ref
@@ -106,6 +107,15 @@ async def wrote_in_time(write: Awaitable[object], deadline: float) -> bool:
 def try_again(verdict: Verdict, why: str) -> str:
     then = "Flux is asked to try again" if verdict.sender else "Delete it again"
     return f"{verdict.root.ref} {why}. {then} in a moment."
+
+
+def _is_about_to_apply(verdict: Verdict) -> bool:
+    """Whether the commit that prunes a Kustomization has yet to show on it, though Flux may have read it."""
+    root, sender = verdict.root, verdict.sender
+    own, other = root.rollout, sender.rollout if sender and not sender.deleting else None
+    if not (own and other and own.is_ready and applies_here(root)):
+        return False
+    return own.source == other.source and own.attempted != other.attempted
 
 
 def _pending_in(verdict: Verdict) -> list[Postponed]:

@@ -4,7 +4,7 @@ Such a delete is also sent to the ordinary webhook, whose review writes the reco
 fails open, so this one reaches its own verdict. It refuses only for a loss, and has no effects.
 """
 
-from webhook.admission.delete.respond import Assessment, denial
+from webhook.admission.delete.respond import Assessment, deferral_response, denial
 from webhook.admission.delete.review import review_delete
 from webhook.admission.review import ALLOW, Request, Response, ReviewOutcome
 from webhook.admission.unjudged import UnjudgedCause, unjudged
@@ -27,13 +27,13 @@ async def review_protected(context: Context, request: Request) -> Response:
     return await review_delete(context, request, _refuse_loss)
 
 
-async def _refuse_loss(context: Context, _request: Request, assessment: Assessment) -> Response:
+async def _refuse_loss(context: Context, request: Request, assessment: Assessment) -> Response:
     verdict, lines = assessment.verdict, assessment.lines
     if verdict.audit or not verdict.losses:
         return ALLOW
     # The API server passes on whichever refusal comes first, so this has to agree with the ordinary webhook.
     if verdict.outcome is Outcome.DEFER:
-        return Response.deferred("\n".join(lines), ())
+        return await deferral_response(context, request, assessment)
     return denial(context, verdict.root, lines)
 
 

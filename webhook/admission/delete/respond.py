@@ -127,13 +127,20 @@ async def respond_to_verdict(context: Context, request: Request, assessment: Ass
     if verdict.outcome is Outcome.DEFER:
         if verdict.is_adopted or await _defer(context, request, verdict, deadlines.answer):
             _report(context, request, verdict, ReviewOutcome.DEFER, "DeleteDeferred", message)
-            if await will_purge(context, verdict, deadlines.answer):
-                return Response.denied(f"{message}\n{PURGE_FOLLOWS}", lines[:1])
-            return Response.deferred(message, lines[:1])
+            return await deferral_response(context, request, assessment, lines[:1])
         lines = [
             f"{verdict.root.ref} is still needed, and its delete could not be deferred. Uninstall again."
         ]
     return _deny(context, request, verdict, lines)
+
+
+async def deferral_response(
+    context: Context, request: Request, assessment: Assessment, warnings: Sequence[str] = ()
+) -> Response:
+    """Tell Helm "not found", unless helm-controller would then wait for the object in vain."""
+    if await will_purge(context, assessment.verdict, Deadlines.of(request, context.settings).answer):
+        return Response.denied("\n".join((*assessment.lines, PURGE_FOLLOWS)), warnings)
+    return Response.deferred("\n".join(assessment.lines), warnings)
 
 
 def _deny(context: Context, request: Request, verdict: Verdict, lines: list[str]) -> Response:

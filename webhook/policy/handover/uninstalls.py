@@ -35,7 +35,7 @@ from webhook.policy.handover.adoption import (
     successors_of,
 )
 from webhook.policy.handover.peers import Awaited, Peers, applies_here
-from webhook.policy.handover.waits import Cause, Wait
+from webhook.policy.handover.waits import Wait, WaitCause
 from webhook.policy.overrides import Override
 from webhook.policy.protection import modes_of_losses
 
@@ -97,7 +97,7 @@ class FluxUninstall:
         root = self._root
         if awaited := [Awaited(self.adopter, "")] if self.adopter else _applying_trackers(self._needs, root):
             mode = mode_of(self._view.graph, root) or mode_of_release(self._needs, self.release)
-            return _finding(root, Cause.WANTED if self.adopter else Cause.BEHIND, mode, [], awaited)
+            return _finding(root, WaitCause.WANTED if self.adopter else WaitCause.BEHIND, mode, [], awaited)
         if not self.reinstallers and self._is_by_hand:
             return None
         losses = [one for one in _losses_at_stake(self._needs, self._cascade) if not self._is_unused(one)]
@@ -169,7 +169,7 @@ def deferred_wait(needs: Needs, cascade: Cascade, user: str) -> Wait | None:
     if deferral.user != user:
         return None
     if applying := _applying_trackers(needs, root):
-        return _finding(root, Cause.BEHIND, Mode.ENFORCE, [], applying)
+        return _finding(root, WaitCause.BEHIND, Mode.ENFORCE, [], applying)
     known = view.find(ref for ref in deferral.blockers if ref.kind == HELM_RELEASE)
     peers = [
         peer
@@ -197,7 +197,7 @@ def _outlives_purge(needs: Needs, node: Node, user: str) -> Wait | None:
     )
     if not (is_repeated and (adopter := adopter_of(needs, node))):
         return None
-    return _finding(node, Cause.WANTED, mode_of(graph, node) or Mode.ENFORCE, [], [Awaited(adopter, "")])
+    return _finding(node, WaitCause.WANTED, mode_of(graph, node) or Mode.ENFORCE, [], [Awaited(adopter, "")])
 
 
 def _applying_trackers(needs: Needs, node: Node) -> list[Awaited]:
@@ -238,11 +238,11 @@ def _until_installed(
     if losses and all(confirmations.of(one.node) for one in losses):
         awaited = [one for one in awaited if not one.obstacle]
     mode = Mode.ENFORCE if Mode.ENFORCE in modes else Mode.AUDIT
-    return _finding(root, Cause.BEHIND, mode, losses, awaited) if awaited else None
+    return _finding(root, WaitCause.BEHIND, mode, losses, awaited) if awaited else None
 
 
 def _finding(
-    root: Node, cause: Cause, mode: Mode | None, losses: list[Loss], awaited: list[Awaited]
+    root: Node, cause: WaitCause, mode: Mode | None, losses: list[Loss], awaited: list[Awaited]
 ) -> Wait | None:
     if mode is None or not opted_in(mode):
         return None

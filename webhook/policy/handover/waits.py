@@ -24,9 +24,10 @@ from webhook.policy.handover.adoption import adopting_release, awaited_installs,
 from webhook.policy.handover.peers import Awaited, Peers, applies_here, is_leaving
 from webhook.policy.overrides import Override
 from webhook.policy.protection import modes_of_losses
+from webhook.profiles.conventions import MAY_NEED
 
 
-class Cause(Enum):
+class WaitCause(Enum):
     """Why a delete waits."""
 
     WANTED = auto()  # another root has the object, or one that the object would prune in turn
@@ -39,7 +40,7 @@ class Cause(Enum):
 class Wait(Finding):
     """The finding that a delete has to wait. It ends by itself, unless one of `awaited` has an obstacle."""
 
-    cause: Cause
+    cause: WaitCause
     reason: str = "may be changing hands"
     losses: tuple[Loss, ...]  # what is at stake
     whole: Node | None = None  # set if the object is a piece of that
@@ -65,7 +66,7 @@ def prune_of(needs: Needs, cascade: Cascade, user: str) -> "Prune | None":
     prune = Prune(needs, cascade, sender, sender.rollout)
     is_adopted = prune.adopter is not None and mode_of(needs.view.graph, root) is Mode.ENFORCE
     is_pending = needs.view.graph.records.pending(root.uid) is not None
-    is_at_stake = prune.losses or prune.takes_instances or prune.predecessors
+    is_at_stake = prune.losses or prune.takes_instances or prune.resources or prune.predecessors
     return prune if is_at_stake or is_adopted or is_pending else None
 
 
@@ -114,30 +115,45 @@ class Prune:
         live = (one for one in below if one is not self._root and not one.deleting)
         return any(mode_of(self._view.graph, one) is Mode.ENFORCE for one in live)
 
+    @cached_property
+    def resources(self) -> list[Node]:
+        """The enforced objects that it takes with a finalizer that no profile knows, and so may lose."""
+        graph, catalog = self._view.graph, self._view.catalog
+        finalized = (one for one in self._cascade.nodes.values() if one.finalizers and not one.deleting)
+        return [
+            one
+            for one in finalized
+            if (kind := graph.kinds.get(one.ref.kind))
+            and MAY_NEED in catalog.conventions_for(one, kind)
+            and mode_of(graph, one) is Mode.ENFORCE
+        ]
+
     def wait(self) -> Wait | None:
         """The most important reason to wait, if there is one."""
         if self._is_replacement():
-            return self.finding(Cause.WHOLE) if self._waits_for_whole() else None
+            return self.finding(WaitCause.WHOLE) if self._waits_for_whole() else None
         behind = self.peers.awaited()
         if wanted := next(self._wanted(), None):
             return wanted
         if self.predecessors:
-            return self.finding(Cause.BEHIND, awaited=tuple(Awaited(one, "") for one in self.predecessors))
+            return self.finding(
+                WaitCause.BEHIND, awaited=tuple(Awaited(one, "") for one in self.predecessors)
+            )
         if not self.losses:
             # With no loss to confirm, nothing would end the wait for one that fails.
-            others = (*behind, *self._installs()) if self.takes_instances else ()
+            others = (*behind, *self._installs()) if self.takes_instances or self.resources else ()
             awaited = tuple(one for one in others if not one.obstacle)
-            return self.finding(Cause.BEHIND, awaited=awaited) if awaited else None
+            return self.finding(WaitCause.BEHIND, awaited=awaited) if awaited else None
         failing = (one for one in self._adopters_below() if one.obstacle)
         behind = list({one.node.ref: one for one in (*behind, *failing, *self._installs())}.values())
         # A confirmation ends only the wait for peers that fail. It may be old, and the object only moving.
         if awaited := tuple(one for one in behind if not (one.obstacle and self.is_confirmed)):
-            return self.finding(Cause.BEHIND, awaited=awaited)
-        return self.finding(Cause.WHOLE) if self._waits_for_whole() else None
+            return self.finding(WaitCause.BEHIND, awaited=awaited)
+        return self.finding(WaitCause.WHOLE) if self._waits_for_whole() else None
 
     def finding(
         self,
-        cause: Cause,
+        cause: WaitCause,
         about: Node | None = None,
         awaited: tuple[Awaited, ...] = (),
         *,
@@ -159,13 +175,14 @@ class Prune:
         )
 
     def _installs(self) -> list[Awaited]:
-        """The HelmReleases that may adopt a loss. One that an uninstall takes waits in its own review."""
+        """The HelmReleases that may adopt what is at stake. An uninstall's deletes wait in their turn."""
         cascade, pending = self._cascade, self._view.graph.records.pending(self._root.uid)
+        homes = {loss.node.ref: loss.namespace for loss in self.losses}
+        homes |= {one.ref: one.ref.namespace for one in self.resources}
         namespaces = {
-            loss.namespace
-            for loss in self.losses
-            if loss.node.ref not in cascade
-            or all(one.ref.kind != RELEASE for one in cascade.path(loss.node.ref))
+            home
+            for ref, home in homes.items()
+            if ref not in cascade or all(one.ref.kind != RELEASE for one in cascade.path(ref))
         }
         if self.takes_instances:  # any chart of the same commit may have the CRD
             namespaces.update(self._namespaces_of_charts())
@@ -195,7 +212,7 @@ class Prune:
         awaited = {
             one.node.ref: one for one in self._adopters_below() if not (one.obstacle and self.is_confirmed)
         }
-        return self.finding(Cause.BEHIND, awaited=tuple(awaited.values())) if awaited else None
+        return self.finding(WaitCause.BEHIND, awaited=tuple(awaited.values())) if awaited else None
 
     def _adopters_below(self) -> Iterator[Awaited]:
         """The peers that an earlier prune waits for, if this delete takes that prune's object.
@@ -216,11 +233,11 @@ class Prune:
         """The findings on what a release or another Kustomization has taken over, or lists."""
         view, root = self._view, self._root
         if self.adopter:
-            yield self.finding(Cause.WANTED, awaited=(Awaited(self.adopter, ""),))
+            yield self.finding(WaitCause.WANTED, awaited=(Awaited(self.adopter, ""),))
         # The labels may have changed since Flux looked at them: its delete has no precondition.
         for adopter in view.find(root.targets(LinkType.TRACKED_BY)):
             if adopter.ref != self.sender.ref and not adopter.deleting:
-                yield self.finding(Cause.WANTED, awaited=(Awaited(adopter, ""),))
+                yield self.finding(WaitCause.WANTED, awaited=(Awaited(adopter, ""),))
         for adopter in self._other_listers(root):
             yield self._until_relabelled(root, adopter)
         # A renamed Kustomization goes once the new one has written its labels on all that both list.
@@ -245,7 +262,7 @@ class Prune:
         obstacle = self.peers.obstacle(adopter) if applies_here(adopter) else "is suspended"
         if any(inventory.pruning.unlisted_flag in node.flags for inventory in adopter.inventories):
             obstacle = "does not change an object that is marked IfNotPresent"
-        return self.finding(Cause.WANTED, node, (Awaited(adopter, obstacle),), needs_labels=True)
+        return self.finding(WaitCause.WANTED, node, (Awaited(adopter, obstacle),), needs_labels=True)
 
     def _takes_loss(self, node: Node) -> bool:
         taken = Cascade(self._view, node)
