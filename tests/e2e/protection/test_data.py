@@ -28,6 +28,7 @@ def definitions(lab):
     found = [
         crd("DBInstance", "rds.services.k8s.aws"),
         crd("Volume", "longhorn.io"),
+        crd("Replica", "longhorn.io"),
         marked(crd("VolumeSnapshot", SNAPSHOTS), "annotations", {"api-approved.kubernetes.io": "unapproved"}),
     ]
     for one in found:
@@ -65,6 +66,7 @@ def test_what_holds_data_is_refused_by_every_path_and_daily_work_goes_on(lab, st
     data = bound_claim(lab, "data", tenant)
     serves = {"kubernetesStatus": {"pvName": data["spec"]["volumeName"], "namespace": tenant}}
     volume = create(manifest(VOLUME, "pvc-1", storage, status=serves))
+    replica = create(manifest("longhorn.io/v1/Replica", "pvc-1-r", storage, spec={"volumeName": "pvc-1"}))
     database = create(manifest(DATABASE, "orders", tenant))
     retain = {"services.k8s.aws/deletion-policy": "retain"}
     retained = create(marked(manifest(DATABASE, "kept", tenant), "annotations", retain))
@@ -72,8 +74,11 @@ def test_what_holds_data_is_refused_by_every_path_and_daily_work_goes_on(lab, st
     snapshot = create(manifest(f"{SNAPSHOTS}/v1/VolumeSnapshot", "nightly", tenant, status=bound))
     guard = start_guard()
 
-    containers = (manifest("v1/Namespace", storage), crd("Volume", "longhorn.io"))
-    for obj in (database, snapshot, volume, *containers):
+    containers = (
+        manifest("v1/Namespace", storage),
+        *(crd(kind, "longhorn.io") for kind in ("Volume", "Replica")),
+    )
+    for obj in (database, snapshot, volume, replica, *containers):
         assert "which is protected" in verdicts.wait_for_verdict(lab, obj, "deny").text
     assert verdicts.ask(lab, retained).verdict == "allow"
     scanned = pruneguard(lab, "scan", "-o", "json").stdout
@@ -90,7 +95,8 @@ def test_what_holds_data_is_refused_by_every_path_and_daily_work_goes_on(lab, st
     )
     guard.stop()
     wait_for(lambda: verdicts.fails_closed(lab, volume), "the Volume to fail closed")
-    assert [verdicts.fails_closed(lab, obj) for obj in (database, retained)] == [True, False]
+    assert all(verdicts.fails_closed(lab, obj) for obj in (database, *containers))
+    assert not any(verdicts.fails_closed(lab, obj) for obj in (retained, replica))
     protect(lab, home, "false")
     guard.close()
 

@@ -6,6 +6,7 @@ import pytest
 
 from lab import verdicts
 from lab.scenarios.cluster import WorkloadCluster
+from lab.scenarios.helm.release import Release
 from lab.scenarios.objects import live, wait_until_gone
 from lab.scenarios.protection import is_intact, wait_until_listed
 from lab.standins import everything
@@ -58,7 +59,9 @@ def test_the_cluster_stays_whole_up_or_down_and_goes_once_that_is_confirmed(lab,
     assert cluster.in_cloud() == []
 
 
-def test_a_commit_prunes_its_infrastructure_only_once_that_is_confirmed(lab, guard, tenant):
+def test_a_commit_prunes_a_pool_unasked_and_its_infrastructure_only_once_that_is_confirmed(
+    lab, guard, tenant
+):
     cluster = WorkloadCluster(lab, tenant)
     cluster.create_prerequisites()
     with everything.of(lab).flux.shared("1.9", real=False).repository() as repo:
@@ -68,6 +71,9 @@ def test_a_commit_prunes_its_infrastructure_only_once_that_is_confirmed(lab, gua
         cluster.wait_until_running()
         infrastructure = live(lab, cluster.infrastructure)
 
+        tree["rest"] = [obj for obj in tree["rest"] if obj is not cluster.pool]
+        repo.commit(tree)
+        wait_until_gone(lab, cluster.pool)
         repo.commit(tree | {"network": []})
 
         (decision,) = wait_for(
@@ -76,3 +82,15 @@ def test_a_commit_prunes_its_infrastructure_only_once_that_is_confirmed(lab, gua
         assert is_intact(lab, infrastructure)
         verdicts.paste(lab, f"{decision['confirm']} --reason 'it is replaced' --yes")
         wait_for(lambda: not is_intact(lab, infrastructure), "Flux to prune it")
+
+
+def test_a_helm_upgrade_removes_a_pool_unasked(lab, guard, tenant):
+    cluster = WorkloadCluster(lab, tenant)
+    cluster.create_prerequisites()
+    (release := Release(lab, 3, "prod", tenant, cluster.manifests)).install()
+    cluster.wait_until_running()
+    verdicts.wait_for_verdict(lab, cluster.pool, "deny")
+
+    release.upgrade([obj for obj in cluster.manifests if obj is not cluster.pool])
+
+    wait_until_gone(lab, cluster.pool)
