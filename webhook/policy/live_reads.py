@@ -86,11 +86,11 @@ def live_reads_for(verdict: Verdict) -> LiveReads:
         _add_possible_dependents(live_reads, verdict)
     else:
         _add_reasons_to_hold(live_reads, verdict)
-    if verdict.prune and not (verdict.wait and verdict.wait.cause is WaitCause.BEHIND):
-        # The prune may be part of a hand-over. Listing the Kustomizations shows which revision each has
-        # applied, and any that the commit has just added.
-        live_reads.scopes.add((verdict.prune.sender.ref.kind, ""))
-    live_reads.scopes.update((HELM_RELEASE, name) for name in _homes_of_adopters(verdict))
+    # A prune that waits for those who are behind comes again, so nothing that is new could make it wrong.
+    if not (verdict.prune and verdict.wait and verdict.wait.cause is WaitCause.BEHIND):
+        live_reads.scopes.update((HELM_RELEASE, name) for name in _homes_of_adopters(verdict))
+        if verdict.prune:  # which revision each Kustomization has applied, and any that the commit has added
+            live_reads.scopes.add((verdict.prune.sender.ref.kind, ""))
     if verdict.wait:
         live_reads.refs.update(one.node.ref for one in verdict.wait.awaited if one.node.ref.kind == RELEASE)
     # The review carries a fresh copy of the root, so that need not be read. The exception is a Namespace
@@ -206,6 +206,10 @@ def _add_possible_dependents(live_reads: LiveReads, verdict: Verdict) -> None:
     to_list = {node.ref.name for node in namespaces if opted_in(mode_of(graph, node))}
     touched = {ref.namespace for ref in cascade.nodes}
     to_list |= {name for name in touched if opted_in(namespace_mode(graph, name))}
+    if verdict.sender:
+        # A Kustomization's delete of a Namespace gets these reads in its own review, and can wait then.
+        below = (node.ref for node in namespaces if node is not cascade.root)
+        to_list -= {ref.name for ref in below if cascade.parents[ref].rollout}
     if isinstance(cascade.root.details, ApiKind):
         live_reads.scopes.add((cascade.root.details.kind, ""))
     if not to_list or len(to_list) > MAX_NAMESPACES:

@@ -384,3 +384,15 @@ def test_a_resource_of_an_unknown_kind_waits_for_those_that_do_not_fail(world, p
     assert waits(world, widget) == [("BEHIND", "new")] * waiting
     fail(world, NEW)
     assert waits(world, widget) == []
+
+
+def test_a_pruned_kustomization_leaves_the_lists_of_its_namespace_to_that_ones_own_review(world):
+    def listed(ref, user):
+        scopes = live_reads_for(world.judge(ref, user=user)).scopes
+        return {kind for kind, namespace in scopes if namespace == HOME.name} - {refs.HELM_RELEASE}
+
+    child = applied(world, "child", HOME, revision="2")
+    relabel(world, list_in(world, OLD, child), child)
+    assert listed(child, CONTROLLER) == set()
+    world.start_deleting(child)
+    assert listed(HOME, CONTROLLER)
