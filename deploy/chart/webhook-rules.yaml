@@ -57,16 +57,16 @@ validating:
         - {key: pruneguard.io/mode, operator: In, values: [enforce, audit]}
     rules:
       - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Namespaced}
-    # Pods and ReplicaSets match only when the namespace controller is emptying their namespace. Left out are
-    # Helm's release records, the kinds that come and go all the time, and the roots that are matched above.
+    # Pods, ReplicaSets and Helm's release records match only when the namespace controller is emptying their
+    # namespace. Left out are the kinds that come and go all the time, and the roots that are matched above.
     matchConditions:
       - name: can-be-needed
         expression: >-
-          (request.resource.group + '/' + request.resource.resource) in ['/pods', 'apps/replicasets'] ?
+          (request.resource.group + '/' + request.resource.resource) in ['/pods', 'apps/replicasets'] ||
+          ((request.resource.group + '/' + request.resource.resource) == '/secrets' &&
+          oldObject != null && has(oldObject.type) && oldObject.type == 'helm.sh/release.v1') ?
           has(request.userInfo.username) && request.userInfo.username in
           ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'] :
-          (request.resource.group + '/' + request.resource.resource) == '/secrets' ?
-          !(oldObject != null && has(oldObject.type) && oldObject.type == 'helm.sh/release.v1') :
           !((request.resource.group + '/' + request.resource.resource) in ['/endpoints', '/events',
           'apps/controllerrevisions', 'coordination.k8s.io/leases', 'discovery.k8s.io/endpointslices',
           'events.k8s.io/events', 'application.giantswarm.io/apps', 'argoproj.io/applications',

@@ -483,10 +483,10 @@ webhooks:
     failurePolicy: Ignore
     matchConditions:
     - expression: '(request.resource.group + ''/'' + request.resource.resource) in [''/pods'',
-        ''apps/replicasets''] ? has(request.userInfo.username) && request.userInfo.username
+        ''apps/replicasets''] || ((request.resource.group + ''/'' + request.resource.resource)
+        == ''/secrets'' && oldObject != null && has(oldObject.type) && oldObject.type
+        == ''helm.sh/release.v1'') ? has(request.userInfo.username) && request.userInfo.username
         in [''system:serviceaccount:kube-system:namespace-controller'', ''system:kube-controller-manager'']
-        : (request.resource.group + ''/'' + request.resource.resource) == ''/secrets''
-        ? !(oldObject != null && has(oldObject.type) && oldObject.type == ''helm.sh/release.v1'')
         : !((request.resource.group + ''/'' + request.resource.resource) in [''/endpoints'',
         ''/events'', ''apps/controllerrevisions'', ''coordination.k8s.io/leases'', ''discovery.k8s.io/endpointslices'',
         ''events.k8s.io/events'', ''application.giantswarm.io/apps'', ''argoproj.io/applications'',

@@ -12,6 +12,7 @@ from webhook.graph.node import Flag, LinkType, Node
 from webhook.graph.refs import namespace_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Need, Needs, may_be_needed
+from webhook.policy.controllers.impersonation import installs_elsewhere, is_impersonation
 from webhook.policy.ended_needs import EndedNeeds
 from webhook.policy.findings import Finding
 from webhook.policy.overrides import find_override
@@ -138,7 +139,12 @@ class Holds:
             return None
         if namespace.ref == provider.ref:
             return namespace
-        is_held_later = self._one_by_one and (need.relation.admits_namespace or need.is_conventional)
+        can_finish = need.relation.admits_namespace or (
+            is_impersonation(need)
+            and installs_elsewhere(self._needs, need.dependent)
+            and can_be_held(provider)
+        )
+        is_held_later = self._one_by_one and (can_finish or need.is_conventional)
         is_inside = provider is not self._root and provider.ref.namespace == namespace.ref.name
         return namespace if is_inside and not is_held_later else None
 

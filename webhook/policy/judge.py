@@ -31,6 +31,8 @@ def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bo
         node.protection or node.inventories or (node.release and graph.protected.entries)
     ):
         return False
+    if node is not None and node.targets(LinkType.RECORDS):  # a HelmRelease may have yet to read it
+        return False
     # It may be a piece of a whole, such as a control plane, in a hand-over. While its prune is pending, it is
     # out of the inventory, but a reconciliation that began before that may still send the delete.
     is_piece = node is not None and node.owners and node.finalizers

@@ -32,6 +32,7 @@ from webhook.policy.holds import Hold, Holds, holds_among
 from webhook.policy.protection import loss_findings, refusing_findings
 from webhook.policy.roots.listed_kinds import holds_for_retries
 from webhook.policy.roots.own_controller import holds_on_own_controllers
+from webhook.policy.roots.release_records import holds_on_record
 from webhook.policy.verdict import Case, OutcomeRule, Rule, Verdict
 from webhook.policy.warn_only import WarnReason
 from webhook.profiles.core import account_named
@@ -73,6 +74,7 @@ def hold_providers(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]
     yield from findings
     yield from Holds(case.needs, case.cascade, user=case.user)
     yield from holds_on_definitions(case.needs, case.cascade)
+    yield from holds_on_record(case.needs, case.root)
 
 
 def let_install_replace(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:

@@ -19,7 +19,7 @@ from tests.support.releases import side_by_side
 pytestmark = pytest.mark.parametrize("flux", [one for one in FLUXES if "1.9" in one.id], indirect=True)
 
 
-def test_a_namespace_goes_only_after_its_release_elsewhere_is_uninstalled(lab, guard, flux):
+def test_a_namespace_goes_only_after_its_release_elsewhere_is_uninstalled(lab, guard, flux, referee):
     home = lab.api.create(namespace())
     name = home["metadata"]["name"]
     with repository(lab, flux) as repo:
@@ -27,18 +27,23 @@ def test_a_namespace_goes_only_after_its_release_elsewhere_is_uninstalled(lab, g
         account["metadata"]["namespace"] = binding["subjects"][0]["namespace"] = name
         for obj in (account, binding, binding | {"metadata": {"name": "tenant", "namespace": name}}):
             lab.api.create(obj)
-        data = config(repo)
+        data = referee.watched(config(repo))
         release = finalized(repo.helm_release("app", repo.chart("app", [data]), name))
         release["spec"] |= {"serviceAccountName": "tenant", "targetNamespace": repo.namespace}
         lab.api.create(release)
         wait_for(lambda: repo.ready(release).get("status") == "True", "the release to be installed")
-        answer = verdicts.wait_for_verdict(lab, home, "deny")
-        assert f"would strand HelmRelease {name}/app" in answer.text
+        verdicts.wait_for_verdict(lab, account, "deny")
+        referee.refuse(data)
 
-        verdicts.paste(lab, next(one for one in answer.commands if " delete " in one))
+        lab.api.delete(*address(home))
 
-        wait_until_gone(lab, release, data)
-        verdicts.wait_for_verdict(lab, home, "allow")
+        def denied():
+            events = (one for one in guard.logs() if one.get("verdict") == "deny" and not one["dry_run"])
+            return {one["kind"] for one in events if one["namespace"] == name}
+
+        wait_for(lambda: {"Secret", "ServiceAccount"} <= denied(), "the namespace controller's first pass")
+        referee.allow(data)
+        wait_until_gone(lab, release, data, home)
 
 
 @contextlib.contextmanager

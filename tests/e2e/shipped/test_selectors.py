@@ -160,6 +160,12 @@ CASES = [
     case("a profile's root where linked, once", "linked.delete", "delete", "v1/ServiceAccount", "provider"),
     case("Leases are left out", None, "delete", LEASE, "labelled"),
     case("Helm may trim its history", None, "delete", "v1/Secret", "labelled", **RELEASE),
+    case(
+        "a release record that goes with its namespace",
+        "labelled.delete",
+        *("delete", "v1/Secret", "labelled", NAMESPACE_CONTROLLER),
+        **RELEASE,
+    ),
     case("an ordinary Pod delete is left out", None, "delete", "v1/Pod", "labelled"),
     case(
         "a Pod that goes with its namespace",

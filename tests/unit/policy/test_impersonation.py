@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.worlds.flux_rig import FLUX_ACCOUNT
+from tests.support.worlds.installations import change, installed
 from tests.support.worlds.world import World
 from webhook.graph import refs
 from webhook.graph.refs import namespace_ref
@@ -82,6 +83,34 @@ def test_a_namespace_stays_for_a_helm_release_that_installs_elsewhere(world, acc
     helm_release(world, world.add(refs.CONFIG_MAP, f"{installs_in}/app"), serviceAccountName=account)
 
     assert world.outcome(namespace_ref("org")) == outcome
+
+
+class TestAHelmReleaseWithAnotherTargetNamespace:
+    @pytest.fixture
+    def app(self, world):
+        world.namespace("other")
+        world.add(refs.ACCOUNT, "org/default")
+        world.remove(world.tenant)
+        world.record = refs.Ref(refs.SECRET, "org", "sh.helm.release.v1.app.v1")
+        spec = {"targetNamespace": "other", "releaseName": "app", "serviceAccountName": "tenant"}
+        return installed(world, "org/app", world.add(refs.CONFIG_MAP, "other/app"), **spec)
+
+    def test_its_namespace_may_go_and_what_the_uninstall_needs_is_held_in_it(self, world, app):
+        needed = (world.account, world.binding, world.record)
+        assert world.outcome(namespace_ref("org")) == "allow"
+        world.start_deleting(namespace_ref("org"))
+        assert [world.outcome(one) for one in needed] == ["deny"] * 3
+        world.remove(app)
+        assert [world.outcome(one) for one in needed] == ["allow"] * 3
+
+    def test_the_default_account_cannot_be_held_so_its_namespace_is_refused(self, world, app):
+        change(world, app, serviceAccountName="default")
+        assert world.outcome(namespace_ref("org")) == "deny"
+
+    def test_the_record_is_not_held_once_the_target_goes_too(self, world, app):
+        for name in ("org", "other"):
+            world.start_deleting(namespace_ref(name))
+        assert world.outcome(world.record) == "allow"
 
 
 @pytest.mark.parametrize(

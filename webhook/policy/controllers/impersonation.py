@@ -21,6 +21,13 @@ def is_impersonation(need: Need) -> bool:
     return need.relation.until is Until.INVENTORY_GONE and need.edges[0].link.target.kind == ACCOUNT
 
 
+def installs_elsewhere(needs: Needs, node: Node) -> bool:
+    """Whether this is a HelmRelease whose hooks run in another Namespace, so that its own may terminate."""
+    target = node.installation.namespace if node.installation else node.ref.namespace
+    namespace = needs.view.get(namespace_ref(target))
+    return target != node.ref.namespace and namespace is not None and not namespace.deleting
+
+
 def grant_must_stay(needs: Needs, need: Need, root: Node, user: str) -> bool:
     """Whether a binding or a role is held outside a teardown: it is pruned, or the dependent is going."""
     return is_impersonation(need) and (
