@@ -57,9 +57,11 @@ lock:
 	echo hatchling | $(LOCK) - -c requirements-dev.lock --generate-hashes -o requirements-build.lock
 	echo flux-local==8.4.0 | uv pip compile -q --python-version 3.13 --no-header --no-annotate - -o lab/bench/flux-local.lock
 
+# pip comes first, since the one that Python 3.11 brings takes three times as long over the rest.
 .venv/installed: pyproject.toml requirements-dev.lock
 	@echo "Installing Python dependencies into .venv"
 	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install -q --no-compile -c requirements-dev.lock pip
 	@$(BIN)/pip install -q --no-compile --no-deps -r requirements-dev.lock
 	@$(BIN)/pip install -q --no-deps --no-build-isolation -e .
 	@touch $@
