@@ -13,12 +13,20 @@ import pytest
 from lab import verdicts
 from lab.traffic import held_secret
 from tests.support.paths import ROOT
+from tests.support.wheels import pip_settings
 
 HOME_IN_IMAGE = "/opt/pruneguard"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _locked_packages(pytestconfig):
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in pip_settings(pytestconfig).items():
+            patch.setenv(name, value)
+        yield
+
+
 def run(*command, cwd, **variables):
-    """The user's own pip settings apply: they say where packages come from."""
     env = os.environ | {"PIP_DISABLE_PIP_VERSION_CHECK": "1"} | variables
     env.pop("PYTHONPATH", None)
     result = subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True)

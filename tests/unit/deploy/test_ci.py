@@ -18,6 +18,7 @@ from lab.binaries import binary
 from tests.support.forge import BOT, TOKEN, Forge
 from tests.support.paths import ROOT
 from tests.support.repositories import Repo, claim, flux, obj, programs
+from tests.support.wheels import pip_settings
 
 CI = ROOT / "deploy" / "ci"
 ACTION = yaml.safe_load((CI / "github/action.yaml").read_text())
@@ -51,12 +52,15 @@ def run(repo, script, *folders, **variables):
     return subprocess.run(command, cwd=repo.root, env=environment, capture_output=True, text=True)
 
 
-def test_the_action_installs_keeps_its_own_comment_and_fails_with_the_command(repo, forge, tmp_path):
+def test_the_action_installs_keeps_its_own_comment_and_fails_with_the_command(
+    repo, forge, tmp_path, pytestconfig
+):
     summary, output = tmp_path / "summary", tmp_path / "output"
     runner = {"RUNNER_TEMP": tmp_path, "GITHUB_ACTION_PATH": CI / "github", "GITHUB_REPOSITORY": "o/r"}
     runner |= {"GITHUB_STEP_SUMMARY": summary, "GITHUB_OUTPUT": output}
     runner |= {"GITHUB_API_URL": forge.url, "GITHUB_GRAPHQL_URL": f"{forge.url}/graphql"}
     runner |= {"GH_CONFIG_DIR": tmp_path / "gh", "GH_NO_UPDATE_NOTIFIER": 1, "GH_TELEMETRY": 0}
+    runner |= pip_settings(pytestconfig)
     context = {"github.base_ref": "main", "github.token": TOKEN, "github.event.pull_request.number": "3"}
     context["steps.python.outputs.python-path"] = sys.executable
     install, predict = (step for step in ACTION["runs"]["steps"] if "run" in step)
@@ -110,7 +114,7 @@ def test_the_example_workflow_fits_the_action(repo):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_gitlab_job_installs_fails_and_comments(repo, forge, tmp_path):
+def test_the_gitlab_job_installs_fails_and_comments(repo, forge, tmp_path, pytestconfig):
     job = yaml.safe_load((CI / "gitlab-ci.yaml").read_text())["pruneguard"]
     source, image = Repo(tmp_path / "pruneguard"), tmp_path / "image"
     for name in ("webhook", "deploy"):
@@ -128,6 +132,7 @@ def test_the_gitlab_job_installs_fails_and_comments(repo, forge, tmp_path):
     variables |= {"MAMBA_SSL_VERIFY": ssl.get_default_verify_paths().cafile or ""}  # the machine's own CAs
     variables |= {"CI_API_V4_URL": forge.url, "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main"}
     variables |= {"CI_MERGE_REQUEST_PROJECT_ID": 5, "CI_MERGE_REQUEST_IID": 3}
+    variables |= pip_settings(pytestconfig)
 
     main, after = (
         run(repo, "\n".join(lines), image / "bin", binary("mamba").parent, **variables)
