@@ -51,7 +51,7 @@ class Lab:
             plane.start_etcd()
             plane.start_api_server(*self._api_server_flags)
             # The garbage collector looks for new kinds when it starts, and then only every 30 s.
-            self.install_crds(self._crds)
+            self._wait_until_served([self.api.create(crd) for crd in self._crds])
             plane.start_controllers()
             self.cleanup = stack.pop_all()
         return self
@@ -61,9 +61,12 @@ class Lab:
 
     def install_crds(self, crds: Iterable[Object]) -> None:
         """Apply CRDs, and wait until they are served."""
+        self._wait_until_served([self.api.apply(crd) for crd in crds])
+
+    def _wait_until_served(self, crds: list[Object]) -> None:
         kinds = [
             f"{spec['group']}/{version['name']}/{spec['names']['kind']}"
-            for spec in [self.api.apply(crd)["spec"] for crd in crds]
+            for spec in [crd["spec"] for crd in crds]
             for version in spec["versions"]
             if version["served"]
         ]

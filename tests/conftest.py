@@ -1,5 +1,6 @@
 """The order of test files. Each of the two workers takes the next file when it is free."""
 
+import gc
 from pathlib import Path
 
 E2E = Path(__file__).with_name("e2e")
@@ -16,3 +17,9 @@ FIRST = [
 def pytest_collection_modifyitems(items):
     # The longest files come next, since one of them at the end would leave the other worker idle.
     items.sort(key=lambda item: (item.path not in FIRST, item.path.parent != E2E / "shipped"))
+
+
+def pytest_collection_finish():
+    # Python's garbage collector would walk every module and every collected test, again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)

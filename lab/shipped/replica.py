@@ -15,6 +15,8 @@ from lab.reviews import review_of
 from lab.standins.kubelet.container import Container
 
 _PROBE_SECONDS = 0.3
+# A kubelet does not check a Pod's certificate. urllib3's default would load the system's CAs each time.
+_UNVERIFIED = urllib3.util.create_urllib3_context(cert_reqs=ssl.CERT_NONE)
 
 
 class Replica:
@@ -92,8 +94,10 @@ class Replica:
         return self._ready
 
     def _request(self, method: str, path: str, body: str | None = None) -> urllib3.BaseHTTPResponse:
-        # A kubelet does not check a Pod's certificate. urllib3 warns of that in a pool, so none is used.
-        connection = urllib3.connection.HTTPSConnection(self.host, self.port, cert_reqs="NONE", timeout=10)
+        # In a pool, urllib3 warns of a certificate that is not checked.
+        connection = urllib3.connection.HTTPSConnection(
+            self.host, self.port, ssl_context=_UNVERIFIED, timeout=10
+        )
         try:
             connection.request(method, path, body, {"Content-Type": "application/json"})
             return connection.getresponse()

@@ -4,6 +4,7 @@ It is still a process of its own, with its own environment, files, signals and e
 """
 
 import contextlib
+import gc
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -52,6 +53,7 @@ def _run(args, env, streams):
     from webhook.cli.main import main
 
     os.setsid()
+    gc.freeze()  # A collection would copy every page of the parent.
     for number, path in enumerate(streams):
         opened = os.open(path, os.O_WRONLY if number else os.O_RDONLY)
         os.dup2(opened, number)
