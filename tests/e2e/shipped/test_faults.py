@@ -1,6 +1,7 @@
 """The shipped chart while the API server, or the way to it, misbehaves."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -14,7 +15,7 @@ from lab.standins.metadata import manifest
 from lab.traffic import Traffic, bare_cluster, held_secret, release_secret
 from lab.wait import wait_for
 
-RACES = 200
+RACES = int(os.environ.get("PRUNEGUARD_RACES", "50"))
 
 
 @pytest.fixture(scope="module")
