@@ -46,4 +46,4 @@ def report_on(file, namespace="shop", catalog=None):
 
 def findings_on(*bodies, catalog=None):
     """What `lint` finds in one release of these objects."""
-    return [placed.finding for placed in report_on(file_of(*bodies), catalog=catalog).findings]
+    return report_on(file_of(*bodies), catalog=catalog).findings

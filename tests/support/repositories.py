@@ -154,6 +154,10 @@ def causes(differences):
     return {each.object.ref.path: str(each.cause) for each in differences}
 
 
+def unknown_in(side):
+    return [unknown for root in side.roots.values() for unknown in root.unknown]
+
+
 def reasons(unknown):
     return sorted(
         (each.reason.value, each.object.name if each.object else each.root.name) for each in unknown

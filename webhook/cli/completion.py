@@ -1,9 +1,8 @@
 """Shell completion: the `completion` command, and the kinds, names and namespaces that it offers."""
 
 from collections.abc import Awaitable, Callable
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -15,13 +14,11 @@ VARIABLE = "_PRUNEGUARD_COMPLETE"  # the shell sets it when it asks for completi
 WAIT_SECONDS = 3
 
 
-class Shell(StrEnum):
-    BASH = "bash"
-    ZSH = "zsh"
-    FISH = "fish"
-
-
-def completion(shell: Annotated[Shell, typer.Argument(help="The shell to print the script for.")]) -> None:
+def completion(
+    shell: Annotated[
+        Literal["bash", "zsh", "fish"], typer.Argument(help="The shell to print the script for.")
+    ],
+) -> None:
     """Print a shell's completion script.
 
     \b

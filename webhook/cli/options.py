@@ -1,9 +1,8 @@
 """The options that several commands share. `--help` imports this module, so it imports little itself."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -11,13 +10,6 @@ from typer.core import TyperCommand
 from webhook.cli.completion import complete_namespace, complete_target
 
 DEFAULT_OWN_NAMESPACE = "pruneguard-system"  # repeats `webhook.graph.names`, which `--help` does not load
-
-
-class Format(StrEnum):
-    """The values of `--output`."""
-
-    TEXT = "text"
-    JSON = "json"
 
 
 Target = Annotated[
@@ -61,7 +53,7 @@ OwnNamespace = Annotated[
     str,
     typer.Option("--pruneguard-namespace", metavar="NS", help="Where pruneguard is installed, if it is."),
 ]
-Output = Annotated[Format, typer.Option("--output", "-o", help="The format of the report.")]
+Output = Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="The format of the report.")]
 
 
 class ClusterCommand(TyperCommand):

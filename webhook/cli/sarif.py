@@ -3,71 +3,60 @@
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
-from typing import NamedTuple
 from urllib.parse import quote
 
 import typer
 
 from webhook import __version__
+from webhook.formatting.remarks import Location, Remark
 from webhook.formatting.text import printable
 from webhook.graph.fields import Json
-from webhook.graph.refs import Ref
 
 # In SARIF's plain text, `[text](target)` is a link and `{0}` is a placeholder.
 _ESCAPES = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
 
 
-class SarifRule(NamedTuple):
-    """What a rule finds, and what to do in general. GitHub requires both."""
+def print_sarif(
+    rules: Mapping[str, tuple[str, str]], findings: Iterable[Remark], widths: Mapping[Location, int]
+) -> None:
+    """GitHub requires what each rule finds, and general advice. `widths` has the lines' lengths, if known.
 
-    summary: str
-    help: str
-
-
-class SarifResult(NamedTuple):
-    """One finding."""
-
-    rule: str
-    level: str
-    text: str
-    object: Ref
-    file: str  # GitHub resolves a relative path from the repository's root
-    line: int  # 0 stands for the whole file
-    width: int = 0  # of that line, if it is known
-
-
-def print_sarif(rules: Mapping[str, SarifRule], results: Iterable[SarifResult]) -> None:
+    It resolves a relative path from the repository's root.
+    """
     described = [
         {
             "id": name,
-            "shortDescription": {"text": rule.summary},
-            "fullDescription": {"text": rule.summary},
-            "help": {"text": rule.help},
+            "shortDescription": {"text": summary},
+            "fullDescription": {"text": summary},
+            "help": {"text": advice},
         }
-        for name, rule in rules.items()
+        for name, (summary, advice) in rules.items()
     ]
     run = {
         "tool": {"driver": {"name": "pruneguard", "version": __version__, "rules": described}},
         "columnKind": "unicodeCodePoints",
-        "results": [_result(one, list(rules).index(one.rule)) for one in results],
+        "results": [
+            _result(one, list(rules).index(one.rule), widths.get(one.location, 0)) for one in findings
+        ],
     }
     document = {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
     typer.echo(json.dumps(document, indent=2))
 
 
-def _result(result: SarifResult, rule_index: int) -> Json:
-    path, line = PurePath(result.file), result.line or 1
+def _result(finding: Remark, rule_index: int, width: int) -> Json:
+    path, line = PurePath(finding.location.file), finding.location.line or 1
     uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
-    region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": result.width + 1}
+    region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": width + 1}
+    text = f"{finding.message} {finding.fix}" if finding.fix else finding.message
     return {
-        "ruleId": result.rule,
+        "ruleId": finding.rule,
         "ruleIndex": rule_index,
-        "level": result.level,
-        "message": {"text": printable(result.text).translate(_ESCAPES)},
+        "level": finding.severity,
+        "message": {"text": printable(text).translate(_ESCAPES)},
         "locations": [
             {
                 "physicalLocation": {"artifactLocation": {"uri": uri}, "region": region},
-                "logicalLocations": [{"fullyQualifiedName": str(result.object), "kind": "resource"}],
+                "logicalLocations": [{"fullyQualifiedName": str(finding.ref), "kind": "resource"}],
             }
         ],
     }

@@ -17,11 +17,11 @@ from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import load_release_contents
 from webhook.cluster.store import Store
 from webhook.deployers.lookup import is_api_object, stored_kind
-from webhook.graph.fields import Json
+from webhook.graph.fields import Json, is_true
 from webhook.graph.graph import Graph
-from webhook.graph.node import Node
+from webhook.graph.node import Node, Selector
 from webhook.graph.records import ReleaseContents
-from webhook.graph.refs import NAMESPACE, RELEASE, UNINDEXED, Ref, namespace_ref
+from webhook.graph.refs import NAMESPACE, POD, RELEASE, UNINDEXED, Ref, namespace_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 from webhook.planning.partial_view import Unread
@@ -139,6 +139,15 @@ class Snapshot:
             with suppress(ApiError):
                 return await self.cache.api.list_all(self.graph.kinds[kind], namespace)
         return []
+
+    async def has_ready_pod(self, service: Ref) -> bool | None:
+        """Whether a Service selects a ready Pod. None if it is not in the graph, or has no selector."""
+        node = self.graph.get(service)
+        if not (node and isinstance(node.details, Selector) and node.details.labels):
+            return None
+        labels = ",".join(map("=".join, node.details.labels))
+        pods = await self.cache.api.list_all(self.graph.kinds[POD], service.namespace, labels=labels)
+        return any(is_true(pod, "Ready") for pod in pods)
 
     async def read_releases_under(self, root: Node) -> None:
         """Read the release records in the root's cascade: only they say what an uninstall deletes."""

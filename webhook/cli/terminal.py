@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from webhook.diagnosis.causes import Cause
+from webhook.formatting.remarks import Remark
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import counted, listing, printable
 from webhook.graph.fields import Json
@@ -19,6 +20,7 @@ if TYPE_CHECKING:  # importing this loads the profiles, which would slow `diff` 
 
 REPORT_VERSION = 1
 MAX_LINES = 10
+_COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 
 Piece = str | tuple[str, str]  # text, or text and its style
 
@@ -44,6 +46,12 @@ class Terminal:
     def heading(self, words: str) -> None:
         self.say()
         self.say((words, "bold"))
+
+    def remark(self, remark: Remark) -> None:
+        """Print where a finding is, and what it says. Its advice is left to the caller."""
+        severity = (remark.severity, _COLOURS[remark.severity])
+        self.say((f"{remark.location}:", "bold"), " ", severity, f" [{remark.rule}]")
+        self.say(f"  {remark.message}")
 
     def commands(self, indent: str, commands: Sequence[str]) -> None:
         for command in commands[:MAX_LINES]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from webhook.deployers.helm.chart import Chart, is_kept
+from webhook.formatting.remarks import Remark
 from webhook.graph.refs import CRD
-from webhook.hooks.preflight.findings import Problem
 from webhook.lint.reading import Manifest
 
 NOT_KEPT = "crd-not-kept"
@@ -17,7 +17,7 @@ RULES = {NOT_KEPT: "A chart's templates hold a CRD without `keep`, so the uninst
 _TEMPLATE = re.compile(r"[^/]+(/charts/[^/]+)*/templates/")
 
 
-def check_crds(chart: Chart, manifests: Mapping[int, Manifest]) -> Iterator[Problem]:
+def check_crds(chart: Chart, manifests: Mapping[int, Manifest]) -> Iterator[Remark]:
     """One finding for all such CRDs of a release. `manifests` are by the `id` of their bodies."""
     exposed = [
         ref
@@ -26,7 +26,7 @@ def check_crds(chart: Chart, manifests: Mapping[int, Manifest]) -> Iterator[Prob
     ]
     if exposed:
         first, more = exposed[0], f" and {len(exposed) - 1} more" if exposed[1:] else ""
-        yield Problem(
+        yield Remark(
             NOT_KEPT,
             "warning",
             first,

@@ -4,27 +4,16 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from webhook.deployers.helm.chart import Chart
+from webhook.formatting.remarks import Location, Remark
 from webhook.graph.fields import Json
-from webhook.hooks.preflight import findings
+from webhook.hooks.preflight import rules
 from webhook.hooks.preflight.checks import check_chart
-from webhook.hooks.preflight.findings import Problem
 from webhook.lint import crds, uninstall
 from webhook.lint.reading import Manifest
 from webhook.lint.releases import Release, likely_namespace
 from webhook.profiles.catalog import Catalog
 
-RULES = {**findings.RULES, **uninstall.RULES, **crds.RULES}
-
-
-class LocatedProblem(NamedTuple):
-    """A finding, and the manifest that it is about."""
-
-    finding: Problem
-    manifest: Manifest
-
-    @property
-    def line(self) -> int:
-        return self.manifest.line_of(self.finding.field)
+RULES = {**rules.RULES, **uninstall.RULES, **crds.RULES}
 
 
 class LintReport(NamedTuple):
@@ -32,7 +21,7 @@ class LintReport(NamedTuple):
 
     release: Release
     namespace: str
-    findings: list[LocatedProblem]
+    findings: list[Remark]
 
 
 def check_release(release: Release, catalog: Catalog, namespace: str, ignored: Container[str]) -> LintReport:
@@ -41,7 +30,7 @@ def check_release(release: Release, catalog: Catalog, namespace: str, ignored: C
     manifests = {id(manifest.body): manifest for manifest in release.manifests}
     chart = Chart.of((manifest.body for manifest in manifests.values()), namespace, {})
     found = [
-        LocatedProblem(finding, manifests[id(_body_of(chart, finding))])
+        _located(finding, manifests[id(_body_of(chart, finding))])
         for finding in (
             *check_chart(chart),
             *uninstall.check_uninstall(chart, namespace, catalog),
@@ -49,11 +38,16 @@ def check_release(release: Release, catalog: Catalog, namespace: str, ignored: C
         )
         if finding.rule not in ignored
     ]
-    found.sort(key=lambda located: (located.manifest.file, located.line, located.finding.rule))
+    found.sort(key=lambda one: (one.location, one.rule))
     return LintReport(release, namespace, found)
 
 
-def _body_of(chart: Chart, finding: Problem) -> Json:
+def _located(finding: Remark, manifest: Manifest) -> Remark:
+    location = Location(manifest.file, manifest.line_of(finding.field))
+    return finding._replace(location=location, template=manifest.template)
+
+
+def _body_of(chart: Chart, finding: Remark) -> Json:
     """The manifest that a finding is about.
 
     A chart may define one hook several times, for different events.

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from webhook.deployers.argocd.annotations import sync_wave
 from webhook.deployers.helm.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
+from webhook.formatting.remarks import Remark, Severity
 from webhook.graph import refs
 from webhook.graph.grants import grants
 from webhook.graph.node import LinkType, Node, Until
 from webhook.graph.rbac import allows
 from webhook.graph.refs import Ref, namespace_ref
-from webhook.hooks.preflight.findings import Problem, Severity
 from webhook.lint.applied import UNNAMED_FINALIZER
 from webhook.lint.installed import Installed
 from webhook.needs.cascade import Cascade, contents
@@ -33,7 +33,7 @@ RULES = {
 }
 
 
-def check_uninstall(chart: Chart, namespace: str, catalog: Catalog) -> list[Problem]:
+def check_uninstall(chart: Chart, namespace: str, catalog: Catalog) -> list[Remark]:
     return list(_Uninstall(chart, Installed(chart, namespace, catalog), catalog).findings())
 
 
@@ -44,7 +44,7 @@ class _Uninstall:
         self._chart, self._installed = chart, installed
         self._needs = Needs(View(installed.graph, catalog, now=0, enforce_all=True))
 
-    def findings(self) -> Iterator[Problem]:
+    def findings(self) -> Iterator[Remark]:
         """One finding for each cause. A controller's account and RBAC are covered by the finding on it."""
         causes: dict[tuple[str, Ref], dict[Ref, Hold]] = {}
         shares_deleted_namespace: set[tuple[Ref, Ref]] = set()
@@ -104,7 +104,7 @@ class _Uninstall:
             if grant.applies_in(ref.namespace)
         )
 
-    def _describe(self, rule: str, hold: Hold, others: int) -> Problem:
+    def _describe(self, rule: str, hold: Hold, others: int) -> Remark:
         root, dependent, edge = hold.chain[0].ref, hold.dependent.ref, hold.need.edges[0]
         creator, needed = self._installed.creators.get(dependent), edge.link.target
         who = f"the {dependent.short_kind} that is created for {creator}" if creator else str(dependent)
@@ -134,7 +134,7 @@ class _Uninstall:
                 f"or install {root} separately and remove it last."
             )
         severity: Severity = "warning" if rule == GUESS else "error"
-        return Problem(rule, severity, root, f"The uninstall removes {taken}. {why}", fix)
+        return Remark(rule, severity, root, f"The uninstall removes {taken}. {why}", fix)
 
 
 def _directness(hold: Hold) -> tuple[bool, bool, int, int]:

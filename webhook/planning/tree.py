@@ -1,7 +1,7 @@
 """A cascade as a tree that a person can read: what matters is named, and the bulk is counted."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from webhook.graph.node import Node
@@ -21,11 +21,6 @@ class Branch:
     node: Node
     children: list["Branch"] = field(default_factory=list)
     folded: Counter[str] = field(default_factory=Counter)  # counts of all else below it, by short kind
-
-    def walk(self) -> Iterator["Branch"]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
 
 
 def parents_in(cascade: Cascade, holds: Iterable[Hold]) -> dict[Ref, Ref]:

@@ -130,7 +130,10 @@ def test_bulk_is_folded_and_every_object_is_counted_once(world, capsys):
 
     text = shown(plan, capsys)
 
-    assert sum(1 + branch.folded.total() for branch in plan.tree.walk()) == len(world.bodies)
+    def size(branch):
+        return 1 + branch.folded.total() + sum(map(size, branch.children))
+
+    assert size(plan.tree) == len(world.bodies)
     assert "500 ConfigMaps" in text
     assert "Secret org/prod-kubeconfig  (needed)" in text
     assert text.count("\n") < 25

@@ -73,7 +73,7 @@ def test_a_command_passes_on_the_flags_that_it_was_given_except_in_json(given, c
     def suggest(
         kubeconfig: options.Kubeconfig = None,
         context: options.Context = None,
-        output: options.Output = options.Format.TEXT,
+        output: options.Output = "text",
     ):
         typer.echo(with_cluster("kubectl get pods"))
 

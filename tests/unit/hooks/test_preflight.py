@@ -7,7 +7,7 @@ from lab.scenarios.helm.chartparts import account, annotated, crd, hook, manifes
 from tests.support.charts import NAMESPACE, as_hook, graph_of, hook_job, hooks
 from webhook.deployers.helm.chart import Chart
 from webhook.hooks.preflight.checks import check_chart
-from webhook.hooks.preflight.findings import RULES
+from webhook.hooks.preflight.rules import RULES
 from webhook.hooks.preflight.startup import refusal
 
 CLEAN = "before-hook-creation,hook-succeeded"

@@ -12,7 +12,7 @@ WIDGETS, GADGETS = crd("Widget", "example.com"), crd("Gadget", "example.com")
 
 def findings(source, *bodies):
     rendered = "".join(f"---\n{source}\n{yaml.safe_dump(body)}" for body in bodies)
-    return [placed.finding for placed in report_on(read_manifests("chart.yaml", rendered.encode())).findings]
+    return report_on(read_manifests("chart.yaml", rendered.encode())).findings
 
 
 @pytest.mark.parametrize("path", ["shop/templates/crds/a.yaml", "shop/charts/db/templates/a.yaml"])

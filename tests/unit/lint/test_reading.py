@@ -89,9 +89,9 @@ def test_however_it_is_saved_the_finding_is_the_same_and_on_its_line(text, encod
     file = read(text.encode(encoding))
     [placed] = report_on(file).findings
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    assert (len(file.manifests), placed.finding.rule) == (2, "hook-order")
-    assert "hook-weight" in lines[placed.line - 1]
-    assert "-5" in lines[placed.line - 1]
+    assert (len(file.manifests), placed.rule) == (2, "hook-order")
+    assert "hook-weight" in lines[placed.location.line - 1]
+    assert "-5" in lines[placed.location.line - 1]
 
 
 def test_anchors_and_merge_keys_give_what_pyyaml_gives():
@@ -199,7 +199,7 @@ def test_damaged_text_is_linted_or_refused_at_a_line_that_it_has(text, edits):
     for start, length, piece in edits:
         text = text[:start] + piece + text[start + length :]
     try:
-        lines = [placed.line for placed in report_on(read(text), namespace="").findings]
+        lines = [placed.location.line for placed in report_on(read(text), namespace="").findings]
     except BadManifest as refusal:
         lines = [refusal.line]
     assert all(1 <= line <= text.count("\n") + 1 for line in lines)

@@ -57,11 +57,11 @@ def test_which_files_make_a_release(tree, expected):
 def test_the_namespace_is_inferred(bodies, expected):
     report = report_on(file_of(*bodies), namespace="")
     assert report.namespace == expected
-    assert [placed.finding.rule for placed in report.findings] == ["hook-no-ttl"]
+    assert [placed.rule for placed in report.findings] == ["hook-no-ttl"]
 
 
 def test_a_finding_is_on_the_definition_for_its_event():
     early = hook(manifest("v1", "ServiceAccount", "cleanup"), "pre-install", weight=-1)
     file = file_of(early, cleanup("pre-upgrade"), hook(cleanup("pre-install"), "pre-install", weight=-2))
-    [late] = [placed for placed in report_on(file).findings if placed.finding.rule == "hook-order"]
-    assert late.manifest is file.manifests[2]
+    [late] = [placed for placed in report_on(file).findings if placed.rule == "hook-order"]
+    assert late.location.line == file.manifests[2].line_of(late.field)

@@ -15,6 +15,7 @@ from webhook.cluster.releases import read_release_record
 from webhook.deployers.helm.chart import DELETE_EVENTS, Chart, Hook, annotations_of
 from webhook.deployers.helm.documents import BadReleaseRecord
 from webhook.deployers.helm.record import ReleaseRecord
+from webhook.formatting.remarks import Remark
 from webhook.graph.fields import Json, items, text
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
@@ -24,7 +25,6 @@ from webhook.hooks.harden import HARDENED, FieldChange, annotate, json_patch, wa
 from webhook.hooks.harden_release import describe_changes, harden_release_hooks
 from webhook.hooks.options import HardeningOptions
 from webhook.hooks.preflight.checks import check_at_install
-from webhook.hooks.preflight.findings import Problem
 from webhook.hooks.preflight.timing import events_during
 from webhook.profiles.metadata import metadata_node
 from webhook.runtime.context import Context
@@ -43,7 +43,7 @@ class _Analysis(NamedTuple):
 
     changes: list[str]  # one line for each hook whose weight or delete policy changes
     data: str  # the Secret's new `data.release`, or "" to leave it as it is
-    findings: list[Problem]
+    findings: list[Remark]
     about_to_run: list[Hook]  # the hooks that Helm creates next, without deleting their old objects
 
 
@@ -148,7 +148,7 @@ def _analyse(
     hooks, events = record.hooks, frozenset(events_during(status))
     hardened = harden_release_hooks(hooks, options, record.runs_as) if may_change else hooks
     changed = [new for old, new in zip(hooks, hardened, strict=True) if new is not old]
-    findings: list[Problem] = []
+    findings: list[Remark] = []
     if live is not None and hooks:
         chart = record.chart() if any(hook.events & DELETE_EVENTS for hook in hooks) else Chart(hooks, {}, {})
         # The running operation uses the weights in Helm's memory. The uninstall will use the hardened ones.

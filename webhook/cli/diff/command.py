@@ -1,21 +1,11 @@
 """The arguments and help of `pruneguard diff`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from webhook.cli import options
-
-
-class DiffFormat(StrEnum):
-    """The values of `--output`."""
-
-    TEXT = "text"
-    JSON = "json"
-    MARKDOWN = "markdown"
-    SARIF = "sarif"
 
 
 def diff(
@@ -32,8 +22,9 @@ def diff(
         bool, typer.Option("--live", help="Read the cluster too, and give the webhook's verdict.")
     ] = False,
     output: Annotated[
-        DiffFormat, typer.Option("--output", "-o", help="The format of the report.")
-    ] = DiffFormat.TEXT,
+        Literal["text", "json", "markdown", "sarif"],
+        typer.Option("--output", "-o", help="The format of the report."),
+    ] = "text",
     source: Annotated[
         list[str] | None,
         typer.Option(

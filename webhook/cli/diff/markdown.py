@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from webhook.cli.diff.collect import DiffResult
 from webhook.cli.diff.text import marks_in, unknown_in_words, verdict_in_words
 from webhook.cli.trees import Flowchart
-from webhook.diff.predict.findings import Remark, findings_in, summary
+from webhook.diff.predict.findings import findings_in, lines_to_copy, summary
 from webhook.diff.predict.report import Report
 from webhook.formatting.markdown import code_span, inline
+from webhook.formatting.remarks import Remark
 from webhook.formatting.text import counted
 
 # GitHub refuses a comment of more than 65,536 characters. Each part has its share, in bytes.
@@ -48,9 +49,9 @@ def as_markdown(result: DiffResult) -> str:
 
 
 def _finding(finding: Remark) -> str:
-    first = f"- **{finding.level.capitalize()} ({finding.rule})** in {inline(str(finding.cause))}"
-    steps = [*map(inline, finding.advice)]
-    steps += [f"{words} {code_span(line)}" for words, line in finding.lines_to_copy]
+    first = f"- **{finding.severity.capitalize()} ({finding.rule})** in {inline(str(finding.location))}"
+    steps = [inline(finding.fix)] if finding.fix else []
+    steps += [f"{words} {code_span(line)}" for words, line in lines_to_copy(finding)]
     return "\n".join([f"{first}: {inline(finding.message)}", *(f"  - {step}" for step in steps)])
 
 

@@ -6,14 +6,15 @@ from webhook.cli.diff.collect import DiffArguments, DiffResult, from_git
 from webhook.cli.diff.markdown import as_markdown
 from webhook.cli.diff.text import show, worst_verdict
 from webhook.cli.exits import BAD_INPUT, FINDING, INTERRUPTED, BadInput, fail, run_or_exit
-from webhook.cli.sarif import SarifResult, SarifRule, print_sarif
+from webhook.cli.sarif import print_sarif
 from webhook.cli.terminal import Terminal, print_json, ref_json, refs_json
-from webhook.diff.predict.findings import RULES, findings_in
+from webhook.diff.predict.findings import RULES, advice_on, findings_in
 from webhook.diff.predict.report import Lost, Report
-from webhook.diff.render.model import Location, RenderError
+from webhook.diff.render.model import RenderError
+from webhook.formatting.remarks import Location, Remark
 from webhook.graph.fields import Json
 
-_UNKNOWN = "unknown"
+_UNKNOWN = {"unknown": ("Git does not show all that merging does.", "Run it with --live, or check by hand.")}
 
 
 def report(request: DiffArguments, output: str) -> int:
@@ -116,9 +117,9 @@ def _as_json(result: DiffResult) -> Json:
             for one in (*(each.unknown for each in found.unchecked), *found.unknown)
         ],
         "findings": [
-            {"rule": one.rule, "level": one.level, "object": ref_json(one.object)}
-            | {"file": one.cause.file, "line": one.cause.line or None}
-            | {"message": one.message, "advice": list(one.steps)}
+            {"rule": one.rule, "level": one.severity, "object": ref_json(one.ref)}
+            | {"file": one.location.file, "line": one.location.line or None}
+            | {"message": one.message, "advice": advice_on(one)}
             | {"trailer": one.trailer or None, "command": one.command or None}
             for one in findings_in(found)
         ],
@@ -134,13 +135,9 @@ def _as_json(result: DiffResult) -> Json:
 
 
 def _print_as_sarif(found: Report) -> None:
-    rules = {rule: SarifRule(*words) for rule, words in RULES.items()}
-    rules[_UNKNOWN] = SarifRule(
-        "Git does not show all that merging does.", "Run it with --live, or check by hand."
-    )
-    results = [
-        SarifResult(one.rule, one.level, " ".join((one.message, *one.steps)), one.object, *one.cause)
-        for one in findings_in(found)
+    remarks = [one._replace(fix=" ".join(advice_on(one))) for one in findings_in(found)]
+    remarks += [
+        Remark("unknown", "note", one.subject, one.detail, location=Location(one.file))
+        for one in found.unknown
     ]
-    results += [SarifResult(_UNKNOWN, "note", one.detail, one.subject, one.file, 0) for one in found.unknown]
-    print_sarif(rules, results)
+    print_sarif(RULES | _UNKNOWN, remarks, {})

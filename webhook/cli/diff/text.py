@@ -3,13 +3,12 @@
 from webhook.cli.diff.collect import DiffResult
 from webhook.cli.terminal import MAX_LINES, Piece, Terminal
 from webhook.cli.trees import show_branch
-from webhook.diff.predict.findings import findings_in, summary
+from webhook.diff.predict.findings import findings_in, lines_to_copy, summary
 from webhook.diff.predict.report import Report
 from webhook.diff.render.model import Unknown
 from webhook.graph.refs import Ref
 
 MAX_FINDINGS = 50
-_COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 # From the mildest verdict to the worst.
 _VERDICTS = {
     "allow": "would allow every delete",
@@ -65,11 +64,10 @@ def show(terminal: Terminal, result: DiffResult) -> None:
     findings = findings_in(report)
     for finding in findings[:MAX_FINDINGS]:
         terminal.say()
-        level = (finding.level, _COLOURS[finding.level])
-        terminal.say((f"{finding.cause}:", "bold"), " ", level, f" [{finding.rule}]")
-        for line in (finding.message, *finding.advice):
-            terminal.say(f"  {line}")
-        for words, line in finding.lines_to_copy:
+        terminal.remark(finding)
+        if finding.fix:
+            terminal.say(f"  {finding.fix}")
+        for words, line in lines_to_copy(finding):
             terminal.say(f"  {words}")
             terminal.commands("    ", [line])
     terminal.more("", len(findings) - MAX_FINDINGS)

@@ -1,26 +1,10 @@
 """The arguments and help of `pruneguard lint`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from webhook.cli.options import Profiles
-
-
-class LintFormat(StrEnum):
-    """The values of `--output`, which for `lint` include SARIF."""
-
-    TEXT = "text"
-    JSON = "json"
-    SARIF = "sarif"
-
-
-class FailOn(StrEnum):
-    """The values of `--fail-on`."""
-
-    WARNING = "warning"
-    ERROR = "error"
 
 
 def lint(
@@ -33,7 +17,9 @@ def lint(
             "--namespace", "-n", metavar="NS", help="For objects that name none. [inferred from references]"
         ),
     ] = None,
-    output: Annotated[LintFormat, typer.Option("--output", "-o", help="How to report.")] = LintFormat.TEXT,
+    output: Annotated[
+        Literal["text", "json", "sarif"], typer.Option("--output", "-o", help="How to report.")
+    ] = "text",
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="RULE", help="Leave out a rule. Repeat it, or use commas.")
     ] = None,
@@ -42,8 +28,8 @@ def lint(
         typer.Option(metavar="PATTERN", help="Leave out files or folders, as in .gitignore. Repeat it."),
     ] = None,
     fail_on: Annotated[
-        FailOn, typer.Option(help="The least severity that gives exit status 1.")
-    ] = FailOn.WARNING,
+        Literal["warning", "error"], typer.Option(help="The least severity that gives exit status 1.")
+    ] = "warning",
     allow_empty: Annotated[
         bool, typer.Option("--allow-empty", help="Accept input that has no Kubernetes objects.")
     ] = False,
@@ -79,12 +65,12 @@ def lint(
         fail(error, BAD_INPUT)
     reports = [check_release(release, catalog, namespace or "", ignored) for release in releases]
     match output:
-        case LintFormat.TEXT:
+        case "text":
             lint_output.print_text(reports)
-        case LintFormat.JSON:
+        case "json":
             lint_output.print_as_json(reports)
-        case LintFormat.SARIF:
+        case "sarif":
             lint_output.print_as_sarif(reports)
-    severities = {located.finding.severity for report in reports for located in report.findings}
-    if "error" in severities or (severities and fail_on is FailOn.WARNING):
+    severities = {finding.severity for report in reports for finding in report.findings}
+    if "error" in severities or (severities and fail_on == "warning"):
         raise typer.Exit(FINDING)

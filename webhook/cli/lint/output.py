@@ -3,12 +3,12 @@
 from collections import Counter
 from pathlib import Path
 
-from webhook.cli.sarif import SarifResult, SarifRule, print_sarif
+from webhook.cli.sarif import print_sarif
 from webhook.cli.terminal import Terminal, print_json, ref_json
+from webhook.formatting.remarks import Location, Remark
 from webhook.formatting.text import counted
-from webhook.lint.report import RULES, LintReport, LocatedProblem
+from webhook.lint.report import RULES, LintReport
 
-_COLOURS = {"error": "red", "warning": "yellow"}
 # GitHub code scanning requires help for each rule. A finding's own fix is more exact.
 _HELP = {
     "hook-need-missing": "Add the object to the release, or create it first.",
@@ -32,26 +32,23 @@ _HELP = {
 
 def print_text(reports: list[LintReport]) -> None:
     terminal = Terminal()
-    for located in _findings(reports):
-        finding, manifest = located
-        severity = (finding.severity, _COLOURS[finding.severity])
-        terminal.say((f"{manifest.file}:{located.line}:", "bold"), " ", severity, f" [{finding.rule}]")
-        terminal.say(f"  {finding.message}")
+    for finding in _findings(reports):
+        terminal.remark(finding)
         terminal.say(f"  Fix: {finding.fix}")
-        if manifest.template:
-            terminal.say((f"  Template: {manifest.template}", "dim"))
+        if finding.template:
+            terminal.say((f"  Template: {finding.template}", "dim"))
         terminal.say()
     terminal.say(_summary(reports))
 
 
-def _findings(reports: list[LintReport]) -> list[LocatedProblem]:
-    return [located for report in reports for located in report.findings]
+def _findings(reports: list[LintReport]) -> list[Remark]:
+    return [finding for report in reports for finding in report.findings]
 
 
 def _summary(reports: list[LintReport]) -> str:
     if not reports:
         return "No Kubernetes objects to check."
-    counts = Counter(located.finding.severity for located in _findings(reports))
+    counts = Counter(finding.severity for finding in _findings(reports))
     found = " and ".join(counted(count, severity) for severity, count in sorted(counts.items()))
     objects = counted(sum(len(report.release.manifests) for report in reports), "object")
     if len(reports) == 1:
@@ -65,16 +62,16 @@ def print_as_json(reports: list[LintReport]) -> None:
     document = {
         "findings": [
             {
-                "rule": located.finding.rule,
-                "severity": located.finding.severity,
-                "file": located.manifest.file,
-                "line": located.line,
-                "template": located.manifest.template or None,
-                "object": ref_json(located.finding.ref),
-                "message": located.finding.message,
-                "fix": located.finding.fix,
+                "rule": finding.rule,
+                "severity": finding.severity,
+                "file": finding.location.file,
+                "line": finding.location.line,
+                "template": finding.template or None,
+                "object": ref_json(finding.ref),
+                "message": finding.message,
+                "fix": finding.fix,
             }
-            for located in _findings(reports)
+            for finding in _findings(reports)
         ],
         "releases": [
             {
@@ -90,8 +87,12 @@ def print_as_json(reports: list[LintReport]) -> None:
 
 def print_as_sarif(reports: list[LintReport]) -> None:
     widths = {file.name: file.widths for report in reports for file in report.release.files}
-    results = [_result(located, widths[located.manifest.file]) for located in _findings(reports)]
-    print_sarif({rule: SarifRule(summary, _HELP[rule]) for rule, summary in RULES.items()}, results)
+    findings, width_at = [], {}
+    for finding in _findings(reports):
+        file, line = finding.location
+        findings.append(finding._replace(location=Location(_real_path(file), line)))
+        width_at[findings[-1].location] = widths[file][line - 1]
+    print_sarif({rule: (summary, _HELP[rule]) for rule, summary in RULES.items()}, findings, width_at)
 
 
 def _real_path(name: str) -> str:
@@ -101,9 +102,3 @@ def _real_path(name: str) -> str:
         real, here = path.resolve(), Path.cwd().resolve()
         path = real.relative_to(here) if real.is_relative_to(here) and not path.is_absolute() else real
     return str(path)
-
-
-def _result(located: LocatedProblem, widths: tuple[int, ...]) -> SarifResult:
-    finding, line = located.finding, located.line
-    text, file = f"{finding.message} {finding.fix}", _real_path(located.manifest.file)
-    return SarifResult(finding.rule, finding.severity, text, finding.ref, file, line, widths[line - 1])

@@ -1,25 +1,18 @@
 """The `plan` command."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from webhook.cli import options
 
 
-class PlanFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    MERMAID = "mermaid"
-
-
 def plan(
     target: options.Target,
     namespace: options.Namespace = None,
     output: Annotated[
-        PlanFormat, typer.Option("--output", "-o", help="The format of the report.")
-    ] = PlanFormat.TEXT,
+        Literal["text", "json", "mermaid"], typer.Option("--output", "-o", help="The format of the report.")
+    ] = "text",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     profiles: options.Profiles = None,

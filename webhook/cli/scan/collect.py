@@ -20,8 +20,8 @@ from webhook.diagnosis.scan.report import Scan, is_about, scan
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import kubectl
 from webhook.formatting.repair import Repair
-from webhook.graph.fields import Json, items, text
-from webhook.graph.node import Node, Selector
+from webhook.graph.fields import Json
+from webhook.graph.node import Node
 from webhook.graph.refs import LEASE, POD, Ref
 from webhook.needs.view import View
 from webhook.planning.suspension import UnsuspendedCatalog
@@ -134,13 +134,5 @@ async def _leases(snapshot: Snapshot) -> tuple[list[Json], list[Json]]:
 async def _unready_services(snapshot: Snapshot) -> set[Ref]:
     """The webhooks' Services that select no ready Pod. Nothing is known of one that has no selector."""
     graph = snapshot.graph
-    services = graph.find({service for _, _, service in webhook_calls(graph)}) if graph.knows(POD) else []
-    found = set()
-    for service in services:
-        if isinstance(service.details, Selector) and service.details.labels:
-            labels = ",".join(f"{key}={value}" for key, value in service.details.labels)
-            pods = await snapshot.cache.api.list_all(graph.kinds[POD], service.ref.namespace, labels=labels)
-            conditions = (condition for pod in pods for condition in items(pod, "status", "conditions"))
-            if not any((text(one, "type"), text(one, "status")) == ("Ready", "True") for one in conditions):
-                found.add(service.ref)
-    return found
+    services = {service for _, _, service in webhook_calls(graph)} if graph.knows(POD) else set()
+    return {service for service in services if await snapshot.has_ready_pod(service) is False}

@@ -1,24 +1,17 @@
 """The arguments and help of `pruneguard scan`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from webhook.cli import options
 
 
-class ScanFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    MARKDOWN = "markdown"
-
-
 def scan(
     namespace: options.OnlyNamespace = None,
     output: Annotated[
-        ScanFormat, typer.Option("--output", "-o", help="The format of the report.")
-    ] = ScanFormat.TEXT,
+        Literal["text", "json", "markdown"], typer.Option("--output", "-o", help="The format of the report.")
+    ] = "text",
     show_all: Annotated[
         bool, typer.Option("--all", help="Show every entry, and who removes each finalizer.")
     ] = False,
@@ -42,7 +35,7 @@ def scan(
       pruneguard scan -o markdown > report.md
       pruneguard scan --print-profile > profiles/inferred.yaml
     """
-    if print_profile and output is not ScanFormat.TEXT:
+    if print_profile and output != "text":
         raise typer.BadParameter(f"--print-profile prints YAML, so it does not go with -o {output}")
     from webhook.cli.scan import output as printing
 

@@ -6,7 +6,6 @@ import yaml
 from webhook.cli.exits import BAD_INPUT, FINDING, run_or_exit
 from webhook.cli.options import Source
 from webhook.cli.scan.collect import ScanReport, collect_scan
-from webhook.cli.scan.command import ScanFormat
 from webhook.cli.scan.progress import showing_progress
 from webhook.cli.scan.text import markdown_lines, show_text
 from webhook.cli.terminal import Terminal, cause_json, loss_json, print_json, ref_json, refs_json
@@ -19,12 +18,12 @@ from webhook.needs.losses import Loss
 from webhook.policy.holds import Hold
 
 
-def report(source: Source, output: ScanFormat, show_all: bool) -> int:
+def report(source: Source, output: str, show_all: bool) -> int:
     """Scan the cluster, print the report, and return the exit status."""
     found = _collect(source)
-    if output is ScanFormat.JSON:
+    if output == "json":
         print_json(as_json(found))
-    elif output is ScanFormat.MARKDOWN:
+    elif output == "markdown":
         typer.echo("\n".join(markdown_lines(found, show_all=show_all)))
     else:
         show_text(Terminal(), found, show_all=show_all)
@@ -68,10 +67,7 @@ def as_json(found: ScanReport) -> Json:
             }
             for ref, typo, repair in found.mistyped
         ],
-        "leftovers": [
-            {"object": ref_json(one.ref), "reason": one.reason, "command": one.command}
-            for one in found.leftovers
-        ],
+        "leftovers": [one.as_json() for one in found.leftovers],
         "finalizers": [
             {
                 "finalizer": one.finalizer,

@@ -7,7 +7,7 @@ from webhook.cli import options
 
 def status(
     namespace: options.OnlyNamespace = None,
-    output: options.Output = options.Format.TEXT,
+    output: options.Output = "text",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     profiles: options.Profiles = None,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.cli.snapshot import Snapshot
+from webhook.cli.terminal import ref_json
 from webhook.deployers.lookup import delete_command
 from webhook.diagnosis.leftovers.created import DELETE_OR_KEEP, left_by_gone_releases
 from webhook.diagnosis.leftovers.orphans import orphaned_hooks, orphaned_leases
@@ -24,6 +25,9 @@ class Leftover(NamedTuple):
     ref: Ref
     reason: str
     command: str
+
+    def as_json(self) -> Json:
+        return {"object": ref_json(self.ref), "reason": self.reason, "command": self.command}
 
 
 def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]) -> Iterator[Leftover]:

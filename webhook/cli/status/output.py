@@ -2,7 +2,7 @@
 
 from webhook.audit.log import RETENTION_DAYS, AuditOutcome
 from webhook.cli.exits import FINDING, run_or_exit
-from webhook.cli.options import Format, Source
+from webhook.cli.options import Source
 from webhook.cli.status.audit import audit_json, audit_rows
 from webhook.cli.status.collect import StatusReport, collect_status
 from webhook.cli.status.confirmations import Decision
@@ -43,10 +43,10 @@ _REGISTRATION = {
 _DOWN = "No replica of pruneguard is up. Protected deletes are refused, and all others go unjudged."
 
 
-def report(source: Source, output: Format) -> int:
+def report(source: Source, output: str) -> int:
     """Read the cluster, print its status, and return the exit status."""
     found = run_or_exit(collect_status(source))
-    if output is Format.JSON:
+    if output == "json":
         print_json(_as_json(found))
     else:
         _show(Terminal(), found)
@@ -103,10 +103,7 @@ def _as_json(found: StatusReport) -> Json:
             for one in found.would_refuse
         ],
         "audit": audit_json(found.audit),
-        "leftovers": [
-            {"object": ref_json(one.ref), "reason": one.reason, "command": one.command}
-            for one in found.leftovers
-        ],
+        "leftovers": [one.as_json() for one in found.leftovers],
         "partial": found.partial,
     }
 

@@ -7,9 +7,8 @@ from webhook.cli.snapshot import Snapshot
 from webhook.cluster.discovery import LEASES
 from webhook.cluster.errors import ApiError
 from webhook.controllers.leader import LEASE_NAME
-from webhook.graph.fields import Json, dig, is_true, text, timestamp
-from webhook.graph.node import Selector
-from webhook.graph.refs import POD, SERVICE, Ref
+from webhook.graph.fields import Json, dig, text, timestamp
+from webhook.graph.refs import SERVICE, Ref
 
 # A leader that stops gives its Lease up, and another replica takes it within this time.
 TAKE_OVER_SECONDS = 1
@@ -21,14 +20,9 @@ async def is_any_replica_up(snapshot: Snapshot) -> bool | None:
     The API server calls only the ready Pods behind the Service. A server with no Service shows by its Lease.
     """
     api, namespace = snapshot.cache.api, snapshot.own_namespace
-    service = snapshot.graph.get(Ref(SERVICE, namespace, "pruneguard"))
     try:
-        if service and isinstance(service.details, Selector) and service.details.labels:
-            labels = ",".join(map("=".join, service.details.labels))
-            return any(
-                is_true(pod, "Ready")
-                for pod in await api.list_all(snapshot.graph.kinds[POD], namespace, labels=labels)
-            )
+        if (is_ready := await snapshot.has_ready_pod(Ref(SERVICE, namespace, "pruneguard"))) is not None:
+            return is_ready
         if _is_held(await api.get(LEASES, namespace, LEASE_NAME)):
             return True
         await asyncio.sleep(TAKE_OVER_SECONDS)

@@ -8,7 +8,7 @@ from webhook.cli import options
 def why(
     target: options.Target,
     namespace: options.Namespace = None,
-    output: options.Output = options.Format.TEXT,
+    output: options.Output = "text",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     profiles: options.Profiles = None,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from webhook.cli.exits import FINDING, run_or_exit
-from webhook.cli.options import Format, Source
+from webhook.cli.options import Source
 from webhook.cli.terminal import MAX_LINES, Terminal, cause_json, print_json, ref_json
 from webhook.cli.why.collect import Diagnosis, collect_diagnosis
 from webhook.graph.fields import Json
@@ -16,10 +16,10 @@ _STATES = {
 }
 
 
-def report(source: Source, words: Sequence[str], output: Format) -> int:
+def report(source: Source, words: Sequence[str], output: str) -> int:
     """Print the diagnosis, and return the exit status."""
     diagnosis = run_or_exit(collect_diagnosis(source, words))
-    if output is Format.JSON:
+    if output == "json":
         print_json(_as_json(diagnosis))
     else:
         _show(Terminal(), diagnosis)

@@ -1,18 +1,17 @@
 """A report in words: each finding with the file that caused it, and the safe way."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import TypeVar
 
 from webhook.diff.predict.confirmations import TRAILER, trailer_for
 from webhook.diff.predict.report import Broken, Kept, Lost, Moved, Orphaned, Report, Trigger, Unchecked
-from webhook.diff.render.model import Location
 from webhook.formatting.commands import shell_word
+from webhook.formatting.remarks import Remark, Severity
 from webhook.formatting.text import counted, listing, size_in_words
 from webhook.graph.names import DEFAULT_OWN_NAMESPACE
 from webhook.graph.refs import Ref
 
 T = TypeVar("T")
-Level = Literal["error", "warning", "note"]
 
 # By each rule's id, which is public: what the rule finds, and general advice.
 RULES = {
@@ -54,29 +53,14 @@ _WHY_KEPT = {
 }
 
 
-class Remark(NamedTuple):
-    """One thing to tell a reviewer. An `error` makes the command exit with 1."""
+def lines_to_copy(remark: Remark) -> list[tuple[str, str]]:
+    """Each with the words that lead up to it."""
+    return [pair for pair in ((_IF_MEANT, remark.trailer), (_STILL_ASKS, remark.command)) if pair[1]]
 
-    rule: str
-    level: Level
-    object: Ref
-    cause: Location
-    message: str
-    advice: tuple[str, ...]
-    trailer: str = ""  # the line for a commit message that accepts it
-    command: str = ""  # the one that the cluster asks for as well
 
-    @property
-    def steps(self) -> tuple[str, ...]:
-        """All the advice, as plain sentences."""
-        return (*self.advice, *(f"{words} {line}" for words, line in self.lines_to_copy))
-
-    @property
-    def lines_to_copy(self) -> list[tuple[str, str]]:
-        """Each with the words that lead up to it."""
-        return [
-            (words, line) for words, line in ((_IF_MEANT, self.trailer), (_STILL_ASKS, self.command)) if line
-        ]
+def advice_on(remark: Remark) -> list[str]:
+    """All of it, as plain sentences."""
+    return list(filter(None, (remark.fix, *map(" ".join, lines_to_copy(remark)))))
 
 
 def findings_in(report: Report) -> list[Remark]:
@@ -93,7 +77,7 @@ def findings_in(report: Report) -> list[Remark]:
         *map(_plain_moves, _grouped((one for one in report.moves if not one.risks), lambda one: one[1:4])),
         *map(_orphans, _grouped(report.orphans, lambda one: (one.root, one.why, one.takes))),
     ]
-    return sorted(found, key=lambda finding: ("error", "warning", "note").index(finding.level))
+    return sorted(found, key=lambda finding: ("error", "warning", "note").index(finding.severity))
 
 
 def summary(report: Report) -> str:
@@ -154,14 +138,14 @@ def _loss(lost: Lost) -> Remark:
         keep = "To keep it, set whenScaled: Retain."
     else:
         keep = f"To keep it, annotate {listing(lost.keep)} with {_KEEP} in an earlier commit."
-    return Remark("loss", "error", lost.object, lost.cause, message, (keep,))
+    return Remark("loss", "error", lost.object, message, keep, location=lost.cause)
 
 
 def _unchecked(entry: Unchecked) -> Remark:
     where = f"In the cluster of kubeconfig {entry.cluster}, " if entry.cluster else ""
     advice = _two_commits(entry.keep[0]) if entry.keep else "Check whether that destroys data."
     message = f"{where}{entry.unknown.detail}."
-    return Remark("unchecked", "error", entry.object, entry.cause, message, (advice,))
+    return Remark("unchecked", "error", entry.object, message, advice, location=entry.cause)
 
 
 def _acceptable(error: Remark, entries: Sequence[Lost | Unchecked], report: Report) -> Remark:
@@ -169,16 +153,16 @@ def _acceptable(error: Remark, entries: Sequence[Lost | Unchecked], report: Repo
     command = ""
     if any(each.consent.is_asked_for for each in entries):
         # With its group, as Git does not show which other kinds of that name the cluster has.
-        kind, namespace, name = error.object
+        kind, namespace, name = error.ref
         words = ["pruneguard", "confirm", f"{kind.lower()}/{name}", *(["-n", namespace] if namespace else [])]
         if report.own_namespace != DEFAULT_OWN_NAMESPACE:
             words += ["--pruneguard-namespace", report.own_namespace]
         command = " ".join(map(shell_word, words))
     if not all(each.consent.reason for each in entries):
-        return error._replace(trailer=trailer_for(error.object, report.namesakes), command=command)
+        return error._replace(trailer=trailer_for(error.ref, report.namesakes), command=command)
     message = f"{error.message} Confirmed: {entries[0].consent.reason}"
-    quiet = () if command else (_MAY_ASK if error.rule == "unchecked" else _WILL_NOT_ASK,)
-    return error._replace(level="warning", message=message, advice=quiet, command=command)
+    quiet = "" if command else _MAY_ASK if error.rule == "unchecked" else _WILL_NOT_ASK
+    return error._replace(severity="warning", message=message, fix=quiet, command=command)
 
 
 def _strand(group: list[Broken]) -> Remark:
@@ -199,8 +183,8 @@ def _strand(group: list[Broken]) -> Remark:
         advice = (
             f"Keep {first.needed}, or remove {listing(dependents)} in an earlier commit and let that finish."
         )
-    level: Level = "warning" if first.allowed_because else "error"
-    return Remark("strand", level, first.dependent, first.cause, message, (advice,))
+    severity: Severity = "warning" if first.allowed_because else "error"
+    return Remark("strand", severity, first.dependent, message, advice, location=first.cause)
 
 
 def _dangling(broken: Broken) -> Remark:
@@ -209,7 +193,7 @@ def _dangling(broken: Broken) -> Remark:
         f"It loses {broken.provider}, which {broken.reason}."
     )
     advice = f"Remove or replace that reference in the same commit, or keep {broken.provider}."
-    return Remark("dangling", "error", broken.dependent, broken.cause, message, (advice,))
+    return Remark("dangling", "error", broken.dependent, message, advice, location=broken.cause)
 
 
 def _route(move: Moved, verb: str) -> str:
@@ -231,8 +215,8 @@ def _risky_move(move: Moved, report: Report) -> Remark:
     )
     if move.enforced:
         message += " That is in enforce mode, so pruneguard holds the delete for the hand-over."
-        return Remark("move", "warning", move.object, move.cause, message, ())
-    error = Remark("move", "error", move.object, move.cause, message, (_two_commits(move.object),))
+        return Remark("move", "warning", move.object, message, location=move.cause)
+    error = Remark("move", "error", move.object, message, _two_commits(move.object), location=move.cause)
     return _acceptable(error, move.risks, report)
 
 
@@ -241,11 +225,11 @@ def _plain_moves(group: list[Moved]) -> Remark:
     message = f"{subject} {_route(first, 'move' if group[1:] else 'moves')}."
     if not first.pruned:
         return Remark(
-            "move", "note", first.object, first.cause, f"{message} Nothing is pruned meanwhile.", ()
+            "move", "note", first.object, f"{message} Nothing is pruned meanwhile.", location=first.cause
         )
     message += " Flux may delete first, and create again later."
     advice = f"To avoid that, annotate what moves with {_KEEP} in an earlier commit."
-    return Remark("move", "warning", first.object, first.cause, message, (advice,))
+    return Remark("move", "warning", first.object, message, advice, location=first.cause)
 
 
 def _orphans(group: list[Orphaned]) -> Remark:
@@ -260,4 +244,4 @@ def _orphans(group: list[Orphaned]) -> Remark:
         advice = "Deleting it by hand may destroy data for good."
     else:
         advice = "Delete by hand what is not wanted."
-    return Remark("orphan", "note", first.object, first.cause, message, (advice,))
+    return Remark("orphan", "note", first.object, message, advice, location=first.cause)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from webhook.diff.predict.prunes import Prunes, Removal
 from webhook.diff.predict.report import Review
 from webhook.diff.render.change import Change
-from webhook.diff.render.model import OWN, Comparison, Location, Reason, Root, Unknown
+from webhook.diff.render.model import OWN, Comparison, Reason, Root, Unknown
 from webhook.diff.render.sources import source_ref
+from webhook.formatting.remarks import Location
 from webhook.graph.fields import Json, mapping, text
 from webhook.graph.node import Node
 from webhook.graph.refs import KUSTOMIZATION, Ref

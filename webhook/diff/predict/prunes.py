@@ -10,7 +10,8 @@ from webhook.deployers.base import prunes
 from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.pruner import Settings
 from webhook.diff.predict.report import Kept, Trigger
-from webhook.diff.render.model import Comparison, Location, Unknown
+from webhook.diff.render.model import Comparison, Unknown
+from webhook.formatting.remarks import Location
 from webhook.graph.fields import Json, mapping
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref

@@ -15,7 +15,6 @@ from webhook.diff.render.model import (
     OCI_REPOSITORY,
     Comparison,
     Difference,
-    Location,
     Object,
     Reason,
     Root,
@@ -24,6 +23,7 @@ from webhook.diff.render.model import (
     is_custom,
 )
 from webhook.diff.render.sources import source_ref
+from webhook.formatting.remarks import Location
 from webhook.graph.fields import mapping, text
 from webhook.graph.refs import CLAIM, HELM_RELEASE, VOLUME, Ref
 

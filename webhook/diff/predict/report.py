@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from webhook.diff.render.model import Location, Unknown
+from webhook.diff.render.model import Unknown
+from webhook.formatting.remarks import Location
 from webhook.graph.names import DEFAULT_OWN_NAMESPACE
 from webhook.graph.refs import Ref
 

@@ -8,7 +8,8 @@ from webhook.diff.predict.report import Moved, Unchecked
 from webhook.diff.predict.stateful_sets import STATEFUL_SET, claims_of
 from webhook.diff.predict.unseen import is_known_kind, may_strand, unseen_contents, unseen_prunes
 from webhook.diff.render.change import Change
-from webhook.diff.render.model import OWN, Location, Object, Reason, Unknown
+from webhook.diff.render.model import OWN, Object, Reason, Unknown
+from webhook.formatting.remarks import Location
 from webhook.graph.fields import mapping, text
 from webhook.graph.node import Node
 from webhook.graph.protection import Claim, StorageClass, Volume

@@ -11,18 +11,9 @@ from webhook.diff.predict.replacements import edits_in, is_other_release
 from webhook.diff.predict.report import Consent, Unchecked
 from webhook.diff.predict.stateful_sets import scaled_away
 from webhook.diff.render.change import Change
-from webhook.diff.render.model import (
-    ARGO_ROOTS,
-    OWN,
-    RESOURCE_SET,
-    Comparison,
-    Location,
-    Object,
-    Reason,
-    Root,
-    Unknown,
-)
+from webhook.diff.render.model import ARGO_ROOTS, OWN, RESOURCE_SET, Comparison, Object, Reason, Root, Unknown
 from webhook.diff.render.templates import Template, dropped_templates, dropped_with_provider
+from webhook.formatting.remarks import Location
 from webhook.formatting.text import listing
 from webhook.graph.fields import Json, dig, items, mapping, text
 from webhook.graph.refs import ApiKind, Ref

@@ -7,10 +7,11 @@ from typing import Any
 from webhook.diff.render.documents import find_object, line_of_entry, ref_of
 from webhook.diff.render.ignore import IGNORE_FILE
 from webhook.diff.render.inputs import Build, Listing
-from webhook.diff.render.model import Location, Object
+from webhook.diff.render.model import Object
 from webhook.diff.render.overlay import FILE_NAMES
 from webhook.diff.render.substitution import VARIABLE
 from webhook.diff.render.tree import Tree, TreeNode
+from webhook.formatting.remarks import Location
 from webhook.graph.fields import dig, mapping, texts
 from webhook.graph.refs import Ref
 from webhook.manifests.documents import BadYaml, read_file

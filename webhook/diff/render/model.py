@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from webhook.diff.render.documents import line_of_object
+from webhook.formatting.remarks import Location
 from webhook.graph.fields import Json
 from webhook.graph.refs import Ref, is_kubernetes_kind
 
@@ -52,14 +53,6 @@ class MissingProgram(RenderError):
 
 class BrokenBuild(RenderError):
     """The change leaves a root that its deployer could not build."""
-
-
-class Location(NamedTuple):
-    file: str  # from the repository's root
-    line: int = 0  # 0 stands for the whole file
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}" if self.line else self.file
 
 
 class Reason(StrEnum):
@@ -145,10 +138,6 @@ class Side(NamedTuple):
 
     commit: str | None  # None for the working tree
     roots: Mapping[Ref, Root]  # parents come first
-
-    @property
-    def unknown(self) -> list[Unknown]:
-        return [unknown for each in self.roots.values() for unknown in each.unknown]
 
     def roots_in(self, cluster: str) -> list[Root]:
         return [each for each in self.roots.values() if each.cluster == cluster]

@@ -17,11 +17,11 @@ from webhook.deployers.helm.chart import (
     is_kept,
     lacks_before_creation,
 )
+from webhook.formatting.remarks import Remark, Severity
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig
 from webhook.graph.graph import Graph
 from webhook.graph.refs import Ref
-from webhook.hooks.preflight.findings import Problem, Severity
 from webhook.hooks.preflight.generated import may_be_generated
 from webhook.hooks.preflight.rights import check_binding, check_commands, check_names, exists, spec_path
 from webhook.hooks.preflight.timing import EARLIER_EVENTS, Presence, later_hooks, needs_at, presence
@@ -29,7 +29,7 @@ from webhook.hooks.preflight.timing import EARLIER_EVENTS, Presence, later_hooks
 _ANNOTATIONS = ("metadata", "annotations")
 
 
-def check_chart(chart: Chart, live: Graph | None = None) -> list[Problem]:
+def check_chart(chart: Chart, live: Graph | None = None) -> list[Remark]:
     """Every finding on a chart's hooks and bindings. `live` is the cluster's graph, if there is a cluster."""
     found = [finding for hook in chart.hooks for finding in _check_hook(chart, hook, hook.events, live)]
     for binding in chart.graph.find(ref for ref, _ in chart.bodies() if ref.kind in refs.BINDINGS):
@@ -40,7 +40,7 @@ def check_chart(chart: Chart, live: Graph | None = None) -> list[Problem]:
     return list(dict.fromkeys(found))
 
 
-def check_at_install(running: Chart, events: frozenset[str], stored: Chart, live: Graph) -> Iterator[Problem]:
+def check_at_install(running: Chart, events: frozenset[str], stored: Chart, live: Graph) -> Iterator[Remark]:
     """The findings to print in Helm's output during an install, an upgrade or a rollback.
 
     For the hooks of the current `events`, only a wrong order is reported. Delete hooks get every check.
@@ -59,7 +59,7 @@ def check_at_install(running: Chart, events: frozenset[str], stored: Chart, live
                     yield from check_binding(stored, node, live)
 
 
-def _check_hook(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | None) -> Iterator[Problem]:
+def _check_hook(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | None) -> Iterator[Remark]:
     if not hook.runs:
         return
     yield from _check_needs(chart, hook, events, live)
@@ -71,7 +71,7 @@ def _check_hook(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | 
         and not is_kept(account)
         and not chart.hooks_at(hook.account)
     ):
-        yield Problem(
+        yield Remark(
             "hook-not-repeatable",
             "warning",
             hook.ref,
@@ -82,7 +82,7 @@ def _check_hook(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | 
         )
 
 
-def _check_needs(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | None) -> Iterator[Problem]:
+def _check_needs(chart: Chart, hook: Hook, events: frozenset[str], live: Graph | None) -> Iterator[Remark]:
     """Report each object that the hook needs and will not find, for the first event at which it is absent."""
     seen: set[Ref] = set()
     for event in (event for event in EARLIER_EVENTS if event in events):
@@ -100,7 +100,7 @@ def _check_needs(chart: Chart, hook: Hook, events: frozenset[str], live: Graph |
 
 def finding_for_need(
     chart: Chart, hook: Hook, event: str, need: Ref, state: Presence, found: bool | None
-) -> Problem:
+) -> Remark:
     """The finding for a hook whose `need` is absent at `event`, for the reason `state`.
 
     `found` is whether the cluster has that object now, or None if that is not known.
@@ -115,7 +115,7 @@ def finding_for_need(
         weight = max((one.weight for one in late), default=hook.weight) + 1
         fix = f'Set {WEIGHT}: "{weight}" on the {hook.ref.short_kind}.'
         message = f"{subject} Helm creates only after it."
-        return Problem("hook-order", severity, hook.ref, message, fix, (*_ANNOTATIONS, WEIGHT), event)
+        return Remark("hook-order", severity, hook.ref, message, fix, (*_ANNOTATIONS, WEIGHT), event)
     if state is Presence.NOT_INSTALLED:
         rule, cause = "hook-need-late", "is not a hook, so Helm creates it only afterwards"
     elif state is Presence.UNINSTALLED:
@@ -130,17 +130,17 @@ def finding_for_need(
         # A controller may yet create a Secret or a ConfigMap for the release, but seldom an account.
         severity = "error" if found is False and need.kind == refs.ACCOUNT else "warning"
         as_hook = "Add it to the chart, or create it before the hook runs."
-    return Problem(rule, severity, hook.ref, f"{subject} {cause}.", as_hook, field, event)
+    return Remark(rule, severity, hook.ref, f"{subject} {cause}.", as_hook, field, event)
 
 
-def _check_leftovers(ref: Ref, body: Json) -> Iterator[Problem]:
+def _check_leftovers(ref: Ref, body: Json) -> Iterator[Remark]:
     """Findings for a hook that outlives its release, or whose old object makes the next run fail."""
     hook = Hook.annotated(ref, body)
     by_argo = hook_phases(body)
     cleared = ON_SUCCESS in hook.policies or is_deleted_on_success(body)
     has_no_ttl = ref.kind == refs.JOB and dig(body, "spec", "ttlSecondsAfterFinished") is None
     if (hook.events or by_argo) and has_no_ttl and not cleared and not is_kept(body):
-        yield Problem(
+        yield Remark(
             "hook-no-ttl",
             "warning",
             ref,
@@ -149,7 +149,7 @@ def _check_leftovers(ref: Ref, body: Json) -> Iterator[Problem]:
             ("spec",),
         )
     if hook.events and ref.kind in DISPOSABLE and lacks_before_creation(hook.policies) and not is_kept(body):
-        yield Problem(
+        yield Remark(
             "hook-delete-policy",
             "warning",
             ref,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from webhook.deployers.helm.chart import Chart, Hook
+from webhook.formatting.remarks import Remark
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.grants import Grant, grants
@@ -10,7 +11,6 @@ from webhook.graph.graph import Graph
 from webhook.graph.kinds import BUILT_IN
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
-from webhook.hooks.preflight.findings import Problem
 from webhook.hooks.preflight.kubectl import UNKNOWN, Call, calls
 from webhook.profiles.podspec import containers
 
@@ -29,7 +29,7 @@ def exists(live: Graph | None, ref: Ref) -> bool | None:
     return live.get(ref) is not None if live is not None and live.knows(ref.kind) else None
 
 
-def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[Problem]:
+def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[Remark]:
     """Findings for a binding whose role does not exist, or a hook binding none of whose accounts do."""
     for role in binding.targets(LinkType.USES):
         found = exists(live, role)
@@ -39,7 +39,7 @@ def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[P
             continue
         namesakes = [ref for ref, _ in chart.bodies() if ref.kind in refs.ROLES and ref.name == role.name]
         hint = f" The release has {namesakes[0]}, which this binding does not refer to." if namesakes else ""
-        yield Problem(
+        yield Remark(
             "binding-role-missing",
             "warning" if found is None else "error",
             binding.ref,
@@ -50,7 +50,7 @@ def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[P
     accounts = [ref for ref in binding.targets(LinkType.BINDS) if ref.kind == refs.ACCOUNT and ref.name]
     known = (ref.name == "default" or chart.defines(ref) or exists(live, ref) for ref in accounts)
     if chart.hooks_at(binding.ref) and accounts and not any(known):
-        yield Problem(
+        yield Remark(
             "binding-account-missing",
             "warning",
             binding.ref,
@@ -60,7 +60,7 @@ def check_binding(chart: Chart, binding: Node, live: Graph | None) -> Iterator[P
         )
 
 
-def check_names(binding: Ref, body: Json) -> Iterator[Problem]:
+def check_names(binding: Ref, body: Json) -> Iterator[Remark]:
     """Findings for a binding that the API server rejects, as when a template has left a name empty."""
     subjects = items(body, "subjects")
     accounts = [one for one in subjects if text(one, "kind") == refs.ACCOUNT and not binding.namespace]
@@ -75,7 +75,7 @@ def check_names(binding: Ref, body: Json) -> Iterator[Problem]:
     ):
         if is_lacking:
             message = f"The API server rejects {binding}: {lacks}."
-            yield Problem("binding-invalid", "error", binding, message, "Fill that in.", (field,))
+            yield Remark("binding-invalid", "error", binding, message, "Fill that in.", (field,))
 
 
 def _where_missing(found: bool | None) -> str:
@@ -127,7 +127,7 @@ def _is_deleted_at_once(kind: str) -> bool:
     return kind in BUILT_IN and kind not in _SLOW_TO_DELETE
 
 
-def check_commands(chart: Chart, hook: Hook, live: Graph | None) -> Iterator[Problem]:
+def check_commands(chart: Chart, hook: Hook, live: Graph | None) -> Iterator[Remark]:
     """Findings for the kubectl commands in a hook that its account's RBAC does not cover."""
     made = [call for one in containers(hook.pod_spec) for call in calls(one, hook.ref.namespace, chart.kinds)]
     own = chart.defines(hook.account)
@@ -151,7 +151,7 @@ def check_commands(chart: Chart, hook: Hook, live: Graph | None) -> Iterator[Pro
         effect = trouble if only_waiting else "fails"
         role = "ClusterRole" if not call.namespace else "Role"
         where = f" in {call.namespace}" if call.namespace not in ("", UNKNOWN) else ""
-        yield Problem(
+        yield Remark(
             "hook-verbs",
             "error" if certain and (own or live is not None) else "warning",
             hook.ref,

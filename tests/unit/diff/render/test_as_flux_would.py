@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.support.repositories import body, claim, component, flux, obj, of, paths, taking
-from webhook.diff.render.model import Location
+from webhook.formatting.remarks import Location
 from webhook.graph.refs import ApiKind
 from webhook.manifests.documents import read_printed
 

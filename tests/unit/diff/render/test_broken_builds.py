@@ -8,7 +8,7 @@ import threading
 import pytest
 import yaml
 
-from tests.support.repositories import claim, flux, obj, of, paths, reasons, taking
+from tests.support.repositories import claim, flux, obj, of, paths, reasons, taking, unknown_in
 from webhook.diff.render.model import BrokenBuild
 
 GOOD = {"cluster/app.yaml": flux("app", postBuild=taking(A="a: b", EMPTY="")), "app/a.yaml": claim("a")}
@@ -129,8 +129,11 @@ def test_a_url_is_fetched_only_when_asked(repo, tmp_path):
                 "data/kustomization.yaml": {"configMapGenerator": [{"name": "x", "files": [url]}]},
             }
         )
-        assert (requests, reasons(head.unknown)) == ([], [("remote-base", "base"), ("remote-base", "data")])
-        assert "password" not in repr(head.unknown)
+        assert (requests, reasons(unknown_in(head))) == (
+            [],
+            [("remote-base", "base"), ("remote-base", "data")],
+        )
+        assert "password" not in repr(unknown_in(head))
         head = repo.change(fetch=True).render_all().head
         server.shutdown()
-    assert (paths(head, "base"), head.unknown) == (["remote"], [])
+    assert (paths(head, "base"), unknown_in(head)) == (["remote"], [])

@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.support.repositories import causes, claim, flux, git_source, obj, of, paths, reasons, taking
+from tests.support.repositories import (
+    causes,
+    claim,
+    flux,
+    git_source,
+    obj,
+    of,
+    paths,
+    reasons,
+    taking,
+    unknown_in,
+)
 from webhook.diff.render import change
 from webhook.diff.render.model import GIT_REPOSITORY, RenderError
 from webhook.graph.refs import Ref
@@ -20,7 +31,7 @@ def test_kustomizations_are_followed_to_any_depth_and_a_loop_ends(repo):
     parents = {ref.name: each.parent and each.parent.name for ref, each in head.roots.items()}
     assert parents == {"flux-system": None, "a": "flux-system", "b": "a", "c": "b"}
     assert paths(head, "c") == ["deep", "flux-system/a"]
-    assert reasons(head.unknown) == [("defined-twice", "a")]
+    assert reasons(unknown_in(head)) == [("defined-twice", "a")]
     assert of(head, "flux-system").definition is None
 
 
@@ -55,7 +66,10 @@ def test_the_entry_is_built_with_its_own_spec_and_its_source_is_this_repository(
     )
     assert of(head, "root").parent is None
     assert "own" in paths(head, "root")
-    assert reasons(head.unknown) == [("other-source", "from-flux-system"), ("other-source", "from-pinned")]
+    assert reasons(unknown_in(head)) == [
+        ("other-source", "from-flux-system"),
+        ("other-source", "from-pinned"),
+    ]
     assert [paths(head, f"from-{name}") for name in ("fleet", "alias", "named")] == [["a"]] * 3
 
 
@@ -78,7 +92,7 @@ def test_the_kustomizations_of_another_cluster_are_not_followed(repo):
         {"cluster/a.yaml": remote, "remote/all.yaml": [claim("a"), flux("theirs", "./remote")]}
     )
     assert [ref.name for ref in head.roots] == ["flux-system", "remote"]
-    assert reasons(head.unknown) == [("other-cluster", "theirs")]
+    assert reasons(unknown_in(head)) == [("other-cluster", "theirs")]
 
 
 def test_ignore_rules_remove_objects(repo):

@@ -16,6 +16,7 @@ from tests.support.repositories import (
     paths,
     reasons,
     taking,
+    unknown_in,
 )
 
 REMOTE = "ssh://git@127.0.0.1/fleet/base?ref=v1"
@@ -59,7 +60,7 @@ def test_variables_come_from_git_in_the_order_of_flux_and_the_rest_stay_as_writt
         ["${NAME:=default}"],
         ["default"],
     ]
-    assert reasons(head.unknown) == [
+    assert reasons(unknown_in(head)) == [
         ("absent-variables", "default"),
         ("encrypted", "hidden"),
         ("missing-variable", "map-${MISSING}"),
@@ -204,7 +205,7 @@ def test_an_unknown_is_reported_when_the_change_touches_what_decides_it(repo):
         ("other-source", "moved"),
         ("other-source", "still"),
     ]
-    assert ("chart", "same") in reasons(found.head.unknown)
+    assert ("chart", "same") in reasons(unknown_in(found.head))
     assert (of(found.head, "moved").changed, of(found.head, "still").changed) == (True, False)
 
 
@@ -224,7 +225,7 @@ def test_what_only_a_key_or_helm_would_show_is_listed(repo):
     )
     a, made = paths(head, "flux-system")
     assert a == "a"
-    assert reasons(head.unknown) == [
+    assert reasons(unknown_in(head)) == [
         ("chart", "flux-system"),
         ("encrypted", "flux-system"),
         ("encrypted", made),

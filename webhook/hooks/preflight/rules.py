@@ -1,10 +1,4 @@
-"""The preflight rules, and the type of their findings."""
-
-from typing import Literal, NamedTuple
-
-from webhook.graph.refs import Ref
-
-Severity = Literal["error", "warning"]
+"""The preflight rules."""
 
 # The ids are public: people ignore rules by them.
 RULES = {
@@ -20,18 +14,3 @@ RULES = {
     "binding-account-missing": "A hook binding names a ServiceAccount that does not exist.",
     "binding-invalid": "A binding lacks a name or a namespace, so the API server rejects it.",
 }
-
-
-class Problem(NamedTuple):
-    """One problem with the object `ref`, and how to fix it."""
-
-    rule: str
-    severity: Severity
-    ref: Ref
-    message: str
-    fix: str
-    field: tuple[str, ...] = ()  # the path, in that object, of the field to change or of its parent
-    event: str = ""  # which definition is meant, if the chart defines the hook once for each event
-
-    def __str__(self) -> str:
-        return f"{self.message} {self.fix} [{self.rule}]"
