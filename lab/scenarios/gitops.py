@@ -79,16 +79,18 @@ def wait_until_installed(lab: Lab, release: Object) -> None:
 def argo_manifests(
     namespace: str, finalizer: str | None = FINALIZER, **fields: object
 ) -> tuple[Object, Object]:
-    """An Argo CD Application and its AppProject. They are not created yet."""
+    """An Argo CD Application and its AppProject, not created yet. With no policy, it asks for one sync."""
     name = unique("apps")
     project = manifest(PROJECT, name, namespace, spec={"sourceRepos": ["*"]})
     spec = {
         "project": name,
-        "source": {"repoURL": "https://git.example/fleet", "path": name},
+        "source": {"repoURL": f"https://git.example/{name}", "path": name},
         "destination": {"server": "https://kubernetes.default.svc"},
     }
     created = manifest(APPLICATION, name, namespace, spec=spec | fields)
     created["metadata"]["finalizers"] = [finalizer] if finalizer else []
+    if "syncPolicy" not in fields:
+        created["operation"] = {"sync": {}}
     return created, project
 
 

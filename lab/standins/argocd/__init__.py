@@ -1,7 +1,8 @@
-"""Stands in for two controllers of Argo CD v3.5.1."""
+"""Stands in for two controllers of Argo CD v3.5.1, and for its repo-server."""
 
-from lab.standins.argocd.applications import APPLICATION, FINALIZER, PROJECT, ApplicationController
-from lab.standins.argocd.sets import APPLICATION_SET, ApplicationSetController
+from lab.argocd.objects import APPLICATION, APPLICATION_SET, FINALIZER, PROJECT
+from lab.standins.argocd.applications import ApplicationController
+from lab.standins.argocd.sets import ApplicationSetController
 
 __all__ = [
     "APPLICATION",
