@@ -3,14 +3,14 @@
 import contextlib
 import functools
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 from lab.api import Api, Object
-from lab.flux.installation import Flux
 from lab.guard import EXECUTABLE, Guard
-from lab.histories.changes import describe, history
+from lab.histories.changes import describe
 from lab.histories.manifests import CLAIM, STORAGE_CLASS
 from lab.histories.referee import Result, Ruling, rule
 from lab.histories.run import Run
@@ -20,8 +20,8 @@ from lab.standins.metadata import manifest
 from lab.wait import wait_for
 
 _RUNS_AT_ONCE = 20
-# Flux's backoff, in seconds. It must end within a run's patience.
-_RETRIES = (0.25, 4)
+# Prepares the run of a seed's history, guarded or not.
+NewRun = Callable[[int, bool], Run[Any]]
 
 
 @dataclass(frozen=True)
@@ -32,18 +32,17 @@ class Outcome:
     # One line.
     summary: str
     # The commits, and what was wrong after each of them in either run, with pruneguard's log.
-    # Empty if the guarded run ended well without waiting for Flux's interval.
+    # Empty if the guarded run ended well without waiting for the deployer's interval.
     details: str
 
 
-def play(lab: Lab, guard: Guard, flux: Flux, seeds: Iterable[int]) -> list[Outcome]:
+def play(lab: Lab, guard: Guard, new_run: NewRun, seeds: Iterable[int]) -> list[Outcome]:
     """Return each history with its ruling."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(Loop(lab.api, f"v1/{CLAIM}", functools.partial(_provision, lab.api)))
-        own = stack.enter_context(flux.private(retries=_RETRIES))
 
-        def played(seed: int, guarded: bool) -> Run:
-            run = Run(lab, own, history(seed), guarded=guarded)
+        def played(seed: int, guarded: bool) -> Run[Any]:
+            run = new_run(seed, guarded)
             stack.callback(run.close)
             run.play()
             return run
@@ -64,15 +63,19 @@ def play(lab: Lab, guard: Guard, flux: Flux, seeds: Iterable[int]) -> list[Outco
     return outcomes
 
 
-def _judge(seed: int, status: Object, log: list[Object], guarded: Run, unguarded: Run) -> Outcome:
+def _judge(seed: int, status: Object, log: list[Object], guarded: Run[Any], unguarded: Run[Any]) -> Outcome:
     runs = {"guarded": guarded, "unguarded": unguarded}
     ends = {title: run.end(status) for title, run in runs.items()}
     ruling = rule(*ends.values())
     notes = [f"seed {seed}: {ruling.result}"]
     notes += ["kept a UID that the unguarded run lost"] if ruling.saved else []
     notes += ["the unguarded run differs from Git"] if ends["unguarded"].faults else []
-    notes += [f"the {title} run needed Flux's interval" for title, run in runs.items() if run.needed_interval]
-    lines = [*ruling.complaints, describe(history(seed))]
+    notes += [
+        f"the {title} run needed the deployer's interval"
+        for title, run in runs.items()
+        if run.needed_interval
+    ]
+    lines = [*ruling.complaints, describe(guarded.commits)]
     for title, run in runs.items():
         lines.append(f"{title}, in {run.repo.namespace}:")
         for when, faults in (*enumerate(run.trace), ("all", ends[title].faults)):

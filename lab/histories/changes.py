@@ -4,11 +4,19 @@ import copy
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 
 from lab.flux.repository import ROOT
 from lab.histories.layout import APPS, NEEDS, STORES, Folder, Layout, Part, Release
 
 _CHANGES_IN_A_HISTORY = 3
+
+
+class Deployer(StrEnum):
+    """Whose history it is, by the kind that applies a folder."""
+
+    FLUX = "Kustomization"
+    ARGO_CD = "Application"
 
 
 @dataclass(frozen=True)
@@ -20,8 +28,8 @@ class Commit:
 class _Editor:
     """Each public method makes one kind of change to `layout` and describes it, or returns None."""
 
-    def __init__(self, dice: random.Random, earlier: list[Commit]) -> None:
-        self._dice = dice
+    def __init__(self, dice: random.Random, earlier: list[Commit], deployer: Deployer) -> None:
+        self._dice, self._deployer = dice, deployer
         self._earlier = [commit.layout for commit in earlier]
         self.layout = copy.deepcopy(earlier[-1].layout) if earlier else Layout(dice.random() < 0.5)
 
@@ -36,22 +44,25 @@ class _Editor:
             self._add(part)
         if len(layout.folders) > 1 and dice.random() < 0.5:
             self.depend()
+        if self._deployer is Deployer.ARGO_CD and dice.random() < 0.4:
+            layout.set_edition = 0
+            return "start, with an ApplicationSet"
         return "start"
 
-    def rename_kustomization(self) -> str | None:
+    def rename_deployer(self) -> str | None:
         if not self.layout.folders:
             return None
         folder = self._dice.choice([*self.layout.folders.values()])
         old, folder.name = folder.name, self._fresh("apps")
         folder.path = self._dice.choice([folder.path, folder.name])
-        return f"rename Kustomization {old} to {folder.name}"
+        return f"rename {self._deployer} {old} to {folder.name}"
 
     def move(self) -> str | None:
         part = self._dice.choice([*self.layout.places])
         old, new = self.layout.places[part], self._folder(part)
         self.layout.places[part] = new
         self._drop_if_empty(old)
-        return f"move {part} to another Kustomization" if old != new else None
+        return f"move {part} to another {self._deployer}" if old != new else None
 
     def depend(self) -> str | None:
         if len(self.layout.folders) < 2:
@@ -118,6 +129,20 @@ class _Editor:
         self._next_edition(Part.OPERATOR)
         return "rename the operator's Deployment" if self.layout.has(Part.OPERATOR) else None
 
+    def rename_account(self) -> str | None:
+        self.layout.account_edition += 1
+        return "rename the operator's account and RBAC" if self.layout.has(Part.OPERATOR) else None
+
+    def rename_project(self) -> str:
+        self.layout.project_edition += 1
+        return "rename the AppProject"
+
+    def rename_template(self) -> str | None:
+        if self.layout.set_edition is None:
+            return None
+        self.layout.set_edition += 1
+        return "change the name in the set's template"
+
     def add_store(self) -> str | None:
         store = next((store for store in STORES if not self.layout.has(store)), None)
         if store:
@@ -160,7 +185,7 @@ class _Editor:
             if not (self.layout.has(needed) or (needed is Part.CRD and self.layout.operator_has_crd)):
                 self._add(needed)
         self.layout.places[part] = self._folder(part)
-        if part in APPS and self._dice.random() < 0.55:
+        if self._deployer is Deployer.FLUX and part in APPS and self._dice.random() < 0.55:
             self.layout.releases[part] = self._release(part)
 
     def _folder(self, part: Part) -> str:
@@ -199,8 +224,8 @@ class _Editor:
 
 
 _Change = Callable[[_Editor], str | None]
-_WEIGHTS: dict[_Change, int] = {
-    _Editor.rename_kustomization: 2,
+_OF_FLUX: dict[_Change, int] = {
+    _Editor.rename_deployer: 2,
     _Editor.move: 3,
     _Editor.adopt: 4,
     _Editor.unpack: 3,
@@ -213,19 +238,33 @@ _WEIGHTS: dict[_Change, int] = {
     _Editor.delete_widget: 3,
     _Editor.revert: 4,
 }
+# To Argo CD a chart is only manifests, and its `Force` would replace a claim in every sync.
+_OF_ARGO_CD: dict[_Change, int] = {
+    _Editor.rename_deployer: 4,
+    _Editor.move: 5,
+    _Editor.rename_template: 4,
+    _Editor.rename_project: 2,
+    _Editor.rename_deployment: 2,
+    _Editor.rename_account: 2,
+    _Editor.add_store: 1,
+    _Editor.remove: 5,
+    _Editor.delete_widget: 3,
+    _Editor.revert: 4,
+}
 
 
-def history(seed: int) -> list[Commit]:
+def history(seed: int, deployer: Deployer = Deployer.FLUX) -> list[Commit]:
     """Four commits. Each could be installed afresh, but for one with a broken chart, which the next fixes."""
     dice, commits = random.Random(seed), list[Commit]()
+    weights = _OF_FLUX if deployer is Deployer.FLUX else _OF_ARGO_CD
     while len(commits) <= _CHANGES_IN_A_HISTORY:
-        editor = _Editor(dice, commits)
+        editor = _Editor(dice, commits, deployer)
         if not commits:
             message: str | None = editor.start()
         elif editor.layout.is_broken():
             message = editor.fix_release()
         else:
-            [change] = dice.choices([*_WEIGHTS], [*_WEIGHTS.values()])
+            [change] = dice.choices([*weights], [*weights.values()])
             message = change(editor)
         layout, is_last = editor.layout, len(commits) == _CHANGES_IN_A_HISTORY
         is_new = not commits or layout != commits[-1].layout
@@ -237,7 +276,7 @@ def history(seed: int) -> list[Commit]:
 
 
 def describe(commits: list[Commit]) -> str:
-    """Each commit's message, and then what each of its Kustomizations applies."""
+    """Each commit's message, and then what each of its folders has."""
     lines = []
     for number, commit in enumerate(commits):
         layout = commit.layout

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from lab.api import Object
+from lab.argocd.objects import listed
 from lab.flux.objects import is_ready
 from lab.histories.manifests import CLAIM, WIDGET
 from lab.histories.referee import Fault, Flaw
@@ -50,6 +51,9 @@ def _is_working(obj: Object) -> bool:
     match obj["kind"]:
         case "Kustomization" | "HelmRelease":
             return is_ready(obj) and not obj["spec"].get("suspend")
+        case "Application":
+            # What it has not pruned is a fault of that object.
+            return all(one.get("requiresPruning") or one.get("status") == "Synced" for one in listed(obj))
         case "Deployment":
             return bool(status.get("availableReplicas"))
         case "PersistentVolumeClaim":

@@ -32,7 +32,7 @@ NEEDS = {
 
 @dataclass
 class Folder:
-    """A folder's Kustomization, which the root applies."""
+    """A folder's Kustomization or Application, which the root applies."""
 
     name: str
     path: str
@@ -70,6 +70,11 @@ class Layout:
     # A higher number gives a claim another storage class, and the operator's Deployment another name.
     editions: dict[Part, int] = field(default_factory=dict)
     has_manual_widget: bool = False
+    # A higher number gives these another name. Only Argo CD's histories change them.
+    account_edition: int = 0
+    project_edition: int = 0
+    # The edition of the template, if an ApplicationSet generates the folders' Applications.
+    set_edition: int | None = None
 
     def place_of(self, part: Part) -> str | None:
         return self.places.get(Part.OPERATOR if part is Part.CRD and self.operator_has_crd else part)

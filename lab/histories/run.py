@@ -1,13 +1,15 @@
 """Plays one history in a repository of its own, and reads how it stands."""
 
+import abc
 import contextlib
 import time
+from typing import Generic, TypeVar
 
 from lab.api import ApiError, Object, UnknownKind, address
-from lab.flux.installation import Flux
-from lab.flux.objects import HELM_RELEASE, KUSTOMIZATION, is_ready
+from lab.argocd.repository import Repository as ArgoCdRepository
+from lab.flux.repository import Repository as FluxRepository
 from lab.histories.changes import Commit
-from lab.histories.faults import object_faults, release_faults
+from lab.histories.faults import object_faults
 from lab.histories.layout import Layout, Part
 from lab.histories.manifests import CLAIM, WIDGET, Manifests, Rendered
 from lab.histories.referee import End, Fault, Flaw, Refusal
@@ -23,16 +25,23 @@ _PATIENCE = 7
 _LONG_PATIENCE = 18
 _LONGEST_WAIT = 40
 _PAUSE = 2
-_DEPLOYERS = (KUSTOMIZATION, HELM_RELEASE)
 
 
-class Run:
-    def __init__(self, lab: Lab, flux: Flux, commits: list[Commit], *, guarded: bool) -> None:
-        self._lab, self._commits = lab, commits
-        self.repo = flux.repository(retryInterval="5s")
+_Repository = TypeVar("_Repository", bound=FluxRepository | ArgoCdRepository)
+
+
+class Run(abc.ABC, Generic[_Repository]):
+    """All that does not depend on who deploys."""
+
+    # The kinds that apply manifests.
+    _DEPLOYERS: tuple[str, ...]
+
+    def __init__(self, lab: Lab, repo: _Repository, commits: list[Commit], *, guarded: bool) -> None:
+        self._lab, self.commits = lab, commits
+        self.repo: _Repository = repo
         if guarded:
             set_mode(lab, self.repo.namespace, "enforce")
-        self._manifests = Manifests(self.repo, guarded=guarded)
+        self._manifests = Manifests(self.repo.namespace, guarded=guarded)
         self._widget = self._name(self._manifests.widget)
         self._layout, self._rendered = commits[0].layout, Rendered()
         # By name: all that any commit has had, what should exist now, and what did at the last look.
@@ -46,17 +55,17 @@ class Run:
         self.needed_interval = False
 
     def play(self) -> None:
-        """Push each commit once the one before has come to rest. In the end, let one `interval` pass."""
-        for commit in self._commits:
+        """Push each commit once the one before has come to rest. In the end, let one interval pass."""
+        for commit in self.commits:
             self._push(commit.layout)
-            if commit is self._commits[0] and commit.layout.has_manual_widget:
+            if commit is self.commits[0] and commit.layout.has_manual_widget:
                 self._create_widget()
             self.trace.append(self._rest())
             self._remember_originals()
         if any(flaw is not Flaw.LEFT for _, flaw in self.trace[-1]):
             for deployer in self._deployers():
                 with contextlib.suppress(ApiError):
-                    self.repo.reconcile(deployer, wait=False)
+                    self._ask_again(deployer)
             self.needed_interval = not self._rest()
 
     def end(self, status: Object) -> End:
@@ -66,12 +75,23 @@ class Run:
         given_up = (name for name, first in self._originals.items() if not self._is_declared(first))
         return End(faults, frozenset(lost), frozenset(given_up), frozenset(self._refusals(status)))
 
+    @abc.abstractmethod
     def messages(self) -> list[str]:
-        """What each Kustomization and HelmRelease that is not ready says."""
-        conditions = {self._name(obj): condition(obj, "Ready") for obj in self._deployers()}
-        return [
-            f"{name}: {one.get('message')}" for name, one in conditions.items() if one.get("status") != "True"
-        ]
+        """What each deployer that is not ready says."""
+
+    @abc.abstractmethod
+    def _render(self, layout: Layout) -> Rendered: ...
+
+    @abc.abstractmethod
+    def _ask_again(self, deployer: Object) -> None:
+        """Make it do now what it would do after its interval."""
+
+    @abc.abstractmethod
+    def _is_at_work(self, deployer: Object) -> bool: ...
+
+    @abc.abstractmethod
+    def _deployer_faults(self) -> list[Fault]:
+        """What the last look has found wrong with the deployers' own records."""
 
     def close(self) -> None:
         """Remove what would keep a controller or pruneguard busy. Idle Namespaces are cheaper to leave."""
@@ -86,7 +106,7 @@ class Run:
 
     def _push(self, layout: Layout) -> None:
         before, self._layout, tree = self._layout, layout, self._rendered.tree
-        self._rendered = self._manifests.render(layout)
+        self._rendered = self._render(layout)
         had_widget = self._widget in self._wanted
         self._wanted = {self._name(obj): obj for obj in (self.repo.root, *self._rendered.objects)}
         if layout.has_manual_widget and had_widget and layout.has(Part.TENANT, Part.CRD):
@@ -140,16 +160,6 @@ class Run:
                 seen, changed = state, time.monotonic()
         return self._look()
 
-    def _is_at_work(self, deployer: Object) -> bool:
-        """Whether it is in a reconciliation. A Kustomization's retry of a failure does not count."""
-        if is_deleting(deployer) or condition(deployer, "Ready").get("status") == "False":
-            return False
-        if deployer["kind"] == "HelmRelease":
-            return not is_ready(deployer)
-        status = deployer.get("status", {})
-        last = status.get("history", [{}])[0].get("metadata", {}).get("revision")
-        return self._name(deployer) in self._wanted and last != self.repo.revision
-
     def _patience(self) -> float:
         if not self.trace:
             # The first commit only installs, and may be slow but cannot fail.
@@ -161,7 +171,7 @@ class Run:
         return _PATIENCE
 
     def _deployers(self) -> list[Object]:
-        return self._read([obj for obj in self._known.values() if address(obj)[0] in _DEPLOYERS])
+        return self._read([obj for obj in self._known.values() if address(obj)[0] in self._DEPLOYERS])
 
     def _read(self, manifests: list[Object]) -> list[Object]:
         found = []
@@ -172,35 +182,13 @@ class Run:
 
     def _look(self) -> frozenset[Fault]:
         self._live = {self._name(obj): obj for obj in self._read([*self._known.values()])}
-        faults = {*object_faults(self._wanted, self._live), *self._release_faults()}
-        for name, obj in self._live.items():
-            is_behind = obj.get("status", {}).get("lastAppliedRevision") != self.repo.revision
-            if obj["kind"] == "Kustomization" and name in self._wanted and is_behind:
-                faults.add(Fault(name, Flaw.NOT_READY))
+        faults = {*object_faults(self._wanted, self._live), *self._deployer_faults()}
         if self._layout.has_manual_widget and self._widget not in self._wanted:
             # Nobody has asked for it to go: it does so only if its CRD or its Namespace does.
             faults.discard(Fault(self._widget, Flaw.LEFT))
         if not self._layout.has(Part.OPERATOR):
             faults.discard(Fault(self._widget, Flaw.NOT_READY))
         return frozenset(faults)
-
-    def _release_faults(self) -> list[Fault]:
-        if not _releases([*self._known.values()]):
-            return []
-        namespaces = (self.repo.namespace, *self._manifests.namespaces.values())
-        records = [one["metadata"] for name in namespaces for one in self._lab.api.list("v1/Secret", name)]
-        statuses = {
-            self._label("Release", one["namespace"], one["labels"]["name"]): one["labels"]["status"]
-            for one in sorted(records, key=lambda one: int(one["labels"]["version"]))
-        }
-        staying = (obj.get("status", {}) for obj in _releases([*self._live.values()]) if not is_deleting(obj))
-        held = {
-            self._label("Release", status.get("storageNamespace"), status["history"][0]["name"])
-            for status in staying
-            if status.get("history")
-        }
-        wanted = {self._label("Release", *release) for release in self._rendered.releases}
-        return list(release_faults(wanted, statuses, held))
 
     def _refusals(self, status: Object) -> list[Refusal]:
         postponed = [
@@ -223,10 +211,6 @@ class Run:
     def _label(self, kind: str, namespace: str | None, name: str) -> str:
         """An object's name, which is the same in both runs of a history."""
         return "/".join(filter(None, (kind, namespace, name))).replace(self.repo.namespace, "fleet")
-
-
-def _releases(objects: list[Object]) -> list[Object]:
-    return [obj for obj in objects if obj["kind"] == "HelmRelease"]
 
 
 def _is_same(first: Object, live: Object | None) -> bool:

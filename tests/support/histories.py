@@ -1,0 +1,22 @@
+"""Plays the seeded histories that a setting names, and prints how each has ended."""
+
+import os
+
+from lab.histories.batch import play
+from lab.histories.referee import Result
+
+
+def seeds(default):
+    """Seeds and ranges of them, as in `7,20-39`."""
+    chosen = os.environ.get("PRUNEGUARD_LAB_HISTORIES", default)
+    ranges = ([*map(int, one.split("-"))] for one in chosen.split(","))
+    return [seed for bounds in ranges for seed in range(bounds[0], bounds[-1] + 1)]
+
+
+def worse_than_unguarded(lab, guard, new_run, default_seeds):
+    outcomes = play(lab, guard, new_run, seeds(default_seeds))
+    for outcome in outcomes:
+        print(outcome.summary, flush=True)
+        if outcome.details:
+            print(outcome.details, end="\n\n", flush=True)
+    return [one.summary for one in outcomes if one.ruling.result is Result.WORSE]
