@@ -13,11 +13,14 @@ from functools import partial
 from webhook.cluster.discovery import SECRETS
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.releases import load_release_contents, newest_secret
-from webhook.deployers.flux.helm_controller import release_installed_by
+from webhook.deployers.flux.helm_controller import installers_of, release_installed_by
+from webhook.deployers.follow_up import Resend
 from webhook.graph.node import LinkType
 from webhook.graph.refs import HELM_RELEASE, Ref
 from webhook.policy.handover.uninstalls import is_left_to_purge, may_purge
 from webhook.policy.verdict import Verdict
+from webhook.postponed.requests import send
+from webhook.postponed.resends import request_at
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
 from webhook.telemetry.log import log
@@ -65,3 +68,6 @@ async def _purge(context: Context, release: Ref) -> None:
         for secret in sorted(secrets, key=lambda one: (len(one.ref.name), one.ref.name)):
             await context.api.delete(SECRETS, *secret.ref[1:], uid=secret.uid)
         log("release-purged", release=str(release))
+        for one in installers_of(graph, release):  # a remediation keeps its backoff, and counts its failures
+            if one.installation and one.installation.repeats_uninstall:
+                await send(context, one.ref, {}, Resend(request=request_at(context.clock())))

@@ -70,6 +70,20 @@ def test_there_is_no_purge_if_it_would_skip_a_post_delete_hook(world):
     assert not is_due(world)
 
 
+def test_there_is_no_purge_while_a_delete_is_refused(world):
+    world.remove(world.config)
+    rollouts.refuse(world, world.claim, world.app)
+    assert not is_due(world)
+
+
+@pytest.mark.parametrize("has_hook", [False, True])
+def test_a_release_with_no_objects_is_purged_unless_a_pre_delete_hook_may_have_failed(world, has_hook):
+    world.remove(world.config, world.claim)
+    contents = world.graph.release_contents
+    contents[world.old] = contents[world.old]._replace(has_pre_delete_hook=has_hook)
+    assert is_due(world) is not has_hook
+
+
 def test_an_uninstall_that_is_repeated_during_the_purge_takes_nothing_that_stays(world):
     rollouts.applied(world, "new", world.config)
     purge(world)

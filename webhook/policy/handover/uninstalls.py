@@ -146,17 +146,20 @@ def is_left_to_purge(view: View, ref: Ref) -> bool:
     graph, needs, release = view.graph, Needs(view), view.get(ref)
     if release is None or not release.deleting or not may_purge(graph, release):
         return False
-    members = view.find(graph.release_contents[ref].members)
-    kept = [
-        one for one in members if any(graph.records.get(sort, one.uid) for sort in (Deferral, Cancellation))
-    ]
+    contents, records = graph.release_contents[ref], graph.records
+    members = view.find(contents.members)
+    kept = [one for one in members if records.get(Deferral, one.uid) or records.get(Cancellation, one.uid)]
 
     def is_settled(node: Node) -> bool:
         if node.deleting:  # an install would adopt it, and then lose it
             return node.deleted_at < view.now - TIMEOUT_SECONDS
+        if records.pending(node.uid):
+            return False
         is_made_again = node.release is None and node.version > release.version
         return node in kept or is_made_again or adopter_of(needs, node, release) is not None
 
+    if contents.has_pre_delete_hook and not members:  # nothing shows that the hook has passed
+        return False
     return all(map(is_settled, members)) and (bool(kept) or mode_of_release(needs, release) is Mode.ENFORCE)
 
 
