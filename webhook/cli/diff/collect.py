@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,6 @@ from webhook.diff.predict.report import Report
 from webhook.diff.render.change import Change
 from webhook.diff.render.model import GIT_REPOSITORY
 from webhook.diff.render.sources import source_ref
-from webhook.graph.fields import Json
 from webhook.graph.kinds import BUILT_IN
 from webhook.graph.refs import ApiKind, Ref
 
@@ -61,19 +60,10 @@ class DiffArguments:
         return load_catalog(self.cluster.profiles)
 
 
-@dataclass(frozen=True)
-class DiffResult:
-    """A report, with what only a live cluster can add."""
-
-    report: Report
-    partial: list[Json] = field(default_factory=list)  # what the user may not read
-    webhook_registered: bool | None = None  # None if that is not known
-
-
-def from_git(request: DiffArguments) -> DiffResult:
+def from_git(request: DiffArguments) -> Report:
     if request.cluster.profiles:
         request.catalog()  # A broken profile is reported now, and not on the day that a change needs it.
-    return DiffResult(predict(request.change(), request.catalog, request.confirmations))
+    return predict(request.change(), request.catalog, request.confirmations)
 
 
 def _source(written: str) -> Ref:

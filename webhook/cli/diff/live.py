@@ -2,11 +2,12 @@
 
 import asyncio
 
-from webhook.cli.diff.collect import DiffArguments, DiffResult
+from webhook.cli.diff.collect import DiffArguments
 from webhook.cli.exits import BadInput
 from webhook.cli.snapshot import Snapshot, connect
 from webhook.diff.predict.live import Live, kustomizations_by_ref, reading
 from webhook.diff.predict.predict import predict
+from webhook.diff.predict.report import Report
 from webhook.diff.render.tree import DEFAULT_SOURCES
 from webhook.formatting.text import listing
 from webhook.graph.node import Node
@@ -15,7 +16,7 @@ from webhook.needs.cascade import together
 from webhook.planning.partial_view import Unread
 
 
-async def with_cluster(request: DiffArguments) -> DiffResult:
+async def with_cluster(request: DiffArguments) -> Report:
     request.change()  # A mistyped revision is reported before the whole cluster is listed.
     confirmations, catalog, loop = request.confirmations, request.catalog(), asyncio.get_running_loop()
     async with connect(request.cluster) as api:
@@ -42,4 +43,5 @@ async def with_cluster(request: DiffArguments) -> DiffResult:
 
         live = Live(snapshot.view(), kustomizations, read_releases)
         report = await asyncio.to_thread(predict, change, lambda: catalog, confirmations, live)
-    return DiffResult(report, snapshot.partial(), snapshot.webhook_registered)
+    report.partial, report.webhook_registered = snapshot.partial(), snapshot.webhook_registered
+    return report

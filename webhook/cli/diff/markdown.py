@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from webhook.cli.diff.collect import DiffResult
 from webhook.cli.diff.text import marks_in, unknown_in_words, verdict_in_words
 from webhook.cli.trees import Flowchart
 from webhook.diff.predict.findings import findings_in, lines_to_copy, summary
@@ -17,8 +16,7 @@ _NOTICES = 2_000
 _MAX_EDGES = 60  # a larger diagram is drawn too small to read
 
 
-def as_markdown(result: DiffResult) -> str:
-    report = result.report
+def as_markdown(report: Report) -> str:
     blocks = [f"### pruneguard: {summary(report)}"]
     if findings := findings_in(report):
         blocks.append(_fitted(list(map(_finding, findings)), _FINDINGS))
@@ -34,13 +32,13 @@ def as_markdown(result: DiffResult) -> str:
     blocks += _folded(f"{counted(len(deletes), 'object')} to be deleted", deletes, _DELETES)
     unknown = [f"- {inline(f'{unknown_in_words(one)} ({one.file})')}" for one in report.unknown]
     blocks += _folded(f"{len(unknown)} unknown, and not taken for safe", unknown, _UNKNOWN)
-    if words := verdict_in_words(result):
+    if words := verdict_in_words(report):
         blocks.append(f"**{words}**")
     messages = [
         f"- {inline(' '.join(map(str.strip, one.message)))}" for one in report.reviews or () if one.message
     ]
     blocks += _folded("What the webhook would say", messages, _REVIEWS)
-    if result.partial:
+    if report.partial:
         blocks.append("This answer is partial: not everything in the cluster could be read.")
     head = report.head[:10] if report.head else "the working tree"
     source = "Git alone" if report.reviews is None else "Git and the live cluster"

@@ -2,7 +2,7 @@
 
 import typer
 
-from webhook.cli.diff.collect import DiffArguments, DiffResult, from_git
+from webhook.cli.diff.collect import DiffArguments, from_git
 from webhook.cli.diff.markdown import as_markdown
 from webhook.cli.diff.text import show, worst_verdict
 from webhook.cli.exits import BAD_INPUT, FINDING, INTERRUPTED, BadInput, fail, run_or_exit
@@ -22,27 +22,27 @@ def report(request: DiffArguments, output: str) -> int:
         if request.live:
             from webhook.cli.diff.live import with_cluster
 
-            result = run_or_exit(with_cluster(request))
+            found = run_or_exit(with_cluster(request))
         else:
-            result = from_git(request)
+            found = from_git(request)
     except (BadInput, RenderError) as error:
         fail(error, BAD_INPUT)
     except KeyboardInterrupt:
         fail("interrupted", INTERRUPTED)
-    result.report.own_namespace = request.cluster.own_namespace
+    found.own_namespace = request.cluster.own_namespace
     if output == "json":
-        print_json(_as_json(result))
+        print_json(_as_json(found))
     elif output == "markdown":
-        typer.echo(as_markdown(result).encode(errors="replace"))
+        typer.echo(as_markdown(found).encode(errors="replace"))
     elif output == "sarif":
-        _print_as_sarif(result.report)
+        _print_as_sarif(found)
     else:
-        show(Terminal(), result)
-    if result.report.fails:
+        show(Terminal(), found)
+    if found.fails:
         return FINDING
-    if result.report.no_answer:
-        fail(result.report.no_answer, BAD_INPUT)
-    return BAD_INPUT if result.report.may_miss_something else 0
+    if found.no_answer:
+        fail(found.no_answer, BAD_INPUT)
+    return BAD_INPUT if found.may_miss_something else 0
 
 
 def _origin(cause: Location, cluster: str) -> Json:
@@ -61,8 +61,7 @@ def _loss_json(lost: Lost) -> Json:
     }
 
 
-def _as_json(result: DiffResult) -> Json:
-    found = result.report
+def _as_json(found: Report) -> Json:
     return {
         "base": found.base,
         "head": found.head,
@@ -129,8 +128,8 @@ def _as_json(result: DiffResult) -> Json:
             {"object": ref_json(one.object), "verdict": one.verdict, "message": "\n".join(one.message)}
             for one in found.reviews or ()
         ],
-        "webhookRegistered": result.webhook_registered,
-        "partial": result.partial,
+        "webhookRegistered": found.webhook_registered,
+        "partial": found.partial,
     }
 
 

@@ -1,6 +1,5 @@
 """The report of `diff` for a terminal."""
 
-from webhook.cli.diff.collect import DiffResult
 from webhook.cli.terminal import MAX_LINES, Piece, Terminal
 from webhook.cli.trees import show_branch
 from webhook.diff.predict.findings import findings_in, lines_to_copy, summary
@@ -26,14 +25,14 @@ def worst_verdict(report: Report) -> str | None:
     return "unknown" if report.may_miss_something and worst != "deny" else worst
 
 
-def verdict_in_words(result: DiffResult) -> str:
+def verdict_in_words(report: Report) -> str:
     """Empty without a live cluster."""
-    verdict = worst_verdict(result.report)
+    verdict = worst_verdict(report)
     if verdict is None:
         return ""
     if verdict not in _VERDICTS:
         return "There is no verdict: what you may not read could change it."
-    if result.webhook_registered is False:
+    if report.webhook_registered is False:
         return f"pruneguard's webhook is not registered in this cluster. If it were, it {_VERDICTS[verdict]}."
     return f"pruneguard's webhook {_VERDICTS[verdict]}."
 
@@ -51,8 +50,7 @@ def unknown_in_words(unknown: Unknown) -> str:
     return f"{detail[:1].upper()}{detail[1:]}."
 
 
-def show(terminal: Terminal, result: DiffResult) -> None:
-    report = result.report
+def show(terminal: Terminal, report: Report) -> None:
     terminal.say((summary(report), "bold"))
     for cluster, tree in report.trees.items():
         if cluster:
@@ -79,9 +77,9 @@ def show(terminal: Terminal, result: DiffResult) -> None:
     for unknown in report.unknown[:MAX_LINES]:
         terminal.say(f"  {unknown_in_words(unknown)} ", (f"({unknown.file})", "dim"))
     terminal.more("  ", len(report.unknown) - MAX_LINES)
-    if words := verdict_in_words(result):
+    if words := verdict_in_words(report):
         terminal.heading(words)
     for review in [one for one in report.reviews or () if one.message][:MAX_LINES]:
         for line in review.message:
             terminal.say(f"  {line}")
-    terminal.partial(result.partial)
+    terminal.partial(report.partial)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from webhook.diff.render.model import Unknown
 from webhook.formatting.remarks import Location
+from webhook.graph.fields import Json
 from webhook.graph.names import DEFAULT_OWN_NAMESPACE
 from webhook.graph.refs import Ref
 
@@ -157,6 +158,8 @@ class Report:
     unknown: list[Unknown] = field(default_factory=list)
     trees: dict[str, Branch] = field(default_factory=dict)  # of `deletes`, by cluster
     reviews: list[Review] | None = None  # None without a live cluster
+    webhook_registered: bool | None = None  # None if that is not known
+    partial: list[Json] = field(default_factory=list)  # what the user may not read in the cluster
     may_miss_something: bool = False  # kinds that the user may not list could change the report
     own_namespace: str = DEFAULT_OWN_NAMESPACE  # where pruneguard is installed
     no_answer: str = ""  # why too little was rendered for the change to pass
