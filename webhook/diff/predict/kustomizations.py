@@ -1,6 +1,6 @@
 """How a Flux Kustomization prunes."""
 
-from webhook.diff.predict.pruner import Settings
+from webhook.diff.predict.pruner import PruneSettings
 from webhook.diff.render.model import OWN, Object, Root
 from webhook.diff.render.sources import source_ref
 from webhook.graph.fields import Json, dig, items, mapping, text
@@ -16,8 +16,8 @@ class KustomizationPruner:
 
     naming_fields: tuple[str, ...] = ("path", "targetNamespace", "namePrefix", "nameSuffix")
 
-    def settings(self, spec: Json) -> Settings:
-        return Settings(
+    def settings(self, spec: Json) -> PruneSettings:
+        return PruneSettings(
             bool(spec.get("prune")), bool(spec.get("suspend")), spec.get("deletionPolicy") == "Orphan"
         )
 

@@ -9,7 +9,7 @@ from webhook.diff.render.model import Object, Root
 from webhook.graph.fields import Json
 
 
-class Settings(NamedTuple):
+class PruneSettings(NamedTuple):
     """What a root's spec says about pruning."""
 
     prunes: bool
@@ -22,7 +22,7 @@ class Pruner(Protocol):
 
     naming_fields: tuple[str, ...]  # those in a spec that decide which objects the root has
 
-    def settings(self, spec: Json) -> Settings: ...
+    def settings(self, spec: Json) -> PruneSettings: ...
 
     def as_live(self, root: Root, body: Json, cluster: str) -> Json:
         """The root's manifest with the status that lists its objects, for the graph of that cluster."""

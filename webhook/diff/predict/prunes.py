@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from webhook.deployers.base import prunes
 from webhook.diff.predict.lookup import PRUNERS
-from webhook.diff.predict.pruner import Settings
+from webhook.diff.predict.pruner import PruneSettings
 from webhook.diff.predict.report import Kept, Trigger
 from webhook.diff.render.model import Comparison, Unknown
 from webhook.formatting.remarks import Location
@@ -128,7 +128,7 @@ class Prunes:
         assert node
         return node
 
-    def _settings(self, root: Ref) -> tuple[Settings, Settings]:
+    def _settings(self, root: Ref) -> tuple[PruneSettings, PruneSettings]:
         """Those before and after the merge. A field that the change leaves alone keeps its live value."""
         specs = [
             mapping(side.roots[root].body, "spec") for side in (self.base, self.head) if root in side.roots
