@@ -129,6 +129,67 @@ pruneguard-flux:
       message: pruneguard may only remove storageNamespace from a HelmRelease's status, or set it as the spec says.
       reason: Forbidden
 
+# Whoever may write an Application's `operation` can have Argo CD apply any revision, source or manifest.
+pruneguard-argocd:
+  matchConstraints:
+    resourceRules:
+      - {operations: [UPDATE], apiGroups: [argoproj.io], apiVersions: ["*"], resources: [applications, applicationsets]}
+  variables:
+    - name: requests
+      expression: >-
+        ['argocd.argoproj.io/refresh', 'argocd.argoproj.io/application-set-refresh', 'pruneguard.io/refresh-requested-at']
+    - {name: old, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - {name: new, expression: "object.metadata.?annotations.orValue({})"}
+    - name: startsNothing
+      expression: >-
+        object.?operation == oldObject.?operation && object.?status.?operationState == oldObject.?status.?operationState
+    # The last sync: how it went, what it asked for, and the revisions and sources that it recorded.
+    - {name: state, expression: "dyn(oldObject.?status.?operationState.orValue({}))"}
+    - {name: last, expression: "dyn(oldObject.?operation.orValue(variables.state.?operation.orValue({})))"}
+    - {name: result, expression: "dyn(variables.state.?syncResult.orValue({}))"}
+    - name: pinned
+      expression: "size(variables.result.?sources.orValue([])) > 0 ? ['sources', 'revisions'] : ['source', 'revision']"
+    - {name: next, expression: "dyn(object.?operation.orValue({}))"}
+    - {name: lastSync, expression: "dyn(variables.last.?sync.orValue({}))"}
+    - {name: nextSync, expression: "dyn(variables.next.?sync.orValue({}))"}
+    - name: toPrune
+      expression: >-
+        oldObject.?status.?resources.orValue([]).filter(one, one.?requiresPruning.orValue(false)).map(one,
+        one.?group.orValue('') + '/' + one.kind + '/' + one.?namespace.orValue('') + '/' + one.name)
+  validations:
+    - expression: >-
+        object.?spec == oldObject.?spec && object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        [variables.old, variables.new].all(one, one.all(key,
+        key in variables.requests || variables.old[?key] == variables.new[?key])) &&
+        [oldObject.?status.orValue({}), object.?status.orValue({})].all(one, one.all(key,
+        key == 'operationState' || oldObject.?status[?key] == object.?status[?key]))
+      message: pruneguard may only request a refresh, and start a sync.
+      reason: Forbidden
+    - expression: >-
+        variables.startsNothing || (
+        (!has(oldObject.operation) || variables.state.?phase.orValue('') == 'Running') &&
+        variables.pinned.all(key, key in variables.result && variables.nextSync[?key] == variables.result[?key]) &&
+        [variables.lastSync, variables.nextSync].all(one, one.all(key, key in variables.pinned ||
+        key in ['prune', 'resources', 'dryRun'] || variables.lastSync[?key] == variables.nextSync[?key])) &&
+        [variables.last, variables.next].all(one, one.all(key, key in ['sync', 'info'] ||
+        (key == 'retry' && !(key in variables.next)) || variables.last[?key] == variables.next[?key])) &&
+        object.?status.?operationState.orValue({}).all(key, key in ['phase', 'startedAt', 'operation']) &&
+        object.?status.?operationState.?operation == object.?operation &&
+        object.status.operationState.phase == 'Running' &&
+        object.status.operationState.startedAt >= variables.state.startedAt)
+      message: pruneguard may start no sync but with the revisions, sources and options of the last one.
+      reason: Forbidden
+    - expression: >-
+        variables.startsNothing ||
+        (size(variables.nextSync.?resources.orValue([])) > 0 && variables.nextSync.resources.all(one,
+        (one.?group.orValue('') + '/' + one.kind + '/' + one.?namespace.orValue('') + '/' + one.name) in variables.toPrune)) ||
+        (variables.state.?phase.orValue('') in ['Running', 'Failed', 'Error'] &&
+        ['resources', 'dryRun'].all(key, variables.lastSync[?key] == variables.nextSync[?key]))
+      message: pruneguard may only repeat a sync that has not succeeded, or prune what has left Git.
+      reason: Forbidden
+
 pruneguard-jobs:
   matchConstraints:
     resourceRules:

@@ -44,6 +44,10 @@ rbac:
     # The right to change a Kustomization's inventory, and to request a reconciliation. Without it, a refused
     # prune is only reported.
     enabled: true
+  argocd:
+    # The right to refresh Applications and ApplicationSets, and to continue an Application's last sync. Without it,
+    # a refused prune keeps the rest of its commit from being applied.
+    enabled: true
 
 networkPolicy:
   # Let only the API server reach pruneguard, and pruneguard only the API server.

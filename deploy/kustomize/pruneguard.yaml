@@ -147,6 +147,8 @@ rules:
   # To have Flux send a refused delete again. A policy in own-rights.yaml limits what these patches change.
   - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations, kustomizations/status], verbs: [patch]}
   - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases, helmreleases/status], verbs: [patch]}
+  # To have Argo CD go on with a sync after a refused prune, and send that again. A policy in own-rights.yaml limits this.
+  - {apiGroups: [argoproj.io], resources: [applications, applicationsets], verbs: [patch]}
   # To take back the TTL that it gave a hook Job, once that owns a claim. A policy in own-rights.yaml allows no more.
   - {apiGroups: [batch], resources: [jobs], verbs: [patch]}
   # Update: to write the CA bundle, the paths and the server's own webhooks. Delete: for
@@ -874,6 +876,92 @@ webhooks:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: pruneguard-argocd
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-pruneguard
+      expression: >-
+        has(request.userInfo.username) &&
+        request.userInfo.username == 'system:serviceaccount:pruneguard-system:pruneguard'
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - argoproj.io
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - applications
+      - applicationsets
+  validations:
+  - expression: object.?spec == oldObject.?spec && object.metadata.?labels == oldObject.metadata.?labels
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences
+      == oldObject.metadata.?ownerReferences && [variables.old, variables.new].all(one,
+      one.all(key, key in variables.requests || variables.old[?key] == variables.new[?key]))
+      && [oldObject.?status.orValue({}), object.?status.orValue({})].all(one, one.all(key,
+      key == 'operationState' || oldObject.?status[?key] == object.?status[?key]))
+    message: pruneguard may only request a refresh, and start a sync.
+    reason: Forbidden
+  - expression: variables.startsNothing || ( (!has(oldObject.operation) || variables.state.?phase.orValue('')
+      == 'Running') && variables.pinned.all(key, key in variables.result && variables.nextSync[?key]
+      == variables.result[?key]) && [variables.lastSync, variables.nextSync].all(one,
+      one.all(key, key in variables.pinned || key in ['prune', 'resources', 'dryRun']
+      || variables.lastSync[?key] == variables.nextSync[?key])) && [variables.last,
+      variables.next].all(one, one.all(key, key in ['sync', 'info'] || (key == 'retry'
+      && !(key in variables.next)) || variables.last[?key] == variables.next[?key]))
+      && object.?status.?operationState.orValue({}).all(key, key in ['phase', 'startedAt',
+      'operation']) && object.?status.?operationState.?operation == object.?operation
+      && object.status.operationState.phase == 'Running' && object.status.operationState.startedAt
+      >= variables.state.startedAt)
+    message: pruneguard may start no sync but with the revisions, sources and options
+      of the last one.
+    reason: Forbidden
+  - expression: variables.startsNothing || (size(variables.nextSync.?resources.orValue([]))
+      > 0 && variables.nextSync.resources.all(one, (one.?group.orValue('') + '/' + one.kind
+      + '/' + one.?namespace.orValue('') + '/' + one.name) in variables.toPrune)) ||
+      (variables.state.?phase.orValue('') in ['Running', 'Failed', 'Error'] && ['resources',
+      'dryRun'].all(key, variables.lastSync[?key] == variables.nextSync[?key]))
+    message: pruneguard may only repeat a sync that has not succeeded, or prune what
+      has left Git.
+    reason: Forbidden
+  variables:
+  - expression: '[''argocd.argoproj.io/refresh'', ''argocd.argoproj.io/application-set-refresh'',
+      ''pruneguard.io/refresh-requested-at'']'
+    name: requests
+  - expression: oldObject.metadata.?annotations.orValue({})
+    name: old
+  - expression: object.metadata.?annotations.orValue({})
+    name: new
+  - expression: object.?operation == oldObject.?operation && object.?status.?operationState
+      == oldObject.?status.?operationState
+    name: startsNothing
+  - expression: dyn(oldObject.?status.?operationState.orValue({}))
+    name: state
+  - expression: dyn(oldObject.?operation.orValue(variables.state.?operation.orValue({})))
+    name: last
+  - expression: dyn(variables.state.?syncResult.orValue({}))
+    name: result
+  - expression: 'size(variables.result.?sources.orValue([])) > 0 ? [''sources'', ''revisions'']
+      : [''source'', ''revision'']'
+    name: pinned
+  - expression: dyn(object.?operation.orValue({}))
+    name: next
+  - expression: dyn(variables.last.?sync.orValue({}))
+    name: lastSync
+  - expression: dyn(variables.next.?sync.orValue({}))
+    name: nextSync
+  - expression: oldObject.?status.?resources.orValue([]).filter(one, one.?requiresPruning.orValue(false)).map(one,
+      one.?group.orValue('') + '/' + one.kind + '/' + one.?namespace.orValue('') + '/'
+      + one.name)
+    name: toPrune
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: pruneguard-deletes
   labels: {app.kubernetes.io/name: pruneguard}
 spec:
@@ -1123,6 +1211,16 @@ spec:
       new.clientConfig.?service.?namespace))'
     message: pruneguard may not point a webhook at another server.
     reason: Forbidden
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pruneguard-argocd
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  policyName: pruneguard-argocd
+  validationActions: [Deny]
 ---
 # Source: pruneguard/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1

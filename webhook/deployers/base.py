@@ -24,6 +24,7 @@ class Words(NamedTuple):
     deleting: str = "Deleting"
     state: str = "terminating"
     drop: str = "Remove it from Git first."  # how to have the root stop applying an object
+    mark: str = "labels"  # what says on an object that it is the root's
 
 
 class Suspension(NamedTuple):
@@ -51,6 +52,10 @@ class Deployer:
     leaves_hooks: ClassVar[bool] = False
     suspension: ClassVar[Suspension | None] = None
     resender: ClassVar[Resender | None] = None  # set if a root can be asked to send a delete again
+    # Whether a root learns of a commit only minutes after another, unless its `resender` asks it to look.
+    polls: ClassVar[bool] = False
+    # Whether a root can be made to forget a prune. If not, it sends that for as long as Git lacks the object.
+    can_forget: ClassVar[bool] = True
 
     # What it deletes.
 
@@ -91,6 +96,10 @@ class Deployer:
     def marked_objects(self, graph: Graph, root: Ref) -> list[Node]:
         """The objects whose labels or annotations name the root. They can be found after it has gone."""
         return [node for node in graph.everything() if root in node.targets(LinkType.TRACKED_BY)]
+
+    def trackers(self, graph: Graph, node: Node) -> list[Ref]:
+        """The roots of this deployer that the object's labels or annotations name."""
+        return node.targets(LinkType.TRACKED_BY)
 
     def confirms(self, graph: Graph, root: Node, node: Node) -> bool:
         """Whether the root agrees that the object is its own. An inventory does; an annotation may not."""
@@ -165,6 +174,10 @@ class Deployer:
             return self.deletes(graph, root, node) and not self.can_be_ordered(root)
         return self.has_dropped(graph, root, node)
 
+    def unlisted_sender(self, graph: Graph, node: Node, user: str) -> Node | None:
+        """The root for which this user deletes the object, if none that has the object `has_sent` it."""
+        return None
+
     def follow_up(self, graph: Graph, refusal: Refusal, node: Node) -> FollowUp:
         """What becomes of a delete that the deployer sent and was refused. Its root may have gone since."""
         if others := other_roots(graph, refusal, node):
@@ -197,6 +210,10 @@ class Deployer:
 
     def adopt_command(self, graph: Graph, root: Ref, ref: Ref) -> str:
         """The command that marks an object as the root's own, for a deployer that prunes by such marks."""
+        return ""
+
+    def keep_command(self, graph: Graph, ref: Ref) -> str:
+        """The command that marks an object to stay, for a deployer that cannot forget a prune."""
         return ""
 
     def undo_deletion(self, graph: Graph, root: Node) -> Repair:

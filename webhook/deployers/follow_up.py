@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
+from webhook.graph.progress import Progress
 from webhook.graph.refs import Ref
-from webhook.profiles.flux_status import Progress
 
 
 class Action(Enum):
@@ -28,12 +28,21 @@ class FollowUp(NamedTuple):
     command: str = ""  # with REPORT, what the user runs once nothing blocks it; by default a plain delete
 
 
+class SyncRequest(NamedTuple):
+    """How an Argo CD Application is to run its last sync again."""
+
+    at: float
+    sends: tuple[Ref, ...] = ()  # the prunes that it is for; with none, it runs without pruning
+    is_selective: bool = False  # it leaves out all other objects, and the hooks
+
+
 class Resend(NamedTuple):
-    """What to change on a Kustomization or a HelmRelease."""
+    """What to change on a deployer's root."""
 
     put_back: tuple[Ref, ...] = ()  # into the inventory, so that they are pruned
     take_out: tuple[Ref, ...] = ()  # of the inventory, so that the next reconciliation succeeds
     request: str = ""  # if set, a reconciliation is requested under this unique text
+    sync: SyncRequest | None = None  # if set, that is the reconciliation
 
 
 class Patch(NamedTuple):

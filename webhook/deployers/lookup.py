@@ -54,7 +54,8 @@ def deletion_begun_by(graph: Graph, node: Node, user: str) -> Node | None:
 def is_pruned(graph: Graph, node: Node, user: str) -> bool:
     """Whether the object's deployer has dropped it: this user's delete is its prune, or one is pending."""
     pending = graph.records.pending(node.uid)
-    if pending and pending.source not in graph.listed_by.get(node.ref):
+    # A root in another cluster has no UID here, and its prune may as well be part of a rename.
+    if pending and pending.source_uid and pending.source not in graph.listed_by.get(node.ref):
         return True
     return any(deployer_for(root.ref).is_pruning(graph, root, node, user) for root in roots_of(graph, node))
 
@@ -64,7 +65,8 @@ def sender_of(graph: Graph, node: Node, user: str) -> Node | None:
     roots = (
         root for root in roots_of(graph, node) if deployer_for(root.ref).has_sent(graph, root, node, user)
     )
-    if root := next(roots, None):
+    unlisted = filter(None, (deployer.unlisted_sender(graph, node, user) for deployer in _ALL))
+    if root := next(roots, None) or next(unlisted, None):
         return root
     # The root may have stopped listing the object since it first sent the delete.
     pending = graph.records.pending(node.uid)

@@ -46,6 +46,16 @@ def timestamp(value: Any, *path: str) -> float:
         return 0.0
 
 
+def spec_written_at(body: Json) -> float:
+    """When a field manager of the object's spec last wrote to it. Failing that, when it was created."""
+    writes = (
+        timestamp(entry, "time")
+        for entry in items(body, "metadata", "managedFields")
+        if dig(entry, "fieldsV1", "f:spec") is not None
+    )
+    return max(writes, default=timestamp(body, "metadata", "creationTimestamp"))
+
+
 def namespace_and_name(body: Json) -> tuple[str, str]:
     return text(body, "metadata", "namespace"), text(body, "metadata", "name")
 

@@ -29,9 +29,9 @@ _USUAL_FINALIZERS = ((), ("batch.kubernetes.io/job-tracking",))
 
 
 def _without_version(node: Node) -> tuple[Any, ...]:
-    """A node's fields, less those that a change of status alters: its version, and Flux's progress."""
+    """A node's fields, less those that a change of status alters: its version, and a deployer's progress."""
     return astuple(
-        replace(node, version=0, details=None if node.rollout or node.installation else node.details)
+        replace(node, version=0, details=None if node.hands_over or node.installation else node.details)
     )
 
 

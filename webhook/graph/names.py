@@ -20,6 +20,9 @@ HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 HELM_RESOURCE_POLICY = "helm.sh/resource-policy"
 HELM_RECORD_PREFIX = "sh.helm.release.v1."
 
+# How the API server words one of pruneguard's denials. A deployer quotes that in its status.
+DENIAL_MARK = '.pruneguard.io" denied the request'
+
 # Suggested commands have this in place of the reason for `allow-delete` or `confirm-delete`.
 REASON_PLACEHOLDER = "<reason>"
 

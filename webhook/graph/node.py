@@ -10,6 +10,7 @@ from webhook.graph.names import Mode
 from webhook.graph.protection import Claim, Protection, StorageClass, Volume
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref
+from webhook.graph.syncs import Generation, Sync
 
 # Stands for the namespace of a link's target, if that is wherever a controller runs. See
 # `Relation.in_namespace_of`.
@@ -297,6 +298,8 @@ class Node(Struct, eq=False, gc=False):
         | Outage
         | Rollout
         | Installation
+        | Sync
+        | Generation
         | None
     ) = None
 
@@ -321,6 +324,15 @@ class Node(Struct, eq=False, gc=False):
     @property
     def installation(self) -> Installation | None:
         return self.details if isinstance(self.details, Installation) else None
+
+    @property
+    def sync(self) -> Sync | None:
+        return self.details if isinstance(self.details, Sync) else None
+
+    @property
+    def hands_over(self) -> bool:
+        """Whether this is a root whose prunes wait for another of its deployer that may adopt the object."""
+        return isinstance(self.details, Rollout | Sync | Generation)
 
     def manager_of(self, finalizer: str) -> str:
         """The field manager that added one of the object's finalizers, or "" if that is not known."""

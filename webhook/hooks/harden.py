@@ -51,7 +51,7 @@ def harden(
     uninstalling: bool = False,
     weight: int = 0,
 ) -> list[FieldChange]:
-    """The fields to set on a hook. What its author has set stays.
+    """The fields to set on a hook. What its author has set stays, except a TTL too short for Argo CD.
 
     `weight` is the hook's weight in the release record, which is the one that Helm uses.
     """
@@ -87,6 +87,8 @@ def _ttl_and_deadline(
     if options.ttl is not None and spec.get("ttlSecondsAfterFinished") is None and not is_kept(hook.body):
         ttl = min(max(options.ttl, argo.MIN_HOOK_TTL if by_argo else 0), MAX_SECONDS)
         changes.append(FieldChange(("spec",), "ttlSecondsAfterFinished", ttl))
+    elif by_argo and isinstance(own := spec.get("ttlSecondsAfterFinished"), int) and own < argo.MIN_HOOK_TTL:
+        changes.append(FieldChange(("spec",), "ttlSecondsAfterFinished", argo.MIN_HOOK_TTL))
     # A Job that also runs on upgrades may take hours there, so it gets a deadline only in an uninstall. A Job
     # that has started gets none, because a deadline counts from the start.
     deleting = uninstalling or phases_of(hook) <= DELETE_EVENTS | argo.DELETE_PHASES

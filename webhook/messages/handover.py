@@ -12,7 +12,7 @@ def wait_reason(view: View, wait: Wait) -> str:
     """Completes "The object is not deleted, because ..."."""
     lost = name_losses(view, wait.losses) if wait.losses else "it"
     if wait.cause is WaitCause.UNSEEN:
-        return f"pruneguard could not see in time whether another Kustomization takes over {lost}"
+        return f"pruneguard could not see in time whether something else takes over {lost}"
     if wait.cause is WaitCause.WHOLE:
         return f"it is a piece of {lost}, which has to go first if the commit removes that too"
     first = next((one for one in wait.awaited if one.obstacle), wait.awaited[0])
@@ -35,8 +35,10 @@ def wait_repairs(view: View, wait: Wait) -> list[Repair]:
     if stuck is None:
         return []
     if wait.cause is WaitCause.WANTED:
-        command = deployer_for(stuck.ref).adopt_command(view.graph, stuck.ref, wait.chain[-1].ref)
-        return [Repair(f"To hand it over yourself, give it the labels of {stuck.ref}.", (command,))]
+        deployer = deployer_for(stuck.ref)
+        command = deployer.adopt_command(view.graph, stuck.ref, wait.chain[-1].ref)
+        action = f"To hand it over yourself, give it the {deployer.words.mark} of {stuck.ref}."
+        return [Repair(action, (command,))]
     # A piece of a Cluster follows that Cluster.
     root = wait.chain[0] if wait.whole is None else wait.whole
     return [

@@ -278,8 +278,9 @@ def _override(verdict: Verdict) -> list[str]:
         return []  # a confirmation is all that it takes
     needs, annotation = verdict.needs, f'{names.ALLOW_DELETE}="{names.REASON_PLACEHOLDER}"'
     lines = [f"To go ahead regardless, annotate {_best_place_to_override(verdict)} with {annotation}."]
-    if verdict.sender and verdict.root.targets(LinkType.TRACKED_BY):
-        # Flux applies no annotation to an object that has left Git, or that `force` has to replace.
+    sender = verdict.sender
+    if sender and (sender.hands_over or verdict.root.targets(LinkType.TRACKED_BY)):
+        # A deployer applies no annotation to an object that has left Git, or that `force` has to replace.
         marked_by = f"{names.ALLOW_DELETE}={names.REASON_PLACEHOLDER}"
         command = kubectl(needs.view.graph, "annotate", verdict.root.ref, "--overwrite", marked_by)
         lines = ["To go ahead regardless, give a reason on the live object, not in Git:", f"  {command}"]

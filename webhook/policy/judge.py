@@ -33,6 +33,8 @@ def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bo
         return False
     if node is not None and node.targets(LinkType.RECORDS):  # a HelmRelease may have yet to read it
         return False
+    if len(graph.listed_by.get(ref)) > 1:  # it may be moving from one root to another
+        return False
     # It may be a piece of a whole, such as a control plane, in a hand-over. While its prune is pending, it is
     # out of the inventory, but a reconciliation that began before that may still send the delete.
     is_piece = node is not None and node.owners and node.finalizers

@@ -20,6 +20,7 @@ from webhook.graph.refs import (
     namespace_ref,
 )
 from webhook.graph.releases import release_ref
+from webhook.graph.syncs import APPLICATION, APPLICATION_SET
 from webhook.needs.losses import label_of, storage_partner
 from webhook.needs.pieces import wholes_with_piece
 from webhook.needs.view import View
@@ -89,8 +90,11 @@ def live_reads_for(verdict: Verdict) -> LiveReads:
     # A prune that waits for those who are behind comes again, so nothing that is new could make it wrong.
     if not (verdict.prune and verdict.wait and verdict.wait.cause is WaitCause.BEHIND):
         live_reads.scopes.update((HELM_RELEASE, name) for name in _homes_of_adopters(verdict))
-        if verdict.prune:  # which revision each Kustomization has applied, and any that the commit has added
+        # Which revision each of the sender's peers has reached, and any that the commit has added.
+        if verdict.prune and verdict.prune.sender.rollout:
             live_reads.scopes.add((verdict.prune.sender.ref.kind, ""))
+        elif verdict.prune and not verdict.wait:
+            live_reads.scopes.update((kind, "") for kind in (APPLICATION, APPLICATION_SET))
     if verdict.wait:
         live_reads.refs.update(one.node.ref for one in verdict.wait.awaited if one.node.ref.kind == RELEASE)
     # The review carries a fresh copy of the root, so that need not be read. The exception is a Namespace

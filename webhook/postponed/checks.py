@@ -45,6 +45,7 @@ class DeleteStatus(NamedTuple):
     action: Action = Action.WAIT  # who sends it
     wait: Wait | None = None  # set while it waits for a hand-over
     is_refused: bool = False  # the verdict would refuse it
+    is_objected_to: bool = False  # something has happened since that speaks against it
     awaits_confirmation: bool = False
     command: str = ""  # with LEFT, the deployer's own command that finishes it, if there is one
 
@@ -76,6 +77,7 @@ def status_of_delete(view: View, postponed: Postponed, switched_off: str = "") -
     status = status._replace(
         wait=verdict.wait,
         is_refused=refused is not None,
+        is_objected_to=objected is not None,
         awaits_confirmation=bool(refused and verdict.losses and not verdict.wait),
     )
     delay = _rests_on_unread_kinds(late) or refused or objected or _deployer_waits(late)
@@ -97,6 +99,9 @@ def objection(late: LateDelete) -> Result | None:
     waiting = None
     for check in CHECKS:
         result = check(late)
+        if result and not result.state.goes_on and late.comes_again:
+            # Without the record, the deployer's next delete would be judged as a new one, and pass.
+            result = None if late.node.marks.override else result._replace(state=State.WAITING)
         if result and not result.state.goes_on:
             return result
         waiting = waiting or result

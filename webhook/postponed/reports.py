@@ -9,6 +9,7 @@ from webhook.formatting.commands import kubectl, pruneguard_command, shell_word,
 from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.formatting.text import printable
 from webhook.graph.graph import Graph
+from webhook.graph.names import ALLOW_DELETE, REASON_PLACEHOLDER
 from webhook.graph.records import Deferral
 from webhook.graph.refs import CRD, NAMESPACE, Ref
 from webhook.messages.losses import how_to_confirm
@@ -69,7 +70,17 @@ def waiting_event(view: View, status: DeleteStatus) -> Event:
             return Event(*_place(graph, postponed), "DeletePending", _text(explain(verdict)))
     cancel = pruneguard_command(graph, "cancel", postponed.target, view.own_namespace)
     repairs = [Repair(f"{IF_MISTAKE} revert the change that removed it, or drop the delete.", (cancel,))]
-    if node and status.awaits_confirmation:
+    deployer = deployer_for(postponed.source)
+    comes_again = not deployer.can_forget and status.action in (Action.RESEND, Action.WAIT)
+    if comes_again and status.state is not State.LEFT:
+        keep = deployer.keep_command(graph, postponed.target)
+        mark = ", or mark the object to stay" if keep else ""
+        repairs = [Repair(f"{IF_MISTAKE} revert the change that removed it{mark}.", (keep,) if keep else ())]
+    if comes_again and status.state is State.WAITING and status.is_objected_to:
+        marked_by = f"{ALLOW_DELETE}={REASON_PLACEHOLDER}"
+        allow = kubectl(graph, "annotate", postponed.target, "--overwrite", marked_by)
+        repairs.append(Repair("To go ahead regardless, give a reason on the live object.", (allow,)))
+    elif node and status.awaits_confirmation:
         repairs.append(how_to_confirm(view, node))
     elif command := command_for(view, status):
         repairs.append(Repair("If it is meant, finish it yourself.", (command,)))

@@ -1,4 +1,4 @@
-"""The one place where pruneguard changes a Kustomization or a HelmRelease, so that Flux deletes again."""
+"""The one place where pruneguard changes a deployer's root, so that Flux or Argo CD deletes again."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -10,10 +10,12 @@ from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.node import Node
 from webhook.graph.refs import HELM_RELEASE, Ref
 from webhook.graph.releases import releases_named_by
+from webhook.graph.syncs import Generation, Sync
 from webhook.postponed.checks import DeleteStatus
 from webhook.postponed.record import Postponed
 from webhook.postponed.resends import Backoff, Resends, ResendStep, request_at
 from webhook.postponed.states import State
+from webhook.postponed.syncs import Syncs
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log
 
@@ -25,7 +27,10 @@ async def send(context: Context, root: Ref, body: Json, resend: Resend) -> Json:
     for changes, subresource in resender.patches(context.graph, body, resend):
         body = await context.api.patch(kind, root.namespace, root.name, changes, subresource)
     put_back, taken_out = ([str(ref) for ref in refs] for refs in (resend.put_back, resend.take_out))
-    log("resend", root=str(root), put_back=put_back, taken_out=taken_out, requested=bool(resend.request))
+    if sync := resend.sync:
+        log("sync-started", root=str(root), prunes=[*map(str, sync.sends)], selective=sync.is_selective)
+    else:
+        log("resend", root=str(root), put_back=put_back, taken_out=taken_out, requested=bool(resend.request))
     return body
 
 
@@ -33,7 +38,7 @@ class RootRequests:
     """Carries out the steps that `Resends` plans. It reads a root only when the graph shows a new version."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._resends = context, Resends()
+        self._context, self._resends, self._syncs = context, Resends(), Syncs()
         self._bodies: dict[Ref, Json] = {}
         self._adopters: dict[Ref, Backoff] = {}
         self._obstructed: set[tuple[Ref, Ref]] = set()  # a HelmRelease, and the held workload it fails on
@@ -42,6 +47,7 @@ class RootRequests:
         """Forget all other roots, and the pending deletes of all other objects."""
         self._bodies = {ref: body for ref, body in self._bodies.items() if ref in roots}
         self._resends.keep_only(uids)
+        self._syncs.keep_only(roots)
 
     async def advance(self, root: Node, statuses: Sequence[DeleteStatus]) -> ResendStep:
         """Take the next step for one root, and return it."""
@@ -55,13 +61,25 @@ class RootRequests:
             )
         if body is None or text(body, "metadata", "uid") != root.uid:
             return ResendStep()
-        now = context.clock()
-        step = self._resends.next_step(root, resender.progress(body), statuses, now)
+        now, progress = context.clock(), resender.progress(body)
+        # The deletion of an Application begins only once its last sync has ended.
+        sync = (
+            progress.sync
+            if progress.sync and (progress.sync.operation.is_open or not root.deleting)
+            else None
+        )
+        if sync:
+            step = self._syncs.next_step(context.graph, root, sync, statuses, now)
+        else:
+            step = self._resends.next_step(root, progress, statuses, now)
         if step.resend.request:
             if not await self._are_current(step.resent):
                 return ResendStep(lingering=step.lingering)
             body = await send(context, root.ref, body, step.resend)
-            self._resends.carried_out(step, now)
+            if sync:
+                self._syncs.carried_out(root, step, now)
+            else:
+                self._resends.carried_out(step, now)
         self._bodies[root.ref] = body
         return step
 
@@ -77,18 +95,19 @@ class RootRequests:
 
         Two Kustomizations that apply one object overwrite each other's labels on it. If the old one wrote
         last, it would prune the object, and the new one would not write again before its next interval.
+        Whatever polls for commits is asked to look now.
         """
         adopters = {
             adopter.ref: adopter
             for one in statuses
-            if one.state is State.WAITING and one.wait and one.wait.needs_labels
+            if one.state is State.WAITING and one.wait
             for adopter, obstacle in one.wait.awaited
-            if not obstacle
+            if not obstacle and (one.wait.needs_labels or deployer_for(adopter.ref).polls)
         }
         now = self._context.clock()
         self._adopters = {ref: self._adopters.get(ref, Backoff()) for ref in adopters}
         for ref, adopter in adopters.items():
-            if now < self._adopters[ref].not_before or (adopter.rollout and adopter.rollout.is_applying):
+            if now < self._adopters[ref].not_before or _is_at_it(adopter):
                 continue
             self._adopters[ref].start(now)
             await self._request(ref)
@@ -115,3 +134,10 @@ class RootRequests:
             await send(self._context, root, {}, Resend(request=request_at(self._context.clock())))
         except ApiError as error:
             log("pending-delete-failed", logging.WARNING, root=str(root), cause=str(error))
+
+
+def _is_at_it(root: Node) -> bool:
+    """Whether a further request would not make the root any quicker."""
+    if isinstance(root.details, Sync | Generation):
+        return root.details.is_refresh_requested
+    return root.rollout is not None and root.rollout.is_applying

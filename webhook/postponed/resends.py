@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 
 from webhook.deployers.follow_up import Action, Resend
 from webhook.graph.node import Node
+from webhook.graph.progress import Progress
 from webhook.postponed.checks import DeleteStatus
 from webhook.postponed.states import Result, State
-from webhook.profiles.flux_status import Progress
 
 # A delete that is due can fail all the same, as when another webhook refuses it. The pause before it is sent
 # again doubles from the first of these up to the second.

@@ -13,6 +13,7 @@ from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Cancellation, Deferral
 from webhook.graph.refs import Ref
+from webhook.graph.syncs import APPLICATION
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.view import View
@@ -58,6 +59,12 @@ class LateDelete:
     def is_own(self) -> bool:
         """Whether pruneguard sends it itself, so that no deployer's checks apply."""
         return self.follow_up.action is Action.DELETE
+
+    @property
+    def comes_again(self) -> bool:
+        """Whether its deployer keeps sending it, whatever becomes of its record."""
+        is_open = self.follow_up.action in (Action.RESEND, Action.WAIT)
+        return is_open and not deployer_for(self.postponed.source).can_forget
 
     @property
     def spares_what_is_used(self) -> bool:
@@ -177,7 +184,9 @@ def harms_what_stays(late: LateDelete) -> Result | None:
 
 
 def _is_hand_over(graph: Graph, old: Ref, new: Ref) -> bool:
-    """Whether an object moves out of a Kustomization in a way that the verdict on its own prune judges."""
+    """Whether an object moves out of a root in a way that the verdict on its own prune judges."""
+    if old.kind == APPLICATION:
+        return new.kind == APPLICATION
     rollouts = {root.ref for root in graph.find([old, new]) if root.rollout}
     return old in rollouts and (new in rollouts or new.kind == refs.RELEASE)
 

@@ -9,6 +9,8 @@ from webhook.graph.grants import GROUP, update_targets
 from webhook.graph.node import Link, LinkType, Node, Outage, Relation, RoleRules, Selector, Workload
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref, group_kind
+from webhook.graph.syncs import APPLICATION, APPLICATION_SET
+from webhook.profiles.argocd_status import read_generation, read_sync
 from webhook.profiles.flux_status import read_installation, read_rollout
 from webhook.profiles.irreplaceable import STORAGE_READERS
 from webhook.profiles.metadata import MAX_REASON, shared_name, shared_ref
@@ -201,6 +203,8 @@ READERS: dict[str, Callable[[Node, Json], None]] = {
     **STORAGE_READERS,
     refs.KUSTOMIZATION: read_rollout,
     refs.HELM_RELEASE: read_installation,
+    APPLICATION: read_sync,
+    APPLICATION_SET: read_generation,
     refs.SERVICE: _service,
     refs.API_SERVICE: _api_service,
     refs.CRD: _crd,

@@ -2,15 +2,15 @@
 
 import re
 from sys import intern
-from typing import NamedTuple
 
-from webhook.graph.fields import Json, condition, dig, items, text, timestamp
+from webhook.graph.fields import Json, condition, dig, items, spec_written_at, text, timestamp
+from webhook.graph.names import DENIAL_MARK
 from webhook.graph.node import Installation, Node, Rollout
+from webhook.graph.progress import Progress
 from webhook.graph.refs import KUSTOMIZATION, Ref
 from webhook.profiles.references import inventory_entry
 
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
-_DENIAL = '.pruneguard.io" denied the request'  # as the API server words it
 # The reasons for not being ready that come after all objects have been applied.
 _AFTER_APPLY = ("PruneFailed", "HealthCheckFailed", "HealthCheckCanceled")
 # Those that end with nobody's help. pruneguard sees a refused prune through.
@@ -21,20 +21,6 @@ _REPLACING = re.compile(r"(\S+) immutable field detected, failed to delete objec
 _REINSTALLING = ("UninstallFailed", "UninstallSucceeded")
 # How the API server refuses a change, as of a Deployment's selector. Helm quotes that.
 _INVALID = re.compile(r'([\w.]+) "([^"]+)" is invalid')
-
-
-class Progress(NamedTuple):
-    """What the status of a Kustomization or a HelmRelease says of its controller's work."""
-
-    is_ready: bool
-    is_applying: bool  # it is going to overwrite its inventory
-    has_open_request: bool  # a reconciliation has been requested, and has not ended
-    has_failed: bool  # in a way that a refused delete causes
-    is_deleting: bool = False
-    prunes: bool = True
-    listed: frozenset[Ref] | None = None  # its inventory, if that can be changed
-    denials: int = 0  # how many of pruneguard's denials its failed prune reports
-    failed_at: float = 0.0
 
 
 def read_rollout(node: Node, body: Json) -> None:
@@ -71,11 +57,6 @@ def read_installation(node: Node, body: Json) -> None:
     failure = text(ready, "reason") if status == "False" else ""
     if failure in _REINSTALLING:
         failure = text(stalled, "reason")
-    spec_writes = (
-        timestamp(entry, "time")
-        for entry in items(body, "metadata", "managedFields")
-        if dig(entry, "fieldsV1", "f:spec") is not None
-    )
     released, namespace = (
         condition(body, "Released"),
         intern(text(spec, "targetNamespace") or node.ref.namespace),
@@ -87,7 +68,7 @@ def read_installation(node: Node, body: Json) -> None:
         chart=intern(text(spec, "chart", "spec", "chart") or text(spec, "chartRef", "name")),
         namespace=namespace,
         account=intern(text(spec, "serviceAccountName")),
-        changed_at=max(spec_writes, default=timestamp(body, "metadata", "creationTimestamp")),
+        changed_at=spec_written_at(body),
         is_ready=status == "True",
         failure=failure,
         has_failed_install=text(released, "reason") == "InstallFailed",
@@ -116,7 +97,7 @@ def kustomization_progress(body: Json) -> Progress:
         has_failed=has_failed,
         is_deleting=is_deleting,
         prunes=(is_deleting or dig(spec, "prune") is True) and dig(spec, "kubeConfig") is None,
-        denials=text(ready, "message").count(_DENIAL) if has_failed else 0,
+        denials=text(ready, "message").count(DENIAL_MARK) if has_failed else 0,
         failed_at=timestamp(ready, "lastTransitionTime"),
         listed=frozenset(filter(None, map(ref_of_entry, inventory_entries(body)))),
     )

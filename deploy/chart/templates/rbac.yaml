@@ -75,6 +75,10 @@ rules:
   - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations, kustomizations/status], verbs: [patch]}
   - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases, helmreleases/status], verbs: [patch]}
   {{- end }}
+  {{- if and (dig "argocd" "enabled" true .Values.rbac) (not .Values.rbac.readOnly) }}
+  # To have Argo CD go on with a sync after a refused prune, and send that again. A policy in own-rights.yaml limits this.
+  - {apiGroups: [argoproj.io], resources: [applications, applicationsets], verbs: [patch]}
+  {{- end }}
   {{- if not .Values.rbac.readOnly }}
   # To take back the TTL that it gave a hook Job, once that owns a claim. A policy in own-rights.yaml allows no more.
   - {apiGroups: [batch], resources: [jobs], verbs: [patch]}

@@ -1,17 +1,12 @@
-"""A refused delete that Argo CD or the Flux Operator does not send again is reported, with a way out."""
+"""A refused delete that the Flux Operator does not send again is reported, with a way out."""
 
 from lab import verdicts
 from lab.api import address
 from lab.flux.operator import flux_operator
-from lab.lab import unique
-from lab.scenarios import gitops, references
 from lab.scenarios.objects import exists, live, secret, wait_until_gone
-from lab.standins.argocd import ApplicationController
-from lab.standins.argocd.applications import INSTANCE
 from lab.standins.fluxoperator import RESOURCE_SET
-from lab.standins.fluxruntime import Client
 from lab.standins.kustomize import inventory
-from lab.standins.metadata import manifest, marked
+from lab.standins.metadata import manifest
 from lab.traffic import bare_cluster
 from lab.wait import wait_for
 from tests.support.cli import report
@@ -29,29 +24,6 @@ def reported_command(lab, about, needed, reason):
     [pending] = status["pending"]
     assert (status["exit"], pending["state"], pending["command"]) == (1, "left", command)
     return command
-
-
-def test_a_prune_that_argo_cd_has_given_up(lab, guard):
-    home, instance = lab.namespace("tenant", "enforce"), unique("argocd")
-    needed = secret("needed", home)
-    automated = {"prune": True, "selfHeal": True}
-    application, project = gitops.argo_manifests(home, syncPolicy={"automated": automated})
-    # As in a cluster, it runs under a ServiceAccount. Flux's has the rights.
-    controller = ApplicationController(Client.of(lab, "helm-controller"), instance)
-    with controller.loop:
-        controller.git.commit(application, [needed])
-        lab.api.create(project)
-        lab.api.create(marked(application, "labels", {INSTANCE: instance}))
-        gitops.wait_for_sync(lab, application)
-        app = references.remote_app(lab, home, needed).dependent
-        verdicts.wait_for_verdict(lab, needed, "deny")
-
-        controller.git.commit(application, [])
-
-        gitops.wait_for_sync(lab, application, "Failed")
-    command = reported_command(lab, application, needed, "only a few times, and it waits for App")
-    verdicts.paste(lab, command, typed="y\n")
-    assert (exists(lab, needed), exists(lab, app)) == (False, False)
 
 
 def test_a_delete_that_a_resource_set_has_left(lab, guard):

@@ -16,6 +16,7 @@ from lab.shipped.install import CONFIGURATIONS, POLICIES, Shipped
 from lab.standins.metadata import manifest, marked
 from lab.traffic import held_secret
 from lab.wait import wait_for
+from tests.e2e.shipped.argocd_requests import REQUESTS, attempts_on_argo_cd
 from tests.support.cli import report
 
 OF_RELEASE = {"meta.helm.sh/release-name": "app", "meta.helm.sh/release-namespace": "elsewhere"}
@@ -103,6 +104,7 @@ def attempts(lab, shipped):
     found["call off an uninstall"] = change_status(storageNamespace=None)
     found["restore an uninstall"] = change_status(None, storageNamespace=homes[None])
     found["point an uninstall elsewhere"] = change_status(storageNamespace="elsewhere")
+    found |= attempts_on_argo_cd(lab, api, homes[None])
     role = "rbac.authorization.k8s.io/v1/ClusterRole"
     return found | {
         "delete an enforced Namespace": lambda: api.delete("Namespace", homes["enforce"], dry_run=True),
@@ -162,6 +164,7 @@ def test_the_api_server_confines_its_token_to_less_than_rbac_alone_would(lab, sh
     wait_for(lambda: is_up(lab, shipped) is False, "status to show that no replica is up")
     requests = attempts(lab, shipped)
     strictest = OWN_WORK | OPTED_IN | HAND_OVER | {"delete a release's ClusterRole", "take back its own TTL"}
+    strictest |= REQUESTS
     wait_until_permitted(
         requests, strictest | {"delete a release's Secret in None", "delete a release record in None"}
     )

@@ -139,14 +139,20 @@ def test_it_may_never_delete_a_volume_or_a_cluster_nor_change_anything_but_event
         "helm.toolkit.fluxcd.io/helmreleases/status",
         "kustomize.toolkit.fluxcd.io/kustomizations",
         "kustomize.toolkit.fluxcd.io/kustomizations/status",
+        "argoproj.io/applications",
+        "argoproj.io/applicationsets",
     }
     assert not granted(objects, "*")
 
 
 @pytest.mark.parametrize(
-    ("rbac", "left"), [({"flux": {"enabled": False}}, {"batch/jobs"}), ({"readOnly": True}, set())]
+    ("rbac", "left"),
+    [
+        ({"flux": {"enabled": False}, "argocd": {"enabled": False}}, {"batch/jobs"}),
+        ({"readOnly": True}, set()),
+    ],
 )
-def test_the_right_to_patch_fluxs_objects_can_be_left_out(rbac, left):
+def test_the_right_to_patch_a_deployers_objects_can_be_left_out(rbac, left):
     assert granted(render(values={"rbac": rbac}), "patch") == {"/events", *left}
 
 
@@ -283,6 +289,7 @@ def test_the_docs_give_every_value():
                 "read",
                 "delete",
                 "flux",
+                "argocd",
                 "monitoring",
                 "networkPolicy",
             )

@@ -99,20 +99,20 @@ def refused_beside_a_claim(world, needed=None):
     world.root = world.start_deleting(application(world, "argocd/a", world.needed, world.claim))
     verdict = world.judge(world.needed, user=ARGO_CD)
     assert verdict.refuses
-    return pending_delete_for(verdict, verdict.sender, "Foreground", 3600)
+    world.graph.records.put(refusal := pending_delete_for(verdict, verdict.sender, "Foreground", 3600))
+    return refusal
 
 
 @pytest.mark.parametrize(
     ("change", "state"),
     [
         pytest.param(lambda w: None, "due", id="while Argo CD waits for the claim"),
-        pytest.param(lambda w: w.remove(w.claim), "waiting", id="not if Argo CD is free to"),
         pytest.param(
             lambda w: w.mark(w.needed, "annotations", {"argocd.argoproj.io/sync-options": "Delete=false"}),
             "kept",
             id="not if it has been marked to stay",
         ),
-        pytest.param(lambda w: application(w, "argocd/b", w.needed), "adopted", id="not if another lists it"),
+        pytest.param(lambda w: application(w, "argocd/b", w.needed), "waiting", id="not if another lists it"),
         pytest.param(lambda w: w.remove(w.root), "left", id="not if the cascade was called off"),
     ],
 )
@@ -126,6 +126,15 @@ def test_pruneguard_sends_a_refused_delete_of_a_deleted_application_itself(world
     status = status_of_delete(world.view(), Postponed.of(refusal))
     assert status.state == state
     assert state != "due" or status.action is Action.DELETE
+
+
+def test_it_has_argo_cd_send_that_delete_if_nothing_is_terminating(world):
+    refusal = refused_beside_a_claim(world)
+    world.remove(world.prod, world.claim)
+
+    status = status_of_delete(world.view(), Postponed.of(refusal))
+
+    assert (status.state, status.action) == ("due", Action.RESEND)
 
 
 def test_it_only_reports_the_wait_for_an_object_that_has_not_opted_in(world):
@@ -144,7 +153,7 @@ def test_it_only_reports_the_wait_for_an_object_that_has_not_opted_in(world):
 
 @pytest.mark.parametrize("user", ["ana", "system:serviceaccount:kube-system:namespace-controller"])
 def test_it_remembers_no_such_delete_of_a_person_or_of_kubernetes(world, user):
-    refused_beside_a_claim(world)
+    world.graph.records.remove(refused_beside_a_claim(world))
     assert world.judge(world.needed, user=user).sender is None
 
 

@@ -65,6 +65,11 @@ def changes(body):
             id="Argo CD gets an hour to see its Job",
         ),
         pytest.param(
+            with_spec(annotated(PLAIN, {ARGO: "PreSync"}), ttlSecondsAfterFinished=0),
+            "ttlSecondsAfterFinished=3600",
+            id="also if its author gave it less",
+        ),
+        pytest.param(
             hooks([ROLE], "test", policy="Hook-Failed ")[0],
             "helm.sh/hook-delete-policy=hook-failed,before-hook-creation",
             id="RBAC gets before-hook-creation",

@@ -25,3 +25,7 @@ class Deadlines(NamedTuple):
     def of(cls, request: Request, settings: Settings) -> Self:
         came, seconds = request.received_at, min(settings.review_seconds, LAST_ANSWER_SECONDS)
         return cls(came + seconds / 2, came + seconds, came + LAST_ANSWER_SECONDS)
+
+    def later_by(self, seconds: float) -> "Deadlines":
+        """These deadlines after a pause in the review. The last one cannot move."""
+        return Deadlines(*(min(one + seconds, self.answer) for one in self))

@@ -1,9 +1,10 @@
-"""The live reads that show whether an object of a Helm release is changing hands under Flux."""
+"""The live reads that show whether an object is changing hands, under Flux or Argo CD."""
 
 import asyncio
 
 from webhook.cluster.cache import Cache
 from webhook.cluster.releases import load_release_contents
+from webhook.deployers.argocd.tracking import applications_listing, may_be_argo_cd, tracking_applications
 from webhook.deployers.flux.helm_controller import has_deployed, may_be_helm_controller, release_installed_by
 from webhook.deployers.helm.releases import uninstall_by_helm_controller
 from webhook.deployers.lookup import deployer_for
@@ -31,6 +32,9 @@ def may_change_hands(graph: Graph, node: Node, user: str) -> bool:
 async def read_hand_over(cache: Cache, node: Node, user: str) -> None:
     """Read the releases and the deployer that have the object, and the release whose uninstall deletes it."""
     graph = cache.graph
+    if may_be_argo_cd(user):  # only its Application shows that a sync has just begun
+        applications = (*applications_listing(graph, node), *tracking_applications(graph, node))
+        await cache.refresh(one.ref for one in applications)
     is_from_flux = not node.marks.hook and may_be_helm_controller(graph, user)
     if not (is_from_flux or (node.release and may_change_hands(graph, node, user))):
         return

@@ -11,12 +11,14 @@ from msgspec import Struct
 from webhook.admission.delete.deadlines import Deadlines
 from webhook.admission.delete.hand_over_reads import may_change_hands, read_hand_over
 from webhook.admission.delete.respond import Assessment, respond_to_verdict, warn_of_own_deletion
+from webhook.admission.delete.spokes import wait_for_parallel_prunes
 from webhook.admission.delete.stale_kinds import naming_stale_kinds, stale_kinds_for, wait_for_stale_kinds
 from webhook.admission.review import Malformed, Request, Response, decode_as, decode_object
 from webhook.admission.unjudged import UnjudgedCause, unjudged
 from webhook.cluster.access import may
 from webhook.cluster.errors import ApiError
 from webhook.cluster.releases import load_release_contents
+from webhook.deployers.argocd.tracking import remote_application
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.graph import Graph
@@ -114,6 +116,7 @@ async def _judge_and_respond(
     context: Context, request: Request, respond: Respond, deadlines: Deadlines
 ) -> Response:
     review = _DeleteReview(context, request, deadlines.answer)
+    deadlines = await review.after_parallel_prunes(deadlines)
     confirming = asyncio.create_task(review.confirm())
     try:
         # A refused delete can be retried, but an allowed one cannot be undone. So a refusal waits less long
@@ -146,6 +149,15 @@ class _DeleteReview:
         self._judging = asyncio.Lock()
         self._last: Assessment | None = None
         self._last_change_count = -1  # `cache.changed.count` when `_last` was computed
+
+    async def after_parallel_prunes(self, deadlines: Deadlines) -> Deadlines:
+        """On a spoke, let the other prunes of the same sync arrive first. Returns the new deadlines."""
+        application = remote_application(self._context.graph, self._root, self._delete.user)
+        if application is None:
+            return deadlines
+        began, verdict = time.monotonic(), (await self._assess()).verdict
+        await wait_for_parallel_prunes(self._context, verdict, application)
+        return deadlines.later_by(time.monotonic() - began)
 
     async def confirm(self) -> Assessment:
         """Judge, read from the API what the verdict rests on, and judge again until nothing new is read."""

@@ -9,6 +9,7 @@ from webhook.admission.helm.release_records import RELEASE_SECRET_TYPE, review_r
 from webhook.admission.review import ALLOW, Request, Response, decode_object
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.releases import HookRun, fetch_release_record, hook_runs
+from webhook.deployers.argocd.tracking import TRACKING_ID, is_argo_cd
 from webhook.deployers.helm.chart import PRE_DELETE, TEST, Hook, annotations_of
 from webhook.deployers.helm.releases import uninstall_without_hooks
 from webhook.graph.fields import Json, text
@@ -100,7 +101,7 @@ async def _admit(
     changes = harden(
         hook,
         options,
-        by_argo="argocd" in request.field_manager,
+        by_argo=_is_from_argo_cd(request, hook),
         uninstalling=run is not None and run.status == "uninstalling",
         weight=run.weight if run else 0,
     )
@@ -116,6 +117,12 @@ async def _admit(
     if changes:
         return Response.patched(json_patch(hook.body, changes), warnings)
     return Response.allowed(warnings)
+
+
+def _is_from_argo_cd(request: Request, hook: Hook) -> bool:
+    """Argo CD names no field manager as it creates a post-delete hook, and may impersonate any account."""
+    is_tracked = TRACKING_ID in annotations_of(hook.body)
+    return is_tracked or "argocd" in request.field_manager or is_argo_cd(request.user_info.username)
 
 
 async def _release_running_hook(context: Context, request: Request, hook: Hook) -> HookRun | None:

@@ -83,8 +83,10 @@ async def _still_exists(api: Api, graph: Graph, postponed: Postponed) -> bool:
 
 
 async def _is_still_listed(api: Api, graph: Graph, postponed: Postponed) -> bool:
-    """Whether a Kustomization has the object in its inventory, and so prunes it with no help."""
+    """Whether the root still has the object among those that it prunes, and so does that with no help."""
     root = postponed.source
+    if not deployer_for(root).can_forget:
+        return graph.get(root) is not None
     resender, kind = deployer_for(root).resender, graph.kinds.get(root.kind)
     body = await api.get(kind, *root[1:]) if resender and kind else None
     return bool(resender and body and postponed.target in (resender.progress(body).listed or ()))

@@ -21,6 +21,7 @@ from webhook.graph.refs import HELM_RELEASE, RELEASE, WORKLOADS, Ref
 from webhook.graph.releases import annotated, releases_named_by
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
+from webhook.policy.handover.applications import left_to_new_applications
 from webhook.policy.handover.peers import Awaited, applies_here, is_leaving
 from webhook.policy.holds import mode_of_need
 
@@ -194,14 +195,14 @@ def mode_of_release(needs: Needs, release: Node) -> Mode | None:
 
 
 def without_handed_over(needs: Needs, cascade: Cascade) -> Cascade:
-    """The cascade, less what its HelmReleases and Kustomizations only hand over.
+    """The cascade, less what its HelmReleases, Kustomizations and Applications only hand over.
 
     A HelmRelease with a successor takes nothing: its uninstall, if there is one, is judged object by object.
     Any other leaves those of its objects that have been adopted. A Kustomization leaves what a release has.
     """
     if len(cascade.nodes) == 1:
         return cascade
-    view, left = needs.view, set[tuple[Ref, Ref]]()
+    view, left = needs.view, set(left_to_new_applications(needs, cascade))
     for node in (one for one in cascade.nodes.values() if one.release and one is not cascade.root):
         pruner = cascade.parents[node.ref]
         adopter = adopting_release(needs, node) if pruner.rollout else None

@@ -1,6 +1,6 @@
 """The findings that make a prune wait, because what it takes may only be changing hands.
 
-When a Kustomization is renamed, or files move between two, Flux deletes first and creates later.
+When a Kustomization or an Application is renamed, or files move between two, the delete can come first.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,10 +9,10 @@ from enum import Enum, auto
 from functools import cached_property
 
 from webhook.deployers.base import prunes
-from webhook.deployers.lookup import sender_of
+from webhook.deployers.lookup import deployer_for, sender_of
 from webhook.graph.modes import mode_of, opted_in
 from webhook.graph.names import Mode
-from webhook.graph.node import Flag, LinkType, Node, Rollout
+from webhook.graph.node import Flag, LinkType, Node
 from webhook.graph.refs import CRD, HELM_RELEASE, RELEASE
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
@@ -21,6 +21,7 @@ from webhook.needs.wholes import whole_broken_by
 from webhook.policy.confirmations import Confirmations
 from webhook.policy.findings import Finding
 from webhook.policy.handover.adoption import adopting_release, awaited_installs, returning_predecessors
+from webhook.policy.handover.applications import ApplicationPeers, has_had_its_turn, obstacle_to_tracking
 from webhook.policy.handover.peers import Awaited, Peers, applies_here, is_leaving
 from webhook.policy.overrides import Override
 from webhook.policy.protection import modes_of_losses
@@ -45,7 +46,7 @@ class Wait(Finding):
     losses: tuple[Loss, ...]  # what is at stake
     whole: Node | None = None  # set if the object is a piece of that
     awaited: tuple[Awaited, ...] = ()
-    # With WANTED: Flux prunes by the labels, and the one that is awaited has yet to write its own.
+    # With WANTED: the deployer prunes by its marks, and the one that is awaited has yet to write its own.
     needs_labels: bool = False
 
     @property
@@ -58,35 +59,43 @@ def waits_among(findings: Iterable[Finding]) -> list[Wait]:
 
 
 def prune_of(needs: Needs, cascade: Cascade, user: str) -> "Prune | None":
-    """The delete as a prune, if a Kustomization has sent it and something is at stake."""
+    """The delete as a prune, if a root that `hands_over` has sent it and something is at stake."""
     root = cascade.root
     sender = sender_of(needs.view.graph, root, user) if user and not root.deleting else None
-    if sender is None or sender.rollout is None or Flag.MOVED in root.flags:
+    if sender is None or not sender.hands_over or Flag.MOVED in root.flags:
         return None
-    prune = Prune(needs, cascade, sender, sender.rollout)
+    prune = Prune(needs, cascade, sender)
     is_adopted = prune.adopter is not None and mode_of(needs.view.graph, root) is Mode.ENFORCE
     is_pending = needs.view.graph.records.pending(root.uid) is not None
-    is_at_stake = prune.losses or prune.takes_instances or prune.resources or prune.predecessors
+    is_at_stake = (
+        prune.losses or prune.takes_instances or prune.resources or prune.predecessors or prune.is_moving
+    )
     return prune if is_at_stake or is_adopted or is_pending else None
 
 
 def wait_cut_short_by(needs: Needs, cascade: Cascade) -> Wait | None:
-    """The wait that a delete by hand would end, as it takes a Kustomization whose prune is waiting."""
+    """The wait that a delete by hand would end, as it takes a root whose prune is waiting."""
     if cascade.root.deleting:
         return None
     for source in sorted({one.source for one in needs.view.graph.records.all_pending()}):
         sender = cascade.nodes.get(source)
-        if sender and sender.rollout and (wait := Prune(needs, cascade, sender, sender.rollout).wait_below()):
+        if sender and sender.hands_over and (wait := Prune(needs, cascade, sender).wait_below()):
             return wait
     return None
 
 
-class Prune:
-    """One delete that a Kustomization has sent."""
+def _peers_of(needs: Needs, sender: Node, cascade: Cascade) -> Peers | ApplicationPeers:
+    if sender.rollout:
+        return Peers(needs, sender, sender.rollout, cascade)
+    return ApplicationPeers(needs, sender, cascade)
 
-    def __init__(self, needs: Needs, cascade: Cascade, sender: Node, rollout: Rollout) -> None:
+
+class Prune:
+    """One delete that a Kustomization, an Application or an ApplicationSet has sent."""
+
+    def __init__(self, needs: Needs, cascade: Cascade, sender: Node) -> None:
         self._needs, self._view, self._cascade, self._root = needs, needs.view, cascade, cascade.root
-        self.sender, self._rollout = sender, rollout
+        self.sender, self._deployer = sender, deployer_for(sender.ref)
         self._whole = whole_broken_by(needs.view, cascade)
         at_stake = cascade.nodes | {self._whole.ref: self._whole} if self._whole else cascade.nodes
         mode_of_loss = modes_of_losses(self._view)
@@ -96,8 +105,15 @@ class Prune:
         self._mode = Mode.ENFORCE if Mode.ENFORCE in modes.values() or not self.losses else Mode.AUDIT
 
     @cached_property
-    def peers(self) -> Peers:
-        return Peers(self._needs, self.sender, self._rollout, self._cascade)
+    def peers(self) -> Peers | ApplicationPeers:
+        return _peers_of(self._needs, self.sender, self._cascade)
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether another Application is about to take over this enforced object, whatever its kind."""
+        others = self._other_listers(self._root, self.sender) if self.sender.sync else []
+        is_wanted = any(not obstacle_to_tracking(one) for one in others)
+        return is_wanted and mode_of(self._view.graph, self._root) is Mode.ENFORCE
 
     @cached_property
     def adopter(self) -> Node | None:
@@ -196,7 +212,7 @@ class Prune:
         for one in view.present(view.graph.of_kind(HELM_RELEASE)):
             appliers = view.find(one.targets(LinkType.TRACKED_BY))
             sources = (root.rollout.source for root in appliers if root.rollout)
-            if one.installation and self._rollout.source in sources:
+            if one.installation and self.sender.rollout and self.sender.rollout.source in sources:
                 yield one.installation.namespace
 
     def _is_replacement(self) -> bool:
@@ -225,41 +241,50 @@ class Prune:
             node, sender = self._cascade.nodes.get(pending.target), view.get(pending.source)
             if node is None or node is self._root or node.uid != pending.uid:
                 continue
-            if sender and sender.rollout and self._takes_loss(node):
-                peers = Peers(self._needs, sender, sender.rollout, Cascade(view, node))
+            if sender and sender.hands_over and self._takes_loss(node):
+                peers = _peers_of(self._needs, sender, Cascade(view, node))
                 yield from (one for one in peers.awaited() if one.node.ref not in self._cascade)
 
     def _wanted(self) -> Iterator[Wait]:
-        """The findings on what a release or another Kustomization has taken over, or lists."""
+        """The findings on what a release or another root has taken over, or lists."""
         view, root = self._view, self._root
         if self.adopter:
             yield self.finding(WaitCause.WANTED, awaited=(Awaited(self.adopter, ""),))
-        # The labels may have changed since Flux looked at them: its delete has no precondition.
-        for adopter in view.find(root.targets(LinkType.TRACKED_BY)):
+        # The labels may have changed since the deployer looked at them: its delete has no precondition.
+        for adopter in view.find(self._deployer.trackers(view.graph, root)):
             if adopter.ref != self.sender.ref and not adopter.deleting:
                 yield self.finding(WaitCause.WANTED, awaited=(Awaited(adopter, ""),))
-        for adopter in self._other_listers(root):
+        for adopter in self._other_listers(root, self.sender):
             yield self._until_relabelled(root, adopter)
-        # A renamed Kustomization goes once the new one has written its labels on all that both list.
+        # A renamed root goes once the new one has written its marks on all that both list.
         listed = view.graph.listed_by.entries
         for ref, parent in self._cascade.parents.items():
-            if ref in listed and parent.rollout:
+            if ref in listed and parent.hands_over:
                 node = self._cascade.nodes[ref]
-                for adopter in self._other_listers(node):
+                for adopter in self._other_listers(node, parent):
+                    if is_leaving(self._needs, adopter) or has_had_its_turn(adopter):
+                        continue
                     wait = self._until_relabelled(node, adopter)
-                    if not is_leaving(self._needs, adopter) and (not wait.is_stuck or self._takes_loss(node)):
+                    if not wait.is_stuck or self._takes_loss(node):
                         yield wait
 
-    def _other_listers(self, node: Node) -> list[Node]:
+    def _other_listers(self, node: Node, pruner: Node) -> list[Node]:
+        """The roots of the pruner's kind that stay, and want the object."""
         return [
             root
             for root in sorted(self._needs.ancestry.listed_by(node), key=lambda root: root.ref)
-            if root.rollout
+            if root.ref.kind == pruner.ref.kind
             and not (root.deleting or root.ref in self._cascade or root.ref == self.sender.ref)
+            and not deployer_for(root.ref).has_dropped(self._view.graph, root, node)
         ]
 
     def _until_relabelled(self, node: Node, adopter: Node) -> Wait:
-        obstacle = self.peers.obstacle(adopter) if applies_here(adopter) else "is suspended"
+        if adopter.sync:
+            obstacle = obstacle_to_tracking(adopter)
+        elif not applies_here(adopter):
+            obstacle = "is suspended"
+        else:
+            obstacle = self.peers.obstacle(adopter) if isinstance(self.peers, Peers) else ""
         if any(inventory.pruning.unlisted_flag in node.flags for inventory in adopter.inventories):
             obstacle = "does not change an object that is marked IfNotPresent"
         return self.finding(WaitCause.WANTED, node, (Awaited(adopter, obstacle),), needs_labels=True)
@@ -284,8 +309,12 @@ class Prune:
         loss = next((one for one in self.losses if one.node is whole), None)
         if loss is None or not any(prunes(sender, inventory, loss.node) for inventory in sender.inventories):
             return False
-        is_dropped = graph.records.pending(loss.node.uid) or sender.ref not in graph.listed_by.get(
-            loss.node.ref
+        if sender.ref not in self._deployer.trackers(graph, loss.node):
+            return False
+        is_dropped = (
+            graph.records.pending(loss.node.uid)
+            or sender.ref not in graph.listed_by.get(loss.node.ref)
+            or self._deployer.has_dropped(graph, sender, loss.node)
         )
         # Flux has yet to show whether it prunes the whole too. So the first try waits; the next will know.
         may_be_dropped = sender.deleting or graph.records.pending(self._root.uid) is None

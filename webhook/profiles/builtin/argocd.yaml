@@ -26,7 +26,8 @@ cascades:
       marks:
         argocd.argoproj.io/sync-options: {contains: Delete=false}
         helm.sh/resource-policy: keep
-    unwanted: item.requiresPruning
+    force:
+      marks: {argocd.argoproj.io/sync-options: {contains: Force=true}}
     wave: item.syncWave
     waitsUntilGone: true
     retries: true

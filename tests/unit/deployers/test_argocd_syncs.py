@@ -1,0 +1,267 @@
+"""What follows a prune that Argo CD was refused: which sync is started, and when the pending delete ends."""
+
+import pytest
+
+from tests.support.worlds.argocd import (
+    ARGO_CD,
+    DENIED,
+    ON_SPOKE,
+    SKIPPED,
+    ago,
+    app,
+    ended,
+    entry,
+    failing,
+    refuse,
+    statuses,
+    syncing,
+    track,
+)
+from tests.support.worlds.storage import claim
+from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World
+from webhook.deployers.argocd.requests import ApplicationResender
+from webhook.graph import refs
+from webhook.graph.records import Controller, Observation
+from webhook.messages.verdicts import explain
+from webhook.postponed.reports import waiting_event
+from webhook.postponed.syncs import STALLED_SECONDS, Syncs
+
+
+@pytest.fixture
+def world():
+    """An operator with a Widget, and an unrelated Secret."""
+    world = World()
+    world.home = world.namespace("org")
+    world.operator_ = world.operator("org/widgets")[0]
+    world.graph.records.put(Observation(WIDGET, FINALIZER, (Controller(world.operator_, "widgets", "x"),)))
+    world.widget = world.add(WIDGET, "org/one", finalizers=[FINALIZER])
+    world.other, world.syncs = world.add(refs.SECRET, "org/other"), Syncs()
+    return world
+
+
+@pytest.fixture
+def refused(world):
+    """The sync of a commit that drops both has been refused the operator, and pauses before its retry."""
+    world.app = syncing(world, app(world, "a", drops=[world.operator_, world.other]))
+    refuse(world, world.operator_)
+    ended(world, world.app, "Running", {world.operator_: DENIED})
+    return world
+
+
+def merged(old, patch):
+    if not isinstance(patch, dict):
+        return patch
+    old = old if isinstance(old, dict) else {}
+    both = old | {key: merged(old.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in both.items() if value is not None}
+
+
+def step(world, now=NOW):
+    """Carry out the leader's next step, and return the sync that it has started, if any."""
+    root = world.graph.get(world.app)
+    world.step = world.syncs.next_step(world.graph, root, root.sync, statuses(world), now)
+    if not world.step.resend.sync:
+        return None
+    [patch] = ApplicationResender().patches(world.graph, world.bodies[world.app], world.step.resend)
+    world.bodies[world.app] = merged(world.bodies[world.app], patch.changes)
+    world.syncs.carried_out(root, world.step, now)
+    return world.bodies[world.sync(world.app)]["operation"]["sync"]
+
+
+def applied(world, *skipped):
+    assert step(world)["prune"] is False
+    ended(world, world.app, results=dict.fromkeys([world.operator_, *skipped], SKIPPED))
+
+
+def compared(world, revision, resources=None):
+    status = world.bodies[world.app]["status"]
+    status["sync"]["revision"], status["reconciledAt"] = revision, ago(0)
+    status["resources"] = status["resources"] if resources is None else resources
+    world.sync(world.app)
+
+
+def test_the_sync_runs_again_without_pruning_and_the_prune_follows_alone_once_it_is_due(refused):
+    world, source = refused, refused.bodies[refused.app]["spec"]["source"]
+
+    assert step(world) == {"revision": "new", "source": source, "prune": False}
+    assert step(world) is None
+    ended(world, world.app, results={world.operator_: SKIPPED})
+    assert step(world) is None
+
+    world.remove(world.widget)
+    assert step(world) == {
+        "revision": "new",
+        "source": source,
+        "prune": True,
+        "resources": [entry(world.operator_)],
+    }
+    assert "retry" not in world.bodies[world.app]["operation"]
+
+
+def test_a_prune_never_uses_a_revision_or_a_source_that_nobody_has_synced(refused):
+    applied(refused)
+    source = refused.bodies[refused.app]["spec"]["source"]
+    refused.bodies[refused.app]["spec"]["source"] = source | {"path": "elsewhere"}
+    compared(refused, "later")
+    refused.remove(refused.widget)
+
+    sync = step(refused)
+
+    assert (sync["revision"], sync["source"]) == ("new", source)
+    assert refused.judge(refused.operator_, user=ARGO_CD).sender.ref == refused.app
+
+
+def test_the_prunes_of_later_waves_are_sent_although_the_held_one_has_ended(refused):
+    assert step(refused)["prune"] is False
+    ended(refused, refused.app, results=dict.fromkeys([refused.operator_, refused.other], SKIPPED))
+    refused.remove(refused.operator_)
+
+    assert step(refused)["resources"] == [entry(refused.other)]
+    assert refused.step.lingering
+
+    ended(refused, refused.app)
+    assert (step(refused), refused.step.lingering) == (None, [])
+
+
+def test_what_a_users_own_sync_has_not_pruned_is_left(refused):
+    applied(refused)
+    inherited = refused.bodies[refused.app]["status"]["operationState"]["operation"]["info"]
+    syncing(refused, refused.app, prune=False)
+    refused.bodies[refused.app]["operation"]["info"] = inherited
+    ended(refused, refused.app, results={refused.other: SKIPPED})
+
+    assert step(refused) is None
+
+
+@pytest.mark.parametrize(
+    ("phase", "message", "repeats"),
+    [
+        pytest.param("Failed", "one or more objects failed to apply", True, id="a sync with no retries"),
+        pytest.param("Failed", "Operation terminated", False, id="not one that a person has terminated"),
+    ],
+)
+def test_which_ended_sync_is_repeated(refused, phase, message, repeats):
+    ended(refused, refused.app, phase, {refused.operator_: DENIED}, message)
+    assert bool(step(refused)) is repeats
+
+
+def test_a_sync_that_failed_for_another_reason_is_not_repeated(refused):
+    ended(refused, refused.app, "Failed", {refused.other: ("SyncFailed", "another webhook says no")})
+    assert step(refused) is None
+
+
+@pytest.mark.parametrize("stalls", [False, True], ids=["fails", "waits for health"])
+def test_if_the_applies_need_the_prune_the_whole_sync_runs_again_with_it(refused, stalls):
+    step(refused)
+    refused.remove(refused.widget)
+    if stalls:
+        result = {"revision": "new", "source": refused.bodies[refused.app]["spec"]["source"]}
+        state = refused.bodies[refused.app]["status"]["operationState"]
+        state |= {"message": "waiting for healthy state of apps/Deployment/new", "syncResult": result}
+        refused.sync(refused.app)
+        assert step(refused) is None
+    else:
+        ended(refused, refused.app, "Running")
+
+    sync = step(refused, NOW + STALLED_SECONDS + 1)
+
+    assert (sync["prune"], "resources" in sync) == (True, False)
+
+
+def test_an_approval_of_the_prunes_still_counts(refused):
+    refused.mark(refused.app, "annotations", {"argocd.argoproj.io/deletion-approved": ago(4)})
+    step(refused)
+    assert refused.bodies[refused.app]["status"]["operationState"]["startedAt"] == ago(5)
+
+
+def test_nothing_is_started_while_the_namespace_only_audits(refused):
+    refused.mark(refused.home, "labels", {"pruneguard.io/mode": "audit"})
+    assert step(refused) is None
+
+
+def marked_to_stay(world):
+    syncing(world, world.app)
+    ended(world, world.app, results={world.operator_: ("PruneSkipped", "ignored (no prune)")})
+
+
+def rolled_back(world):
+    syncing(world, world.app, "old")
+    ended(world, world.app, results={world.operator_: ("Synced", "configured")})
+    compared(world, "new")
+
+
+@pytest.mark.parametrize(
+    ("change", "state"),
+    [
+        pytest.param(lambda w: None, "due", id="nothing"),
+        pytest.param(lambda w: compared(w, "revert", [entry(w.operator_)]), "adopted", id="a revert"),
+        pytest.param(rolled_back, "adopted", id="a rollback"),
+        pytest.param(marked_to_stay, "kept", id="Prune=false"),
+        pytest.param(lambda w: app(w, "b", has=[w.operator_]), "adopted", id="another tracks it"),
+        pytest.param(lambda w: app(w, "b", wants=[w.operator_]), "waiting", id="another lists it"),
+        pytest.param(lambda w: failing(w, w.app, 1), "waiting", id="Git cannot be rendered"),
+        pytest.param(lambda w: w.remove(w.app), "left", id="the Application has gone"),
+    ],
+)
+def test_what_has_happened_by_the_time_that_the_blocker_goes(refused, change, state):
+    applied(refused)
+    change(refused)
+    refused.remove(refused.widget)
+
+    assert [one.state for one in statuses(refused)] == [state]
+
+
+def test_a_namespace_that_has_gained_a_claim_stays_refused_since_argo_cd_cannot_forget_the_prune():
+    world = World()
+    home, cluster = world.namespace("org"), world.cluster("org/prod")
+    syncing(world, app(world, "a", drops=[home]))
+    refuse(world, home)
+    world.remove(*(ref for ref in list(world.bodies) if ref.namespace == cluster.namespace))
+    claim(world, "org/data")
+
+    [status] = statuses(world)
+    message = waiting_event(world.view(), status).message
+
+    assert (status.state, status.reason) == (
+        "waiting",
+        "it would now take PersistentVolumeClaim org/data with it",
+    )
+    assert "Prune=false" in message and "allow-delete" in message and "cancel" not in message
+    world.override(home)
+    assert statuses(world)[0].state == "due"
+
+
+@pytest.mark.parametrize(
+    ("compared_at", "sync", "user", "outcome"),
+    [
+        pytest.param("old", {}, ARGO_CD, "deny", id="a sync by hand, ahead of the status, prunes"),
+        pytest.param("old", {"prune": False}, ARGO_CD, "warn", id="unless it does not prune"),
+        pytest.param("old", {"syncStrategy": {"hook": {"force": True}}}, ARGO_CD, "warn", id="or forces"),
+        pytest.param("new", {}, ARGO_CD, "warn", id="what Git still has is being replaced"),
+        pytest.param("old", {}, "system:serviceaccount:argocd:argocd-server", "warn", id="a person's click"),
+    ],
+)
+def test_whether_the_delete_of_a_listed_operator_is_a_prune(world, compared_at, sync, user, outcome):
+    syncing(world, app(world, "a", has=[world.operator_], at=compared_at), **sync)
+    assert world.outcome(world.operator_, user=user) == outcome
+
+
+def test_an_application_that_cannot_be_rendered_has_dropped_nothing(world):
+    failing(world, app(world, "a", drops=[world.operator_]), 1)
+    assert world.outcome(world.operator_, user="ana") == "warn"
+
+
+def test_on_a_spoke_an_operator_is_held_only_while_its_resource_is_being_deleted(world):
+    staying = world.add(WIDGET, "org/two", finalizers=[FINALIZER])
+    track(world, "remote", world.operator_, world.widget, staying)
+    assert world.outcome(world.operator_, user=ON_SPOKE) == "warn"
+
+    world.start_deleting(world.widget)
+    assert "PruneLast=true" in "\n".join(explain(refuse(world, world.operator_, ON_SPOKE)))
+
+    world.remove(world.widget)
+    assert world.outcome(world.operator_, user=ON_SPOKE) == "warn"  # or a rename would never be applied
+    [status] = statuses(world)
+    assert "delete deployment widgets" in waiting_event(world.view(), status).message
+    track(world, "another", world.operator_)
+    assert statuses(world)[0].state == "adopted"

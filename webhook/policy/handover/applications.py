@@ -1,0 +1,168 @@
+"""Finds the Argo CD Applications and ApplicationSets that may be about to adopt what another one deletes."""
+
+from collections.abc import Iterator
+
+from webhook.graph.node import Node
+from webhook.graph.refs import Ref
+from webhook.graph.syncs import APPLICATION, APPLICATION_SET, Generation, Phase, Sync
+from webhook.needs.cascade import Cascade
+from webhook.needs.index import Needs
+from webhook.policy.handover.peers import Awaited, applies_here, is_leaving
+from webhook.profiles.argocd_status import CANNOT_RENDER
+
+# Argo CD looks at a repository every three minutes, with up to one of jitter. A peer that has not been
+# compared after this long never will be, and one that has failed for this long did so before the commit.
+POLL_SECONDS = 300
+# A set does not report what it has read. Unless it answers a refresh sooner, it is taken to have read a
+# commit after `POLL_SECONDS`, and its own new spec after this long.
+GENERATE_SECONDS = 30
+
+
+def obstacle_to_adoption(sync: Sync) -> str:
+    """What keeps an Application from applying an object that it lists, with nobody's help. Or ""."""
+    operation = sync.operation
+    if sync.is_skipped:
+        return "is marked skip-reconcile"
+    if sync.failure:
+        return f"has a {sync.failure}"
+    if operation.phase is Phase.RUNNING or operation.was_cut_short:
+        return ""
+    if not (sync.is_automated or operation.is_open):
+        return "is not synced automatically"
+    is_failing = operation.phase is not Phase.SUCCEEDED and (operation.is_open or sync.has_attempted)
+    return "has failed to sync" if is_failing else ""
+
+
+def obstacle_to_tracking(adopter: Node) -> str:
+    """What keeps an Application that lists an object from writing its tracking annotation on it. Or ""."""
+    sync = adopter.sync
+    assert sync
+    if obstacle := obstacle_to_adoption(sync):
+        return obstacle
+    is_done = sync.has_attempted and not (sync.changed_at or applies_here(adopter))
+    return "has synced already, and does not self-heal" if is_done else ""
+
+
+def has_had_its_turn(adopter: Node) -> bool:
+    """Whether the new Application in a rename has synced, so that the old one may be deleted.
+
+    While both self-heal they take the objects from each other, and only its deletion stops the old one. Each
+    of its deletes then waits until the new one has the object.
+    """
+    sync = adopter.sync
+    return bool(
+        sync and sync.deployed_at and not sync.changed_at and sync.operation.revisions == sync.revisions
+    )
+
+
+def _applications_wanting(needs: Needs, node: Node, cascade: Cascade) -> list[Node]:
+    """The Applications that stay, and have the object in Git."""
+    return [
+        one
+        for one in sorted(needs.ancestry.listed_by(node), key=lambda one: one.ref)
+        if one.sync and not (one.deleting or one.ref in cascade or node.ref in one.sync.to_prune)
+    ]
+
+
+def left_to_new_applications(needs: Needs, cascade: Cascade) -> Iterator[tuple[Ref, Ref]]:
+    """Each Application in the cascade, with each of its objects that its successor is going to take back."""
+    for ref, parent in cascade.parents.items():
+        for one in _applications_wanting(needs, cascade.nodes[ref], cascade) if parent.sync else ():
+            if has_had_its_turn(one) and not (obstacle_to_tracking(one) or is_leaving(needs, one)):
+                yield parent.ref, ref
+
+
+class ApplicationPeers:
+    """The other Applications and sets, as one delete by `sender` sees them. `cascade` is what that takes."""
+
+    def __init__(self, needs: Needs, sender: Node, cascade: Cascade) -> None:
+        view = needs.view
+        self._needs, self._view, self._sender, self._cascade = needs, view, sender, cascade
+        pending = view.graph.records.pending(cascade.root.uid)
+        pending = pending if pending and pending.source_uid == sender.uid else None
+        self._since = pending.since if pending else view.now
+        # A deleted Application deletes for no commit, so there is no revision to catch up with.
+        is_for_commit = not sender.deleting or self._since < sender.deleted_at
+        related = (one.sync for one in (sender, *cascade.nodes.values()) if is_for_commit)
+        self._repositories = {name for sync in related if sync for name in sync.repositories}
+        self._commits = sender.sync.commits if sender.sync and sender.sync.is_current else frozenset()
+        self._applications = [
+            (node, sync)
+            for node in view.present(view.graph.of_kind(APPLICATION))
+            if (sync := node.sync)
+            and node.inventories
+            and not sync.is_skipped
+            and not (node.deleting or node.ref in cascade)
+        ]
+        # The sender's last deployment moves on after a denial, so the pending delete keeps what was found.
+        self.behind_before = frozenset(pending.behind_before) if pending else self._find_failing_before()
+
+    def awaited(self) -> list[Awaited]:
+        """Those that have yet to show whether they list the object, unless they are leaving themselves."""
+        found = (*self._applications_behind(), *self._sets_behind())
+        staying = (one for one in found if not (one.obstacle and is_leaving(self._needs, one.node)))
+        return sorted(staying, key=lambda one: one.node.ref)
+
+    def _find_failing_before(self) -> frozenset[str]:
+        own = self._sender.sync
+        before = max(own.deployed_at if own else 0, self._since - POLL_SECONDS)
+        return frozenset(
+            node.uid for node, sync in self._applications if sync.failure and sync.failing_since < before
+        )
+
+    def _applications_behind(self) -> Iterator[Awaited]:
+        is_overdue = self._view.now > self._since + POLL_SECONDS
+        for node, sync in self._applications:
+            is_related = not self._repositories.isdisjoint(sync.repositories)
+            if self._is_to_be_compared(node, sync) and sync.failure in ("", CANNOT_RENDER):
+                yield Awaited(node, "is not being refreshed" if is_overdue else "")
+            elif sync.failure:
+                is_new = sync.changed_at > self._since - POLL_SECONDS
+                if (
+                    (is_related or is_new)
+                    and node.uid not in self.behind_before
+                    and node.ref != self._sender.ref
+                ):
+                    yield Awaited(node, obstacle_to_adoption(sync))
+            elif self._is_to_apply_children(sync, is_related):
+                late = "does not finish its sync" if is_overdue else ""
+                yield Awaited(node, obstacle_to_adoption(sync) or late)
+
+    def _is_to_be_compared(self, node: Node, sync: Sync) -> bool:
+        """Whether the Application's list of objects may be from before the commit."""
+        if node.ref == self._sender.ref:
+            return not (sync.is_current or sync.failure)
+        if sync.changed_at > self._since - POLL_SECONDS and sync.compared_at <= sync.changed_at:
+            return True
+        shared = self._repositories & sync.repositories
+        has_commit = shared <= {repository for repository, _ in sync.commits & self._commits}
+        # One that is old and has never been compared has no controller.
+        return not has_commit and 0 < sync.compared_at <= self._since
+
+    def _is_to_apply_children(self, sync: Sync, is_related: bool) -> bool:
+        """Whether an app-of-apps has yet to create or change an Application that may be the adopter."""
+        operation = sync.operation
+        # A sync that prunes the sender may wait for it to go. One that has long hung is not of this commit.
+        waits_for_sender = self._sender.deleting and self._sender.ref in sync.to_prune
+        if waits_for_sender or (operation.is_open and 0 < operation.started_at < self._since - POLL_SECONDS):
+            return False
+        if operation.is_own and operation.prunes and operation.is_open:
+            return False  # this is the prune being sent again, and some children are never in sync
+        is_at_work = operation.phase is Phase.RUNNING or operation.was_cut_short
+        if sync.unapplied and (is_at_work or (sync.is_automated and not sync.has_attempted)):
+            return True
+        return is_related and any(self._view.get(ref) is None for ref in sync.unapplied)
+
+    def _sets_behind(self) -> Iterator[Awaited]:
+        """The sets that may yet generate the adopter. The sender has created its own before it deletes."""
+        for node in self._view.present(self._view.graph.of_kind(APPLICATION_SET)):
+            is_other = not (node.deleting or node.ref == self._sender.ref or node.ref in self._cascade)
+            if is_other and isinstance(node.details, Generation) and self._is_to_generate(node.details):
+                yield Awaited(node, "")
+
+    def _is_to_generate(self, generation: Generation) -> bool:
+        now, changed_at = self._view.now, generation.changed_at
+        if now < changed_at + GENERATE_SECONDS and generation.refreshed_at < changed_at + 1:
+            return True
+        reads_commit = not self._repositories.isdisjoint(generation.repositories)
+        return reads_commit and generation.refreshed_at <= self._since and now < self._since + POLL_SECONDS

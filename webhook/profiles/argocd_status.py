@@ -1,0 +1,169 @@
+"""Reads how far Argo CD has got with an Application or an ApplicationSet."""
+
+import re
+from collections.abc import Iterator
+from sys import intern
+
+from webhook.graph.fields import Json, dig, is_true, items, mapping, spec_written_at, text, texts, timestamp
+from webhook.graph.names import DENIAL_MARK
+from webhook.graph.node import Node
+from webhook.graph.refs import Ref, group_kind
+from webhook.graph.syncs import APPLICATION, APPLICATION_SET, Generation, Operation, Phase, Sync
+
+REFRESH = "argocd.argoproj.io/refresh"
+SET_REFRESH = "argocd.argoproj.io/application-set-refresh"
+# A set's status does not say when it was generated. So pruneguard writes this beside `SET_REFRESH`, which the
+# controller removes once it has.
+REQUESTED_AT = "pruneguard.io/refresh-requested-at"
+CANNOT_RENDER = "ComparisonError"
+_FAILURES = ("InvalidSpecError", CANNOT_RENDER)
+_BEFORE_HOST = re.compile(r"^(\w+://)?([^/]*@)?")
+
+
+def read_sync(node: Node, body: Json) -> None:
+    node.details = sync_of(body)
+
+
+def read_generation(node: Node, body: Json) -> None:
+    node.details = generation_of(body)
+
+
+def sync_of(body: Json) -> Sync:
+    spec, status = mapping(body, "spec"), mapping(body, "status")
+    compared, state = mapping(status, "sync"), mapping(status, "operationState")
+    failures = (one for one in items(status, "conditions") if text(one, "type") in _FAILURES)
+    failure = next(failures, None)
+    # If Argo CD cannot render the sources, it marks every object as one to prune.
+    resources = [] if failure or text(compared, "status") == "Unknown" else items(status, "resources")
+    to_prune = frozenset(_ref(one) for one in resources if dig(one, "requiresPruning") is True)
+    children = (
+        _ref(one) for one in resources if text(one, "status") == "OutOfSync" and _is_root(_ref(one).kind)
+    )
+    operation, revisions = _operation(body, to_prune), _revisions(compared)
+    compared_at, sources = timestamp(status, "reconciledAt"), _sources(compared.get("comparedTo"))
+    is_compared_since = not operation.is_open and compared_at > timestamp(state, "finishedAt")
+    is_new_spec = _without_defaults(_sources(spec)) != _without_defaults(sources) or not compared_at
+    automated = dig(spec, "syncPolicy", "automated")
+    return Sync(
+        is_at_home=text(status, "controllerNamespace") in ("", text(body, "metadata", "namespace")),
+        is_automated=automated is not None and dig(automated, "enabled") is not False,
+        is_skipped=text(body, "metadata", "annotations", "argocd.argoproj.io/skip-reconcile") == "true",
+        changed_at=spec_written_at(body) if is_new_spec else 0.0,
+        repositories=frozenset(filter(None, map(_repository, _sources(spec)))),
+        revisions=revisions,
+        commits=frozenset(
+            pair for pair in zip(map(_repository, sources), revisions, strict=False) if pair[0]
+        ),
+        compared_at=compared_at,
+        is_refresh_requested=REFRESH in mapping(body, "metadata", "annotations"),
+        # pruneguard starts a sync that prunes only on a status that is current.
+        is_current=not (failure or text(compared, "status") == "Unknown")
+        and (
+            operation.revisions == revisions or is_compared_since or (operation.is_own and operation.prunes)
+        ),
+        failure=intern(text(failure, "type")),
+        failing_since=timestamp(failure, "lastTransitionTime"),
+        deployed_at=max((timestamp(one, "deployedAt") for one in items(status, "history")), default=0.0),
+        to_prune=to_prune,
+        unapplied=tuple(ref for ref in children if ref not in to_prune),
+        operation=operation,
+    )
+
+
+def generation_of(body: Json) -> Generation:
+    annotations = mapping(body, "metadata", "annotations")
+    return Generation(
+        repositories=frozenset(_generated_from(items(body, "spec", "generators"))),
+        changed_at=spec_written_at(body),
+        refreshed_at=0.0 if SET_REFRESH in annotations else timestamp(annotations, REQUESTED_AT),
+        is_refresh_requested=SET_REFRESH in annotations,
+        has_failed=is_true(body, "ErrorOccurred"),
+    )
+
+
+def last_operation(body: Json) -> Json:
+    """The running or the last operation, as it was requested. Argo CD clears `.operation` at its end."""
+    return mapping(body, "operation") or mapping(body, "status", "operationState", "operation")
+
+
+def own_mark(started_at: str) -> Json:
+    """The entry of an operation's `info` that says that pruneguard has started it.
+
+    Argo CD stores an operation by a merge patch, so it can inherit the last one's `info`. The time tells.
+    """
+    return {"name": "Continued by pruneguard", "value": started_at}
+
+
+def _operation(body: Json, to_prune: frozenset[Ref]) -> Operation:
+    state, requested, phase = mapping(body, "status", "operationState"), last_operation(body), _phase(body)
+    # Until the first step of an operation has ended, the result may be that of the one before.
+    result = mapping(state, "syncResult") if phase is not Phase.RUNNING else {}
+    outcomes = [(_ref(one), text(one, "status"), text(one, "message")) for one in items(result, "resources")]
+    # A result gives a cluster-scoped object that was applied the namespace of the destination.
+    applied = (
+        one for ref, status, _ in outcomes if status == "Synced" for one in (ref, ref._replace(namespace=""))
+    )
+    strategies = mapping(requested, "sync", "syncStrategy").values()
+    return Operation(
+        phase=phase,
+        revisions=_revisions(result or mapping(requested, "sync")),
+        prunes=dig(requested, "sync", "prune") is True and dig(requested, "sync", "dryRun") is not True,
+        forces=any(dig(one, "force") is True for one in strategies),
+        is_own=own_mark(text(state, "startedAt")) in items(requested, "info"),
+        started_at=timestamp(state, "startedAt"),
+        awaits_health=phase is Phase.RUNNING and text(state, "message").startswith("waiting for healthy"),
+        can_be_repeated=all(read(state.get("syncResult")) for read in (_revisions, _sources)),
+        denied=frozenset(ref for ref, _, message in outcomes if DENIAL_MARK in message),
+        skipped=frozenset(ref for ref, _, message in outcomes if message == "ignored (requires pruning)"),
+        kept=frozenset(ref for ref, _, message in outcomes if message == "ignored (no prune)"),
+        applied=to_prune.intersection(applied),
+    )
+
+
+def _phase(body: Json) -> Phase:
+    state = mapping(body, "status", "operationState")
+    phase = text(state, "phase")
+    if mapping(body, "operation"):
+        return Phase.RETRYING if phase == "Running" and text(state, "finishedAt") else Phase.RUNNING
+    if text(state, "message").startswith("Operation terminat"):
+        return Phase.TERMINATED
+    return {"": Phase.NONE, "Succeeded": Phase.SUCCEEDED}.get(phase, Phase.FAILED)
+
+
+def _ref(entry: object) -> Ref:
+    kind = group_kind(text(entry, "group"), text(entry, "kind"))
+    return Ref(kind, text(entry, "namespace"), text(entry, "name"))
+
+
+def _is_root(kind: str) -> bool:
+    return kind in (APPLICATION, APPLICATION_SET)
+
+
+def _sources(part: object) -> list[Json]:
+    single = [mapping(part, "source")] if text(part, "source", "repoURL") else []
+    return items(part, "sources") or single
+
+
+def _revisions(part: object) -> tuple[str, ...]:
+    return tuple(map(intern, texts(part, "revisions") or filter(None, [text(part, "revision")])))
+
+
+def _repository(source: object) -> str:
+    """A Git repository's host and path, which are the same for HTTPS and SSH. Empty for a chart's."""
+    address = _BEFORE_HOST.sub("", text(source, "repoURL").lower()).replace(":", "/")
+    return "" if text(source, "chart") else intern(address.rstrip("/").removesuffix(".git"))
+
+
+def _generated_from(generators: list[Json]) -> Iterator[str]:
+    for generator in generators:
+        if repository := _repository(dig(generator, "git")):
+            yield repository
+        for combining in ("matrix", "merge"):
+            yield from _generated_from(items(generator, combining, "generators"))
+
+
+def _without_defaults(value: object) -> object:
+    """The value without its empty fields, which Argo CD drops as it copies a source into the status."""
+    if isinstance(value, dict):
+        return {key: kept for key, one in value.items() if (kept := _without_defaults(one))}
+    return [*map(_without_defaults, value)] if isinstance(value, list) else value
