@@ -1,4 +1,4 @@
-"""Plays a prune that strands a cluster and a rename that destroys one: unguarded, then with pruneguard."""
+"""Plays three incidents, unguarded and then with pruneguard: a stranded cluster, a lost one, a lost disk."""
 
 import sys
 import textwrap
@@ -7,14 +7,28 @@ import time
 from rich.console import Console
 
 from lab import verdicts
+from lab.api import Object
 from lab.binaries import MissingBinary
 from lab.guard import Guard
 from lab.lab import CommandFailed, Lab
+from lab.scenarios import gitops
 from lab.scenarios.cluster_prune import ClusterPrune, cluster_prune
+from lab.scenarios.database import (
+    database_on,
+    disk_claim,
+    fill,
+    running_pods,
+    wait_for_disk,
+    wait_until_destroyed,
+)
 from lab.scenarios.handover import Tenant, rename, wait_until_done
 from lab.scenarios.objects import exists, live, wait_until_gone
 from lab.standins import everything
-from lab.standins.metadata import is_deleting
+from lab.standins.kubelet.node import Kubelet
+from lab.standins.metadata import is_deleting, manifest
+from lab.standins.provisioner import Provisioner
+
+ORDERS = b"1,204 orders"
 
 
 class Surprise(Exception):
@@ -45,16 +59,16 @@ def main() -> int:
     try:
         with Lab(crds=everything.crds()) as lab:
             everything.start(lab)
-            screen.say(
-                "They are real. Flux, Cluster API, the Organization operator and the cloud are stand-ins."
-            )
+            screen.say("They are real. Flux, Cluster API, the other operators and the cloud are stand-ins.")
             _unguarded(lab, screen)
             _unguarded_rename(lab, screen)
+            _unguarded_claim(lab, screen)
             screen.heading("With pruneguard: the prune")
             screen.say("Starting pruneguard serve.")
             with Guard(lab):
                 _guarded(lab, screen)
                 _guarded_rename(lab, screen)
+                _guarded_claim(lab, screen)
     except (Surprise, TimeoutError, CommandFailed, MissingBinary) as error:
         print(f"The demo failed: {error}", file=sys.stderr)
         return 1
@@ -141,6 +155,45 @@ def _rename(lab: Lab, screen: Screen, mode: str) -> Tenant:
         wait_until_done(lab, repo, old)
         tenant.cluster.release()
     return tenant
+
+
+def _unguarded_claim(lab: Lab, screen: Screen) -> None:
+    screen.heading("Without pruneguard: a commit drops a claim")
+    _, volume = _drop_claim(lab, screen, None)
+    wait_until_destroyed(lab, volume)
+    screen.say("The provisioner has destroyed the disk with the orders. Git cannot bring them back.", "red")
+
+
+def _guarded_claim(lab: Lab, screen: Screen) -> None:
+    screen.heading("With pruneguard: the dropped claim")
+    claim, volume = _drop_claim(lab, screen, "enforce")
+    told = verdicts.wait_for_event(lab, claim, "KeptVolumeExists")["message"]
+    screen.quote(told, "yellow")
+    _run(lab, screen, f"{verdicts.commands_in(told)[0]} --yes")
+    running_pods(lab, claim["metadata"]["namespace"])
+    _expect(wait_for_disk(lab, claim) == volume, "the claim is not on its old volume")
+    _expect(Provisioner.of(lab).read(claim) == ORDERS, "the orders are not back")
+    screen.say(f"The database runs on its old disk again, which holds {ORDERS.decode()}.", "green")
+
+
+def _drop_claim(lab: Lab, screen: Screen, mode: str | None) -> tuple[Object, str]:
+    """Returns the claim, which is back on a new disk, and the name of the volume that it had before."""
+    Kubelet.of(lab)
+    namespace = lab.namespace("shop", mode)
+    claim, settings = disk_claim(lab, "data", namespace), manifest("v1/ConfigMap", "settings", namespace)
+    app = [settings, claim, database_on(claim)]
+    root = gitops.deploy(lab, app)
+    volume, _ = fill(lab, claim, ORDERS)
+    screen.say(f"Flux deploys a database in {namespace}. Its disk holds {ORDERS.decode()}.")
+    screen.say("A bad commit drops the database with its claim, and is reverted.", "cyan")
+    gitops.commit(lab, root, [settings])
+    wait_until_gone(lab, claim)
+    gitops.commit(lab, root, app)
+    wait_for_disk(lab, claim)
+    running_pods(lab, namespace)
+    _expect(not Provisioner.of(lab).read(claim), "the new disk is not empty")
+    screen.say("The database runs again, but on a new, empty disk.")
+    return claim, volume
 
 
 def _set_up(lab: Lab, screen: Screen, mode: str | None) -> ClusterPrune:

@@ -211,3 +211,31 @@ pruneguard-jobs:
         key == 'pruneguard.io/hardened' || variables.old[?key] == variables.new[?key]))
       message: pruneguard may only take back the TTL that it gave a Job.
       reason: Forbidden
+
+# Whoever may change a volume can hand its disk to any claim, or destroy one that its owner has retained.
+pruneguard-volumes:
+  matchConstraints:
+    resourceRules:
+      - {operations: [UPDATE], apiGroups: [""], apiVersions: ["*"], resources: [persistentvolumes]}
+  variables:
+    - {name: specs, expression: "[dyn(oldObject.spec), dyn(object.spec)]"}
+    - {name: labels, expression: "[oldObject.metadata.?labels.orValue({}), object.metadata.?labels.orValue({})]"}
+    - name: annotations
+      expression: "[oldObject.metadata.?annotations.orValue({}), object.metadata.?annotations.orValue({})]"
+  validations:
+    - expression: >-
+        variables.specs.all(one, one.all(key,
+        key == 'persistentVolumeReclaimPolicy' || variables.specs[0][?key] == variables.specs[1][?key])) &&
+        variables.labels.all(one, one.all(key,
+        key == 'pruneguard.io/kept' || variables.labels[0][?key] == variables.labels[1][?key])) &&
+        variables.annotations.all(one, one.all(key,
+        key == 'pruneguard.io/kept-record' || variables.annotations[0][?key] == variables.annotations[1][?key])) &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      message: pruneguard may change nothing of a volume but its reclaim policy and its own marks.
+      reason: Forbidden
+    - expression: >-
+        variables.labels[0][?'pruneguard.io/kept'].orValue('') == oldObject.metadata.uid ||
+        (oldObject.spec.persistentVolumeReclaimPolicy != 'Retain' && object.spec.persistentVolumeReclaimPolicy == 'Retain')
+      message: pruneguard may only retain a volume, or change one that it has retained itself.
+      reason: Forbidden

@@ -12,6 +12,8 @@ image:
 auditOnly: false
 # What becomes of a request that pruneguard cannot judge: Ignore lets it through, and Fail refuses it.
 failurePolicy: Ignore
+# How long the volume of a claim that is deleted in an enforced namespace is kept. 0 keeps none.
+keepVolumesSeconds: 604800
 # Further flags of `pruneguard serve`, such as `--hook-ttl-seconds=86400`.
 extraArgs: []
 extraEnv: []

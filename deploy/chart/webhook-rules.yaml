@@ -191,7 +191,7 @@ validating:
 
   # Updates by which a ServiceAccount adds a finalizer, from which pruneguard learns the finalizer's controller.
   # Also the objects that one creates with no owner, which are left over once its Helm release has gone.
-  # This webhook and the next two never refuse a request, so they never fail closed.
+  # This webhook and the next three never refuse a request, so they never fail closed.
   - name: observe.pruneguard.io
     <<: *call
     failurePolicy: Ignore
@@ -238,6 +238,7 @@ validating:
           has(object.metadata) && ['labels', 'annotations'].exists(field, field in object.metadata &&
           object.metadata[field].exists(key, key.matches('(?i)^prune.?guard') &&
           !(key == 'pruneguard.io/mode' && object.metadata[field][key] in ['enforce', 'audit', 'off']) &&
+          !(key in ['pruneguard.io/kept', 'pruneguard.io/kept-record', 'pruneguard.io/restored']) &&
           !(field == 'annotations' && key in ['pruneguard.io/allow-delete', 'pruneguard.io/confirm-delete',
           'pruneguard.io/confirmed-for', 'pruneguard.io/release']) &&
           (oldObject == null || !(field in oldObject.metadata) || !(key in oldObject.metadata[field]) ||
@@ -259,6 +260,14 @@ validating:
         expression: >-
           oldObject == null || !has(oldObject.metadata.labels) || !has(object.metadata.labels) ||
           oldObject.metadata.labels != object.metadata.labels
+
+  # New claims in an enforced namespace. The server warns if a volume is kept for a claim of that name.
+  - name: claims.observe.pruneguard.io
+    <<: *call
+    failurePolicy: Ignore
+    namespaceSelector: {matchExpressions: [*not-exempt, *enforced]}
+    rules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: ["*"], resources: [persistentvolumeclaims], scope: Namespaced}
 
 mutating:
   # Writes of Helm and Argo CD hooks, and of Helm's release records.

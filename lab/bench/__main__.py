@@ -7,7 +7,19 @@ from collections.abc import Callable, Iterator
 
 from lab.bench.report import Row, hardware, progress, table
 from lab.bench.scale import Scale
-from lab.bench.sections import busy, cascade, deletes, diff, helm, idle, prune, recovery, reviews, size
+from lab.bench.sections import (
+    busy,
+    cascade,
+    deletes,
+    diff,
+    helm,
+    idle,
+    prune,
+    recovery,
+    reviews,
+    size,
+    volumes,
+)
 from lab.binaries import MissingBinary
 from lab.lab import Lab
 from lab.standins import everything
@@ -18,6 +30,7 @@ SECTIONS: dict[str, Callable[[Lab, Scale], Iterator[Row]]] = {
     "helm": helm.measure,
     "cascade": cascade.measure,
     "prune": prune.measure,
+    "volumes": volumes.measure,
     "size": size.measure,
     "scan": size.measure_scan,
     "recovery": recovery.measure,

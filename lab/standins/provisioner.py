@@ -75,7 +75,8 @@ class Provisioner:
             "capacity": spec["resources"]["requests"],
             "persistentVolumeReclaimPolicy": storage_class["reclaimPolicy"],
             "csi": {"driver": DRIVER, "volumeHandle": name},
-            "claimRef": {"apiVersion": "v1", "kind": claim["kind"]} | {key: metadata[key] for key in reference},
+            "claimRef": {"apiVersion": "v1", "kind": claim["kind"]}
+            | {key: metadata[key] for key in reference},
         }
         self.disks.setdefault(name, b"")
         self._api.create(volume)

@@ -13,7 +13,9 @@ from webhook.admission.helm.hooks import review_hook
 from webhook.admission.marks import typo_warnings
 from webhook.admission.review import ALLOW, Malformed, Request, Response
 from webhook.admission.unjudged import UnjudgedCause, by_failure_policy, unjudged
+from webhook.admission.volumes import STORAGE, keeping_volumes, new_claim_warnings
 from webhook.cluster.errors import ClusterError
+from webhook.graph.refs import CLAIM
 from webhook.needs.view import OverBudget
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log, log_failure
@@ -35,6 +37,8 @@ class Router:
 
     async def review(self, webhook: str, request: Request) -> Response:
         """Answer one review. This never raises, and returns before the API server stops waiting."""
+        if webhook == DELETE and request.group_kind in STORAGE:
+            return await keeping_volumes(self._context, request, await self._review(webhook, request))
         if webhook != PROTECT:
             return await self._review(webhook, request)
         if request.operation != "DELETE" or self._context.settings.audit_only:
@@ -70,6 +74,8 @@ class Router:
 
     async def _observe(self, request: Request) -> Response:
         """Learn from a write, and warn of its typos. It is always allowed."""
+        if request.operation == "CREATE" and request.group_kind == CLAIM:
+            return Response.allowed([*typo_warnings(request), *new_claim_warnings(self._context, request)])
         if request.operation == "CREATE":
             self._creations.note(request)
         elif request.operation == "UPDATE":

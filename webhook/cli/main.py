@@ -14,6 +14,7 @@ from webhook.cli.diff.command import diff
 from webhook.cli.lint.command import lint
 from webhook.cli.options import ClusterCommand
 from webhook.cli.plan.command import plan
+from webhook.cli.restore.command import restore
 from webhook.cli.retire.command import retire
 from webhook.cli.scan.command import scan
 from webhook.cli.serve import serve
@@ -73,6 +74,7 @@ app.command(cls=ClusterCommand)(why)
 app.command(cls=ClusterCommand)(teardown)
 app.command(cls=ClusterCommand)(status)
 app.command(cls=ClusterCommand)(confirm)
+app.command(cls=ClusterCommand)(restore)
 app.command(cls=ClusterCommand)(cancel)
 app.command(cls=ClusterCommand)(diff)
 app.command()(lint)

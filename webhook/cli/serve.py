@@ -46,6 +46,9 @@ def serve(
     defer_limit_seconds: Annotated[Text, _flag("N", "When a deferred delete is given up. [86400]")] = None,
     hook_ttl_seconds: Annotated[Text, _flag("N", "The TTL for hook Jobs that have none. [604800]")] = None,
     hook_deadline_seconds: Annotated[Text, _flag("N", "The deadline for delete-hook Jobs. [1800]")] = None,
+    keep_volumes_seconds: Annotated[
+        Text, _flag("N", "How long a deleted claim's volume is kept; 0 keeps none. [604800]")
+    ] = None,
     policy_reports: Annotated[
         bool | None, typer.Option(help="Publish the audit log as PolicyReports. [policy-reports]")
     ] = None,

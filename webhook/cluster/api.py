@@ -242,14 +242,21 @@ class Api:
         )
 
     async def patch(
-        self, kind: ApiKind, namespace: str, name: str, changes: Json, subresource: str = ""
+        self,
+        kind: ApiKind,
+        namespace: str,
+        name: str,
+        changes: Json,
+        subresource: str = "",
+        *,
+        dry_run: bool = False,
     ) -> Json:
         """A JSON merge patch."""
         return await self.request(
             "PATCH",
             path_of(kind, namespace, name) + (f"/{subresource}" if subresource else ""),
             changes,
-            query={"fieldManager": FIELD_MANAGER},
+            query={"fieldManager": FIELD_MANAGER} | ({"dryRun": "All"} if dry_run else {}),
             content_type="application/merge-patch+json",
         )
 

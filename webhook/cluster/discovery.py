@@ -9,10 +9,13 @@ from webhook.graph.node import Node
 from webhook.graph.refs import ApiKind, Ref, group_kind
 
 # The kinds that pruneguard itself writes. Every supported cluster serves them at these versions.
-NAMESPACES = ApiKind(refs.NAMESPACE, "v1", "namespaces", False)
+NAMESPACES = ApiKind(refs.NAMESPACE, "v1", "namespaces", False, ("ns",))
 SECRETS = ApiKind(refs.SECRET, "v1", "secrets", True)
 CONFIG_MAPS = ApiKind(refs.CONFIG_MAP, "v1", "configmaps", True)
 EVENTS = ApiKind("Event", "v1", "events", True)
+PODS = ApiKind(refs.POD, "v1", "pods", True)
+CLAIMS = ApiKind(refs.CLAIM, "v1", "persistentvolumeclaims", True, ("pvc",))
+VOLUMES = ApiKind(refs.VOLUME, "v1", "persistentvolumes", False, ("pv",))
 LEASES = ApiKind(refs.LEASE, "v1", "leases", True)
 VALIDATING_WEBHOOKS = ApiKind(refs.VALIDATING_WEBHOOKS, "v1", "validatingwebhookconfigurations", False)
 MUTATING_WEBHOOKS = ApiKind(refs.MUTATING_WEBHOOKS, "v1", "mutatingwebhookconfigurations", False)

@@ -1,9 +1,11 @@
 """Tolerant reads of decoded JSON: a field of the wrong type counts as absent."""
 
+import re
 from datetime import datetime
 from typing import Any
 
 Json = dict[str, Any]
+_QUANTITY = re.compile(r"([0-9]{1,20}(?:\.[0-9]{0,9})?(?:[eE][0-9]{1,2})?)(?:([kKMGTPE])(i?))?")
 
 
 def dig(value: Any, *path: str) -> Any:
@@ -54,6 +56,16 @@ def spec_written_at(body: Json) -> float:
         if dig(entry, "fieldsV1", "f:spec") is not None
     )
     return max(writes, default=timestamp(body, "metadata", "creationTimestamp"))
+
+
+def quantity(value: Any, *path: str) -> int:
+    """The bytes in the Kubernetes quantity at a path, such as `100Gi` or `5G`. 0 if it is none."""
+    found = _QUANTITY.fullmatch(str(dig(value, *path)))
+    if found is None:
+        return 0
+    number, prefix, binary = found.groups()
+    power = "KMGTPE".index(prefix.upper()) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
 
 
 def namespace_and_name(body: Json) -> tuple[str, str]:

@@ -25,6 +25,8 @@ def mode_of(graph: Graph, node: Node) -> Mode | None:
     if namespace is not None and namespace.marks.mode is not None:
         return namespace.marks.mode
     served = _namespace_of_claim(node) if node.ref.kind != NAMESPACE else ""
+    if isinstance(node.details, Volume) and node.details.kept and not graph.get(namespace_ref(served)):
+        return Mode.ENFORCE  # that was the mode of its Namespace, which it has outlived
     return namespace_mode(graph, served) if served else None
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from webhook.graph.confirmation_scope import ConfirmationScope
+from webhook.graph.kept_volumes import KeptState, KeptVolume
 from webhook.graph.refs import Ref
 
 
@@ -34,8 +35,20 @@ class Volume(NamedTuple):
     """The details of a PersistentVolume."""
 
     claim: Ref | None
-    retained: bool  # its storage stays when its claim is deleted
+    policy: str  # its reclaim policy, or the former one while pruneguard keeps it
     released: bool  # its claim has been deleted
+    has_provisioner: bool  # there is a program that can delete its storage
+    kept: KeptVolume | None = None
+
+    @property
+    def retained(self) -> bool:
+        """Whether its storage stays for good when its claim is deleted."""
+        return self.policy == "Retain"
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether pruneguard keeps its storage, and has yet to free it."""
+        return self.kept is not None and self.kept.state is not KeptState.FREED
 
 
 class StorageClass(NamedTuple):

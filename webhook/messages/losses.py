@@ -64,7 +64,7 @@ def name_losses(view: View, losses: Sequence[Loss]) -> str:
 def loss_warning(view: View, losses: Sequence[Loss]) -> str:
     """The warning of losses that are not protected. It says as much as fits into one line."""
     wordings = [f"this destroys {describe_loss(view, losses[0])}."] if len(losses) == 1 else []
-    wordings += [f"this destroys {sum_up(losses, kinds)} for good." for kinds in range(MAX_KINDS, 0, -1)]
+    wordings += [f"this destroys {sum_up(losses, kinds)}." for kinds in range(MAX_KINDS, 0, -1)]
     return next((one for one in wordings if len(one) <= WARNING_WIDTH), wordings[-1])
 
 

@@ -14,6 +14,7 @@ from webhook.formatting.commands import (
 )
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
+from webhook.graph.kept_volumes import KeptState, KeptVolume
 from webhook.graph.node import Flag, Node
 from webhook.graph.refs import POD, Ref, is_kubernetes_kind
 from webhook.messages.losses import name_losses
@@ -26,6 +27,8 @@ from webhook.planning.proposals import Proposals, is_for_storage, replacing_owne
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
 from webhook.policy.holds import Hold, Holds
 from webhook.policy.warn_only import GUESS_SECONDS, WarnReason
+from webhook.volumes.choice import kept_on
+from webhook.volumes.words import how_to_free
 
 # Objects that share one command take less room in a message, so each counts as this much of the limit.
 SHARED_COMMAND_WEIGHT = 0.2
@@ -52,6 +55,7 @@ class NextSteps:
         self._to_stop: dict[Ref, Node] = {}
         self._abandoned: dict[str, list[Node]] = {}  # by finalizer: the objects whose controller has gone
         self._storage: dict[Ref, None] = {}  # claims and volumes: no command here deletes those
+        self._kept: list[KeptVolume] = []  # they outlive their claims by days, unless they are freed
         self._unasked: dict[Ref, list[Loss]] = {}  # for some of `_to_delete`: what would be lost with it
         self._finalized_weight = 0.0
         self.is_complete = True  # false if there are more blockers than the limit
@@ -71,6 +75,8 @@ class NextSteps:
             self._seen.add(key)
             if hold.need.relation is CONTROLLER_GONE:
                 self._add_finalized(hold, self._abandoned)
+            elif (kept := kept_on(hold.dependent)) and kept.state in (KeptState.KEPT, KeptState.RESERVED):
+                self._kept.append(kept)
             elif is_for_storage(hold) and not self._goes_by_itself(hold.dependent):
                 self._storage[(self._needs.ancestry.claim_of(hold.dependent) or hold.dependent).ref] = None
             elif self._proposals.is_for_others_object(hold) and not self._goes_by_itself(hold.dependent):
@@ -122,7 +128,7 @@ class NextSteps:
     @property
     def only_waits(self) -> bool:
         """Whether every hold ends by itself."""
-        return not (self._to_stop or self._abandoned or self._storage) and all(
+        return not (self._to_stop or self._abandoned or self._storage or self._kept) and all(
             map(self._goes_by_itself, self._to_delete.values())
         )
 
@@ -174,6 +180,8 @@ class NextSteps:
     def _data_steps(self) -> Iterator[Repair]:
         """The steps for the blockers that hold data. The rest waits, as the data may rest on any of it."""
         view, system = self._needs.view, self._proposals.system_namespace_of
+        if self._kept:
+            yield how_to_free(self._kept)
         if self._storage:
             claims = listing(list(self._storage), limit=4)
             yield Repair(f"Move the data of {claims} to other storage first, and delete what is left.")

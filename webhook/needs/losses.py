@@ -173,4 +173,6 @@ class _LossFinder:
 
 def _is_being_reclaimed(volume: Volume, claim: Node | None) -> bool:
     """Whether the volume's storage is going already, because its claim has been deleted."""
+    if volume.is_kept:
+        return False
     return not volume.retained and (volume.released or (claim is not None and claim.deleting))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.graph.node import LinkType, Node
+from webhook.graph.protection import Volume
 from webhook.graph.refs import NAMESPACE, Ref, namespace_ref
 from webhook.needs.cascade import SET, Cascade, contents
 from webhook.needs.index import Needs
@@ -181,6 +182,8 @@ def _can_be_step(proposals: Proposals, hold: Hold, target: Node, root_cascade: C
     """
     if target.ref in proposals.system_namespace_of or proposals.unasked_losses(target, root_cascade):
         return False
+    if isinstance(target.details, Volume) and target.details.is_kept:
+        return False  # its disk would leak
     if target.ref in root_cascade or proposals.needs.ancestry.will_be_deleted(target):
         return True
     stays_deleted = len(_to_stop(proposals, target, root_cascade)) == len(proposals.registrars(target))

@@ -5,6 +5,7 @@ from itertools import zip_longest
 from webhook.graph import refs
 from webhook.graph.grants import Grant, aggregated_roles, grant_of, grants, may_finalize, rules_in, rules_of
 from webhook.graph.node import Flag, Node, Until
+from webhook.graph.protection import Volume
 from webhook.graph.rbac import covers
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.needs.cascade import Cascade
@@ -52,6 +53,9 @@ class EndedNeeds:
         target = view.get(need.edges[0].link.target)
         if target is None:
             return False
+        # A Namespace that waited for a kept volume could be neither created again nor restored, for days.
+        if isinstance(dependent.details, Volume) and dependent.details.is_kept:
+            return self._needs.is_terminating(target.ref.namespace)
         if len(need.edges) == 1 and any(one in target.finalizers for one in relation.protected_by):
             return True
         providers = view.find(edge.link.target for edge in need.edges) if relation.yields_to_whole else ()

@@ -8,6 +8,7 @@ from typing import Any
 
 from webhook.graph.fields import Json, mapping, text, timestamp
 from webhook.graph.finalizers import is_kubernetes_own
+from webhook.graph.kept_volumes import POLICY
 from webhook.graph.node import (
     Flag,
     Link,
@@ -19,6 +20,7 @@ from webhook.graph.node import (
     Selector,
     Workload,
 )
+from webhook.graph.protection import Volume
 from webhook.graph.refs import CRD, NAMESPACE, RELEASE, SECRET, WORKLOADS, ApiKind, Ref, is_kubernetes_kind
 from webhook.profiles import core
 from webhook.profiles.conventions import MAY_NEED, MAY_USE, conventional_links, is_intermediate_kind
@@ -244,6 +246,9 @@ class Catalog:
             node.links += self._claim_links(mapping(body, "metadata"))
         if kind in core.READERS:
             core.READERS[kind](node, body)
+        if isinstance(node.details, Volume) and node.details.kept:
+            # It is deleted in the end, and needs what that takes. So the profiles see its former policy.
+            body = body | {"spec": mapping(body, "spec") | {POLICY: node.details.policy}}
         if kind in WORKLOADS and isinstance(node.details, Workload):
             node.links += (_shared_link(CONTROLS, *program_ref(node.details.program)),)
             node.links += tuple(

@@ -1,11 +1,11 @@
 """Reads what would be lost with an object: by a profile's rule, and from the kinds of Kubernetes' storage."""
 
-import re
 from collections.abc import Callable
 from sys import intern
 
 from webhook.graph import refs
-from webhook.graph.fields import Json, dig, text
+from webhook.graph.fields import Json, dig, quantity, text
+from webhook.graph.kept_volumes import POLICY, read_kept
 from webhook.graph.node import Node
 from webhook.graph.protection import Claim, Protection, StorageClass, Volume
 from webhook.graph.refs import Ref
@@ -13,7 +13,7 @@ from webhook.profiles.expressions import fill, steps
 from webhook.profiles.references import Kinds, resolve
 from webhook.profiles.schema import IrreplaceableRule
 
-_QUANTITY = re.compile(r"([0-9]{1,20}(?:\.[0-9]{0,9})?(?:[eE][0-9]{1,2})?)(?:([kKMGTPE])(i?))?")
+_PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
@@ -26,7 +26,7 @@ class IrreplaceableReader:
     def read(self, node: Node, body: Json, kinds: Kinds) -> None:
         rule = self.rule
         if rule.applies(body):
-            size = next(filter(None, (_bytes_in(dig(body, *steps(path))) for path in rule.size)), 0)
+            size = next(filter(None, (quantity(body, *steps(path)) for path in rule.size)), 0)
             # A tenant's object cannot choose another namespace's labels. Storage takes its claim's.
             is_placed = node.ref.namespace and not rule.persistent_volume
             node.protection = (node.protection or Protection())._replace(
@@ -39,16 +39,6 @@ class IrreplaceableReader:
             )
 
 
-def _bytes_in(quantity: object) -> int:
-    """The bytes in a Kubernetes quantity, such as `100Gi` or `5G`. 0 if it is none."""
-    found = _QUANTITY.fullmatch(str(quantity))
-    if found is None:
-        return 0
-    number, prefix, binary = found.groups()
-    power = "KMGTPE".index(prefix.upper()) + 1 if prefix else 0
-    return int(float(number) * (1024 if binary else 1000) ** power)
-
-
 def _claim(node: Node, body: Json) -> None:
     storage_class = dig(body, "spec", "storageClassName")
     node.details = Claim(
@@ -58,11 +48,16 @@ def _claim(node: Node, body: Json) -> None:
 
 def _volume(node: Node, body: Json) -> None:
     namespace, name = text(body, "spec", "claimRef", "namespace"), text(body, "spec", "claimRef", "name")
+    kept = read_kept(body)
     node.details = Volume(
         Ref(refs.CLAIM, intern(namespace), name) if name else None,
         # A volume that is written by hand is retained by default.
-        retained=text(body, "spec", "persistentVolumeReclaimPolicy") in ("Retain", ""),
+        policy=intern(kept.policy if kept else text(body, "spec", POLICY) or "Retain"),
         released=text(body, "status", "phase") in ("Released", "Failed"),
+        has_provisioner=bool(
+            dig(body, "spec", "csi") or text(body, "metadata", "annotations", _PROVISIONED_BY)
+        ),
+        kept=kept,
     )
 
 

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from webhook.cluster.watch import WATCH_SECONDS
+from webhook.graph.kept_volumes import KEEP_SECONDS, MAX_KEEP_SECONDS
 from webhook.graph.names import DEFAULT_OWN_NAMESPACE
 from webhook.graph.records import DEFER_LIMIT_SECONDS
 
@@ -60,6 +61,7 @@ class Settings(BaseSettings):
     hook_deadline_seconds: int = Field(
         default=1800, gt=0, lt=2**31, description="The deadline given to a delete-hook Job that has none."
     )
+    keep_volumes_seconds: int = Field(default=KEEP_SECONDS, ge=0, le=MAX_KEEP_SECONDS)
     policy_reports: bool = True
     owner_config_map: Name | None = None
     external_certificate: bool = False

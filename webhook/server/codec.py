@@ -67,7 +67,9 @@ def _wrapped(warnings: tuple[str, ...]) -> Iterator[str]:
     A suggested command is not wrapped, so that it can be pasted.
     """
     for line in (printable(line) for warning in warnings for line in warning.split("\n")):
-        if line.lstrip().startswith(("kubectl ", "helm ", "pruneguard plan ", "pruneguard confirm ")):
+        if line.lstrip().startswith(
+            ("kubectl ", "helm ", "pruneguard plan ", "pruneguard confirm ", "pruneguard restore ")
+        ):
             yield line
         else:
             yield from textwrap.wrap(

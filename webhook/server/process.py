@@ -31,6 +31,7 @@ from webhook.controllers.profile_reload import follow_profiles
 from webhook.controllers.registration.sync import keep_registered, register
 from webhook.controllers.stranded import count_stranded
 from webhook.controllers.sweep.loop import sweep
+from webhook.controllers.volumes.loop import follow_kept_volumes
 from webhook.postponed.loop import follow_postponed_deletes
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.loading import load_strictly
@@ -92,7 +93,13 @@ async def _serve_until_stopped(
     leader_loops.append(partial(count_awaited_confirmations, context))
     leader_loops += [
         partial(loop, context)
-        for loop in (publish_policy_reports, follow_labels, follow_losses, take_back_ttls)
+        for loop in (
+            publish_policy_reports,
+            follow_labels,
+            follow_losses,
+            take_back_ttls,
+            follow_kept_volumes,
+        )
     ]
     try:
         async with asyncio.TaskGroup() as group:

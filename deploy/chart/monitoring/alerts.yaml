@@ -73,6 +73,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A mode or a protect label has disappeared, so what it covered is no longer guarded.
+      - alert: PruneguardVolumeKept
+        expr: max(pruneguard_kept_volume_bytes) > (max(pruneguard_kept_volume_bytes offset 1d) or vector(0))
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: More is kept for deleted claims than a day ago. If a delete was a mistake, restore its volume in time.
+      - alert: PruneguardVolumeOverdue
+        expr: max(pruneguard_kept_volumes{state="overdue"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A kept volume should have gone by now, and its disk still costs money.
       - alert: PruneguardUnreadKinds
         expr: max(pruneguard_unread_kinds) > 0
         for: 30m

@@ -50,6 +50,10 @@ spec:
             - --profiles=/etc/pruneguard/profiles
             - --failure-policy={{ .Values.failurePolicy }}
             - --shutdown-seconds={{ .Values.shutdownSeconds }}
+            {{- /* An upgrade with --reuse-values from an earlier chart lacks the value. */}}
+            {{- if hasKey .Values "keepVolumesSeconds" }}
+            - --keep-volumes-seconds={{ int64 .Values.keepVolumesSeconds }}
+            {{- end }}
             {{- if or .Values.auditOnly .Values.rbac.readOnly }}
             - --audit-only
             {{- end }}

@@ -1,5 +1,5 @@
 {{- /*
-Admission policies by which the API server holds pruneguard's own account to less than RBAC can express. They apply to
+Admission policies by which the API server holds pruneguard's own accounts to less than RBAC can express. They apply to
 nobody else. An expression that fails refuses the request.
 */ -}}
 {{- $rules := .Files.Get "own-rights.yaml" | replace "${namespace}" .Release.Namespace }}
@@ -17,7 +17,8 @@ spec:
     - name: by-pruneguard
       expression: >-
         has(request.userInfo.username) &&
-        request.userInfo.username == 'system:serviceaccount:{{ $.Release.Namespace }}:pruneguard'
+        request.userInfo.username in ['system:serviceaccount:{{ $.Release.Namespace }}:pruneguard',
+        'system:serviceaccount:{{ $.Release.Namespace }}:pruneguard-retire']
   {{- toYaml $spec | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

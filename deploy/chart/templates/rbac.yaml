@@ -82,6 +82,8 @@ rules:
   {{- if not .Values.rbac.readOnly }}
   # To take back the TTL that it gave a hook Job, once that owns a claim. A policy in own-rights.yaml allows no more.
   - {apiGroups: [batch], resources: [jobs], verbs: [patch]}
+  # To keep a deleted claim's volume, and to free it later. A policy in own-rights.yaml allows no more.
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [patch]}
   {{- end }}
   # Update: to write the CA bundle, the paths and the server's own webhooks. Delete: for
   # `pruneguard retire` in one of its Pods.

@@ -23,6 +23,10 @@ rules:
     verbs: [get, delete]
   # To see whether the owner of a protected object has gone. The servers may list all of this too.
   - {apiGroups: [""], resources: [namespaces, persistentvolumeclaims, persistentvolumes], verbs: [list]}
+  {{- if not .Values.rbac.readOnly }}
+  # To keep the volume of a claim that only pruneguard holds. The servers' policies apply to this account too.
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [patch]}
+  {{- end }}
   {{- with .Values.rbac.read.apiGroups }}
   - {apiGroups: {{ toJson . }}, resources: ["*"], verbs: [list]}
   {{- end }}

@@ -76,17 +76,19 @@ class Kubelet:
         """Let a held Pod run its command, and a lingering one end."""
         self._api.patch(*address(pod), {"metadata": {"annotations": {HOLD: None, LINGER: None}}})
 
-    def _reconcile(self, pod: Object) -> None:
+    def _reconcile(self, pod: Object) -> float | None:
         key, uid = key_of(pod), pod["metadata"]["uid"]
         deleted = "deletionTimestamp" in pod["metadata"]
         if key in self._runs and self._runs[key].pod["metadata"]["uid"] != uid:
             self._forget(key)
         if not pod["spec"].get("nodeName") and not deleted:
+            if self._lacks_a_claim(pod):
+                return 0.2
             binding = {"metadata": {"name": key[1], "uid": uid}, "target": {"kind": "Node", "name": NODE}}
             self._api.post(*address(pod), "binding", binding)
         # A Pod that names another Node has no kubelet.
         if pod["spec"].get("nodeName") != NODE:
-            return
+            return None
         run = self._runs.get(key) or self._start(pod)
         run.pod = pod
         ending = deleted and not run.has(LINGER)
@@ -98,6 +100,16 @@ class Kubelet:
             self._published[key] = status
         if ending and ended and pod["metadata"].get("deletionGracePeriodSeconds"):
             self._api.delete(*address(pod), grace=0, uid=uid)
+        return None
+
+    def _lacks_a_claim(self, pod: Object) -> bool:
+        """The scheduler places no Pod whose claim is missing or terminating, so that holds no claim back."""
+        sources = (volume.get("persistentVolumeClaim") for volume in pod["spec"].get("volumes", []))
+        namespace = pod["metadata"]["namespace"]
+        claims = (
+            self._api.get("PersistentVolumeClaim", one["claimName"], namespace) for one in sources if one
+        )
+        return any(claim is None or "deletionTimestamp" in claim["metadata"] for claim in claims)
 
     def _start(self, pod: Object) -> PodRun:
         key = key_of(pod)

@@ -3,7 +3,7 @@
 from lab import demo
 
 
-def test_the_demo_shows_both_incidents_unguarded_and_guarded(capsys):
+def test_the_demo_shows_each_incident_unguarded_and_guarded(capsys):
     status = demo.main()
 
     said = capsys.readouterr()
@@ -12,3 +12,5 @@ def test_the_demo_shows_both_incidents_unguarded_and_guarded(capsys):
     assert "The cluster has been destroyed." in said.out
     assert "Nothing is left in the cloud." in said.out
     assert "the new one has the same Cluster and Machines." in said.out
+    assert "The provisioner has destroyed the disk" in said.out
+    assert "runs on its old disk again, which holds 1,204 orders." in said.out

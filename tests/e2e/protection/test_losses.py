@@ -50,7 +50,8 @@ def test_a_loss_is_named_and_is_refused_where_it_is_protected(lab, guard, home, 
     }
 
     warning = f"this destroys PersistentVolumeClaim {tenant}/applied (100Gi): the data on its volume."
-    assert says(lab, kustomization, "destroys").warnings == (warning,)
+    lost, kept, _ = says(lab, kustomization, "destroys").warnings
+    assert (lost, kept.startswith("pruneguard keeps 1 volume of those until ")) == (warning, True)
     for lost, (_, root) in destroys.items():
         plan = report(lab, "plan", *target(root))
         assert lost in [kind_and_name(one["object"]) for one in plan["loses"] if tenant in str(one["object"])]

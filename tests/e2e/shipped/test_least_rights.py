@@ -12,6 +12,7 @@ from lab.lab import MODE_LABEL, unique
 from lab.scenarios.helm import hook_account
 from lab.scenarios.helm.chartparts import pod_spec
 from lab.scenarios.objects import secret
+from lab.scenarios.protection import claim_manifest, volume_of
 from lab.shipped.install import CONFIGURATIONS, POLICIES, Shipped
 from lab.standins.metadata import manifest, marked
 from lab.traffic import held_secret
@@ -21,6 +22,7 @@ from tests.support.cli import report
 
 OF_RELEASE = {"meta.helm.sh/release-name": "app", "meta.helm.sh/release-namespace": "elsewhere"}
 HARDENED, TTL = "pruneguard.io/hardened", "ttlSecondsAfterFinished"
+POLICY = "persistentVolumeReclaimPolicy"
 ELSEWHERE = {"name": "elsewhere", "namespace": "elsewhere"}
 
 
@@ -105,6 +107,24 @@ def attempts(lab, shipped):
     found["restore an uninstall"] = change_status(None, storageNamespace=homes[None])
     found["point an uninstall elsewhere"] = change_status(storageNamespace="elsewhere")
     found |= attempts_on_argo_cd(lab, api, homes[None])
+
+    def volume(policy, *, is_kept=False):
+        target = address(volume_of(claim_manifest(lab, "data", homes[None], policy=policy)))
+        mark = {"labels": {"pruneguard.io/kept": lab.api.require(*target)["metadata"]["uid"]}}
+        lab.api.patch(*target, {"metadata": mark if is_kept else {}})
+        return mark, lambda **patch: partial(api.patch, *target, patch, dry_run=True)
+
+    (mark, plain), (own_mark, retained) = volume("Delete"), volume("Retain")
+    _, kept = volume("Retain", is_kept=True)
+    found |= {
+        "keep a volume": plain(metadata=mark, spec={POLICY: "Retain"}),
+        "free a kept volume": kept(spec={POLICY: "Delete"}),
+        "free a retained volume": retained(spec={POLICY: "Delete"}),
+        "mark a retained volume as kept": retained(metadata=own_mark),
+        "give a kept volume to a claim": kept(spec={"claimRef": ELSEWHERE}),
+        "offer a kept volume to all": kept(spec={"claimRef": None}),
+        "annotate a kept volume": kept(metadata={"annotations": {"a": "b"}}),
+    }
     role = "rbac.authorization.k8s.io/v1/ClusterRole"
     return found | {
         "delete an enforced Namespace": lambda: api.delete("Namespace", homes["enforce"], dry_run=True),
@@ -164,6 +184,7 @@ def test_the_api_server_confines_its_token_to_less_than_rbac_alone_would(lab, sh
     wait_for(lambda: is_up(lab, shipped) is False, "status to show that no replica is up")
     requests = attempts(lab, shipped)
     strictest = OWN_WORK | OPTED_IN | HAND_OVER | {"delete a release's ClusterRole", "take back its own TTL"}
+    strictest |= {"keep a volume", "free a kept volume"}
     strictest |= REQUESTS
     wait_until_permitted(
         requests, strictest | {"delete a release's Secret in None", "delete a release record in None"}

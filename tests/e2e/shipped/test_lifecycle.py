@@ -166,6 +166,9 @@ def test_an_uninstall_says_what_was_deferred_and_leaves_nothing(lab, shipped, he
         command = f"kubectl -n {account['metadata']['namespace']} delete serviceaccount "
         assert command + account["metadata"]["name"] in said.stdout + said.stderr
         assert f"{ownerless['metadata']['namespace']}/ownerless (10Gi)" in said.stdout + said.stderr
+        volume = lab.api.require("PersistentVolume", ownerless["spec"]["volumeName"])
+        assert volume["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+        assert f"kubectl patch persistentvolume {volume['metadata']['name']} " in said.stdout + said.stderr
 
         def left():
             kinds = ("Secret", "ConfigMap", "Lease", "Job", "Pod", "Role", "Service")

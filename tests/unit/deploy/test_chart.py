@@ -128,12 +128,13 @@ def test_the_delete_role_covers_every_provider_of_the_built_in_profiles():
     assert providers - granted(render(), "delete") == {"storage.k8s.io/csidrivers"}
 
 
-def test_it_may_never_delete_a_volume_or_a_cluster_nor_change_anything_but_events_jobs_and_fluxs_objects():
+def test_it_may_never_delete_a_volume_or_a_cluster_nor_change_anything_that_no_policy_narrows():
     objects = render()
     assert not {"/persistentvolumes", "cluster.x-k8s.io/clusters"} & granted(objects, "delete")
     assert not any("*" in resource for resource in granted(objects, "delete"))
     assert granted(objects, "update") | granted(objects, "patch") == {
         "/events",
+        "/persistentvolumes",
         "batch/jobs",
         "helm.toolkit.fluxcd.io/helmreleases",
         "helm.toolkit.fluxcd.io/helmreleases/status",
@@ -148,7 +149,7 @@ def test_it_may_never_delete_a_volume_or_a_cluster_nor_change_anything_but_event
 @pytest.mark.parametrize(
     ("rbac", "left"),
     [
-        ({"flux": {"enabled": False}, "argocd": {"enabled": False}}, {"batch/jobs"}),
+        ({"flux": {"enabled": False}, "argocd": {"enabled": False}}, {"/persistentvolumes", "batch/jobs"}),
         ({"readOnly": True}, set()),
     ],
 )

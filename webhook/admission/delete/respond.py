@@ -12,6 +12,7 @@ from webhook.admission.delete.pending import objection_to_repeat, put_back_pendi
 from webhook.admission.delete.shared_release import spare_shared_release
 from webhook.admission.delete.traces import Trace, leave_traces, traces_of
 from webhook.admission.review import ALLOW, Request, Response, ReviewOutcome
+from webhook.admission.volumes import cascade_warnings
 from webhook.audit.log import AuditOutcome
 from webhook.cluster.errors import ClusterError
 from webhook.formatting.text import printable
@@ -207,7 +208,7 @@ async def _admit(context: Context, request: Request, assessment: Assessment, dea
         )
     if verdict.outcome is Outcome.WARN:
         _report(context, request, verdict, ReviewOutcome.WARN, "", "\n".join(assessment.lines))
-        return Response.allowed(assessment.lines)
+        return Response.allowed([*assessment.lines, *cascade_warnings(context, verdict)])
     return ALLOW
 
 

@@ -10,6 +10,7 @@ from webhook.cli.exits import BAD_INPUT, FINDING, Refused, fail, run_or_exit
 from webhook.cli.options import Source
 from webhook.cli.plan.output import read_plan
 from webhook.cli.plan.text import show_losses
+from webhook.cli.restore.freeing import free_now
 from webhook.cli.snapshot import connect
 from webhook.cli.terminal import Terminal
 from webhook.cluster.errors import ApiError
@@ -26,6 +27,7 @@ from webhook.needs.unseen import may_hide_losses
 from webhook.planning.plan import Plan
 from webhook.policy.confirmations import annotations_confirming
 from webhook.policy.protection import losses_of
+from webhook.volumes.choice import kept_on
 
 
 def confirm_loss(source: Source, words: Sequence[str], reason: str | None, yes: bool) -> None:
@@ -34,6 +36,9 @@ def confirm_loss(source: Source, words: Sequence[str], reason: str | None, yes: 
         _check_reason(reason)
     snapshot, plan = run_or_exit(read_plan(source, words))
     terminal, host = Terminal(), snapshot.cache.api.credentials.host
+    if kept := kept_on(plan.root):
+        free_now(source, host, plan.view.graph, plan.root, kept, lambda: _get_consent(host, reason, yes))
+        return
     losses = losses_of(plan.view, plan.verdict.cascade)
     show_losses(terminal, plan, losses)
     terminal.partial(snapshot.partial())

@@ -7,6 +7,7 @@ import typer
 from webhook.cli.exits import BadInput, run_or_exit
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
+from webhook.cli.retire.volumes import keep_held_volumes
 from webhook.cli.snapshot import Snapshot, connect
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.store import read_records
@@ -21,29 +22,32 @@ _UNKNOWN = "pruneguard may be all that keeps some protected objects. That could 
 
 def retire_from(source: Source, yes: bool) -> None:
     # This comes first, because the garbage collector may take those objects the moment that it is allowed to.
-    for line in run_or_exit(_what_is_kept(source)):
+    snapshot, lines = run_or_exit(_what_is_kept(source))
+    for line in lines:
         typer.echo(line)
     if not yes:
         typer.confirm("Delete pruneguard's webhook configurations, so that nothing is guarded?", abort=True)
-    run_or_exit(_unregister_and_list(source))
+    run_or_exit(_unregister_and_list(source, snapshot))
 
 
-async def _what_is_kept(source: Source) -> list[str]:
+async def _what_is_kept(source: Source) -> tuple[Snapshot | None, list[str]]:
     """A cluster that cannot be read in full is reported. It must not keep pruneguard from being removed."""
     async with connect(source) as api:
         try:
             async with asyncio.timeout(READ_SECONDS):
                 snapshot = await Snapshot.take(api, source, load_catalog(source.profiles))
         except (BadInput, ClusterError, TimeoutError) as error:
-            return [printable(f"{_UNKNOWN}: {str(error) or f'no answer in {READ_SECONDS} s'}")]
+            return None, [printable(f"{_UNKNOWN}: {str(error) or f'no answer in {READ_SECONDS} s'}")]
     lines = list(kept_only_by_pruneguard(snapshot.view()))
     if snapshot.unread:
         lines.append(f"{_UNKNOWN} for {listing(snapshot.unread)}, which cannot be listed.")
-    return lines
+    return snapshot, lines
 
 
-async def _unregister_and_list(source: Source) -> None:
+async def _unregister_and_list(source: Source, snapshot: Snapshot | None) -> None:
     async with connect(source) as api:
+        for line in await keep_held_volumes(api, snapshot) if snapshot else ():
+            typer.echo(line)
         was_registered = await unregister(api)
         typer.echo("pruneguard is unregistered." if was_registered else "pruneguard was not registered.")
         graph, _ = await read_records(api, source.own_namespace)

@@ -22,11 +22,12 @@ from webhook.formatting.commands import kubectl
 from webhook.formatting.repair import Repair
 from webhook.graph.fields import Json
 from webhook.graph.node import Node
-from webhook.graph.refs import LEASE, POD, Ref
+from webhook.graph.refs import LEASE, POD, Ref, namespace_ref
 from webhook.needs.view import View
 from webhook.planning.suspension import UnsuspendedCatalog
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.references import Kinds
+from webhook.volumes.words import ShownVolume, shown_volumes
 
 OBJECTS_PER_UPDATE = 500
 ROOTS_PER_UPDATE = 50
@@ -61,6 +62,10 @@ class ScanReport:
     @property
     def standing(self) -> list[ShownConfirmation]:
         return standing(self.view, self.namespace)
+
+    @property
+    def kept(self) -> list[ShownVolume]:
+        return shown_volumes(self.view, namespace_ref(self.namespace) if self.namespace else None)
 
     @property
     def has_findings(self) -> bool:

@@ -5,6 +5,7 @@ import yaml
 
 from webhook.cli.exits import BAD_INPUT, FINDING, run_or_exit
 from webhook.cli.options import Source
+from webhook.cli.restore.listing import kept_json
 from webhook.cli.scan.collect import ScanReport, collect_scan
 from webhook.cli.scan.progress import showing_progress
 from webhook.cli.scan.text import markdown_lines, show_text
@@ -56,6 +57,7 @@ def as_json(found: ScanReport) -> Json:
         "deadBackends": [cause_json(cause) for cause in scan.dead_backends],
         "roots": [_risk_json(scan.exposure, risk) for risk in scan.risks],
         "standingConfirmations": [one.as_json() for one in found.standing],
+        "keptVolumes": list(map(kept_json, found.kept)),
         "wouldHang": [cause_json(cause) for cause in scan.would_hang],
         "mistyped": [
             {

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from webhook.cli.restore.listing import TITLE
 from webhook.cli.scan.collect import ScanReport
 from webhook.diagnosis.causes import Cause
 from webhook.diagnosis.scan.finalizers import Attribution
@@ -69,6 +70,7 @@ def sections(report: ScanReport, *, show_all: bool) -> list[Section]:
     scan = report.scan
     mistyped = [Entry(f"{one.ref}: {one.typo.describe()}", one.repair.commands) for one in report.mistyped]
     standing = [Entry(one.summary, (one.withdraw,)) for one in report.standing]
+    kept = [Entry(one.summary, (one.restore,) if one.restore else ()) for one in report.kept]
     found = [
         Section("Stuck now", [Entry(one.message, one.repairs[0].commands) for one in scan.stuck]),
         Section("Dead APIs and webhooks", [_with_advice(one) for one in scan.dead_backends]),
@@ -81,6 +83,7 @@ def sections(report: ScanReport, *, show_all: bool) -> list[Section]:
         Section(
             "Leftovers", [Entry(f"{one.ref}: {one.reason}.", (one.command,)) for one in report.leftovers]
         ),
+        Section(TITLE, kept, is_finding=False),
         Section("Standing confirmations", standing, is_finding=False),
         Section("Namespaces to opt in", list(_opting_in(report)), is_finding=False),
         Section("Deletes that would destroy data for good", list(_destroying(report)), is_finding=False),

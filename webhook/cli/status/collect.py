@@ -25,12 +25,13 @@ from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
 from webhook.graph.records import Cancellation
-from webhook.graph.refs import CONFIG_MAP, LEASE, NAMESPACE, Ref, kind_of
+from webhook.graph.refs import CONFIG_MAP, LEASE, NAMESPACE, Ref, kind_of, namespace_ref
 from webhook.planning.current_holds import current_holds
 from webhook.planning.suspension import UnsuspendedCatalog
 from webhook.policy.holds import Hold
 from webhook.postponed.claims import releases_of
 from webhook.postponed.given_up import GivenUp, given_up_deletes
+from webhook.volumes.words import ShownVolume, shown_volumes
 
 
 class AuditedDenial(NamedTuple):
@@ -52,6 +53,7 @@ class StatusReport:
     modes: dict[Mode, list[str]]
     decisions: list[Decision]
     standing: list[ShownConfirmation]
+    kept: list[ShownVolume]
     stranded: list[Cause]
     holds: list[Hold]
     deferred: list[Unfinished]
@@ -97,6 +99,7 @@ async def collect_status(source: Source) -> StatusReport:
         modes,
         [one for one in decisions(snapshot.view()) if wanted(one.root, *(it.node.ref for it in one.losses))],
         standing(snapshot.view(), only),
+        shown_volumes(snapshot.view(), namespace_ref(only) if only else None),
         [
             one
             for one in stranded(snapshot.view(), Symptoms(listed_in=snapshot.listed_in))

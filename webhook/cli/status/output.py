@@ -3,6 +3,7 @@
 from webhook.audit.log import RETENTION_DAYS, AuditOutcome
 from webhook.cli.exits import FINDING, run_or_exit
 from webhook.cli.options import Source
+from webhook.cli.restore.listing import TITLE, kept_json, kept_row
 from webhook.cli.status.audit import audit_json, audit_rows
 from webhook.cli.status.collect import StatusReport, collect_status
 from webhook.cli.status.confirmations import Decision
@@ -53,6 +54,7 @@ def report(source: Source, output: str) -> int:
     is_left = any(one.is_left_to_user for one in found.given_up)
     is_left |= bool(found.decisions or found.stranded) or found.is_up is False
     is_left |= any(one.status.state is not State.DUE for one in found.pending)
+    is_left |= any(one.is_overdue for one in found.kept)
     return FINDING if found.leftovers or found.would_refuse or found.unreadable or is_left else 0
 
 
@@ -67,6 +69,7 @@ def _as_json(found: StatusReport) -> Json:
             for one in found.decisions
         ],
         "standingConfirmations": [one.as_json() for one in found.standing],
+        "keptVolumes": list(map(kept_json, found.kept)),
         "stranded": [cause_json(cause) for cause in found.stranded],
         "held": [
             {
@@ -156,6 +159,8 @@ def _show(terminal: Terminal, found: StatusReport) -> None:
         section("Deletions that await your decision", [_decision_row(one) for one in found.decisions])
     if found.standing:
         section("Standing confirmations", [(one.summary, [one.withdraw]) for one in found.standing], "cyan")
+    if found.kept:
+        section(TITLE, list(map(kept_row, found.kept)))
     section("Stranded", [(cause.message, advice_lines(cause.repairs)) for cause in found.stranded], "cyan")
     if found.may_read_records:
         section("Deferred deletes", [_postponed_row(one) for one in found.deferred])

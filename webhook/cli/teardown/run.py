@@ -17,7 +17,7 @@ from webhook.cluster.errors import ApiError
 from webhook.deployers.lookup import is_api_object
 from webhook.graph.fields import Json, text
 from webhook.graph.node import Node
-from webhook.graph.refs import Ref
+from webhook.graph.refs import VOLUME, Ref
 from webhook.messages.next_steps import pods_of
 from webhook.messages.plans import steps_by_hand
 from webhook.needs.cascade import Cascade
@@ -138,7 +138,12 @@ class Teardown:
         for root in suspended_roots:
             await self._patch(root, deletion_patch(root.ref.kind))
         # If the loss is confirmed only on an object that goes later, copy that confirmation to this one.
-        if reason := plan.reason_to_pass_on(step):
+        reason = plan.reason_to_pass_on(step)
+        if any(
+            one.ref.kind == VOLUME for one in step.dependents
+        ):  # if it were kept, the wait would take days
+            reason = reason or "a teardown goes on to delete what its volume needs"
+        if reason:
             lost = (loss.node for loss in losses_of(plan.view, Cascade(plan.view, node)))
             annotations = annotations_confirming(reason, [node, *lost], plan.view.now)
             await self._patch(node, {"metadata": {"annotations": annotations}})

@@ -23,6 +23,7 @@ from webhook.graph.fields import Json
 from webhook.graph.node import Flag, LinkType, Node, Revision
 from webhook.graph.refs import Ref
 from webhook.needs.index import Needs
+from webhook.volumes.words import ShownVolume, shown_volumes
 
 READ_PER_KIND = 2  # how many stuck objects of each kind are read in full
 MAX_RELEASE_RECORDS = 4  # how many release records are searched for a controller that has been uninstalled
@@ -37,6 +38,7 @@ class Diagnosis:
     causes: list[Cause]
     reported: dict[Ref, list[str]]  # the messages of the stuck objects' own conditions
     partial: list[Json]  # what could not be read
+    kept: list[ShownVolume]
 
 
 async def collect_diagnosis(source: Source, words: Sequence[str]) -> Diagnosis:
@@ -62,10 +64,11 @@ async def collect_diagnosis(source: Source, words: Sequence[str]) -> Diagnosis:
         if deployer.leaves_hooks or (ref.kind == refs.NAMESPACE and root and not root.deleting):
             causes += leftover_causes(view, ref, await snapshot.list_unindexed(refs.LEASE))
         causes = with_undo_advice(view, ref, ranked(causes))
-    if root is None and not causes:
+    kept = shown_volumes(view, ref)
+    if root is None and not (causes or kept):
         raise not_found(ref)
     state = "gone" if root is None else deployer.words.state if root.deleting else "live"
-    return Diagnosis(ref, state, causes, symptoms.reported, snapshot.partial())
+    return Diagnosis(ref, state, causes, symptoms.reported, snapshot.partial(), kept)
 
 
 async def _objects_to_examine(snapshot: Snapshot, starts: list[Node]) -> list[Node]:

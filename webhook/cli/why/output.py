@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from webhook.cli.exits import FINDING, run_or_exit
 from webhook.cli.options import Source
+from webhook.cli.restore.listing import TITLE, kept_json, kept_row
 from webhook.cli.terminal import MAX_LINES, Terminal, cause_json, print_json, ref_json
 from webhook.cli.why.collect import Diagnosis, collect_diagnosis
 from webhook.graph.fields import Json
@@ -36,13 +37,14 @@ def _as_json(diagnosis: Diagnosis) -> Json:
             for ref, messages in sorted(diagnosis.reported.items())
             for message in messages
         ],
+        "keptVolumes": list(map(kept_json, diagnosis.kept)),
         "partial": diagnosis.partial,
     }
 
 
 def _show(terminal: Terminal, diagnosis: Diagnosis) -> None:
     terminal.say((f"{diagnosis.root} {_STATES[diagnosis.state]}.", "bold"))
-    if not diagnosis.causes:
+    if not diagnosis.causes and diagnosis.state != "gone":
         is_live = diagnosis.state == "live"
         terminal.say(
             "`pruneguard plan` shows what a delete would do." if is_live else "Nothing known holds it."
@@ -54,6 +56,12 @@ def _show(terminal: Terminal, diagnosis: Diagnosis) -> None:
             terminal.say(f"  {number}. ", (repair.action, "yellow" if repair.destructive else ""))
             terminal.commands("       ", repair.commands)
     terminal.more("", len(diagnosis.causes) - MAX_LINES)
+    if diagnosis.kept:
+        terminal.heading(f"{TITLE}:")
+    for summary, advice in map(kept_row, diagnosis.kept[:MAX_LINES]):
+        terminal.say(f"  {summary}")
+        terminal.commands("    ", advice)
+    terminal.more("  ", len(diagnosis.kept) - MAX_LINES)
     if diagnosis.reported:
         terminal.heading("Their conditions say:")
     for ref, messages in sorted(diagnosis.reported.items()):

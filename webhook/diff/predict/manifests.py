@@ -85,7 +85,7 @@ def drop_retention(graph: Graph, catalog: Catalog, changed: Iterable[Object]) ->
         if old and isinstance(old.details, Volume):
             new = applied.node(each.ref, each.body | {"status": {}})
             if old.details.retained and isinstance(new.details, Volume) and not new.details.retained:
-                details = old.details._replace(retained=False)
+                details = old.details._replace(policy=new.details.policy)
                 graph.put(replace(old, details=details, protection=new.protection))
 
 

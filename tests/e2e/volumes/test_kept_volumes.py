@@ -1,0 +1,149 @@
+"""A deleted claim's data comes back with one command, and its disk goes in the end."""
+
+import re
+from datetime import datetime
+
+import pytest
+
+from lab import verdicts
+from lab.api import address
+from lab.scenarios import gitops
+from lab.scenarios.database import (
+    database_on,
+    disk_claim,
+    fill,
+    policy_and_phase,
+    running_pods,
+    stateful_database,
+    volume_named,
+    wait_for_disk,
+    wait_until_destroyed,
+    wait_until_kept,
+)
+from lab.scenarios.helm.release import Release
+from lab.scenarios.objects import live, secret, wait_until_gone
+from lab.scenarios.protection import tenant_namespace
+from lab.standins.metadata import manifest, marked
+from lab.standins.provisioner import DRIVER, Provisioner
+from lab.wait import wait_for
+from tests.support.cli import pruneguard, report
+
+
+@pytest.mark.overlap
+def test_a_pruned_claim_is_found_swapped_in_under_its_app_and_the_newer_disk_is_freed(lab, guard):
+    shop, disks = lab.namespace("shop", "enforce"), Provisioner.of(lab)
+    claim, other = disk_claim(lab, "data", shop), manifest("v1/ConfigMap", "other", shop)
+    app = [other, claim, database_on(claim)]
+    root = gitops.deploy(lab, app)
+    volume, data = fill(lab, claim)
+    verdicts.wait_for_verdict(lab, claim, "warn")
+    assert policy_and_phase(lab, volume) == ("Delete", "Bound")  # that was a dry run
+
+    gitops.commit(lab, root, [other])
+    wait_until_kept(lab, volume)
+    gitops.commit(lab, root, app)
+    newer, newer_data = fill(lab, claim)
+    pods = running_pods(lab, shop)
+
+    told = [verdicts.wait_for_event(lab, claim, one)["message"] for one in ("VolumeKept", "KeptVolumeExists")]
+    told += [pruneguard(lab, *one, "-n", shop).stdout for one in (["status"], ["scan"], ["why", "pvc/data"])]
+    command = f"pruneguard restore pvc/data -n {shop}"
+    for said in (" ".join(one.split()) for one in told):
+        assert re.search(rf"{volume} \(10Gi\) (is kept )?until 2.*{command}", said), said
+    (listed,) = report(lab, "status", "-n", shop)["keptVolumes"]
+    deleted, until = (datetime.fromisoformat(listed[field]) for field in ("deleted", "until"))
+    assert (listed["restore"], (until - deleted).days) == (command, 7)
+    wait_for(lambda: guard.metric("pruneguard_kept_volume_bytes") >= 10 * 2**30, "the metric to show it")
+    assert pruneguard(lab, "restore", "pvc/data", "-n", shop).exit_code == 2  # nobody has agreed
+
+    assert "is restarted" in verdicts.paste(lab, command, typed="y\n")
+
+    assert (disks.read(claim), disks.disks[newer]) == (data, newer_data)
+    assert running_pods(lab, shop) != pods
+    assert policy_and_phase(lab, volume) == ("Delete", "Bound")
+    restored = live(lab, claim)
+    assert lab.api.apply(claim, dry_run=True, manager="kustomize-controller")["spec"] == restored["spec"]
+    gitops.commit(lab, root, app[1:])
+    assert live(lab, claim)["metadata"]["uid"] == restored["metadata"]["uid"]
+    assert "restored already" in pruneguard(lab, "restore", "pvc/data", "-n", shop, "--yes").stdout
+
+    wait_until_kept(lab, newer)
+    (free,) = verdicts.delete(lab, volume_named(newer)).commands
+    assert pruneguard(lab, *free.split()[1:], "--reason", "it is empty", "--yes").exit_code == 0
+    wait_until_destroyed(lab, newer)
+
+
+@pytest.mark.overlap
+def test_a_protected_stateful_set_scales_down_comes_back_empty_and_is_restored(lab, guard, keep):
+    shop, disks = keep(tenant_namespace(lab))["metadata"]["name"], Provisioner.of(lab)
+    retention = {"whenScaled": "Delete", "whenDeleted": "Delete"}
+    database = lab.api.create(stateful_database(lab, shop, persistentVolumeClaimRetentionPolicy=retention))
+    claim = disk_claim(lab, "data-db-0", shop)
+    volume, data = fill(lab, claim)
+    running_pods(lab, shop)
+    verdicts.wait_for_verdict(lab, claim, "deny")
+
+    lab.api.patch(*address(database), {"spec": {"replicas": 0}})
+    wait_until_kept(lab, volume)
+    lab.api.patch(*address(database), {"spec": {"replicas": 1}})
+    newer = wait_for_disk(lab, claim)
+    running_pods(lab, shop)
+    assert disks.read(claim) == b""
+
+    verdicts.paste(lab, f"pruneguard restore pvc/data-db-0 -n {shop} --yes")
+
+    assert disks.read(claim) == data
+    running_pods(lab, shop)
+    wait_until_kept(lab, newer)
+    verdicts.wait_for_verdict(lab, claim, "deny")
+
+
+@pytest.mark.overlap
+def test_a_namespace_comes_back_and_helm_goes_on_with_its_claims(lab, guard, keep):
+    shop, disks = lab.namespace("shop", "enforce"), Provisioner.of(lab)
+    claims, home = (
+        [disk_claim(lab, name, shop) for name in ("orders", "logs")],
+        manifest("v1/Namespace", shop),
+    )
+    release = keep(Release(lab, 4, "db", shop, [marked(one, "labels", {"version": "1"}) for one in claims]))
+    release.install()
+    data = [fill(lab, one)[1] for one in claims]
+    wait_for(lambda: "keeps 2 volumes" in verdicts.ask(lab, home).text, "pruneguard to see both claims")
+
+    (command,) = verdicts.commands_in("\n".join(verdicts.delete(lab, home).warnings))
+    wait_until_gone(lab, *claims)
+    verdicts.paste(lab, f"{command} --yes")
+
+    release.upgrade([marked(one, "labels", {"version": "2"}) for one in claims], "--install")
+    assert [disks.read(one) for one in claims] == data
+    assert live(lab, claims[0])["metadata"]["labels"]["version"] == "2"
+    assert live(lab, home)["metadata"]["labels"]["pruneguard.io/mode"] == "enforce"
+
+
+@pytest.mark.overlap
+def test_a_teardown_does_not_wait_a_week_for_a_volume_whose_secret_it_deletes(lab, guard):
+    shop = lab.namespace("shop", "enforce")
+    key, claim = lab.api.create(secret("key", shop)), disk_claim(lab, "data", shop)
+    parameters = {
+        f"csi.storage.k8s.io/provisioner-secret-{part}": key["metadata"][part]
+        for part in ("name", "namespace")
+    }
+    lab.api.create(
+        manifest("storage.k8s.io/v1/StorageClass", shop, provisioner=DRIVER, parameters=parameters)
+    )
+    claim["spec"]["storageClassName"] = shop
+    volume, _ = fill(lab, lab.api.create(claim))
+
+    verdicts.paste(lab, f"pruneguard teardown ns/{shop} --yes")
+
+    wait_until_destroyed(lab, volume)
+
+
+@pytest.mark.twin
+def test_unguarded_the_disk_goes_with_its_claim(lab, no_guard):
+    claim = lab.api.create(disk_claim(lab, "data", lab.namespace("shop")))
+    volume, _ = fill(lab, claim)
+
+    lab.api.delete(*address(claim))
+
+    wait_until_destroyed(lab, volume)

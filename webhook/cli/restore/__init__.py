@@ -1,0 +1,1 @@
+"""`pruneguard restore`: giving kept volumes back to their claims."""

@@ -1,0 +1,29 @@
+"""Kept volumes in the reports of `status`, `scan` and `why`."""
+
+from webhook.cli.terminal import ref_json
+from webhook.formatting.text import timestamp
+from webhook.graph.fields import Json
+from webhook.volumes.words import ShownVolume
+
+TITLE = "Kept volumes"
+
+
+def kept_json(shown: ShownVolume) -> Json:
+    kept = shown.kept
+    return {
+        "volume": kept.name,
+        "claim": ref_json(kept.claim),
+        "state": kept.state,
+        "bytes": kept.size or None,
+        "user": kept.user,
+        "deleted": timestamp(kept.at),
+        "until": timestamp(kept.until),
+        "overdue": shown.is_overdue,
+        "restore": shown.restore or None,
+        "free": shown.free or None,
+    }
+
+
+def kept_row(shown: ShownVolume) -> tuple[str, list[str]]:
+    advice = [("To get the data back:", shown.restore), ("To destroy it now:", shown.free)]
+    return shown.summary, [line for words, command in advice if command for line in (words, f"  {command}")]

@@ -1,0 +1,1 @@
+"""Keeping volumes and freeing them, in a live cluster."""
