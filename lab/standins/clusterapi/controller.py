@@ -6,7 +6,7 @@ from lab.api import Api, ApiError, Object
 from lab.standins.clusterapi import kubeadm, machines, providers, workers
 from lab.standins.clusterapi.cloud import Cloud
 from lab.standins.clusterapi.state import CLUSTER_LABEL, GROUP, ClusterState, Missing
-from lab.standins.loop import Key, Loop, key_of
+from lab.standins.loop import Key, Loop, Mapper, key_of
 from lab.standins.metadata import add_finalizer, is_deleting, remove_finalizer, report
 
 CLUSTER = f"Cluster.{GROUP}"
@@ -25,9 +25,11 @@ class ClusterApi:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._held: set[Key] = set()
+        self._seen: set[Key] = set()
         self.cloud = Cloud()
+        related: dict[str, Mapper] = dict.fromkeys(PARTS, self._clusters_for)
         self.loop = Loop(
-            api, CLUSTER, self._reconcile, related=dict.fromkeys((*PARTS, "Secret"), _cluster_of)
+            api, CLUSTER, self._reconcile, related=related | {"Secret": _cluster_of}, gone=self._seen.discard
         )
 
     def hold(self, cluster: Key) -> None:
@@ -38,11 +40,16 @@ class ClusterApi:
         self._held.discard(cluster)
         self.loop.enqueue(cluster)
 
-    def _reconcile(self, cluster: Object) -> float | None:
+    def _clusters_for(self, part: Object) -> list[Key]:
+        """A part that has not been adopted yet may be for any Cluster in its namespace."""
+        return _cluster_of(part) or [key for key in self._seen.copy() if key[0] == key_of(part)[0]]
+
+    def _reconcile(self, cluster: Object) -> None:
+        self._seen.add(key_of(cluster))
         if not is_deleting(cluster):
             add_finalizer(self._api, cluster, _FINALIZER)
         if cluster["spec"].get("paused") or _is_paused(cluster):
-            return None
+            return
         state = ClusterState(self._api, self.cloud, cluster, draining=key_of(cluster) in self._held)
         steps: list[tuple[Callable[[ClusterState, Object], None], Object | None]] = [
             (_reconcile_cluster, cluster),
@@ -62,9 +69,6 @@ class ClusterApi:
                 errors.append(error)
         if errors:
             raise errors[0]
-        # No watch leads here from a part that has not been adopted yet.
-        is_incomplete = not (state.control_plane and state.infrastructure)
-        return 0.5 if is_incomplete and not is_deleting(cluster) else None
 
 
 def _reconcile_cluster(state: ClusterState, cluster: Object) -> None:
