@@ -15,8 +15,7 @@ FIRST = [
 
 
 def pytest_collection_modifyitems(items):
-    # The longest files come next, since one of them at the end would leave the other worker idle.
-    items.sort(key=lambda item: (item.path not in FIRST, item.path.parent != E2E / "shipped"))
+    items.sort(key=lambda item: item.path not in FIRST)
 
 
 def pytest_collection_finish():

@@ -19,7 +19,7 @@ _RUN = pytest.StashKey[Future]()
 def run_with_the_others(test, request):
     """Raises what the test has raised."""
     if _RUN not in test.stash:
-        group = [one for one in test.session.items if one.parent is test.parent and _overlaps(one)]
+        group = [one for one in test.session.items if one.path == test.path and _overlaps(one)]
         arguments = [_arguments(one, request) for one in group]
         with ThreadPoolExecutor(AT_ONCE) as pool:
             for one, given in zip(group, arguments, strict=True):

@@ -5,13 +5,15 @@ import shutil
 import pytest
 
 from lab import verdicts
+from lab.crds import cluster_api
 from lab.lab import MODE_LABEL, Lab
+from lab.scenarios.helm.chartparts import without_descriptions
 from lab.scenarios.objects import secret
 from lab.shipped.install import Shipped
+from lab.standins.everything import CLUSTER_API_VERSION
 from lab.standins.metadata import manifest, marked
 from lab.traffic import Traffic, bare_cluster, held_secret, release_secret
 from lab.wait import wait_for
-from tests.support.crds import initial_crds
 
 # The watch cache would answer from its own history, and hide etcd's.
 NO_CACHE = "--watch-cache=false"
@@ -20,7 +22,7 @@ NO_CACHE = "--watch-cache=false"
 @pytest.fixture(scope="module")
 def lab():
     """Not the shared one, whose controllers would not survive a restore."""
-    with Lab(crds=initial_crds(), api_server_flags=[NO_CACHE]) as lab:
+    with Lab(crds=without_descriptions(cluster_api(CLUSTER_API_VERSION)), api_server_flags=[NO_CACHE]) as lab:
         yield lab
 
 

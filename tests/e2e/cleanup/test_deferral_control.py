@@ -90,6 +90,7 @@ def test_off_pauses_a_deferred_delete_and_enforce_resumes_it_with_the_users_prop
         assert "deletionTimestamp" not in live(lab, pod)["metadata"]
 
 
+@pytest.mark.overlap
 def test_what_flux_adopts_stays_and_so_does_a_namespace_with_a_newcomers_claim(lab, guard):
     with slow_uninstall(lab, own_namespaces=True) as release:
         home, deployment = manifest("v1/Namespace", release.operator_namespace), release.part("Deployment")
@@ -115,6 +116,7 @@ def test_what_flux_adopts_stays_and_so_does_a_namespace_with_a_newcomers_claim(l
         lab.api.delete(*address(adopter))
 
 
+@pytest.mark.overlap
 def test_cancel_drops_the_deletes_of_an_object_or_of_a_release(lab, guard):
     def paste(command, *flags):
         return pruneguard(lab, *shlex.split(command)[1:], *flags)
@@ -144,6 +146,7 @@ def test_cancel_drops_the_deletes_of_an_object_or_of_a_release(lab, guard):
         assert all(exists(lab, part) for part in release.controller)
 
 
+@pytest.mark.overlap
 def test_what_a_reinstall_lacks_is_reported_with_a_command_that_removes_it(lab, guard):
     with slow_uninstall(lab) as release:
         dropped = release.part("Deployment")

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import pytest
+
 from lab.api import address
 from lab.lab import unique
 from lab.scenarios.helm.chartparts import account, annotated, hook, manifest, pod_spec, rule
@@ -22,6 +24,7 @@ from tests.support.releases import (
 TTL = "ttlSecondsAfterFinished"
 
 
+@pytest.mark.overlap
 @HELMS
 def test_only_an_uninstall_sweeps_and_keep_history_is_one(lab, guard, helm):
     def manifests(namespace):
@@ -67,6 +70,7 @@ def test_a_reinstall_straight_away_keeps_its_own_hooks(lab, guard):
     side_by_side(partial(cycle, 3), partial(cycle, 4))
 
 
+@pytest.mark.overlap
 def test_what_is_failed_kept_in_use_or_owns_a_volume_stays(lab, guard):
     manifests = [
         hook(manifest("v1", "ServiceAccount", "borrowed"), "pre-install"),

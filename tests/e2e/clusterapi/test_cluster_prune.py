@@ -29,6 +29,7 @@ def test_unguarded_the_prune_strands_the_pool_whatever_made_the_cluster(lab):
         cluster.abandon()
 
 
+@pytest.mark.overlap
 def test_the_prune_is_refused_until_the_cluster_has_left_git_and_gone(lab, guard):
     incident = cluster_prune(lab, "enforce")
     cluster = incident.cluster
@@ -60,6 +61,7 @@ def test_a_cluster_that_is_deleted_by_hand_comes_back_from_git(lab):
     wait_until_present(lab, cluster.cluster)
 
 
+@pytest.mark.overlap
 def test_a_commit_that_removes_the_organization_with_its_cluster_takes_both_in_order(lab, guard):
     incident = cluster_prune(lab, "enforce")
     cluster = incident.cluster
