@@ -20,6 +20,10 @@ class Strict(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel)
 
+    def paths(self) -> Iterator[tuple[str, ...]]:
+        """The field paths that this part of a profile reads, with those of the parts directly in it."""
+        return (path for _, part in self if isinstance(part, Strict) for path in part.paths())
+
 
 @cache
 def steps(path: str) -> tuple[str, ...]:

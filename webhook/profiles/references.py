@@ -1,6 +1,7 @@
 """Follows a profile's field paths from one object to the objects that it names."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from sys import intern
 
 from webhook.graph.fields import Json, dig, items, text
@@ -78,17 +79,15 @@ class ReferenceReader:
             LinkType.USES, in_namespace_of=beside, default_namespace=default, default_account_of=account_of
         )
         if isinstance(rule, NeedRule):
-            self.relation = Relation(
-                LinkType.NEEDS,
-                rule.reason,
+            self.relation = replace(
+                self.relation,
+                link_type=LinkType.NEEDS,
+                reason=rule.reason,
                 replaceable=rule.replaceable,
                 until=rule.until,
                 protected_by=rule.protected_by,
                 admits_namespace=rule.admits_namespace,
                 yields_to_whole=rule.yields_to_whole,
-                in_namespace_of=beside,
-                default_namespace=default,
-                default_account_of=account_of,
                 parts_while_deleting=rule.parts_while_deleting,
                 workarounds=tuple(
                     Workaround(one.kind, one.version or "", one.action, one.patch, one.destructive)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -81,7 +82,6 @@ class Target(Strict):
         return kinds
 
     def paths(self) -> Iterator[tuple[str, ...]]:
-        """The field paths that this part of a profile reads."""
         return template_paths(self.kind + self.group + self.name + self.namespace)
 
 
@@ -95,7 +95,8 @@ class Conditional(Strict):
         return (not self.when or is_met(self.when, body)) and not is_met(self.unless, body)
 
     def paths(self) -> Iterator[tuple[str, ...]]:
-        return (steps(path) for fields in self.when + self.unless for path in fields)
+        yield from super().paths()
+        yield from (steps(path) for fields in self.when + self.unless for path in fields)
 
 
 class KindRule(Conditional):
@@ -141,10 +142,6 @@ class UseRule(CategoryRule):
 
     provider: Provider
 
-    def paths(self) -> Iterator[tuple[str, ...]]:
-        yield from super().paths()
-        yield from self.provider.paths()
-
 
 class WorkaroundRule(Strict):
     """A merge patch that `why` suggests for a stuck object of this kind, when the provider is lost."""
@@ -169,20 +166,11 @@ class NeedRule(UseRule):
     parts_while_deleting: KindList = ()
     workarounds: tuple[WorkaroundRule, ...] = ()
 
-    def paths(self) -> Iterator[tuple[str, ...]]:
-        yield from super().paths()
-        if self.regenerated_by:
-            yield from self.regenerated_by.paths()
-
 
 class DeletedAfterRule(KindRule):
     """An entry of `deletedAfter`: a controller deletes the object once its claim has gone."""
 
     claim: Target
-
-    def paths(self) -> Iterator[tuple[str, ...]]:
-        yield from super().paths()
-        yield from self.claim.paths()
 
 
 class VitalPieceRule(KindRule):
@@ -190,15 +178,14 @@ class VitalPieceRule(KindRule):
 
     piece: Target
 
-    def paths(self) -> Iterator[tuple[str, ...]]:
-        yield from super().paths()
-        yield from self.piece.paths()
-
 
 class Taken(Target):
     """What a cascade deletes. For a Helm release, `installsIn` is the namespace that it installs into."""
 
     installs_in: Templates = ()
+
+    def paths(self) -> Iterator[tuple[str, ...]]:
+        return chain(super().paths(), template_paths(self.installs_in))
 
 
 class Tracking(Strict):
@@ -256,19 +243,6 @@ class CascadeRule(CategoryRule):
     waits_until_gone: StrictBool = False
     retries: StrictBool = False
 
-    def paths(self) -> Iterator[tuple[str, ...]]:
-        yield from super().paths()
-        yield from self.on_delete.paths()
-        if self.recreates:
-            yield from self.recreates.paths()
-        if self.force:
-            yield from self.force.paths()
-        if self.tracking:
-            yield from self.tracking.paths()
-        if isinstance(self.takes, Taken):
-            yield from self.takes.paths()
-            yield from template_paths(self.takes.installs_in)
-
 
 class IrreplaceableRule(CategoryRule):
     """An entry of `irreplaceable`: deleting the object destroys something that Git cannot bring back."""
@@ -307,8 +281,6 @@ class IrreplaceableRule(CategoryRule):
         yield from super().paths()
         yield from map(steps, self.size)
         yield from template_paths(self.namespace + self.persistent_volume)
-        for target in filter(None, (self.kept_by, self.copy_of)):
-            yield from target.paths()
 
 
 class Right(Strict):
