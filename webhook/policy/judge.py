@@ -16,7 +16,7 @@ from webhook.policy.handover.uninstalls import flux_uninstall_of
 from webhook.policy.handover.waits import prune_of
 from webhook.policy.holds import Hold
 from webhook.policy.rules import RULES
-from webhook.policy.verdict import MAX_FINDINGS, Delete, Outcome, OutcomeRule, Rule, Verdict
+from webhook.policy.verdict import MAX_FINDINGS, Delete, DeleteRule, Outcome, OutcomeRule, Verdict
 from webhook.profiles.catalog import Catalog
 
 
@@ -49,7 +49,7 @@ def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bo
 
 
 def judge(
-    view: View, delete: Delete, limit: int | None = MAX_FINDINGS, rules: Sequence[Rule] = RULES
+    view: View, delete: Delete, limit: int | None = MAX_FINDINGS, rules: Sequence[DeleteRule] = RULES
 ) -> Verdict:
     """Run the rules on a delete. `limit=None` keeps all of their findings."""
     needs, user = Needs(view), delete.user

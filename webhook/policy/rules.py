@@ -33,7 +33,7 @@ from webhook.policy.protection import loss_findings, refusing_findings
 from webhook.policy.roots.listed_kinds import holds_for_retries
 from webhook.policy.roots.own_controller import holds_on_own_controllers
 from webhook.policy.roots.release_records import holds_on_record
-from webhook.policy.verdict import Case, OutcomeRule, Rule, Verdict
+from webhook.policy.verdict import Case, DeleteRule, OutcomeRule, Verdict
 from webhook.policy.warn_only import WarnReason
 from webhook.profiles.core import account_named
 
@@ -162,7 +162,7 @@ def deny_unconfirmed_prune(verdict: Verdict) -> None:
 
 # Hand-overs and losses come first, so that `judge` has their findings even if it stops among thousands of
 # holds.
-RULES: Sequence[Rule] = (
+RULES: Sequence[DeleteRule] = (
     wait_for_hand_over,
     protect_irreplaceable,
     hold_providers,

@@ -11,11 +11,11 @@ from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.policy.handover.adoption import adopter_of
 from webhook.policy.holds import Hold, holds_among
-from webhook.policy.verdict import Case, Rule
+from webhook.policy.verdict import Case, DeleteRule
 
 
 def refused_members(
-    view: View, release: Node, rules: Sequence[Rule], *, defer: bool
+    view: View, release: Node, rules: Sequence[DeleteRule], *, defer: bool
 ) -> dict[Ref, list[Hold]]:
     """The members of a release whose deletes would be refused, each with the holds that refuse it.
 

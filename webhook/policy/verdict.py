@@ -45,7 +45,7 @@ class Case:
 
     needs: Needs
     cascade: Cascade
-    rules: Sequence["Rule"]  # the rules that it is judged by
+    rules: Sequence["DeleteRule"]  # the rules that it is judged by
     user: str = ""  # who sent it; empty in a preview
     may_defer: bool = True
     prune: Prune | None = None  # set if a Kustomization has sent it, and it may be part of a hand-over
@@ -135,7 +135,7 @@ class OutcomeRule:
 
 
 FindingRule = Callable[[Case, Iterator[Finding]], Iterator[Finding]]
-Rule = FindingRule | OutcomeRule
+DeleteRule = FindingRule | OutcomeRule
 
 
 def needed_in(verdict: Verdict) -> list[Node]:
