@@ -9,6 +9,7 @@ from webhook.graph.node import LinkType, Node
 from webhook.graph.protection import Volume
 from webhook.graph.records import Deferral
 from webhook.graph.refs import NAMESPACE, Ref, namespace_ref
+from webhook.graph.walk import reachable
 from webhook.needs.cascade import FOREGROUND, live_owners, orphans
 from webhook.needs.view import View
 
@@ -65,14 +66,8 @@ class Ancestry:
 
     def ancestors(self, node: Node) -> dict[Ref, Node]:
         """The object itself, and every object whose deletion would take it."""
-        found = {node.ref: node}
-        queue = [node]
-        for current in queue:
-            for parent, _ in self.cascade_parents(current):
-                if parent.ref not in found:
-                    found[parent.ref] = parent
-                    queue.append(parent)
-        return found
+        found = reachable([node], lambda child: [parent.node for parent in self.cascade_parents(child)])
+        return {one.ref: one for one in found}
 
     def releases_above(self, nodes: Iterable[Node]) -> set[Ref]:
         """The Helm releases that would take these objects.

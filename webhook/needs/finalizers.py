@@ -38,14 +38,6 @@ class Controllers(NamedTuple):
         return [workload for group in self.groups for workload in group]
 
 
-class _Permitted(NamedTuple):
-    """A finalizer's controllers whose RBAC covers one namespace, whether or not they watch that namespace."""
-
-    workloads: list[Node]
-    certainty: Certainty
-    signs: frozenset[Sign] = frozenset()
-
-
 class Finalizers:
     """Finds the controllers of finalizers. It caches its answers, so it serves only one view."""
 
@@ -73,27 +65,26 @@ class Finalizers:
         )
         if key not in self._controllers:
             able = self.able(node, finalizer)
-            groups = instances_for(self._view, node, able.workloads)
-            self._controllers[key] = Controllers(groups, able.certainty, able.signs)
+            self._controllers[key] = able._replace(groups=instances_for(self._view, node, able.workloads))
         return self._controllers[key]
 
-    def able(self, node: Node, finalizer: str) -> _Permitted:
-        """The finalizer's controllers that may update the object, including those that do not watch it."""
+    def able(self, node: Node, finalizer: str) -> Controllers:
+        """The controllers that may update the object, as one group with those that do not watch it."""
         kind, namespace = self._view.graph.kinds.get(node.ref.kind), node.ref.namespace
         if kind is None or is_kubernetes_own(finalizer):
-            return _Permitted([], Certainty.GUESSED)
+            return Controllers()
         known, certainty = self._known_workloads((kind.kind, finalizer))
         rights = [(one, self.candidates.of_workload(one, kind)) for one in known]
         # A known controller whose rights cover only other namespaces works there, and does not count here.
         # One with no such rights anywhere does count: it may have lost them, or use another authorizer.
         able = [one for one, found in rights if found and found.works_in(namespace)]
         if known := able or [one for one, found in rights if not found]:
-            return _Permitted(known, certainty)
+            return Controllers((tuple(known),), certainty)
         if claims := self.inference.best(kind, finalizer, node.manager_of(finalizer), namespace):
             signs = frozenset.intersection(*(one.signs for one in claims))
-            return _Permitted([one.candidate.workload for one in claims], Certainty.INFERRED, signs)
+            return Controllers((tuple(one.candidate.workload for one in claims),), Certainty.INFERRED, signs)
         guessed = (one for one in self._guesses(kind, finalizer) if one.works_in(namespace))
-        return _Permitted([one.workload for one in guessed], Certainty.GUESSED)
+        return Controllers((tuple(one.workload for one in guessed),), Certainty.GUESSED)
 
     def replacements(self, node: Node, finalizer: str, workload: Node) -> list[Node]:
         """The other workloads that may have taken over an object from this one, as after a rename.

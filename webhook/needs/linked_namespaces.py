@@ -20,6 +20,7 @@ from webhook.graph.refs import (
     namespace_ref,
 )
 from webhook.graph.releases import release_ref
+from webhook.graph.walk import reachable
 from webhook.needs.index import Needs
 from webhook.needs.losses import label_of
 from webhook.needs.view import View
@@ -54,29 +55,24 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
     for crd in graph.of_kind(CRD):
         if crd.targets(LinkType.CONVERTS) and opted_in(mode_of(graph, crd)):
             needed |= {node.ref: node for node in graph.find(crd.targets(LinkType.CONVERTS))}
-    queue = list(needed.values())
-    for node in queue:
+
+    def used_by(node: Node) -> list[Node]:
         # RoleBindings are left out. One matters only in its dependent's namespace, which is opted in, or in
         # its account's, which is collected here anyway.
-        used = [
-            one
-            for one in graph.find(needs.uses(node))
-            if not one.targets(LinkType.BINDS) or not one.ref.namespace
-        ]
-        for one in used:
-            if one.ref not in needed:
-                needed[one.ref] = one
-                queue.append(one)
+        used = graph.find(needs.uses(node))
+        return [one for one in used if not one.targets(LinkType.BINDS) or not one.ref.namespace]
+
+    providers = list(reachable(needed.values(), used_by))
     namespaces = {
         ref.namespace
-        for node in queue
+        for node in providers
         for ref in needs.ancestry.ancestors(node)
         if _needs_its_namespace_linked(ref, node, catalog)
     }
     # The webhook learns of an uninstall from the release's Secret, so it must see that namespace too.
     namespaces |= {
         release.namespace
-        for node in (*queue, *_protected_members(graph))
+        for node in (*providers, *_protected_members(graph))
         if (release := release_ref(graph, node))
     }
     # A storage system keeps the data of an opted-in claim in its own namespace, as Longhorn does.
@@ -95,15 +91,14 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
 
 def _system_objects(needs: Needs, controllers: list[Node]) -> frozenset[Ref]:
     """The objects in kube-system that these controllers are made of, and those that would take one."""
-    found = {node.ref: node for node in controllers}
-    queue = list(controllers)
-    for node in queue:
-        for one in needs.view.graph.find(needs.uses(node).keys() - found.keys()):
-            # A binding in another namespace than its account's is not held.
-            if one.ref.namespace in ("", node.ref.namespace):
-                found[one.ref] = one
-                queue.append(one)
-    above = (ref for node in queue for ref in needs.ancestry.ancestors(node))
+
+    def parts_of(node: Node) -> list[Node]:
+        # A binding in another namespace than its account's is not held.
+        return needs.view.graph.find(
+            ref for ref in needs.uses(node) if ref.namespace in ("", node.ref.namespace)
+        )
+
+    above = (ref for node in reachable(controllers, parts_of) for ref in needs.ancestry.ancestors(node))
     return frozenset(ref for ref in above if ref.namespace == KUBE_SYSTEM and is_api_object(ref))
 
 

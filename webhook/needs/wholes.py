@@ -4,6 +4,7 @@ from collections import Counter
 
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
+from webhook.graph.walk import reachable
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 
@@ -17,14 +18,8 @@ def whole_of(view: View, node: Node) -> Ref | None:
 
 def owning_whole(view: View, node: Node) -> Ref | None:
     """The nearest whole among the object itself, its owners, their owners and so on."""
-    seen, queue = {node.ref}, [node]
-    for current in queue:
-        if whole_of(view, current) == current.ref:
-            return current.ref
-        owners = [owner for owner in view.graph.owners(current) if owner.ref not in seen]
-        seen.update(owner.ref for owner in owners)
-        queue += owners
-    return None
+    above = reachable([node], view.graph.owners)
+    return next((one.ref for one in above if whole_of(view, one) == one.ref), None)
 
 
 def whole_broken_by(view: View, cascade: Cascade) -> Node | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.graph.node import Node, Until
 from webhook.graph.refs import NAMESPACE, Ref
+from webhook.graph.walk import reachable
 from webhook.needs.ancestry import waits_for_owner
 from webhook.needs.cascade import FOREGROUND, Cascade, contents, owned
 from webhook.needs.index import Needs, may_be_needed
@@ -17,28 +18,24 @@ class WaitForGraph:
 
     def __init__(self, needs: Needs, root: Ref) -> None:
         self._needs, self._view, self._root = needs, needs.view, root
-        self._independent: set[Ref] = set()  # known not to wait for the root, even indirectly
         self._waits: dict[Ref, list[Node]] = {}
         self._needed: dict[tuple[str, str], list[Node]] = {}
 
     def would_deadlock(self, hold: Hold) -> bool:
         """Whether something that the hold waits for is waiting, directly or not, for the root to go."""
-        queue = self.awaited(hold)
-        seen = {node.ref for node in queue}
-        for node in queue:
+        seen = set()
+        for node in reachable(self.awaited(hold), self._awaited_by):
             if node.ref == self._root:
                 return True
-            if node.ref in self._independent:
-                continue
-            if node.ref not in self._waits:
-                awaited_by = self._awaited_to_finish if node.deleting else self._awaited_to_start
-                self._waits[node.ref] = list(awaited_by(node))
-            for other in self._waits[node.ref]:
-                if other.ref not in seen:
-                    seen.add(other.ref)
-                    queue.append(other)
-        self._independent |= seen
+            seen.add(node.ref)
+        self._waits |= {ref: [] for ref in seen}  # none waits for the root, so none is followed again
         return False
+
+    def _awaited_by(self, node: Node) -> list[Node]:
+        if node.ref not in self._waits:
+            awaited_by = self._awaited_to_finish if node.deleting else self._awaited_to_start
+            self._waits[node.ref] = list(awaited_by(node))
+        return self._waits[node.ref]
 
     def awaited(self, hold: Hold) -> list[Node]:
         """What has to go for the hold to end."""

@@ -5,6 +5,7 @@ from webhook.graph import refs
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import Ref
+from webhook.graph.walk import reachable
 
 
 def users_of(graph: Graph, account: Ref) -> list[Node]:
@@ -14,13 +15,7 @@ def users_of(graph: Graph, account: Ref) -> list[Node]:
 
 def descendants(graph: Graph, node: Node) -> list[Node]:
     """What the object owns, what those own, and so on: the garbage collector would delete them with it."""
-    found, queue = {node.uid: node}, [node]
-    while queue:
-        for child in graph.find(graph.children.get(queue.pop().uid)):
-            if child.uid not in found:
-                found[child.uid] = child
-                queue.append(child)
-    return [one for one in found.values() if one is not node]
+    return list(reachable([node], lambda owner: graph.find(graph.children.get(owner.uid))))[1:]
 
 
 def owned_data(graph: Graph, node: Node) -> Node | None:
