@@ -10,7 +10,7 @@ import logging
 from webhook.admission.helm.namespaces import report
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.releases import IN_FLIGHT, fetch_release_record, newest_release_secrets
-from webhook.controllers.sweep.deleter import Deleter
+from webhook.controllers.sweep.deleter import clean_up, objection_now
 from webhook.controllers.sweep.removal import Cleanup, Purpose
 from webhook.deployers.helm.chart import PRE_DELETE, Hook
 from webhook.graph.names import Mode
@@ -49,9 +49,10 @@ async def _remove(context: Context, secret: Node, hook: Hook, mode: Mode, user: 
         or not await _is_about_to_be_created(context, secret, release, hook)
     ):
         return []
-    deleter = Deleter(context)
     removal = Cleanup(Purpose.REPLACE_HOOK, node.ref, node.uid, release, user=user, listed=True)
-    result = await (deleter.check if mode is Mode.AUDIT else deleter.delete)(removal)
+    result = await (
+        objection_now(context, removal, node) if mode is Mode.AUDIT else clean_up(context, removal)
+    )
     if result is None or (mode is Mode.AUDIT and result.state is State.PAUSED):
         return [f"audit: would remove {hook.ref}, which an earlier run has left."]
     if result.reason:

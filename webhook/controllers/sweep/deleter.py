@@ -21,76 +21,69 @@ from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
 
-class Deleter:
-    """Checks and carries out a `Cleanup`."""
+async def clean_up(context: Context, removal: Cleanup) -> Result:
+    """Read again all that the checks rest on, and delete the object if it passes them.
 
-    def __init__(self, context: Context) -> None:
-        self._context, self._graph, self._cache = context, context.graph, context.cache
-
-    async def check(self, removal: Cleanup) -> Result | None:
-        """Why the object may not be deleted now, or None. It reads only the graph, which may be stale."""
-        return await self._objection(removal, self._graph.get(removal.target))
-
-    async def delete(self, removal: Cleanup) -> Result:
-        """Read again all that the checks rest on, and delete the object if it passes them.
-
-        Raises `ClusterError` if a read fails, or if the API server refuses the delete.
-        """
-        node = await self._read_live(removal)
-        if node is None and removal.purpose is Purpose.SWEEP_LEASE:
-            return Result(State.GONE)
-        if result := await self._objection(removal, node):
-            return result
-        assert node
-        if result := await self._live_objection(removal, node):
-            return result
-        result = await delete(self._context, node, "Background", removal.version)
-        if result.state is State.DELETED:
-            metrics.SWEPT.labels(removal.purpose).inc()
+    Raises `ClusterError` if a read fails, or if the API server refuses the delete.
+    """
+    node = await _read_live(context, removal)
+    if node is None and removal.purpose is Purpose.SWEEP_LEASE:
+        return Result(State.GONE)
+    if result := await objection_now(context, removal, node):
         return result
-
-    async def report(self, removal: Cleanup, result: Result) -> None:
-        """Report a delete that was given up: in the log, in an Event, and in a record for `status`."""
-        context, (_, target, uid, release, *_) = self._context, removal
-        message = printable(f"left after the uninstall of {release}: {target} ({result.reason})")
-        log("delete-given-up", logging.WARNING, outcome=result.state, message=message)
-        context.events.emit(release, "", "LeftoversKept", message, warning=result.state is not State.ADOPTED)
-        await context.store.save(
-            Cancellation(target, uid, release, result.state, result.reason, context.clock())
-        )
-
-    async def _objection(self, removal: Cleanup, node: Node | None) -> Result | None:
-        result = await with_view(self._context, partial(objection, removal=removal, node=node))
-        if self._context.switched_off and (result is None or result.state.goes_on):
-            return Result(State.PAUSED, self._context.switched_off, result.blockers if result else ())
+    assert node
+    if result := await _live_objection(context, removal, node):
         return result
+    result = await delete(context, node, "Background", removal.version)
+    if result.state is State.DELETED:
+        metrics.SWEPT.labels(removal.purpose).inc()
+    return result
 
-    async def _read_live(self, removal: Cleanup) -> Node | None:
-        """Read live all that the checks rest on. Returns the object's node, or None if it has gone."""
-        graph, cache, target = self._graph, self._cache, removal.target
-        namespaces = map(namespace_ref, {target.namespace, removal.release.namespace} - {""})
-        await cache.refresh([target, REGISTRATION, *namespaces], scopes_of_users(graph.find([target])))
-        node = graph.get(target)
-        if target.kind in refs.UNINDEXED:
-            body = await self._context.api.get(graph.kinds[target.kind], *target[1:], metadata_only=True)
-            node = cache.node(target.kind, body) if body else None
-        # A reinstall writes its release record before its objects. Reading in the opposite order ensures that
-        # a reinstalled object is seen together with its release.
-        await cache.refresh([removal.release])
-        return node
 
-    async def _live_objection(self, removal: Cleanup, node: Node) -> Result | None:
-        """Why the object may not be deleted, by the checks that need live reads. None if it passes them."""
-        # Whoever may patch an object can forge its stamp and annotations. So also require that the user who
-        # ran Helm may delete it.
-        user, kind = removal.user, self._graph.kinds[node.ref.kind]
-        if not await may(self._context.api, "delete", kind, node.ref, user):
-            return Result(State.KEPT, "the user who ran Helm may not delete it")
-        if _may_be_shared(removal, node) and await listed_by_other_releases(
-            self._cache, removal.release, {node.ref}
-        ):
-            return Result(State.ADOPTED, "another release may list it")
-        return None
+async def report_given_up(context: Context, removal: Cleanup, result: Result) -> None:
+    """Report a delete that was given up: in the log, in an Event, and in a record for `status`."""
+    _, target, uid, release, *_ = removal
+    message = printable(f"left after the uninstall of {release}: {target} ({result.reason})")
+    log("delete-given-up", logging.WARNING, outcome=result.state, message=message)
+    context.events.emit(release, "", "LeftoversKept", message, warning=result.state is not State.ADOPTED)
+    await context.store.save(Cancellation(target, uid, release, result.state, result.reason, context.clock()))
+
+
+async def objection_now(context: Context, removal: Cleanup, node: Node | None) -> Result | None:
+    """Why the object may not be deleted now, or None. It reads only the graph, which may be stale."""
+    result = await with_view(context, partial(objection, removal=removal, node=node))
+    if context.switched_off and (result is None or result.state.goes_on):
+        return Result(State.PAUSED, context.switched_off, result.blockers if result else ())
+    return result
+
+
+async def _read_live(context: Context, removal: Cleanup) -> Node | None:
+    """Read live all that the checks rest on. Returns the object's node, or None if it has gone."""
+    graph, cache, target = context.graph, context.cache, removal.target
+    namespaces = map(namespace_ref, {target.namespace, removal.release.namespace} - {""})
+    await cache.refresh([target, REGISTRATION, *namespaces], scopes_of_users(graph.find([target])))
+    node = graph.get(target)
+    if target.kind in refs.UNINDEXED:
+        body = await context.api.get(graph.kinds[target.kind], *target[1:], metadata_only=True)
+        node = cache.node(target.kind, body) if body else None
+    # A reinstall writes its release record before its objects. Reading in the opposite order ensures that
+    # a reinstalled object is seen together with its release.
+    await cache.refresh([removal.release])
+    return node
+
+
+async def _live_objection(context: Context, removal: Cleanup, node: Node) -> Result | None:
+    """Why the object may not be deleted, by the checks that need live reads. None if it passes them."""
+    # Whoever may patch an object can forge its stamp and annotations. So also require that the user who
+    # ran Helm may delete it.
+    user, kind = removal.user, context.graph.kinds[node.ref.kind]
+    if not await may(context.api, "delete", kind, node.ref, user):
+        return Result(State.KEPT, "the user who ran Helm may not delete it")
+    if _may_be_shared(removal, node) and await listed_by_other_releases(
+        context.cache, removal.release, {node.ref}
+    ):
+        return Result(State.ADOPTED, "another release may list it")
+    return None
 
 
 def _may_be_shared(removal: Cleanup, node: Node) -> bool:

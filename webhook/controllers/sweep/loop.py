@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.releases import listed_by_other_releases
-from webhook.controllers.sweep.deleter import Deleter
+from webhook.controllers.sweep.deleter import clean_up, report_given_up
 from webhook.controllers.sweep.leases import LeaseSweep
 from webhook.controllers.sweep.removal import Cleanup, Purpose
 from webhook.deployers.helm.chart import DELETE_EVENTS, DISPOSABLE, RUNNERS, events_of
@@ -65,7 +65,6 @@ class _Sweep:
     def __init__(self, context: Context, uninstall: Uninstall, forbidden: set[tuple[str, str]]) -> None:
         self._context, self._graph, self._forbidden = context, context.graph, forbidden
         self._uninstall, self._release = uninstall, uninstall.release
-        self._deleter = Deleter(context)
         self._leases = LeaseSweep(context, self._remove_lease)
         self._reasons_to_keep: dict[Ref, str] = {}
         self._handled: set[str] = set()  # the UIDs of the objects that have gone, or in audit mode would have
@@ -116,7 +115,7 @@ class _Sweep:
                 leftovers = self._leftover_hooks()
                 for node in (*leftovers.waiting, *leftovers.remove):
                     reason = context.switched_off or "it is still in use"
-                    await self._deleter.report(self._hook_removal(node), Result(State.KEPT, reason))
+                    await report_given_up(context, self._hook_removal(node), Result(State.KEPT, reason))
             await context.store.drop(uninstall)
             return None
         if unstarted or (self._mode is Mode.ENFORCE and context.switched_off):
@@ -208,7 +207,7 @@ class _Sweep:
         """Delete one object, or report why it stays. True if it has gone, or in audit mode would have."""
         try:
             audit = self._mode is Mode.AUDIT
-            result = Result(State.DELETED) if audit else await self._deleter.delete(removal)
+            result = Result(State.DELETED) if audit else await clean_up(self._context, removal)
         except ApiError as error:
             self._report_forbidden("delete", removal.target.kind, error)
             result = Result(State.KEPT, "pruneguard may not delete it")
@@ -218,7 +217,7 @@ class _Sweep:
         if result.state is State.PAUSED:
             result = result._replace(state=State.KEPT)
         if result.state.leaves_object:
-            await self._deleter.report(removal, result)
+            await report_given_up(self._context, removal, result)
             self._reasons_to_keep[removal.target] = result.reason
             self._reported.add(removal.target)
             return False
