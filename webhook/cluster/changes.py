@@ -22,12 +22,9 @@ class ChangeNotifier:
 
     async def wait_since(self, count: int, timeout: float | None = None) -> None:
         """Return once there has been a change since `count` was read, or after the timeout."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                while self.count == count:
-                    await self._event.wait()
+        await self.wait_until(lambda: self.count != count, timeout)
 
-    async def wait_until(self, condition: Callable[[], object], timeout: float) -> bool:
+    async def wait_until(self, condition: Callable[[], object], timeout: float | None) -> bool:
         """Wait until `condition` is true, and return whether it is. It is tested after each change."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):

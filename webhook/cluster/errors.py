@@ -1,5 +1,8 @@
 """The errors that talking to a cluster can raise."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ClusterError(Exception):
     """The base of these errors. Its text is one line that names the cause, fit to show to a user."""
@@ -20,3 +23,13 @@ class ApiError(ClusterError):
         super().__init__(" ".join(message.split()) or f"the API server answered {code}")
         self.code = code
         self.retry_after = retry_after
+
+
+@contextmanager
+def tolerating(*codes: int) -> Iterator[None]:
+    """Like `contextlib.suppress`, for an `ApiError` with one of these statuses."""
+    try:
+        yield
+    except ApiError as error:
+        if error.code not in codes:
+            raise

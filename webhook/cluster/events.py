@@ -5,15 +5,14 @@ import hashlib
 import logging
 import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from webhook.cluster.api import Api
 from webhook.cluster.discovery import EVENTS
-from webhook.cluster.errors import ApiError, ClusterError
-from webhook.formatting.text import shortened
+from webhook.cluster.errors import ClusterError, tolerating
+from webhook.formatting.text import shortened, timestamp
 from webhook.graph.fields import Json
 from webhook.graph.refs import ApiKind, Ref
 from webhook.telemetry.log import log
@@ -82,19 +81,16 @@ class Events:
             "name": about.name,
             "uid": event.uid,
         }
-        try:
-            await self._create_or_patch(event, count, about.namespace or "default", involved)
-        except ApiError as error:
-            if error.code not in (403, 404):
-                raise
-            # Nothing can be created in a terminating namespace, so use pruneguard's own. The API server
-            # requires `involvedObject` to name the same namespace as the Event.
-            involved = {**involved, "namespace": self._own_namespace}
-            await self._create_or_patch(event, count, self._own_namespace, involved)
+        with tolerating(403, 404):
+            return await self._create_or_patch(event, count, about.namespace or "default", involved)
+        # Nothing can be created in a terminating namespace, so use pruneguard's own. The API server
+        # requires `involvedObject` to name the same namespace as the Event.
+        involved = {**involved, "namespace": self._own_namespace}
+        return await self._create_or_patch(event, count, self._own_namespace, involved)
 
     async def _create_or_patch(self, event: _Event, count: int, namespace: str, involved: Json) -> None:
         name = f"pruneguard.{hashlib.sha256(repr(event).encode()).hexdigest()[:20]}"
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = timestamp(time.time())
         latest = {"count": count, "lastTimestamp": now}
         body = {
             "metadata": {"name": name, "namespace": namespace},
@@ -106,9 +102,7 @@ class Events:
             "firstTimestamp": now,
             **latest,
         }
-        try:
+        with tolerating(409):
             await self._api.create(EVENTS, body)
-        except ApiError as error:
-            if error.code != 409:
-                raise
-            await self._api.patch(EVENTS, namespace, name, latest)
+            return
+        await self._api.patch(EVENTS, namespace, name, latest)

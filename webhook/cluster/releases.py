@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from cachetools import LRUCache
-
 from webhook.cluster.cache import Cache
 from webhook.cluster.discovery import SECRETS
 from webhook.deployers.helm.chart import POST_DELETE, PRE_DELETE, is_kept
@@ -25,15 +23,11 @@ from webhook.telemetry.log import log
 T = TypeVar("T")
 
 MAX_RELEASE_CONTENTS = 64
-MAX_REMEMBERED = 1024
 # The statuses of a release while Helm is working on it.
 IN_FLIGHT = ("pending-install", "pending-upgrade", "pending-rollback", "uninstalling")
 
 # Decoding a release record can take tens of megabytes, so at most two are decoded at a time.
 _decoders = ThreadPoolExecutor(max_workers=2, thread_name_prefix="records")
-# The running hooks of each release Secret, by its UID and version. A release can stay pending for months, and
-# the review of every hook would otherwise decode its record again.
-_running_hooks_cache: LRUCache[tuple[str, int], dict[Ref, int]] = LRUCache(MAX_REMEMBERED)
 
 
 async def read_release_record(cache: Cache, secret: Json, extract: Callable[[ReleaseRecord], T]) -> T:
@@ -139,18 +133,12 @@ async def hook_runs(cache: Cache, hook: Ref, *, test: bool) -> list[HookRun]:
         secrets = await newest_release_secrets(cache, hook.namespace) if hook.namespace else {}
     runs = []
     for release, secret in secrets.items():
-        running = await _running_hooks(cache, secret)
-        if hook in running:
+        # A release can stay pending for months, and the review of every hook would decode its record again.
+        read = partial(fetch_release_record, cache, secret, _running_in)
+        running = await cache.shared_read(("running", secret.uid, secret.version), read, keep=True)
+        if running and hook in running:
             runs.append(HookRun(release, secret, status_of(secret), running[hook]))
     return runs
-
-
-async def _running_hooks(cache: Cache, secret: Node) -> dict[Ref, int]:
-    key = (secret.uid, secret.version)
-    found = _running_hooks_cache.get(key)
-    if found is None:
-        _running_hooks_cache[key] = found = await fetch_release_record(cache, secret, _running_in) or {}
-    return found
 
 
 def _running_in(record: ReleaseRecord) -> dict[Ref, int]:

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 T = TypeVar("T")
 
-MAX_REMEMBERED = 256
+MAX_REMEMBERED = 1280
 
 
 class SharedReads:

@@ -13,7 +13,7 @@ from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.discovery import CONFIG_MAPS, discover
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.watch import WATCH_SECONDS, Names, Watch, replaces_known
-from webhook.graph.fields import Json, items, mapping, resource_version, text
+from webhook.graph.fields import Json, items, mapping, namespace_and_name, resource_version, text
 from webhook.graph.graph import Graph
 from webhook.graph.records import FORMAT_VERSION, R, Record, Records, Stored
 from webhook.telemetry.log import log
@@ -99,7 +99,12 @@ class Store:
         """List the records live, to see what other replicas have just written. Some types can be left out."""
         left_out = [one.type_name() for one in without]
         labels = ",".join([RECORD_LABEL, *(f"{RECORD_LABEL}!={name}" for name in left_out)])
-        await Watch(self._api, CONFIG_MAPS, _LiveListHandler(self, left_out), self.namespace, labels).relist()
+        present = set()
+        async for page in self._api.pages(CONFIG_MAPS, self.namespace, labels=labels):
+            for body in page.take_objects():
+                present.add(namespace_and_name(body))
+                self.put_live(body)
+        self.listed(present, page.version, left_out)
 
     async def refresh_one(self, record: Stored) -> None:
         """Read one record again: a user may just have dropped it."""
@@ -280,17 +285,3 @@ async def read_records(api: Api, namespace: str) -> tuple[Graph, Store]:
     store = Store(api, namespace, graph.records, ChangeNotifier())
     await store.refresh()
     return graph, store
-
-
-class _LiveListHandler:
-    """Passes a live list to the store. Its objects go through `put_live`, as the watch may be ahead of it."""
-
-    def __init__(self, store: Store, left_out: Collection[str]) -> None:
-        self._store, self._left_out = store, left_out
-        self.remove, self.failed = store.remove, store.failed
-
-    def listed(self, present: Names, version: int) -> None:
-        self._store.listed(present, version, self._left_out)
-
-    def put(self, body: Json, as_of: int) -> None:
-        self._store.put_live(body)

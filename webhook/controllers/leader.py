@@ -15,7 +15,7 @@ from typing import Any
 
 from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.discovery import LEASES
-from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.errors import ClusterError
 from webhook.graph.fields import Json, dig, mapping, resource_version, text
 from webhook.runtime.context import Context
 from webhook.runtime.named_objects import NamedObjects
@@ -128,13 +128,7 @@ class _Election:
             "namespace": context.settings.namespace,
             "ownerReferences": context.store.owners,
         }
-        body: Json = {"metadata": metadata, "spec": spec | {"holderIdentity": holder}}
-        try:
-            self.leases.put_live(await (context.api.replace if old else context.api.create)(LEASES, body))
-        except ApiError as error:
-            if error.code != 409 and not (old and error.code == 404):
-                raise
-            await self.leases.refresh()
+        if not await self.leases.write({"metadata": metadata, "spec": spec | {"holderIdentity": holder}}):
             return False
         self._renewed = started
         return True

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Collection
 
-from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.errors import ApiError, ClusterError, tolerating
 from webhook.cluster.watch import Names, Watch, replaces_known
 from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.refs import ApiKind
@@ -39,14 +39,20 @@ class NamedObjects:
         for name in self._names:
             known = self.get(name)
             if body := await self._api.get(self.kind, self._namespace, name):
-                self.put_live(body)
+                self.put(body, resource_version(body))
             elif known:
                 self.remove(known)
         self.known = True
 
-    def put_live(self, body: Json) -> None:
-        """Take in an object that a live read or a write has just returned."""
-        self.put(body, resource_version(body))
+    async def write(self, body: Json) -> bool:
+        """Create or replace an object. False if someone else has written first: then it is read again."""
+        exists = text(body, "metadata", "name") in self._objects
+        with tolerating(409, 404) if exists else tolerating(409):
+            written = await (self._api.replace if exists else self._api.create)(self.kind, body)
+            self.put(written, resource_version(written))
+            return True
+        await self.refresh()
+        return False
 
     def put(self, body: Json, as_of: int) -> None:
         name = text(body, "metadata", "name")

@@ -7,25 +7,18 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
 
 from webhook.cluster.errors import ClusterError
+from webhook.controllers.certs.certificates import Certificates
 from webhook.controllers.certs.pki import Pair
 from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
 
-class PairSource(Protocol):
-    """Supplies the current serving certificate and its key."""
-
-    @property
-    def pair(self) -> Pair: ...
-
-
 class ServingContext:
     """Gives each TLS handshake the newest certificate that loads. Open connections are not disturbed."""
 
-    def __init__(self, certs: PairSource) -> None:
+    def __init__(self, certs: Certificates) -> None:
         self._certs, self._last_tried = certs, certs.pair
         try:
             self.context = self._current = _load(self._last_tried)

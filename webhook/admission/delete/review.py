@@ -16,7 +16,7 @@ from webhook.admission.delete.stale_kinds import naming_stale_kinds, stale_kinds
 from webhook.admission.review import Malformed, Request, Response, decode_as, decode_object
 from webhook.admission.unjudged import UnjudgedCause, unjudged
 from webhook.cluster.access import may
-from webhook.cluster.errors import ApiError
+from webhook.cluster.errors import tolerating
 from webhook.cluster.releases import load_release_contents
 from webhook.deployers.argocd.tracking import remote_application
 from webhook.deployers.lookup import deployer_for
@@ -269,11 +269,8 @@ async def _read_records_and_releases(context: Context, verdict: Verdict) -> None
     # Each denied prune adds a record, so a list of those would make every denial slower than the last. Only
     # an uninstall's deletes follow each other so closely that the watch could be too late with them.
     without = (AuditLog,) if verdict.uninstalled_release else (AuditLog, Refusal)
-    try:
+    with tolerating(403):  # without the right to read records, judge without them
         await asyncio.gather(context.store.refresh(without=without), context.cache.refresh(senders))
-    except ApiError as error:
-        if error.code != 403:  # without the right to read records, judge without them
-            raise
     nodes = [node for hold in leading_holds(verdict.holds) for node in hold.chain]
     nodes += [node for finding in verdict.blocking if not isinstance(finding, Hold) for node in finding.chain]
     uninstalled = release_of(context.graph, verdict.root)

@@ -5,7 +5,7 @@ import time
 
 from webhook.cli.snapshot import Snapshot
 from webhook.cluster.discovery import LEASES
-from webhook.cluster.errors import ApiError
+from webhook.cluster.errors import tolerating
 from webhook.controllers.leader import LEASE_NAME
 from webhook.graph.fields import Json, dig, text, timestamp
 from webhook.graph.refs import SERVICE, Ref
@@ -20,17 +20,14 @@ async def is_any_replica_up(snapshot: Snapshot) -> bool | None:
     The API server calls only the ready Pods behind the Service. A server with no Service shows by its Lease.
     """
     api, namespace = snapshot.cache.api, snapshot.own_namespace
-    try:
+    with tolerating(403):
         if (is_ready := await snapshot.has_ready_pod(Ref(SERVICE, namespace, "pruneguard"))) is not None:
             return is_ready
         if _is_held(await api.get(LEASES, namespace, LEASE_NAME)):
             return True
         await asyncio.sleep(TAKE_OVER_SECONDS)
         return _is_held(await api.get(LEASES, namespace, LEASE_NAME))
-    except ApiError as error:
-        if error.code != 403:
-            raise
-        return None
+    return None
 
 
 def _is_held(lease: Json | None) -> bool:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from webhook.cluster.changes import ChangeNotifier
 from webhook.cluster.discovery import MUTATING_WEBHOOKS, NAMESPACES, SECRETS, VALIDATING_WEBHOOKS
-from webhook.cluster.errors import ApiError, ClusterError
+from webhook.cluster.errors import ClusterError, tolerating
 from webhook.controllers.certs import pki
 from webhook.controllers.certs.path_secret import PathSecret
 from webhook.controllers.certs.pki import Pair, TlsState
@@ -61,7 +61,10 @@ class Certificates:
     async def start(self) -> None:
         """Return once there is a certificate to serve: a stored one, a new one, or an external issuer's."""
         if self._settings.register_url:
-            await self._create_namespace()
+            api, name = self._context.api, self._settings.namespace
+            with tolerating(409):
+                if not await api.get(NAMESPACES, "", name):
+                    await api.create(NAMESPACES, {"metadata": {"name": name}})
         await self._secrets.refresh()
         if self._settings.external_certificate:
             await self._wait_for_issuer()
@@ -77,15 +80,6 @@ class Certificates:
         """The leader's loop that renews the certificate and the CA, unless an external issuer does."""
         if not self._settings.external_certificate:
             await on_change("certificates", self._changed, self._rotate_once)
-
-    async def _create_namespace(self) -> None:
-        api, name = self._context.api, self._settings.namespace
-        try:
-            if not await api.get(NAMESPACES, "", name):
-                await api.create(NAMESPACES, {"metadata": {"name": name}})
-        except ApiError as error:
-            if error.code != 409:
-                raise
 
     async def _wait_for_issuer(self) -> None:
         if not self._current.serving:
@@ -156,20 +150,12 @@ class Certificates:
         new = pki.advance(old, self._hosts, self._context.clock(), published=published, given=given)
         if given:
             new = new._replace(authority=None)  # the user's key stays in the user's Secret
-        if new == self._stored():
-            return
-        try:
-            self._secrets.put_live(await self._write(new))
-        except ApiError as error:
-            replaced = error.code == 404 and self._secrets.get(SECRET_NAME)
-            if error.code != 409 and not replaced:
-                raise
-            await self._secrets.refresh()  # another replica wrote first, so use its certificate
-        else:
+        # If another replica has written first, its certificate is used.
+        if new != self._stored() and await self._secrets.write(self._secret_with(new)):
             issued = new.serving != old.serving
             log("certificate-issued" if issued else "ca-bundle-changed", authorities=len(new.trusted))
 
-    async def _write(self, material: TlsState) -> Json:
+    def _secret_with(self, material: TlsState) -> Json:
         assert material.serving
         fields = {
             "ca.crt": b"".join(material.trusted),
@@ -189,9 +175,7 @@ class Certificates:
             "annotations": annotations,
             "ownerReferences": self._context.store.owners,
         }
-        body = {"type": "kubernetes.io/tls", **(old or {}), "metadata": metadata, "data": data}
-        write = self._context.api.replace if old else self._context.api.create
-        return await write(SECRETS, body)
+        return {"type": "kubernetes.io/tls", **(old or {}), "metadata": metadata, "data": data}
 
 
 def _field(secret: Json | None, name: str) -> bytes:

@@ -5,7 +5,7 @@ import logging
 import math
 
 from webhook.cluster.discovery import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
-from webhook.cluster.errors import ApiError
+from webhook.cluster.errors import ClusterError
 from webhook.controllers.certs.certificates import Certificates
 from webhook.controllers.registration import webhooks
 from webhook.controllers.registration.by_uid import Listed, listed_in, to_list, with_listed
@@ -139,37 +139,32 @@ class _Configuration:
         `extra` and `listed` are None until the graph is complete. Until then, what the server has added
         stays as it is.
         """
-        for tries_left in reversed(range(CONFLICT_TRIES)):
-            try:
-                return await self._sync(extra, listed)
-            except ApiError as error:
-                if error.code not in (404, 409) or not tries_left:
-                    raise
-                await self.live.refresh()
-        return None
+        for _ in range(CONFLICT_TRIES):
+            if await self._try_sync(extra, listed):
+                return
+        raise ClusterError(f"{self.live.kind.kind} {NAME} keeps being changed by someone else")
 
-    async def _sync(self, extra: ExtraMatches | None, listed: Listed | None) -> None:
+    async def _try_sync(self, extra: ExtraMatches | None, listed: Listed | None) -> bool:
         live, kind = self.live.get(NAME), self.live.kind
         if live is None and not self._context.settings.register_url:
             # Do not recreate it: deleting the configurations is how an administrator switches pruneguard off.
             if self.is_missing and not self._logged_missing:
                 log("not-registered", logging.WARNING, kind=kind.kind, effect="its reviews do not arrive")
             self._logged_missing = True
-            return
+            return True
         self._logged_missing = False
         present = items(live, "webhooks")
         wanted = self._wanted(present, extra or webhooks.extra_matches_in(present))
         wanted = with_listed(wanted, listed or listed_in(present))
         by_name = {webhook["name"]: webhook for webhook in present}
         if len(wanted) == len(present) and all(_includes(by_name.get(one["name"]), one) for one in wanted):
-            return
+            return True
         # Write with an update, not a server-side apply. An apply could not remove a webhook once a CA
         # injector owns its caBundle. An update, too, makes pruneguard the field manager of only the fields
         # that it changes.
-        api = self._context.api
-        body = (live or {"metadata": {"name": NAME}}) | {"webhooks": wanted}
-        self.live.put_live(await (api.replace if live else api.create)(kind, body))
-        log("registered", kind=kind.kind, webhooks=[webhook["name"] for webhook in wanted])
+        if is_written := await self.live.write((live or {"metadata": {"name": NAME}}) | {"webhooks": wanted}):
+            log("registered", kind=kind.kind, webhooks=[webhook["name"] for webhook in wanted])
+        return is_written
 
     def _wanted(self, present: list[Json], extra: ExtraMatches) -> list[Json]:
         """The webhooks to register: the installed ones, then those that the server adds."""
