@@ -7,6 +7,7 @@ from enum import StrEnum
 
 import msgspec
 
+from webhook.graph.graph import Graph
 from webhook.graph.records import AuditEntry, AuditLog
 from webhook.graph.refs import Ref
 
@@ -98,3 +99,8 @@ def _fitted(latest_first: list[AuditEntry]) -> tuple[AuditEntry, ...]:
             break
         kept.append(position)
     return tuple(latest_first[position] for position in sorted(kept))
+
+
+def stored_log(graph: Graph, outcome: AuditOutcome) -> AuditLog:
+    """One outcome's log. It is empty if none is stored."""
+    return graph.records.get(AuditLog, outcome) or AuditLog(outcome)

@@ -117,6 +117,7 @@ class Snapshot:
             time.time(),
             enforce_all=enforce_all,
             own_namespace=self.own_namespace,
+            listed_in=frozenset(self.listed_in),
         )
 
     async def find(self, ref: Ref) -> Node | None:
@@ -171,7 +172,7 @@ class Snapshot:
 
     def plan_of(self, root: Node) -> Plan:
         """The plan for a root, from what has been read so far."""
-        unread = Unread(frozenset(self.unread), frozenset(self.listed_in), frozenset(self.unread_releases))
+        unread = Unread(frozenset(self.unread), frozenset(self.unread_releases))
         return Plan(self.view(enforce_all=True), root, unread)
 
     async def plan(self, ref: Ref) -> Plan | None:

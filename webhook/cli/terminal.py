@@ -10,7 +10,6 @@ from rich.text import Text
 
 from webhook.diagnosis.causes import Cause
 from webhook.formatting.remarks import Remark
-from webhook.formatting.repair import Repair
 from webhook.formatting.text import counted, listing, printable
 from webhook.graph.fields import Json
 from webhook.graph.refs import RELEASE, Ref
@@ -109,11 +108,6 @@ def cause_json(cause: Cause) -> Json:
         "message": cause.message,
         "repairs": [repair._asdict() for repair in cause.repairs],
     }
-
-
-def advice_lines(repairs: Sequence[Repair]) -> list[str]:
-    """The first repair, for an overview: its commands, or its words if it has none."""
-    return [line for repair in repairs[:1] for line in repair.commands or (repair.action,)]
 
 
 def print_json(report: Json) -> None:

@@ -4,7 +4,6 @@ import asyncio
 import time
 
 from webhook.diagnosis.stranded import stranded
-from webhook.diagnosis.symptoms import Symptoms
 from webhook.needs.view import View
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
@@ -39,6 +38,6 @@ async def count_stranded(context: Context) -> None:
 def _count(view: View) -> tuple[int, int, float]:
     """How many stranded objects are terminating and how many are live, and the CPU time that this took."""
     started = time.thread_time()
-    nodes = view.find({ref for cause in stranded(view, Symptoms()) for ref in cause.objects})
+    nodes = view.find({ref for cause in stranded(view) for ref in cause.objects})
     terminating = sum(node.deleting for node in nodes)
     return terminating, len(nodes) - terminating, time.thread_time() - started

@@ -53,8 +53,8 @@ def causes_among(needs: Needs, nodes: list[Node], symptoms: Symptoms) -> list[Ca
     causes: list[Cause] = []
     for node in (*stuck, *live_objects_serving(view, stuck)):
         causes += _paused(view, node, symptoms)
-        causes += lost_providers(needs, node, symptoms)
-    causes += lost_wholes(view, stuck, symptoms)
+        causes += lost_providers(needs, node)
+    causes += lost_wholes(view, stuck)
     explained = {ref for found in causes for ref in found.objects}
     by_finalizer: dict[tuple[str, str, str], list[Node]] = {}
     for node in stuck:

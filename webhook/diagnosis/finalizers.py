@@ -37,7 +37,7 @@ def controller_fault(needs: Needs, node: Node, finalizer: str, symptoms: Symptom
     if is_kubernetes_own(finalizer):
         look = Repair("See what it waits for.", (kubectl(view.graph, "describe", node.ref),))
         return Fault(Code.FINALIZER_PENDING, "Kubernetes removes it.", (look,))
-    if faults := [_fault_of(needs, node, workload, subject, symptoms) for workload in controllers.workloads]:
+    if faults := [_fault_of(needs, node, workload, subject) for workload in controllers.workloads]:
         # One sound controller is enough, so another's fault counts only if none is sound.
         return next((one for one in faults if one.code == Code.FINALIZER_PENDING), faults[0])
     if view.catalog.runs_outside(node.ref.kind, finalizer):
@@ -55,7 +55,7 @@ def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: S
     view, node = needs.view, nodes[0]
     code, sentence, repairs = controller_fault(needs, node, finalizer, symptoms)
     guessed = (need.provider for need in needs.of(node) if need.is_conventional)
-    lost = [ref for ref in guessed if symptoms.is_missing(view, ref)]
+    lost = [ref for ref in guessed if view.is_missing(ref)]
     if code is Code.FINALIZER_PENDING and lost:
         sentence += f" It may need {listing(lost)}, which the object refers to and which does not exist."
     waiting = tuple(one.ref for one in nodes)
@@ -63,12 +63,12 @@ def finalizer_cause(needs: Needs, nodes: list[Node], finalizer: str, symptoms: S
     return Cause(code, waiting, f"{waits} {sentence}", (*repairs, *last_resort(view.graph, nodes, finalizer)))
 
 
-def _fault_of(needs: Needs, node: Node, workload: Node, subject: str, symptoms: Symptoms) -> Fault:
+def _fault_of(needs: Needs, node: Node, workload: Node, subject: str) -> Fault:
     """What keeps one controller from working: a lost account or mount, missing rights, or no replicas."""
     view, graph = needs.view, needs.view.graph
     subject = f"{subject} {workload.ref}"
     used = workload.targets(LinkType.RUNS_AS) + workload.targets(LinkType.MOUNTS)
-    if lost := [ref for ref in used if symptoms.is_missing(view, ref)]:
+    if lost := [ref for ref in used if view.is_missing(ref)]:
         restart = _on_workload(view, workload.ref, "rollout", "restart")
         repair = Repair(f"Put {listing(lost)} back, and restart the controller.", (restart,))
         return Fault(Code.PROVIDER_MISSING, f"{subject} has lost {listing(lost)}.", (repair,))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from webhook.diagnosis.causes import Cause, Code, last_resort
-from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import merge_patch
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
@@ -27,9 +26,9 @@ def live_objects_serving(view: View, stuck: list[Node]) -> list[Node]:
     return [node for node in (*wholes, *children) if not node.deleting]
 
 
-def lost_providers(needs: Needs, node: Node, symptoms: Symptoms) -> Iterator[Cause]:
+def lost_providers(needs: Needs, node: Node) -> Iterator[Cause]:
     """At most one cause, which names every provider that the object has lost."""
-    view, missing = needs.view, missing_needs(needs, node, symptoms)
+    view, missing = needs.view, missing_needs(needs, node)
     if not missing:
         return
     need = missing[0]
@@ -45,12 +44,12 @@ def lost_providers(needs: Needs, node: Node, symptoms: Symptoms) -> Iterator[Cau
     yield Cause(Code.PROVIDER_MISSING, kept, message, (*repairs, *last_resort(view.graph, waiting)))
 
 
-def lost_wholes(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[Cause]:
+def lost_wholes(view: View, stuck: list[Node]) -> Iterator[Cause]:
     """One cause for each whole, such as a Cluster, that went before its parts."""
     orphans: dict[Ref, list[Node]] = {}
     for node in stuck:
         for whole in node.targets(LinkType.PART_OF):
-            if symptoms.is_missing(view, whole):
+            if view.is_missing(whole):
                 orphans.setdefault(whole, []).append(node)
     for whole, parts in orphans.items():
         refs = tuple(part.ref for part in parts)
@@ -60,11 +59,11 @@ def lost_wholes(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator[C
         )
 
 
-def missing_needs(needs: Needs, node: Node, symptoms: Symptoms) -> list[Need]:
+def missing_needs(needs: Needs, node: Node) -> list[Need]:
     """The object's needs whose providers have gone. Needs for a controller are left to `finalizer_cause`."""
     view = needs.view
     declared = [need for need in needs.of(node) if not (need.edges[0].finalizer or need.is_conventional)]
-    missing = [need for need in declared if symptoms.is_missing(view, need.provider)]
+    missing = [need for need in declared if view.is_missing(need.provider)]
     # Of the providers that a whole needs for its parts, only the first (the kubeconfig) is sure to have
     # existed: a managed cluster never has certificate Secrets. So the rest count only if that one is lost.
     first = next((need for need in declared if need.relation.until is Until.PARTS_GONE), None)

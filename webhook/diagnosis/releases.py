@@ -10,7 +10,6 @@ from webhook.deployers.helm.releases import uninstall_again, uninstall_without_h
 from webhook.deployers.lookup import deployer_for
 from webhook.diagnosis.causes import Cause, Code
 from webhook.diagnosis.leftovers.orphans import orphaned_hooks, orphaned_leases
-from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.commands import delete_commands, helm, kubectl
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing, tally
@@ -25,9 +24,7 @@ from webhook.needs.index import Needs
 from webhook.needs.view import View
 
 
-def uninstall_causes(
-    view: View, release: Node, chart: Chart | None, symptoms: Symptoms, *, is_held: bool
-) -> list[Cause]:
+def uninstall_causes(view: View, release: Node, chart: Chart | None, *, is_held: bool) -> list[Cause]:
     """Why a release is still `uninstalling`.
 
     `chart` comes from its release record, if that could be read. `is_held` says that another cause names the
@@ -42,14 +39,14 @@ def uninstall_causes(
         (uninstall_without_hooks(view.graph, ref),),
         destructive=True,
     )
-    if faults := list(_hook_faults(view, ref, chart, symptoms)) if chart else []:
+    if faults := list(_hook_faults(view, ref, chart)) if chart else []:
         return [fault._replace(repairs=(*fault.repairs, again, skip)) for fault in faults]
     # Helm saves a hook as running just before it creates it, and does not save its failure. So the hook that
     # was marked last is the one at which the uninstall stopped.
     hooks = [hook for hook in chart.hooks if hook.runs and hook.events & DELETE_EVENTS] if chart else []
     running = [hook for hook in hooks if hook.running_since]
     if hook := max(running, key=attrgetter("running_since"), default=None):
-        return [_unfinished_hook(view, hook, symptoms, again, skip)]
+        return [_unfinished_hook(view, hook, again, skip)]
     if is_held:
         return []
     left = [node.ref for node in contents(view, release)]
@@ -59,13 +56,13 @@ def uninstall_causes(
     return [Cause(Code.UNINSTALL_UNFINISHED, (ref, *left), message, (again,))]
 
 
-def _unfinished_hook(view: View, hook: Hook, symptoms: Symptoms, again: Repair, skip: Repair) -> Cause:
+def _unfinished_hook(view: View, hook: Hook, again: Repair, skip: Repair) -> Cause:
     node, repairs = view.get(hook.ref), [again, skip]
     if node is not None:
         repairs.insert(0, Repair("See what it does.", (kubectl(view.graph, "describe", hook.ref),)))
     if node is not None and node.has_finished:
         state = "has ended, but the uninstall has not."
-    elif symptoms.is_missing(view, hook.ref):
+    elif view.is_missing(hook.ref):
         state = "did not finish, and has been deleted."
         if "hook-failed" in hook.policies:
             state += " Its policy hook-failed makes Helm delete it when it fails or times out."
@@ -101,11 +98,11 @@ def _with_first_repair(causes: list[Cause], position: int, repair: Repair) -> li
     ]
 
 
-def _hook_faults(view: View, release: Ref, chart: Chart, symptoms: Symptoms) -> Iterator[Cause]:
+def _hook_faults(view: View, release: Ref, chart: Chart) -> Iterator[Cause]:
     """What keeps the release's hooks from running: a lost provider, or an error that preflight finds."""
     for hook in (hook for hook in chart.hooks if hook.runs and PRE_DELETE in hook.events):
         regular = (ref for ref in chart.needs(hook) if ref in chart.objects and not chart.hooks_at(ref))
-        lost = [ref for ref in regular if symptoms.is_missing(view, ref)]
+        lost = [ref for ref in regular if view.is_missing(ref)]
         if not lost:
             continue
         if len(lost) == 1 and lost[0].kind == refs.ACCOUNT:

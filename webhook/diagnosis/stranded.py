@@ -34,7 +34,7 @@ _FAULTS = (Code.API_UNAVAILABLE, Code.PROVIDER_MISSING, Code.VERB_MISSING, Code.
 _IF_OUTSIDE = "If its controller runs elsewhere, give it `outsideCluster: true` in a profile."
 
 
-def stranded(view: View, symptoms: Symptoms) -> list[Cause]:
+def stranded(view: View) -> list[Cause]:
     """What is stranded in opted-in namespaces, with the deletions that hang now first."""
     graph, needs = view.graph, Needs(view)
     view.budget.spend(len(graph))
@@ -43,9 +43,9 @@ def stranded(view: View, symptoms: Symptoms) -> list[Cause]:
         for node in graph.everything()
         if (node.finalizers or node.deleting) and is_api_object(node.ref) and opted_in(mode_of(graph, node))
     ]
-    causes = causes_among(needs, [node for node in nodes if node.deleting], symptoms)
+    causes = causes_among(needs, [node for node in nodes if node.deleting], Symptoms())
     hanging = [with_why_command(view, cause) for cause in causes if is_lasting(needs, cause)]
-    return hanging + would_hang(needs, nodes, symptoms, with_doubtful=False)
+    return hanging + would_hang(needs, nodes, with_doubtful=False)
 
 
 def is_overdue(view: View, node: Node) -> bool:
@@ -80,18 +80,16 @@ def with_why_command(view: View, cause: Cause) -> Cause:
     return cause._replace(message=message, repairs=(Repair("See how to repair it.", (command,)),))
 
 
-def would_hang(
-    needs: Needs, nodes: Iterable[Node], symptoms: Symptoms, *, with_doubtful: bool
-) -> list[Cause]:
+def would_hang(needs: Needs, nodes: Iterable[Node], *, with_doubtful: bool) -> list[Cause]:
     """Why those of the objects that are not being deleted would hang if they were.
 
     `with_doubtful` adds those whose controller is only scaled to zero, or may run outside the cluster.
     """
     live = [node for node in nodes if node.finalizers and not node.deleting and Flag.MOVED not in node.flags]
-    return [*_lost_providers(needs, live, symptoms), *_lost_controllers(needs, live, symptoms, with_doubtful)]
+    return [*_lost_providers(needs, live), *_lost_controllers(needs, live, with_doubtful)]
 
 
-def _lost_providers(needs: Needs, nodes: list[Node], symptoms: Symptoms) -> Iterator[Cause]:
+def _lost_providers(needs: Needs, nodes: list[Node]) -> Iterator[Cause]:
     view = needs.view
     dependents: dict[tuple[Ref, str], list[Ref]] = {}
     for node in nodes:
@@ -99,7 +97,7 @@ def _lost_providers(needs: Needs, nodes: list[Node], symptoms: Symptoms) -> Iter
         is_paused = Flag.PAUSED in node.flags
         if node.targets(LinkType.NEEDS) and whole_of(view, node) != node.ref and not is_paused:
             # A replaceable provider may not be missed: a volume is often deleted without its StorageClass.
-            lost = [one for one in missing_needs(needs, node, symptoms) if not one.relation.replaceable]
+            lost = [one for one in missing_needs(needs, node) if not one.relation.replaceable]
             for need in lost[:1]:
                 dependents.setdefault((need.provider, need.reason), []).append(node.ref)
     for (provider, reason), refs in sorted(dependents.items()):
@@ -109,9 +107,7 @@ def _lost_providers(needs: Needs, nodes: list[Node], symptoms: Symptoms) -> Iter
         )
 
 
-def _lost_controllers(
-    needs: Needs, nodes: list[Node], symptoms: Symptoms, with_doubtful: bool
-) -> Iterator[Cause]:
+def _lost_controllers(needs: Needs, nodes: list[Node], with_doubtful: bool) -> Iterator[Cause]:
     alike: dict[tuple[str, str, str, str, Ref | None], list[Node]] = {}
     for node in nodes:
         for name in node.finalizers:
@@ -121,7 +117,7 @@ def _lost_controllers(
     # One controller's finalizers share an entry: they have the same fault, and are of the same project.
     by_fault: dict[tuple[str, Fault], dict[Ref, str]] = {}
     for (name, *_), group in alike.items():
-        if fault := _lasting_fault(needs, group[0], name, symptoms, with_doubtful):
+        if fault := _lasting_fault(needs, group[0], name, with_doubtful):
             by_fault.setdefault((project_of(name), fault), {}).update((node.ref, name) for node in group)
     for (_, (code, sentence, repairs)), names in sorted(by_fault.items(), key=lambda one: -len(one[1])):
         refs, others = tuple(sorted(names)), len(set(names.values())) - 1
@@ -130,21 +126,19 @@ def _lost_controllers(
         yield Cause(code, refs, message, repairs)
 
 
-def _lasting_fault(
-    needs: Needs, node: Node, finalizer: str, symptoms: Symptoms, with_doubtful: bool
-) -> Fault | None:
+def _lasting_fault(needs: Needs, node: Node, finalizer: str, with_doubtful: bool) -> Fault | None:
     view, finalizers = needs.view, needs.edges.finalizers
     if has_no_controller(view, finalizers, node, finalizer):
         if ran_in_cluster(view, finalizers, node, finalizer):
-            return controller_fault(needs, node, finalizer, symptoms)
+            return controller_fault(needs, node, finalizer, Symptoms())
         if not with_doubtful or may_have_hidden_controller(view, finalizers, node, finalizer):
             return None
-        fault = controller_fault(needs, node, finalizer, symptoms)
+        fault = controller_fault(needs, node, finalizer, Symptoms())
         return fault._replace(sentence=f"{fault.sentence} {_IF_OUTSIDE}")
     controllers = finalizers.controllers(node, finalizer)
     if not controllers.groups or controllers.certainty is Certainty.GUESSED:
         return None
-    fault = controller_fault(needs, node, finalizer, symptoms)
+    fault = controller_fault(needs, node, finalizer, Symptoms())
     return (
         fault if fault.code in _FAULTS and (with_doubtful or fault.code != Code.CONTROLLER_STOPPED) else None
     )

@@ -16,19 +16,11 @@ class Symptoms:
     """Filled by `why` from a few live reads, so that the diagnosis itself does no I/O."""
 
     webhook_registered: bool = False  # pruneguard's own
-    listed_in: set[tuple[str, str]] = field(default_factory=set)  # kinds that were read in one namespace only
     reported: dict[Ref, list[str]] = field(default_factory=dict)  # conditions that tell of trouble
     managers: dict[tuple[str, str], str] = field(default_factory=dict)  # who wrote a kind's finalizer
     unpause: dict[Ref, tuple[str, ...]] = field(default_factory=dict)  # the commands that unpause each object
     # For each Helm release, the workloads that its release record lists and that have gone.
     lost_workloads: dict[Ref, list[Ref]] = field(default_factory=dict)
-
-    def can_see(self, view: View, kind: str, namespace: str) -> bool:
-        return kind not in view.graph.unread or (kind, namespace) in self.listed_in
-
-    def is_missing(self, view: View, ref: Ref) -> bool:
-        """Whether the object is known not to exist. False if the user may not list its kind."""
-        return view.get(ref) is None and self.can_see(view, ref.kind, ref.namespace)
 
     def read_stuck(self, view: View, ref: Ref, body: Json) -> None:
         """Note a stuck object's troubled conditions, who added its finalizers, and how to unpause it."""

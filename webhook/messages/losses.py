@@ -3,24 +3,21 @@
 from collections.abc import Sequence
 
 from webhook.deployers.lookup import is_api_object
-from webhook.formatting.commands import kubectl, pruneguard_command
+from webhook.formatting.commands import pruneguard_command
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import (
     WARNING_WIDTH,
     counted,
     listing,
-    printable,
     size_in_words,
     tally,
-    timestamp,
 )
-from webhook.graph.names import CONFIRM_DELETE, CONFIRMED_FOR, REASON_PLACEHOLDER
+from webhook.graph.names import CONFIRM_DELETE, REASON_PLACEHOLDER
 from webhook.graph.node import Flag, Node
 from webhook.needs.index import Needs
 from webhook.needs.losses import Loss
 from webhook.needs.view import View
 from webhook.needs.wholes import count_parts
-from webhook.planning.standing_confirmations import StandingConfirmation
 from webhook.policy.confirmations import scope_of
 
 MAX_KINDS = 3
@@ -102,18 +99,3 @@ def annotation_advice(root: Node, losses: Sequence[Loss]) -> list[str]:
             f"The confirmation on {limited.ref} has expired, or was for other objects. Give a new reason."
         )
     return lines
-
-
-def describe_standing(view: View, standing: StandingConfirmation) -> str:
-    """A standing confirmation: where it is, how long it lasts, what it covers, and its reason."""
-    (on, reason, annotation), expires_at, losses = standing
-    lasts = f"until {timestamp(expires_at)}" if expires_at else "until it is removed"
-    covers = name_losses(view, losses) if losses else "nothing protected at present"
-    return printable(f"{annotation} on {on} stands {lasts}, and covers {covers}: {reason}")
-
-
-def how_to_withdraw(view: View, standing: StandingConfirmation) -> str:
-    """The command that removes a standing confirmation."""
-    on, _, annotation = standing.override
-    scope = [f"{CONFIRMED_FOR}-"] if standing.expires_at else []
-    return kubectl(view.graph, "annotate", on, f"{annotation}-", *scope)

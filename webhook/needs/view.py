@@ -42,12 +42,18 @@ class View:
     gone: frozenset[Ref] = frozenset()  # objects to treat as deleted, in order to look ahead
     own_namespace: str = DEFAULT_OWN_NAMESPACE  # where pruneguard is installed, for suggested commands
     unlistable: frozenset[str] = frozenset()  # in the server, the kinds that it has stopped waiting for
+    # In a command, each kind that the user may list in only one namespace, paired with that namespace.
+    listed_in: frozenset[tuple[str, str]] = frozenset()
 
     def without(self, refs: Iterable[Ref]) -> Self:
         return replace(self, gone=self.gone.union(refs))
 
     def get(self, ref: Ref) -> Node | None:
         return None if ref in self.gone else self.graph.get(ref)
+
+    def is_missing(self, ref: Ref) -> bool:
+        """Whether the object is known not to exist. False if its kind could not be listed there."""
+        return self.get(ref) is None and (ref.kind not in self.graph.unread or ref[:2] in self.listed_in)
 
     def find(self, refs: Iterable[Ref]) -> list[Node]:
         return self.present(self.graph.find(refs))

@@ -23,7 +23,6 @@ class Unread:
     """What is in the cluster but not in the graph, because the user may not read it."""
 
     kinds: frozenset[str] = frozenset()  # the kinds that could not be listed in all namespaces
-    listed_in: frozenset[tuple[str, str]] = frozenset()  # a kind, and the one namespace where it was listed
     releases: frozenset[Ref] = frozenset()  # the Helm releases whose release records could not be read
 
     def might_change_verdict(self, view: View, taken: Iterable[Node]) -> bool:
@@ -42,7 +41,7 @@ class Unread:
             kind
             for kind in self.kinds
             if not namespace
-            or (view.graph.kinds[kind].namespaced and (kind, namespace) not in self.listed_in)
+            or (view.graph.kinds[kind].namespaced and (kind, namespace) not in view.listed_in)
         }
 
     def _may_take_more(self, view: View, node: Node) -> bool:
@@ -53,7 +52,7 @@ class Unread:
             return True
         for ref in deployer_for(node.ref).listed(view.graph, node):
             stored_as = stored_kind(ref)
-            if stored_as in self.kinds and (stored_as, ref.namespace) not in self.listed_in:
+            if stored_as in self.kinds and (stored_as, ref.namespace) not in view.listed_in:
                 return True
         # The object may own objects of any kind. Only providers, roots and protected objects can matter.
         important = _CONTROLLER_KINDS | _USED_BY_PODS | view.catalog.root_kinds

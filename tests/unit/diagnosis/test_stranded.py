@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.worlds.world import FINALIZER, KUSTOMIZATION, NOW, WIDGET, World, beside
 from webhook.diagnosis.stranded import OVERDUE_SECONDS, stranded
-from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
 from webhook.graph.names import MODE
 
@@ -24,7 +23,7 @@ def world():
 
 
 def found(world):
-    return [(cause.code, *cause.objects) for cause in stranded(world.view(), Symptoms())]
+    return [(cause.code, *cause.objects) for cause in stranded(world.view())]
 
 
 def test_a_deletion_that_is_only_slow_is_not_stranded(world):
@@ -65,7 +64,7 @@ def test_the_release_that_installed_the_crd_has_gone(world):
     world.release("ops/widgets", world.definition, *world.parts)
     world.remove(*world.parts, refs.Ref(refs.SECRET, "ops", "sh.helm.release.v1.widgets.v1"))
 
-    [cause] = stranded(world.view(), Symptoms())
+    [cause] = stranded(world.view())
 
     assert cause.message.startswith(f"Deleting Widget tenant/one would hang on the finalizer {FINALIZER}.")
 
@@ -88,7 +87,7 @@ def test_a_cluster_without_secrets_may_be_new_until_it_is_deleted(world):
 
     for ref in (world.home, cluster, pool):
         world.start_deleting(ref)
-    [cause] = stranded(world.view(), Symptoms())
+    [cause] = stranded(world.view())
 
     assert cause.message.startswith("Namespace tenant is stuck. Cluster tenant/prod")
     assert cause.repairs[0].commands == ("pruneguard why namespace/tenant",)
@@ -100,7 +99,7 @@ def test_objects_that_have_lost_the_same_provider_share_one_entry(world):
         world.metadata(root)["finalizers"] = ["kubernetes.io/any"]
         world.sync(root)
 
-    [cause] = stranded(world.view(), Symptoms())
+    [cause] = stranded(world.view())
 
     assert [ref.kind for ref in cause.objects] == [KUSTOMIZATION] * 2
     assert "would hang without ServiceAccount tenant/deployer" in cause.message

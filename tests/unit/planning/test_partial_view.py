@@ -1,5 +1,7 @@
 """A plan has no verdict where what the user may not list could change it."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.worlds.world import CLUSTER, DEPLOYMENT, WIDGET, World, beside
@@ -13,8 +15,8 @@ APP = "App.application.giantswarm.io"
 
 def outcome(world, ref, kind, listed_in=None):
     world.graph.kinds.setdefault(kind, ApiKind(kind, "v1", "plural", True))
-    unseen = Unread(frozenset([kind]), frozenset([(kind, listed_in)]))
-    return Plan(world.view(enforce_all=True), world.graph.get(ref), unseen).outcome
+    view = replace(world.view(enforce_all=True), listed_in=frozenset([(kind, listed_in)]))
+    return Plan(view, world.graph.get(ref), Unread(frozenset([kind]))).outcome
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import pytest
 from tests.support.worlds.scanning import scanned, whole_cluster
 from tests.support.worlds.storage import claim, confirm, protect
 from tests.support.worlds.world import NOW
+from webhook.cli.status import confirmations
 from webhook.graph import refs
 from webhook.graph.confirmation_scope import CONFIRMED_SECONDS
 from webhook.graph.names import CONFIRMED_FOR
 from webhook.graph.refs import Ref, namespace_ref
-from webhook.messages.losses import describe_standing
 from webhook.messages.verdicts import explain
 from webhook.planning.standing_confirmations import standing_confirmations
 from webhook.policy.confirmations import annotations_confirming
@@ -76,7 +76,7 @@ def test_one_that_is_written_by_hand_afterwards_stands(world):
     confirm(world, HOME, "for\ngood")
 
     assert (lost(world, HOME), standing(world)) == ([], [(HOME, None)])
-    assert describe_standing(world.view(), standing_confirmations(world.view())[0]) == (
+    assert next(confirmations.standing(world.view(), None)).head == (
         "pruneguard.io/confirm-delete on Namespace acme stands until it is removed, "
         "and covers PersistentVolumeClaim acme/data (10Gi): for\\ngood"
     )

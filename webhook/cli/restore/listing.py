@@ -1,16 +1,16 @@
 """Kept volumes in the reports of `status`, `scan` and `why`."""
 
+from webhook.cli.status.row import Row
 from webhook.cli.terminal import ref_json
 from webhook.formatting.text import timestamp
-from webhook.graph.fields import Json
 from webhook.volumes.words import ShownVolume
 
 TITLE = "Kept volumes"
 
 
-def kept_json(shown: ShownVolume) -> Json:
+def kept_row(shown: ShownVolume) -> Row:
     kept = shown.kept
-    return {
+    fields = {
         "volume": kept.name,
         "claim": ref_json(kept.claim),
         "state": kept.state,
@@ -22,8 +22,6 @@ def kept_json(shown: ShownVolume) -> Json:
         "restore": shown.restore or None,
         "free": shown.free or None,
     }
-
-
-def kept_row(shown: ShownVolume) -> tuple[str, list[str]]:
     advice = [("To get the data back:", shown.restore), ("To destroy it now:", shown.free)]
-    return shown.summary, [line for words, command in advice if command for line in (words, f"  {command}")]
+    details = [line for words, command in advice if command for line in (words, f"  {command}")]
+    return Row(shown.summary, details, fields, is_finding=shown.is_overdue)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect
-from webhook.cli.status.confirmations import ShownConfirmation, standing
 from webhook.cli.status.leftovers import Leftover, leftovers
 from webhook.cluster.errors import ApiError
 from webhook.diagnosis.leftovers.created import DELETE_OR_KEEP
@@ -60,10 +59,6 @@ class ScanReport:
         return [one for one in self.scan.opt_ins if one.namespace not in mistyped]
 
     @property
-    def standing(self) -> list[ShownConfirmation]:
-        return standing(self.view, self.namespace)
-
-    @property
     def kept(self) -> list[ShownVolume]:
         return shown_volumes(self.view, namespace_ref(self.namespace) if self.namespace else None)
 
@@ -102,7 +97,7 @@ async def collect_scan(source: Source, progress: Callable[[str], None]) -> ScanR
         snapshot.check_overview(only)
         (leases, gaps), unready = await asyncio.gather(_leases(snapshot), _unready_services(snapshot))
     graph, view = snapshot.graph, snapshot.view()
-    symptoms = Symptoms(webhook_registered=bool(snapshot.webhook_registered), listed_in=snapshot.listed_in)
+    symptoms = Symptoms(webhook_registered=bool(snapshot.webhook_registered))
     left = sorted(leftovers(snapshot, leases, catalog.undo))
     known = {one.ref for one in left}
     for node, release in probably_left(graph):

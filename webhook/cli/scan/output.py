@@ -5,10 +5,11 @@ import yaml
 
 from webhook.cli.exits import BAD_INPUT, FINDING, run_or_exit
 from webhook.cli.options import Source
-from webhook.cli.restore.listing import kept_json
+from webhook.cli.restore.listing import kept_row
 from webhook.cli.scan.collect import ScanReport, collect_scan
 from webhook.cli.scan.progress import showing_progress
 from webhook.cli.scan.text import markdown_lines, show_text
+from webhook.cli.status.confirmations import standing
 from webhook.cli.terminal import Terminal, cause_json, loss_json, print_json, ref_json, refs_json
 from webhook.diagnosis.scan.finalizers import inferred_profile
 from webhook.diagnosis.scan.opt_in import Exposure
@@ -56,8 +57,8 @@ def as_json(found: ScanReport) -> Json:
         "stuck": [cause_json(cause) for cause in scan.stuck],
         "deadBackends": [cause_json(cause) for cause in scan.dead_backends],
         "roots": [_risk_json(scan.exposure, risk) for risk in scan.risks],
-        "standingConfirmations": [one.as_json() for one in found.standing],
-        "keptVolumes": list(map(kept_json, found.kept)),
+        "standingConfirmations": [row.fields for row in standing(found.view, found.namespace)],
+        "keptVolumes": [kept_row(one).fields for one in found.kept],
         "wouldHang": [cause_json(cause) for cause in scan.would_hang],
         "mistyped": [
             {
@@ -69,7 +70,7 @@ def as_json(found: ScanReport) -> Json:
             }
             for ref, typo, repair in found.mistyped
         ],
-        "leftovers": [one.as_json() for one in found.leftovers],
+        "leftovers": [one.row.fields for one in found.leftovers],
         "finalizers": [
             {
                 "finalizer": one.finalizer,

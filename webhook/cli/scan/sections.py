@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from webhook.cli.restore.listing import TITLE
 from webhook.cli.scan.collect import ScanReport
+from webhook.cli.status.confirmations import standing
 from webhook.diagnosis.causes import Cause
 from webhook.diagnosis.scan.finalizers import Attribution
 from webhook.diagnosis.scan.roots import Risk
@@ -69,7 +70,7 @@ def sections(report: ScanReport, *, show_all: bool) -> list[Section]:
     """The sections that have an entry: the findings, then the next steps, then what is only good to know."""
     scan = report.scan
     mistyped = [Entry(f"{one.ref}: {one.typo.describe()}", one.repair.commands) for one in report.mistyped]
-    standing = [Entry(one.summary, (one.withdraw,)) for one in report.standing]
+    confirmed = [Entry(row.head, tuple(row.details)) for row in standing(report.view, report.namespace)]
     kept = [Entry(one.summary, (one.restore,) if one.restore else ()) for one in report.kept]
     found = [
         Section("Stuck now", [Entry(one.message, one.repairs[0].commands) for one in scan.stuck]),
@@ -84,7 +85,7 @@ def sections(report: ScanReport, *, show_all: bool) -> list[Section]:
             "Leftovers", [Entry(f"{one.ref}: {one.reason}.", (one.command,)) for one in report.leftovers]
         ),
         Section(TITLE, kept, is_finding=False),
-        Section("Standing confirmations", standing, is_finding=False),
+        Section("Standing confirmations", confirmed, is_finding=False),
         Section("Namespaces to opt in", list(_opting_in(report)), is_finding=False),
         Section("Deletes that would destroy data for good", list(_destroying(report)), is_finding=False),
     ]

@@ -1,138 +1,105 @@
 """Reads from a live cluster all that `status` reports."""
 
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from webhook.audit.log import AuditOutcome
+from webhook.audit.log import AuditOutcome, is_recent, stored_log
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
+from webhook.cli.restore.listing import kept_row
 from webhook.cli.snapshot import Snapshot, connect
-from webhook.cli.status.audit import AuditSection, audit_sections
-from webhook.cli.status.confirmations import Decision, ShownConfirmation, decisions, standing
-from webhook.cli.status.leftovers import Leftover, leftovers
-from webhook.cli.status.postponed import Unfinished, unfinished_deletes
+from webhook.cli.status.audit import audit_events, logged, would_refuse
+from webhook.cli.status.confirmations import decisions, standing
+from webhook.cli.status.leftovers import leftovers
+from webhook.cli.status.postponed import given_up, postponed_row, unfinished_deletes, unreadable_records
 from webhook.cli.status.replicas import is_any_replica_up
-from webhook.cluster.api import path_of
-from webhook.cluster.discovery import EVENTS
-from webhook.cluster.errors import ApiError
-from webhook.cluster.events import COMPONENT
-from webhook.diagnosis.causes import Cause
+from webhook.cli.status.row import Row
+from webhook.cli.terminal import cause_json, ref_json
 from webhook.diagnosis.scan.report import is_about
 from webhook.diagnosis.stranded import stranded
-from webhook.diagnosis.symptoms import Symptoms
-from webhook.graph.fields import Json, dig, items, text
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
 from webhook.graph.records import Cancellation
-from webhook.graph.refs import CONFIG_MAP, LEASE, NAMESPACE, Ref, kind_of, namespace_ref
+from webhook.graph.refs import LEASE, NAMESPACE, namespace_ref
+from webhook.needs.view import View
 from webhook.planning.current_holds import current_holds
 from webhook.planning.suspension import UnsuspendedCatalog
-from webhook.policy.holds import Hold
 from webhook.postponed.claims import releases_of
-from webhook.postponed.given_up import GivenUp, given_up_deletes
-from webhook.volumes.words import ShownVolume, shown_volumes
-
-
-class AuditedDenial(NamedTuple):
-    """A delete that enforce mode would have refused, read from the Event that audit mode wrote."""
-
-    ref: Ref
-    message: str
-    times: int
-    last_seen: str
+from webhook.volumes.words import shown_volumes
 
 
 @dataclass(frozen=True)
 class StatusReport:
     """All that `status` shows, limited to one namespace if `--namespace` is given."""
 
-    registered: bool | None  # None if the user may not see the webhook configuration
+    snapshot: Snapshot
     is_up: bool | None  # whether any replica is; None if the user may not see that, or nothing is registered
-    may_read_records: bool  # if not, deferred and pending deletes are unknown
     modes: dict[Mode, list[str]]
-    decisions: list[Decision]
-    standing: list[ShownConfirmation]
-    kept: list[ShownVolume]
-    stranded: list[Cause]
-    holds: list[Hold]
-    deferred: list[Unfinished]
-    pending: list[Unfinished]
-    given_up: list[GivenUp]
-    unreadable: dict[Ref, str]  # the ConfigMaps whose records cannot be read, and why
-    would_refuse: list[AuditedDenial]
-    audit: dict[AuditOutcome, AuditSection]
-    leftovers: list[Leftover]
-    partial: list[Json]  # the kinds and releases that could not be read
+    parts: dict[str, list[Row]]  # by their keys in the JSON
+    audit: dict[AuditOutcome, list[Row]]
+    incomplete: list[AuditOutcome]  # the logs from which entries have been dropped for lack of room
+    leftovers: list[Row]
 
 
 async def collect_status(source: Source) -> StatusReport:
-    catalog = UnsuspendedCatalog(load_catalog(source.profiles))
+    catalog, only = UnsuspendedCatalog(load_catalog(source.profiles)), source.namespace
     async with connect(source) as api:
         snapshot = await Snapshot.take(api, source, catalog)
         is_up = await is_any_replica_up(snapshot) if snapshot.webhook_registered else None
         leases = await snapshot.list_unindexed(LEASE)
-        events = await _audit_events(snapshot)
+        events = await audit_events(snapshot)
         cancelled = snapshot.graph.find(one.target for one in snapshot.graph.records.all(Cancellation))
         await snapshot.read_releases(ref for node in cancelled for ref in releases_of(snapshot.graph, node))
         unfinished = await unfinished_deletes(snapshot)
-    graph, only = snapshot.graph, source.namespace
+    graph, view = snapshot.graph, snapshot.view()
     snapshot.check_overview(only)
-
-    def wanted(*refs: Ref) -> bool:
-        return is_about(only, *refs)
 
     modes: dict[Mode, list[str]] = {mode: [] for mode in Mode}
     for node in sorted(graph.of_kind(NAMESPACE), key=lambda node: node.ref):
-        if wanted(node.ref):
+        if is_about(only, node.ref):
             modes[mode_of(graph, node) or Mode.OFF].append(node.ref.name)
-    holds = (hold for hold in current_holds(snapshot.view()) if wanted(hold.dependent.ref, hold.provider.ref))
-    refusals = (refusal for refusal in map(_audited_denial, events) if wanted(refusal.ref))
-    unfinished = [
-        one for one in unfinished if wanted(one.status.postponed.target, one.status.postponed.source)
-    ]
-    given_up = given_up_deletes(snapshot.view())
+    unfinished = [one for one in unfinished if is_about(only, one.postponed.target, one.postponed.source)]
+    parts: dict[str, Iterable[Row]] = {
+        "awaitingConfirmation": decisions(view, only),
+        "standingConfirmations": standing(view, only),
+        "keptVolumes": map(kept_row, shown_volumes(view, namespace_ref(only) if only else None)),
+        "stranded": _stranded(view, only),
+        "held": _held(view, only),
+        "deferred": (postponed_row(view, one) for one in unfinished if one.postponed.is_deferred),
+        "pending": (postponed_row(view, one) for one in unfinished if not one.postponed.is_deferred),
+        "givenUp": given_up(view, only),
+        "unreadableRecords": unreadable_records(view),
+        "wouldRefuse": would_refuse(events, only),
+    }
     return StatusReport(
-        snapshot.webhook_registered,
+        snapshot,
         is_up,
-        snapshot.may_read_records,
         modes,
-        [one for one in decisions(snapshot.view()) if wanted(one.root, *(it.node.ref for it in one.losses))],
-        standing(snapshot.view(), only),
-        shown_volumes(snapshot.view(), namespace_ref(only) if only else None),
-        [
-            one
-            for one in stranded(snapshot.view(), Symptoms(listed_in=snapshot.listed_in))
-            if wanted(*one.objects)
-        ],
-        sorted(holds, key=lambda hold: (hold.dependent.ref, hold.provider.ref)),
-        [one for one in unfinished if one.status.postponed.is_deferred],
-        [one for one in unfinished if not one.status.postponed.is_deferred],
-        [one for one in given_up if wanted(one.cancellation.target, one.cancellation.release)],
-        {
-            Ref(CONFIG_MAP, source.own_namespace, name): why
-            for name, why in sorted(graph.records.unreadable.items())
-        },
-        sorted(refusals, key=lambda refusal: refusal.last_seen, reverse=True),
-        audit_sections(graph, wanted),
-        sorted(one for one in leftovers(snapshot, leases, catalog.undo) if wanted(one.ref)),
-        snapshot.partial(),
+        {key: list(rows) for key, rows in parts.items()},
+        {outcome: list(logged(view, outcome, only)) for outcome in AuditOutcome},
+        [outcome for outcome in AuditOutcome if is_recent(stored_log(graph, outcome).dropped_at, view.now)],
+        [one.row for one in sorted(leftovers(snapshot, leases, catalog.undo)) if is_about(only, one.ref)],
     )
 
 
-async def _audit_events(snapshot: Snapshot) -> list[Json]:
-    """The Events of audit mode: from all namespaces, or else from one, as the user's rights allow."""
-    query = {"fieldSelector": f"source={COMPONENT},reason=DeleteWouldBeDenied"}
-    for namespace in ("", snapshot.namespace):
-        with suppress(ApiError):
-            return items(
-                await snapshot.cache.api.request("GET", path_of(EVENTS, namespace), query=query), "items"
-            )
-    return []
+def _stranded(view: View, only: str | None) -> Iterator[Row]:
+    """Each cause with its first repair: the commands, or the words if there are none."""
+    for cause in stranded(view):
+        if is_about(only, *cause.objects):
+            advice = [line for repair in cause.repairs[:1] for line in repair.commands or (repair.action,)]
+            yield Row(cause.message, advice, cause_json(cause), is_finding=True)
 
 
-def _audited_denial(event: Json) -> AuditedDenial:
-    about, count = event.get("involvedObject"), dig(event, "count")
-    kind = kind_of(text(about, "apiVersion"), text(about, "kind"))
-    ref = Ref(kind, "" if kind == NAMESPACE else text(about, "namespace"), text(about, "name"))
-    return AuditedDenial(ref, text(event, "message"), count or 1, text(event, "lastTimestamp"))
+def _held(view: View, only: str | None) -> Iterator[Row]:
+    """One row for each hold. Its head is the dependent, and its detail is the provider."""
+    for hold in sorted(current_holds(view), key=lambda hold: (hold.dependent.ref, hold.provider.ref)):
+        dependent, provider = hold.dependent.ref, hold.provider.ref
+        if is_about(only, dependent, provider):
+            fields = {
+                "provider": ref_json(provider),
+                "dependent": ref_json(dependent),
+                "mode": hold.mode,
+                "onlyInTeardown": hold.warn_reason is not None,
+            }
+            note = " (only in a teardown)" if hold.warn_reason else ""
+            yield Row(str(dependent), [f"{provider}{note}"], fields)

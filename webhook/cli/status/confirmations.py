@@ -1,75 +1,54 @@
 """The part of `status` on confirmations: the deletions that wait for one, and those that stand."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
+from webhook.cli.status.row import Row
 from webhook.cli.terminal import loss_json, ref_json
 from webhook.diagnosis.scan.report import is_about
-from webhook.formatting.repair import Repair
-from webhook.formatting.text import timestamp
-from webhook.graph.fields import Json
-from webhook.graph.refs import Ref, namespace_ref
-from webhook.messages.losses import (
-    describe_standing,
-    how_to_confirm,
-    how_to_withdraw,
-    largest_first,
-    name_losses,
-)
+from webhook.formatting.commands import kubectl
+from webhook.formatting.text import printable, timestamp
+from webhook.graph.names import CONFIRMED_FOR
+from webhook.graph.refs import namespace_ref
+from webhook.messages.losses import how_to_confirm, largest_first, name_losses
 from webhook.messages.undo import how_to_undo
+from webhook.messages.verdicts import repair_lines
 from webhook.needs.index import Needs
-from webhook.needs.losses import Loss
 from webhook.needs.view import View
 from webhook.planning.awaited_confirmations import awaited_confirmations
-from webhook.planning.standing_confirmations import StandingConfirmation, standing_confirmations
+from webhook.planning.standing_confirmations import standing_confirmations
 
 
-class Decision(NamedTuple):
-    """A deletion that awaits a decision, with both ways to make it."""
-
-    root: Ref
-    losses: list[Loss]
-    summary: str  # the losses in words
-    undo: Repair
-    confirm: str  # the command
-
-
-def decisions(view: View) -> list[Decision]:
+def decisions(view: View, only: str | None) -> Iterator[Row]:
+    """The deletions that await a decision, each with both ways to make it."""
     needs = Needs(view)
-    return [
-        Decision(
-            root.ref,
-            largest_first(losses),
-            name_losses(view, losses),
-            how_to_undo(needs, losses[0].node if root.deleting else root),
-            how_to_confirm(view, root).commands[0],
-        )
-        for root, losses in awaited_confirmations(view)
-    ]
+    for root, losses in awaited_confirmations(view):
+        if is_about(only, root.ref, *(loss.node.ref for loss in losses)):
+            undo = how_to_undo(needs, losses[0].node if root.deleting else root)
+            confirm = how_to_confirm(view, root).commands[0]
+            loses = list(map(loss_json, largest_first(losses)))
+            yield Row(
+                f"{root.ref} would destroy {name_losses(view, losses)}",
+                [*repair_lines(undo), "If it is meant, confirm the loss:", f"  {confirm}"],
+                {"root": ref_json(root.ref), "loses": loses, "confirm": confirm},
+                is_finding=True,
+            )
 
 
-class ShownConfirmation(NamedTuple):
-    """A standing confirmation, as `status` and `scan` show it."""
-
-    confirmation: StandingConfirmation
-    summary: str
-    withdraw: str  # the command
-
-    def as_json(self) -> Json:
-        override, expires_at, losses = self.confirmation
-        return {
-            "object": ref_json(override.on),
-            "annotation": override.annotation,
-            "reason": override.reason,
-            "expires": timestamp(expires_at) if expires_at else None,
-            "loses": list(map(loss_json, losses)),
-            "withdraw": self.withdraw,
-        }
-
-
-def standing(view: View, only: str | None) -> list[ShownConfirmation]:
-    """The standing confirmations, or those that concern the namespace `only`."""
-    return [
-        ShownConfirmation(one, describe_standing(view, one), how_to_withdraw(view, one))
-        for one in standing_confirmations(view)
-        if is_about(only, one.override.on, *(namespace_ref(loss.namespace) for loss in one.losses))
-    ]
+def standing(view: View, only: str | None) -> Iterator[Row]:
+    """The standing confirmations, each with the command that withdraws it."""
+    for (on, reason, annotation), expires_at, losses in standing_confirmations(view):
+        if is_about(only, on, *(namespace_ref(loss.namespace) for loss in losses)):
+            expires = timestamp(expires_at) if expires_at else None
+            scope = [f"{CONFIRMED_FOR}-"] if expires else []
+            withdraw = kubectl(view.graph, "annotate", on, f"{annotation}-", *scope)
+            fields = {
+                "object": ref_json(on),
+                "annotation": annotation,
+                "reason": reason,
+                "expires": expires,
+                "loses": list(map(loss_json, losses)),
+                "withdraw": withdraw,
+            }
+            covers = name_losses(view, losses) if losses else "nothing protected at present"
+            lasts = f"{annotation} on {on} stands until {expires or 'it is removed'}"
+            yield Row(printable(f"{lasts}, and covers {covers}: {reason}"), [withdraw], fields)

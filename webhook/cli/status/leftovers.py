@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.cli.snapshot import Snapshot
+from webhook.cli.status.row import Row
 from webhook.cli.terminal import ref_json
 from webhook.deployers.lookup import delete_command
 from webhook.diagnosis.leftovers.created import DELETE_OR_KEEP, left_by_gone_releases
@@ -26,8 +27,10 @@ class Leftover(NamedTuple):
     reason: str
     command: str
 
-    def as_json(self) -> Json:
-        return {"object": ref_json(self.ref), "reason": self.reason, "command": self.command}
+    @property
+    def row(self) -> Row:
+        fields = {"object": ref_json(self.ref), "reason": self.reason, "command": self.command}
+        return Row(f"{self.ref}: {self.reason}", [self.command], fields, is_finding=True)
 
 
 def leftovers(snapshot: Snapshot, leases: list[Json], suspended: dict[Ref, Json]) -> Iterator[Leftover]:

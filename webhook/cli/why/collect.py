@@ -60,7 +60,7 @@ async def collect_diagnosis(source: Source, words: Sequence[str]) -> Diagnosis:
         for release in (node for node in nodes if node.deleting and not deployer_for(node.ref).retries):
             is_held = any(release.ref in cause.objects for cause in causes)
             chart = await _chart(snapshot, release.ref)
-            causes += uninstall_causes(view, release, chart, symptoms, is_held=is_held)
+            causes += uninstall_causes(view, release, chart, is_held=is_held)
         if deployer.leaves_hooks or (ref.kind == refs.NAMESPACE and root and not root.deleting):
             causes += leftover_causes(view, ref, await snapshot.list_unindexed(refs.LEASE))
         causes = with_undo_advice(view, ref, ranked(causes))
@@ -89,7 +89,7 @@ async def _objects_to_examine(snapshot: Snapshot, starts: list[Node]) -> list[No
 async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
     """Read a sample of the stuck objects in full, apart from Secrets and releases."""
     graph, api, view = snapshot.graph, snapshot.cache.api, snapshot.view()
-    symptoms = Symptoms(webhook_registered=bool(snapshot.webhook_registered), listed_in=snapshot.listed_in)
+    symptoms = Symptoms(webhook_registered=bool(snapshot.webhook_registered))
     nodes = [node for node in nodes if stored_kind(node.ref) != refs.SECRET]
     stuck = [node for node in nodes if node.deleting]
     by_kind: dict[str, list[Node]] = {}
@@ -107,7 +107,7 @@ async def _symptoms(snapshot: Snapshot, nodes: list[Node]) -> Symptoms:
     for release in list(dict.fromkeys(node.release for node in stuck if node.release))[:MAX_RELEASE_RECORDS]:
         if chart := await _chart(snapshot, release):
             workloads = (ref for ref in chart.objects if ref.kind in refs.WORKLOADS)
-            symptoms.lost_workloads[release] = [ref for ref in workloads if symptoms.is_missing(view, ref)]
+            symptoms.lost_workloads[release] = [ref for ref in workloads if view.is_missing(ref)]
     return symptoms
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from webhook.cli.exits import FINDING, run_or_exit
 from webhook.cli.options import Source
-from webhook.cli.restore.listing import TITLE, kept_json, kept_row
+from webhook.cli.restore.listing import TITLE, kept_row
 from webhook.cli.terminal import MAX_LINES, Terminal, cause_json, print_json, ref_json
 from webhook.cli.why.collect import Diagnosis, collect_diagnosis
 from webhook.graph.fields import Json
@@ -37,7 +37,7 @@ def _as_json(diagnosis: Diagnosis) -> Json:
             for ref, messages in sorted(diagnosis.reported.items())
             for message in messages
         ],
-        "keptVolumes": list(map(kept_json, diagnosis.kept)),
+        "keptVolumes": [kept_row(one).fields for one in diagnosis.kept],
         "partial": diagnosis.partial,
     }
 
@@ -58,9 +58,9 @@ def _show(terminal: Terminal, diagnosis: Diagnosis) -> None:
     terminal.more("", len(diagnosis.causes) - MAX_LINES)
     if diagnosis.kept:
         terminal.heading(f"{TITLE}:")
-    for summary, advice in map(kept_row, diagnosis.kept[:MAX_LINES]):
-        terminal.say(f"  {summary}")
-        terminal.commands("    ", advice)
+    for row in map(kept_row, diagnosis.kept[:MAX_LINES]):
+        terminal.say(f"  {row.head}")
+        terminal.commands("    ", row.details)
     terminal.more("  ", len(diagnosis.kept) - MAX_LINES)
     if diagnosis.reported:
         terminal.heading("Their conditions say:")

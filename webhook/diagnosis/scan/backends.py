@@ -4,7 +4,6 @@ from collections.abc import Container, Iterator
 
 from webhook.diagnosis.backends import backend_repairs, unavailable_apis
 from webhook.diagnosis.causes import Cause, Code
-from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import CRD, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Ref
@@ -30,11 +29,11 @@ def webhook_calls(graph: Graph) -> Iterator[tuple[Node, LinkType, Ref]]:
                     yield caller, link_type, service
 
 
-def dead_backends(view: View, unready: Container[Ref], symptoms: Symptoms) -> Iterator[Cause]:
+def dead_backends(view: View, unready: Container[Ref]) -> Iterator[Cause]:
     """The APIServices first, then the webhooks. `unready` are the Services that select no ready Pod."""
     yield from unavailable_apis(view)
     for caller, link_type, service in webhook_calls(view.graph):
-        if service in unready or symptoms.is_missing(view, service):
+        if service in unready or view.is_missing(service):
             state = "has no ready Pod" if service in unready else "does not exist"
             message = f"{caller.ref} calls {service}, which {state}. {_EFFECTS[link_type]}"
             repairs = backend_repairs(view, caller, [service])

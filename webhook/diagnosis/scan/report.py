@@ -53,7 +53,7 @@ def scan(
     many there are.
     """
     graph, needs = view.graph, Needs(replace(view, enforce_all=True))
-    dead = list(dead_backends(view, unready, symptoms))
+    dead = list(dead_backends(view, unready))
     is_down = any(ref.namespace == view.own_namespace for cause in dead for ref in cause.objects)
     # A user who may not see the webhook's registration is not told that enforced namespaces are exposed.
     is_registered = symptoms.webhook_registered or VALIDATING_WEBHOOKS in graph.unread
@@ -68,7 +68,7 @@ def scan(
         # What pruneguard holds now depends on the modes that are really set.
         [cause for cause in stuck_now(Needs(view), symptoms) if is_about(only, *cause.objects)],
         dead,  # a dead backend can stop a deletion in any namespace
-        would_hang(needs, nodes, symptoms, with_doubtful=True),
+        would_hang(needs, nodes, with_doubtful=True),
         at_risk,
         [one for one in finalizers if one.objects],
         opt_ins(graph, exposure, at_risk),
