@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 
-from webhook.audit.log import AuditOutcome, current_entries
+from webhook.audit.log import AuditOutcome, current_entries, stored_log
 from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
-from webhook.graph.records import AuditEntry, AuditLog
+from webhook.graph.records import AuditEntry
 from webhook.graph.refs import namespace_ref
 
 SOURCE = "pruneguard"
@@ -29,7 +29,7 @@ def reports_by_namespace(graph: Graph, now: float) -> dict[str, Json]:
     """
     results = defaultdict(list)
     for outcome in AuditOutcome:
-        for entry in current_entries(graph.records.get(AuditLog, outcome) or AuditLog(outcome), now):
+        for entry in current_entries(stored_log(graph, outcome), now):
             namespace = graph.get(namespace_ref(entry.target.namespace))
             home = namespace.ref.name if namespace and not namespace.deleting else ""
             results[home].append(_result(graph, outcome, entry))

@@ -1,13 +1,14 @@
 """One reading of a cluster, with the user's own rights."""
 
 import asyncio
+import math
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Self
 
-from webhook.cli.exits import BadInput
+from webhook.cli.exits import BadInput, Refused
 from webhook.cli.options import Source
 from webhook.cli.targets import resolve, split_target
 from webhook.cluster.api import Api
@@ -20,7 +21,6 @@ from webhook.deployers.lookup import is_api_object, stored_kind
 from webhook.graph.fields import Json, is_true
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node, Selector
-from webhook.graph.records import ReleaseContents
 from webhook.graph.refs import NAMESPACE, POD, RELEASE, UNINDEXED, Ref, namespace_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
@@ -32,6 +32,15 @@ from webhook.runtime.context import REGISTRATION
 
 def connect(source: Source) -> AbstractAsyncContextManager[Api]:
     return Api.connect(source.kubeconfig, source.context)
+
+
+@asynccontextmanager
+async def reconnect(source: Source, host: str) -> AsyncIterator[Api]:
+    """Connect again once the user has agreed to a change on `host`. Raises `Refused` for any other host."""
+    async with connect(source) as api:
+        if api.credentials.host != host:
+            raise Refused(f"the kubeconfig no longer points to {host}")
+        yield api
 
 
 async def locate(api: Api, source: Source, words: Sequence[str]) -> Ref:
@@ -53,8 +62,6 @@ class Snapshot:
     own_namespace: str  # pruneguard's
     # Each kind that the user could list only in `namespace`, paired with that namespace.
     listed_in: set[tuple[str, str]] = field(default_factory=set)
-    # Every release record that has been read. The graph itself keeps only the latest few.
-    release_contents: dict[Ref, ReleaseContents] = field(default_factory=dict)
     # The releases whose release records could not be read, and why.
     unread_releases: dict[Ref, str] = field(default_factory=dict)
     may_read_records: bool = True  # whether the user may read pruneguard's records; tenants usually may not
@@ -156,18 +163,15 @@ class Snapshot:
 
     async def read_releases(self, releases: Iterable[Ref]) -> bool:
         """Read the release records of these releases. False if there was no new one to try."""
-        new = set(releases) - self.release_contents.keys() - self.unread_releases.keys()
+        known = self.graph.release_contents
+        new = set(releases) - known.keys() - self.unread_releases.keys()
         for ref in sorted(new):
-            cause = "its record is corrupt"
             try:
-                await load_release_contents(self.cache, ref)
+                await load_release_contents(self.cache, ref, keep=math.inf)
+                if ref not in known:
+                    self.unread_releases[ref] = "its record is corrupt"
             except ApiError as error:
-                cause = str(error)
-            if ref in self.graph.release_contents:
-                self.release_contents[ref] = self.graph.release_contents[ref]
-            else:
-                self.unread_releases[ref] = cause
-        self.graph.release_contents.update(self.release_contents)
+                self.unread_releases[ref] = str(error)
         return bool(new)
 
     def plan_of(self, root: Node) -> Plan:

@@ -13,7 +13,7 @@ import msgspec
 
 from webhook import __version__
 from webhook.cluster.credentials import Credentials, load_credentials
-from webhook.cluster.errors import ApiError, Unreachable
+from webhook.cluster.errors import ApiError, Unreachable, tolerating
 from webhook.graph.fields import Json, items, namespace_and_name, resource_version, text
 from webhook.graph.refs import ApiKind
 
@@ -147,15 +147,11 @@ class Api:
         self, kind: ApiKind, namespace: str, name: str, *, metadata_only: bool = False
     ) -> Json | None:
         """The object, or None if it does not exist."""
-        try:
-            if not name or (kind.namespaced and not namespace):
-                return None
-            path = path_of(kind, namespace, name)
-            return await self.request("GET", path, accept=METADATA if metadata_only else JSON)
-        except ApiError as error:
-            if error.code == 404:
-                return None
-            raise
+        if name and (namespace or not kind.namespaced):
+            with tolerating(404):
+                path = path_of(kind, namespace, name)
+                return await self.request("GET", path, accept=METADATA if metadata_only else JSON)
+        return None
 
     async def find(self, kind: ApiKind, namespace: str, name: str, *, metadata_only: bool) -> Json | None:
         """Like `get`, but by listing with a field selector, so that it needs only the right to list.
@@ -164,18 +160,12 @@ class Api:
         """
         escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
         query = {"fieldSelector": f"metadata.name={escaped}"}
-        try:
-            if not name or kind.namespaced != bool(namespace):
-                return None
-            accept = METADATA_LIST if metadata_only else JSON
-            found = items(
-                await self.request("GET", path_of(kind, namespace), query=query, accept=accept), "items"
-            )
-        except ApiError as error:
-            if error.code in (400, 404):  # 400: no object can have that name
-                return None
-            raise
-        return found[0] if found else None
+        accept = METADATA_LIST if metadata_only else JSON
+        if name and kind.namespaced == bool(namespace):
+            with tolerating(400, 404):  # 400: no object can have that name
+                listed = await self.request("GET", path_of(kind, namespace), query=query, accept=accept)
+                return next(iter(items(listed, "items")), None)
+        return None
 
     async def pages(
         self,
@@ -275,13 +265,10 @@ class Api:
         preconditions = {"uid": uid} if version is None else {"uid": uid, "resourceVersion": str(version)}
         dry = ["All"] if dry_run else []
         options = {"preconditions": preconditions, "propagationPolicy": propagation, "dryRun": dry}
-        try:
+        with tolerating(404, 409):
             await self.request("DELETE", path_of(kind, namespace, name), options, accept=METADATA)
-        except ApiError as error:
-            if error.code in (404, 409):
-                return False
-            raise
-        return True
+            return True
+        return False
 
 
 def _with_type_meta(kind: ApiKind, body: Json) -> Json:

@@ -60,8 +60,8 @@ def newest_secret(release: Node) -> Node:
     return Node(Ref(SECRET, release.ref.namespace, name), release.uid)
 
 
-async def load_release_contents(cache: Cache, release: Ref) -> None:
-    """Put a summary of the newest release record into `graph.release_contents`, unless it is corrupt."""
+async def load_release_contents(cache: Cache, release: Ref, keep: float = MAX_RELEASE_CONTENTS) -> None:
+    """Add the newest release record, unless corrupt, to the last `keep` in `graph.release_contents`."""
     graph = cache.graph
     node, known = graph.get(release), graph.release_contents.get(release)
     if node is None or (known is not None and known.uid == node.uid):
@@ -80,7 +80,7 @@ async def load_release_contents(cache: Cache, release: Ref) -> None:
             graph.release_contents.pop(release, None)
             graph.release_contents[release] = contents
             cache.changed.notify()
-            while len(graph.release_contents) > MAX_RELEASE_CONTENTS:
+            while len(graph.release_contents) > keep:
                 del graph.release_contents[next(iter(graph.release_contents))]
 
     # The load goes on if the review runs out of time, so that the next review has its result.

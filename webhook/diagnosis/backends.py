@@ -1,20 +1,23 @@
-"""Deletions that hang on an API or a webhook whose backend has gone."""
+"""The APIServices and webhooks whose backend does not answer, and the deletions that hang on them."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from webhook.deployers.lookup import delete_command
 from webhook.diagnosis.causes import Cause, Code
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
+from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node, Outage
-from webhook.graph.refs import API_SERVICE, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Ref
+from webhook.graph.refs import API_SERVICE, CRD, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Ref
 from webhook.needs.view import View
 
-
-def dead_apis(view: View, namespaces: tuple[Ref, ...]) -> Iterator[Cause]:
-    """One cause for each unavailable APIService, if any of the stuck objects are `namespaces`."""
-    return (cause._replace(objects=namespaces) for cause in unavailable_apis(view) if namespaces)
+# What it means that a webhook gets no answer, by its link to the Service. The worst comes first.
+_EFFECTS = {
+    LinkType.NEEDS: "It fails closed, so every request that it matches fails.",
+    LinkType.CONVERTS: "Its objects cannot be converted, which can keep any Namespace from terminating.",
+    LinkType.CALLS: "It fails open, so the requests that it matches go unchecked.",
+}
 
 
 def unavailable_apis(view: View) -> Iterator[Cause]:
@@ -26,7 +29,7 @@ def unavailable_apis(view: View) -> Iterator[Cause]:
                 (api.ref,),
                 f"{api.ref} is unavailable ({api.details.message}). "
                 "No Namespace finishes terminating while an API cannot be listed.",
-                backend_repairs(view, api, api.targets(LinkType.NEEDS)),
+                _backend_repairs(view, api, api.targets(LinkType.NEEDS)),
             )
 
 
@@ -47,11 +50,11 @@ def dead_webhooks(view: View, stuck: list[Node], symptoms: Symptoms) -> Iterator
                     failing,
                     f"{registration.ref} fails closed, and {service} does not answer it, "
                     f"so the requests that would finish {listing(failing)} fail.",
-                    backend_repairs(view, registration, [service]),
+                    _backend_repairs(view, registration, [service]),
                 )
 
 
-def backend_repairs(view: View, registration: Node, services: list[Ref]) -> tuple[Repair, ...]:
+def _backend_repairs(view: View, registration: Node, services: list[Ref]) -> tuple[Repair, ...]:
     backend = f"{services[0]} and the workload behind it" if services else "its server"
     return (
         Repair(f"Bring back {backend}."),
@@ -61,3 +64,32 @@ def backend_repairs(view: View, registration: Node, services: list[Ref]) -> tupl
             destructive=True,
         ),
     )
+
+
+def webhook_calls(graph: Graph) -> Iterator[tuple[Node, LinkType, Ref]]:
+    """Each webhook configuration or CRD, with the type of its link to a Service, and that Service."""
+    callers = [node for kind in (VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS, CRD) for node in graph.of_kind(kind)]
+    seen: set[tuple[Ref, Ref]] = set()
+    for link_type in _EFFECTS:
+        for caller in callers:
+            for service in caller.targets(link_type):
+                if (caller.ref, service) not in seen:
+                    seen.add((caller.ref, service))
+                    yield caller, link_type, service
+
+
+def dead_backends(view: View, unready: Container[Ref]) -> Iterator[Cause]:
+    """The APIServices first, then the webhooks. `unready` are the Services that select no ready Pod."""
+    yield from unavailable_apis(view)
+    for caller, link_type, service in webhook_calls(view.graph):
+        if service in unready or view.is_missing(service):
+            state = "has no ready Pod" if service in unready else "does not exist"
+            message = f"{caller.ref} calls {service}, which {state}. {_EFFECTS[link_type]}"
+            repairs = _backend_repairs(view, caller, [service])
+            # Deleting a CRD would delete its objects, so that is never advised.
+            yield Cause(
+                Code.WEBHOOK_UNAVAILABLE,
+                (caller.ref, service),
+                message,
+                repairs[:1] if caller.ref.kind == CRD else repairs,
+            )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from webhook.deployers.lookup import is_api_object
-from webhook.diagnosis.backends import dead_apis, dead_webhooks
+from webhook.diagnosis.backends import dead_webhooks, unavailable_apis
 from webhook.diagnosis.causes import Cause, Code
 from webhook.diagnosis.finalizers import finalizer_cause
 from webhook.diagnosis.holds import hold_causes
@@ -63,7 +63,7 @@ def causes_among(needs: Needs, nodes: list[Node], symptoms: Symptoms) -> list[Ca
         for finalizer in node.finalizers:
             by_finalizer.setdefault((node.ref.kind, node.ref.namespace, finalizer), []).append(node)
     causes += [finalizer_cause(needs, waiting, key[2], symptoms) for key, waiting in by_finalizer.items()]
-    causes += dead_apis(view, namespaces)
+    causes += [one._replace(objects=namespaces) for one in unavailable_apis(view) if namespaces]
     causes += dead_webhooks(view, stuck, symptoms)
     if symptoms.webhook_registered:
         causes += hold_causes(needs, nodes)

@@ -1,6 +1,6 @@
 """The nodes of a cluster, and the indexes that find them by what they point to."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import astuple, replace
@@ -146,8 +146,10 @@ class Graph:
         names[name] = node
         self._count_change(node, changed=old is None or _without_version(old) != _without_version(node))
         stale = set(self._index_keys(old)).difference(keys) if old is not None else ()
-        self._index(node, keys, Index.add)
-        self._index(node, stale, Index.discard)
+        for index, key in keys:
+            index.add(key, node.ref)
+        for index, key in stale:
+            index.discard(key, node.ref)
         self._derive_releases(node, old)
 
     def remove(self, ref: Ref) -> None:
@@ -158,19 +160,13 @@ class Graph:
         self._count_change(old, changed=True)
         if not spaces[ref.namespace]:
             del spaces[ref.namespace]
-        self._index(old, self._index_keys(old), Index.discard)
+        for index, key in self._index_keys(old):
+            index.discard(key, old.ref)
         self._derive_releases(old)
 
     def _count_change(self, node: Node, *, changed: bool) -> None:
         if changed and (node.ref.kind not in SHORT_LIVED or node.finalizers not in _USUAL_FINALIZERS):
             self.structure_version += 1
-
-    @staticmethod
-    def _index(
-        node: Node, keys: Iterable[tuple[Index[Any], Any]], change: Callable[[Index[Any], Any, Ref], None]
-    ) -> None:
-        for index, key in keys:
-            change(index, key, node.ref)
 
     def _index_keys(self, node: Node) -> list[tuple[Index[Any], Any]]:
         """Each index in which the node belongs, with its key there."""

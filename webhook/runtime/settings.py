@@ -55,12 +55,8 @@ class Settings(BaseSettings):
     defer_only_enforced: bool = False
     defer_warn_seconds: float = Field(default=600, gt=0)
     defer_limit_seconds: float = Field(default=DEFER_LIMIT_SECONDS, gt=0)
-    hook_ttl_seconds: int = Field(
-        default=604800, ge=0, lt=2**31, description="The TTL given to a hook Job that has none."
-    )
-    hook_deadline_seconds: int = Field(
-        default=1800, gt=0, lt=2**31, description="The deadline given to a delete-hook Job that has none."
-    )
+    hook_ttl_seconds: int = Field(default=604800, ge=0, lt=2**31)
+    hook_deadline_seconds: int = Field(default=1800, gt=0, lt=2**31)
     keep_volumes_seconds: int = Field(default=KEEP_SECONDS, ge=0, le=MAX_KEEP_SECONDS)
     policy_reports: bool = True
     owner_config_map: Name | None = None

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import typer
 
-from webhook.cli.exits import BAD_INPUT, FINDING, Refused, fail, run_or_exit
+from webhook.cli.exits import BAD_INPUT, FINDING, fail, run_or_exit
 from webhook.cli.options import Source
 from webhook.cli.plan.output import read_plan
 from webhook.cli.plan.text import show_losses
 from webhook.cli.restore.freeing import free_now
-from webhook.cli.snapshot import connect
+from webhook.cli.snapshot import reconnect
 from webhook.cli.terminal import Terminal
-from webhook.cluster.errors import ApiError
+from webhook.cluster.errors import tolerating
 from webhook.deployers.lookup import is_api_object
 from webhook.formatting.text import listing, printable, timestamp
 from webhook.graph.confirmation_scope import CONFIRMED_SECONDS
@@ -94,20 +94,14 @@ async def _annotate(
 ) -> None:
     """Annotate each object that still exists. The field manager is not kubectl, so Flux leaves it there."""
     done, now = [], time.time()
-    async with connect(source) as api:
-        if api.credentials.host != host:
-            raise Refused(f"the kubeconfig no longer points to {host}")
+    async with reconnect(source, host) as api:
         try:
             for node, covered in nodes.items():
                 annotations = annotations_confirming(reason, [node, *covered], now)
                 # A UID cannot be changed, so naming it makes it a precondition.
                 metadata = {"uid": node.uid, "annotations": annotations}
-                try:
+                with tolerating(404):  # the first annotation may have let a waiting deletion go on
                     await api.patch(graph.kinds[node.ref.kind], *node.ref[1:], {"metadata": metadata})
-                except ApiError as error:
-                    if error.code != 404:  # the first annotation may have let a waiting deletion go on
-                        raise
-                else:
                     done.append(node.ref)
         finally:
             if done:

@@ -11,6 +11,7 @@ from webhook.cli.exits import BAD_INPUT, FINDING, BadInput, Refused, fail, run_o
 from webhook.cli.options import Source
 from webhook.cli.restore.plan import Restore, RestorePlan, check_rights, has_to_go, is_terminating, read_plan
 from webhook.cli.restore.steps import Restoration
+from webhook.cli.snapshot import reconnect
 from webhook.cli.targets import resolve, split_target
 from webhook.cli.terminal import Terminal
 from webhook.cluster.api import Api
@@ -118,9 +119,7 @@ async def _carry_out(
             terminal.say((f"{kept.claim} is not restored: {error}", "red"))
             return False
 
-    async with Api.connect(source.kubeconfig, source.context) as api:
-        if api.credentials.host != host:
-            raise Refused(f"the kubeconfig no longer points to {host}")
+    async with reconnect(source, host) as api:
         results = await asyncio.gather(*(restore(api, one.kept) for one in plan.restores))
     if not all(results):
         raise Refused(

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from webhook.cli.exits import FINDING, Refused, fail, run_or_exit
 from webhook.cli.options import Source
+from webhook.cli.snapshot import reconnect
 from webhook.cli.terminal import Terminal
-from webhook.cluster.api import Api
 from webhook.cluster.discovery import VOLUMES
 from webhook.cluster.errors import ApiError
 from webhook.cluster.events import Events
@@ -31,9 +31,7 @@ def free_now(
     reason = get_consent()
 
     async def free() -> None:
-        async with Api.connect(source.kubeconfig, source.context) as api:
-            if api.credentials.host != host:
-                raise Refused(f"the kubeconfig no longer points to {host}")
+        async with reconnect(source, host) as api:
             try:
                 await api.patch(VOLUMES, "", kept.name, freeing(kept))
             except ApiError as error:

@@ -9,10 +9,13 @@ from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
 from webhook.cli.retire.volumes import keep_held_volumes
 from webhook.cli.snapshot import Snapshot, connect
+from webhook.cluster.api import Api
+from webhook.cluster.discovery import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.store import read_records
-from webhook.controllers.registration.retirement import unregister
+from webhook.controllers.registration.webhooks import NAME
 from webhook.formatting.text import listing, printable
+from webhook.graph.fields import text
 from webhook.messages.retirement import kept_only_by_pruneguard
 from webhook.postponed.reports import left_to_user
 
@@ -48,7 +51,16 @@ async def _unregister_and_list(source: Source, snapshot: Snapshot | None) -> Non
     async with connect(source) as api:
         for line in await keep_held_volumes(api, snapshot) if snapshot else ():
             typer.echo(line)
-        was_registered = await unregister(api)
+        was_registered = await _unregister(api)
         typer.echo("pruneguard is unregistered." if was_registered else "pruneguard was not registered.")
         graph, _ = await read_records(api, source.own_namespace)
     typer.echo("\n".join(left_to_user(graph, source.own_namespace)) or "No delete is deferred.")
+
+
+async def _unregister(api: Api) -> int:
+    """Delete both webhook configurations, and return how many there were."""
+    deleted = 0
+    for kind in (VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS):
+        if live := await api.get(kind, "", NAME, metadata_only=True):
+            deleted += await api.delete(kind, "", NAME, uid=text(live, "metadata", "uid"))
+    return deleted

@@ -10,10 +10,10 @@ from webhook.cli.own_profiles import load_catalog
 from webhook.cli.snapshot import Snapshot, connect
 from webhook.cli.status.leftovers import Leftover, leftovers
 from webhook.cluster.errors import ApiError
+from webhook.diagnosis.backends import webhook_calls
 from webhook.diagnosis.leftovers.created import DELETE_OR_KEEP
 from webhook.diagnosis.leftovers.deserted import probably_left
 from webhook.diagnosis.marks import Typo, typos_in
-from webhook.diagnosis.scan.backends import webhook_calls
 from webhook.diagnosis.scan.opt_in import OptIn
 from webhook.diagnosis.scan.report import Scan, is_about, scan
 from webhook.diagnosis.symptoms import Symptoms

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from webhook.cli.exits import BadInput, Refused
 from webhook.cli.options import Source
 from webhook.cli.own_profiles import load_catalog
-from webhook.cli.snapshot import Snapshot, connect
+from webhook.cli.snapshot import Snapshot, reconnect
 from webhook.cli.teardown.drift import drift
 from webhook.cli.teardown.helm import uninstall
 from webhook.cli.teardown.wait import wait_until_gone
@@ -48,9 +48,7 @@ class Teardown:
 
     async def carry_out(self) -> None:
         """Run the rounds, and wait until all has gone. Raises `Refused` if it has to stop early."""
-        async with connect(self._source) as self._api:
-            if self._api.credentials.host != self._host:
-                raise Refused(f"the kubeconfig no longer points to {self._host}")
+        async with reconnect(self._source, self._host) as self._api:
             await self._check_rights()
             while plan := await self._plan_the_rest():
                 for node in plan.suspensions:

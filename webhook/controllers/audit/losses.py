@@ -8,7 +8,7 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from webhook.audit.labels import MAX_BYTES
-from webhook.audit.log import AuditOutcome
+from webhook.audit.log import AuditOutcome, stored_log
 from webhook.formatting.text import printable, timestamp
 from webhook.graph.modes import opted_in
 from webhook.graph.records import AuditLog
@@ -18,7 +18,7 @@ from webhook.needs.view import View
 from webhook.policy.protection import modes_of_losses
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
-from webhook.runtime.loop import on_change
+from webhook.runtime.loop import on_cluster_change
 
 
 async def follow_losses(context: Context) -> None:
@@ -28,15 +28,13 @@ async def follow_losses(context: Context) -> None:
         report_unreviewed_losses(context, compared)
         await store_protected(context)
 
-    await context.cache.synced.wait()
-    await context.store.synced.wait()
-    await on_change("losses", context.cache.changed, work, pause=5)
+    await on_cluster_change("losses", context, work, pause=5)
 
 
 def report_unreviewed_losses(context: Context, compared: set[str]) -> None:
     """Compare each kind once, when it can first be listed. `compared` collects those kinds."""
-    graph, log = context.graph, _log(context, AuditOutcome.LOST)
-    entries = (*log.entries, *_log(context, AuditOutcome.EXEMPTED).entries)
+    graph, log = context.graph, stored_log(context.graph, AuditOutcome.LOST)
+    entries = (*log.entries, *stored_log(context.graph, AuditOutcome.EXEMPTED).entries)
     reviewed = {entry.target for entry in entries if entry.last_at >= log.protected_at}
     skipped = compared | graph.unread.keys()
     compared |= graph.kinds.keys() - graph.unread.keys()
@@ -53,7 +51,7 @@ def report_unreviewed_losses(context: Context, compared: set[str]) -> None:
 
 
 async def store_protected(context: Context) -> None:
-    log, now = _log(context, AuditOutcome.LOST), context.clock()
+    log, now = stored_log(context.graph, AuditOutcome.LOST), context.clock()
     unread = {uid: ref for uid, ref in log.protected.items() if ref.kind in context.graph.unread}
     found = sorted((unread | await with_view(context, _protected)).items())
     totals = accumulate(len(str(entry).encode()) for entry in found)  # no less than its JSON
@@ -73,7 +71,3 @@ def _protected(view: View) -> dict[str, Ref]:
     return {
         loss.node.uid: loss.node.ref for loss in losses if loss.protected and opted_in(mode_of_loss(loss))
     }
-
-
-def _log(context: Context, outcome: AuditOutcome) -> AuditLog:
-    return context.graph.records.get(AuditLog, outcome) or AuditLog(outcome)

@@ -1,6 +1,6 @@
 """The loop, on every replica, that stores its new entries in the audit log, and drops the expired ones."""
 
-from webhook.audit.log import AuditOutcome, extended, key_of
+from webhook.audit.log import AuditOutcome, extended, key_of, stored_log
 from webhook.cluster.errors import ClusterError
 from webhook.graph.records import AuditLog
 from webhook.runtime.context import Context
@@ -31,7 +31,7 @@ async def keep_audit_log(context: Context) -> None:
 
 def _has_new_entries(context: Context) -> bool:
     for outcome in AuditOutcome:
-        log = context.graph.records.get(AuditLog, outcome) or AuditLog(outcome)
+        log = stored_log(context.graph, outcome)
         if context.audit.keys(outcome) - {key_of(outcome, entry) for entry in log.entries}:
             return True
     return False

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 
+from webhook.diagnosis.backends import dead_backends
 from webhook.diagnosis.causes import Cause
-from webhook.diagnosis.scan.backends import dead_backends
 from webhook.diagnosis.scan.finalizers import Attribution, attributions
 from webhook.diagnosis.scan.opt_in import Exposure, OptIn, opt_ins
 from webhook.diagnosis.scan.roots import Risk, risks
