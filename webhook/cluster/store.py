@@ -110,6 +110,10 @@ class Store:
         """Read one record again: a user may just have dropped it."""
         await self._read(_name(type(record), record.key))
 
+    async def refresh_key(self, of_type: type[Stored], key: str) -> None:
+        """Read the record with that key, if there is one: another replica may just have written it."""
+        await self._read(_name(of_type, key))
+
     async def _read(self, name: str) -> None:
         known = self._known.get(name)
         if body := await self._api.get(CONFIG_MAPS, self.namespace, name):

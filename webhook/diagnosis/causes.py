@@ -31,6 +31,7 @@ class Code(StrEnum):
     HOOK_UNFINISHED = "hook-unfinished"
     # These need a decision by the user.
     CONTROLLER_MISSING = "controller-missing"
+    MASS_PRUNE = "mass-prune"
     LOSS_UNCONFIRMED = "loss-unconfirmed"
     HELD = "held"
     UNINSTALL_UNFINISHED = "uninstall-unfinished"

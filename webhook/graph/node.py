@@ -207,6 +207,12 @@ class Outage(NamedTuple):
     message: str  # from its condition
 
 
+class Readiness(NamedTuple):
+    """The details of a ResourceSet that is ready."""
+
+    since: float
+
+
 class Rollout(NamedTuple):
     """The details of a Kustomization: how far it has got with its source."""
 
@@ -284,6 +290,7 @@ class Node(Struct, eq=False, gc=False):
     flags: tuple[Flag | PruningFlag, ...] = ()
     links: tuple[Link, ...] = ()
     inventories: tuple[Inventory, ...] = ()
+    remote_workloads: int = 0  # how many workloads in another cluster go with this root
     protection: Protection | None = None
     # What else is kept for some kinds. For a CRD, it is the `ApiKind` that the CRD defines.
     details: (
@@ -296,6 +303,7 @@ class Node(Struct, eq=False, gc=False):
         | Volume
         | StorageClass
         | Outage
+        | Readiness
         | Rollout
         | Installation
         | Sync

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from webhook.graph.names import Mode
 from webhook.graph.refs import Ref
 
 FORMAT_VERSION = 1
@@ -180,6 +181,24 @@ class Cancellation(Stored, frozen=True, tag="cancellation"):
         return self.uid
 
 
+class PruneTally(Stored, frozen=True, tag="tally"):
+    """What a root has lately pruned, for the mass-prune limit. It lasts a minute, unless the limit is met."""
+
+    root: Ref
+    uid: str
+    at: float  # of the first of these prunes
+    mode: Mode
+    own: int  # how many workloads the root had then
+    # Each workload that has gone, with its UID and 1; or each root, with its workloads in another cluster.
+    taken: frozenset[tuple[Ref, str, int]] = frozenset()
+    uncounted: frozenset[str] = frozenset()  # the UIDs of the objects that went before the rest were counted
+    has_refused: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+
 class AuditEntry(Struct, frozen=True, rename="camel"):
     """All the reviews that gave one outcome for one object and user."""
 
@@ -237,6 +256,7 @@ Record = (
     | Deferral
     | Refusal
     | Cancellation
+    | PruneTally
     | AuditLog
     | Creations
 )

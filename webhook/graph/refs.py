@@ -28,6 +28,7 @@ VALIDATING_WEBHOOKS = "ValidatingWebhookConfiguration.admissionregistration.k8s.
 MUTATING_WEBHOOKS = "MutatingWebhookConfiguration.admissionregistration.k8s.io"
 CLUSTER_SERVICE_VERSION = "ClusterServiceVersion.operators.coreos.com"
 KUSTOMIZATION = "Kustomization.kustomize.toolkit.fluxcd.io"
+RESOURCE_SET = "ResourceSet.fluxcd.controlplane.io"
 HELM_RELEASE = "HelmRelease.helm.toolkit.fluxcd.io"
 # Not an API kind: the graph derives one such node from the Secrets that record a Helm release.
 RELEASE = "Release.helm.sh"

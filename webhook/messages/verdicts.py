@@ -1,6 +1,7 @@
 """A verdict in words: the blocker, the chain that leads to it, and what to do next."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from webhook.deployers.lookup import deployer_for, is_api_object
@@ -19,6 +20,7 @@ from webhook.messages.losses import (
     name_losses,
     what_to_confirm,
 )
+from webhook.messages.mass_prunes import describe_mass_prune, limit_reason, mass_prune_repairs
 from webhook.messages.next_steps import NextSteps
 from webhook.messages.own_controller import no_safe_order, what_works
 from webhook.messages.undo import how_to_undo, undo_deferral
@@ -27,6 +29,7 @@ from webhook.needs.wholes import count_parts
 from webhook.policy.findings import Finding
 from webhook.policy.handover.waits import Wait, WaitCause
 from webhook.policy.holds import LEADING_DEPENDENTS, Hold, holds_among, leading_holds
+from webhook.policy.mass_prunes.rounds import MassPrune
 from webhook.policy.overrides import find_placeholder
 from webhook.policy.protection import LossFinding, losses_among
 from webhook.policy.roots.own_controller import OwnControllerHold, own_controller_hold
@@ -126,6 +129,12 @@ def explain(verdict: Verdict) -> list[str]:
             f"{verdict.root.ref} stays for {_blockers(verdict, verdict.holds)}; pruneguard deletes it later.",
             *_indented([*explain_chain(verdict.holds[0]), *repair_lines(back)]),
         ]
+    elif (limit := verdict.limit) and limit.excess:
+        lines = mass_prune_lines(verdict.needs.view, limit.excess)
+    elif limit and len(verdict.blocking) == 1:
+        lines = [f"{verdict.root.ref} stays for a moment: {limit_reason(limit)}."]
+    elif limit:
+        return explain(replace(verdict, blocking=[one for one in verdict.blocking if one is not limit]))
     elif own := own_controller_hold(verdict.blocking):
         lines = _own_controller_denial(verdict, own)
     elif verdict.outcome is Outcome.DENY:
@@ -133,6 +142,12 @@ def explain(verdict: Verdict) -> list[str]:
     else:
         lines = _warnings(verdict)
     return [printable(line) for line in lines]
+
+
+def mass_prune_lines(view: View, prune: MassPrune) -> list[str]:
+    """It names no single object, so that all the denials of one root make one Event there."""
+    advice = [line for repair in mass_prune_repairs(view, prune) for line in repair_lines(repair)]
+    return [f"{describe_mass_prune(prune)}.", *_indented(advice)]
 
 
 def _left_by_uninstall(verdict: Verdict) -> list[str]:

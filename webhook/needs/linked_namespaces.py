@@ -1,6 +1,7 @@
 """The namespaces that have no mode label, but whose deletes must reach the webhook all the same."""
 
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.deployers.lookup import is_api_object
@@ -12,6 +13,7 @@ from webhook.graph.refs import (
     API_SERVICE,
     CRD,
     KUBE_SYSTEM,
+    KUSTOMIZATION,
     MUTATING_WEBHOOKS,
     NAMESPACE,
     VALIDATING_WEBHOOKS,
@@ -21,6 +23,7 @@ from webhook.graph.refs import (
 )
 from webhook.graph.releases import release_ref
 from webhook.graph.walk import reachable
+from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.losses import label_of
 from webhook.needs.view import View
@@ -75,6 +78,7 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
         for node in (*providers, *_protected_members(graph))
         if (release := release_ref(graph, node))
     }
+    namespaces |= {source.namespace for source in (_own_sources(needs) if with_mode else ())}
     # A storage system keeps the data of an opted-in claim in its own namespace, as Longhorn does.
     namespaces |= {
         node.ref.namespace
@@ -87,6 +91,17 @@ def linked_namespaces(graph: Graph, catalog: Catalog) -> LinkedNamespaces:
         frozenset(name for name, node in with_mode.items() if not node.marks.labelled),
         _system_objects(needs, list(for_finalizers.values())),
     )
+
+
+def _own_sources(needs: Needs) -> Iterator[Ref]:
+    """The source of each Kustomization that applies both that source and something that is opted in."""
+    view, graph = needs.view, needs.view.graph
+    for root in graph.of_kind(KUSTOMIZATION):
+        if root.rollout and root.ref in graph.listed_by.get(root.rollout.source):
+            listed = graph.find(ref for inventory in root.inventories for ref in inventory.refs)
+            taken = (one for node in listed if node is not root for one in Cascade(view, node).nodes.values())
+            if any(opted_in(mode_of(graph, one)) for one in taken):
+                yield root.rollout.source
 
 
 def _system_objects(needs: Needs, controllers: list[Node]) -> frozenset[Ref]:

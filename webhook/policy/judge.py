@@ -15,6 +15,7 @@ from webhook.policy.handover.adoption import without_handed_over
 from webhook.policy.handover.uninstalls import flux_uninstall_of
 from webhook.policy.handover.waits import prune_of
 from webhook.policy.holds import Hold
+from webhook.policy.mass_prunes.limit import limited_prune_of
 from webhook.policy.rules import RULES
 from webhook.policy.verdict import MAX_FINDINGS, Delete, DeleteRule, Outcome, OutcomeRule, Verdict
 from webhook.profiles.catalog import Catalog
@@ -63,6 +64,7 @@ def judge(
         delete.may_defer,
         # A HelmRelease that seems to have a successor may yet be moving to another Kustomization as it is.
         prune=prune_of(needs, reach, user),
+        limited_prune=limited_prune_of(needs, cascade, user),
         uninstalled_release=deletion_begun_by(view.graph, delete.root, user),
         flux_uninstall=flux_uninstall_of(needs, cascade, user),
     )

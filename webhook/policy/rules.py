@@ -38,6 +38,13 @@ from webhook.policy.warn_only import WarnReason
 from webhook.profiles.core import account_named
 
 
+def limit_mass_prunes(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
+    """Adds the finding that a root prunes most of its workloads, or that its prunes are not counted yet."""
+    yield from findings
+    if case.limited_prune and (finding := case.limited_prune.finding()):
+        yield finding
+
+
 def wait_for_hand_over(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
     """Adds the finding that what a delete takes may only be moving to another Kustomization or release."""
     yield from findings
@@ -160,9 +167,16 @@ def deny_unconfirmed_prune(verdict: Verdict) -> None:
         verdict.if_unconfirmed = wait if wait.blocks and wait.mode is Mode.ENFORCE else None
 
 
-# Hand-overs and losses come first, so that `judge` has their findings even if it stops among thousands of
-# holds.
+def deny_uncounted_prune(verdict: Verdict) -> None:
+    """Has a prune that counts towards the mass-prune limit denied, should its review not end in time."""
+    prune = verdict.limited_prune
+    if prune and prune.tally.mode is Mode.ENFORCE and not verdict.refuses:
+        verdict.if_unconfirmed = prune.until_counted
+
+
+# The holds come last, so that `judge` has the other findings even if it stops among thousands of those.
 RULES: Sequence[DeleteRule] = (
+    limit_mass_prunes,
     wait_for_hand_over,
     protect_irreplaceable,
     hold_providers,
@@ -177,6 +191,7 @@ RULES: Sequence[DeleteRule] = (
     OutcomeRule(deny_endless_deferral),
     OutcomeRule(only_warn_helm_of_guesses),
     OutcomeRule(deny_unconfirmed_prune),
+    OutcomeRule(deny_uncounted_prune),
 )
 
 

@@ -13,6 +13,7 @@ from webhook.policy.findings import Finding
 from webhook.policy.handover.uninstalls import FluxUninstall
 from webhook.policy.handover.waits import Prune, Wait, WaitCause, waits_among
 from webhook.policy.holds import Hold, Holds, holds_among
+from webhook.policy.mass_prunes.limit import LimitedPrune, LimitFinding
 from webhook.policy.protection import losses_among
 
 # `judge` stops at this many findings of one sort. An operator can have tens of thousands of dependents.
@@ -49,6 +50,7 @@ class Case:
     user: str = ""  # who sent it; empty in a preview
     may_defer: bool = True
     prune: Prune | None = None  # set if a Kustomization has sent it, and it may be part of a hand-over
+    limited_prune: LimitedPrune | None = None  # set if it counts towards the mass-prune limit
     uninstalled_release: Node | None = None  # the release whose uninstall has sent it
     flux_uninstall: FluxUninstall | None = None  # set if that uninstall is helm-controller's
 
@@ -92,6 +94,11 @@ class Verdict(Case):
     def wait(self) -> Wait | None:
         """The blocking finding that the delete may be part of a hand-over."""
         return next(iter(waits_among(self.blocking)), None)
+
+    @property
+    def limit(self) -> LimitFinding | None:
+        """The blocking finding that the delete is part of a mass prune, or may be."""
+        return next((one for one in self.blocking if isinstance(one, LimitFinding)), None)
 
     @property
     def losses(self) -> list[Loss]:

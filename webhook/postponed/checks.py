@@ -19,6 +19,7 @@ from webhook.graph.records import Deferral
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.messages.handover import wait_reason
 from webhook.messages.losses import name_losses
+from webhook.messages.mass_prunes import limit_reason
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 from webhook.policy.handover.waits import Wait
@@ -44,6 +45,7 @@ class DeleteStatus(NamedTuple):
     blockers: tuple[Ref, ...] = ()
     action: Action = Action.WAIT  # who sends it
     wait: Wait | None = None  # set while it waits for a hand-over
+    is_being_counted: bool = False  # it waits until all the prunes of its root are known
     is_refused: bool = False  # the verdict would refuse it
     is_objected_to: bool = False  # something has happened since that speaks against it
     awaits_confirmation: bool = False
@@ -76,6 +78,7 @@ def status_of_delete(view: View, postponed: Postponed, switched_off: str = "") -
     refused = _refusal(late, verdict)
     status = status._replace(
         wait=verdict.wait,
+        is_being_counted=verdict.limit is not None and verdict.limit.excess is None,
         is_refused=refused is not None,
         is_objected_to=objected is not None,
         awaits_confirmation=bool(refused and verdict.losses and not verdict.wait),
@@ -159,6 +162,8 @@ def _refusal(late: LateDelete, verdict: Verdict) -> Result | None:
         is_spared = late.spares_what_is_used and not late.node.marks.override
         users = workloads_using(late.graph, late.node) if is_spared else []
         return waiting_for(one.ref for one in users) if users else None
+    if (limit := verdict.limit) and (limit.excess or len(verdict.blocking) == 1):
+        return Result(State.WAITING, limit_reason(limit))
     if wait := verdict.wait:
         awaited = tuple(one.node.ref for one in wait.awaited[:MAX_BLOCKERS])
         return Result(State.WAITING, wait_reason(view, wait), awaited)

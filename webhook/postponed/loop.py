@@ -137,7 +137,7 @@ class PostponedDeletes:
             self._note_failure([one], error)
             is_due, status = True, one.status.after(Result(State.WAITING, one.failure))
         # A peer's status ends a hand-over, and `structure_version` ignores that too.
-        is_brief = bool(status.wait and not status.wait.is_stuck)
+        is_brief = status.is_being_counted or bool(status.wait and not status.wait.is_stuck)
         is_brief |= not SHORT_LIVED.isdisjoint(ref.kind for ref in status.blockers)
         one.status, one.checked_at = status, now
         one.checked_on = None if is_due or is_brief or not status.state.goes_on else inputs
@@ -195,7 +195,7 @@ class PostponedDeletes:
         if postponed.is_deferred and not status.awaits_confirmation:  # most end within seconds
             is_overdue = now - postponed.since > context.settings.defer_warn_seconds
             is_news, one.is_overdue = is_overdue and not one.is_overdue, is_overdue
-        elif status.state is State.DUE:  # worth an Event only if the deployer takes long
+        elif status.state is State.DUE or status.is_being_counted:  # worth an Event only if it takes long
             is_news = now - max(one.said_at, postponed.stored.at) >= REPEAT_SECONDS
         else:
             is_news = now - one.said_at >= REPEAT_SECONDS or one.said != status.reason

@@ -11,7 +11,7 @@ from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.graph.syncs import APPLICATION, APPLICATION_SET
 from webhook.profiles.argocd_status import read_generation, read_sync
-from webhook.profiles.flux_status import read_installation, read_rollout
+from webhook.profiles.flux_status import read_installation, read_readiness, read_rollout
 from webhook.profiles.irreplaceable import STORAGE_READERS
 from webhook.profiles.metadata import MAX_REASON, shared_name, shared_ref
 from webhook.profiles.podspec import (
@@ -203,6 +203,7 @@ READERS: dict[str, Callable[[Node, Json], None]] = {
     **STORAGE_READERS,
     refs.KUSTOMIZATION: read_rollout,
     refs.HELM_RELEASE: read_installation,
+    refs.RESOURCE_SET: read_readiness,
     APPLICATION: read_sync,
     APPLICATION_SET: read_generation,
     refs.SERVICE: _service,

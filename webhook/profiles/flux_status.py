@@ -5,10 +5,10 @@ from sys import intern
 
 from webhook.graph.fields import Json, condition, dig, items, spec_written_at, text, timestamp
 from webhook.graph.names import DENIAL_MARK
-from webhook.graph.node import Installation, Node, Rollout
+from webhook.graph.node import Installation, Node, Readiness, Rollout
 from webhook.graph.progress import Progress
 from webhook.graph.refs import KUSTOMIZATION, Ref
-from webhook.profiles.references import inventory_entry
+from webhook.profiles.references import count_workloads, inventory_entry
 
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
 # The reasons for not being ready that come after all objects have been applied.
@@ -64,6 +64,9 @@ def read_installation(node: Node, body: Json) -> None:
     rejections = _INVALID.findall(text(released, "message")) if _is_current(body, released) else []
     outcomes, uninstall = (released, condition(body, "Remediated")), dig(spec, "uninstall")
     has_release = bool(items(body, "status", "history"))
+    if has_release and dig(spec, "kubeConfig") and not dig(spec, "suspend"):
+        # Older versions of helm-controller list no objects.
+        node.remote_workloads = count_workloads(map(ref_of_entry, inventory_entries(body))) or 1
     node.details = Installation(
         chart=intern(text(spec, "chart", "spec", "chart") or text(spec, "chartRef", "name")),
         namespace=namespace,
@@ -79,6 +82,11 @@ def read_installation(node: Node, body: Json) -> None:
         skips_uninstall=has_release and not text(body, "status", "storageNamespace"),
         rejected=tuple(Ref(kind, namespace, name) for kind, name in rejections),
     )
+
+
+def read_readiness(node: Node, body: Json) -> None:
+    if text(ready := condition(body, "Ready"), "status") == "True":
+        node.details = Readiness(timestamp(ready, "lastTransitionTime"))
 
 
 def kustomization_progress(body: Json) -> Progress:

@@ -1,6 +1,6 @@
 """Follows a profile's field paths from one object to the objects that it names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from sys import intern
 
@@ -17,7 +17,7 @@ from webhook.graph.node import (
     Relation,
     Workaround,
 )
-from webhook.graph.refs import ApiKind, Ref, group_kind
+from webhook.graph.refs import HELM_RELEASE, WORKLOADS, ApiKind, Ref, group_kind
 from webhook.profiles.expressions import fill, steps
 from webhook.profiles.schema import CascadeRule, KindRule, NeedRule, Provider, Taken, Target, UseRule
 
@@ -29,9 +29,11 @@ def _template_inputs(rule: KindRule, body: Json) -> list[Json]:
     """What templates are filled from: the object, with `item` for each entry of the rule's list."""
     if not rule.applies(body):
         return []
-    return (
-        [body] if rule.each is None else [{**body, "item": item} for item in items(body, *steps(rule.each))]
-    )
+    return [body] if rule.each is None else _with_each_item(rule.each, body)
+
+
+def _with_each_item(path: str, body: Json) -> list[Json]:
+    return [{**body, "item": item} for item in items(body, *steps(path))]
 
 
 def is_foreign(source: Ref, target: Ref) -> bool:
@@ -165,6 +167,18 @@ class CascadeReader:
             forces = rule.force is not None and bool(rule.force.when) and rule.force.applies(body)
             dropped = frozenset(unwanted) if rule.unwanted else None
             node.inventories += (inventory._replace(forces=forces, unwanted=dropped),)
+        elif rule.each and rule.on_delete.applies(body):  # what it lists is in another cluster
+            node.remote_workloads += count_workloads(
+                resolve(taken, one, node.ref, kinds)
+                if isinstance(taken, Taken)
+                else inventory_entry(text(one, "item", "id"))
+                for one in _with_each_item(rule.each, body)
+            )
+
+
+def count_workloads(listed: Iterable[Ref | None]) -> int:
+    """How many workloads a list of another cluster's objects stands for. A HelmRelease counts as one."""
+    return sum(ref is not None and (ref.kind in WORKLOADS or ref.kind == HELM_RELEASE) for ref in listed)
 
 
 def inventory_entry(identifier: str) -> Ref | None:

@@ -26,6 +26,7 @@ from webhook.controllers.certs.certificates import Certificates
 from webhook.controllers.hook_ttls import take_back_ttls
 from webhook.controllers.housekeeping import count_awaited_confirmations, run_housekeeping
 from webhook.controllers.leader import LeaderLoop, run_as_leader
+from webhook.controllers.mass_prunes import follow_mass_prunes
 from webhook.controllers.ownership import read_owner_config_map
 from webhook.controllers.profile_reload import follow_profiles
 from webhook.controllers.registration.sync import keep_registered, register
@@ -97,6 +98,7 @@ async def _serve_until_stopped(
             publish_policy_reports,
             follow_labels,
             follow_losses,
+            follow_mass_prunes,
             take_back_ttls,
             follow_kept_volumes,
         )

@@ -28,6 +28,7 @@ PENDING = Gauge("pruneguard_pending_deletes", "Deployers' refused deletes that a
 PENDING_ENDED = Counter("pruneguard_pending_deletes_ended", "Pending deletes that ended.", ["outcome"])
 UNREADABLE_RECORDS = Gauge("pruneguard_unreadable_records", "Stored records that cannot be read.")
 AWAITED_CONFIRMATIONS = Gauge("pruneguard_awaited_confirmations", "Deletions that wait for a confirmation.")
+MASS_PRUNES = Gauge("pruneguard_mass_prunes", "Roots whose mass prune waits for a confirmation or a revert.")
 STANDING_CONFIRMATIONS = Gauge("pruneguard_standing_confirmations", "Confirmations that never expire.")
 LOST_LABELS = Gauge("pruneguard_lost_labels", "Modes and protect labels that have gone in the last day.")
 FORGOTTEN_PRUNES = Gauge("pruneguard_forgotten_prunes", "Objects whose denied prune Flux has forgotten.")

@@ -67,6 +67,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A deletion would destroy something protected, and waits until that is confirmed or undone.
+      - alert: PruneguardMassPrune
+        expr: max(pruneguard_mass_prunes) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A deployer would prune most of a root's workloads, and waits until that is confirmed or reverted.
       - alert: PruneguardLabelLost
         expr: max(pruneguard_lost_labels) > 0
         for: 5m

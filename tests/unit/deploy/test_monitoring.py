@@ -59,6 +59,7 @@ FAULTS = {
     "PruneguardDeletePending": {'pending_deletes{state="waiting"}': "1x120"},
     "PruneguardForgottenPrune": {"forgotten_prunes": "1x120"},
     "PruneguardConfirmationAwaited": {"awaited_confirmations": "1x120"},
+    "PruneguardMassPrune": {"mass_prunes": "1x120"},
     "PruneguardLabelLost": {"lost_labels": "1x120"},
     "PruneguardVolumeKept": {"kept_volume_bytes": "0x30 1000x90"},
     "PruneguardVolumeOverdue": {'kept_volumes{state="overdue"}': "1x120"},

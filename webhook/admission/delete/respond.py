@@ -10,6 +10,7 @@ from typing import NamedTuple
 from webhook.admission.delete.deadlines import Deadlines
 from webhook.admission.delete.pending import objection_to_repeat, put_back_pending
 from webhook.admission.delete.shared_release import spare_shared_release
+from webhook.admission.delete.tallies import count_admitted, count_refused
 from webhook.admission.delete.traces import Trace, leave_traces, traces_of
 from webhook.admission.review import ALLOW, Request, Response, ReviewOutcome
 from webhook.admission.volumes import cascade_warnings
@@ -115,7 +116,11 @@ async def respond_to_verdict(context: Context, request: Request, assessment: Ass
         )
         if message:
             return _deny(context, request, verdict, [message])
-        return await _admit(context, request, assessment, deadlines.review)
+        if await count_admitted(context, request, verdict, deadlines.review):
+            return await _admit(context, request, assessment, deadlines.review)
+        assert verdict.limited_prune
+        verdict = replace(verdict, outcome=Outcome.DENY, blocking=[verdict.limited_prune.until_counted])
+        lines = explain(verdict)
     message = "\n".join(lines)
     if verdict.keeps_release_whole and not settings.audit_only:
         return Response.denied(message, lines)  # the delete that takes the loss is reported, with the advice
@@ -132,7 +137,9 @@ async def respond_to_verdict(context: Context, request: Request, assessment: Ass
         lines = [
             f"{verdict.root.ref} is still needed, and its delete could not be deferred. Uninstall again."
         ]
-    return _deny(context, request, verdict, lines)
+    response = _deny(context, request, verdict, lines)
+    await count_refused(context, request, verdict, deadlines.review)
+    return response
 
 
 async def deferral_response(

@@ -13,6 +13,7 @@ from webhook.admission.delete.hand_over_reads import may_change_hands, read_hand
 from webhook.admission.delete.respond import Assessment, respond_to_verdict, warn_of_own_deletion
 from webhook.admission.delete.spokes import wait_for_parallel_prunes
 from webhook.admission.delete.stale_kinds import naming_stale_kinds, stale_kinds_for, wait_for_stale_kinds
+from webhook.admission.delete.tallies import read_tally
 from webhook.admission.review import Malformed, Request, Response, decode_as, decode_object
 from webhook.admission.unjudged import UnjudgedCause, unjudged
 from webhook.cluster.access import may
@@ -33,6 +34,7 @@ from webhook.needs.view import OverBudget
 from webhook.policy.holds import Hold, leading_holds
 from webhook.policy.judge import is_plainly_allowed
 from webhook.policy.live_reads import LiveReads
+from webhook.policy.mass_prunes.limit import limited_sender
 from webhook.policy.protection import refusing_findings
 from webhook.policy.verdict import Delete, Outcome, Verdict
 from webhook.runtime.context import Context
@@ -80,6 +82,8 @@ def is_allowed_from_memory(context: Context, request: Request) -> bool:
     if known is not None and known.release is not None and _is_uninstall_with_hooks(graph, known):
         return False  # a pre-delete hook may need it
     if known is not None and may_change_hands(graph, known, request.user_info.username):
+        return False
+    if known is not None and limited_sender(graph, known, request.user_info.username):
         return False
     if graph.records.pending(uid):
         return False  # someone may want it by now
@@ -164,6 +168,7 @@ class _DeleteReview:
         context = self._context
         await read_hand_over(context.cache, self._root, self._delete.user)
         await _read_release(context, self._root)
+        await read_tally(context, self._root, self._delete.user)
         is_denial = (await self._assess()).verdict.outcome is Outcome.DENY
         async with context.denial_turns if is_denial else nullcontext():
             return await self._read_and_judge()

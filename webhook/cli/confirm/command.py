@@ -23,7 +23,8 @@ def confirm(
 
     It shows what would be lost, asks, and sets the annotation pruneguard.io/confirm-delete. That covers
     only the objects that it has shown, for 24 hours. It deletes nothing itself, but a deletion that has
-    been waiting for this goes on. On a kept volume, pv/NAME, it frees that volume now.
+    been waiting for this goes on. On a kept volume, pv/NAME, it frees that volume now. On a root whose
+    mass prune is held, it releases that prune.
 
     \b
     Examples:

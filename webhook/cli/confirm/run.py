@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
+from webhook.cli.confirm.mass_prunes import show_mass_prune
 from webhook.cli.exits import BAD_INPUT, FINDING, fail, run_or_exit
 from webhook.cli.options import Source
 from webhook.cli.plan.output import read_plan
@@ -15,6 +16,7 @@ from webhook.cli.snapshot import reconnect
 from webhook.cli.terminal import Terminal
 from webhook.cluster.errors import tolerating
 from webhook.deployers.lookup import is_api_object
+from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing, printable, timestamp
 from webhook.graph.confirmation_scope import CONFIRMED_SECONDS
 from webhook.graph.graph import Graph
@@ -26,6 +28,7 @@ from webhook.needs.pieces import pieces_of, wholes_with_piece
 from webhook.needs.unseen import may_hide_losses
 from webhook.planning.plan import Plan
 from webhook.policy.confirmations import annotations_confirming
+from webhook.policy.mass_prunes.rounds import mass_prunes
 from webhook.policy.protection import losses_of
 from webhook.volumes.choice import kept_on
 
@@ -39,16 +42,18 @@ def confirm_loss(source: Source, words: Sequence[str], reason: str | None, yes: 
     if kept := kept_on(plan.root):
         free_now(source, host, plan.view.graph, plan.root, kept, lambda: _get_consent(host, reason, yes))
         return
-    losses = losses_of(plan.view, plan.verdict.cascade)
-    show_losses(terminal, plan, losses)
+    if held := next((one for one in mass_prunes(plan.view) if one.root.ref == plan.root.ref), None):
+        nodes, repair = show_mass_prune(terminal, plan.view, held), Repair("The prunes go on by themselves.")
+    else:
+        losses = losses_of(plan.view, plan.verdict.cascade)
+        show_losses(terminal, plan, losses)
+        nodes, repair = _to_annotate(plan, losses), after_confirming(plan)
     terminal.partial(snapshot.partial())
-    nodes = _to_annotate(plan, losses)
     if not nodes:
         terminal.say(f"Nothing that {plan.root.ref} takes is protected, so it needs no confirmation.")
         return
     reason = _get_consent(host, reason, yes)
     run_or_exit(_annotate(source, host, plan.view.graph, nodes, reason, terminal))
-    repair = after_confirming(plan)
     terminal.say(repair.action)
     terminal.commands("  ", repair.commands)
 

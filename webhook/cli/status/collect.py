@@ -9,12 +9,13 @@ from webhook.cli.own_profiles import load_catalog
 from webhook.cli.restore.listing import kept_row
 from webhook.cli.snapshot import Snapshot, connect
 from webhook.cli.status.audit import audit_events, logged, would_refuse
-from webhook.cli.status.confirmations import decisions, standing
+from webhook.cli.status.confirmations import decisions, mass_prune_row, standing
 from webhook.cli.status.leftovers import leftovers
 from webhook.cli.status.postponed import given_up, postponed_row, unfinished_deletes, unreadable_records
 from webhook.cli.status.replicas import is_any_replica_up
 from webhook.cli.status.row import Row
 from webhook.cli.terminal import cause_json, ref_json
+from webhook.diagnosis.mass_prunes import mass_prune_causes
 from webhook.diagnosis.scan.report import is_about
 from webhook.diagnosis.stranded import stranded
 from webhook.graph.modes import mode_of
@@ -59,8 +60,10 @@ async def collect_status(source: Source) -> StatusReport:
         if is_about(only, node.ref):
             modes[mode_of(graph, node) or Mode.OFF].append(node.ref.name)
     unfinished = [one for one in unfinished if is_about(only, one.postponed.target, one.postponed.source)]
+    mass_prunes = list(mass_prune_causes(view))
     parts: dict[str, Iterable[Row]] = {
-        "awaitingConfirmation": decisions(view, only),
+        "massPrunes": (mass_prune_row(one) for one in mass_prunes if is_about(only, *one.objects)),
+        "awaitingConfirmation": decisions(view, only, mass_prunes),
         "standingConfirmations": standing(view, only),
         "keptVolumes": map(kept_row, shown_volumes(view, namespace_ref(only) if only else None)),
         "stranded": _stranded(view, only),

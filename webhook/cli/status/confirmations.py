@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from webhook.cli.status.row import Row
-from webhook.cli.terminal import loss_json, ref_json
+from webhook.cli.terminal import cause_json, loss_json, ref_json
+from webhook.diagnosis.causes import Cause
 from webhook.diagnosis.scan.report import is_about
 from webhook.formatting.commands import kubectl
 from webhook.formatting.text import printable, timestamp
@@ -18,11 +19,16 @@ from webhook.planning.awaited_confirmations import awaited_confirmations
 from webhook.planning.standing_confirmations import standing_confirmations
 
 
-def decisions(view: View, only: str | None) -> Iterator[Row]:
-    """The deletions that await a decision, each with both ways to make it."""
-    needs = Needs(view)
+def mass_prune_row(cause: Cause) -> Row:
+    advice = [line for repair in cause.repairs for line in repair_lines(repair)]
+    return Row(cause.message, advice, cause_json(cause), is_finding=True)
+
+
+def decisions(view: View, only: str | None, mass_prunes: list[Cause]) -> Iterator[Row]:
+    """The deletions that await a decision, each with both ways to make it. A mass prune has one for all."""
+    needs, covered = Needs(view), {ref for one in mass_prunes for ref in one.objects[1:]}
     for root, losses in awaited_confirmations(view):
-        if is_about(only, root.ref, *(loss.node.ref for loss in losses)):
+        if root.ref not in covered and is_about(only, root.ref, *(loss.node.ref for loss in losses)):
             undo = how_to_undo(needs, losses[0].node if root.deleting else root)
             confirm = how_to_confirm(view, root).commands[0]
             loses = list(map(loss_json, largest_first(losses)))

@@ -78,6 +78,7 @@ def _show(terminal: Terminal, found: StatusReport) -> None:
         terminal.say(
             "  What is stranded in the mode off is not shown here. `pruneguard scan` finds that too."
         )
+    section("Mass prunes that await your decision", parts["massPrunes"])
     section("Deletions that await your decision", parts["awaitingConfirmation"])
     section("Standing confirmations", parts["standingConfirmations"], "cyan")
     section(TITLE, parts["keptVolumes"])

@@ -13,9 +13,10 @@ from webhook.cluster.releases import fetch_release_record
 from webhook.deployers.helm.chart import Chart
 from webhook.deployers.helm.record import ReleaseRecord
 from webhook.deployers.lookup import deployer_for, stored_kind
-from webhook.diagnosis.causes import Cause
+from webhook.diagnosis.causes import Cause, Code
 from webhook.diagnosis.diagnose import diagnose, objects_involved, ranked
 from webhook.diagnosis.holds import held_deletes
+from webhook.diagnosis.mass_prunes import mass_prune_causes
 from webhook.diagnosis.releases import leftover_causes, uninstall_causes, with_undo_advice
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
@@ -57,6 +58,9 @@ async def collect_diagnosis(source: Source, words: Sequence[str]) -> Diagnosis:
         nodes = await _objects_to_examine(snapshot, starts)
         symptoms = await _symptoms(snapshot, nodes)
         causes = diagnose(view, nodes, symptoms)
+        if held := [one for one in mass_prune_causes(view) if ref in one.objects]:
+            # The one confirmation of a mass prune also accepts its losses.
+            causes = held + [one for one in causes if one.code is not Code.LOSS_UNCONFIRMED]
         for release in (node for node in nodes if node.deleting and not deployer_for(node.ref).retries):
             is_held = any(release.ref in cause.objects for cause in causes)
             chart = await _chart(snapshot, release.ref)

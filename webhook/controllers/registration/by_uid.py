@@ -2,6 +2,8 @@
 
 While no replica answers, the API server sees only the request. That does not show a label on a claim's
 volume, the claim of a Crossplane resource, or that a CRD has a protected instance.
+
+The objects of a mass prune that is held are listed too, since their deployer keeps sending the deletes.
 """
 
 import json
@@ -20,6 +22,7 @@ from webhook.needs.losses import label_of, losses_in, storage_partner
 from webhook.needs.pieces import pieces_of
 from webhook.needs.view import View
 from webhook.policy.confirmations import confirmation_on, scope_of
+from webhook.policy.mass_prunes.rounds import mass_prunes
 from webhook.policy.protection import modes_of_losses
 
 BY_UID = "listed.protect.pruneguard.io"
@@ -61,6 +64,7 @@ def to_list(view: View, installed: list[Json], before: Listed) -> Listed:
     for loss in losses_in(view, copies):
         if loss.protected and mode_of_loss(loss) is Mode.ENFORCE and loss.node.ref.kind in graph.kinds:
             found |= dict.fromkeys(graph.find([graph.kinds[loss.node.ref.kind].crd]))
+    found |= dict.fromkeys(node for prune in mass_prunes(view) for node in prune.targets)
     resources = {name: f"{kind.group}/{kind.plural}" for name, kind in tuple(graph.kinds.items())}
     unread = {resources.get(kind) for kind in tuple(graph.unread)}
     entries = [entry for entry in sorted(before.objects) if entry[0] in unread]

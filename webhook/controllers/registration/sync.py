@@ -11,7 +11,7 @@ from webhook.controllers.registration import webhooks
 from webhook.controllers.registration.by_uid import Listed, listed_in, to_list, with_listed
 from webhook.controllers.registration.webhooks import NAME, SERVER_OWNED, ExtraMatches
 from webhook.graph.fields import Json, items, mapping
-from webhook.graph.records import Observation
+from webhook.graph.records import Observation, PruneTally
 from webhook.needs.linked_namespaces import linked_namespaces
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
@@ -107,7 +107,8 @@ class _ProtectedObjects:
         if not (context.ready and present):
             return None
         before = self.listed or listed_in(present)
-        state = (graph.structure_version, context.cache.catalog, frozenset(graph.unread))
+        refused = (frozenset(one.uid for one in graph.records.all_pending()), *graph.records.all(PruneTally))
+        state = (graph.structure_version, context.cache.catalog, frozenset(graph.unread), refused)
         if state != self._computed_for or now >= before.next_expiry:
             if now < self._computed_at + LISTING_PAUSE_SECONDS:
                 return self._computed_at + LISTING_PAUSE_SECONDS - now

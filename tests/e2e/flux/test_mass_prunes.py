@@ -1,0 +1,122 @@
+"""A wrong branch under Flux, and a ResourceSet that loses its resources."""
+
+import pytest
+
+from lab.api import address
+from lab.flux.operator import flux_operator
+from lab.scenarios.fleet import Apps
+from lab.scenarios.objects import live, wait_until_gone, wait_until_present
+from lab.scenarios.protection import PROTECT, is_intact, wait_until_listed
+from lab.standins.fluxoperator import RESOURCE_SET
+from lab.standins.kustomize import inventory
+from lab.standins.metadata import manifest
+from lab.wait import wait_for
+from tests.e2e.flux.fluxes import FLUXES, OPERATORS
+from tests.support.cli import report, target
+from tests.support.mass_prunes import (
+    confirm_as_advised,
+    held_by_status,
+    wait_until_held,
+    wait_until_pending,
+)
+
+
+def bootstrapped(lab, repo, apps, is_split):
+    """Deploy the apps from a root that also applies its own source. Returns the tree for some of the apps."""
+
+    def tree(names):
+        if is_split:
+            return {"root": [repo.source, *map(repo.kustomization, names)]} | apps.manifests
+        return {"root": [repo.source, *apps.objects(names)]}
+
+    repo.commit(tree(apps.names))
+    apps.remember()
+    return tree
+
+
+def wrong_branch(repo):
+    repo.commit({"root": [manifest("v1/ConfigMap", "experiment", repo.namespace)]}, wait=False)
+
+
+@pytest.mark.twin
+@pytest.mark.parametrize("is_split", [False, True], ids=["one-kustomization", "one-for-each-app"])
+def test_unguarded_a_wrong_branch_takes_every_app_its_data_and_the_source(lab, no_guard, repo, is_split):
+    apps = Apps(lab, lab.namespace("shop"), 20, with_data=4)
+    bootstrapped(lab, repo, apps, is_split)
+
+    wrong_branch(repo)
+
+    apps.wait_until_gone(apps.names)
+    wait_until_gone(lab, repo.source)
+    assert (len(apps.harmed()), apps.lost_claims()) == (20, 4)
+
+
+@pytest.mark.parametrize(
+    ("flux", "is_split"),
+    [
+        pytest.param(*one.values, is_split, id=f"{one.id}-{layout}", marks=one.marks)
+        for one in FLUXES
+        for layout, is_split in (("one-kustomization", False), ("one-for-each-app", True))
+        if one.id.startswith("real") or (one.id, is_split) == ("stand-in-1.9", False)
+    ],
+    indirect=["flux"],
+)
+def test_a_wrong_branch_waits_across_a_restart_for_a_revert_or_one_confirmation(lab, guard, repo, is_split):
+    shop = lab.namespace("shop", "enforce")
+    lab.api.patch("Namespace", shop, None, {"metadata": {"labels": {PROTECT: "true"}}})
+    apps = Apps(lab, shop, 20, with_data=4)
+    tree, source = bootstrapped(lab, repo, apps, is_split), live(lab, repo.source)
+    configuration = "ValidatingWebhookConfiguration", "pruneguard"
+    wait_for(lambda: repo.namespace in str(lab.api.require(*configuration)), "the source to be guarded")
+
+    wrong_branch(repo)
+
+    message = wait_until_held(lab, repo.root, "20 of its 20 workloads and its own source")
+    waiting = map(repo.kustomization, apps.names) if is_split else apps.objects()
+    wait_until_listed(lab, source, *(live(lab, obj) for obj in waiting))
+    guard.stop()
+    guard.start()
+    [summary] = held_by_status(lab, shop)
+    assert [one["message"] for one in report(lab, "why", *target(repo.root))["causes"]] == [summary]
+    wait_for(lambda: guard.metric("pruneguard_mass_prunes"), "the metric")
+    assert (apps.harmed(), is_intact(lab, source)) == ([], True)
+
+    repo.commit(tree(apps.names))
+    wait_until_pending(lab, repo.namespace, 0)
+    assert (apps.harmed(), repo.not_ready()) == ([], {})
+
+    repo.commit(tree(apps.names[:-3]), wait=False)
+    apps.wait_until_gone(apps.names[-3:])
+
+    repo.commit(tree([]), wait=False)
+    wait_until_pending(lab, repo.namespace, 17 if is_split else len(apps.objects(apps.names[:-3])))
+    assert confirm_as_advised(lab, message).count("(protected)") == 4
+    apps.wait_until_gone(apps.names)
+    wait_for(lambda: not (held_by_status(lab, repo.namespace) or repo.not_ready()), "all to be in order")
+
+
+@pytest.mark.parametrize("real", OPERATORS)
+def test_a_resource_set_that_loses_its_resources_waits_for_a_revert_or_a_confirmation(lab, guard, keep, real):
+    keep(flux_operator(lab, real=real))
+    home, apps = lab.namespace("sets"), Apps(lab, lab.namespace("shop", "enforce"), 15)
+    root = lab.api.create(manifest(RESOURCE_SET, "shop", home, spec={"resources": apps.objects()}))
+    apps.remember()
+    wait_for(lambda: inventory(live(lab, root)), "the set to be applied")
+
+    def list_only(names):
+        lab.api.patch(*address(root), {"spec": {"resources": apps.objects(names)}})
+
+    list_only([])
+    message = wait_until_held(lab, root, "15 of its 15 workloads")
+    assert len(apps.harmed()) == 2
+
+    list_only(apps.names)
+    wait_until_present(lab, *apps.objects())
+    wait_until_pending(lab, home, 0)
+    list_only(apps.names[3:])
+    apps.wait_until_gone(apps.names[:3])
+
+    list_only([])
+    wait_until_pending(lab, home, 24)
+    confirm_as_advised(lab, message)
+    apps.wait_until_gone(apps.names)
