@@ -47,19 +47,28 @@ def relay(lab: Lab, manager: str, token: str) -> Iterator[Path]:
     trust = ssl.create_default_context(cafile=plane.ca)
 
     class Handler(BaseHTTPRequestHandler):
+        # Both connections stay open, since two TLS handshakes cost more than most requests.
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def handle(self) -> None:
+            self.upstream = http.client.HTTPSConnection(urlsplit(plane.url).netloc, context=trust)
+            # Either side may hang up on a watch.
+            with contextlib.closing(self.upstream), contextlib.suppress(OSError, http.client.HTTPException):
+                super().handle()
+
         def forward(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             headers = {k: v for k, v in self.headers.items() if k.lower() not in _PER_CONNECTION}
             path = re.sub(r"(?<=[?&]fieldManager=)[^&]*", manager, _destination(self.path, body))
-            server = http.client.HTTPSConnection(urlsplit(plane.url).netloc, context=trust)
-            # Either side may hang up on a watch.
-            with contextlib.closing(server), contextlib.suppress(OSError, http.client.HTTPException):
-                server.request(self.command, path, body, headers | {"User-Agent": manager})
-                response = server.getresponse()
+            self.upstream.request(self.command, path, body, headers | {"User-Agent": manager})
+            with self.upstream.getresponse() as response:
                 self.send_response_only(response.status)
                 for name, value in response.getheaders():
                     if name.lower() not in _PER_CONNECTION:
                         self.send_header(name, value)
+                if response.length is None:
+                    self.send_header("Connection", "close")
                 self.end_headers()
                 while chunk := response.read1():
                     self.wfile.write(chunk)
