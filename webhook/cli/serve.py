@@ -68,12 +68,10 @@ def serve(
       pruneguard serve --audit-only
       pruneguard serve --listen 127.0.0.1:8443 --register-url https://127.0.0.1:8443
     """
-    problem = _run({name: value for name, value in context.params.items() if value is not None})
-    if problem:
-        from webhook.formatting.text import printable
+    if problem := _run({name: value for name, value in context.params.items() if value is not None}):
+        from webhook.cli.exits import BAD_INPUT, fail
 
-        typer.echo(f"pruneguard: {printable(' '.join(problem.split()))}", err=True)
-        raise typer.Exit(2)
+        fail(" ".join(problem.split()), BAD_INPUT)
 
 
 def _run(flags: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ from webhook.graph.modes import namespace_mode, opted_in
 from webhook.graph.node import Flag, Node
 from webhook.graph.protection import Claim, Protection, StorageClass, Volume
 from webhook.graph.refs import Ref, namespace_ref
+from webhook.graph.walk import reachable
 from webhook.needs.view import View
 
 # What is lost with an object that no profile calls irreplaceable, but that is labelled for protection.
@@ -39,6 +40,15 @@ def losses_in(view: View, taken: Mapping[Ref, Node]) -> list[Loss]:
     # A claim, its volume and the storage behind that are one loss.
     lost = {loss.node.ref for loss in found}
     return [loss for loss in found if lost.isdisjoint(one.ref for one in served_by(view, loss.node))]
+
+
+def protected_losses(view: View) -> list[Loss]:
+    """Every protected object in the graph, as the loss that its delete would be."""
+    if not view.graph.protected.entries:
+        return []
+    view.budget.spend(len(view.graph))
+    marked = {node.ref: node for node in view.graph.everything() if node.protection}
+    return [loss for loss in losses_in(view, marked) if loss.protected]
 
 
 def served_by(view: View, node: Node) -> list[Node]:
@@ -110,12 +120,11 @@ class _LossFinder:
 
         Crossplane removes the label that names this namespace just before it deletes a composed resource.
         """
-        graph, queue = self._view.graph, self._view.graph.owners(node)
-        for owner in queue:
+        graph = self._view.graph
+        for owner in reachable(graph.owners(node), graph.owners):
             for ref in graph.listed_by.get(owner.ref):
                 if ref.namespace and ref.kind not in self._view.catalog.root_kinds:  # no deployer's root
                     return ref.namespace
-            queue += [one for one in graph.owners(owner) if one not in queue]
         return ""
 
     def _loss_of_storage(self, node: Node, protection: Protection) -> Loss | None:

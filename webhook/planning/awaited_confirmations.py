@@ -6,7 +6,7 @@ from typing import NamedTuple
 from webhook.graph.node import Node
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
-from webhook.needs.losses import Loss, losses_in
+from webhook.needs.losses import Loss, protected_losses
 from webhook.needs.view import View
 from webhook.policy.handover.waits import WaitCause
 from webhook.policy.judge import judge
@@ -55,14 +55,9 @@ def _held_prunes(view: View) -> Iterator[AwaitedConfirmation]:
 
 def _held_deletions(view: View) -> list[AwaitedConfirmation]:
     """The deletions that have begun, such as a Namespace's, and have come up against something protected."""
-    graph, needs = view.graph, Needs(view)
-    if not graph.protected.entries:
-        return []
-    view.budget.spend(len(graph))
-    roots = {}
-    for loss in losses_in(view, {node.ref: node for node in graph.everything() if node.protection}):
-        path = needs.ancestry.deletion_path(loss.node) if loss.protected else None
-        if path is not None:
+    needs, roots = Needs(view), {}
+    for loss in protected_losses(view):
+        if (path := needs.ancestry.deletion_path(loss.node)) is not None:
             root = path[-1].node if path else loss.node
             roots[root.ref] = root
     return [

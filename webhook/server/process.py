@@ -47,6 +47,20 @@ from webhook.telemetry.log import log, start_logging
 # How long a server that is stopping waits for its audit log to be stored, and then for its other records.
 # The chart's grace period covers both.
 AUDIT_WRITE_SECONDS, LAST_WRITE_SECONDS = 3, 12
+# Only the leader runs these, beside the loops for the certificate and the registration.
+_LEADER_LOOPS = (
+    follow_postponed_deletes,
+    sweep,
+    run_housekeeping,
+    count_stranded,
+    count_awaited_confirmations,
+    publish_policy_reports,
+    follow_labels,
+    follow_losses,
+    follow_mass_prunes,
+    take_back_ttls,
+    follow_kept_volumes,
+)
 
 
 async def run(settings: Settings) -> None:
@@ -88,21 +102,7 @@ async def _serve_until_stopped(
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     leader_loops: list[LeaderLoop] = [certs.rotate, partial(keep_registered, context, certs)]
-    leader_loops += [
-        partial(loop, context) for loop in (follow_postponed_deletes, sweep, run_housekeeping, count_stranded)
-    ]
-    leader_loops.append(partial(count_awaited_confirmations, context))
-    leader_loops += [
-        partial(loop, context)
-        for loop in (
-            publish_policy_reports,
-            follow_labels,
-            follow_losses,
-            follow_mass_prunes,
-            take_back_ttls,
-            follow_kept_volumes,
-        )
-    ]
+    leader_loops += [partial(loop, context) for loop in _LEADER_LOOPS]
     try:
         async with asyncio.TaskGroup() as group:
             background = [group.create_task(loop) for loop in loops]
@@ -142,8 +142,7 @@ async def _announce_ready(context: Context) -> None:
     metrics.UNREAD_KINDS.set_function(lambda: len(state.unlistable))
     metrics.STALE_KINDS.labels("true").set_function(lambda: len(state.stale & essential()))
     metrics.STALE_KINDS.labels("false").set_function(lambda: len(state.stale - essential()))
-    await context.cache.synced.wait()
-    await context.store.synced.wait()
+    await context.until_ready()
     # Python's garbage collector would otherwise walk the whole graph now and then, delaying a review.
     gc.collect()
     gc.freeze()

@@ -13,7 +13,7 @@ from webhook.formatting.text import printable, timestamp
 from webhook.graph.modes import opted_in
 from webhook.graph.records import AuditLog
 from webhook.graph.refs import Ref
-from webhook.needs.losses import losses_in
+from webhook.needs.losses import protected_losses
 from webhook.needs.view import View
 from webhook.policy.protection import modes_of_losses
 from webhook.runtime.context import Context
@@ -63,11 +63,5 @@ async def store_protected(context: Context) -> None:
 
 
 def _protected(view: View) -> dict[str, Ref]:
-    if not view.graph.protected.entries:
-        return {}
-    view.budget.spend(len(view.graph))
-    losses = losses_in(view, {node.ref: node for node in view.graph.everything() if node.protection})
     mode_of_loss = modes_of_losses(view)
-    return {
-        loss.node.uid: loss.node.ref for loss in losses if loss.protected and opted_in(mode_of_loss(loss))
-    }
+    return {loss.node.uid: loss.node.ref for loss in protected_losses(view) if opted_in(mode_of_loss(loss))}
