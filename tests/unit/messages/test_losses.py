@@ -142,13 +142,13 @@ def test_why_names_the_loss_that_a_deletion_waits_for(world):
 
 def test_only_a_deletion_that_has_begun_awaits_a_decision_and_only_until_it_is_confirmed(world):
     root = world.kustomization("flux/db", world.database)
-    assert not any(decisions(world.view(), None))
+    assert not any(decisions(world.view(), None, []))
 
     world.start_deleting(root)
-    (decision,) = decisions(world.view(), None)
+    (decision,) = decisions(world.view(), None, [])
     assert decision.head == f"{root} would destroy PersistentVolumeClaim acme/data (100Gi)"
     assert decision.fields["confirm"] == "pruneguard confirm kustomization/db -n flux"
     assert "suspend" in decision.details[1]
 
     confirm(world, root)
-    assert not any(decisions(world.view(), None))
+    assert not any(decisions(world.view(), None, []))
