@@ -152,9 +152,11 @@ pruneguard-argocd:
     - {name: next, expression: "dyn(object.?operation.orValue({}))"}
     - {name: lastSync, expression: "dyn(variables.last.?sync.orValue({}))"}
     - {name: nextSync, expression: "dyn(variables.next.?sync.orValue({}))"}
+    # What has left Git, and what the last sync did not prune although its revision lacks it, as in a rollback.
     - name: toPrune
       expression: >-
-        oldObject.?status.?resources.orValue([]).filter(one, one.?requiresPruning.orValue(false)).map(one,
+        (oldObject.?status.?resources.orValue([]).filter(one, one.?requiresPruning.orValue(false)) +
+        variables.result.?resources.orValue([]).filter(one, one.?status.orValue('') == 'PruneSkipped')).map(one,
         one.?group.orValue('') + '/' + one.kind + '/' + one.?namespace.orValue('') + '/' + one.name)
   validations:
     - expression: >-

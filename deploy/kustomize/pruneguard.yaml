@@ -13,6 +13,7 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: pruneguard}
+
 ---
 # Source: pruneguard/templates/rbac.yaml
 apiVersion: v1
@@ -39,6 +40,7 @@ metadata:
   name: pruneguard-profiles
   namespace: "pruneguard-system"
   labels: {app.kubernetes.io/name: pruneguard}
+
 ---
 # Source: pruneguard/templates/rbac-delete.yaml
 # Lets pruneguard sweep what a Helm uninstall leaves behind, and carry out the deletes that it has deferred.
@@ -175,6 +177,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: pruneguard-delete}
 subjects:
   - {kind: ServiceAccount, name: pruneguard, namespace: "pruneguard-system"}
+
 ---
 # Source: pruneguard/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -214,6 +217,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pruneguard}
 subjects:
   - {kind: ServiceAccount, name: pruneguard, namespace: "pruneguard-system"}
+
 ---
 # Source: pruneguard/templates/deployment.yaml
 apiVersion: v1
@@ -393,470 +397,7 @@ webhooks:
       scope: '*'
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: pruneguard-argocd
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  failurePolicy: Fail
-  matchConditions:
-    - name: by-pruneguard
-      expression: >-
-        has(request.userInfo.username) &&
-        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
-        'system:serviceaccount:pruneguard-system:pruneguard-retire']
-  matchConstraints:
-    resourceRules:
-    - apiGroups:
-      - argoproj.io
-      apiVersions:
-      - '*'
-      operations:
-      - UPDATE
-      resources:
-      - applications
-      - applicationsets
-  validations:
-  - expression: object.?spec == oldObject.?spec && object.metadata.?labels == oldObject.metadata.?labels
-      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences
-      == oldObject.metadata.?ownerReferences && [variables.old, variables.new].all(one,
-      one.all(key, key in variables.requests || variables.old[?key] == variables.new[?key]))
-      && [oldObject.?status.orValue({}), object.?status.orValue({})].all(one, one.all(key,
-      key == 'operationState' || oldObject.?status[?key] == object.?status[?key]))
-    message: pruneguard may only request a refresh, and start a sync.
-    reason: Forbidden
-  - expression: variables.startsNothing || ( (!has(oldObject.operation) || variables.state.?phase.orValue('')
-      == 'Running') && variables.pinned.all(key, key in variables.result && variables.nextSync[?key]
-      == variables.result[?key]) && [variables.lastSync, variables.nextSync].all(one,
-      one.all(key, key in variables.pinned || key in ['prune', 'resources', 'dryRun']
-      || variables.lastSync[?key] == variables.nextSync[?key])) && [variables.last,
-      variables.next].all(one, one.all(key, key in ['sync', 'info'] || (key == 'retry'
-      && !(key in variables.next)) || variables.last[?key] == variables.next[?key]))
-      && object.?status.?operationState.orValue({}).all(key, key in ['phase', 'startedAt',
-      'operation']) && object.?status.?operationState.?operation == object.?operation
-      && object.status.operationState.phase == 'Running' && object.status.operationState.startedAt
-      >= variables.state.startedAt)
-    message: pruneguard may start no sync but with the revisions, sources and options
-      of the last one.
-    reason: Forbidden
-  - expression: variables.startsNothing || (size(variables.nextSync.?resources.orValue([]))
-      > 0 && variables.nextSync.resources.all(one, (one.?group.orValue('') + '/' + one.kind
-      + '/' + one.?namespace.orValue('') + '/' + one.name) in variables.toPrune)) ||
-      (variables.state.?phase.orValue('') in ['Running', 'Failed', 'Error'] && ['resources',
-      'dryRun'].all(key, variables.lastSync[?key] == variables.nextSync[?key]))
-    message: pruneguard may only repeat a sync that has not succeeded, or prune what
-      has left Git.
-    reason: Forbidden
-  variables:
-  - expression: '[''argocd.argoproj.io/refresh'', ''argocd.argoproj.io/application-set-refresh'',
-      ''pruneguard.io/refresh-requested-at'']'
-    name: requests
-  - expression: oldObject.metadata.?annotations.orValue({})
-    name: old
-  - expression: object.metadata.?annotations.orValue({})
-    name: new
-  - expression: object.?operation == oldObject.?operation && object.?status.?operationState
-      == oldObject.?status.?operationState
-    name: startsNothing
-  - expression: dyn(oldObject.?status.?operationState.orValue({}))
-    name: state
-  - expression: dyn(oldObject.?operation.orValue(variables.state.?operation.orValue({})))
-    name: last
-  - expression: dyn(variables.state.?syncResult.orValue({}))
-    name: result
-  - expression: 'size(variables.result.?sources.orValue([])) > 0 ? [''sources'', ''revisions'']
-      : [''source'', ''revision'']'
-    name: pinned
-  - expression: dyn(object.?operation.orValue({}))
-    name: next
-  - expression: dyn(variables.last.?sync.orValue({}))
-    name: lastSync
-  - expression: dyn(variables.next.?sync.orValue({}))
-    name: nextSync
-  - expression: oldObject.?status.?resources.orValue([]).filter(one, one.?requiresPruning.orValue(false)).map(one,
-      one.?group.orValue('') + '/' + one.kind + '/' + one.?namespace.orValue('') + '/'
-      + one.name)
-    name: toPrune
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: pruneguard-deletes
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  failurePolicy: Fail
-  matchConditions:
-    - name: by-pruneguard
-      expression: >-
-        has(request.userInfo.username) &&
-        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
-        'system:serviceaccount:pruneguard-system:pruneguard-retire']
-  matchConstraints:
-    resourceRules:
-    - apiGroups:
-      - '*'
-      apiVersions:
-      - '*'
-      operations:
-      - DELETE
-      resources:
-      - '*'
-  validations:
-  - expression: variables.isOwn || variables.mode == 'enforce' || (!(variables.mode
-      in ['audit', 'off']) && variables.isOfRelease && !(false && variables.inNamespace))
-    message: pruneguard may not delete this object, as it has not opted in.
-    reason: Forbidden
-  - expression: variables.resource != 'persistentvolumeclaims' || (variables.mode ==
-      'enforce' && variables.isOfRelease)
-    message: pruneguard may delete no claim but that of a Helm release, in an enforced
-      namespace.
-    reason: Forbidden
-  variables:
-  - expression: request.resource.resource
-    name: resource
-  - expression: has(oldObject.metadata.namespace) || variables.resource == 'namespaces'
-    name: inNamespace
-  - expression: 'has(oldObject.metadata.namespace) ? namespaceObject.metadata.?labels.orValue({})
-      : oldObject.metadata.?labels.orValue({})'
-    name: labels
-  - expression: 'has(oldObject.metadata.namespace) ? namespaceObject.metadata.?annotations.orValue({})
-      : oldObject.metadata.?annotations.orValue({})'
-    name: annotations
-  - expression: 'variables.labels[?''pruneguard.io/mode''].orValue('''') in [''enforce'',
-      ''audit'', ''off''] ? variables.labels[''pruneguard.io/mode''] : variables.annotations[?''pruneguard.io/mode''].orValue('''')'
-    name: mode
-  - expression: 'oldObject.metadata.?namespace.orValue('''') == ''pruneguard-system''
-      ? variables.resource == ''configmaps'' && oldObject.metadata.?labels[?''pruneguard.io/record''].hasValue()
-      : oldObject.metadata.name == ''pruneguard'' && request.resource.group in [''admissionregistration.k8s.io'',
-      ''wgpolicyk8s.io'']'
-    name: isOwn
-  - expression: oldObject.metadata.?namespace.orValue('') != 'pruneguard-system' &&
-      ( oldObject.metadata.?annotations.orValue({}).exists(key, key in ['meta.helm.sh/release-name',
-      'helm.sh/hook']) || (variables.resource == 'secrets' && oldObject.?type.orValue('')
-      == 'helm.sh/release.v1') || (variables.resource == 'leases' && 'meta.helm.sh/release-name'
-      in variables.annotations))
-    name: isOfRelease
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: pruneguard-flux
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  failurePolicy: Fail
-  matchConditions:
-    - name: by-pruneguard
-      expression: >-
-        has(request.userInfo.username) &&
-        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
-        'system:serviceaccount:pruneguard-system:pruneguard-retire']
-  matchConstraints:
-    resourceRules:
-    - apiGroups:
-      - helm.toolkit.fluxcd.io
-      - kustomize.toolkit.fluxcd.io
-      apiVersions:
-      - '*'
-      operations:
-      - UPDATE
-      resources:
-      - helmreleases
-      - helmreleases/status
-      - kustomizations
-      - kustomizations/status
-  validations:
-  - expression: object.?spec == oldObject.?spec && object.metadata.?labels == oldObject.metadata.?labels
-      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences
-      == oldObject.metadata.?ownerReferences && variables.old.all(key, key in variables.new)
-      && variables.new.all(key, key in variables.requests || variables.old[?key] ==
-      variables.new[?key])
-    message: pruneguard may only request a reconciliation, and change a Kustomization's
-      status.
-    reason: Forbidden
-  - expression: request.resource.resource != 'helmreleases' || object.?status == oldObject.?status
-      || (object.status.all(key, oldObject.status[?key] == object.status[?key] || (key
-      == 'storageNamespace' && object.status[key] == object.spec.?storageNamespace.orValue(object.metadata.namespace)))
-      && oldObject.status.all(key, key in object.status || key == 'storageNamespace'))
-    message: pruneguard may only remove storageNamespace from a HelmRelease's status,
-      or set it as the spec says.
-    reason: Forbidden
-  variables:
-  - expression: '[''reconcile.fluxcd.io/requestedAt'', ''reconcile.fluxcd.io/resetAt'']'
-    name: requests
-  - expression: oldObject.metadata.?annotations.orValue({})
-    name: old
-  - expression: object.metadata.?annotations.orValue({})
-    name: new
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: pruneguard-jobs
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  failurePolicy: Fail
-  matchConditions:
-    - name: by-pruneguard
-      expression: >-
-        has(request.userInfo.username) &&
-        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
-        'system:serviceaccount:pruneguard-system:pruneguard-retire']
-  matchConstraints:
-    resourceRules:
-    - apiGroups:
-      - batch
-      apiVersions:
-      - '*'
-      operations:
-      - UPDATE
-      resources:
-      - jobs
-  validations:
-  - expression: variables.old[?'pruneguard.io/hardened'].orValue('').contains('ttlSecondsAfterFinished=')
-      && variables.oldSpec.all(key, key == 'ttlSecondsAfterFinished' || key in variables.newSpec)
-      && variables.newSpec.all(key, variables.oldSpec[?key] == variables.newSpec[?key])
-      && object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?finalizers
-      == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
-      && [variables.old, variables.new].all(one, one.all(key, key == 'pruneguard.io/hardened'
-      || variables.old[?key] == variables.new[?key]))
-    message: pruneguard may only take back the TTL that it gave a Job.
-    reason: Forbidden
-  variables:
-  - expression: dyn(oldObject.spec)
-    name: oldSpec
-  - expression: dyn(object.spec)
-    name: newSpec
-  - expression: oldObject.metadata.?annotations.orValue({})
-    name: old
-  - expression: object.metadata.?annotations.orValue({})
-    name: new
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: pruneguard-own-namespace
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  failurePolicy: Fail
-  matchConditions:
-    - name: by-pruneguard
-      expression: >-
-        has(request.userInfo.username) &&
-        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
-        'system:serviceaccount:pruneguard-system:pruneguard-retire']
-  matchConstraints:
-    namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: pruneguard-system
-    resourceRules:
-    - apiGroups:
-      - ""
-      - coordination.k8s.io
-      apiVersions:
-      - '*'
-      operations:
-      - CREATE
-      - UPDATE
-      resources:
-      - configmaps
-      - leases
-      - secrets
-  validations:
-  - expression: request.resource.resource != 'configmaps' || (object.metadata.?labels[?'pruneguard.io/record'].hasValue()
-      && (oldObject == null || oldObject.metadata.?labels[?'pruneguard.io/record'].hasValue()))
-    message: pruneguard may write no ConfigMaps but its records.
-    reason: Forbidden
-  - expression: request.resource.resource != 'secrets' || (object.metadata.name == 'pruneguard-tls'
-      && object.type != 'kubernetes.io/service-account-token')
-    message: pruneguard may write no Secret but its certificate.
-    reason: Forbidden
-  - expression: request.resource.resource != 'leases' || object.metadata.name == 'pruneguard'
-    message: pruneguard may write no Lease but its own.
-    reason: Forbidden
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: pruneguard-volumes
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  failurePolicy: Fail
-  matchConditions:
-    - name: by-pruneguard
-      expression: >-
-        has(request.userInfo.username) &&
-        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
-        'system:serviceaccount:pruneguard-system:pruneguard-retire']
-  matchConstraints:
-    resourceRules:
-    - apiGroups:
-      - ""
-      apiVersions:
-      - '*'
-      operations:
-      - UPDATE
-      resources:
-      - persistentvolumes
-  validations:
-  - expression: variables.specs.all(one, one.all(key, key == 'persistentVolumeReclaimPolicy'
-      || variables.specs[0][?key] == variables.specs[1][?key])) && variables.labels.all(one,
-      one.all(key, key == 'pruneguard.io/kept' || variables.labels[0][?key] == variables.labels[1][?key]))
-      && variables.annotations.all(one, one.all(key, key == 'pruneguard.io/kept-record'
-      || variables.annotations[0][?key] == variables.annotations[1][?key])) && object.metadata.?finalizers
-      == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
-    message: pruneguard may change nothing of a volume but its reclaim policy and its
-      own marks.
-    reason: Forbidden
-  - expression: variables.labels[0][?'pruneguard.io/kept'].orValue('') == oldObject.metadata.uid
-      || (oldObject.spec.persistentVolumeReclaimPolicy != 'Retain' && object.spec.persistentVolumeReclaimPolicy
-      == 'Retain')
-    message: pruneguard may only retain a volume, or change one that it has retained
-      itself.
-    reason: Forbidden
-  variables:
-  - expression: '[dyn(oldObject.spec), dyn(object.spec)]'
-    name: specs
-  - expression: '[oldObject.metadata.?labels.orValue({}), object.metadata.?labels.orValue({})]'
-    name: labels
-  - expression: '[oldObject.metadata.?annotations.orValue({}), object.metadata.?annotations.orValue({})]'
-    name: annotations
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: pruneguard-writes
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  failurePolicy: Fail
-  matchConditions:
-    - name: by-pruneguard
-      expression: >-
-        has(request.userInfo.username) &&
-        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
-        'system:serviceaccount:pruneguard-system:pruneguard-retire']
-  matchConstraints:
-    resourceRules:
-    - apiGroups:
-      - ""
-      apiVersions:
-      - '*'
-      operations:
-      - CREATE
-      - UPDATE
-      resources:
-      - events
-    - apiGroups:
-      - wgpolicyk8s.io
-      apiVersions:
-      - '*'
-      operations:
-      - CREATE
-      - UPDATE
-      resources:
-      - '*'
-    - apiGroups:
-      - admissionregistration.k8s.io
-      apiVersions:
-      - '*'
-      operations:
-      - UPDATE
-      resources:
-      - mutatingwebhookconfigurations
-      - validatingwebhookconfigurations
-  validations:
-  - expression: request.resource.group != '' || (object.metadata.name.startsWith('pruneguard.')
-      && object.?source.?component.orValue('') == 'pruneguard')
-    message: pruneguard may write no Events but its own.
-    reason: Forbidden
-  - expression: request.resource.group != 'wgpolicyk8s.io' || object.metadata.name ==
-      'pruneguard'
-    message: pruneguard may write no PolicyReports but its own.
-    reason: Forbidden
-  - expression: '!has(object.webhooks) || object.webhooks.all(new, oldObject.?webhooks.orValue([]).exists(old,
-      old.clientConfig.?url == new.clientConfig.?url && old.clientConfig.?service.?name
-      == new.clientConfig.?service.?name && old.clientConfig.?service.?namespace ==
-      new.clientConfig.?service.?namespace))'
-    message: pruneguard may not point a webhook at another server.
-    reason: Forbidden
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: pruneguard-argocd
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  policyName: pruneguard-argocd
-  validationActions: [Deny]
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: pruneguard-deletes
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  policyName: pruneguard-deletes
-  validationActions: [Deny]
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: pruneguard-flux
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  policyName: pruneguard-flux
-  validationActions: [Deny]
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: pruneguard-jobs
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  policyName: pruneguard-jobs
-  validationActions: [Deny]
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: pruneguard-own-namespace
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  policyName: pruneguard-own-namespace
-  validationActions: [Deny]
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: pruneguard-volumes
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  policyName: pruneguard-volumes
-  validationActions: [Deny]
----
-# Source: pruneguard/templates/policies.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: pruneguard-writes
-  labels: {app.kubernetes.io/name: pruneguard}
-spec:
-  policyName: pruneguard-writes
-  validationActions: [Deny]
+
 ---
 # Source: pruneguard/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -1366,3 +907,468 @@ webhooks:
       scope: Namespaced
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pruneguard-argocd
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-pruneguard
+      expression: >-
+        has(request.userInfo.username) &&
+        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
+        'system:serviceaccount:pruneguard-system:pruneguard-retire']
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - argoproj.io
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - applications
+      - applicationsets
+  validations:
+  - expression: object.?spec == oldObject.?spec && object.metadata.?labels == oldObject.metadata.?labels
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences
+      == oldObject.metadata.?ownerReferences && [variables.old, variables.new].all(one,
+      one.all(key, key in variables.requests || variables.old[?key] == variables.new[?key]))
+      && [oldObject.?status.orValue({}), object.?status.orValue({})].all(one, one.all(key,
+      key == 'operationState' || oldObject.?status[?key] == object.?status[?key]))
+    message: pruneguard may only request a refresh, and start a sync.
+    reason: Forbidden
+  - expression: variables.startsNothing || ( (!has(oldObject.operation) || variables.state.?phase.orValue('')
+      == 'Running') && variables.pinned.all(key, key in variables.result && variables.nextSync[?key]
+      == variables.result[?key]) && [variables.lastSync, variables.nextSync].all(one,
+      one.all(key, key in variables.pinned || key in ['prune', 'resources', 'dryRun']
+      || variables.lastSync[?key] == variables.nextSync[?key])) && [variables.last,
+      variables.next].all(one, one.all(key, key in ['sync', 'info'] || (key == 'retry'
+      && !(key in variables.next)) || variables.last[?key] == variables.next[?key]))
+      && object.?status.?operationState.orValue({}).all(key, key in ['phase', 'startedAt',
+      'operation']) && object.?status.?operationState.?operation == object.?operation
+      && object.status.operationState.phase == 'Running' && object.status.operationState.startedAt
+      >= variables.state.startedAt)
+    message: pruneguard may start no sync but with the revisions, sources and options
+      of the last one.
+    reason: Forbidden
+  - expression: variables.startsNothing || (size(variables.nextSync.?resources.orValue([]))
+      > 0 && variables.nextSync.resources.all(one, (one.?group.orValue('') + '/' + one.kind
+      + '/' + one.?namespace.orValue('') + '/' + one.name) in variables.toPrune)) ||
+      (variables.state.?phase.orValue('') in ['Running', 'Failed', 'Error'] && ['resources',
+      'dryRun'].all(key, variables.lastSync[?key] == variables.nextSync[?key]))
+    message: pruneguard may only repeat a sync that has not succeeded, or prune what
+      has left Git.
+    reason: Forbidden
+  variables:
+  - expression: '[''argocd.argoproj.io/refresh'', ''argocd.argoproj.io/application-set-refresh'',
+      ''pruneguard.io/refresh-requested-at'']'
+    name: requests
+  - expression: oldObject.metadata.?annotations.orValue({})
+    name: old
+  - expression: object.metadata.?annotations.orValue({})
+    name: new
+  - expression: object.?operation == oldObject.?operation && object.?status.?operationState
+      == oldObject.?status.?operationState
+    name: startsNothing
+  - expression: dyn(oldObject.?status.?operationState.orValue({}))
+    name: state
+  - expression: dyn(oldObject.?operation.orValue(variables.state.?operation.orValue({})))
+    name: last
+  - expression: dyn(variables.state.?syncResult.orValue({}))
+    name: result
+  - expression: 'size(variables.result.?sources.orValue([])) > 0 ? [''sources'', ''revisions'']
+      : [''source'', ''revision'']'
+    name: pinned
+  - expression: dyn(object.?operation.orValue({}))
+    name: next
+  - expression: dyn(variables.last.?sync.orValue({}))
+    name: lastSync
+  - expression: dyn(variables.next.?sync.orValue({}))
+    name: nextSync
+  - expression: (oldObject.?status.?resources.orValue([]).filter(one, one.?requiresPruning.orValue(false))
+      + variables.result.?resources.orValue([]).filter(one, one.?status.orValue('')
+      == 'PruneSkipped')).map(one, one.?group.orValue('') + '/' + one.kind + '/' + one.?namespace.orValue('')
+      + '/' + one.name)
+    name: toPrune
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pruneguard-deletes
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-pruneguard
+      expression: >-
+        has(request.userInfo.username) &&
+        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
+        'system:serviceaccount:pruneguard-system:pruneguard-retire']
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - '*'
+  validations:
+  - expression: variables.isOwn || variables.mode == 'enforce' || (!(variables.mode
+      in ['audit', 'off']) && variables.isOfRelease && !(false && variables.inNamespace))
+    message: pruneguard may not delete this object, as it has not opted in.
+    reason: Forbidden
+  - expression: variables.resource != 'persistentvolumeclaims' || (variables.mode ==
+      'enforce' && variables.isOfRelease)
+    message: pruneguard may delete no claim but that of a Helm release, in an enforced
+      namespace.
+    reason: Forbidden
+  variables:
+  - expression: request.resource.resource
+    name: resource
+  - expression: has(oldObject.metadata.namespace) || variables.resource == 'namespaces'
+    name: inNamespace
+  - expression: 'has(oldObject.metadata.namespace) ? namespaceObject.metadata.?labels.orValue({})
+      : oldObject.metadata.?labels.orValue({})'
+    name: labels
+  - expression: 'has(oldObject.metadata.namespace) ? namespaceObject.metadata.?annotations.orValue({})
+      : oldObject.metadata.?annotations.orValue({})'
+    name: annotations
+  - expression: 'variables.labels[?''pruneguard.io/mode''].orValue('''') in [''enforce'',
+      ''audit'', ''off''] ? variables.labels[''pruneguard.io/mode''] : variables.annotations[?''pruneguard.io/mode''].orValue('''')'
+    name: mode
+  - expression: 'oldObject.metadata.?namespace.orValue('''') == ''pruneguard-system''
+      ? variables.resource == ''configmaps'' && oldObject.metadata.?labels[?''pruneguard.io/record''].hasValue()
+      : oldObject.metadata.name == ''pruneguard'' && request.resource.group in [''admissionregistration.k8s.io'',
+      ''wgpolicyk8s.io'']'
+    name: isOwn
+  - expression: oldObject.metadata.?namespace.orValue('') != 'pruneguard-system' &&
+      ( oldObject.metadata.?annotations.orValue({}).exists(key, key in ['meta.helm.sh/release-name',
+      'helm.sh/hook']) || (variables.resource == 'secrets' && oldObject.?type.orValue('')
+      == 'helm.sh/release.v1') || (variables.resource == 'leases' && 'meta.helm.sh/release-name'
+      in variables.annotations))
+    name: isOfRelease
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pruneguard-flux
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-pruneguard
+      expression: >-
+        has(request.userInfo.username) &&
+        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
+        'system:serviceaccount:pruneguard-system:pruneguard-retire']
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - helm.toolkit.fluxcd.io
+      - kustomize.toolkit.fluxcd.io
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - helmreleases
+      - helmreleases/status
+      - kustomizations
+      - kustomizations/status
+  validations:
+  - expression: object.?spec == oldObject.?spec && object.metadata.?labels == oldObject.metadata.?labels
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences
+      == oldObject.metadata.?ownerReferences && variables.old.all(key, key in variables.new)
+      && variables.new.all(key, key in variables.requests || variables.old[?key] ==
+      variables.new[?key])
+    message: pruneguard may only request a reconciliation, and change a Kustomization's
+      status.
+    reason: Forbidden
+  - expression: request.resource.resource != 'helmreleases' || object.?status == oldObject.?status
+      || (object.status.all(key, oldObject.status[?key] == object.status[?key] || (key
+      == 'storageNamespace' && object.status[key] == object.spec.?storageNamespace.orValue(object.metadata.namespace)))
+      && oldObject.status.all(key, key in object.status || key == 'storageNamespace'))
+    message: pruneguard may only remove storageNamespace from a HelmRelease's status,
+      or set it as the spec says.
+    reason: Forbidden
+  variables:
+  - expression: '[''reconcile.fluxcd.io/requestedAt'', ''reconcile.fluxcd.io/resetAt'']'
+    name: requests
+  - expression: oldObject.metadata.?annotations.orValue({})
+    name: old
+  - expression: object.metadata.?annotations.orValue({})
+    name: new
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pruneguard-jobs
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-pruneguard
+      expression: >-
+        has(request.userInfo.username) &&
+        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
+        'system:serviceaccount:pruneguard-system:pruneguard-retire']
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - jobs
+  validations:
+  - expression: variables.old[?'pruneguard.io/hardened'].orValue('').contains('ttlSecondsAfterFinished=')
+      && variables.oldSpec.all(key, key == 'ttlSecondsAfterFinished' || key in variables.newSpec)
+      && variables.newSpec.all(key, variables.oldSpec[?key] == variables.newSpec[?key])
+      && object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?finalizers
+      == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      && [variables.old, variables.new].all(one, one.all(key, key == 'pruneguard.io/hardened'
+      || variables.old[?key] == variables.new[?key]))
+    message: pruneguard may only take back the TTL that it gave a Job.
+    reason: Forbidden
+  variables:
+  - expression: dyn(oldObject.spec)
+    name: oldSpec
+  - expression: dyn(object.spec)
+    name: newSpec
+  - expression: oldObject.metadata.?annotations.orValue({})
+    name: old
+  - expression: object.metadata.?annotations.orValue({})
+    name: new
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pruneguard-own-namespace
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-pruneguard
+      expression: >-
+        has(request.userInfo.username) &&
+        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
+        'system:serviceaccount:pruneguard-system:pruneguard-retire']
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: pruneguard-system
+    resourceRules:
+    - apiGroups:
+      - ""
+      - coordination.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - configmaps
+      - leases
+      - secrets
+  validations:
+  - expression: request.resource.resource != 'configmaps' || (object.metadata.?labels[?'pruneguard.io/record'].hasValue()
+      && (oldObject == null || oldObject.metadata.?labels[?'pruneguard.io/record'].hasValue()))
+    message: pruneguard may write no ConfigMaps but its records.
+    reason: Forbidden
+  - expression: request.resource.resource != 'secrets' || (object.metadata.name == 'pruneguard-tls'
+      && object.type != 'kubernetes.io/service-account-token')
+    message: pruneguard may write no Secret but its certificate.
+    reason: Forbidden
+  - expression: request.resource.resource != 'leases' || object.metadata.name == 'pruneguard'
+    message: pruneguard may write no Lease but its own.
+    reason: Forbidden
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pruneguard-volumes
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-pruneguard
+      expression: >-
+        has(request.userInfo.username) &&
+        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
+        'system:serviceaccount:pruneguard-system:pruneguard-retire']
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - persistentvolumes
+  validations:
+  - expression: variables.specs.all(one, one.all(key, key == 'persistentVolumeReclaimPolicy'
+      || variables.specs[0][?key] == variables.specs[1][?key])) && variables.labels.all(one,
+      one.all(key, key == 'pruneguard.io/kept' || variables.labels[0][?key] == variables.labels[1][?key]))
+      && variables.annotations.all(one, one.all(key, key == 'pruneguard.io/kept-record'
+      || variables.annotations[0][?key] == variables.annotations[1][?key])) && object.metadata.?finalizers
+      == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+    message: pruneguard may change nothing of a volume but its reclaim policy and its
+      own marks.
+    reason: Forbidden
+  - expression: variables.labels[0][?'pruneguard.io/kept'].orValue('') == oldObject.metadata.uid
+      || (oldObject.spec.persistentVolumeReclaimPolicy != 'Retain' && object.spec.persistentVolumeReclaimPolicy
+      == 'Retain')
+    message: pruneguard may only retain a volume, or change one that it has retained
+      itself.
+    reason: Forbidden
+  variables:
+  - expression: '[dyn(oldObject.spec), dyn(object.spec)]'
+    name: specs
+  - expression: '[oldObject.metadata.?labels.orValue({}), object.metadata.?labels.orValue({})]'
+    name: labels
+  - expression: '[oldObject.metadata.?annotations.orValue({}), object.metadata.?annotations.orValue({})]'
+    name: annotations
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pruneguard-writes
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-pruneguard
+      expression: >-
+        has(request.userInfo.username) &&
+        request.userInfo.username in ['system:serviceaccount:pruneguard-system:pruneguard',
+        'system:serviceaccount:pruneguard-system:pruneguard-retire']
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - events
+    - apiGroups:
+      - wgpolicyk8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - '*'
+    - apiGroups:
+      - admissionregistration.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+  validations:
+  - expression: request.resource.group != '' || (object.metadata.name.startsWith('pruneguard.')
+      && object.?source.?component.orValue('') == 'pruneguard')
+    message: pruneguard may write no Events but its own.
+    reason: Forbidden
+  - expression: request.resource.group != 'wgpolicyk8s.io' || object.metadata.name ==
+      'pruneguard'
+    message: pruneguard may write no PolicyReports but its own.
+    reason: Forbidden
+  - expression: '!has(object.webhooks) || object.webhooks.all(new, oldObject.?webhooks.orValue([]).exists(old,
+      old.clientConfig.?url == new.clientConfig.?url && old.clientConfig.?service.?name
+      == new.clientConfig.?service.?name && old.clientConfig.?service.?namespace ==
+      new.clientConfig.?service.?namespace))'
+    message: pruneguard may not point a webhook at another server.
+    reason: Forbidden
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pruneguard-argocd
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  policyName: pruneguard-argocd
+  validationActions: [Deny]
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pruneguard-deletes
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  policyName: pruneguard-deletes
+  validationActions: [Deny]
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pruneguard-flux
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  policyName: pruneguard-flux
+  validationActions: [Deny]
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pruneguard-jobs
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  policyName: pruneguard-jobs
+  validationActions: [Deny]
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pruneguard-own-namespace
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  policyName: pruneguard-own-namespace
+  validationActions: [Deny]
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pruneguard-volumes
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  policyName: pruneguard-volumes
+  validationActions: [Deny]
+---
+# Source: pruneguard/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pruneguard-writes
+  labels: {app.kubernetes.io/name: pruneguard}
+spec:
+  policyName: pruneguard-writes
+  validationActions: [Deny]

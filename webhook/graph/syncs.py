@@ -75,7 +75,7 @@ class Sync(NamedTuple):
     failure: str  # the condition that keeps Argo CD from comparing it, or empty
     failing_since: float
     deployed_at: float  # when its last whole sync succeeded
-    to_prune: frozenset[Ref]  # the objects that have left Git
+    to_prune: frozenset[Ref]  # the objects that have left Git, or that a rollback removes
     unapplied: tuple[Ref, ...]  # the Applications and ApplicationSets in it that are out of sync
     operation: Operation
 

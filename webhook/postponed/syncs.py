@@ -20,6 +20,8 @@ from webhook.postponed.states import State
 # A sync without pruning may wait for a workload that cannot get ready beside the one that it replaces. If a
 # prune is due, such a sync is begun again once it is this old.
 STALLED_SECONDS = 30
+# In one sync. The chart's policy looks each one up in a list, and the API server limits the cost of that.
+MAX_DUE = 200
 
 
 class Syncs:
@@ -41,9 +43,11 @@ class Syncs:
         is_due = (one for one in statuses if one.state is State.DUE and one.action is Action.RESEND)
         due = {one.postponed.target: one for one in is_due if one.postponed.target in sync.to_prune}
         unsent = _unsent(graph, sync)
-        ready = tuple(ref for ref in sorted({*due, *unsent}) if now >= backoffs[ref].not_before)
+        # Only the last sync's result names the unsent ones, so the next has to take them all.
+        ready = sorted(ref for ref in due if now >= backoffs[ref].not_before)[:MAX_DUE]
+        ready += sorted(ref for ref in unsent if now >= backoffs[ref].not_before)
         is_stale = not (sync.is_current or sync.failure or sync.is_refresh_requested or operation.is_open)
-        if request := _sync_to_start(root, sync, ready, now):
+        if request := _sync_to_start(root, sync, tuple(ready), now):
             step.resend = Resend(request=request_at(now), sync=request)
             step.resent = [due[ref] for ref in request.sends if ref in due]
         elif is_stale and now >= backoffs[root.ref].not_before:

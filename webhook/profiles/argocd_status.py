@@ -44,9 +44,17 @@ def sync_of(body: Json) -> Sync:
     is_compared_since = not operation.is_open and compared_at > timestamp(state, "finishedAt")
     is_new_spec = _without_defaults(_sources(spec)) != _without_defaults(sources) or not compared_at
     automated = dig(spec, "syncPolicy", "automated")
+    is_automated = automated is not None and dig(automated, "enabled") is not False
+    # pruneguard starts a sync that prunes only on a status that is current.
+    is_resend = operation.is_own and operation.prunes
+    if not is_automated and operation.revisions != revisions and _is_rollback(status, operation):
+        # The status is about the newest revision, so only the sync itself knows what the older one lacks.
+        named = items(last_operation(body), "sync", "resources") if is_resend else []
+        to_prune = operation.denied.union(operation.skipped, map(_ref, named))
+        is_resend = bool(named)
     return Sync(
         is_at_home=text(status, "controllerNamespace") in ("", text(body, "metadata", "namespace")),
-        is_automated=automated is not None and dig(automated, "enabled") is not False,
+        is_automated=is_automated,
         is_skipped=text(body, "metadata", "annotations", "argocd.argoproj.io/skip-reconcile") == "true",
         changed_at=spec_written_at(body) if is_new_spec else 0.0,
         repositories=frozenset(filter(None, map(_repository, _sources(spec)))),
@@ -56,11 +64,8 @@ def sync_of(body: Json) -> Sync:
         ),
         compared_at=compared_at,
         is_refresh_requested=REFRESH in mapping(body, "metadata", "annotations"),
-        # pruneguard starts a sync that prunes only on a status that is current.
         is_current=not (failure or text(compared, "status") == "Unknown")
-        and (
-            operation.revisions == revisions or is_compared_since or (operation.is_own and operation.prunes)
-        ),
+        and (operation.revisions == revisions or is_compared_since or is_resend),
         failure=intern(text(failure, "type")),
         failing_since=timestamp(failure, "lastTransitionTime"),
         deployed_at=max((timestamp(one, "deployedAt") for one in items(status, "history")), default=0.0),
@@ -118,6 +123,13 @@ def _operation(body: Json, to_prune: frozenset[Ref]) -> Operation:
         kept=frozenset(ref for ref, _, message in outcomes if message == "ignored (no prune)"),
         applied=to_prune.intersection(applied),
     )
+
+
+def _is_rollback(status: Json, operation: Operation) -> bool:
+    """Whether the sync is of revisions that were deployed before, and that others have followed."""
+    deployed = [_revisions(one) for one in items(status, "history")]
+    later = deployed[deployed.index(operation.revisions) :] if operation.revisions in deployed else []
+    return len(set(later)) > 1
 
 
 def _phase(body: Json) -> Phase:

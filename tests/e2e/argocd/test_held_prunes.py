@@ -84,6 +84,23 @@ def test_an_operator_with_its_account_and_rights_is_renamed(lab, guard, keep, re
 
 
 @pytest.mark.overlap
+def test_that_rename_is_synced_by_hand_and_rolled_back(lab, guard, keep, real):
+    repo, acme = repository(lab, real, keep), keep(applied_operator(lab))
+    old, new = acme.controller(repo.namespace), acme.controller(repo.namespace)
+    application, first = deployed(lab, repo, old, automated=None), repo.revision
+    acme.finalized(repo.namespace)
+    verdicts.wait_for_verdict(lab, old[-1], "warn")
+    repo.commit({"app": new}, refresh=False)
+    repo.sync(application, prune=True, wait=False)
+    wait_until_gone(lab, *old)
+
+    repo.sync(application, prune=True, revision=first, wait=False)
+
+    wait_until_gone(lab, *new)
+    assert all(exists(lab, part) for part in old)
+
+
+@pytest.mark.overlap
 def test_an_app_of_apps_renames_a_project(lab, guard, keep, real):
     argocd = keep(installation.ArgoCd(lab, real=real, mode="enforce"))
     repo = keep(argocd.repository())
@@ -237,6 +254,30 @@ def test_a_charts_hooks_stay_long_enough_for_argo_cd_to_see_them(lab, guard, kee
     wait_until_present(lab, after)
     assert live(lab, after)["spec"]["ttlSecondsAfterFinished"] == 3600
     force_delete(lab, after)
+
+
+@pytest.mark.overlap
+def test_with_several_sources_and_argo_cds_own_retries(lab, guard, keep, real):
+    if not real:
+        pytest.skip("the stand-in reads one source")
+    repo = repository(lab, real, keep)
+    dependent, needed = slow_dependent(repo.namespace)
+    application = repo.application("app")
+    source = application["spec"].pop("source")
+    application["spec"]["sources"] = [source | {"path": path} for path in ("one", "two")]
+    del application["spec"]["syncPolicy"]["retry"]
+    repo.commit({"one": [needed], "two": [config(repo)]}, refresh=False)
+    lab.api.create(application)
+    wait_until_present(lab, needed)
+    lab.api.create(dependent)
+    verdicts.wait_for_verdict(lab, needed, "deny")
+
+    repo.commit({"one": [], "two": [config(repo, "later")]}, wait=False)
+
+    wait_until_present(lab, config(repo, "later"))
+    assert exists(lab, needed)
+    force_delete(lab, dependent)
+    wait_until_gone(lab, needed)
 
 
 def test_a_sync_by_hand_is_seen_through_across_a_restart_and_no_later_commit_is_applied(

@@ -11,7 +11,7 @@ from webhook.graph.graph import Graph
 from webhook.graph.refs import ApiKind, Ref
 
 SOURCE = {"repoURL": "https://git.invalid/fleet", "path": "app"}
-LEFT, WANTED = (Ref("Secret", "org", name) for name in ("left", "wanted"))
+LEFT, WANTED, NEWER = (Ref("Secret", "org", name) for name in ("left", "wanted", "newer"))
 REQUESTS = {
     "refresh an Application",
     "refresh a set",
@@ -19,6 +19,7 @@ REQUESTS = {
     "repeat a sync that is being retried",
     "prune what has left Git",
     "prune with several sources",
+    "prune what a rollback has skipped",
 }
 
 
@@ -33,6 +34,17 @@ def attempts_on_argo_cd(lab, api, home):
         operation = {"sync": {"prune": True}, "initiatedBy": {"automated": True}, "retry": {"limit": 5}}
         state = {"phase": phase, "startedAt": "2020-01-01T00:00:00Z", "operation": operation}
         state["syncResult"] = result or {"revision": "abc", "source": SOURCE}
+        state["syncResult"]["resources"] = [
+            {
+                "group": "",
+                "version": "v1",
+                "kind": "Secret",
+                "namespace": "org",
+                "name": name,
+                "status": status,
+            }
+            for name, status in (("wanted", "Synced"), ("newer", "PruneSkipped"))
+        ]
         resources = [
             {"kind": "Secret", "namespace": "org", "name": "left", "requiresPruning": True},
             {"kind": "Secret", "namespace": "org", "name": "wanted"},
@@ -65,6 +77,7 @@ def attempts_on_argo_cd(lab, api, home):
         "repeat a sync that is being retried": start(retried),
         "prune what has left Git": start(done, LEFT),
         "prune with several sources": start(several, LEFT),
+        "prune what a rollback has skipped": start(done, NEWER),
         "repeat a sync that has succeeded": start(done),
         "sync an object that is in Git": start(done, LEFT, WANTED),
         "sync another revision": start(failed, sync={"revision": "def"}),

@@ -246,6 +246,26 @@ def test_whether_the_delete_of_a_listed_operator_is_a_prune(world, compared_at, 
     assert world.outcome(world.operator_, user=user) == outcome
 
 
+@pytest.mark.parametrize(
+    ("history", "state"),
+    [
+        pytest.param(["synced", "newest"], "due", id="a rollback prunes what the newest revision has"),
+        pytest.param(["newest"], "adopted", id="a branch that was reset wants it back"),
+    ],
+)
+def test_a_sync_by_hand_of_another_revision_than_the_newest(world, history, state):
+    world.app = app(world, "a", has=[world.operator_], at="newest", automated=None, reconciledAt=ago(0))
+    syncing(world, world.app, "synced")
+    refuse(world, world.operator_)
+    ended(world, world.app, "Failed", {world.operator_: DENIED})
+    applied(world)
+    world.bodies[world.app]["status"]["history"] = [{"revision": one} for one in (*history, "synced")]
+    world.sync(world.app)
+    world.remove(world.widget)
+
+    assert [one.state for one in statuses(world)] == [state]
+
+
 def test_an_application_that_cannot_be_rendered_has_dropped_nothing(world):
     failing(world, app(world, "a", drops=[world.operator_]), 1)
     assert world.outcome(world.operator_, user="ana") == "warn"
