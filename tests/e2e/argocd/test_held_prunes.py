@@ -16,6 +16,7 @@ from lab.scenarios.objects import (
     wait_until_present,
 )
 from lab.scenarios.operators.applied_operator import applied_operator, set_mode, slow_down
+from lab.shipped.install import Shipped
 from lab.standins.metadata import is_deleting
 from lab.wait import wait_for
 from tests.e2e.argocd.conftest import REAL
@@ -300,6 +301,21 @@ def test_a_sync_by_hand_is_seen_through_across_a_restart_and_no_later_commit_is_
     wait_until_gone(lab, needed)
     wait_until_none_pending(lab, guard, repo)
     assert not exists(lab, unsynced)
+
+
+def test_the_charts_rights_are_enough_for_what_the_real_controller_writes(lab, request, keep, real):
+    if not real:
+        pytest.skip("test_least_rights.py tries the policy on made-up statuses")
+    request.getfixturevalue("no_guard")
+    keep(Shipped(lab, helm=4)).deploy({"replicas": 1, "shutdownSeconds": 0})
+    repo = repository(lab, real, keep)
+    _, needed, dependent = with_held_secret(lab, repo, [])
+
+    repo.commit({"app": [config(repo)]}, wait=False)
+
+    wait_until_present(lab, config(repo))
+    force_delete(lab, dependent)
+    wait_until_gone(lab, needed)
 
 
 @pytest.mark.twin
