@@ -10,6 +10,7 @@ from webhook.formatting.text import listing
 from webhook.graph.names import ALLOW_DELETE, REASON_PLACEHOLDER
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
+from webhook.messages.handover import wait_reason, wait_repairs
 from webhook.messages.losses import how_to_confirm, name_losses, what_to_confirm
 from webhook.messages.next_steps import NextSteps
 from webhook.messages.undo import how_to_undo
@@ -18,8 +19,8 @@ from webhook.needs.index import Needs
 from webhook.planning.preview import preview
 from webhook.planning.proposals import Proposals
 from webhook.policy.holds import Hold
-from webhook.policy.judge import is_plainly_allowed
-from webhook.policy.verdict import Outcome, Verdict
+from webhook.policy.judge import is_plainly_allowed, judge
+from webhook.policy.verdict import Delete, Outcome, Verdict
 
 
 def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:
@@ -44,6 +45,8 @@ def held_deletes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Verdict]:
 
 def hold_causes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Cause]:
     """The causes for what pruneguard holds. Objects that are held for the same blockers share one."""
+    nodes = list(nodes)
+    yield from _hand_over_causes(needs, nodes)
     alike: dict[tuple[bool, frozenset[Ref]], list[Verdict]] = {}
     unconfirmed: dict[Ref, list[Verdict]] = {}  # by the root of the deletion that they are part of
     for verdict in held_deletes(needs, nodes):
@@ -55,6 +58,20 @@ def hold_causes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Cause]:
         yield _loss_cause(needs, verdicts)
     for (deferred, _), verdicts in alike.items():
         yield _cause(needs, verdicts, deferred=deferred)
+
+
+def _hand_over_causes(needs: Needs, nodes: list[Node]) -> Iterator[Cause]:
+    """A preview has no sender, so a wait for a hand-over shows only if a pending delete is judged as sent."""
+    view = needs.view
+    for node in nodes:
+        pending = None if node.deleting else view.graph.records.pending(node.uid)
+        verdict = judge(view, Delete(node, pending.user)) if pending else None
+        if verdict and verdict.wait and not verdict.audit:
+            wait = verdict.wait
+            message = f"pruneguard holds {node.ref}, as {wait_reason(view, wait)}."
+            yield Cause(
+                Code.HELD, (node.ref,), message, tuple(wait_repairs(view, wait)), only_waits=not wait.is_stuck
+            )
 
 
 def _loss_cause(needs: Needs, verdicts: list[Verdict]) -> Cause:

@@ -58,6 +58,20 @@ def command_for(view: View, status: DeleteStatus) -> str:
     return "" if status.command else teardown
 
 
+def command_to_keep(view: View, status: DeleteStatus) -> str:
+    """What the user runs to keep the object. Empty if only a revert does that."""
+    postponed = status.postponed
+    if _comes_again(status):
+        return deployer_for(postponed.source).keep_command(view.graph, postponed.target)
+    return pruneguard_command(view.graph, "cancel", postponed.target, view.own_namespace)
+
+
+def _comes_again(status: DeleteStatus) -> bool:
+    """Whether the deployer would send the delete again even if it were cancelled."""
+    is_open = status.action in (Action.RESEND, Action.WAIT)
+    return is_open and not deployer_for(status.postponed.source).can_forget
+
+
 def waiting_event(view: View, status: DeleteStatus) -> Event:
     """The Event that says why a delete is not done yet. If it would be denied again, it is that denial."""
     graph, postponed = view.graph, status.postponed
@@ -68,15 +82,11 @@ def waiting_event(view: View, status: DeleteStatus) -> Event:
         verdict = verdict_on(view, postponed, node)
         if verdict.outcome is Outcome.DENY:
             return Event(*_place(graph, postponed), "DeletePending", _text(explain(verdict)))
-    cancel = pruneguard_command(graph, "cancel", postponed.target, view.own_namespace)
-    repairs = [Repair(f"{IF_MISTAKE} revert the change that removed it, or drop the delete.", (cancel,))]
-    deployer = deployer_for(postponed.source)
-    comes_again = not deployer.can_forget and status.action in (Action.RESEND, Action.WAIT)
-    if comes_again and status.state is not State.LEFT:
-        keep = deployer.keep_command(graph, postponed.target)
-        mark = ", or mark the object to stay" if keep else ""
-        repairs = [Repair(f"{IF_MISTAKE} revert the change that removed it{mark}.", (keep,) if keep else ())]
-    if comes_again and status.state is State.WAITING and status.is_objected_to:
+    keep = command_to_keep(view, status)
+    other_way = ", or mark the object to stay" if _comes_again(status) else ", or drop the delete"
+    undo = f"{IF_MISTAKE} revert the change that removed it{other_way if keep else ''}."
+    repairs = [Repair(undo, (keep,) if keep else ())]
+    if _comes_again(status) and status.state is State.WAITING and status.is_objected_to:
         marked_by = f"{ALLOW_DELETE}={REASON_PLACEHOLDER}"
         allow = kubectl(graph, "annotate", postponed.target, "--overwrite", marked_by)
         repairs.append(Repair("To go ahead regardless, give a reason on the live object.", (allow,)))

@@ -13,6 +13,7 @@ from lab.standins.metadata import is_deleting, manifest
 from lab.wait import wait_for
 from tests.e2e.argocd.conftest import REAL
 from tests.e2e.flux.contents import config, uid
+from tests.support.cli import pruneguard, target
 
 pytestmark = pytest.mark.parametrize("real", [pytest.param(False, id="stand-in"), REAL])
 
@@ -139,6 +140,7 @@ def test_a_move_to_one_that_is_synced_by_hand_waits_and_the_advice_works(lab, gu
 
     [command] = wait_for(advice, "the Event that names the Application")
     assert not repo.status(repo.application("new")).get("operationState")
+    assert command in pruneguard(lab, "why", *target(repo.application("old"))).stdout
     verdicts.paste(lab, command)
     verdicts.wait_for_event(lab, repo.application("old"), "PendingDeleteDropped")
     wait_for(lambda: "old" not in repo.not_ready(), "the old Application to be in sync")

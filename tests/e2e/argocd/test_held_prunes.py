@@ -182,6 +182,7 @@ def test_a_namespace_that_has_gained_something_stays_and_the_advice_keeps_it(lab
         return next((verdicts.commands_in(one) for one in said if "would now take" in one), None)
 
     keeps, _ = wait_for(advice, "the Event on what it has gained")
+    assert f"to keep it: {keeps}" in pruneguard(lab, "status", "-n", name).stdout
     repo.commit({"app": [config(repo, "later")]}, wait=False)
     wait_until_present(lab, config(repo, "later"))
     verdicts.paste(lab, keeps)

@@ -21,9 +21,11 @@ from tests.support.worlds.argocd import (
 )
 from tests.support.worlds.storage import claim, confirm, protect
 from tests.support.worlds.world import APPLICATION, World
+from webhook.diagnosis.holds import hold_causes
 from webhook.graph import refs
 from webhook.graph.refs import Ref
 from webhook.messages.verdicts import explain
+from webhook.needs.index import Needs
 from webhook.profiles.argocd_status import own_mark
 
 MISSING = Ref(APPLICATION, "argocd", "missing")
@@ -191,6 +193,8 @@ def test_the_advice_for_a_stuck_move_writes_the_tracking_annotation(world):
 
     assert "Application argocd/b lists it now, but is not synced automatically" in said
     assert "argocd.argoproj.io/tracking-id=b:/PersistentVolumeClaim:org/data" in said
+    [cause] = hold_causes(Needs(world.view()), [world.graph.get(world.data)])
+    assert "b lists it now" in cause.message and not cause.only_waits
     track(world, "b", world.data)
     assert [one.state for one in statuses(world)] == ["adopted"]
 

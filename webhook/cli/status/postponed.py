@@ -13,7 +13,7 @@ from webhook.needs.view import View
 from webhook.postponed.checks import DeleteStatus, releases_to_read, status_of_delete
 from webhook.postponed.given_up import given_up_deletes
 from webhook.postponed.record import all_postponed
-from webhook.postponed.reports import command_for
+from webhook.postponed.reports import command_for, command_to_keep
 from webhook.postponed.states import Result, State
 
 _DUE = Result(State.DUE, "the leader ends it in a moment, unless it is down or runs with --audit-only")
@@ -43,7 +43,7 @@ def postponed_row(view: View, status: DeleteStatus) -> Row:
     details = [f"{status.state}: {status.reason}"]
     details += [f"needed by {ref}" for ref in status.blockers if str(ref) not in status.reason]
     details += [f"to finish it: {finish}"] if finish else []
-    details.append(f"to keep it: {cancel}")
+    details.append(f"to keep it: {command_to_keep(view, status) or 'revert the change that removed it'}")
     if postponed.is_deferred:
         # One that awaits a confirmation is never given up.
         expires = None if status.awaits_confirmation else timestamp(postponed.stored.expires_at)
