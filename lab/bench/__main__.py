@@ -10,6 +10,7 @@ from lab.bench.scale import Scale
 from lab.bench.sections import (
     busy,
     cascade,
+    delays,
     deletes,
     diff,
     helm,
@@ -30,6 +31,7 @@ SECTIONS: dict[str, Callable[[Lab, Scale], Iterator[Row]]] = {
     "deletes": deletes.measure,
     "helm": helm.measure,
     "cascade": cascade.measure,
+    "delays": delays.measure,
     "prune": prune.measure,
     "limit": limit.measure,
     "volumes": volumes.measure,

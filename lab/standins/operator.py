@@ -3,7 +3,8 @@
 It adds its finalizer to each live object by an update, and removes it from each deleted one. It does so under
 its Pod's token, so it stops working with the Pod, the ServiceAccount or the RBAC. Its container's variables
 are `KIND` (as `Widget.example.com`), `FINALIZER` and, if it is to watch only one, `WATCH_NAMESPACE`. The
-clean-up of an object takes for as long as it has the annotation `lab.invalid/slow`.
+clean-up of an object takes for as long as it has the annotation `lab.invalid/slow`. With `READS`, it also
+needs the ConfigMap of that name beside the operator, as Argo CD needs `argocd-cm`.
 """
 
 from lab.api import Api, Object
@@ -26,13 +27,13 @@ def keep_finalizer(api: Api, obj: Object, finalizer: str, manager: str) -> None:
 
 def _operate(container: Container) -> int:
     api, env = container.api, container.env
-    with Loop(
-        api,
-        env["KIND"],
-        lambda obj: keep_finalizer(api, obj, env["FINALIZER"], "manager"),
-        namespace=env.get("WATCH_NAMESPACE"),
-        on_error=container.log,
-    ):
+
+    def reconcile(obj: Object) -> None:
+        if "READS" in env:
+            api.require("ConfigMap", env["READS"], container.namespace)
+        keep_finalizer(api, obj, env["FINALIZER"], "manager")
+
+    with Loop(api, env["KIND"], reconcile, namespace=env.get("WATCH_NAMESPACE"), on_error=container.log):
         return container.run_until_stopped()
 
 

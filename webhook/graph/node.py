@@ -28,6 +28,7 @@ class Flag(StrEnum):
     DISPENSABLE = "dispensable"  # it is a ServiceAccount that its Pods can stop without, so it is not held
     NO_REASON = "no-reason"  # its `allow-delete` says only `<reason>`, and so does not count
     UNFILLED_CONFIRMATION = "unfilled-confirmation"  # the same for its `confirm-delete`
+    UNSTARTED = "unstarted"  # it is a Pod in which nothing has run yet, or a Job that has got no Pod
     RETAINS = "retains"  # it keeps the data when its claim is deleted, as a VolumeSnapshotContent may
 
 
@@ -46,6 +47,7 @@ class LinkType(Enum):
     USES = auto()  # whoever needs the source needs the target too
     RUNS_AS = auto()  # a Pod or a workload, and its ServiceAccount
     MOUNTS = auto()  # a Pod or a workload, and a Secret or ConfigMap
+    STORES_IN = auto()  # a workload, and a claim that its Pod template mounts
     BINDS = auto()  # a binding, and a subject
     UPDATES = auto()  # a role, and an API group or a resource that it may update
     CALLS = auto()  # a fail-open webhook registration, and its Service
@@ -98,7 +100,7 @@ class Relation:
     transient: bool = False  # the need ends by itself, as when a Pod has stopped or a hook has finished
     includes_uses: bool = True  # the source also needs whatever the target uses
     guessed: bool = False  # the need is only guessed from RBAC, so it never refuses a delete
-    conventional: bool = False  # the need is guessed from a field's name, so it only delays a delete
+    conventional: bool = False  # the need is a guess, as from a field's name, so it only delays a delete
     in_namespace_of: str = ""  # the target is in the namespace where this controller runs
     default_namespace: str = ""  # the target's namespace if that controller runs nowhere
     default_account_of: str = (

@@ -1,6 +1,7 @@
 """Finds what uninstalling a release would break, by applying the server's rules to a simulated graph."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from webhook.deployers.argocd.annotations import sync_wave
 from webhook.deployers.helm.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
@@ -15,6 +16,7 @@ from webhook.lint.installed import Installed
 from webhook.needs.cascade import Cascade, contents
 from webhook.needs.index import Needs
 from webhook.needs.view import View
+from webhook.policy.delays.unordered import delays_within
 from webhook.policy.harmless import ends_at_once, is_harmless
 from webhook.policy.holds import Hold
 from webhook.policy.rules import holds_on
@@ -29,7 +31,7 @@ RULES = {
     ORDER: "The uninstall removes an object together with what it needs in order to finish.",
     NAMESPACE: "The uninstall removes a Namespace that holds both an object and what it needs to finish.",
     STRANDS: "The uninstall leaves an object behind, and removes what it needs.",
-    GUESS: "The uninstall removes an operator, and RBAC suggests that it finalizes objects of the release.",
+    GUESS: "The uninstall removes what a finalizer in the release probably needs, such as its operator.",
 }
 
 
@@ -61,18 +63,29 @@ class _Uninstall:
     def _holds(self) -> Iterator[Hold]:
         view = self._needs.view
         uninstall = Cascade(view, self._installed.release)
+        reported = set[Ref]()
         for member in contents(view, self._installed.release):
             for hold in holds_on(self._needs, Cascade(view, member)):
                 counts = hold.warn_reason in (None, WarnReason.GUESSED) and hold.override is None
                 counts = counts and not hold.need.is_conventional
                 if counts and not (is_harmless(view, uninstall, hold) or self._is_ordered_by_chart(hold)):
+                    reported.add(hold.dependent.ref)
                     yield hold
+        for hold in delays_within(self._needs, uninstall):
+            is_sure = UNNAMED_FINALIZER not in hold.dependent.finalizers
+            if is_sure and not (hold.override or hold.dependent.ref in reported):
+                of_member = replace(hold, chain=hold.chain[1:])
+                yield from () if self._is_ordered_by_chart(of_member) else (of_member,)
 
     def _will_be_deleted(self, node: Node) -> bool:
         return self._needs.ancestry.will_be_deleted(node)
 
     def _rule(self, hold: Hold) -> str:
-        if hold.need.relation.guessed or hold.need.edges[0].finalizer == UNNAMED_FINALIZER:
+        if (
+            hold.need.relation.guessed
+            or hold.need.is_conventional
+            or hold.need.edges[0].finalizer == UNNAMED_FINALIZER
+        ):
             return GUESS
         if hold.shares_deleted_namespace:
             return NAMESPACE

@@ -25,6 +25,7 @@ from webhook.needs.view import View
 from webhook.planning.order import top_level_owner
 from webhook.planning.proposals import Proposals, is_for_storage, replacing_owners
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
+from webhook.policy.delays.owners_turn import OWNER_SECONDS, TAKES_APART
 from webhook.policy.holds import Hold, Holds
 from webhook.policy.warn_only import GUESS_SECONDS, WarnReason
 from webhook.volumes.choice import kept_on
@@ -218,9 +219,8 @@ class NextSteps:
                 notes.append(f"{ref} is paused, and cannot finish until it is resumed.")
             notes += [owner_note(owner) for owner in replacing_owners(self._needs, node)]
         if self._first_hold.need.is_conventional:
-            notes.append(
-                f"That need is a guess, so the hold ends {GUESS_SECONDS // 60} minutes into the deletion."
-            )
+            seconds = OWNER_SECONDS if self._first_hold.need.relation is TAKES_APART else GUESS_SECONDS
+            notes.append(f"That need is a guess, so the hold ends {seconds // 60} minutes into the deletion.")
         return list(dict.fromkeys(notes))
 
     def _named(self, nodes: list[Node]) -> str:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.formatting.commands import kubectl, pruneguard_command
 from webhook.formatting.repair import Repair
-from webhook.formatting.text import counted, printable
+from webhook.formatting.text import counted, listing, printable
 from webhook.graph import names
 from webhook.graph.node import LinkType, Node
 from webhook.graph.refs import CRD, NAMESPACE, WORKLOADS
@@ -26,7 +26,7 @@ from webhook.messages.own_controller import no_safe_order, what_works
 from webhook.messages.undo import how_to_undo, undo_deferral
 from webhook.needs.view import View
 from webhook.needs.wholes import count_parts
-from webhook.policy.findings import Finding
+from webhook.policy.findings import Finding, Wanted
 from webhook.policy.handover.waits import Wait, WaitCause
 from webhook.policy.holds import LEADING_DEPENDENTS, Hold, holds_among, leading_holds
 from webhook.policy.mass_prunes.rounds import MassPrune
@@ -73,7 +73,8 @@ def explain_chain(finding: Finding) -> list[str]:
     elif not through:
         lines.append(f"It is the {root.ref.short_kind}")
     if through:
-        lines.append(f"{'which' if lines else 'It'} is used by {', and so by '.join(through)},")
+        verb = "may be" if isinstance(finding, Hold) and finding.need.is_conventional else "is"
+        lines.append(f"{'which' if lines else 'It'} {verb} used by {', and so by '.join(through)},")
     return [*lines, f"which {reason}."] if len(chain) > 1 or through else [f"{lines[0]} which {reason}."]
 
 
@@ -104,6 +105,8 @@ def _harm(verdict: Verdict, findings: Sequence[Finding], modal: str, limit: int 
     first = findings[0]
     if isinstance(first, Hold):
         harm = f"strand {_blockers(verdict, holds_among(findings), limit)}"
+    elif isinstance(first, Wanted):
+        harm = f"take what {first.by.ref} rests on"
     else:
         harm = f"remove {first.chain[-1].ref}"
     return [f"deleting {first.chain[0].ref} {modal} {harm}.", *_indented(explain_chain(first))]
@@ -155,6 +158,9 @@ def _left_by_uninstall(verdict: Verdict) -> list[str]:
     view, root, wait = verdict.needs.view, verdict.root, verdict.wait
     if wait and verdict.is_adopted:
         return [f"{root.ref} stays: {wait_reason(view, wait)}."]
+    if isinstance(wanted := verdict.blocking[0], Wanted):
+        stays = f"{root.ref} stays for {wanted.by.ref}; pruneguard deletes it once that has gone."
+        return [stays, *_indented([*explain_chain(wanted), *_override(verdict)])]
     first = _stays(verdict, wait) if wait else f"{root.ref} stays, as it is protected."
     if not verdict.losses:
         return [first, "  If nothing adopts it, pruneguard deletes it, or says how to."]
@@ -255,6 +261,8 @@ def _plan_command(verdict: Verdict) -> str:
 
 def _how_to_go_on(verdict: Verdict, next_steps: NextSteps | None) -> list[str]:
     steps = _confirmation(verdict) if verdict.losses else []
+    if wanted := [one.by.ref for one in verdict.blocking if isinstance(one, Wanted)]:
+        steps.append(f"Remove or change {listing(wanted, limit=MAX_NAMED)} first.")
     if next_steps:
         steps += [*(line for step in next_steps.steps() for line in repair_lines(step)), *next_steps.notes()]
     if not steps:  # it is held only for the hooks of an uninstall that was refused earlier

@@ -13,8 +13,8 @@ from webhook.needs.cascade import SET, Cascade, contents
 from webhook.needs.index import Needs
 from webhook.needs.view import View
 from webhook.needs.wholes import owning_whole
-from webhook.planning.namespaces import finalizers_before_namespace
 from webhook.planning.proposals import Proposals, is_for_storage
+from webhook.policy.delays.unordered import delays_within
 from webhook.policy.holds import Hold, Holds
 
 
@@ -134,7 +134,7 @@ def _find_steps(
         cascade = root_cascade if node is root else Cascade(view, node)
         before[node.ref] = set()
         holds = Holds(proposals.needs, cascade, one_by_one=False)
-        for hold in chain(holds, finalizers_before_namespace(proposals.needs, cascade)):
+        for hold in chain(holds, delays_within(proposals.needs, cascade)):
             if hold.override or hold.need.relation.transient:
                 continue
             target = top_level_owner(proposals, hold, root_cascade, too_wide)

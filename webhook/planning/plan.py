@@ -19,6 +19,7 @@ from webhook.planning.suspension import can_suspend
 from webhook.planning.tree import Branch, fold, parents_in
 from webhook.policy.confirmations import Confirmations
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
+from webhook.policy.findings import Wanted
 from webhook.policy.holds import Hold, holds_among
 from webhook.policy.protection import losses_among, refusing_findings
 from webhook.policy.roots.own_controller import (
@@ -59,6 +60,11 @@ class Plan:
     def holds(self) -> list[Hold]:
         """Every need that the delete breaks, those that refuse it first."""
         return holds_among([*self.verdict.blocking, *self.verdict.warnings, *self.verdict.overridden])
+
+    @property
+    def wanted(self) -> list[Wanted]:
+        """The findings that the delete would take something from under an object that stays."""
+        return [one for one in self.verdict.blocking if isinstance(one, Wanted)]
 
     @cached_property
     def may_miss_something(self) -> bool:

@@ -8,6 +8,7 @@ from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.graph.node import Node
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
+from webhook.policy.findings import Wanted
 from webhook.policy.holds import Hold
 from webhook.policy.judge import judge
 from webhook.policy.rules import RULES
@@ -40,11 +41,13 @@ def preview(view: View, root: Node, *, may_hand_over: bool = True) -> Verdict:
     finally:
         view.graph.put(root)
     # Replace the holds with those found member by member. Other findings, such as losses, do not depend on
-    # the order of the deletes, and cannot be deferred.
+    # the order of the deletes. Of those, only the delete of what is still wanted is deferred.
     others = [finding for finding in verdict.blocking if not isinstance(finding, Hold)]
     verdict.blocking = [*others, *holds]
     if verdict.blocking:
-        verdict.outcome = Outcome.DENY if refused or others else Outcome.DEFER
+        verdict.outcome = (
+            Outcome.DENY if refused or not all(isinstance(one, Wanted) for one in others) else Outcome.DEFER
+        )
     else:
         verdict.outcome = Outcome.WARN if verdict.warnings else Outcome.ALLOW
     return verdict
@@ -58,7 +61,7 @@ def _member_holds(view: View, release: Node, cascade: Cascade, *, defer: bool) -
     """
     holds = [
         dataclasses.replace(hold, chain=(cascade.root, *hold.chain))
-        for held in refused_members(view, release, RULES, defer=defer).values()
+        for held in refused_members(view, release, RULES, defer=defer, with_guesses=not defer).values()
         for hold in held
         if not hold.need.relation.transient
     ]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from webhook.deployers.lookup import claimed_roots, deployer_for
 from webhook.graph.modes import mode_against
 from webhook.graph.names import Mode
+from webhook.policy.findings import Wanted
 from webhook.policy.holds import Hold
 from webhook.policy.roots.listed_kinds import defines_listed_kind
 from webhook.policy.uninstall import attempt_has_failed, refused_members
@@ -35,15 +36,15 @@ def defer_early_delete(verdict: Verdict) -> None:
     objects are denied, so that the uninstall can be repeated.
     """
     view, root, release, holds = verdict.needs.view, verdict.root, verdict.uninstalled_release, verdict.holds
-    # Only holds are deferred: a loss does not end by waiting.
-    if release is None or len(holds) < len(verdict.blocking) or _has_to_finish(verdict):
+    can_end_by_waiting = all(isinstance(one, Hold | Wanted) for one in verdict.blocking)  # a loss cannot
+    if release is None or not can_end_by_waiting or _has_to_finish(verdict):
         return
     hook_needs = deployer_for(release.ref).hook_needs(view.graph, release)
     is_needed_again = root.ref in hook_needs or defines_listed_kind(view.graph, release, root)
     for_retry = is_needed_again and not (root.marks.override or root.deleting)
-    if not holds and not for_retry:
+    if not verdict.blocking and not for_retry:
         return
-    if verdict.may_defer and not for_retry and verdict.is_held_briefly:
+    if verdict.may_defer and not for_retry and verdict.is_only_delayed:
         verdict.outcome = Outcome.DEFER
         return
     refused = refused_members(view, release, verdict.rules, defer=verdict.may_defer)
@@ -58,7 +59,7 @@ def defer_early_delete(verdict: Verdict) -> None:
         verdict.outcome, verdict.for_retry = Outcome.DENY, True
         verdict.blocking = (enforced or causes)[:MAX_FINDINGS]
         verdict.audit = not (enforced or failed)
-    elif holds and verdict.may_defer:
+    elif verdict.blocking and verdict.may_defer:
         verdict.outcome = Outcome.DEFER
 
 
@@ -73,7 +74,7 @@ def deny_endless_deferral(verdict: Verdict) -> None:
 
 
 def only_warn_helm_of_guesses(verdict: Verdict) -> None:
-    """Turns the denial of a delete from Helm into a warning, if it rests only on guessed references.
+    """Turns the denial of a delete from Helm into a warning, if it rests only on guesses.
 
     A guess may delay a delete, but never prevent it, and Helm's denial would be final.
     """

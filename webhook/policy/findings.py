@@ -21,3 +21,15 @@ class Finding:
     @property
     def blocks(self) -> bool:
         return self.warn_reason is None and self.override is None
+
+    @property
+    def refuses(self) -> bool:
+        return self.blocks and self.mode is Mode.ENFORCE
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Wanted(Finding):
+    """The finding that an object which stays rests on the Namespace, CRD or claim at the end of `chain`."""
+
+    by: Node
+    root: Node | None  # the deployer's root that lists `by`

@@ -10,6 +10,8 @@ from webhook.graph.refs import Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs, may_be_needed
 from webhook.needs.view import View
+from webhook.policy.delays.finalizers_first import may_wait_for_finalizers
+from webhook.policy.delays.owners_turn import may_wait_for_owner
 from webhook.policy.findings import Finding
 from webhook.policy.handover.adoption import without_handed_over
 from webhook.policy.handover.uninstalls import flux_uninstall_of
@@ -40,6 +42,8 @@ def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bo
     # out of the inventory, but a reconciliation that began before that may still send the delete.
     is_piece = node is not None and node.owners and node.finalizers
     if is_piece and (ref in graph.listed_by.entries or graph.records.pending(uid)):
+        return False
+    if node is not None and (may_wait_for_finalizers(graph, node) or may_wait_for_owner(graph, node)):
         return False
     is_of_whole = node is not None and any(
         one.kind == rule.whole for one in node.owners for rule in catalog.parts

@@ -9,6 +9,7 @@ from webhook.graph.node import Node
 from webhook.graph.records import Observation
 from webhook.graph.refs import (
     BINDINGS,
+    CLAIM,
     CRD,
     HELM_RELEASE,
     NAMESPACE,
@@ -25,7 +26,7 @@ from webhook.needs.losses import label_of, storage_partner
 from webhook.needs.pieces import wholes_with_piece
 from webhook.needs.view import View
 from webhook.needs.wholes import whole_of
-from webhook.policy.findings import Finding
+from webhook.policy.findings import Finding, Wanted
 from webhook.policy.handover.waits import WaitCause
 from webhook.policy.holds import Hold, holds_among, leading_holds
 from webhook.policy.protection import losses_among
@@ -157,7 +158,11 @@ def _add_reasons_to_hold(live_reads: LiveReads, verdict: Verdict) -> None:
     This is for a provider that is part of a controller, or is only guessed. `kubectl delete -f` sends its
     deletes milliseconds apart, so the watches may not have shown the earlier ones.
     """
-    graph, edges = verdict.needs.view.graph, verdict.needs.edges
+    graph, edges, root = verdict.needs.view.graph, verdict.needs.edges, verdict.root
+    if verdict.pruner:  # the same prune may have deleted its owner
+        live_reads.refs.update(owner.ref for owner in graph.owners(root) if owner.finalizers)
+    if root.ref.kind == CLAIM and verdict.may_be_upgrade:  # that may have added a workload which mounts it
+        live_reads.scopes.update((kind, root.ref.namespace) for kind in WORKLOADS)
     warned = [
         hold
         for hold in holds_among(verdict.warnings)
@@ -176,6 +181,8 @@ def _add_finding(live_reads: LiveReads, view: View, finding: Finding) -> None:
     """Add what a finding with no dependent rests on: its chain, and its losses with their labels."""
     live_reads.refs.update(node.ref for node in finding.chain)
     live_reads.refs.update(_mode_sources(view, finding.chain[-1]))
+    if isinstance(finding, Wanted):
+        live_reads.refs.update(node.ref for node in (finding.by, finding.root) if node)
     losses = losses_among([finding])
     for loss in losses[:MAX_LOSSES]:
         namespace = namespace_ref(loss.namespace) if loss.namespace else None

@@ -24,6 +24,8 @@ from webhook.policy.deferral import (
     deny_endless_deferral,
     only_warn_helm_of_guesses,
 )
+from webhook.policy.delays.finalizers_first import finalizers_first
+from webhook.policy.delays.owners_turn import owners_turn
 from webhook.policy.findings import Finding
 from webhook.policy.handover.adoption import obstructed_by, without_handed_over
 from webhook.policy.handover.uninstalls import deferred_wait
@@ -33,6 +35,7 @@ from webhook.policy.protection import loss_findings, refusing_findings
 from webhook.policy.roots.listed_kinds import holds_for_retries
 from webhook.policy.roots.own_controller import holds_on_own_controllers
 from webhook.policy.roots.release_records import holds_on_record
+from webhook.policy.still_wanted import keep_what_is_wanted
 from webhook.policy.verdict import Case, DeleteRule, OutcomeRule, Verdict
 from webhook.policy.warn_only import WarnReason
 from webhook.profiles.core import account_named
@@ -179,7 +182,10 @@ RULES: Sequence[DeleteRule] = (
     limit_mass_prunes,
     wait_for_hand_over,
     protect_irreplaceable,
+    keep_what_is_wanted,
     hold_providers,
+    finalizers_first,
+    owners_turn,
     let_install_replace,
     keep_listed_kinds,
     admit_ordered_teardown,

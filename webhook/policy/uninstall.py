@@ -9,19 +9,22 @@ from webhook.graph.refs import Ref
 from webhook.needs.cascade import Cascade, contents
 from webhook.needs.index import Needs
 from webhook.needs.view import View
+from webhook.policy.delays.finalizers_first import finalizers_first
 from webhook.policy.handover.adoption import adopter_of
 from webhook.policy.holds import Hold, holds_among
 from webhook.policy.verdict import Case, DeleteRule
 
 
 def refused_members(
-    view: View, release: Node, rules: Sequence[DeleteRule], *, defer: bool
+    view: View, release: Node, rules: Sequence[DeleteRule], *, defer: bool, with_guesses: bool = False
 ) -> dict[Ref, list[Hold]]:
     """The members of a release whose deletes would be refused, each with the holds that refuse it.
 
     With `defer`, a member is refused only if a hold outlasts the uninstall. Each pass takes away the members
-    that are free to go, which may free others. Without `defer`, every held member is refused.
+    that are free to go, which may free others. Without `defer`, every held member is refused. A guess
+    never fails an uninstall, so it counts only `with_guesses`.
     """
+    rules = [rule for rule in rules if with_guesses or rule is not finalizers_first]  # the costliest guess
     pending = contents(view, release)
     if installers_of(view.graph, release.ref):  # helm-controller is told that an adopted object has gone
         before = Needs(view)
@@ -33,7 +36,9 @@ def refused_members(
         for member in pending:
             cascade = Cascade(view, member)
             found = holds_among(Case(needs, cascade, rules).findings())
-            holds = [hold for hold in found if hold.blocks and not hold.need.is_conventional]
+            holds = [
+                hold for hold in found if hold.blocks and (with_guesses or not hold.need.is_conventional)
+            ]
             if lasting := [hold for hold in holds if not (defer and _ends_by_itself(needs, hold, release))]:
                 held[member.ref] = lasting
             else:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from webhook.deployers.lookup import sender_of
+from webhook.deployers.lookup import deployer_for, is_api_object, sender_of
 from webhook.graph.node import Node
+from webhook.graph.refs import CRD, RELEASE
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.losses import Loss
-from webhook.policy.findings import Finding
+from webhook.policy.findings import Finding, Wanted
 from webhook.policy.handover.uninstalls import FluxUninstall
 from webhook.policy.handover.waits import Prune, Wait, WaitCause, waits_among
 from webhook.policy.holds import Hold, Holds, holds_among
@@ -18,6 +19,8 @@ from webhook.policy.protection import losses_among
 
 # `judge` stops at this many findings of one sort. An operator can have tens of thousands of dependents.
 MAX_FINDINGS = 50
+# Helm sends the deletes of an upgrade within this time of its start.
+UPGRADE_SECONDS = 600
 
 
 class Outcome(StrEnum):
@@ -57,6 +60,29 @@ class Case:
     @property
     def root(self) -> Node:
         return self.cascade.root
+
+    @property
+    def pruner(self) -> Node | None:
+        """The root that stays and has dropped the object, if a refusal of that is seen through."""
+        graph = self.needs.view.graph
+        pending = graph.records.pending(self.root.uid)
+        root = sender_of(graph, self.root, self.user or (pending.user if pending else ""))
+        if root is None or root.deleting:
+            return None
+        can_be_asked = deployer_for(root.ref).asked_through(graph, root.ref) is not None
+        return root if can_be_asked or not is_api_object(root.ref) else None
+
+    @property
+    def may_be_upgrade(self) -> bool:
+        """Whether a Helm upgrade may have sent it. One also deletes a CRD that names a new release by now."""
+        view, root, pruner = self.needs.view, self.root, self.pruner
+        if pruner or not (self.user and root.release and root.ref.kind == CRD) or self.uninstalled_release:
+            releases = [pruner] if pruner and not is_api_object(pruner.ref) else []
+        else:
+            releases = [
+                one for one in view.graph.of_kind(RELEASE) if one.created_at > view.now - UPGRADE_SECONDS
+            ]
+        return any(deployer_for(one.ref).is_changing(view.graph, one) for one in releases)
 
     def findings(self) -> Iterator[Finding]:
         """The findings that remain once each finding rule has had its turn."""
@@ -132,6 +158,21 @@ class Verdict(Case):
     def is_held_briefly(self) -> bool:
         """Whether only stopping Pods and running hooks block it, which end with nothing more deleted."""
         return all(isinstance(one, Hold) and one.need.relation.transient for one in self.blocking)
+
+    @property
+    def is_only_delayed(self) -> bool:
+        """Whether all that blocks it is such a brief hold, or a guess, which ends after a set time."""
+        return all(
+            isinstance(one, Hold) and (one.need.relation.transient or one.need.is_conventional)
+            for one in self.blocking
+        )
+
+    @property
+    def is_kept_from_upgrade(self) -> bool:
+        """Whether Helm is told "not found" of what is still wanted, so that its upgrade can finish."""
+        return (
+            self.may_defer and all(isinstance(one, Wanted) for one in self.blocking) and self.may_be_upgrade
+        )
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from webhook.messages.losses import name_losses
 from webhook.messages.mass_prunes import limit_reason
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
+from webhook.policy.findings import Wanted
 from webhook.policy.handover.waits import Wait
 from webhook.policy.judge import judge
 from webhook.policy.protection import losses_among
@@ -173,6 +174,9 @@ def _refusal(late: LateDelete, verdict: Verdict) -> Result | None:
     if verdict.holds:
         return waiting_for(hold.dependent.ref for hold in verdict.holds)
     for finding in verdict.blocking:
+        if isinstance(finding, Wanted):
+            by, taken = finding.by.ref, finding.chain[-1].ref
+            return Result(State.WAITING, f"{by} rests on {taken}, which {finding.reason}", (by,))
         return Result(State.WAITING, f"it would remove {finding.chain[-1].ref}, which {finding.reason}")
     return Result(State.WAITING, f"it waits for {late.postponed.source}")
 

@@ -38,6 +38,7 @@ def workloads_using(graph: Graph, node: Node) -> list[Node]:
     bindings = graph.linked(LinkType.USES, node.ref) if node.ref.kind in refs.ROLES else [node]
     used = [node.ref, *(account for binding in bindings for account in binding.targets(LinkType.BINDS))]
     users = graph.find(sorted({user for ref in used for user in graph.referrers.get(ref)}))
+    users += graph.linked(LinkType.STORES_IN, node.ref)
     return [user for user in users if user.ref.kind in refs.WORKLOADS and not user.deleting]
 
 

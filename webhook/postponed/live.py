@@ -57,7 +57,10 @@ async def confirm(context: Context, status: DeleteStatus) -> DeleteStatus:
     if node is None or not is_due:
         return status
     # pruneguard has no right to delete a Cluster or a database, and the delete of one never expires.
-    if node.protection and not await may(context.api, "delete", graph.kinds[node.ref.kind], node.ref):
+    may_lack_right = node.protection or node.owners
+    if may_lack_right and not await may(context.api, "delete", graph.kinds[node.ref.kind], node.ref):
+        if node.owners and not graph.owners(node):
+            return status.after(Result(State.WAITING, "the garbage collector is about to delete it"))
         return status.after(Result(State.ABANDONED, "pruneguard has no right to delete it"))
     # The user's access needs no check: the API server authorised the user's delete before the review.
     return status.after(await delete(context, node, postponed.stored.propagation))

@@ -33,7 +33,7 @@ PURGE_FOLLOWS = (
 async def will_purge(context: Context, verdict: Verdict, deadline: float) -> bool:
     """Whether a deferred delete can be denied, because the leader is going to end its uninstall."""
     uninstall = verdict.flux_uninstall
-    if uninstall is None or verdict.is_held_briefly or not (uninstall.is_handed_over or verdict.wait):
+    if uninstall is None or verdict.is_only_delayed or not (uninstall.is_handed_over or verdict.wait):
         return False
     if not (context.settings.defer and may_purge(context.graph, uninstall.release)):
         return False

@@ -70,12 +70,15 @@ class LateDelete:
     def spares_what_is_used(self) -> bool:
         """Whether the object stays for a workload that uses it, even if nothing would be stranded.
 
-        Not if a deployer sends the delete. Nor for RBAC that a new chart replaces: its account keeps every
-        binding that names it, so an old one would stay for good.
+        Not if a deployer sends the delete. Nor for RBAC that a new chart replaces, or that was granted to
+        another's account: an account keeps every binding that names it, so that would stay for good.
         """
         stored, is_rbac = self.postponed.stored, self.node.ref.kind in refs.ROLES | refs.BINDINGS
         is_replaced = not self.postponed.is_deferred or may_be_helm_controller(self.graph, stored.user)
-        return self.is_own and not (is_rbac and is_replaced)
+        users = workloads_using(self.graph, self.node) if is_rbac else []
+        accounts = self.graph.find(ref for one in users for ref in one.targets(LinkType.RUNS_AS))
+        is_for_others = all(one.release != self.node.release for one in accounts)
+        return self.is_own and not (is_rbac and (is_replaced or is_for_others))
 
     @cached_property
     def cascade(self) -> Cascade:

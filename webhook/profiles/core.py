@@ -6,7 +6,7 @@ from sys import intern
 from webhook.graph import refs
 from webhook.graph.fields import Json, dig, is_true, items, mapping, text, texts
 from webhook.graph.grants import GROUP, update_targets
-from webhook.graph.node import Link, LinkType, Node, Outage, Relation, RoleRules, Selector, Workload
+from webhook.graph.node import Flag, Link, LinkType, Node, Outage, Relation, RoleRules, Selector, Workload
 from webhook.graph.rbac import Rule
 from webhook.graph.refs import ApiKind, Ref, group_kind
 from webhook.graph.syncs import APPLICATION, APPLICATION_SET
@@ -16,6 +16,7 @@ from webhook.profiles.irreplaceable import STORAGE_READERS
 from webhook.profiles.metadata import MAX_REASON, shared_name, shared_ref
 from webhook.profiles.podspec import (
     account_of,
+    claims_of,
     default_account_of,
     mounts_of,
     pod_template,
@@ -26,6 +27,7 @@ from webhook.profiles.podspec import (
 
 RUNS_AS = Relation(LinkType.RUNS_AS, replaceable=True)
 MOUNTS = Relation(LinkType.MOUNTS, replaceable=True)
+STORES_IN = Relation(LinkType.STORES_IN)
 BINDS = Relation(LinkType.BINDS)
 GRANTS = Relation(LinkType.USES, replaceable=True)
 UPDATES = Relation(LinkType.UPDATES)
@@ -67,6 +69,14 @@ def has_finished(kind: str, body: Json) -> bool:
     return kind == refs.JOB and (is_true(body, "Complete") or is_true(body, "Failed"))
 
 
+def _is_unstarted(status: Json) -> bool:
+    """Whether no container of a Pod has run yet, or a Job's controller has been unable to create a Pod."""
+    if "phase" not in status:
+        return "startTime" in status and not any(map(status.get, ("active", "failed", "succeeded")))
+    containers = items(status, "initContainerStatuses") + items(status, "containerStatuses")
+    return status["phase"] == "Pending" and all("waiting" in mapping(one, "state") for one in containers)
+
+
 def _workload(node: Node, body: Json) -> None:
     kind, namespace, _ = node.ref
     template = pod_template(kind, body)
@@ -78,8 +88,11 @@ def _workload(node: Node, body: Json) -> None:
         node.details = Workload(
             labels, program_of(spec), finished, settings_of(spec), watched, default_account_of(spec)
         )
+        links += [Link(STORES_IN, ref) for ref in claims_of(spec, namespace)]
     else:
         node.details = _FINISHED if finished else _RUNNING
+        if not finished and _is_unstarted(mapping(body, "status")):
+            node.flags += (Flag.UNSTARTED,)
     if kind in refs.WORKLOADS or node.marks.hook:
         links += [Link(MOUNTS, ref) for ref in mounts_of(spec, namespace)]
     node.links += tuple(links)

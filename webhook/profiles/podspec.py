@@ -6,7 +6,7 @@ from sys import intern
 
 from webhook.graph.fields import Json, dig, items, mapping, text, texts
 from webhook.graph.node import Watched
-from webhook.graph.refs import ACCOUNT, CONFIG_MAP, POD, SECRET, Ref
+from webhook.graph.refs import ACCOUNT, CLAIM, CONFIG_MAP, POD, SECRET, Ref
 from webhook.profiles.metadata import shared_name
 
 # The usual ways to limit a controller to some namespaces.
@@ -42,6 +42,11 @@ def mounts_of(spec: Json, namespace: str) -> list[Ref]:
     )
     # Kubernetes publishes its CA in every namespace, and puts it back when it is deleted.
     return [ref for ref in dict.fromkeys(found) if (ref.kind, ref.name) != (CONFIG_MAP, "kube-root-ca.crt")]
+
+
+def claims_of(spec: Json, namespace: str) -> list[Ref]:
+    names = (text(volume, "persistentVolumeClaim", "claimName") for volume in items(spec, "volumes"))
+    return [Ref(CLAIM, namespace, shared_name(name)) for name in dict.fromkeys(names) if name]
 
 
 def _sources(spec: Json) -> Iterator[tuple[str, object]]:

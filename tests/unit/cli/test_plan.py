@@ -89,7 +89,7 @@ def test_a_guess_orders_what_goes_anyway_but_adds_nothing_to_the_delete(world):
 
     plan = plan_of(world, release)
 
-    assert (plan.verdict.outcome, order(plan)) == ("warn", [[inside], [release]])
+    assert (plan.verdict.outcome, order(plan)) == ("defer", [[inside], [release]])
 
 
 def test_a_namespace_that_a_pre_delete_hook_needs_is_no_early_step(world):

@@ -43,6 +43,20 @@ def pod(name, user="default", phase="Running"):
             id="a finished hook goes before its RBAC",
         ),
         pytest.param(
+            stamped(*RBAC, RUNNING | {"status": {"startTime": "2026-01-01T00:00:00Z"}}),
+            "Job RoleBinding Role ServiceAccount",
+            "",
+            "",
+            id="a hook that never got a Pod goes",
+        ),
+        pytest.param(
+            [*stamped(*RBAC, RUNNING), owned(pod("job-x", "z", "Pending"), RUNNING)],
+            "Job RoleBinding Role ServiceAccount",
+            "",
+            "",
+            id="so does one whose Pod never started",
+        ),
+        pytest.param(
             stamped(*RBAC, RUNNING),
             "",
             "Job Role RoleBinding ServiceAccount",

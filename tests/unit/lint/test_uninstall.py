@@ -217,3 +217,12 @@ def test_only_a_mark_against_pruning_keeps_a_controller(marks, stays):
     objects = {one.ref.kind for one in findings_on(annotated(workload, marks), *rights, SUBSCRIPTION)}
 
     assert ("Deployment.apps" not in objects) == stays
+
+
+def test_a_clusters_chart_is_warned_of_the_infrastructure_that_helm_deletes_first():
+    network = manifest("infrastructure.cluster.x-k8s.io/v1beta2", "AWSCluster", "prod", "org-acme")
+    reference = {"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "AWSCluster", "name": "prod"}
+    cluster = CLUSTER | {"spec": {"infrastructureRef": reference}}
+
+    assert found([cluster, network]) == ["warning uninstall-finalizer-guess AWSCluster org-acme/prod"]
+    assert found([cluster, annotated(network, KEEP)]) == []

@@ -327,6 +327,8 @@ def test_a_control_plane_waits_like_its_cluster_and_then_for_its_cluster(world, 
     assert waits(world, plane) == [("BEHIND", "new")]
 
     succeed(world, NEW)
+    assert waits(world, plane) == [("WHOLE",)]  # the same prune may go on to the Cluster
+    refuse(world, plane, OLD)
     assert waits(world, plane) == []
     refuse(world, cluster, OLD)
     assert waits(world, plane) == [("WHOLE",)]

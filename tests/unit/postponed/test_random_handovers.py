@@ -112,7 +112,10 @@ async def test_nothing_is_lost_all_get_ready_and_a_real_removal_still_works(seed
 
     rig.commit(**{folder: set(refs) - set(cluster) for folder, refs in after.items()})
     await rig.run(20)
-    assert all(map(rig.is_deleting, cluster))
+    assert rig.is_deleting(cluster[0])
+    rig.world.remove(cluster[0])  # its parts wait for it
+    await rig.run(20)
+    assert all(map(rig.is_deleting, cluster[1:]))
 
 
 @in_loop

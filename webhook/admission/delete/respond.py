@@ -161,6 +161,8 @@ def _deny(context: Context, request: Request, verdict: Verdict, lines: list[str]
     if record and request.has_effects:
         context.store.save_soon(record, partial(_is_outdated, context, record))
     _report(context, request, verdict, ReviewOutcome.DENY, "DeleteDenied", message)
+    if verdict.is_kept_from_upgrade:
+        return Response.deferred(message, lines)
     return denial(context, verdict.root, lines[:1] if _repeats_advice(context, request, verdict) else lines)
 
 
@@ -204,7 +206,8 @@ async def _admit(context: Context, request: Request, assessment: Assessment, dea
         others = tuple(assessment.lines) if verdict.warnings else ()
         return Response(ReviewOutcome.OVERRIDE, warnings=others, audit={"override": message})
     if confirming := next((one for one in overrides if one.annotation == CONFIRM_DELETE), None):
-        lost = name_losses(verdict.needs.view, losses_among(verdict.overridden))
+        losses = losses_among(verdict.overridden)
+        lost = name_losses(verdict.needs.view, losses) if losses else verdict.overridden[0].chain[-1].ref
         message = printable(
             f"{user} deletes {root.ref} under {CONFIRM_DELETE} on {confirming.on}, "
             f"which destroys {lost}: {confirming.reason}"

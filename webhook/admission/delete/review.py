@@ -31,11 +31,14 @@ from webhook.graph.releases import release_of, release_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs, may_be_needed
 from webhook.needs.view import OverBudget
+from webhook.policy.delays.finalizers_first import may_wait_for_finalizers
+from webhook.policy.delays.owners_turn import is_left_to_owner, may_wait_for_owner
 from webhook.policy.holds import Hold, leading_holds
 from webhook.policy.judge import is_plainly_allowed
 from webhook.policy.live_reads import LiveReads
 from webhook.policy.mass_prunes.limit import limited_sender
 from webhook.policy.protection import refusing_findings
+from webhook.policy.still_wanted import CAN_BE_WANTED
 from webhook.policy.verdict import Delete, Outcome, Verdict
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
@@ -179,7 +182,8 @@ class _DeleteReview:
             assessment = await self._assess()
             verdict, wanted = assessment.verdict, assessment.live_reads.beyond(read)
             is_deferral = verdict.outcome is Outcome.DEFER and not verdict.is_adopted
-            if is_deferral and self._delete.may_defer and not await _may_delete(context, self._root):
+            is_own_to_send = is_deferral and not is_left_to_owner(verdict)
+            if is_own_to_send and self._delete.may_defer and not await _may_delete(context, self._root):
                 self._delete, self._last_change_count = replace(self._delete, may_defer=False), -1
             elif verdict.refuses and not verdict.is_brief_deferral and not records_read:
                 records_read = True
@@ -241,22 +245,35 @@ async def _read_release(context: Context, root: Node) -> None:
         return
     release = graph.get(name)
     is_crd = root.ref.kind == CRD  # it stays if a second uninstall would need it
+    # Only the release record tells a member that has an owner from a child with copied annotations.
+    is_part = may_wait_for_owner(graph, root)
+    may_wait = is_part or may_wait_for_finalizers(graph, root)
     if not (release and release.deleting) and (
-        is_crd or may_be_needed(graph, cache.catalog, root.ref) or await _protects_something(context, release)
+        may_wait or _may_be_kept(context, root) or await _protects_something(context, release)
     ):
         await cache.refresh([name])
-    if is_crd or _is_uninstall_with_hooks(graph, root) or _is_upgrade_of_controller(context, root):
+    is_uninstalled_part = is_part and any(one.deleting for one in graph.find([name]))
+    if (
+        is_crd
+        or is_uninstalled_part
+        or _is_uninstall_with_hooks(graph, root)
+        or _may_be_kept_in_upgrade(context, root)
+    ):
         await load_release_contents(cache, name)
 
 
-def _is_upgrade_of_controller(context: Context, root: Node) -> bool:
-    """Whether the object's release is being upgraded or rolled back, and the object may be needed.
+def _may_be_kept(context: Context, root: Node) -> bool:
+    return root.ref.kind in CAN_BE_WANTED or may_be_needed(context.graph, context.cache.catalog, root.ref)
 
-    Only the new release record says whether that drops a controller.
+
+def _may_be_kept_in_upgrade(context: Context, root: Node) -> bool:
+    """Whether the object's release is being upgraded or rolled back, and the object may be needed or wanted.
+
+    Only the new release record says whether that drops a controller, or what rests on the object.
     """
     graph, release = context.graph, release_of(context.graph, root)
     is_changing = release is not None and deployer_for(release.ref).is_changing(graph, release)
-    return is_changing and may_be_needed(graph, context.cache.catalog, root.ref)
+    return is_changing and _may_be_kept(context, root)
 
 
 async def _protects_something(context: Context, release: Node | None) -> bool:

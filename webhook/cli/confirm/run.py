@@ -10,7 +10,7 @@ from webhook.cli.confirm.mass_prunes import show_mass_prune
 from webhook.cli.exits import BAD_INPUT, FINDING, fail, run_or_exit
 from webhook.cli.options import Source
 from webhook.cli.plan.output import read_plan
-from webhook.cli.plan.text import show_losses
+from webhook.cli.plan.text import show_losses, show_wanted
 from webhook.cli.restore.freeing import free_now
 from webhook.cli.snapshot import reconnect
 from webhook.cli.terminal import Terminal
@@ -47,6 +47,7 @@ def confirm_loss(source: Source, words: Sequence[str], reason: str | None, yes: 
     else:
         losses = losses_of(plan.view, plan.verdict.cascade)
         show_losses(terminal, plan, losses)
+        show_wanted(terminal, plan)
         nodes, repair = _to_annotate(plan, losses), after_confirming(plan)
     terminal.partial(snapshot.partial())
     if not nodes:
@@ -72,14 +73,15 @@ def _to_annotate(plan: Plan, losses: list[Loss]) -> dict[Node, list[Node]]:
     view, root = plan.view, plan.root
     # The server may be unable to list a kind in one of these. While it is down, even an empty one is refused.
     hiding = [node for node in plan.verdict.cascade.nodes.values() if may_hide_losses(view, node)]
-    protected = [loss.node for loss in losses if loss.protected]
+    wanted = [one.chain[-1] for one in plan.wanted]
+    protected = [*wanted, *(loss.node for loss in losses if loss.protected)]
     protected += [piece for node in protected for piece in pieces_of(view, node)]
     found: dict[Node, list[Node]] = {node: [] for node in (*protected, *filter(label_of, hiding))}
     # A prune that waits for a Kustomization which fails goes on once its loss is confirmed, protected or not.
     is_pending = losses and view.graph.records.pending(root.uid)
     if not ((found or hiding or is_pending or plan.may_miss_something) and is_api_object(root.ref)):
         return found
-    shown = [*hiding, *wholes_with_piece(view, root), *(loss.node for loss in losses)]
+    shown = [*hiding, *wanted, *wholes_with_piece(view, root), *(loss.node for loss in losses)]
     return {root: shown} | {node: [] for node in found if node.ref != root.ref}
 
 

@@ -40,6 +40,7 @@ def show_plan(terminal: Terminal, plan: Plan, unread: Sequence[Json]) -> None:
     terminal.say(f"  {ref}", marks.get(ref, ""))
     show_branch(terminal, plan.tree, marks, "  ")
     _show_needs(terminal, plan)
+    show_wanted(terminal, plan)
     _show_order(terminal, plan)
     terminal.say()
     if plan.outcome is None:
@@ -71,6 +72,13 @@ def show_losses(terminal: Terminal, plan: Plan, losses: Sequence[Loss]) -> None:
     if unprotected[MAX_LINES:]:
         terminal.say(f"  And {sum_up(unprotected[MAX_LINES:])}.")
     terminal.say()
+
+
+def show_wanted(terminal: Terminal, plan: Plan) -> None:
+    if plan.wanted:
+        terminal.heading("It takes what is still wanted, unless you confirm that:")
+    for one in plan.wanted[:MAX_LINES]:
+        terminal.say("  ", (str(one.by.ref), "yellow"), f" rests on {one.chain[-1].ref}, which {one.reason}.")
 
 
 def _show_needs(terminal: Terminal, plan: Plan) -> None:

@@ -15,9 +15,11 @@ from webhook.lint.applied import UNNAMED_FINALIZER
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
+from webhook.policy.delays.unordered import delays_within
 from webhook.policy.harmless import is_harmless
 from webhook.policy.holds import Hold, Holds
 from webhook.policy.rules import holds_on
+from webhook.policy.still_wanted import wanted_in
 from webhook.policy.warn_only import WarnReason
 
 
@@ -27,7 +29,7 @@ def broken_needs(prunes: Prunes, *, is_live: bool) -> list[Broken]:
     Their view must judge every need as if it were enforced.
     """
     needs = Needs(prunes.view)
-    found: dict[tuple[Ref, Ref], Broken] = {}
+    found = {(one.dependent, one.provider): one for one in _still_wanted(needs, prunes)}
     for sent in prunes.sent.values():
         for hold in () if _is_back_at_once(sent) else _holds(needs, sent):
             # Git does not show a controller that a chart installs.
@@ -38,6 +40,25 @@ def broken_needs(prunes: Prunes, *, is_live: bool) -> list[Broken]:
             if key not in found or (found[key].allowed_because and not broken.allowed_because):
                 found[key] = broken
     return sorted(found.values(), key=lambda each: (bool(each.allowed_because), each.needed != each.provider))
+
+
+def _still_wanted(needs: Needs, prunes: Prunes) -> Iterator[Broken]:
+    """The objects that stay in Git, and lose their Namespace, their CRD or a claim that they mount."""
+    in_git = {one.ref for one in prunes.head.objects(prunes.cluster)}
+    for wanted in wanted_in(needs, prunes.cascade, is_prune=True):
+        taken = wanted.chain[-1].ref
+        if wanted.root and wanted.by.ref in in_git and not _is_back_at_once(prunes.origin_of(taken)):
+            yield Broken(
+                dependent=wanted.by.ref,
+                path=tuple(node.ref for node in wanted.chain[1:]),
+                reason=wanted.reason,
+                needed=taken,
+                allowed_because="overridden" if wanted.override else None,
+                dangling=False,
+                dependent_goes=False,
+                cause=prunes.origin_of(taken).cause,
+                cluster=prunes.cluster,
+            )
 
 
 def _is_back_at_once(sent: Sent) -> bool:
@@ -52,7 +73,10 @@ def _holds(needs: Needs, sent: Sent) -> list[Hold]:
     """
     cascade = Cascade(needs.view, sent.node)
     judged = holds_on(needs, cascade)
-    unordered = Holds(needs, cascade, one_by_one=False)
+    guesses = (
+        one for one in delays_within(needs, cascade) if UNNAMED_FINALIZER not in one.dependent.finalizers
+    )
+    unordered = (*Holds(needs, cascade, one_by_one=False), *guesses)
     judged += [hold for hold in unordered if mode_of(needs.view.graph, hold.dependent) is not Mode.ENFORCE]
     return judged
 

@@ -3,14 +3,25 @@
 from webhook.deployers.helm.chart import DISPOSABLE, RUNNERS
 from webhook.graph import refs
 from webhook.graph.graph import Graph
-from webhook.graph.node import LinkType, Node
+from webhook.graph.node import Flag, LinkType, Node
 from webhook.graph.refs import Ref
 from webhook.graph.walk import reachable
 
 
 def users_of(graph: Graph, account: Ref) -> list[Node]:
-    """The Pods, Jobs and workloads that run as a ServiceAccount, and have not finished."""
-    return [node for node in graph.linked(LinkType.RUNS_AS, account) if not node.has_finished]
+    """The Pods, Jobs and workloads that run as a ServiceAccount, and are at work."""
+    return [node for node in graph.linked(LinkType.RUNS_AS, account) if _is_at_work(graph, node)]
+
+
+def _is_at_work(graph: Graph, node: Node) -> bool:
+    """False once it has finished. Also for a hook in which nothing has started, as it may never do so."""
+    if node.has_finished:
+        return False
+    jobs = [one for one in graph.owners(node) if one.ref.kind == refs.JOB]
+    if not any(one.marks.hook and one.ref.kind in RUNNERS for one in (node, *jobs)):
+        return True
+    pods = [one for one in descendants(graph, node) if one.ref.kind == refs.POD]
+    return any(Flag.UNSTARTED not in one.flags for one in pods or [node])
 
 
 def descendants(graph: Graph, node: Node) -> list[Node]:
@@ -29,7 +40,9 @@ def is_busy(graph: Graph, node: Node) -> bool:
     """Whether the object is a hook that is still running, or a ServiceAccount that something runs as."""
     if node.ref.kind == refs.ACCOUNT:
         return bool(users_of(graph, node.ref))
-    return any(one.ref.kind in RUNNERS and not one.has_finished for one in (node, *descendants(graph, node)))
+    return any(
+        one.ref.kind in RUNNERS and _is_at_work(graph, one) for one in (node, *descendants(graph, node))
+    )
 
 
 def scopes_of_users(hooks: list[Node]) -> set[tuple[str, str]]:

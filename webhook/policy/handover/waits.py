@@ -318,4 +318,8 @@ class Prune:
         )
         # Flux has yet to show whether it prunes the whole too. So the first try waits; the next will know.
         may_be_dropped = sender.deleting or graph.records.pending(self._root.uid) is None
-        return bool(is_dropped or (may_be_dropped and loss.protected and not self.is_confirmed))
+        # A whole that goes needs its vital pieces to the end. In a deletion, the owner's turn sees to that.
+        is_vital = not sender.deleting and self._root.ref in loss.node.targets(LinkType.LIVES_BY)
+        return bool(
+            is_dropped or (may_be_dropped and (is_vital or (loss.protected and not self.is_confirmed)))
+        )

@@ -125,3 +125,22 @@ def test_lint_and_diff_agree_on_an_app_that_goes_with_its_secret(repo, finalizer
 
     assert blocking(found) == {("web", "edge")}
     assert [(one.severity, one.ref.name) for one in findings_on(*objects)] == [("error", "edge")]
+
+
+def test_what_stays_in_git_loses_neither_its_namespace_nor_its_claim(repo):
+    pod = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
+    app = obj("Deployment", "app", "shop", "apps/v1", spec={"template": {"spec": pod}})
+    roots, shop, data = flux("apps"), obj("Namespace", "shop"), claim("data", "shop")
+    files = {"cluster/all.yaml": [roots, shop], "apps/all.yaml": [app, data]}
+
+    assert blocking(repo.diff(files, {"apps/all.yaml": app})) == {("app", "data")}
+    assert blocking(repo.diff(files, {"cluster/all.yaml": roots})) == {("app", "shop"), ("data", "shop")}
+    assert blocking(repo.diff(files, {"cluster/all.yaml": roots, "apps/all.yaml": ""})) == set()
+
+
+def test_a_secret_that_goes_with_an_unknown_finalizer_is_a_warning(repo):
+    files = {"cluster/a.yaml": flux("both"), "both/all.yaml": [WIDGET, obj("Secret", "login", "shop")]}
+
+    [broken] = repo.diff(files, {"cluster/a.yaml": ""})["breaks"]
+
+    assert (broken["provider"]["name"], broken["allowedBecause"]) == ("login", "guessed")

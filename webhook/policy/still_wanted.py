@@ -1,0 +1,147 @@
+"""Still wanted: a prune or an upgrade does not take what something that stays has declared.
+
+That is a Namespace with objects that are still deployed, a CRD with instances, or a claim that a workload
+mounts. Git contradicts itself then, so it takes no `protect` label to refuse the delete. Whoever deletes a
+CRD, it takes neither another root's instances nor irreplaceable ones.
+
+The refusal has no time limit, since the delete cannot be undone. It ends once nothing wants the object.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+
+from webhook.deployers.helm.releases import lists
+from webhook.deployers.lookup import deployer_for, is_api_object, roots_of
+from webhook.graph.finalizers import project_of
+from webhook.graph.modes import mode_of, opted_in
+from webhook.graph.names import Mode
+from webhook.graph.node import Flag, LinkType, Node
+from webhook.graph.refs import CLAIM, CRD, NAMESPACE, ApiKind, namespace_ref
+from webhook.needs.cascade import Cascade, contents
+from webhook.needs.index import Needs
+from webhook.needs.losses import label_of, losses_in
+from webhook.policy.confirmations import Confirmations
+from webhook.policy.findings import Finding, Wanted
+from webhook.policy.handover.peers import is_leaving
+from webhook.policy.verdict import Case
+
+CAN_BE_WANTED = frozenset({NAMESPACE, CRD, CLAIM})
+
+
+def keep_what_is_wanted(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
+    """Adds one finding for each root that still wants something which the delete takes."""
+    yield from findings
+    root, pruner, seen = case.root, case.pruner, set()
+    if root.deleting or root.marks.hook or Flag.MOVED in root.flags:
+        return
+    if pruner and root.ref.kind == CLAIM and pruner.inventories and case.user:
+        # Under `force`, a deployer deletes a claim in order to create it again.
+        is_prune = deployer_for(pruner.ref).is_pruning(case.needs.view.graph, pruner, root, case.user)
+    else:
+        is_prune = pruner is not None or case.may_be_upgrade
+    for wanted in wanted_in(case.needs, case.cascade, pruner, is_prune=is_prune):
+        if (key := (wanted.root, wanted.mode, wanted.blocks)) not in seen:
+            seen.add(key)
+            yield wanted
+
+
+def wanted_in(
+    needs: Needs, cascade: Cascade, pruner: Node | None = None, *, is_prune: bool
+) -> Iterator[Wanted]:
+    """A finding for each opted-in object that stays, and rests on something in the cascade."""
+    view, kinds = needs.view, CAN_BE_WANTED if is_prune else (CRD,)
+    taken = [node for ref, node in cascade.nodes.items() if ref.kind in kinds and not node.deleting]
+    if not taken:
+        return
+    wishes, confirmations = _Wishes(needs, cascade, pruner, is_prune), Confirmations(needs, cascade)
+    for node in taken:
+        for by, root, reason in wishes.on(node):
+            mode = Mode.ENFORCE if view.enforce_all else mode_of(view.graph, by)
+            if mode and opted_in(mode):
+                override = confirmations.of(node) or confirmations.of(by if by.ref in cascade else node)
+                chain = cascade.path(node.ref)
+                yield Wanted(chain=chain, reason=reason, mode=mode, override=override, by=by, root=root)
+
+
+class _Wishes:
+    """Finds who wants the objects of one cascade."""
+
+    def __init__(self, needs: Needs, cascade: Cascade, pruner: Node | None, is_prune: bool) -> None:
+        self._needs, self._view, self._graph = needs, needs.view, needs.view.graph
+        self._cascade, self._pruner, self._is_prune = cascade, pruner, is_prune
+        self._stays = cache(self._root_stays)
+
+    def on(self, node: Node) -> Iterator[tuple[Node, Node | None, str]]:
+        """Each object that rests on this one, with the root that lists it, and the reason in words."""
+        if node.ref.kind == CLAIM:
+            for user in (
+                self._view.linked(LinkType.STORES_IN, node.ref) if label_of(node) is not False else ()
+            ):
+                if user.ref not in self._cascade and not self._goes(user):
+                    yield user, next(iter(self._listing(user)), None), "that workload still mounts"
+            return
+        if not self._is_prune and self._has_uninstaller(node):
+            return
+        # What deploys a CRD puts its own instances back after a delete by hand.
+        own = [] if self._is_prune else self._listing(node)
+        for inside in contents(self._view, node):
+            listing = self._listing(inside)
+            if not (listing or node.ref.kind == CRD) or label_of(inside) is False or self._goes(inside):
+                continue
+            if root := next((one for one in listing if one not in own and self._stays(one)), None):
+                yield inside, root, f"takes that with it, although {root.ref} still lists it"
+            elif node.ref.kind == CRD and (why := self._why_lost(node, inside, listing)):
+                yield inside, None, f"takes that with it, although {why}"
+
+    def _why_lost(self, crd: Node, instance: Node, listing: list[Node]) -> str:
+        """Why an instance that no other root wants must not go with its CRD, or ""."""
+        if any(loss.protected is None for loss in losses_in(self._view, {instance.ref: instance})):
+            return "it cannot be brought back"
+        is_by_hand = not (listing or instance.owners)
+        return "nobody has removed it" if self._is_prune and crd is self._cascade.root and is_by_hand else ""
+
+    def _listing(self, node: Node) -> list[Node]:
+        """The roots that have deployed the object."""
+        if node.release is None and node.ref not in self._graph.listed_by.entries:
+            return []
+        roots = self._view.present(roots_of(self._graph, node))
+        return [one for one in roots if is_api_object(one.ref) or not node.marks.hook]
+
+    def _goes(self, node: Node) -> bool:
+        """Whether the object has been removed itself, or something above it has, apart from this delete."""
+        graph, cascade, path = self._graph, self._cascade, self._needs.ancestry.deletion_path(node)
+        is_going = path is not None and not any(one.node.ref in cascade for one in path)
+        if is_going or graph.records.pending(node.uid):
+            return True
+        if Flag.MOVED in node.flags or any(owner.ref in cascade for owner in graph.owners(node)):
+            return True
+        listing = self._listing(node)
+        return bool(listing) and all(self._removes(root, node) for root in listing)
+
+    def _removes(self, root: Node, node: Node) -> bool:
+        graph, deployer = self._graph, deployer_for(root.ref)
+        if deployer.has_dropped(graph, root, node) or not (
+            is_api_object(root.ref) or lists(graph, root, node)
+        ):
+            return True
+        return not self._stays(root) and deployer.deletes(graph, root, node)
+
+    def _root_stays(self, root: Node) -> bool:
+        """A release that nothing installs goes with the Namespace of its record, unless it drops that."""
+        cascade = self._cascade
+        if root.ref in cascade or is_leaving(self._needs, root):
+            return False
+        if is_api_object(root.ref) or root is self._pruner:
+            return True
+        installers = self._needs.ancestry.listed_by(root)
+        return (
+            any(map(self._stays, installers))
+            if installers
+            else namespace_ref(root.ref.namespace) not in cascade
+        )
+
+    def _has_uninstaller(self, crd: Node) -> bool:
+        """Whether a command such as `flux uninstall` deletes the CRD, and means its instances to go."""
+        project = project_of(crd.details.group) if isinstance(crd.details, ApiKind) else ""
+        rules = (rule for rule in self._view.catalog.controllers if rule.uninstall)
+        return any(project_of(pattern) == project for rule in rules for pattern in rule.kinds)
