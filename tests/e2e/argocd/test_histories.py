@@ -1,0 +1,9 @@
+"""No seeded history of ordinary commits ends worse with pruneguard than without. `-rP` shows each result."""
+
+from lab.histories.argocd import under_argo_cd
+from tests.support.histories import worse_than_unguarded
+
+
+def test_no_history_ends_worse_than_unguarded(lab, guard, real):
+    with under_argo_cd(lab, real=real) as new_run:
+        assert worse_than_unguarded(lab, guard, new_run, "1,2") == []
