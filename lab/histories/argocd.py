@@ -1,9 +1,7 @@
 """A history under Argo CD: its folders are Applications, of an app of apps or of an ApplicationSet."""
 
-import contextlib
 import json
 import zlib
-from collections.abc import Iterator
 
 from lab.api import Object
 from lab.argocd.installation import ArgoCd
@@ -11,6 +9,7 @@ from lab.argocd.objects import (
     APPLICATION,
     APPLICATION_SET,
     REFRESH,
+    SYNC_OPTIONS,
     WAVE,
     annotation,
     compared_revision,
@@ -18,33 +17,38 @@ from lab.argocd.objects import (
 )
 from lab.argocd.repository import Repository
 from lab.flux.repository import ROOT
-from lab.histories.batch import NewRun
+from lab.histories.batch import Stage
 from lab.histories.changes import Deployer, history
-from lab.histories.layout import Layout
+from lab.histories.layout import Layout, Part
 from lab.histories.manifests import Rendered
 from lab.histories.referee import Fault, Flaw
 from lab.histories.run import Run
 from lab.lab import Lab
 from lab.standins.metadata import manifest, marked
 
-# A folder may have to wait for a Namespace or a CRD from another, and a sync that has given up stays failed.
-_RETRY = {"limit": 8, "backoff": {"duration": "500ms", "maxDuration": "4s"}}
+_POLICY = {
+    # A folder may have to wait for a Namespace from another, and a sync that has given up stays failed.
+    "retry": {"limit": 8, "backoff": {"duration": "500ms", "maxDuration": "4s"}},
+    # Without these, Argo CD spends most of a sync on reading the API server's schemas.
+    "syncOptions": ["ApplyOutOfSyncOnly=true", "Validate=false"],
+}
 
 
-@contextlib.contextmanager
-def under_argo_cd(lab: Lab, *, real: bool) -> Iterator[NewRun]:
+def under_argo_cd(lab: Lab, *, real: bool) -> Stage:
     """The guarded runs have an Argo CD whose own Namespace is enforced, and the others one with no mode."""
-    with ArgoCd(lab, real=real, mode="enforce") as enforced, ArgoCd(lab, real=real) as plain:
-        yield lambda seed, guarded: _ArgoCdRun(
-            lab,
-            (enforced if guarded else plain).repository(),
-            history(seed, Deployer.ARGO_CD),
-            guarded=guarded,
-        )
+    own = {True: ArgoCd(lab, real=real, mode="enforce"), False: ArgoCd(lab, real=real)}
+    return Stage(lambda seed, guarded: _ArgoCdRun(lab, own[guarded], seed, guarded=guarded), own.values())
 
 
 class _ArgoCdRun(Run[Repository]):
     _DEPLOYERS = (APPLICATION, APPLICATION_SET)
+
+    def __init__(self, lab: Lab, argocd: ArgoCd, seed: int, *, guarded: bool) -> None:
+        super().__init__(lab, argocd.repository(), history(seed, Deployer.ARGO_CD), guarded=guarded)
+        self.repo.root["spec"]["syncPolicy"] |= _POLICY
+        # Argo CD never prunes a CRD, and reloads all schemas for each new one. So it finds this one there.
+        if self.commits[0].layout.has(Part.CRD):
+            lab.api.create(*self._manifests.objects(self.commits[0].layout, Part.CRD))
 
     def messages(self) -> list[str]:
         return [f"Application {name}: {why}" for name, why in self.repo.not_ready().items()]
@@ -59,7 +63,8 @@ class _ArgoCdRun(Run[Repository]):
         for key, objects in folders.items():
             # Whatever else changes in a folder, there is then something to apply.
             checksum = {"checksum": str(zlib.crc32(json.dumps(objects).encode()))}
-            objects.append(manifest("v1/ConfigMap", key, self.repo.namespace, data=checksum))
+            stamp = manifest("v1/ConfigMap", key, self.repo.namespace, data=checksum)
+            objects.append(marked(stamp, "annotations", {SYNC_OPTIONS: "ServerSideApply=true"}))
             rendered.tree[ROOT if key == ROOT else layout.folders[key].path] = objects
             rendered.objects += objects
         return rendered
@@ -70,7 +75,7 @@ class _ArgoCdRun(Run[Repository]):
         def application(name: str, path: str) -> Object:
             suffix = "" if layout.set_edition is None else f"-{layout.set_edition}"
             created = self.repo.application(name + suffix, path, project=project["metadata"]["name"])
-            created["spec"]["syncPolicy"]["retry"] = _RETRY
+            created["spec"]["syncPolicy"] |= _POLICY
             return created
 
         folders = layout.folders.values()

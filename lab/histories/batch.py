@@ -20,8 +20,16 @@ from lab.standins.metadata import manifest
 from lab.wait import wait_for
 
 _RUNS_AT_ONCE = 20
-# Prepares the run of a seed's history, guarded or not.
-NewRun = Callable[[int, bool], Run[Any]]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The deployer that histories are played under."""
+
+    # Prepares the run of a seed's history, guarded or not.
+    new_run: Callable[[int, bool], Run[Any]]
+    # They start once all runs are prepared.
+    controllers: Iterable[contextlib.AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
@@ -36,25 +44,24 @@ class Outcome:
     details: str
 
 
-def play(lab: Lab, guard: Guard, new_run: NewRun, seeds: Iterable[int]) -> list[Outcome]:
+def play(lab: Lab, guard: Guard, stage: Stage, seeds: Iterable[int]) -> list[Outcome]:
     """Return each history with its ruling."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(Loop(lab.api, f"v1/{CLAIM}", functools.partial(_provision, lab.api)))
-
-        def played(seed: int, guarded: bool) -> Run[Any]:
-            run = new_run(seed, guarded)
+        runs = {seed: [stage.new_run(seed, guarded) for guarded in (True, False)] for seed in seeds}
+        each = [run for pair in runs.values() for run in pair]
+        for run in each:
             stack.callback(run.close)
-            run.play()
-            return run
-
+        for controllers in stage.controllers:
+            stack.enter_context(controllers)
         with ThreadPoolExecutor(_RUNS_AT_ONCE) as pool:
-            runs = {seed: [pool.submit(played, seed, guarded) for guarded in (True, False)] for seed in seeds}
+            list(pool.map(Run.play, each))
         outcomes: list[Outcome] = []
 
         def none_is_worse() -> bool:
             status = json.loads(lab.run(EXECUTABLE, "status", "-o", "json", check=False).stdout)
             log = guard.logs()
-            outcomes[:] = [_judge(seed, status, log, *(run.result() for run in runs[seed])) for seed in runs]
+            outcomes[:] = [_judge(seed, status, log, *runs[seed]) for seed in runs]
             return all(outcome.ruling.result is not Result.WORSE for outcome in outcomes)
 
         # On a busy machine, a run that seemed to have stopped may only have been slow.

@@ -1,14 +1,12 @@
 """A history under Flux: its folders are Kustomizations, and its charts HelmReleases."""
 
-import contextlib
 import json
-from collections.abc import Iterator
 
 from lab.api import Object
 from lab.flux.installation import Flux
 from lab.flux.objects import HELM_CHART, HELM_RELEASE, KUSTOMIZATION, is_ready
 from lab.flux.repository import ROOT, Repository
-from lab.histories.batch import NewRun
+from lab.histories.batch import Stage
 from lab.histories.changes import history
 from lab.histories.faults import release_faults
 from lab.histories.layout import NEEDS, Layout, Release
@@ -22,10 +20,9 @@ from lab.standins.metadata import condition, is_deleting, manifest
 _RETRIES = (0.25, 4)
 
 
-@contextlib.contextmanager
-def under_flux(lab: Lab, flux: Flux) -> Iterator[NewRun]:
-    with flux.private(retries=_RETRIES) as own:
-        yield lambda seed, guarded: _FluxRun(lab, own, seed, guarded=guarded)
+def under_flux(lab: Lab, flux: Flux) -> Stage:
+    own = flux.private(retries=_RETRIES)
+    return Stage(lambda seed, guarded: _FluxRun(lab, own, seed, guarded=guarded), [own])
 
 
 class _FluxRun(Run[Repository]):

@@ -13,8 +13,8 @@ def seeds(default):
     return [seed for bounds in ranges for seed in range(bounds[0], bounds[-1] + 1)]
 
 
-def worse_than_unguarded(lab, guard, new_run, default_seeds):
-    outcomes = play(lab, guard, new_run, seeds(default_seeds))
+def worse_than_unguarded(lab, guard, stage, default_seeds):
+    outcomes = play(lab, guard, stage, seeds(default_seeds))
     for outcome in outcomes:
         print(outcome.summary, flush=True)
         if outcome.details:

@@ -9,5 +9,4 @@ from tests.support.histories import worse_than_unguarded
 
 @pytest.mark.parametrize("flux", [one for one in FLUXES if one.id != "stand-in-1.8"], indirect=True)
 def test_no_history_ends_worse_than_unguarded(lab, guard, flux):
-    with under_flux(lab, flux) as new_run:
-        assert worse_than_unguarded(lab, guard, new_run, "1,3,5") == []
+    assert worse_than_unguarded(lab, guard, under_flux(lab, flux), "1,3,5") == []
