@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lab.argocd.objects import compared_revision
+from lab.argocd.progress import trouble
 from lab.scenarios.handover import Tenant
-from lab.scenarios.protection import PROTECT, claim_manifest, wait_until_bound
+from lab.scenarios.objects import live
+from lab.scenarios.protection import PROTECT, claim_manifest, is_intact, wait_until_bound
 from lab.wait import wait_for
 from tests.e2e.argocd.conftest import REAL
 from tests.e2e.flux.contents import config
@@ -35,14 +37,21 @@ def move(repo, objects, number):
 
 
 def lost_in(lab, argocd, change, number, mode):
-    """The kinds that the change loses of a Namespace with a Cluster and a claim."""
+    """The kinds that the change loses of a Namespace with a claim and, in every fifth case, a Cluster."""
     with Tenant(lab, mode) as tenant, argocd.repository() as repo:
         if number % 4 > 1:
             tenant.namespace["metadata"]["labels"][PROTECT] = "true"
         data = claim_manifest(lab, "data", tenant.cluster.namespace)
-        before, after, first = change(repo, [*tenant.manifests, data], number)
+        objects = [tenant.namespace, data] if number % 5 else [*tenant.manifests, data]
+        before, after, first = change(repo, objects, number)
         repo.commit(before)
-        tenant.remember(wait_until_bound(lab, data))
+        wait_until_bound(lab, data)
+        if tenant.cluster.cluster in objects:
+            tenant.cluster.wait_until_running()
+        originals = [*(live(lab, obj) for obj in objects), *tenant.cluster.machines()]
+
+        def lost():
+            return sorted({obj["kind"] for obj in originals if not is_intact(lab, obj)})
 
         repo.commit(after, refresh=False)
         repo.refresh(first)
@@ -54,18 +63,23 @@ def lost_in(lab, argocd, change, number, mode):
 
         def is_done():
             # Health is left out: Argo CD judges a Cluster by fields that the stand-in does not set.
-            names = {obj["metadata"]["name"].rpartition("-")[2] for obj in repo.applications()}
-            is_synced = all(why.startswith("Synced") for why in repo.not_ready().values())
-            is_current = all(compared_revision(obj) == repo.revision for obj in repo.applications())
+            live_ones = repo.applications()
+            names = {obj["metadata"]["name"].rpartition("-")[2] for obj in live_ones}
+            is_synced = all(
+                trouble(obj, repo.revision).partition(",")[0] in ("", "Synced") for obj in live_ones
+            )
+            is_current = all(compared_revision(obj) == repo.revision for obj in live_ones)
             return (
                 is_synced and is_current and names == {"root", "new"} | ({"old"} if change is move else set())
             )
 
         try:
-            wait_for(lambda: tenant.lost() or is_done(), "the commit to be carried out", 120)
+            wait_for(
+                lambda: is_done() or not is_intact(lab, originals[0]), "the commit to be carried out", 120
+            )
         except TimeoutError:
             return [f"nothing, but it is stuck: {repo.not_ready()}"]
-        return tenant.lost()
+        return lost()
 
 
 @pytest.mark.parametrize("real", [REAL])
