@@ -21,14 +21,14 @@ from lab.standins.metadata import manifest, marked
 
 _RBAC = "rbac.authorization.k8s.io"
 _SPOKE_ACCOUNT = "argocd-manager"
-# Of the defaults in upstream's manifests, those that matter in the lab.
+# The defaults of upstream's manifests that matter in the lab. It also leaves out Pods, to save work.
 _SETTINGS = {
     "resource.customizations.ignoreResourceUpdates.all": "jsonPointers: [/status]",
     "resource.customizations.ignoreResourceUpdates.argoproj.io_Application": json.dumps(
-        {"jqPathExpressions": ['.metadata.annotations."argocd.argoproj.io/refresh"', ".operation"]}
+        {"jsonPointers": ["/metadata/annotations/argocd.argoproj.io~1refresh", "/operation"]}
     ),
     "resource.exclusions": json.dumps(
-        [{"apiGroups": ["*"], "kinds": ["Endpoints", "EndpointSlice", "Lease"]}]
+        [{"apiGroups": ["*"], "kinds": ["Endpoints", "EndpointSlice", "Lease", "Pod", "ReplicaSet"]}]
     ),
 }
 _shared: dict[tuple[Lab, bool], "ArgoCd"] = {}

@@ -40,6 +40,7 @@ def running(lab: Lab, home: str, resync: int) -> Iterator[dict[str, Child]]:
         "ARGOCD_ASK_PASS_SOCK": str(folder / "ask-pass"),
         # With this, Argo CD takes the cluster in KUBECONFIG for the one that it runs in.
         "ARGOCD_FAKE_IN_CLUSTER": "true",
+        "ARGOCD_ENABLE_K8S_EVENT": "none",
         "ARGOCD_GPG_ENABLED": "false",
         "ARGOCD_RECONCILIATION_TIMEOUT": f"{resync}s",
         "ARGOCD_RECONCILIATION_JITTER": "0s",
