@@ -66,7 +66,7 @@ def play(lab: Lab, guard: Guard, stage: Stage, seeds: Iterable[int]) -> list[Out
 
         # On a busy machine, a run that seemed to have stopped may only have been slow.
         with contextlib.suppress(TimeoutError):
-            wait_for(none_is_worse, "the runs to end", 10)
+            wait_for(none_is_worse, "the runs to end")
     return outcomes
 
 
