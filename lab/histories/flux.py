@@ -61,7 +61,7 @@ class _FluxRun(Run[Repository]):
         action = {"remediation": {"retries": release.retries}, "disableOpenAPIValidation": True}
         spec: Object = {"targetNamespace": target, "storageNamespace": storage, "timeout": "45s"}
         # An uninstall waits for an object that pruneguard keeps, by default for five minutes.
-        spec |= {"install": action, "upgrade": action}
+        spec |= {"install": action, "upgrade": action, "uninstall": {"timeout": "3s"}}
         spec |= {"releaseName": release.release_name} if release.release_name else {}
         rendered.objects += [*objects, manifest(HELM_CHART, f"{home}-{release.name}", home)]
         rendered.releases.add((storage, release.release_name or f"{target}-{release.name}"))
