@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from webhook.diagnosis.causes import Cause, Code, last_resort
 from webhook.diagnosis.symptoms import Symptoms
-from webhook.formatting.commands import helm, kubectl, shell_word
+from webhook.formatting.commands import command_line, helm, kubectl
 from webhook.formatting.repair import Repair
 from webhook.formatting.text import listing
 from webhook.graph import refs
@@ -88,7 +88,7 @@ def _fault_of(needs: Needs, node: Node, workload: Node, subject: str) -> Fault:
 
 def _on_workload(view: View, ref: Ref, *verb: str) -> str:
     target = f"{view.graph.kinds[ref.kind].plural}/{ref.name}"
-    return " ".join(map(shell_word, ["kubectl", "-n", ref.namespace, *verb, target]))
+    return command_line("kubectl", "-n", ref.namespace, *verb, target)
 
 
 def _missing_controller(needs: Needs, node: Node, finalizer: str, symptoms: Symptoms) -> Fault:

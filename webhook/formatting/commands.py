@@ -49,7 +49,8 @@ def with_cluster(command: str) -> str:
     return command
 
 
-def _command(*words: str) -> str:
+def command_line(*words: str) -> str:
+    """These words as one command, quoted, and for the chosen cluster."""
     return with_cluster(" ".join(map(shell_word, words)))
 
 
@@ -102,7 +103,7 @@ def _kubectl(graph: Graph, verb: str, refs: Sequence[Ref], arguments: Sequence[s
     is_tracked = (node.targets(LinkType.TRACKED_BY) for node in graph.find(refs))
     if verb == "label" or (verb == "annotate" and any(is_tracked)):
         arguments = [KEPT_BY_FLUX, *arguments]
-    return _command("kubectl", *where, verb, *targets, *arguments)
+    return command_line("kubectl", *where, verb, *targets, *arguments)
 
 
 def delete_commands(graph: Graph, refs: Sequence[Ref], *flags: str) -> tuple[str, ...]:
@@ -128,12 +129,14 @@ def pruneguard_command(graph: Graph, verb: str, ref: Ref, own_namespace: str) ->
     words = ["pruneguard", verb, target_word(graph, ref), *(["-n", ref.namespace] if ref.namespace else [])]
     if own_namespace != DEFAULT_OWN_NAMESPACE:
         words += ["--pruneguard-namespace", own_namespace]
-    return _command(*words)
+    return command_line(*words)
 
 
 def helm(release: Ref, *arguments: str) -> str:
     """The release's name comes last, so that a revision can follow it."""
-    return " ".join([_command("helm", "-n", release.namespace), *map(shell_word, [*arguments, release.name])])
+    return " ".join(
+        [command_line("helm", "-n", release.namespace), *map(shell_word, [*arguments, release.name])]
+    )
 
 
 def merge_patch(graph: Graph, ref: Ref, patch: object, *flags: str) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from webhook.deployers.follow_up import Action
 from webhook.deployers.lookup import deployer_for
-from webhook.formatting.commands import kubectl, pruneguard_command, shell_word, target_word
+from webhook.formatting.commands import command_line, kubectl, pruneguard_command, target_word
 from webhook.formatting.repair import IF_MISTAKE, Repair
 from webhook.formatting.text import printable
 from webhook.graph.graph import Graph
@@ -40,7 +40,7 @@ def command_to_finish(graph: Graph, target: Ref, propagation: str) -> str:
     shows what it would take and asks first.
     """
     if target.kind in (NAMESPACE, CRD):
-        return f"pruneguard teardown {shell_word(target_word(graph, target))}"
+        return command_line("pruneguard", "teardown", target_word(graph, target))
     flags = [] if propagation == "Background" else [f"--cascade={propagation.lower()}"]
     return kubectl(graph, "delete", target, *flags)
 

@@ -12,7 +12,8 @@ from webhook.cli import options
 from webhook.deployers.lookup import delete_command
 from webhook.formatting.commands import helm, pruneguard_command, suggesting_for, with_cluster
 from webhook.formatting.text import printable
-from webhook.graph.refs import CLUSTER_ROLE, RELEASE, Ref
+from webhook.graph.refs import CLUSTER_ROLE, NAMESPACE, RELEASE, Ref
+from webhook.postponed.reports import command_to_finish
 
 
 @pytest.mark.parametrize("name", ["a b", "$(id)", "it's", "two\nlines", "\x1b[31m", "é;ls"])
@@ -43,6 +44,7 @@ def test_each_program_is_told_the_cluster_in_its_own_flags():
         commands = [
             delete_command(graph, Ref(CLUSTER_ROLE, "", "b")),
             pruneguard_command(graph, "why", release, options.DEFAULT_OWN_NAMESPACE),
+            command_to_finish(graph, Ref(NAMESPACE, "", "a"), "Background"),
             helm(release, "rollback"),
             *map(with_cluster, ["flux uninstall", "vendorctl remove"]),
         ]
@@ -50,6 +52,7 @@ def test_each_program_is_told_the_cluster_in_its_own_flags():
     assert commands == [
         "kubectl delete clusterrole b --kubeconfig='my config' --context=prod",
         "pruneguard why release/b -n a --kubeconfig='my config' --context=prod",
+        "pruneguard teardown namespace/a --kubeconfig='my config' --context=prod",
         "helm -n a --kubeconfig='my config' --kube-context=prod rollback b",
         "flux uninstall --kubeconfig='my config' --context=prod",
         "vendorctl remove",
