@@ -1,0 +1,1 @@
+"""Fetches Helm charts and renders them with `helm`, for any deployer."""
