@@ -16,7 +16,7 @@ from webhook.graph.fields import Json, text
 from webhook.graph.node import LinkType, Node, Revision
 from webhook.graph.records import ReleaseContents
 from webhook.graph.refs import SECRET, Ref
-from webhook.graph.releases import status_of
+from webhook.graph.releases import status_of, upgraded_revision
 from webhook.profiles.metadata import metadata_node
 from webhook.telemetry.log import log
 
@@ -77,6 +77,13 @@ async def load_release_contents(cache: Cache, release: Ref, keep: float = MAX_RE
 
     async def load() -> None:
         if contents := await fetch_release_record(cache, newest_secret(node), summarise):
+            if status_of(node) == "pending-upgrade" and (base := upgraded_revision(graph, release)):
+                before = await fetch_release_record(
+                    cache, base, lambda record: frozenset(record.chart().objects)
+                )
+                contents = contents._replace(
+                    dropped=(before or frozenset()) - contents.members - contents.kept
+                )
             graph.release_contents.pop(release, None)
             graph.release_contents[release] = contents
             cache.changed.notify()

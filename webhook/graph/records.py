@@ -272,6 +272,7 @@ class ReleaseContents(NamedTuple):
     has_pre_delete_hook: bool = False
     kept: frozenset[Ref] = frozenset()  # the objects that it lists with `resource-policy: keep`
     has_post_delete_hook: bool = False
+    dropped: frozenset[Ref] = frozenset()  # in an upgrade, the objects that only the earlier revision lists
 
 
 class Records:

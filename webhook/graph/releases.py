@@ -46,3 +46,13 @@ def annotated(graph: Graph, release: Ref) -> list[Node]:
 def status_of(release: Node) -> str:
     """Helm's status of a release or of one of its Secrets, such as `deployed` or `uninstalling`."""
     return release.details.status if isinstance(release.details, Revision) else ""
+
+
+def upgraded_revision(graph: Graph, release: Ref) -> Node | None:
+    """The Secret of the revision that an upgrade starts from: the last deployed one, or else the last."""
+    revisions = {
+        (secret.details.status == "deployed", secret.details.number): secret
+        for secret in graph.linked(LinkType.RECORDS, release)
+        if isinstance(secret.details, Revision)
+    }
+    return revisions[max(revisions)] if revisions else None

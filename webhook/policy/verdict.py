@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from webhook.deployers.lookup import deployer_for, is_api_object, sender_of
 from webhook.graph.node import Node
-from webhook.graph.refs import CRD, RELEASE
+from webhook.graph.refs import CRD
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
 from webhook.needs.losses import Loss
@@ -19,8 +19,6 @@ from webhook.policy.protection import losses_among
 
 # `judge` stops at this many findings of one sort. An operator can have tens of thousands of dependents.
 MAX_FINDINGS = 50
-# Helm sends the deletes of an upgrade within this time of its start.
-UPGRADE_SECONDS = 600
 
 
 class Outcome(StrEnum):
@@ -74,15 +72,12 @@ class Case:
 
     @property
     def may_be_upgrade(self) -> bool:
-        """Whether a Helm upgrade may have sent it. One also deletes a CRD that names a new release by now."""
-        view, root, pruner = self.needs.view, self.root, self.pruner
-        if pruner or not (self.user and root.release and root.ref.kind == CRD) or self.uninstalled_release:
-            releases = [pruner] if pruner and not is_api_object(pruner.ref) else []
-        else:
-            releases = [
-                one for one in view.graph.of_kind(RELEASE) if one.created_at > view.now - UPGRADE_SECONDS
-            ]
-        return any(deployer_for(one.ref).is_changing(view.graph, one) for one in releases)
+        """Whether a Helm upgrade has dropped the object. Helm deletes one that names a new release too."""
+        graph, ref, pruner = self.needs.view.graph, self.root.ref, self.pruner
+        read = tuple(graph.release_contents.items()) if self.user and ref.kind == CRD else ()
+        dropping = (graph.get_same(release, one.uid) for release, one in read if ref in one.dropped)
+        releases = (one for one in (pruner, *dropping) if one and not is_api_object(one.ref))
+        return any(deployer_for(one.ref).is_changing(graph, one) for one in releases)
 
     def findings(self) -> Iterator[Finding]:
         """The findings that remain once each finding rule has had its turn."""

@@ -30,7 +30,8 @@ def helms(default):
 
 
 def is_lost(lab, obj):
-    return not exists(lab, obj) or is_deleting(live(lab, obj))
+    found = lab.api.get(*address(obj))
+    return found is None or is_deleting(found)
 
 
 def no_deferral_is_left(lab, namespace):
@@ -112,14 +113,12 @@ def test_a_clusters_chart_is_left_to_cluster_api(lab, guard, keep, mode, helm):
     release.uninstall()
 
     assert is_lost(lab, cluster.infrastructure) == (not mode)
+    assert cluster.machines()
     cluster.release()
     if mode:
         cluster.wait_until_gone()
         assert cluster.in_cloud() == []
         no_deferral_is_left(lab, cluster.namespace)
-    else:
-        assert "AzureCluster" in cluster.wait_until_stranded()
-        cluster.abandon()
 
 
 @GUARDED

@@ -9,7 +9,8 @@ from webhook.messages.verdicts import explain
 from webhook.planning.order import safe_order
 from webhook.planning.preview import preview
 from webhook.policy.delays.owners_turn import OWNER_SECONDS
-from webhook.policy.judge import is_plainly_allowed
+from webhook.policy.judge import is_plainly_allowed, judge
+from webhook.policy.verdict import Delete
 from webhook.policy.warn_only import GUESS_SECONDS
 
 BY_NAMESPACE = "system:serviceaccount:kube-system:namespace-controller"
@@ -130,7 +131,8 @@ def test_a_deferred_delete_waits_after_its_release_has_gone_for_a_bounded_time(
     defer(world, ref, world.uninstall("home/app", ref, world.widget), NOW - limit + left)
     world.start_deleting(world.widget)
 
-    assert world.judge(ref, user="ana").refuses == refuses
+    assert judge(world.view(enforce_all=True), Delete(world.graph.get(ref), "ana")).refuses == refuses
+    assert world.outcome(ref, user="ana") == "allow"  # a delete by hand does not wait
 
 
 @pytest.mark.parametrize(("what", "minutes"), [("settings", 15), ("gear", 60)])

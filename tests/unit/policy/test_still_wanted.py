@@ -1,10 +1,8 @@
 """A prune or an upgrade does not take a Namespace, a CRD or a claim from under something that stays."""
 
-from datetime import UTC, datetime
-
 import pytest
 
-from tests.support.worlds.world import CLUSTER, DEPLOYMENT, KUSTOMIZATION, NOW, WIDGET, World
+from tests.support.worlds.world import CLUSTER, DEPLOYMENT, KUSTOMIZATION, WIDGET, World
 from webhook.graph import refs
 from webhook.graph.names import CONFIRM_DELETE, PROTECT
 from webhook.graph.records import ReleaseContents
@@ -132,12 +130,12 @@ def test_a_pruned_crd_keeps_what_people_made_but_not_what_controllers_did(world)
 
 def test_an_upgrade_spares_a_crd_that_a_release_of_its_own_has_adopted(world):
     world.release("home/crds", world.definition)
-    world.release("home/app", status="pending-upgrade")
-    record = refs.Ref(refs.SECRET, "home", "sh.helm.release.v1.app.v1")
-    assert not world.judge(world.definition, user="ana").refuses  # that upgrade has long been stuck
+    old = world.release("home/app", status="pending-upgrade")
+    contents = ReleaseContents(world.graph.get(old).uid, frozenset(), frozenset())
+    world.graph.release_contents[old] = contents
+    assert not world.judge(world.definition, user="ana").refuses  # that upgrade never had it
 
-    world.metadata(record)["creationTimestamp"] = datetime.fromtimestamp(NOW, UTC).isoformat()
-    world.sync(record)
+    world.graph.release_contents[old] = contents._replace(dropped=frozenset([world.definition]))
 
     verdict = world.judge(world.definition, user="ana")
     assert (verdict.outcome, verdict.is_kept_from_upgrade) == ("deny", True)

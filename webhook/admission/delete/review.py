@@ -27,7 +27,7 @@ from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import AuditLog, Refusal, Uninstall
 from webhook.graph.refs import CRD, NAMESPACE, RELEASE, namespace_ref
-from webhook.graph.releases import release_of, release_ref
+from webhook.graph.releases import release_of, release_ref, status_of
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs, may_be_needed
 from webhook.needs.view import OverBudget
@@ -48,6 +48,7 @@ from webhook.telemetry import metrics
 # something unread after this many, the graph is far behind, and the review counts as timed out.
 MAX_ROUNDS = 7
 ACCESS_CACHE_SECONDS = 10
+MAX_UPGRADES = 8  # of those under way, the records of this many are read for the delete of a CRD
 
 Respond = Callable[[Context, Request, Assessment], Awaitable[Response]]
 
@@ -260,6 +261,10 @@ async def _read_release(context: Context, root: Node) -> None:
         or _may_be_kept_in_upgrade(context, root)
     ):
         await load_release_contents(cache, name)
+    if is_crd:  # it may have moved here from a release whose upgrade now deletes it
+        upgrading = (one for one in graph.of_kind(RELEASE) if status_of(one) == "pending-upgrade")
+        newest = sorted(upgrading, key=lambda one: one.created_at)[-MAX_UPGRADES:]
+        await asyncio.gather(*(load_release_contents(cache, one.ref) for one in newest))
 
 
 def _may_be_kept(context: Context, root: Node) -> bool:

@@ -12,9 +12,9 @@ from webhook.cluster.releases import fetch_release_record, load_release_contents
 from webhook.deployers.helm.documents import BadReleaseRecord
 from webhook.deployers.helm.record import ReleaseRecord
 from webhook.graph.fields import Json
-from webhook.graph.node import LinkType, Node, Revision
+from webhook.graph.node import Node
 from webhook.graph.refs import Ref
-from webhook.graph.releases import annotated
+from webhook.graph.releases import annotated, upgraded_revision
 from webhook.messages.releases import refused_uninstall, refused_upgrade
 from webhook.needs.cascade import together
 from webhook.needs.index import Needs
@@ -40,7 +40,7 @@ async def refuse_upgrade(context: Context, request: Request, release: Ref, secre
         context, together(annotated(graph, release))
     ):
         return None
-    base = _upgraded_revision(graph.linked(LinkType.RECORDS, release))
+    base = upgraded_revision(graph, release)
     before = await fetch_release_record(context.cache, base, _objects_of) if base else None
     try:
         dropped = (before or set()) - await read_release_record(context.cache, secret, _objects_of)
@@ -73,16 +73,6 @@ async def refuse_pre_delete_hook(context: Context, request: Request, release: Re
 
 def _protection_is_in_use(context: Context) -> bool:
     return bool(context.graph.protected.entries) and not context.settings.audit_only
-
-
-def _upgraded_revision(secrets: list[Node]) -> Node | None:
-    """The Secret of the revision that an upgrade starts from: the last deployed one, or else the last."""
-    revisions = {
-        (secret.details.status == "deployed", secret.details.number): secret
-        for secret in secrets
-        if isinstance(secret.details, Revision)
-    }
-    return revisions[max(revisions)] if revisions else None
 
 
 def _objects_of(record: ReleaseRecord) -> set[Ref]:

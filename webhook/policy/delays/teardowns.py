@@ -40,7 +40,8 @@ def deployers_teardown(case: Case) -> Teardown | None:
     if release and release.deleting:
         begun = graph.records.get(Uninstall, release.uid)
         return Teardown(begun.at if begun else view.now, members)
-    if deferral and user in ("", deferral.user):
+    # The leader's check counts, which enforces all. A new delete does not, even from whoever ran Helm.
+    if deferral and (view.enforce_all or not user):
         return Teardown(deferral.at, members)
     for above in case.needs.ancestry.listed_by(root):
         deployer = deployer_for(above.ref)
