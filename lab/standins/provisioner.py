@@ -5,6 +5,7 @@ under the policy `Delete`. The disk is destroyed as soon as the volume is `Relea
 only then is the volume deleted. A volume that goes in any other way leaks its disk.
 """
 
+import threading
 from typing import ClassVar
 
 from lab.api import Object, address
@@ -24,13 +25,15 @@ class Provisioner:
     """Serves every StorageClass that names `DRIVER`. Get it with `Provisioner.of(lab)`."""
 
     _running: ClassVar[dict[Lab, "Provisioner"]] = {}
+    _starting = threading.Lock()
 
     @classmethod
     def of(cls, lab: Lab) -> "Provisioner":
         """The lab's one provisioner. The first call starts it, and creates the class `STORAGE_CLASS`."""
-        if lab not in cls._running:
-            cls._running[lab] = cls(lab)
-            lab.cleanup.callback(cls._running.pop, lab)
+        with cls._starting:
+            if lab not in cls._running:
+                cls._running[lab] = cls(lab)
+                lab.cleanup.callback(cls._running.pop, lab)
         return cls._running[lab]
 
     def __init__(self, lab: Lab) -> None:

@@ -6,7 +6,6 @@ from tests.support.worlds.rig import in_loop
 from tests.support.worlds.volumes import DATA, DAY, WEEK, Storage
 from webhook.cluster.errors import ApiError
 from webhook.diagnosis.stranded import stranded
-from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph.kept_volumes import KEPT, KEPT_RECORD, POLICY
 from webhook.graph.names import ALLOW_DELETE, CONFIRM_DELETE, MODE, PROTECT
 from webhook.graph.refs import CLAIM, POD, SECRET, VOLUME, Ref, namespace_ref
@@ -311,7 +310,7 @@ async def test_a_terminating_namespace_does_not_wait_for_it_and_the_lost_secret_
     assert (await storage.review("DELETE", secret)).refusal == ""
 
     storage.world.remove(secret, SHOP)
-    (cause,) = stranded(storage.world.view(), Symptoms())
+    (cause,) = stranded(storage.world.view())
     assert (volume in cause.message, "Secret shop/key" in cause.message) == (True, True)
 
 

@@ -75,10 +75,12 @@ class Restoration:
             return await self._remove(claim, record)
         if not has_it:
             await self._patch(CLAIMS, claim, {"spec": {"volumeName": self._name}})
-        elif kept.bound_uid == uid and {text(one, "status", "phase") for one in (volume, claim)} == {"Bound"}:
+        elif kept.bound_uid == uid:
+            # Kubernetes' two workers often collide here, and try again only after 15 s or after this change.
             await self._disown(CLAIMS, claim, {"f:spec": {"f:volumeName": {}}})
-            await self._api.patch(VOLUMES, "", self._name, ending(kept))
-            return ""
+            if {text(one, "status", "phase") for one in (volume, claim)} == {"Bound"}:
+                await self._api.patch(VOLUMES, "", self._name, ending(kept))
+                return ""
         return "Kubernetes to bind the claim"
 
     async def _create(self, record: KeptRecord) -> str:
