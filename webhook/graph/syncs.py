@@ -65,6 +65,7 @@ class Sync(NamedTuple):
     is_skipped: bool  # its annotation `skip-reconcile` has Argo CD leave it alone
     changed_at: float  # when its spec was last written, if Argo CD has not compared that yet; else 0
     repositories: frozenset[str]  # the Git repositories in its spec
+    charts: frozenset[str]  # the Helm charts in its spec, each with its repository
     revisions: tuple[str, ...]  # one for each source, as last compared
     commits: frozenset[tuple[str, str]]  # each Git repository with its revision, as last compared
     compared_at: float  # when Argo CD last asked the sources for news; 0 if it never has
@@ -90,6 +91,6 @@ class Generation(NamedTuple):
 
     repositories: frozenset[str]  # those that its Git generators read
     changed_at: float  # when its spec was last written
-    refreshed_at: float  # of pruneguard's last request for a refresh, if that has been answered; else 0
+    requested_at: float  # when pruneguard last asked for a refresh, or 0
     is_refresh_requested: bool
     has_failed: bool

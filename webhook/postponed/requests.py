@@ -10,7 +10,7 @@ from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.node import Node
 from webhook.graph.refs import HELM_RELEASE, Ref
 from webhook.graph.releases import releases_named_by
-from webhook.graph.syncs import Generation, Sync
+from webhook.graph.syncs import Generation
 from webhook.postponed.checks import DeleteStatus
 from webhook.postponed.record import Postponed
 from webhook.postponed.resends import Backoff, Resends, ResendStep, request_at
@@ -138,6 +138,8 @@ class RootRequests:
 
 def _is_at_it(root: Node) -> bool:
     """Whether a further request would not make the root any quicker."""
-    if isinstance(root.details, Sync | Generation):
-        return root.details.is_refresh_requested
+    if isinstance(root.details, Generation):  # one that fails leaves every request standing
+        return root.details.is_refresh_requested and not root.details.has_failed
+    if root.sync:
+        return root.sync.is_refresh_requested
     return root.rollout is not None and root.rollout.is_applying

@@ -58,6 +58,9 @@ def sync_of(body: Json) -> Sync:
         is_skipped=text(body, "metadata", "annotations", "argocd.argoproj.io/skip-reconcile") == "true",
         changed_at=spec_written_at(body) if is_new_spec else 0.0,
         repositories=frozenset(filter(None, map(_repository, _sources(spec)))),
+        charts=frozenset(
+            f"{text(one, 'repoURL')} {text(one, 'chart')}" for one in _sources(spec) if text(one, "chart")
+        ),
         revisions=revisions,
         commits=frozenset(
             pair for pair in zip(map(_repository, sources), revisions, strict=False) if pair[0]
@@ -80,7 +83,7 @@ def generation_of(body: Json) -> Generation:
     return Generation(
         repositories=frozenset(_generated_from(items(body, "spec", "generators"))),
         changed_at=spec_written_at(body),
-        refreshed_at=0.0 if SET_REFRESH in annotations else timestamp(annotations, REQUESTED_AT),
+        requested_at=timestamp(annotations, REQUESTED_AT),
         is_refresh_requested=SET_REFRESH in annotations,
         has_failed=is_true(body, "ErrorOccurred"),
     )

@@ -58,8 +58,8 @@ def app(
     )
 
 
-def uncompared(world, name, age=1):
-    ref = app(world, name)
+def uncompared(world, name, age=1, url=URL):
+    ref = app(world, name, url=url)
     del world.bodies[ref]["status"]
     world.metadata(ref)["creationTimestamp"] = ago(age)
     return world.sync(ref)

@@ -1,6 +1,7 @@
 """Which Applications and sets the delete of a claim waits for, and when that wait ends."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.worlds.argocd import (
     ARGO_CD,
@@ -46,7 +47,7 @@ def awaited(world, ref, user=ARGO_CD):
 
 
 def with_new_path(world, ref):
-    world.bodies[ref]["spec"]["source"] = {"repoURL": "https://git.example.com/other", "path": "moved"}
+    world.bodies[ref]["spec"]["source"] = {"repoURL": URL, "path": "moved"}
     world.metadata(ref)["managedFields"] = [{"time": ago(2), "fieldsV1": {"f:spec": {}}}]
     world.sync(ref)
 
@@ -103,6 +104,35 @@ def test_what_the_prune_of_a_claim_waits_for(world, peer, obstacle):
     peer(world)
 
     assert awaited(world, world.data) == ({} if obstacle is None else {"b": obstacle})
+
+
+def test_nothing_in_another_repository_is_waited_for_unless_the_same_parent_applies_it(world):
+    sender = syncing(world, app(world, "a", drops=[world.data]))
+    other = uncompared(world, "b", url="https://x/y")
+    syncing(world, app(world, "busy", wants=[MISSING, other], url="https://x/y"))
+    root = application_set(world, "set", {"list": {}})
+    world.metadata(root)["creationTimestamp"] = ago(1)
+    world.sync(root)
+    assert awaited(world, world.data) == {}
+
+    app(world, "parent", has=[sender, other, root], url="https://x/z")
+
+    assert awaited(world, world.data) == {"b": "", "set": ""}
+
+
+def test_a_set_whose_own_delete_is_held_answers_a_refresh_by_sending_that_again(world):
+    syncing(world, app(world, "a", drops=[world.data]))
+    asked = {ASKED: ago(1), "argocd.argoproj.io/application-set-refresh": "true"}
+    root = application_set(world, "set", READS_GIT, annotations=asked)
+    refuse(world, world.data)
+    [first] = world.graph.records.all_pending()
+    world.graph.records.put(replace(first, since=first.since - 5))
+    assert awaited(world, world.data) == {"set": ""}
+
+    old = app(world, "old", has=[protect(world, claim(world, "org/other"))], owners=[root])
+    refuse(world, old, SET_CONTROLLER)
+
+    assert awaited(world, world.data) == {}
 
 
 def test_a_confirmation_ends_the_wait_for_one_that_fails_but_not_for_one_that_is_behind(world):

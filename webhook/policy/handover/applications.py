@@ -86,6 +86,7 @@ class ApplicationPeers:
         related = (one.sync for one in (sender, *cascade.nodes.values()) if is_for_commit)
         self._repositories = {name for sync in related if sync for name in sync.repositories}
         self._commits = sender.sync.commits if sender.sync and sender.sync.is_current else frozenset()
+        self._origins = {name for one in (sender, *cascade.nodes.values()) for name in self._origins_of(one)}
         self._applications = [
             (node, sync)
             for node in view.present(view.graph.of_kind(APPLICATION))
@@ -93,6 +94,7 @@ class ApplicationPeers:
             and node.inventories
             and not sync.is_skipped
             and not (node.deleting or node.ref in cascade)
+            and (node.ref == sender.ref or self._is_related(node))
         ]
         # The sender's last deployment moves on after a denial, so the pending delete keeps what was found.
         self.behind_before = frozenset(pending.behind_before) if pending else self._find_failing_before()
@@ -102,6 +104,21 @@ class ApplicationPeers:
         found = (*self._applications_behind(), *self._sets_behind())
         staying = (one for one in found if not (one.obstacle and is_leaving(self._needs, one.node)))
         return sorted(staying, key=lambda one: one.node.ref)
+
+    def _origins_of(self, node: Node) -> set[str]:
+        """The repositories and charts of an Application or a set, and of those that apply or generate it."""
+        graph, found = self._view.graph, set[str]()
+        queue = [node] if node.ref.kind in (APPLICATION, APPLICATION_SET) else []
+        for one in queue:
+            if isinstance(one.details, Sync | Generation):
+                found.update(one.details.repositories, one.sync.charts if one.sync else ())
+            above = (*self._needs.ancestry.listed_by(one), *graph.owners(one))
+            queue += [parent for parent in above if parent not in queue]
+        return found
+
+    def _is_related(self, node: Node) -> bool:
+        """Whether the same commit can have changed it. What goes on in other repositories delays nothing."""
+        return not self._origins.isdisjoint(self._origins_of(node))
 
     def _find_failing_before(self) -> frozenset[str]:
         own = self._sender.sync
@@ -113,18 +130,18 @@ class ApplicationPeers:
     def _applications_behind(self) -> Iterator[Awaited]:
         is_overdue = self._view.now > self._since + POLL_SECONDS
         for node, sync in self._applications:
-            is_related = not self._repositories.isdisjoint(sync.repositories)
+            reads_commit = not self._repositories.isdisjoint(sync.repositories)
             if self._is_to_be_compared(node, sync) and sync.failure in ("", CANNOT_RENDER):
                 yield Awaited(node, "is not being refreshed" if is_overdue else "")
             elif sync.failure:
                 is_new = sync.changed_at > self._since - POLL_SECONDS
                 if (
-                    (is_related or is_new)
+                    (reads_commit or is_new)
                     and node.uid not in self.behind_before
                     and node.ref != self._sender.ref
                 ):
                     yield Awaited(node, obstacle_to_adoption(sync))
-            elif self._is_to_apply_children(sync, is_related):
+            elif self._is_to_apply_children(sync, reads_commit):
                 late = "does not finish its sync" if is_overdue else ""
                 yield Awaited(node, obstacle_to_adoption(sync) or late)
 
@@ -139,7 +156,7 @@ class ApplicationPeers:
         # One that is old and has never been compared has no controller.
         return not has_commit and 0 < sync.compared_at <= self._since
 
-    def _is_to_apply_children(self, sync: Sync, is_related: bool) -> bool:
+    def _is_to_apply_children(self, sync: Sync, reads_commit: bool) -> bool:
         """Whether an app-of-apps has yet to create or change an Application that may be the adopter."""
         operation = sync.operation
         # A sync that prunes the sender may wait for it to go. One that has long hung is not of this commit.
@@ -151,18 +168,25 @@ class ApplicationPeers:
         is_at_work = operation.phase is Phase.RUNNING or operation.was_cut_short
         if sync.unapplied and (is_at_work or (sync.is_automated and not sync.has_attempted)):
             return True
-        return is_related and any(self._view.get(ref) is None for ref in sync.unapplied)
+        return reads_commit and any(self._view.get(ref) is None for ref in sync.unapplied)
 
     def _sets_behind(self) -> Iterator[Awaited]:
         """The sets that may yet generate the adopter. The sender has created its own before it deletes."""
         for node in self._view.present(self._view.graph.of_kind(APPLICATION_SET)):
             is_other = not (node.deleting or node.ref == self._sender.ref or node.ref in self._cascade)
-            if is_other and isinstance(node.details, Generation) and self._is_to_generate(node.details):
+            if is_other and self._is_related(node) and self._is_to_generate(node):
                 yield Awaited(node, "")
 
-    def _is_to_generate(self, generation: Generation) -> bool:
-        now, changed_at = self._view.now, generation.changed_at
-        if now < changed_at + GENERATE_SECONDS and generation.refreshed_at < changed_at + 1:
+    def _is_to_generate(self, node: Node) -> bool:
+        generation, now = node.details, self._view.now
+        assert isinstance(generation, Generation)
+        # A set that is refused a delete leaves the request standing, but has generated before that.
+        denials = (one.at for one in self._view.graph.records.all_pending() if one.source_uid == node.uid)
+        is_answered = not generation.is_refresh_requested or any(
+            at > generation.requested_at for at in denials
+        )
+        refreshed_at, changed_at = generation.requested_at if is_answered else 0, generation.changed_at
+        if now < changed_at + GENERATE_SECONDS and refreshed_at < changed_at + 1:
             return True
         reads_commit = not self._repositories.isdisjoint(generation.repositories)
-        return reads_commit and generation.refreshed_at <= self._since and now < self._since + POLL_SECONDS
+        return reads_commit and refreshed_at <= self._since and now < self._since + POLL_SECONDS
