@@ -34,7 +34,8 @@ def results(state):
 def test_what_is_applied_is_tracked_and_listed_but_a_crd_is_never_pruned(lab, repo):
     data, definition = config(repo), crd("Widget", f"{repo.namespace}.example.com")
     app, commit = deployed(repo, [data, definition])
-    repo.wait_until_ready()
+    # Not for its health: Argo CD does not notice that a CRD, which it does not track, has been established.
+    wait_for(lambda: repo.status(app)["sync"]["status"] == "Synced", "the Application to be in sync")
 
     assert annotation(live(lab, data), TRACKING) == f"{address(app)[1]}:/ConfigMap:{repo.namespace}/data"
     assert annotation(live(lab, definition), TRACKING) == ""
