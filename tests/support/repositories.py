@@ -15,8 +15,8 @@ ENCRYPTED = "ENC[AES256_GCM,data:{},iv:AA==,tag:AA==,type:str]"
 
 
 def programs():
-    """The variables under which a command finds the lab's kustomize and flux and no Git settings."""
-    folders = [str(binary(tool).parent) for tool in ("kustomize", "flux")]
+    """The variables under which a command finds the lab's kustomize, flux and helm and no Git settings."""
+    folders = [str(binary(tool).parent) for tool in ("kustomize", "flux", "helm4")]
     return {"PATH": os.pathsep.join([*folders, os.environ["PATH"]]), "GIT_CONFIG_GLOBAL": os.devnull}
 
 

@@ -50,7 +50,7 @@ def test_the_markdown_has_a_tree_and_takes_no_name_for_markup(repo):
     assert not re.search(r"[@<`\x1b]", diagram)
     assert "`@team` `<b>[x](y)`" in prose
     assert "`Confirm-Delete: HelmRelease/shop/db`" in prose
-    assert "HelmRelease shop/db is deleted, and its chart may hold claims" in prose
+    assert "HelmRelease shop/db is deleted, and may take claims with it" in prose
 
 
 @pytest.mark.parametrize(

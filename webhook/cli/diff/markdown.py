@@ -30,7 +30,7 @@ def as_markdown(report: Report) -> str:
         blocks.append("\n".join(["```mermaid", *_diagram(report), "```"]))
     deletes = [f"- {inline(str(one.object))}, with {inline(str(one.parent))}" for one in report.deletes]
     blocks += _folded(f"{counted(len(deletes), 'object')} to be deleted", deletes, _DELETES)
-    unknown = [f"- {inline(f'{unknown_in_words(one)} ({one.file})')}" for one in report.unknown]
+    unknown = [f"- {inline(f'{unknown_in_words(one)} ({one.file})')}" for one in report.untold]
     blocks += _folded(f"{len(unknown)} unknown, and not taken for safe", unknown, _UNKNOWN)
     if words := verdict_in_words(report):
         blocks.append(f"**{words}**")

@@ -137,6 +137,6 @@ def _print_as_sarif(found: Report) -> None:
     remarks = [one._replace(fix=" ".join(advice_on(one))) for one in findings_in(found)]
     remarks += [
         Remark("unknown", "note", one.subject, one.detail, location=Location(one.file))
-        for one in found.unknown
+        for one in found.untold
     ]
     print_sarif(RULES | _UNKNOWN, remarks, {})

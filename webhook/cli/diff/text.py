@@ -72,11 +72,11 @@ def show(terminal: Terminal, report: Report) -> None:
     for sentence in report.unused_confirmations:
         terminal.say()
         terminal.say((sentence, "yellow"))
-    if report.unknown:
+    if report.untold:
         terminal.heading("Unknown:")
-    for unknown in report.unknown[:MAX_LINES]:
+    for unknown in report.untold[:MAX_LINES]:
         terminal.say(f"  {unknown_in_words(unknown)} ", (f"({unknown.file})", "dim"))
-    terminal.more("  ", len(report.unknown) - MAX_LINES)
+    terminal.more("  ", len(report.untold) - MAX_LINES)
     if words := verdict_in_words(report):
         terminal.heading(words)
     for review in [one for one in report.reviews or () if one.message][:MAX_LINES]:

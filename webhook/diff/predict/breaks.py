@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from webhook.diff.predict.kustomizations import depends_on
 from webhook.diff.predict.prunes import Prunes, Sent
-from webhook.diff.predict.report import Broken, Trigger
+from webhook.diff.predict.report import Broken
 from webhook.diff.render.model import HELM_CHART, Object
 from webhook.diff.render.sources import source_ref
 from webhook.graph.fields import mapping
@@ -31,7 +31,7 @@ def broken_needs(prunes: Prunes, *, is_live: bool) -> list[Broken]:
     needs = Needs(prunes.view)
     found = {(one.dependent, one.provider): one for one in _still_wanted(needs, prunes)}
     for sent in prunes.sent.values():
-        for hold in () if _is_back_at_once(sent) else _holds(needs, sent):
+        for hold in () if prunes.comes_back(sent) else _holds(needs, sent):
             # Git does not show a controller that a chart installs.
             is_doubtful = hold.need.relation is CONTROLLER_GONE and not is_live
             if is_doubtful or is_harmless(prunes.view, prunes.cascade, hold):
@@ -47,7 +47,7 @@ def _still_wanted(needs: Needs, prunes: Prunes) -> Iterator[Broken]:
     in_git = {one.ref for one in prunes.head.objects(prunes.cluster)}
     for wanted in wanted_in(needs, prunes.cascade, is_prune=True):
         taken = wanted.chain[-1].ref
-        if wanted.root and wanted.by.ref in in_git and not _is_back_at_once(prunes.origin_of(taken)):
+        if wanted.root and wanted.by.ref in in_git and not prunes.comes_back(prunes.origin_of(taken)):
             yield Broken(
                 dependent=wanted.by.ref,
                 path=tuple(node.ref for node in wanted.chain[1:]),
@@ -59,10 +59,6 @@ def _still_wanted(needs: Needs, prunes: Prunes) -> Iterator[Broken]:
                 cause=prunes.origin_of(taken).cause,
                 cluster=prunes.cluster,
             )
-
-
-def _is_back_at_once(sent: Sent) -> bool:
-    return sent.trigger is Trigger.FORCED
 
 
 def _holds(needs: Needs, sent: Sent) -> list[Hold]:
@@ -103,7 +99,7 @@ def dangling_references(prunes: Prunes) -> Iterator[Broken]:
     objects = {one.ref: one for one in prunes.head.objects(prunes.cluster)}
     for ref, found in objects.items():
         for target, reason in _references(found) if ref not in prunes.cascade else ():
-            if target in prunes.cascade and not _is_back_at_once(prunes.origin_of(target)):
+            if target in prunes.cascade and not prunes.comes_back(prunes.origin_of(target)):
                 yield Broken(
                     dependent=ref,
                     path=tuple(node.ref for node in prunes.cascade.path(target)[1:]),

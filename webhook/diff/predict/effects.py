@@ -6,11 +6,11 @@ from dataclasses import replace
 from webhook.deployers.lookup import is_api_object
 from webhook.diff.predict.breaks import broken_needs, dangling_references
 from webhook.diff.predict.live import Live, left_in_inventories, reviews_of
-from webhook.diff.predict.losses import HandOvers, losses_of, lost_in, moves_in
+from webhook.diff.predict.losses import HandOvers, adopted_by_new_releases, losses_of, lost_in, moves_in
 from webhook.diff.predict.manifests import apply_changes, changed_objects, drop_retention, graph_of
 from webhook.diff.predict.prunes import Prunes, Removal, Sent
 from webhook.diff.predict.replacements import Replacement
-from webhook.diff.predict.report import Deleted, Orphaned, Report, Trigger
+from webhook.diff.predict.report import Deleted, Orphaned, Report
 from webhook.diff.predict.unchecked import Unseen
 from webhook.diff.render.change import Change
 from webhook.diff.render.model import OWN, Comparison, Difference, Reason, Unknown
@@ -62,7 +62,10 @@ class Effects:
         """
         after = self._head.roots.get(root)
         is_written_alike = after is not None and ref in (after.objects or ())
-        return doubt is not None and doubt.reason is not Reason.BROKEN_BUILD and not is_written_alike
+        if doubt is None or doubt.reason is Reason.BROKEN_BUILD or is_written_alike:
+            return False
+        # An upgrade to a chart that cannot be had is only a warning.
+        return not (doubt.reason is Reason.CHART and after is not None and after.objects is None)
 
     def add_to(self, report: Report) -> None:
         for each in left_in_inventories(self._live, self._change, self._comparison) if self._live else ():
@@ -94,12 +97,16 @@ class Effects:
         if self._live and cluster == OWN:
             live = self._live.kustomizations
             self._live.read_releases([*view.find(each.object for each in removals), *(r.node for r in sent)])
-        return Prunes(view, self._comparison, cluster, removals, live, sent)
+        prunes = Prunes(view, self._comparison, cluster, removals, live, sent)
+        if held := {each.object: each for each in adopted_by_new_releases(prunes)}:
+            sent = [each for each in sent if each.node.ref not in held]
+            return Prunes(view, self._comparison, cluster, [*removals, *held.values()], live, sent)
+        return prunes
 
     def _replaced(self, view: View, roots: set[Ref]) -> Iterator[Sent]:
         for root, sender, replaced, trigger, cause in self._replacements:
             node = view.get(replaced) if root in roots else None
-            if node and trigger is not Trigger.REINSTALLED:
+            if node and replaced != sender:
                 yield Sent(node, sender, trigger, cause)
             elif node:
                 for ref in (ref for inventory in node.inventories for ref in inventory.refs):
@@ -150,11 +157,11 @@ class Effects:
         here = {each.ref for each in self._base.roots_in(cluster)}
         report.add_doubts(unseen.deleted())
         for each in self._replacements:
-            if each.trigger is Trigger.REINSTALLED and each.root in here:
+            if each.object == each.sender and each.root in here:
                 report.add_doubts(unseen.reinstalled(each.object, each.cause))
         report.add_doubts(each for move in moves for each in unseen.moved(move, hand_overs))
         report.add_doubts((*unseen.maybe_deleted(), *unseen.kept_by_class(self._change)))
-        report.add_doubts(unseen.of_unknown_kinds())
+        report.add_doubts((*unseen.of_unknown_kinds(), *unseen.delete_hooks()))
         staying = (each for each in changed if each.ref not in prunes.cascade)
         apply_changes(view.graph, self._catalog, self._head, cluster, staying)
         breaks = [*broken_needs(prunes, is_live=live is not None), *dangling_references(prunes)]

@@ -4,12 +4,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from webhook.diff.predict.confirmations import TRAILER, trailer_for
-from webhook.diff.predict.report import Broken, Kept, Lost, Moved, Orphaned, Report, Trigger, Unchecked
+from webhook.diff.predict.lookup import PRUNERS
+from webhook.diff.predict.report import Broken, Keep, Kept, Lost, Moved, Orphaned, Report, Trigger, Unchecked
+from webhook.diff.render.model import Unknown
 from webhook.formatting.commands import shell_word
-from webhook.formatting.remarks import Remark, Severity
+from webhook.formatting.remarks import Location, Remark, Severity
 from webhook.formatting.text import counted, listing, size_in_words
 from webhook.graph.names import DEFAULT_OWN_NAMESPACE
-from webhook.graph.refs import Ref
+from webhook.graph.refs import HELM_RELEASE, Ref
 
 T = TypeVar("T")
 
@@ -23,25 +25,32 @@ RULES = {
         "Merging deletes something whose contents Git does not show.",
         f"Check what it holds, and accept the delete with the commit trailer {TRAILER}.",
     ),
+    "chart": ("A release is upgraded, and its chart is not rendered.", "Pass --fetch, or check by hand."),
     "strand": ("Merging deletes what another object needs.", "Remove the dependent in an earlier commit."),
     "dangling": (
         "Merging deletes a dependency or a source that is still named.",
         "Remove the reference too.",
     ),
-    "move": ("An object moves to another Kustomization.", "Disable its pruning in an earlier commit."),
+    "move": (
+        "An object moves to another Kustomization or release.",
+        "Disable its pruning in an earlier commit.",
+    ),
     "orphan": ("An object leaves Git, and stays in the cluster.", "See what it takes before you delete it."),
 }
-_KEEP = "kustomize.toolkit.fluxcd.io/prune: disabled"
 _IF_MEANT = "If that is meant, end a commit message of this change with:"
 _STILL_ASKS = "Its data is protected, so the cluster will still ask for:"
 _MAY_ASK = "The cluster may still ask for a confirmation, if that takes something protected."
 _WILL_NOT_ASK = "The cluster will not ask again, unless it has labels that diff did not see."
 _WHEN = {
-    Trigger.ON_RESUME: " That happens once its Kustomization is resumed.",
+    Trigger.ON_RESUME: " That happens once what applies it is resumed.",
     Trigger.RACE: " Its Kustomization changes too, so that depends on which Flux sees first.",
     Trigger.FORCED: " The API server refuses the edit, so force recreates it empty.",
     Trigger.SCALED_DOWN: " Its StatefulSet loses that replica, and has whenScaled: Delete.",
-    Trigger.REINSTALLED: " Flux uninstalls a release whose name, namespace or chart changes.",
+    Trigger.REINSTALLED: (
+        " Flux uninstalls a release whose name, namespace or chart changes, "
+        "or whose upgrade fails under the strategy uninstall."
+    ),
+    Trigger.HOOK: " It is a hook, which Helm deletes and creates anew each time.",
 }
 _WHY_KEPT = {
     Kept.NO_PRUNE: "{} has prune: false",
@@ -50,6 +59,7 @@ _WHY_KEPT = {
     Kept.MARKED: "a mark tells {} not to prune",
     Kept.PARENT_STAYS: "{} stays too",
     Kept.UNTRACKED: "{} does not track it in the cluster",
+    Kept.NOT_IN_RELEASE: "Helm removes no hook and nothing from the folder crds of {}",
 }
 
 
@@ -71,6 +81,7 @@ def findings_in(report: Report) -> list[Remark]:
     found = [
         *(_acceptable(_loss(one), [one], report) for one in report.loses),
         *(_acceptable(_unchecked(one), [one], report) for one in report.unchecked),
+        *(_unseen_upgrade(one) for one in report.unknown if one.warns),
         *map(_strand, strands),
         *(_dangling(one) for one in report.breaks if one.dangling),
         *(_risky_move(one, report) for one in report.moves if one.risks),
@@ -136,8 +147,12 @@ def _loss(lost: Lost) -> Remark:
         keep = "To keep it, undo that edit, and copy the data to a new object instead."
     elif lost.trigger is Trigger.SCALED_DOWN:
         keep = "To keep it, set whenScaled: Retain."
+    elif lost.trigger is Trigger.HOOK:
+        keep = "To keep it, have the hook run only on install."
     else:
-        keep = f"To keep it, annotate {listing(lost.keep)} with {_KEEP} in an earlier commit."
+        groups = _grouped(lost.keep, lambda one: one.mark)
+        marks = (f"{listing([one.object for one in group])} with {group[0].mark}" for group in groups)
+        keep = f"To keep it, annotate {', and '.join(marks)} in an earlier commit."
     return Remark("loss", "error", lost.object, message, keep, location=lost.cause)
 
 
@@ -146,6 +161,11 @@ def _unchecked(entry: Unchecked) -> Remark:
     advice = _two_commits(entry.keep[0]) if entry.keep else "Check whether that destroys data."
     message = f"{where}{entry.unknown.detail}."
     return Remark("unchecked", "error", entry.object, message, advice, location=entry.cause)
+
+
+def _unseen_upgrade(unknown: Unknown) -> Remark:
+    message = f"{unknown.root} changes, and may drop objects: {unknown.detail}."
+    return Remark("chart", "warning", unknown.root, message, location=Location(unknown.file))
 
 
 def _acceptable(error: Remark, entries: Sequence[Lost | Unchecked], report: Report) -> Remark:
@@ -197,13 +217,16 @@ def _dangling(broken: Broken) -> Remark:
 
 
 def _route(move: Moved, verb: str) -> str:
+    if move.old == move.new and move.old.kind == HELM_RELEASE:
+        return f"{verb} to a new release of {move.old}"
     if move.old == move.new:
         return f"{verb} within {move.old}, which may read the new files before it has its new spec"
     return f"{verb} from {move.old} to {move.new}"
 
 
-def _two_commits(moving: Ref) -> str:
-    return f"Use two commits: annotate {moving} with {_KEEP} first, and move it once that is applied."
+def _two_commits(moving: Keep) -> str:
+    ref, mark = moving
+    return f"Use two commits: annotate {ref} with {mark} first, and move it once that is applied."
 
 
 def _risky_move(move: Moved, report: Report) -> Remark:
@@ -216,7 +239,9 @@ def _risky_move(move: Moved, report: Report) -> Remark:
     if move.enforced:
         message += " That is in enforce mode, so pruneguard holds the delete for the hand-over."
         return Remark("move", "warning", move.object, message, location=move.cause)
-    error = Remark("move", "error", move.object, message, _two_commits(move.object), location=move.cause)
+    error = Remark(
+        "move", "error", move.object, message, _two_commits(move.risks[0].keep[0]), location=move.cause
+    )
     return _acceptable(error, move.risks, report)
 
 
@@ -228,7 +253,9 @@ def _plain_moves(group: list[Moved]) -> Remark:
             "move", "note", first.object, f"{message} Nothing is pruned meanwhile.", location=first.cause
         )
     message += " Flux may delete first, and create again later."
-    advice = f"To avoid that, annotate what moves with {_KEEP} in an earlier commit."
+    advice = (
+        f"To avoid that, annotate what moves with {PRUNERS[first.old.kind].keep_mark} in an earlier commit."
+    )
     return Remark("move", "warning", first.object, message, advice, location=first.cause)
 
 

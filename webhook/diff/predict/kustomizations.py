@@ -15,6 +15,7 @@ class KustomizationPruner:
     """The `Pruner` of Flux's Kustomizations."""
 
     naming_fields: tuple[str, ...] = ("path", "targetNamespace", "namePrefix", "nameSuffix")
+    keep_mark = f"{_FLUX}/prune: disabled"
 
     def settings(self, spec: Json) -> PruneSettings:
         return PruneSettings(
@@ -48,10 +49,11 @@ class KustomizationPruner:
         return prunes and not is_suspended and spec != after.body.get("spec") and is_early
 
     def hands_over(self, old: Root, new: Root) -> bool:
-        sources = {
-            source_ref(mapping(one.body, "spec", "sourceRef"), one.ref.namespace) for one in (old, new)
-        }
-        return old.cluster == OWN and new.ref.kind == KUSTOMIZATION and len(sources) == 1
+        return old.cluster == OWN and new.ref.kind == KUSTOMIZATION and _source_of(old) == _source_of(new)
+
+
+def _source_of(root: Root) -> Ref:
+    return source_ref(mapping(root.body, "spec", "sourceRef"), root.ref.namespace)
 
 
 def depends_on(ref: Ref, spec: Json) -> list[Ref]:

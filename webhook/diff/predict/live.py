@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from webhook.deployers.lookup import is_api_object
 from webhook.diff.predict.prunes import Prunes, Removal
 from webhook.diff.predict.report import Review
 from webhook.diff.render.change import Change
@@ -55,7 +56,7 @@ def left_in_inventories(live: Live, change: Change, comparison: Comparison) -> I
         before, node = comparison.base.roots.get(after.ref), live.view.get(after.ref)
         if not (after.changed and before and node) or after.objects is None or before.objects is None:
             continue
-        listed = (ref for inventory in node.inventories for ref in inventory.refs)
+        listed = filter(is_api_object, (ref for inventory in node.inventories for ref in inventory.refs))
         extra = [ref for ref in listed if ref not in after.objects and ref not in before.objects]
         if not live.view.find(extra):
             continue

@@ -4,16 +4,20 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from webhook.deployers.helm.chart import is_kept
 from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.stateful_sets import STATEFUL_SET, claims_of
 from webhook.diff.render.change import Change
-from webhook.diff.render.model import OWN, Comparison, Object, Side
+from webhook.diff.render.model import OWN, Comparison, Object, Root, Side
+from webhook.diff.render.release_inputs import release_of
+from webhook.diff.render.releases import is_in_release
 from webhook.graph import refs
 from webhook.graph.fields import Json
 from webhook.graph.graph import Graph
 from webhook.graph.kinds import BUILT_IN
 from webhook.graph.node import LinkType, Node
 from webhook.graph.protection import Volume
+from webhook.graph.records import ReleaseContents
 from webhook.graph.refs import HELM_RELEASE, KUSTOMIZATION, Ref
 from webhook.lint.applied import Applied
 from webhook.needs.index import may_be_needed
@@ -53,7 +57,11 @@ def graph_of(side: Side, cluster: str, catalog: Catalog) -> Graph:
         # Roots that apply one object take its labels in turn, so each of them may prune it.
         if twin := graph.get(each.ref):
             node.links += tuple(one for one in twin.links if one.relation.link_type is LinkType.TRACKED_BY)
+            node.release = node.release or twin.release
         graph.put(node)
+    for own in side.roots_in(cluster):
+        if own.ref.kind == HELM_RELEASE and own.objects is not None:
+            _add_release(graph, own)
     for each in objects:
         for ref, body in claims_of(each) if each.ref.kind == STATEFUL_SET else ():
             if graph.get(ref) is None:
@@ -61,6 +69,17 @@ def graph_of(side: Side, cluster: str, catalog: Catalog) -> Graph:
     applied.guess_finalizers()
     applied.add_implied()
     return graph
+
+
+def _add_release(graph: Graph, helm_release: Root) -> None:
+    """Add the release of a rendered HelmRelease, with what its release record would say."""
+    name, _, namespace = release_of(helm_release.ref, helm_release.body)
+    ref = Ref(refs.RELEASE, namespace, name)
+    listed = [each for each in (helm_release.objects or {}).values() if is_in_release(each)]
+    kept = frozenset(each.ref for each in listed if is_kept(each.body))
+    members = frozenset(each.ref for each in listed) - kept
+    graph.put(Node(ref, str(ref)))
+    graph.release_contents[ref] = ReleaseContents(str(ref), members, frozenset(), kept=kept)
 
 
 def apply_changes(

@@ -8,16 +8,13 @@ from typing import TYPE_CHECKING
 
 from webhook.diff.predict.confirmations import ConfirmValue, accept, in_messages
 from webhook.diff.predict.destroying_edits import destroyed_by_edits
-from webhook.diff.predict.replacements import (
-    Replacement,
-    pruned_in_between,
-    replacements_in,
-    with_chart_sources,
-)
+from webhook.diff.predict.releases import with_warnings
+from webhook.diff.predict.replacements import Replacement, pruned_in_between, replacements_in
 from webhook.diff.predict.report import Report
 from webhook.diff.predict.unrendered import unrendered_changes
 from webhook.diff.render.change import Change
 from webhook.diff.render.model import ARGO_ROOTS, Comparison, Reason, RenderError, Side
+from webhook.graph.refs import HELM_RELEASE
 
 if TYPE_CHECKING:
     from webhook.diff.predict.live import Live
@@ -35,10 +32,10 @@ def predict(
     `catalog` is called only if it is needed, as the profiles are slow to load.
     """
     catalog = cache(catalog)
-    comparison = with_chart_sources(change, change.render_changed())
+    comparison = change.render_changed()
     if _is_for_argo_cd(comparison.base) or _is_for_argo_cd(comparison.head):
         raise RenderError(f"the entry {change.entry} is Argo CD's, and diff can follow only Flux")
-    report = Report(comparison.base.commit or "", comparison.head.commit, unknown=comparison.unknown)
+    report = Report(comparison.base.commit or "", comparison.head.commit, unknown=with_warnings(comparison))
     report.add_doubts(unrendered_changes(change, comparison, catalog))
     edits = list(replacements_in(comparison, catalog))
     replacements = [each for each in edits if isinstance(each, Replacement)]
@@ -50,6 +47,7 @@ def predict(
         from webhook.diff.predict.effects import Effects
         from webhook.diff.predict.manifests import render_around
 
+        change.include_charts_under(going)
         # In a live cluster, a cascade can take objects that Git does not show it to take.
         wider = change.render_all() if live else render_around(change, going, catalog())
         Effects(change, wider, in_between, replacements, catalog(), live).add_to(report)
@@ -73,6 +71,7 @@ def _why_no_app(comparison: Comparison) -> str:
         return f"the entry folder could not be rendered: {entry.unknown[0].detail}"
     sides = (comparison.base, comparison.head)
     apps = [each for side in sides for each in side.roots.values() if each.parent]
+    apps = [each for each in apps if each.ref.kind != HELM_RELEASE]
     foreign = [each for each in apps if each.objects is None and each.gaps]
     if not apps or foreign != apps or any(each.gaps[0].reason is not Reason.OTHER_SOURCE for each in apps):
         return ""

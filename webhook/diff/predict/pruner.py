@@ -21,6 +21,7 @@ class Pruner(Protocol):
     """It imports no profile, so a change that removes nothing stays quick."""
 
     naming_fields: tuple[str, ...]  # those in a spec that decide which objects the root has
+    keep_mark: str  # the annotation that keeps the root from deleting an object
 
     def settings(self, spec: Json) -> PruneSettings: ...
 

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from webhook.deployers.base import prunes
 from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.pruner import PruneSettings
-from webhook.diff.predict.report import Kept, Trigger
+from webhook.diff.predict.report import Keep, Kept, Trigger
 from webhook.diff.render.model import Comparison, Unknown
+from webhook.diff.render.releases import is_in_release
 from webhook.formatting.remarks import Location
 from webhook.graph.fields import Json, mapping
 from webhook.graph.node import Node
-from webhook.graph.refs import Ref
+from webhook.graph.refs import HELM_RELEASE, RELEASE, Ref
 from webhook.needs.cascade import Cascade, together
 from webhook.needs.view import View
 
@@ -80,7 +81,12 @@ class Prunes:
             if each.is_noticed and not (self.new_owner(each) or self._why_not_pruned(each)):
                 sent = Sent(self._node(each.object), each.root, self._trigger(each), each.cause)
                 self.sent.setdefault(each.object, sent)
-        self._moving = {(each.root, each.object) for each in self.removals if self.new_owner(each)}
+        self._moving = {
+            (taker, each.object)
+            for each in self.removals
+            if self.new_owner(each)
+            for taker in (self._listed[each.root] if each.root.kind == HELM_RELEASE else [each.root])
+        }
         self.cascade = Cascade(view, together(one.node for one in self.sent.values()), left=self._moving)
 
     def new_owner(self, removal: Removal) -> Ref | None:
@@ -123,6 +129,18 @@ class Prunes:
         is_racing = any(node.ref in self._racing for node in self.cascade.path(ref))
         return Trigger.RACE if is_racing else self.origin_of(ref).trigger
 
+    def keep(self, ref: Ref) -> Keep:
+        """How to keep the base's root from deleting an object."""
+        appliers = (each.ref for each in self.base.roots_in(self.cluster) if ref in (each.objects or ()))
+        return Keep(ref, PRUNERS[next(appliers, next(iter(self.base.roots))).kind].keep_mark)
+
+    def comes_back(self, sent: Sent) -> bool:
+        """Whether the object is only deleted in order to be created again."""
+        is_applied = (sent.node.ref, "") in self._appliers
+        return sent.trigger in (Trigger.FORCED, Trigger.HOOK) or (
+            sent.trigger is Trigger.REINSTALLED and is_applied
+        )
+
     def _node(self, ref: Ref) -> Node:
         node = self.view.get(ref)
         assert node
@@ -145,6 +163,10 @@ class Prunes:
 
     def _why_skipped(self, removal: Removal) -> Kept | None:
         owner, node = self._node(removal.root), self._node(removal.object)
+        if owner.ref.kind == HELM_RELEASE:
+            if not is_in_release((self.base.roots[owner.ref].objects or {})[node.ref]):
+                return Kept.NOT_IN_RELEASE
+            return Kept.MARKED if node.marks.keep else None
         if any(inventory.pruning.skip_flag in node.flags for inventory in owner.inventories):
             return Kept.MARKED
         # The labels of an object that two roots apply may name either at the next prune.
@@ -172,5 +194,7 @@ class Prunes:
                 for one in node.inventories
             )
             self.view.graph.put(replace(node, inventories=inventories))
+        for node in self.view.find(ref for taker, ref in self._moving if taker.kind == RELEASE):
+            self.view.graph.put(replace(node, release=None))
         self.sent = {ref: one._replace(node=self._node(ref)) for ref, one in self.sent.items()}
         self.cascade = Cascade(self.view, together(one.node for one in self.sent.values()))

@@ -7,24 +7,21 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from webhook.diff.predict.force import is_refused
 from webhook.diff.predict.lookup import PRUNERS
+from webhook.diff.predict.releases import is_reinstalled, replaced_in
 from webhook.diff.predict.report import Trigger
 from webhook.diff.predict.stateful_sets import STATEFUL_SET, scaled_away
 from webhook.diff.render.change import Change
 from webhook.diff.render.model import (
-    HELM_CHART,
-    OCI_REPOSITORY,
     Comparison,
     Difference,
     Object,
     Reason,
     Root,
-    Side,
     Unknown,
     is_custom,
 )
-from webhook.diff.render.sources import source_ref
+from webhook.diff.render.release_inputs import ChartRequest, release_of
 from webhook.formatting.remarks import Location
-from webhook.graph.fields import mapping, text
 from webhook.graph.refs import CLAIM, HELM_RELEASE, VOLUME, Ref
 
 if TYPE_CHECKING:
@@ -41,30 +38,18 @@ class Edit(NamedTuple):
 
 
 class Replacement(NamedTuple):
-    """What an edit deletes: an object under `force`, a StatefulSet's claim, or a HelmRelease's release."""
+    """What an edit deletes: an object under `force`, a StatefulSet's claim, or what is in a release."""
 
     root: Ref
     sender: Ref
-    object: Ref  # for a release, its HelmRelease
+    object: Ref  # for a whole release, its HelmRelease
     trigger: Trigger
     cause: Location
-
-
-def with_chart_sources(change: Change, comparison: Comparison) -> Comparison:
-    """The comparison, with both the HelmRelease and its source rendered wherever a chart may be swapped."""
-    sources = set()
-    for _, _, old, new in edits_in(comparison):
-        if new.ref.kind == HELM_RELEASE and _chart_source(old) != _chart_source(new):
-            sources |= {_chart_source(old), _chart_source(new)}
-        elif new.ref.kind in (OCI_REPOSITORY, HELM_CHART) and _chart_in(old) != _chart_in(new):
-            sources.add(new.ref)
-    return change.render_mentions(filter(None, sources), ()) if sources else comparison
 
 
 def replacements_in(
     comparison: Comparison, catalog: Callable[[], Catalog]
 ) -> Iterator[Replacement | Unknown]:
-    old_charts, new_charts = _chart_sources(comparison.base), _chart_sources(comparison.head)
     for edit in _kept(comparison):
         before, after, old, new = edit
         if old.body != new.body and PRUNERS[after.ref.kind].is_forced(after, old, new):
@@ -72,14 +57,31 @@ def replacements_in(
         for claim in scaled_away(old, new):
             yield Replacement(before.ref, new.ref, claim, Trigger.SCALED_DOWN, new.location)
         if new.ref.kind == HELM_RELEASE:
-            cluster, source = after.cluster, _chart_source(new)
-            was = old_charts.get((cluster, _chart_source(old)), old)
-            now = new_charts.get((cluster, source), new)
-            if is_other_release(old, new):
-                yield Replacement(before.ref, new.ref, new.ref, Trigger.REINSTALLED, new.location)
-            elif _is_other_chart(was, now) and not _updates_in_place(new):
-                edited = now if source == _chart_source(old) else new
-                yield Replacement(before.ref, new.ref, new.ref, Trigger.REINSTALLED, edited.location)
+            yield from _in_release(edit, comparison)
+
+
+def _in_release(edit: Edit, comparison: Comparison) -> Iterator[Replacement]:
+    """An uninstall that cannot be told object by object is told for the release as a whole."""
+    ref = edit.new.ref
+    before, after = comparison.base.roots.get(ref), comparison.head.roots.get(ref)
+    if not (before and after):  # It runs in another cluster.
+        if is_other_release(edit.old, edit.new):
+            yield Replacement(edit.before.ref, ref, ref, Trigger.REINSTALLED, edit.new.location)
+    elif after.changed and before.gaps and is_reinstalled(before, after):
+        yield Replacement(edit.before.ref, ref, ref, Trigger.REINSTALLED, _cause(edit, comparison))
+    elif after.changed and (replaced := list(replaced_in(before, after))):
+        cause = _cause(edit, comparison)
+        moving = {each.object.ref for each in comparison.added if each.root != ref}
+        yield from (
+            Replacement(ref, ref, one, trigger, cause) for one, trigger in replaced if one not in moving
+        )
+
+
+def _cause(release: Edit, comparison: Comparison) -> Location:
+    """The HelmRelease, or else the source of its chart if only that is edited."""
+    edited = {edit.new.ref: edit.new for edit in edits_in(comparison)}
+    suspects = (release.new.ref, *ChartRequest.of(release.new.ref, release.new.body, edited).sources)
+    return next((edited[ref] for ref in suspects if ref in edited), release.new).location
 
 
 def _under_force(edit: Edit, catalog: Callable[[], Catalog]) -> Iterator[Replacement | Unknown]:
@@ -133,49 +135,4 @@ def pruned_in_between(change: Change, comparison: Comparison) -> list[Difference
 
 
 def is_other_release(old: Object, new: Object) -> bool:
-    return new.ref.kind == HELM_RELEASE and _release(old) != _release(new)
-
-
-def _release(helm_release: Object) -> tuple[str, str, str]:
-    spec, (_, namespace, name) = mapping(helm_release.body, "spec"), helm_release.ref
-    target = text(spec, "targetNamespace")
-    return (
-        text(spec, "releaseName") or (f"{target}-{name}" if target else name),
-        target or namespace,
-        text(spec, "storageNamespace") or namespace,
-    )
-
-
-def _chart_source(helm_release: Object) -> Ref | None:
-    """What its `chartRef` names. None if it names the chart itself."""
-    reference = mapping(helm_release.body, "spec", "chartRef")
-    return source_ref(reference, helm_release.ref.namespace) if reference else None
-
-
-def _chart_sources(side: Side) -> dict[tuple[str, Ref | None], Object]:
-    """The rendered objects that a `chartRef` can name, by cluster."""
-    return {
-        (each.cluster, ref): found
-        for each in side.roots.values()
-        for ref, found in (each.objects or {}).items()
-        if ref.kind in (OCI_REPOSITORY, HELM_CHART)
-    }
-
-
-def _chart_in(found: Object) -> str:
-    """The name of the chart that a HelmRelease or a source names. Empty if Git does not show it."""
-    spec = mapping(found.body, "spec")
-    chart = mapping(spec, "chart", "spec") or spec
-    # `helm push` ends the URL with the chart's name. Outside a HelmRepository, `chart` is only a path.
-    written = text(chart, "chart") if text(chart, "sourceRef", "kind") == "HelmRepository" else ""
-    name = (text(spec, "url") or written).rstrip("/").rpartition("/")[2]
-    return "" if "${" in name else name
-
-
-def _is_other_chart(old: Object, new: Object) -> bool:
-    charts = {_chart_in(old), _chart_in(new)}
-    return len(charts) > 1 and "" not in charts
-
-
-def _updates_in_place(helm_release: Object) -> bool:
-    return text(helm_release.body, "spec", "upgrade", "chartNameChangeStrategy") == "InPlaceUpdate"
+    return new.ref.kind == HELM_RELEASE and release_of(old.ref, old.body) != release_of(new.ref, new.body)

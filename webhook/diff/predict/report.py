@@ -28,6 +28,7 @@ class Trigger(StrEnum):
     SCALED_DOWN = "scaled-down"  # a StatefulSet with `whenScaled: Delete` loses a replica
     EDITED = "edited"  # nothing is deleted, but a field now tells an operator to destroy the data
     REINSTALLED = "reinstalled"  # a HelmRelease now names another release or chart
+    HOOK = "hook"  # Helm deletes a hook before it creates it again
 
 
 class Kept(StrEnum):
@@ -39,6 +40,7 @@ class Kept(StrEnum):
     MARKED = "marked"
     PARENT_STAYS = "kustomization-stays"
     UNTRACKED = "untracked"
+    NOT_IN_RELEASE = "not-in-release"  # a chart's hook, or a CRD from its folder `crds`
 
 
 class Deleted(NamedTuple):
@@ -59,13 +61,20 @@ class Consent(NamedTuple):
     is_asked_for: bool = False  # it is protected and has no such annotation, so the webhook wants its own
 
 
+class Keep(NamedTuple):
+    """An object that must not be pruned, and the annotation that tells its root so."""
+
+    object: Ref
+    mark: str
+
+
 class Lost(NamedTuple):
     """A loss that merging causes, or that a move may cause."""
 
     loss: Loss
     path: tuple[Ref, ...]  # from the object that Flux deletes down to this one
     trigger: Trigger
-    keep: tuple[Ref, ...]  # the objects that Flux must not prune, if this one is to stay
+    keep: tuple[Keep, ...]  # if this one is to stay
     consent: Consent
     cause: Location
     cluster: str
@@ -79,7 +88,7 @@ class Unchecked(NamedTuple):
     """An object that merging deletes or may delete, and that may take data which `diff` cannot see."""
 
     unknown: Unknown
-    keep: tuple[Ref, ...]  # in a move, the object that Flux must not prune
+    keep: tuple[Keep, ...]  # in a move, what moves
     consent: Consent
     cause: Location
     cluster: str
@@ -175,6 +184,11 @@ class Report:
                 self.unchecked.append(each)
         told = {each.object for each in self.unchecked}
         self.unknown = [each for each in self.unknown if each.subject not in told]
+
+    @property
+    def untold(self) -> list[Unknown]:
+        """The unknowns that no finding tells."""
+        return [each for each in self.unknown if not each.warns]
 
     @property
     def fails(self) -> bool:

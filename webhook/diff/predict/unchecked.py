@@ -13,8 +13,9 @@ from webhook.formatting.remarks import Location
 from webhook.graph.fields import mapping, text
 from webhook.graph.node import Node
 from webhook.graph.protection import Claim, StorageClass, Volume
-from webhook.graph.refs import STORAGE_CLASS, VOLUME, Ref
+from webhook.graph.refs import HELM_RELEASE, STORAGE_CLASS, VOLUME, Ref
 from webhook.needs.cascade import Cascade
+from webhook.needs.pieces import wholes_with_piece
 
 # The lines of a StorageClass that decide what becomes of a new claim's volume.
 _RETENTION = "reclaimPolicy|is-default-class"
@@ -44,13 +45,22 @@ class Unseen:
         A live cluster shows what one owns, so there only a finalizer can take more.
         """
         cascade = self._prunes.cascade
-        for ref in sorted(cascade.parents.keys() & self._manifests.keys()):
+        lost = {loss.node.ref for loss in losses_of(self._view, cascade)}
+        for ref in sorted(cascade.parents.keys() & self._manifests.keys() - lost):
             root, found = self._manifests[ref]
             node = cascade.nodes[ref]
             is_seen = (self._is_live and not node.finalizers) or node.protection or node.inventories
-            if not (is_seen or is_known_kind(ref.kind, self._view.catalog)):
+            is_piece = any(whole.ref in lost for whole in wholes_with_piece(self._view, node))
+            if not (is_seen or is_piece or is_known_kind(ref.kind, self._view.catalog)):
                 detail = f"{ref} is deleted, and no profile says whether its operator destroys data with it"
                 yield Unknown(root, Reason.NOT_IN_GIT, detail, found.file, ref)
+
+    def delete_hooks(self) -> Iterator[Unknown]:
+        """The hooks that the deleted releases run."""
+        for root in self._prunes.base.roots_in(self._cluster):
+            node = self._prunes.cascade.nodes.get(root.ref)
+            if node and node.deletes_inventory:
+                yield from (each for each in root.unknown if each.reason is Reason.CHART and each.object)
 
     def reinstalled(self, release: Ref, cause: Location) -> Iterator[Unchecked]:
         for node in self._view.find([release]):
@@ -60,15 +70,16 @@ class Unseen:
                 yield self._entry(node, Reason.CHART, detail, consents, cause)
 
     def moved(self, move: Moved, hand_overs: HandOvers) -> Iterator[Unchecked]:
-        """No hand-over is promised for a chart, as Git does not show where it installs or what."""
+        """No hand-over is promised for a chart that is not seen: it may install anything, anywhere."""
         for root in self._view.find([move.object] if move.pruned else []):
             cascade = Cascade(self._view, root)
             for node, reason, why in self.within(cascade, moves=True):
-                is_held = reason is not Reason.CHART and hand_overs.covers(move.old, move.new, node)
+                is_chart = reason is Reason.CHART or node.ref.kind == HELM_RELEASE
+                is_held = not is_chart and hand_overs.covers(move.old, move.new, node)
                 if not is_held and node.ref not in self._prunes.cascade:
                     detail = f"may be deleted in a move to {move.new}, and {why}"
                     entry = self._entry(node, reason, detail, Consents(self._view, cascade), move.cause)
-                    yield entry._replace(keep=(root.ref,))
+                    yield entry._replace(keep=(self._prunes.keep(root.ref),))
 
     def maybe_deleted(self) -> Iterator[Unchecked]:
         """What the head may or may not have, as when a variable in its name is unknown."""

@@ -16,7 +16,7 @@ from webhook.diff.render.templates import Template, dropped_templates, dropped_w
 from webhook.formatting.remarks import Location
 from webhook.formatting.text import listing
 from webhook.graph.fields import Json, dig, items, mapping, text
-from webhook.graph.refs import ApiKind, Ref
+from webhook.graph.refs import HELM_RELEASE, ApiKind, Ref
 
 if TYPE_CHECKING:
     from webhook.profiles.catalog import Catalog
@@ -53,7 +53,7 @@ def unrendered_changes(
 ) -> Iterator[Unchecked | Unknown]:
     for ref, after in comparison.head.roots.items():
         before = comparison.base.roots.get(ref)
-        if before and after.changed and (detail := _unseen_prune(before, after)):
+        if before and after.changed and ref.kind != HELM_RELEASE and (detail := _unseen_prune(before, after)):
             gap = before.gaps[0]._replace(detail=f"{ref} {detail}", object=ref)
             yield _unchecked(gap, Location(gap.file), before.cluster)
     data = _Data(change, catalog)

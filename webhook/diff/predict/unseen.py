@@ -61,6 +61,9 @@ def unseen_prunes(node: Node, root: Root, *, moves: bool) -> tuple[Reason, str] 
     """The same for a root that was followed."""
     if leaves_contents(node):
         return None
+    if root.ref.kind == HELM_RELEASE and root.objects is None:
+        reason, words = _TAKES_MORE[HELM_RELEASE]
+        return (reason, f"may take claims with it: {root.gaps[0].detail}") if root.gaps else (reason, words)
     if gaps := root.gaps:
         return gaps[0].reason, f"it may prune more than Git shows: {gaps[0].detail}"
     if moves and root.cluster != OWN:

@@ -61,7 +61,10 @@ class Causes:
         if node.job.body.get("spec") != other.job.body.get("spec"):
             yield from self._of_definition(node, is_absent=False)
         yield from self._of_variables(node, other, set(node.job.matches.variables))
-        yield from (Location(file) for file in (found.file, *ours.originals) if file in self._changed)
+        for ref in node.job.references if node.job.is_chart else ():
+            yield from self._of_context(ref)
+        files = (found.file, *ours.originals, *theirs.originals)
+        yield from (Location(file) for file in files if file in self._changed)
 
     def _of_definition(self, node: TreeNode, *, is_absent: bool) -> Iterator[Location]:
         """Why the root itself is absent there, or has another spec."""

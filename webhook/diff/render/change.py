@@ -4,17 +4,21 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from webhook.diff.render.charts.helm import Charts
 from webhook.diff.render.comparison import compare, is_changed
 from webhook.diff.render.git import GitRevision, Message, Repository, paths_under
 from webhook.diff.render.jobs import Renderer
 from webhook.diff.render.kustomizations import NAME_HASH, KustomizationRenderer
 from webhook.diff.render.mentions import may_mention
 from webhook.diff.render.model import BrokenBuild, Comparison, Difference, Object, RenderError
+from webhook.diff.render.release_inputs import release_of
+from webhook.diff.render.release_reach import roots_with_reached_releases
+from webhook.diff.render.releases import ReleaseRenderer
 from webhook.diff.render.tree import Tree, TreeNode
 from webhook.diff.render.unfollowed import FolderChange, changed_folders
 from webhook.graph.fields import Json, dig
 from webhook.graph.kinds import BUILT_IN
-from webhook.graph.refs import KUSTOMIZATION, ApiKind, Ref
+from webhook.graph.refs import HELM_RELEASE, KUSTOMIZATION, ApiKind, Ref, namespace_ref
 
 # Each level of roots takes a round, and so does each link in a chain of variables.
 _MAX_ROUNDS = 100
@@ -27,7 +31,7 @@ class Change:
     `entry` is the cluster's entry folder. A `head` of None is the working tree. `base` is compared with the
     result of merging the head into it.
     `sources` names further Flux sources that stand for this repository. `kinds` says which kinds have no
-    namespace. `fetch` allows remote bases, and a partial clone's downloads.
+    namespace. `fetch` allows charts, remote bases, and a partial clone's downloads.
 
     Any call may raise `RenderError`. No process or temporary file lasts between calls.
     """
@@ -44,10 +48,16 @@ class Change:
     ) -> None:
         self._repository = repository = Repository(entry.resolve(), fetch=fetch)
         self._kustomizations = KustomizationRenderer(fetch=fetch)
+        self._charts = Charts(fetch=fetch)
         # By the kind of root. Each rendered object of such a kind is followed.
-        self._renderers: dict[str, Renderer] = {KUSTOMIZATION: self._kustomizations}
+        self._renderers: dict[str, Renderer] = {
+            KUSTOMIZATION: self._kustomizations,
+            HELM_RELEASE: ReleaseRenderer(self._charts),
+        }
         self._kinds = kinds
         self._wanted: set[Ref] = set()
+        self._going: set[Ref] = set()  # what may be deleted
+        self._reached: set[Ref] = set()  # the roots with a chart whose sources and values are wanted
         self._untried: dict[Ref, list[str]] = {}  # the commits that `_rewind_repaired` has left
         start, end = repository.commit(base), None if head is None else repository.commit(head)
         tip = end or repository.commit("HEAD")
@@ -71,7 +81,7 @@ class Change:
         return self._render(self._head)
 
     def render_all(self) -> Comparison:
-        """Compare, and render the unchanged roots too. Nothing is built a second time."""
+        """Compare, and render the unchanged roots too, but not their charts. Nothing is built twice."""
         return self._render(self._head, everything=True)
 
     def render_mentions(self, objects: Iterable[Ref], kinds: Collection[str]) -> Comparison:
@@ -83,6 +93,10 @@ class Change:
         unrendered = (node for node in self._base.nodes.values() if node.output is None)
         self._wanted |= {node.job.ref for node in unrendered if may_mention(node.job, names, kinds)}
         return self._render(self._head)
+
+    def include_charts_under(self, going: Iterable[Ref]) -> None:
+        """From now on, also render the unchanged charts that the deletes of these objects may take."""
+        self._going.update(going)
 
     def removed_under_old_specs(self, roots: Collection[Ref]) -> list[Difference]:
         """What these roots lose if they read the head's files with the base's specs.
@@ -149,13 +163,18 @@ class Change:
         is_merged = head is self._head
         try:
             for _ in range(_MAX_ROUNDS):
-                if unrendered := self._unrendered(head, everything):
-                    for kind, renderer in self._renderers.items():
-                        renderer.render(node.job for node in unrendered if node.job.ref.kind == kind)
-                elif self._base.settle() & head.settle() and not (is_merged and self._rewind_repaired()):
+                if not (unrendered := self._unrendered(head, everything)):
+                    if not self._base.settle() & head.settle() or (is_merged and self._rewind_repaired()):
+                        continue
                     if is_merged:
                         self._raise_if_broken()
-                    return compare(self._base, head, self._kinds)
+                    unrendered = self._reached_charts(head)
+                    if self._want_what_charts_read(head, unrendered):
+                        continue
+                    if not unrendered:
+                        return compare(self._base, head, self._kinds)
+                for kind, renderer in self._renderers.items():
+                    renderer.render(node.job for node in unrendered if node.job.ref.kind == kind)
         finally:
             self._repository.close()
         raise RenderError(
@@ -170,8 +189,8 @@ class Change:
         """
         self._base.walk()
         head.walk(self._base.own_sources)
-        nodes = [*self._base.nodes.values(), *head.nodes.values()]
-        names = self._base.wanted_names() | head.wanted_names()
+        nodes = [node for tree in (self._base, head) for node in tree.nodes.values() if not node.job.is_chart]
+        names = self._base.wanted_names(self._reached) | head.wanted_names(self._reached)
         self._wanted |= {
             node.job.ref
             for node in nodes
@@ -185,6 +204,32 @@ class Change:
             refs = (node.job.ref for node in nodes)
             self._wanted |= {ref for ref in refs if everything or is_changed(ref, self._base, head)}
         return [node for node in unrendered if node.job.ref in self._wanted]
+
+    def _reached_charts(self, head: Tree) -> list[TreeNode]:
+        """The unrendered roots with a chart that changes, or that a delete may take."""
+        return [
+            node
+            for tree in (self._base, head)
+            for ref, node in tree.nodes.items()
+            if node.job.is_chart and node.output is None
+            if is_changed(ref, self._base, head) or self._may_go(node)
+        ]
+
+    def _may_go(self, node: TreeNode) -> bool:
+        ref = node.job.ref
+        spaces = [ref.namespace]
+        if ref.kind == HELM_RELEASE:
+            spaces.append(release_of(ref, node.job.body).namespace)
+        takers = (ref, *map(namespace_ref, spaces))
+        return not self._going.isdisjoint(takers) or (node.parent is not None and self._may_go(node.parent))
+
+    def _want_what_charts_read(self, head: Tree, charts: list[TreeNode]) -> bool:
+        """Ask for the sources and values of these roots, and for further releases. True if any is new."""
+        roots = set(roots_with_reached_releases(self._base, head)) - self._wanted
+        reached = {node.job.ref for node in charts} - self._reached
+        self._wanted |= roots
+        self._reached |= reached
+        return bool(roots or reached)
 
     def _rewind_repaired(self) -> bool:
         """Try earlier files for each root that builds only in the head. True if any was tried.

@@ -1,6 +1,5 @@
 """Compares two rendered trees. What cannot be rendered is reported as unknown, and never as removed."""
 
-import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -40,7 +39,7 @@ def compare(base: Tree, head: Tree, kinds: Mapping[str, ApiKind]) -> Comparison:
         *_touched(after, before),
         *_touched(before, after),
         *(each.doubt for each in gone if each.doubt),
-        *_beyond_roots(base, head, changed_files),
+        *_beyond_roots(base, head),
     ]
     distinct: dict[tuple[Ref, str], Unknown] = {}
     for each in unknown:
@@ -97,6 +96,7 @@ def _shown(node: TreeNode, changed: bool, cluster_scoped: set[str]) -> Root:
         changed=changed,
         objects=objects,
         unknown=tuple(each._replace(object=each.object and scoped(each.object)) for each in unknown),
+        chart=node.output.chart if node.output else "",
     )
 
 
@@ -121,7 +121,8 @@ def _doubt(found: Object, own: Root, here: Side, there: Side) -> Unknown | None:
         return other.unknown[0]
     # A remote base that both sides list cannot hold the object: this side would then have it twice.
     shared = {each.detail for each in own.unknown}
-    if new := [each for each in other.unknown if each.object is None and each.detail not in shared]:
+    bearing = (each for each in other.unknown if each.only_kind in ("", found.ref.short_kind))
+    if new := [each for each in bearing if each.object is None and each.detail not in shared]:
         return new[0]
     for candidate in other.objects.values():
         if (found.unknown_name or candidate.unknown_name) and _may_be_same(found, candidate):
@@ -160,7 +161,7 @@ def _touched(here: Side, there: Side) -> Iterator[Unknown]:
             else:
                 # What cannot be rendered may read any file: even another source may be made from this one.
                 direct = own.changed or own.objects is None
-            if direct or differing.intersection(each.rests_on):
+            if direct and not each.only_kind:
                 yield each
 
 
@@ -173,7 +174,7 @@ def _differing(here: Side, there: Side) -> Iterator[Ref]:
                 yield ref
 
 
-def _beyond_roots(base: Tree, head: Tree, changed_files: frozenset[str]) -> Iterator[Unknown]:
+def _beyond_roots(base: Tree, head: Tree) -> Iterator[Unknown]:
     """Changes that alter the cluster although no root renders differently."""
     root = next(iter(head.nodes))
     source = head.own_sources[0]
@@ -181,9 +182,3 @@ def _beyond_roots(base: Tree, head: Tree, changed_files: frozenset[str]) -> Iter
     if old and new and address(old) != address(new):
         detail = f"{source} now follows another URL or ref, whose files may differ from the head's"
         yield Unknown(root, Reason.OTHER_SOURCE, detail, new.file, source)
-    paths = {*base.revision.blobs, *head.revision.blobs}
-    for chart in sorted(path for path in paths if posixpath.basename(path) == "Chart.yaml"):
-        folder = chart.removesuffix("Chart.yaml")
-        if changed := [file for file in changed_files if file.startswith(folder)]:
-            detail = f"the chart in {folder or './'} has changed, and is not rendered"
-            yield Unknown(root, Reason.CHART, detail, min(changed))

@@ -34,6 +34,8 @@ class Job:
     references: tuple[Ref, ...] = ()  # its source, and then the ConfigMaps and Secrets that it reads
     variables: Variables | None = None
     inherited: str = ""  # the `unknown_body` of its own definition
+    # A chart may have to be fetched, so it is rendered last, and only if it changes or may be deleted.
+    is_chart: bool = False
 
     def unknown(self, gap: Gap) -> Unknown:
         file = gap.file or self.file
@@ -45,6 +47,7 @@ class Output(NamedTuple):
 
     objects: dict[Ref, Object] | None  # None if it cannot be rendered; the first unknown says why
     unknown: list[Unknown]
+    chart: str = ""  # as in `Root`
 
 
 class Surroundings(NamedTuple):

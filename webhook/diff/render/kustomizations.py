@@ -15,8 +15,8 @@ from webhook.diff.render.mentions import matches_of
 from webhook.diff.render.model import OWN, Object, Reason, Unknown, one_line
 from webhook.diff.render.sources import Artifact, address, source_ref
 from webhook.diff.render.substitution import ENCRYPTED, VARIABLE, Question, UnknownVariable, Variables
-from webhook.graph.fields import Json, items, mapping, text, texts
-from webhook.graph.refs import HELM_RELEASE, SECRET, Ref
+from webhook.graph.fields import Json, mapping, text, texts
+from webhook.graph.refs import SECRET, Ref
 from webhook.manifests.documents import BadYaml, read_printed
 
 _FLUX = "kustomize.toolkit.fluxcd.io"
@@ -60,7 +60,7 @@ class KustomizationRenderer:
         key = (ref, written, file, inherited, build.digest, variables and variables.digest(matches.variables))
         references = (source, *substitution.holders_of(body, ref.namespace))
         return Job(
-            ref, body, file, key, build, matches, _cluster(ref, spec), references, variables, inherited
+            ref, body, file, key, build, matches, cluster_of(ref, spec), references, variables, inherited
         )
 
     def plain_job(self, reader: Object, folder: str, artifact: Artifact | None) -> Job:
@@ -189,7 +189,7 @@ class KustomizationRenderer:
         )
 
 
-def _cluster(ref: Ref, spec: Json) -> str:
+def cluster_of(ref: Ref, spec: Json) -> str:
     remote = mapping(spec, "kubeConfig")
     name = text(remote, "secretRef", "name") or text(remote, "configMapRef", "name")
     return f"{ref.namespace}/{name}" if remote else OWN
@@ -218,8 +218,8 @@ def _as_applied(body: Json, job: Job) -> Json:
 
 
 def _unknowns(job: Job, made: Object, document: _Document) -> Iterator[Unknown]:
-    def unknown(reason: Reason, detail: str, rests_on: Iterable[Ref] = ()) -> Unknown:
-        return Unknown(job.ref, reason, one_line(detail), made.file, made.ref, tuple(rests_on))
+    def unknown(reason: Reason, detail: str) -> Unknown:
+        return Unknown(job.ref, reason, one_line(detail), made.file, made.ref)
 
     by_cause: dict[tuple[Reason, str], set[str]] = {}
     for doubt in (doubt for doubts in document.doubts.values() for doubt in doubts):
@@ -229,14 +229,6 @@ def _unknowns(job: Job, made: Object, document: _Document) -> Iterator[Unknown]:
         yield unknown(reason, f"{made.ref} uses {', '.join(sorted(names))}, {why}")
     if job.inherited and made.unknown_name == job.inherited:
         yield unknown(Reason.MISSING_VARIABLE, f"{made.ref} is named by an unknown variable in {job.ref}")
-    if made.ref.kind == HELM_RELEASE:
-        spec, namespace = mapping(made.body, "spec"), made.ref.namespace
-        source = mapping(spec, "chartRef") or mapping(spec, "chart", "spec", "sourceRef")
-        values = [
-            Ref(text(each, "kind"), namespace, text(each, "name")) for each in items(spec, "valuesFrom")
-        ]
-        detail = f"the chart of {made.ref} is not rendered"
-        yield unknown(Reason.CHART, detail, [source_ref(source, namespace), *values])
     is_hashed = made.ref.kind == SECRET and NAME_HASH.search(made.ref.name)
     if is_hashed and any(ENCRYPTED in str(value) for value in substitution.data_of(made).values()):
         yield unknown(Reason.ENCRYPTED, f"the hash in the name of {made.ref} differs once it is decrypted")

@@ -12,6 +12,7 @@ from webhook.graph.fields import Json
 from webhook.graph.refs import Ref, is_kubernetes_kind
 
 HELM_CHART = "HelmChart.source.toolkit.fluxcd.io"
+HELM_REPOSITORY = "HelmRepository.source.toolkit.fluxcd.io"
 GIT_REPOSITORY = "GitRepository.source.toolkit.fluxcd.io"
 OCI_REPOSITORY = "OCIRepository.source.toolkit.fluxcd.io"
 RESOURCE_SET = "ResourceSet.fluxcd.controlplane.io"
@@ -81,8 +82,9 @@ class Unknown(NamedTuple):
     detail: str  # one line, with no value of a variable
     file: str
     object: Ref | None = None  # without one, the root may have objects that are not listed
-    rests_on: tuple[Ref, ...] = ()  # other objects that decide it, such as a chart's source
     is_generator: bool = False  # all that is not listed is a ConfigMap or a Secret
+    only_kind: str = ""  # it only casts doubt on the removal of an object of this kind, given with no group
+    warns: bool = False  # it is told as a warning: a release is upgraded, and its chart is not rendered
 
     @property
     def subject(self) -> Ref:
@@ -126,11 +128,12 @@ class Root(NamedTuple):
     changed: bool  # the change can reach it, or it is on one side only
     objects: Mapping[Ref, Object] | None  # None if it was not rendered, or cannot be
     unknown: tuple[Unknown, ...]
+    chart: str = ""  # the name of the chart that it installs, if that is known
 
     @property
     def gaps(self) -> list[Unknown]:
         """The reasons why it may have objects of any kind beside `objects`."""
-        return [each for each in self.unknown if each.object is None and not each.is_generator]
+        return [each for each in self.unknown if not (each.object or each.is_generator or each.only_kind)]
 
 
 class Side(NamedTuple):

@@ -1,7 +1,7 @@
 """The roots that one revision's entry folder leads to, as far as they have been rendered."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,6 +13,8 @@ from webhook.diff.render.jobs import Job, Output, Renderer, Surroundings
 from webhook.diff.render.model import (
     ARTIFACT_GENERATOR,
     GIT_REPOSITORY,
+    HELM_CHART,
+    HELM_REPOSITORY,
     OCI_REPOSITORY,
     OWN,
     Object,
@@ -26,7 +28,15 @@ from webhook.graph.refs import CONFIG_MAP, KUSTOMIZATION, SECRET, Ref
 _DEFAULT_ROOT = Ref(KUSTOMIZATION, "flux-system", "flux-system")
 DEFAULT_SOURCES = [Ref(kind, "flux-system", "flux-system") for kind in (GIT_REPOSITORY, OCI_REPOSITORY)]
 # The kinds that decide what other roots apply.
-_CONTEXT = (CONFIG_MAP, SECRET, GIT_REPOSITORY, OCI_REPOSITORY, ARTIFACT_GENERATOR)
+_CONTEXT = (
+    CONFIG_MAP,
+    SECRET,
+    GIT_REPOSITORY,
+    OCI_REPOSITORY,
+    ARTIFACT_GENERATOR,
+    HELM_REPOSITORY,
+    HELM_CHART,
+)
 
 
 @dataclass(eq=False)
@@ -129,9 +139,17 @@ class Tree:
         """From the next walk on, give one root the files of that commit."""
         self._rewound[root] = Sources(self._repository, self._repository.revision(commit))
 
-    def wanted_names(self) -> set[str]:
-        """The names of the sources, ConfigMaps and Secrets that the roots refer to."""
-        return {ref.name for ref in self._references()}
+    def wanted_names(self, charts: Container[Ref]) -> set[str]:
+        """The names of the sources, ConfigMaps and Secrets that the roots refer to.
+
+        Of the roots with a chart only these count, and only with what has not been rendered yet.
+        """
+        return {
+            ref.name
+            for root, node in self.nodes.items()
+            for ref in node.job.references
+            if not node.job.is_chart or (root in charts and ref not in self.known)
+        }
 
     @property
     def own_files(self) -> Artifact | None:

@@ -339,6 +339,10 @@ def test_a_control_plane_that_goes_without_its_cluster_is_a_loss(repo):
     found = repo.diff(files, {"planes/a.yaml": ""})
 
     assert [one["what"] for one in found["loses"]] == ["Cluster shop/prod, which cannot live without it"]
+    assert found["unknown"] == []
+
+    repo.write({"app/a.yaml": ""})
+    assert (named(repo.report()["loses"]), repo.report()["unknown"]) == (["Cluster/prod"], [])
 
 
 def database(**spec):

@@ -18,9 +18,9 @@ def test_one_app_is_rendered_with_its_parents_and_the_rest_on_demand(tmp_path, k
     generate(tmp_path / "fleet", 6)
     change = Change(tmp_path / "fleet" / ENTRY, "HEAD~1")
     found = change.render_changed()
-    assert len(found.head.roots) == 7
+    assert len(found.head.roots) == 8  # with the app's HelmRelease
     assert rendered(found.base) == rendered(found.head) == ["app-0", "apps", "flux-system"]
-    assert [ref.name for ref, each in found.head.roots.items() if each.changed] == ["app-0"]
+    assert [ref.name for ref, each in found.head.roots.items() if each.changed] == ["app-0", "app-0"]
     assert kustomize_runs() <= 4  # each parent once, and the app for each side
     assert len(rendered(change.render_all().head)) == 7
 

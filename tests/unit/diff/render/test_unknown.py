@@ -183,29 +183,29 @@ def test_an_unknown_is_reported_when_the_change_touches_what_decides_it(repo):
 
     def cluster(version):
         chart = obj(
-            "OCIRepository", "bumped", "flux-system", "source.toolkit.fluxcd.io/v1", spec={"ref": version}
+            "OCIRepository",
+            "bumped",
+            "flux-system",
+            "source.toolkit.fluxcd.io/v1",
+            spec={"ref": {"tag": version}},
         )
         return {
             "cluster/sources.yaml": [
                 chart,
                 *(git_source(n, f"x/{n}", ref={"tag": version}) for n in ("moved", "flux-system")),
             ],
-            "charts/own/values.yaml": f"version: {version}",
         }
 
     fixed = [release("bumped"), release("same"), flux("moved", source="moved"), flux("still", source="still")]
-    found = repo.compare(
-        cluster("v1") | {"cluster/all.yaml": fixed, "charts/own/Chart.yaml": ""}, cluster("v2")
-    )
+    found = repo.compare(cluster("v1") | {"cluster/all.yaml": fixed}, cluster("v2"))
     assert reasons(found.unknown) == [
+        ("chart", "bumped"),  # at each side's tag
         ("chart", "bumped"),
-        ("chart", "flux-system"),
         ("other-source", "flux-system"),
         ("other-source", "moved"),  # at each side's tag
         ("other-source", "moved"),
         ("other-source", "still"),
     ]
-    assert ("chart", "same") in reasons(unknown_in(found.head))
     assert (of(found.head, "moved").changed, of(found.head, "still").changed) == (True, False)
 
 

@@ -11,8 +11,8 @@ from webhook.diff.render.charts.files import MAX_BYTES, NoChart
 from webhook.diff.render.model import MissingProgram
 
 TIMEOUT_SECONDS = 60
-# In blocks of 512 bytes for each file, and in KiB of memory. Helm holds a whole download in memory.
-_LIMITS = f'ulimit -f {MAX_BYTES // 512}; ulimit -d {2 << 20}; exec "$@" > output'
+# Helm holds a whole download in memory.
+_MAX_MEMORY_KIB = 2 << 20
 
 
 class Failed(Exception):
@@ -25,8 +25,9 @@ def run(folder: Path, program: str, *arguments: str, environment: Mapping[str, s
         raise MissingProgram(program, "render charts")
     if any("\0" in each for each in arguments):
         raise NoChart("its chart's address or values hold a null character")
+    limits = f'ulimit -f {MAX_BYTES // 512}; ulimit -d {_MAX_MEMORY_KIB}; exec "$@" > output'
     with subprocess.Popen(
-        ["/bin/sh", "-c", _LIMITS, "sh", Path(path).absolute(), *arguments],
+        ["/bin/sh", "-c", limits, "sh", Path(path).absolute(), *arguments],
         cwd=folder,
         env={**os.environ, **environment},
         stdin=subprocess.DEVNULL,
