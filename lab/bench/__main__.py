@@ -10,6 +10,7 @@ from lab.bench.scale import Scale
 from lab.bench.sections import (
     busy,
     cascade,
+    charts,
     delays,
     deletes,
     diff,
@@ -41,7 +42,10 @@ SECTIONS: dict[str, Callable[[Lab, Scale], Iterator[Row]]] = {
     "idle": idle.measure,
     "busy": busy.measure,
 }
-WITHOUT_CLUSTER: dict[str, Callable[[Scale], Iterator[Row]]] = {"diff": diff.measure}
+WITHOUT_CLUSTER: dict[str, Callable[[Scale], Iterator[Row]]] = {
+    "diff": diff.measure,
+    "charts": charts.measure,
+}
 
 
 def _measure(name: str, scale: Scale) -> Iterator[Row]:

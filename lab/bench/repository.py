@@ -22,10 +22,13 @@ _SOURCE = "source.toolkit.fluxcd.io/v1"
 Files = dict[str, dict[str, Any]]
 
 
-def generate(folder: Path, kustomizations: int, *, remove: bool = False, patches: bool = True) -> None:
+def generate(
+    folder: Path, kustomizations: int, *, remove: bool = False, patches: bool = True, index: str = ""
+) -> None:
     """`HEAD` gives the first app a new image or, with `remove`, drops it and its claim.
 
     `patches` make kustomize parse Kubernetes' schema in each build, which is most of a small build's time.
+    With `index`, the URL of a Helm repository, each release has the chart `app` from there.
     """
     if kustomizations < 2:
         raise ValueError("there must be at least two Kustomizations: one applies the others")
@@ -33,6 +36,8 @@ def generate(folder: Path, kustomizations: int, *, remove: bool = False, patches
     apps = [f"app-{number}" for number in range(kustomizations - 1)]
     for start in range(0, len(apps), APPS_PER_NAMESPACE):
         files |= _namespace(f"team-{start // APPS_PER_NAMESPACE}", apps[start : start + APPS_PER_NAMESPACE])
+    if index:
+        _use_index(files, index)
     folder.mkdir(parents=True)
     _git(folder, "init", "--initial-branch=main")
     _git(folder, "remote", "add", "origin", "https://example.com/fleet.git")
@@ -44,6 +49,22 @@ def generate(folder: Path, kustomizations: int, *, remove: bool = False, patches
         path = "apps/team-0/app-0/app/release.yaml"
         files[path]["spec"]["values"]["image"]["tag"] = "1.0.1"
     _commit(folder, {path: files[path]}, "Change one app")
+
+
+def change_service(folder: Path) -> None:
+    """Add a commit that reaches no chart."""
+    service = _object("v1", "Service", "app-0", spec={"ports": [{"port": 8080}]})
+    _commit(folder, {"apps/team-0/app-0/app/service.yaml": service}, "Change one Service")
+
+
+def _use_index(files: Files, url: str) -> None:
+    for path, body in files.items():
+        name = body.get("metadata", {}).get("name")
+        if body["kind"] == "OCIRepository":
+            files[path] = _object(_SOURCE, "HelmRepository", name, spec={"interval": "1h", "url": url})
+        elif body["kind"] == "HelmRelease":
+            source = body["spec"].pop("chartRef") | {"kind": "HelmRepository"}
+            body["spec"]["chart"] = {"spec": {"chart": "app", "version": "1.0.0", "sourceRef": source}}
 
 
 def _object(api_version: str, kind: str, name: str, namespace: str = "", **rest: Any) -> dict[str, Any]:

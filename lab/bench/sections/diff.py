@@ -42,8 +42,8 @@ def measure(scale: Scale) -> Iterator[Row]:
             for count in (small, 10 * small):
                 # Patches would slow flux-local most, as it starts kustomize for each Kustomization.
                 generate(Path(name, str(count)), count, remove=remove, patches=False)
-                times[count] = median(_timed(ours, Path(name, str(count)), our_answer) for _ in range(rounds))
-            rival = _timed(theirs, Path(name, str(small)), their_answer)
+                times[count] = median(timed(ours, Path(name, str(count)), our_answer) for _ in range(rounds))
+            rival = timed(theirs, Path(name, str(small)), their_answer)
         yield Row(
             f"`pruneguard diff` of a commit that {words}, among {small:,} Kustomizations",
             f"at least 10 {TIMES} as fast as `flux-local diff ks`",
@@ -58,9 +58,11 @@ def measure(scale: Scale) -> Iterator[Row]:
         )
 
 
-def _timed(command: Sequence[str | Path], repository: Path, answer: str) -> float:
-    folders = [str(binary(tool).parent) for tool in ("kustomize", "flux")]
+def timed(command: Sequence[str | Path], repository: Path, answer: str) -> float:
+    """The seconds that a command takes. Its caches are kept beside the repository."""
+    folders = [str(binary(tool).parent) for tool in ("kustomize", "flux", "helm4")]
     environment = os.environ | {"PATH": os.pathsep.join([*folders, os.environ["PATH"]])}
+    environment["XDG_CACHE_HOME"] = str(repository.with_name("cache"))
     started = time.perf_counter()
     done = subprocess.run(
         command, cwd=repository, env=environment, capture_output=True, text=True, check=False
