@@ -16,7 +16,7 @@ from lab.scenarios.objects import exists, live, wait_until_gone
 from lab.scenarios.operators.applied_operator import applied_operator, set_mode, slow_down
 from lab.scenarios.protection import claim_manifest, is_intact, protect
 from lab.standins import referring
-from lab.standins.metadata import condition, is_deleting
+from lab.standins.metadata import is_deleting
 from lab.wait import wait_for
 from tests.support.cli import pruneguard, report, target
 
@@ -148,7 +148,7 @@ def test_crds_that_move_keep_their_instances(lab, guard, keep, mode, helm, to):
     definition, settings = crd(kind, "moving.example.com"), manifest("v1", "ConfigMap", "settings", home)
     release = keep(Release(lab, helm, "operator", home, [definition, settings]))
     release.install()
-    wait_for(lambda: condition(live(lab, definition), "Established").get("status") == "True", "the kind")
+    wait_for(lambda: lab.api.discovery.serves(f"{kind}.moving.example.com"), "the kind")
     note = lab.api.create(manifest("moving.example.com/v1", kind, "one", home))
     if to == "crds/":
         release.crds = [definition]
