@@ -21,6 +21,7 @@ from lab.wait import wait_for
 SERVICE_RANGE = "127.96.0.0/16"
 _USERS = {
     "admin": "system:masters",
+    "cluster-api": "system:masters",
     "pruneguard": "system:masters",
     "system:kube-controller-manager": "system:authenticated",
 }

@@ -36,7 +36,9 @@ def crds() -> list[Object]:
 
 def start(lab: Lab) -> None:
     """Start the stand-ins. They stop with the lab."""
-    argo, clusters, catalog = ApplicationController(lab.api), ClusterApi(lab.api), Catalog(lab)
+    # Under the name of whoever runs Helm, its deletes of a Cluster's parts would be taken for an uninstall's.
+    clusters = ClusterApi(lab.api.with_token(lab.control_plane.tokens["cluster-api"]))
+    argo, catalog = ApplicationController(lab.api), Catalog(lab)
     sets = ApplicationSetController(lab.api)
     for controller in (argo, sets, clusters, OrganizationOperator(lab.api), AppOperator(lab, catalog)):
         lab.cleanup.enter_context(controller.loop)
