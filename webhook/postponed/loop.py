@@ -16,7 +16,7 @@ from webhook.graph.records import Cancellation, Deferral
 from webhook.graph.refs import SHORT_LIVED, namespace_ref
 from webhook.postponed import live
 from webhook.postponed.checks import DeleteStatus, absence
-from webhook.postponed.purges import purge_failed_uninstalls
+from webhook.postponed.purges import Purges
 from webhook.postponed.record import Postponed, all_postponed
 from webhook.postponed.reports import dropped_event, waiting_event
 from webhook.postponed.requests import RootRequests
@@ -65,6 +65,7 @@ class PostponedDeletes:
 
     def __init__(self, context: Context) -> None:
         self._context, self._graph, self._requests = context, context.graph, RootRequests(context)
+        self._purges = Purges(context)
         self._followed: dict[tuple[bool, str], _Followed] = {}
 
     async def run_once(self) -> float | None:
@@ -85,8 +86,7 @@ class PostponedDeletes:
         lingering = {uid for root, group in by_root.items() for uid in await self._ask(root, group)}
         await self._requests.ask_adopters(one.status for one in followed)
         await self._requests.retry_obstructed([one.status.postponed for one in followed])
-        if context.settings.defer and not (context.switched_off or context.settings.audit_only):
-            await purge_failed_uninstalls(context)
+        until_purge = await self._purges.run_once()
         for one in followed:
             if one.status.state.goes_on and one.status.reason:
                 await self._report(one)
@@ -94,7 +94,7 @@ class PostponedDeletes:
         await asyncio.gather(*(self._end(one) for one in ended if one.postponed.uid not in lingering))
         self._requests.keep_only({root.ref for root in by_root}, {uid for _, uid in self._followed})
         _set_gauges(list(self._followed.values()))
-        return RECHECK_SECONDS if followed else None
+        return RECHECK_SECONDS if followed else until_purge
 
     async def _follow_records(self) -> list[_Followed]:
         """Take up the new records, and account for those that someone else has deleted since the last pass.

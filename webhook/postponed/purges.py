@@ -25,6 +25,8 @@ from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
 from webhook.telemetry.log import log
 
+# The time that a Helm gets to end an uninstall by itself, and the pause after a purge has failed.
+PAUSE_SECONDS = 5.0
 PURGE_FOLLOWS = (
     "  This fails the uninstall, which would wait for it in vain. pruneguard ends that, and Flux goes on."
 )
@@ -45,29 +47,61 @@ async def will_purge(context: Context, verdict: Verdict, deadline: float) -> boo
         return False
 
 
-async def purge_failed_uninstalls(context: Context) -> None:
-    graph, installers = context.graph, context.graph.of_kind(HELM_RELEASE)
-    failed = (one for one in installers if one.installation and one.installation.has_failed_uninstall)
-    for release in graph.find(set(filter(None, map(release_installed_by, failed)))):
-        try:
-            if release.deleting:
-                await _purge(context, release.ref)
-        except ApiError as error:
-            log("purge-failed", logging.WARNING, release=str(release.ref), cause=str(error))
+class Purges:
+    """The leader's part: deletes the records of each failed uninstall that has nothing else left to do."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        # By the UID of a release's newest record: when its last object went, and when a purge failed.
+        self._emptied_at: dict[str, float] = {}
+        self._failed_at: dict[str, float] = {}
+
+    async def run_once(self) -> float | None:
+        """Returns the seconds until the next pass is due, since no watch reports the end of a pause."""
+        context, graph = self._context, self._context.graph
+        if not context.settings.defer or context.switched_off or context.settings.audit_only:
+            return None
+        installers = graph.of_kind(HELM_RELEASE)
+        failed = (one for one in installers if one.installation and one.installation.has_failed_uninstall)
+        releases = graph.find(set(filter(None, map(release_installed_by, failed))))
+        unfinished = {one.uid: one.ref for one in releases if one.deleting}
+        for times in (self._emptied_at, self._failed_at):
+            for uid in times.keys() - unfinished.keys():
+                del times[uid]
+        for uid, release in unfinished.items():
+            try:
+                if await self._is_due(uid, release):
+                    await _purge(context, release)
+            except ApiError as error:
+                self._failed_at[uid] = context.clock()
+                log("purge-failed", logging.WARNING, release=str(release), cause=str(error))
+        return PAUSE_SECONDS if unfinished else None
+
+    async def _is_due(self, uid: str, release: Ref) -> bool:
+        context, graph, now = self._context, self._context.graph, self._context.clock()
+        if now < self._failed_at.get(uid, 0.0) + PAUSE_SECONDS:
+            return False
+        await load_release_contents(context.cache, release)
+        if not await with_view(context, partial(is_left_to_purge, ref=release)):
+            return False
+        # Whichever Helm has deleted the last object is about to delete the records too, or to keep them.
+        contents = graph.release_contents.get(release)
+        is_empty = not (contents and graph.find(contents.members))
+        return not is_empty or now >= self._emptied_at.setdefault(uid, now) + PAUSE_SECONDS
 
 
 async def _purge(context: Context, release: Ref) -> None:
-    graph, is_due = context.graph, partial(is_left_to_purge, ref=release)
-    await load_release_contents(context.cache, release)
-    if not await with_view(context, is_due):
-        return
+    graph = context.graph
     await context.cache.refresh([release])
-    secrets = graph.linked(LinkType.RECORDS, release)
-    if await with_view(context, is_due):
-        # The newest goes last, so that the release is `uninstalling` for as long as anything is left of it.
-        for secret in sorted(secrets, key=lambda one: (len(one.ref.name), one.ref.name)):
-            await context.api.delete(SECRETS, *secret.ref[1:], uid=secret.uid)
-        log("release-purged", release=str(release))
-        for one in installers_of(graph, release):  # a remediation keeps its backoff, and counts its failures
-            if one.installation and one.installation.repeats_uninstall:
-                await send(context, one.ref, {}, Resend(request=request_at(context.clock())))
+    secrets = [one for one in graph.linked(LinkType.RECORDS, release) if not one.deleting]
+    is_due = await with_view(context, partial(is_left_to_purge, ref=release))
+    if not (is_due and secrets):
+        return
+    # The newest goes last, so that the release is `uninstalling` for as long as anything is left of it.
+    for secret in sorted(secrets, key=lambda one: (len(one.ref.name), one.ref.name)):
+        if not await context.api.delete(SECRETS, *secret.ref[1:], uid=secret.uid, version=secret.version):
+            return  # Helm is at work on the release
+    log("release-purged", release=str(release))
+    for one in installers_of(graph, release):  # a remediation keeps its backoff, and counts its failures
+        if one.installation and one.installation.repeats_uninstall:
+            await send(context, one.ref, {}, Resend(request=request_at(context.clock())))

@@ -138,7 +138,10 @@ def may_purge(graph: Graph, release: Node) -> bool:
     if contents is None or contents.uid != release.uid or contents.has_post_delete_hook:
         return False
     installers = installers_of(graph, release.ref)
-    return all(one.installation and one.installation.waits_and_purges for one in installers)
+    # Whoever suspends a HelmRelease may work on its release by hand, and its status no longer follows that.
+    return all(
+        one.deletes_inventory and one.installation and one.installation.waits_and_purges for one in installers
+    )
 
 
 def is_left_to_purge(view: View, ref: Ref) -> bool:

@@ -1,0 +1,98 @@
+"""The leader deletes the records of a failed uninstall, but never under a Helm that is at work."""
+
+import pytest
+
+from tests.support.worlds import installations as flux
+from tests.support.worlds.rig import MEMBERS, OPERATOR, Rig, in_loop
+from webhook.cluster.errors import ApiError
+from webhook.postponed.loop import PostponedDeletes
+from webhook.postponed.purges import PAUSE_SECONDS
+
+
+async def failed_uninstall(*left):
+    """A HelmRelease's uninstall has failed, and has left these objects, which a Kustomization has adopted."""
+    rig = Rig()
+    rig.app, rig.patches = flux.new(rig.world, "home/app"), []
+    flux.report(rig.world, rig.app, "False", "UninstallFailed")
+    rig.world.mark(rig.record, "labels", {"status": "uninstalling"})
+    rig.world.remove(*(ref for ref in MEMBERS if ref not in left))
+    for ref in left:
+        rig.adopt(ref)
+
+    async def patch(_kind, namespace, name, *_, **__):
+        rig.patches.append(f"{namespace}/{name}")
+        return rig.api.body(rig.app)
+
+    rig.api.patch = patch
+    return await rig.restart()
+
+
+@in_loop
+async def test_the_records_go_at_once_and_flux_is_asked_to_go_on():
+    rig = await failed_uninstall(OPERATOR)
+    await rig.settle()
+    assert (list(rig.deleted), rig.patches) == ([rig.record], ["home/app"])
+
+
+@in_loop
+async def test_they_stay_while_the_helm_release_is_suspended():
+    rig = await failed_uninstall(OPERATOR)
+    flux.change(rig.world, rig.app, suspend=True)
+    await rig.settle()
+    assert rig.exists(rig.record)
+
+    flux.change(rig.world, rig.app, suspend=False)
+    await rig.settle()
+    assert not rig.exists(rig.record)
+
+
+@pytest.mark.parametrize("helm_ends_it", [True, False])
+@in_loop
+async def test_a_helm_that_has_deleted_the_last_object_gets_time_to_finish(helm_ends_it):
+    rig = await failed_uninstall()
+    loop = PostponedDeletes(rig.context)
+    rig.now += await loop.run_once()  # no watch would wake the loop again
+    assert rig.exists(rig.record)
+
+    if helm_ends_it:  # as with --keep-history
+        rig.world.mark(rig.record, "labels", {"status": "uninstalled"})
+    await loop.run_once()
+    assert rig.exists(rig.record) is helm_ends_it
+
+
+@in_loop
+async def test_a_record_that_helm_writes_at_the_last_moment_stays():
+    rig = await failed_uninstall(OPERATOR)
+    delete = rig.api.delete
+
+    async def after_helm(*args, **options):
+        rig.world.mark(rig.record, "labels", {"status": "uninstalled"})
+        return await delete(*args, **options)
+
+    rig.api.delete = after_helm
+    await rig.settle()
+    assert (rig.exists(rig.record), rig.patches) == (True, [])
+
+
+@in_loop
+async def test_a_record_with_a_finalizer_is_deleted_only_once():
+    rig = await failed_uninstall(OPERATOR)
+    rig.api.remove = lambda ref: rig.world.start_deleting(ref, "example.com/backup")
+    await rig.settle()
+    assert rig.patches == ["home/app"]
+
+
+@in_loop
+async def test_a_refused_delete_is_repeated_only_after_a_pause():
+    rig, tries = await failed_uninstall(OPERATOR), []
+
+    def refuse(ref, _propagation):
+        tries.append(ref)
+        raise ApiError(403, "forbidden")
+
+    rig.api.before_delete = refuse
+    await rig.settle()
+    assert tries == [rig.record]
+    rig.now += PAUSE_SECONDS
+    await rig.settle()
+    assert tries == [rig.record] * 2
