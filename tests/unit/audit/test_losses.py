@@ -7,7 +7,7 @@ from tests.support.worlds.storage import claim, protect
 from webhook.audit.log import AuditOutcome
 from webhook.controllers.audit.losses import report_unreviewed_losses, store_protected
 from webhook.controllers.audit.writer import store_audit_log
-from webhook.graph.refs import CLAIM, Ref
+from webhook.graph.refs import CLAIM, POD, Ref
 
 DATA = Ref(CLAIM, "home", "data")
 
@@ -53,6 +53,29 @@ async def test_a_loss_that_a_replica_has_reviewed_is_not_reported_again():
     await store_audit_log(rig.context)
 
     rig.world.remove(DATA)
+
+    assert await reported(rig) == []
+
+
+@in_loop
+async def test_nor_is_one_that_the_new_leader_has_reviewed_and_not_stored_yet():
+    rig = await protecting_a_claim()
+    rig.context.audit.note(AuditOutcome.EXEMPTED, DATA, "operator", "it replaces a replica", rig.now)
+    rig.world.remove(DATA)
+    await rig.catch_up()
+
+    report_unreviewed_losses(rig.context, set())
+
+    assert rig.context.audit.take(AuditOutcome.LOST) == []
+
+
+@in_loop
+async def test_a_pods_scratch_claim_is_no_loss():
+    rig = await protecting_a_claim()
+    scratch = claim(rig.world, "home/scratch", owners=[rig.world.add(POD, "home/build")])
+    assert await reported(rig) == []
+
+    rig.world.remove(scratch)
 
     assert await reported(rig) == []
 

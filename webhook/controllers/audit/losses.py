@@ -34,8 +34,12 @@ async def follow_losses(context: Context) -> None:
 def report_unreviewed_losses(context: Context, compared: set[str]) -> None:
     """Compare each kind once, when it can first be listed. `compared` collects those kinds."""
     graph, log = context.graph, stored_log(context.graph, AuditOutcome.LOST)
-    entries = (*log.entries, *stored_log(context.graph, AuditOutcome.EXEMPTED).entries)
-    reviewed = {entry.target for entry in entries if entry.last_at >= log.protected_at}
+    reviewed: set[Ref] = set()
+    for outcome in (AuditOutcome.LOST, AuditOutcome.EXEMPTED):
+        reviewed |= {
+            one.target for one in stored_log(graph, outcome).entries if one.last_at >= log.protected_at
+        }
+        reviewed |= {target for target, _ in context.audit.keys(outcome)}  # not stored yet
     skipped = compared | graph.unread.keys()
     compared |= graph.kinds.keys() - graph.unread.keys()
     for uid, ref in log.protected.items():
