@@ -47,7 +47,7 @@ def parse_yaml(text: str, builder: Builder) -> list[Any]:
         for event in yaml.parse(text, yaml.CSafeLoader):
             line = event.start_mark.line + 1 if event.start_mark else 1
             if isinstance(event, yaml.ScalarEvent):
-                plain = event.implicit[0] or (event.tag or "").endswith((":int", ":bool", ":null"))
+                plain = event.implicit[0] or (event.tag or "").endswith((":int", ":bool", ":null", ":merge"))
                 builder.scalar(line, event.value, plain=plain, anchor=event.anchor)
             elif isinstance(event, yaml.CollectionStartEvent):
                 builder.begin(line, mapping=isinstance(event, yaml.MappingStartEvent), anchor=event.anchor)

@@ -17,7 +17,7 @@ MAX_VALUES = 1_500_000  # in one file. Real manifests of the largest size that i
 _TOO_MANY = "more than {:,} values; split it into several files"
 TOO_MANY = _TOO_MANY.format(MAX_VALUES)
 
-_MERGE = "<<"
+_MERGE = "\0<<"  # stands for the unquoted key `<<`. In quotes, that is an ordinary key.
 # The unquoted words that Go's YAML, and so Kubernetes, takes for a boolean or null.
 WORDS: dict[str, bool | None] = {
     spelling: value
@@ -147,7 +147,7 @@ class Builder:
         """The value of an unquoted scalar: a number, a boolean, null or text. Keys are always text."""
         parent = self._open[-1] if self._open else None
         if parent and parent.key is None and isinstance(parent.value, LocatedMapping):
-            return written
+            return _MERGE if written == "<<" else written
         return self.dialect.typed((parent and parent.key) or "", written)
 
     def _add(self, value: Any, line: int) -> None:

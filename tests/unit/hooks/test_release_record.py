@@ -45,6 +45,16 @@ def twice(content):
             id="what only PyYAML would take for a date or an operator is text",
         ),
         pytest.param(
+            "\ufeffapiVersion: v1\r\nkind: Pod\r\nmetadata: {name: a}\r\n",
+            {"Pod shop/a"},
+            id="a byte order mark and CRLF",
+        ),
+        pytest.param(
+            "apiVersion: v1\nkind: Pod\nspec: {'<<': text}\nmetadata: {!!merge <<: {name: a}}",
+            {"Pod shop/a"},
+            id="a quoted << is an ordinary key",
+        ),
+        pytest.param(
             "kind: Pod\nmetadata: {name: a}\napiVersion: v1\nkind: Pod\nmetadata: {name: b}",
             {"Pod shop/b"},
             id="of two objects with no separator Helm has applied the last",

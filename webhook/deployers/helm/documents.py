@@ -63,7 +63,7 @@ class DocumentReader:
         builder = Builder(Dialect(as_meant, limit, MAX_DEPTH, counts_aliased=True, reports_run_ons=False))
         try:
             # With the `---`, an empty document is a value too, so that there cannot be any number of those.
-            documents = parse_yaml(f"---\n{document}", builder)
+            documents = parse_yaml("---\n" + document.removeprefix("\ufeff"), builder)
         except TooLarge:
             raise BadReleaseRecord("its manifests are nested too deeply, or hold too many values") from None
         except BadManifest:
