@@ -9,7 +9,7 @@ pruneguard:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   before_script:
-    - mamba install --yes --quiet git curl kustomize=5.8.1 flux=2.8.8
+    - mamba install --yes --quiet git curl kustomize=5.8.1 flux=2.8.8 kubernetes-helm=4.2.0
     - tools=$(mktemp -d)
     - git clone --quiet --depth 1 --branch "$PRUNEGUARD_REF" "$PRUNEGUARD_REPOSITORY" "$tools/source"
     - bash "$tools/source/deploy/ci/install.sh" python "$tools/venv"
@@ -17,7 +17,7 @@ pruneguard:
   script:
     # The target branch as it is now: it may have gained something since the merge request branched off.
     - git fetch --quiet origin "refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
-    - pruneguard diff "$ENTRY" --base FETCH_HEAD --output markdown > pruneguard.md
+    - pruneguard diff "$ENTRY" --base FETCH_HEAD --fetch --output markdown > pruneguard.md
   # For a comment too, set PRUNEGUARD_TOKEN to a project access token with the scope `api`.
   after_script:
     - |

@@ -39,7 +39,7 @@ def diff(
         ),
     ] = None,
     fetch: Annotated[
-        bool, typer.Option("--fetch", help="Let kustomize fetch remote bases, and Git what a clone lacks.")
+        bool, typer.Option("--fetch", help="Fetch charts, remote bases, and what a partial clone lacks.")
     ] = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -48,7 +48,7 @@ def diff(
 ) -> None:
     """Show what merging a change to a Flux repository would delete.
 
-    It needs git, kustomize and flux on the PATH, and no cluster. It changes nothing.
+    It needs git, kustomize, flux and helm on the PATH, and no cluster. It changes nothing.
 
     \b
     Examples:

@@ -119,7 +119,7 @@ def test_dependencies_are_fetched_at_their_locked_versions_or_read_from_the_repo
     assert errors(found) == ["loss PersistentVolumeClaim/app-data"]
 
 
-def test_a_private_registry_takes_the_login_that_helm_has():
+def test_a_private_registry_or_repository_takes_the_login_that_helm_has():
     with ChartServer(login="reader:hunter2") as server:
         server.publish("db", "1.0.0", WITH_CLAIM)
         chart = Published(server.registry, "db", "1.0.0", plain_http=True)
@@ -132,6 +132,10 @@ def test_a_private_registry_takes_the_login_that_helm_has():
             json.dumps({"auths": {server.host: {"auth": base64.b64encode(b"reader:hunter2").decode()}}})
         )
         assert "templates/claim.yaml" in Store(fetch=True).files(chart)
+
+        added = {"name": "private", "url": server.url, "username": "reader", "password": "hunter2"}
+        (logins.parents[1] / "repositories.yaml").write_text(json.dumps({"repositories": [added]}))
+        assert "templates/claim.yaml" in Store(fetch=True).files(Published(server.url, "db", "1.0.0"))
 
 
 def test_a_fetch_is_bounded_in_time_and_in_size(server, monkeypatch):

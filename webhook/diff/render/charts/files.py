@@ -2,6 +2,7 @@
 
 import io
 import posixpath
+import re
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,6 +20,11 @@ _MAX_DEPTH = 10
 
 class NoChart(Exception):
     """A chart cannot be had, or does not render. The text names the cause, and holds no value."""
+
+
+class TooLarge(NoChart):
+    def __init__(self) -> None:
+        super().__init__(f"its chart unpacks to more than {MAX_BYTES >> 20} MiB")
 
 
 class Folders(Protocol):
@@ -66,7 +72,7 @@ def unpacked(archive: bytes, depth: int = 0) -> Files:
         with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as package:
             for member in package:
                 if (left := left - member.size - tarfile.BLOCKSIZE) < 0 or depth > _MAX_DEPTH:
-                    raise NoChart(f"its chart unpacks to more than {MAX_BYTES >> 20} MiB")
+                    raise TooLarge
                 if member.isfile() and (content := package.extractfile(member)):
                     files[posixpath.normpath(member.name.partition("/")[2])] = content.read()
     except (tarfile.TarError, OSError, EOFError, zlib.error):
@@ -90,13 +96,18 @@ def _with_subcharts_unpacked(files: dict[str, bytes], depth: int = 0) -> dict[st
     for path in [each for each in files if posixpath.dirname(each) == "charts" and each.endswith(".tgz")]:
         files |= as_subchart(unpacked(files.pop(path), depth + 1), files)
         if sum(map(len, files.values())) > MAX_BYTES:
-            raise NoChart(f"its chart unpacks to more than {MAX_BYTES >> 20} MiB")
+            raise TooLarge
     return files
 
 
 def as_subchart(subchart: Files, parent: Files) -> Files:
     """A chart's files, in a new folder of its parent. Helm does not go by that folder's name."""
-    return {f"charts/dependency{len(parent)}/{path}": subchart[path] for path in subchart if is_inside(path)}
+    folder = "charts/" + re.sub(
+        r"[^a-zA-Z0-9]", "-", text(settings_in(subchart, "Chart.yaml"), "name") or "-"
+    )
+    while f"{folder}/Chart.yaml" in parent:
+        folder += "-"
+    return {f"{folder}/{path}": subchart[path] for path in subchart if is_inside(path)}
 
 
 def is_inside(path: str) -> bool:

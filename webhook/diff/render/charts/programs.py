@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from webhook.diff.render.charts.files import MAX_BYTES, NoChart
-from webhook.diff.render.model import MissingProgram
+from webhook.diff.render.model import MissingProgram, RenderError
 
 TIMEOUT_SECONDS = 60
 # Helm holds a whole download in memory.
@@ -39,6 +39,8 @@ def run(folder: Path, program: str, *arguments: str, environment: Mapping[str, s
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             raise NoChart(f"{program} did not finish with its chart within {TIMEOUT_SECONDS} s") from None
+    if program == "helm" and said.startswith(b"Error: unknown flag"):
+        raise RenderError("this helm is too old to render charts; install 3.16 or later")
     if process.returncode:
         raise Failed(said.decode(errors="replace"))
     return (folder / "output").read_bytes()

@@ -16,8 +16,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from webhook.diff.render.charts.files import (
+    MAX_BYTES,
     Files,
     NoChart,
+    TooLarge,
     as_subchart,
     chart_in,
     is_inside,
@@ -151,10 +153,20 @@ def _pull(chart: Published, folder: Path) -> bytes:
         where = ["--", f"{url}@{chart.version}"] if ":" in chart.version else [*version, "--", url]
     elif not url.startswith(("http://", "https://")) or not re.fullmatch(r"\w[\w.-]*", chart.name):
         raise Failed("Error: that is not a chart under an http, https or oci URL")
+    elif added := _added_as(url, folder):
+        run(folder, "helm", "repo", "update", "--repository-cache=.", "--", added)
+        where = [*version, "--repository-cache=.", "--", f"{added}/{chart.name}"]
     else:
-        where = [*version, f"--repo={url}", "--", chart.name]
+        # Helm would look through the index of each added repository, and fail if one is not on disk.
+        where = [*version, f"--repo={url}", "--repository-config=none", "--", chart.name]
     run(folder, "helm", "pull", f"--plain-http={chart.plain_http}", *where)
     return b"".join(path.read_bytes() for path in folder.glob("*.tgz"))
+
+
+def _added_as(url: str, folder: Path) -> str:
+    """The name from `helm repo add`, if any. Only under that name does Helm use a repository's login."""
+    added = json.loads(run(folder, "helm", "repo", "list", "--output=json") or "[]")
+    return next((text(each, "name") for each in added if text(each, "url").rstrip("/") == url), "")
 
 
 def _clone(chart: InGit, values_files: tuple[str, ...], folder: Path) -> bytes:
@@ -184,7 +196,7 @@ class _Commit:
     """The `Folders` of the commit that has just been fetched."""
 
     def __init__(self, git: Callable[..., bytes]) -> None:
-        self._git = git
+        self._git, self._left = git, MAX_BYTES
         listed = os.fsdecode(git("ls-tree", "-rz", "FETCH_HEAD"))
         self._blobs = {path: blob for blob, path in re.findall(r"100\d+ blob (\w+)\t([^\0]+)\0", listed)}
 
@@ -196,4 +208,8 @@ class _Commit:
         return path if path in self._blobs else None
 
     def read(self, path: str) -> bytes:
-        return self._git("cat-file", "blob", self._blobs[path])
+        content = self._git("cat-file", "blob", self._blobs[path])
+        self._left -= len(content)
+        if self._left < 0:
+            raise TooLarge
+        return content
