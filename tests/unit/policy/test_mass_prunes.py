@@ -4,14 +4,14 @@ import itertools
 
 import pytest
 
-from tests.support.worlds import argocd
+from tests.support.worlds import argocd, rollouts
 from tests.support.worlds.flux_rig import FLUX_ACCOUNT, FLUX_FINALIZER, ROOT, FluxRig
 from tests.support.worlds.rig import HOME, in_loop
-from tests.support.worlds.world import APPLICATION, DEPLOYMENT, KUSTOMIZATION, World, inventory_entry
+from tests.support.worlds.world import APPLICATION, DEPLOYMENT, KUSTOMIZATION, NOW, World, inventory_entry
 from webhook.controllers.mass_prunes import ROUND_SECONDS, report_and_tidy
 from webhook.graph import refs
 from webhook.graph.confirmation_scope import scoped_annotations
-from webhook.graph.names import CONFIRM_DELETE, MODE
+from webhook.graph.names import CONFIRM_DELETE, MODE, Mode
 from webhook.graph.records import Cancellation, PruneTally
 from webhook.needs.index import Needs
 from webhook.needs.linked_namespaces import linked_namespaces
@@ -57,6 +57,28 @@ def test_a_workload_counts_once_through_any_cascade_and_only_if_it_is_enforced()
         7,
         8,
     )
+
+
+def test_a_helm_release_counts_with_the_workloads_of_its_release():
+    world = World()
+    world.release("shop/web", *workloads(world, 3))
+    installer = world.add(refs.HELM_RELEASE, "shop/web", spec={})
+
+    assert size(world, world.kustomization("flux/root", installer), [installer]) == (3, 3)
+
+
+def test_once_force_is_seen_at_work_its_deletes_of_that_kind_are_not_counted():
+    world = World()
+    apps = workloads(world, 12, "flux")
+    root = rollouts.applied(world, "root", *apps, force=True)
+    world.graph.records.put(
+        PruneTally(root, world.metadata(root)["uid"], NOW, Mode.ENFORCE, 12, has_refused=True)
+    )
+    assert world.outcome(apps[1], user=FLUX_ACCOUNT) == "deny"
+
+    rollouts.fail_to_replace(world, root, apps[0])
+
+    assert world.outcome(apps[1], user=FLUX_ACCOUNT) == "allow"
 
 
 def test_workloads_in_another_cluster_count_by_what_their_root_lists():
@@ -289,6 +311,17 @@ async def test_a_root_with_many_workloads_is_renamed_unaided(version):
     await rig.run(8)
 
     assert (rig.intact(), rig.exists(old), rig.records("refusal")) == (12, False, {})
+
+
+@in_loop
+async def test_all_its_workloads_move_to_another_root_unaided():
+    rig = await Fleet("1.9").deploy(12)
+    new = rig.declare(KUSTOMIZATION, f"{HOME.name}/z-new", finalizers=[FLUX_FINALIZER], spec={"prune": True})
+
+    rig.commit(root=[new], **{new.name: [app[0] for app in rig.apps]})
+    await rig.run(3)
+
+    assert (rig.intact(), rig.records("refusal"), rig.ready(ROOT)) == (12, {}, "ReconciliationSucceeded")
 
 
 @in_loop
