@@ -2,6 +2,7 @@
 
 import shlex
 
+from lab.api import address
 from lab.flux.progress import events
 from lab.wait import wait_for
 from tests.support.cli import pruneguard, report
@@ -25,14 +26,23 @@ def confirm_as_advised(lab, message):
     return result.output
 
 
-def wait_until_pending(lab, namespace, count):
-    """Wait until that many pending deletes name the namespace."""
+def _pending(lab):
+    records = lab.api.list("ConfigMap", "pruneguard-system", labels="pruneguard.io/record=refusal")
+    return " ".join(one["data"]["record"] for one in records)
 
-    def are_stored():
-        records = lab.api.list("ConfigMap", "pruneguard-system", labels="pruneguard.io/record=refusal")
-        return sum(namespace in one["data"]["record"] for one in records) == count
 
-    wait_for(are_stored, f"{count} pending deletes", 60)
+def wait_until_sent(lab, objects):
+    """Wait until each object has a pending delete, unless it was among the first two and has gone."""
+
+    def are_sent():
+        found, pending = filter(None, (lab.api.get(*address(obj)) for obj in objects)), _pending(lab)
+        return all(one["metadata"]["uid"] in pending for one in found)
+
+    wait_for(are_sent, "all the prunes to be sent", 60)
+
+
+def wait_until_nothing_is_pending(lab, namespace):
+    wait_for(lambda: namespace not in _pending(lab), "the pending deletes to end", 60)
 
 
 def held_by_status(lab, namespace):

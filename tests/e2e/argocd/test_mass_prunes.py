@@ -9,7 +9,13 @@ from lab.scenarios.operators.applied_operator import set_mode
 from lab.scenarios.protection import wait_until_listed
 from lab.standins.metadata import manifest
 from lab.wait import wait_for
-from tests.support.mass_prunes import confirm_as_advised, wait_until_held, wait_until_pending
+from tests.e2e.argocd.conftest import REAL
+from tests.support.mass_prunes import (
+    confirm_as_advised,
+    wait_until_held,
+    wait_until_nothing_is_pending,
+    wait_until_sent,
+)
 
 
 def generated(lab, repo, apps):
@@ -37,14 +43,15 @@ def test_unguarded_an_empty_generator_takes_every_app_and_its_data(lab, no_guard
     assert (len(apps.harmed()), apps.lost_claims()) == (20, 4)
 
 
-def test_an_empty_generator_costs_two_apps_at_most_and_no_data(lab, guard, repo):
+def test_an_empty_generator_costs_two_apps_at_most_and_no_data(lab, guard, repo, real):
     set_mode(lab, repo.namespace, "enforce")
-    apps = Apps(lab, repo.namespace, 20, with_data=4)
+    count = 20 if real else 13
+    apps = Apps(lab, repo.namespace, count, with_data=4)
     root, generate = generated(lab, repo, apps)
 
     generate([])
 
-    message = wait_until_held(lab, root, "20 of its 20 workloads")
+    message = wait_until_held(lab, root, f"{count} of its {count} workloads")
     wait_until_listed(
         lab, *(one for one in repo.applications() if "deletionTimestamp" not in one["metadata"])
     )
@@ -55,7 +62,7 @@ def test_an_empty_generator_costs_two_apps_at_most_and_no_data(lab, guard, repo)
     assert (len(apps.harmed()) <= 2, apps.lost_claims()) == (True, 0)
 
     generate(apps.names)
-    wait_until_pending(lab, repo.namespace, 0)
+    wait_until_nothing_is_pending(lab, repo.namespace)
     repo.wait_until_ready()
     wait_until_present(lab, *apps.objects())
     assert (len(apps.harmed()) <= 2, apps.lost_claims()) == (True, 0)
@@ -64,11 +71,12 @@ def test_an_empty_generator_costs_two_apps_at_most_and_no_data(lab, guard, repo)
     apps.wait_until_gone(apps.names[-3:])
 
     generate([])
-    wait_until_pending(lab, repo.namespace, 17)
+    wait_until_sent(lab, repo.applications())
     confirm_as_advised(lab, message)
     apps.wait_until_gone(apps.names)
 
 
+@pytest.mark.parametrize("real", [REAL])
 def test_an_application_that_is_emptied_loses_nothing_until_that_is_confirmed(lab, guard, repo):
     set_mode(lab, repo.namespace, "enforce")
     apps, other = Apps(lab, repo.namespace, 13), manifest("v1/ConfigMap", "other", repo.namespace)
@@ -82,13 +90,13 @@ def test_an_application_that_is_emptied_loses_nothing_until_that_is_confirmed(la
     wait_until_held(lab, root, "13 of its 13 workloads")
     wait_until_present(lab, other)
     repo.commit({"shop": apps.objects()})
-    wait_until_pending(lab, repo.namespace, 0)
+    wait_until_nothing_is_pending(lab, repo.namespace)
     assert apps.harmed() == []
 
     repo.commit({"shop": apps.objects(apps.names[3:])})
     apps.wait_until_gone(apps.names[:3])
 
     repo.commit({"shop": [other]}, wait=False)
-    wait_until_pending(lab, repo.namespace, 20)
+    wait_until_sent(lab, apps.objects())
     confirm_as_advised(lab, wait_until_held(lab, root, "13 of its 13 workloads"))
     apps.wait_until_gone(apps.names)

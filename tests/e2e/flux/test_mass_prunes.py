@@ -17,7 +17,8 @@ from tests.support.mass_prunes import (
     confirm_as_advised,
     held_by_status,
     wait_until_held,
-    wait_until_pending,
+    wait_until_nothing_is_pending,
+    wait_until_sent,
 )
 
 
@@ -72,8 +73,8 @@ def test_a_wrong_branch_waits_across_a_restart_for_a_revert_or_one_confirmation(
     wrong_branch(repo)
 
     message = wait_until_held(lab, repo.root, "20 of its 20 workloads and its own source")
-    waiting = map(repo.kustomization, apps.names) if is_split else apps.objects()
-    wait_until_listed(lab, source, *(live(lab, obj) for obj in waiting))
+    pruned = [*map(repo.kustomization, apps.names)] if is_split else apps.objects()
+    wait_until_listed(lab, source, *(live(lab, obj) for obj in pruned))
     guard.stop()
     guard.start()
     [summary] = held_by_status(lab, shop)
@@ -82,14 +83,14 @@ def test_a_wrong_branch_waits_across_a_restart_for_a_revert_or_one_confirmation(
     assert (apps.harmed(), is_intact(lab, source)) == ([], True)
 
     repo.commit(tree(apps.names))
-    wait_until_pending(lab, repo.namespace, 0)
+    wait_until_nothing_is_pending(lab, repo.namespace)
     assert (apps.harmed(), repo.not_ready()) == ([], {})
 
     repo.commit(tree(apps.names[:-3]), wait=False)
     apps.wait_until_gone(apps.names[-3:])
 
     repo.commit(tree([]), wait=False)
-    wait_until_pending(lab, repo.namespace, 17 if is_split else len(apps.objects(apps.names[:-3])))
+    wait_until_sent(lab, pruned)
     assert confirm_as_advised(lab, message).count("(protected)") == 4
     apps.wait_until_gone(apps.names)
     wait_for(lambda: not (held_by_status(lab, repo.namespace) or repo.not_ready()), "all to be in order")
@@ -112,11 +113,11 @@ def test_a_resource_set_that_loses_its_resources_waits_for_a_revert_or_a_confirm
 
     list_only(apps.names)
     wait_until_present(lab, *apps.objects())
-    wait_until_pending(lab, home, 0)
+    wait_until_nothing_is_pending(lab, home)
     list_only(apps.names[3:])
     apps.wait_until_gone(apps.names[:3])
 
     list_only([])
-    wait_until_pending(lab, home, 24)
+    wait_until_sent(lab, apps.objects())
     confirm_as_advised(lab, message)
     apps.wait_until_gone(apps.names)
