@@ -39,6 +39,15 @@ def texts(value: Any, *path: str) -> tuple[str, ...]:
     return tuple(item for item in items(value, *path) if isinstance(item, str))
 
 
+def merged(value: Any, patch: Any) -> Any:
+    """`value` after a JSON merge patch (RFC 7386)."""
+    if not isinstance(patch, dict):
+        return patch
+    base = value if isinstance(value, dict) else {}
+    changed = {**base, **{key: merged(base.get(key), change) for key, change in patch.items()}}
+    return {key: one for key, one in changed.items() if key not in patch or one is not None}
+
+
 def timestamp(value: Any, *path: str) -> float:
     """The RFC 3339 time at a path, in seconds since the epoch. 0 if it is absent or malformed."""
     found = text(value, *path)

@@ -1,11 +1,10 @@
 """The merge patches that stop a deployer from putting back what a teardown deletes, and that undo that."""
 
 import json
-from typing import Any
 
 from webhook.deployers.base import Suspension
 from webhook.deployers.lookup import deployer_for
-from webhook.graph.fields import Json, dig, text
+from webhook.graph.fields import Json, dig, merged, text
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
 from webhook.profiles.catalog import Catalog
@@ -65,15 +64,6 @@ def deletion_patch(kind: str) -> Json:
 def undo_patch(kind: str, body: Json) -> Json:
     """Restores the root's fields, and removes the annotation."""
     return {"metadata": {"annotations": {SUSPENDED: None}}, "spec": _original_spec(kind, body)}
-
-
-def merged(value: Any, patch: Any) -> Any:
-    """`value` after a JSON merge patch (RFC 7386)."""
-    if not isinstance(patch, dict):
-        return patch
-    base = value if isinstance(value, dict) else {}
-    changed = {**base, **{key: merged(base.get(key), change) for key, change in patch.items()}}
-    return {key: one for key, one in changed.items() if key not in patch or one is not None}
 
 
 class UnsuspendedCatalog(Catalog):

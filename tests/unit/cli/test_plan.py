@@ -11,13 +11,13 @@ from webhook.cli.plan.output import mermaid, plan_json
 from webhook.cli.plan.text import show_plan
 from webhook.cli.terminal import Terminal
 from webhook.graph import refs
+from webhook.graph.fields import merged
 from webhook.graph.records import ReleaseContents
 from webhook.planning.plan import Plan, Recreation
 from webhook.planning.suspension import (
     SUSPENDED,
     UnsuspendedCatalog,
     deletion_patch,
-    merged,
     suspend_patch,
     undo_patch,
 )

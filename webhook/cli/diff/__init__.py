@@ -1,1 +1,1 @@
-"""`pruneguard diff`: what merging a change to a Flux repository would delete."""
+"""`pruneguard diff`: what merging a change to a GitOps repository would delete."""

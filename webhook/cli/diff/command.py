@@ -9,8 +9,9 @@ from webhook.cli import options
 
 
 def diff(
-    path: Annotated[
-        Path, typer.Argument(metavar="PATH", help="The cluster's entry folder, such as clusters/prod.")
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH...", help="Each cluster's entry folder, such as clusters/prod."),
     ],
     base: Annotated[
         str, typer.Option(metavar="REF", help="What the change is merged into, such as origin/main.")
@@ -28,7 +29,8 @@ def diff(
     source: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="[KIND/]NS/NAME", help="Another Flux source that is this repository. Repeat it."
+            metavar="[KIND/]NS/NAME|URL",
+            help="Another Flux source or repoURL that is this repository. Repeat it.",
         ),
     ] = None,
     confirm: Annotated[
@@ -46,14 +48,14 @@ def diff(
     profiles: options.Profiles = None,
     own_namespace: options.OwnNamespace = options.DEFAULT_OWN_NAMESPACE,
 ) -> None:
-    """Show what merging a change to a Flux repository would delete.
+    """Show what merging a change to a Flux or Argo CD repository would delete.
 
     It needs git, kustomize, flux and helm on the PATH, and no cluster. It changes nothing.
 
     \b
     Examples:
       pruneguard diff clusters/prod --base origin/main
-      pruneguard diff clusters/prod --base HEAD~ --head HEAD -o markdown
+      pruneguard diff clusters/* --base HEAD~ --head HEAD -o markdown
       pruneguard diff clusters/prod --base origin/main --live
 
     Exit status: 1 for a loss, an unchecked delete, a broken need or a risky move; 2 if it cannot tell.
@@ -62,5 +64,5 @@ def diff(
     from webhook.cli.diff.output import report
 
     cluster = options.Source(kubeconfig, context, None, profiles, own_namespace)
-    request = DiffArguments(path, base, head, source or [], confirm or [], fetch, live, cluster)
+    request = DiffArguments(paths, base, head, source or [], confirm or [], fetch, live, cluster)
     raise typer.Exit(report(request, output))

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from webhook.cli.diff.text import marks_in, unknown_in_words, verdict_in_words
+from webhook.cli.diff.text import distinct_parts, marks_in, unknown_in_words, verdict_in_words
 from webhook.cli.trees import Flowchart
 from webhook.diff.predict.findings import findings_in, lines_to_copy, summary
 from webhook.diff.predict.report import Report
 from webhook.formatting.markdown import code_span, inline
 from webhook.formatting.remarks import Remark
-from webhook.formatting.text import counted
+from webhook.formatting.text import counted, listing
 
 # GitHub refuses a comment of more than 65,536 characters. Each part has its share, in bytes.
 _FINDINGS, _DIAGRAM, _DELETES, _UNKNOWN, _REVIEWS = 24_000, 10_000, 12_000, 8_000, 6_000
@@ -26,10 +26,16 @@ def as_markdown(report: Report) -> str:
     ]
     if notices:
         blocks.append(_fitted([f"- **Warning:** {inline(one)}" for one in notices], _NOTICES))
-    if report.trees:
-        blocks.append("\n".join(["```mermaid", *_diagram(report), "```"]))
-    deletes = [f"- {inline(str(one.object))}, with {inline(str(one.parent))}" for one in report.deletes]
-    blocks += _folded(f"{counted(len(deletes), 'object')} to be deleted", deletes, _DELETES)
+    parts = distinct_parts(report)
+    if parts:
+        blocks.append("\n".join(["```mermaid", *_diagram(parts[0][1]), "```"]))
+    deletes = [
+        f"- {inline(str(one.object))}, with {inline(str(one.parent))}"
+        + (f", in {inline(listing(entries))}" if entries else "")
+        for entries, part in parts
+        for one in part.deletes
+    ]
+    blocks += _folded(f"{counted(len(report.deletes), 'object')} to be deleted", deletes, _DELETES)
     unknown = [f"- {inline(f'{unknown_in_words(one)} ({one.file})')}" for one in report.untold]
     blocks += _folded(f"{len(unknown)} unknown, and not taken for safe", unknown, _UNKNOWN)
     if words := verdict_in_words(report):

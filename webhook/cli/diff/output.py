@@ -29,9 +29,8 @@ def report(request: DiffArguments, output: str) -> int:
         fail(error, BAD_INPUT)
     except KeyboardInterrupt:
         fail("interrupted", INTERRUPTED)
-    found.own_namespace = request.cluster.own_namespace
     if output == "json":
-        print_json(_as_json(found))
+        print_json(_fleet_as_json(found) if found.parts else _as_json(found))
     elif output == "markdown":
         typer.echo(as_markdown(found).encode(errors="replace"))
     elif output == "sarif":
@@ -39,6 +38,8 @@ def report(request: DiffArguments, output: str) -> int:
     else:
         show(Terminal(), found)
     if found.fails:
+        if found.parts and found.no_answer:
+            typer.echo(f"No answer {found.no_answer}.", err=True)
         return FINDING
     if found.no_answer:
         fail(found.no_answer, BAD_INPUT)
@@ -105,6 +106,11 @@ def _as_json(found: Report) -> Json:
             }
             for one in found.breaks
         ],
+        "massPrunes": [
+            {"root": ref_json(one.root), "workloads": one.workloads, "of": one.own_workloads}
+            | _origin(one.cause, "")
+            for one in found.mass_prunes
+        ],
         "unknown": [
             {
                 "object": ref_json(one.subject),
@@ -131,6 +137,28 @@ def _as_json(found: Report) -> Json:
         "webhookRegistered": found.webhook_registered,
         "partial": found.partial,
     }
+
+
+def _fleet_as_json(fleet: Report) -> Json:
+    """An item that several entry folders share is listed once. Each has the folders under `entries`."""
+    whole, parts = _as_json(fleet), {entry: _as_json(part) for entry, part in fleet.parts.items()}
+    for key in (
+        "deletes",
+        "loses",
+        "unchecked",
+        "moves",
+        "orphans",
+        "breaks",
+        "massPrunes",
+        "unknown",
+        "findings",
+    ):
+        distinct: dict[str, Json] = {}
+        for entry, part in parts.items():
+            for item in part[key]:
+                distinct.setdefault(repr(item), item | {"entries": []})["entries"].append(entry)
+        whole[key] = list(distinct.values())
+    return whole
 
 
 def _print_as_sarif(found: Report) -> None:

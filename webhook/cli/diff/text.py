@@ -2,9 +2,10 @@
 
 from webhook.cli.terminal import MAX_LINES, Piece, Terminal
 from webhook.cli.trees import show_branch
-from webhook.diff.predict.findings import findings_in, lines_to_copy, summary
-from webhook.diff.predict.report import Report
+from webhook.diff.predict.findings import cluster_in_words, findings_in, lines_to_copy, summary
+from webhook.diff.predict.report import Deleted, Report
 from webhook.diff.render.model import Unknown
+from webhook.formatting.text import listing
 from webhook.graph.refs import Ref
 
 MAX_FINDINGS = 50
@@ -50,15 +51,26 @@ def unknown_in_words(unknown: Unknown) -> str:
     return f"{detail[:1].upper()}{detail[1:]}."
 
 
+def distinct_parts(report: Report) -> list[tuple[list[str], Report]]:
+    """Each report that deletes something, with the entry folders in which just that is deleted."""
+    found: dict[tuple[Deleted, ...], tuple[list[str], Report]] = {}
+    for entry, part in report.parts.items():
+        found.setdefault(tuple(part.deletes), ([], part))[0].append(entry)
+    return [each for each in found.values() or [([], report)] if each[1].trees]
+
+
 def show(terminal: Terminal, report: Report) -> None:
     terminal.say((summary(report), "bold"))
-    for cluster, tree in report.trees.items():
-        if cluster:
-            terminal.say(f"In the cluster of kubeconfig {cluster}:")
-        marks: dict[Ref, Piece] = {
-            ref: (f"  ({word})", "red") for ref, word in marks_in(report, cluster).items()
-        }
-        show_branch(terminal, tree, marks, "")
+    for entries, part in distinct_parts(report):
+        if entries:
+            terminal.say(f"In {listing(entries)}:")
+        for cluster, tree in part.trees.items():
+            if cluster:
+                terminal.say(f"In {cluster_in_words(cluster)}:")
+            marks: dict[Ref, Piece] = {
+                ref: (f"  ({word})", "red") for ref, word in marks_in(part, cluster).items()
+            }
+            show_branch(terminal, tree, marks, "")
     findings = findings_in(report)
     for finding in findings[:MAX_FINDINGS]:
         terminal.say()

@@ -8,6 +8,7 @@ from webhook.diff.predict.breaks import broken_needs, dangling_references
 from webhook.diff.predict.live import Live, left_in_inventories, reviews_of
 from webhook.diff.predict.losses import HandOvers, adopted_by_new_releases, losses_of, lost_in, moves_in
 from webhook.diff.predict.manifests import apply_changes, changed_objects, drop_retention, graph_of
+from webhook.diff.predict.mass_prunes import held_prunes
 from webhook.diff.predict.prunes import Prunes, Removal, Sent
 from webhook.diff.predict.replacements import Replacement
 from webhook.diff.predict.report import Deleted, Orphaned, Report
@@ -95,7 +96,7 @@ class Effects:
         sent = [*sent, *self._replaced(view, here)]
         live: Mapping[Ref, Json] = {}
         if self._live and cluster == OWN:
-            live = self._live.kustomizations
+            live = self._live.roots
             self._live.read_releases([*view.find(each.object for each in removals), *(r.node for r in sent)])
         prunes = Prunes(view, self._comparison, cluster, removals, live, sent)
         if held := {each.object: each for each in adopted_by_new_releases(prunes)}:
@@ -125,7 +126,9 @@ class Effects:
         owners = {each.root for each in prunes.removals}
         late = {ref for ref in (left & owners) - stay if not prunes.deletes_as_it_prunes(ref)}
         removed = self._change.removed_under_old_specs(stay | late)
-        causes = {(one.root, one.object.ref): one.cause for one in removed}
+        # What the root's deletion takes anyway is in no race.
+        taken = {each[:2] for each in prunes.removals if each.root in late and not prunes.why_kept(each)}
+        causes = {key: one.cause for one in removed if (key := (one.root, one.object.ref)) not in taken}
         self._removals = [
             each._replace(cause=causes[each[:2]], is_noticed=True, races=each.root in late)
             if each[:2] in causes
@@ -148,6 +151,7 @@ class Effects:
         report.loses += loses
         report.moves += moves
         report.orphans += _orphans(prunes, unseen)
+        report.mass_prunes += held_prunes(prunes) if cluster == OWN else ()
         if live:
             moving = [Cascade(view, node) for node in view.find(one.object for one in moves if one.pruned)]
             taken = [node for one in (prunes.cascade, *moving) for node in one.nodes.values()]

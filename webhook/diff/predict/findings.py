@@ -5,13 +5,25 @@ from typing import TypeVar
 
 from webhook.diff.predict.confirmations import TRAILER, trailer_for
 from webhook.diff.predict.lookup import PRUNERS
-from webhook.diff.predict.report import Broken, Keep, Kept, Lost, Moved, Orphaned, Report, Trigger, Unchecked
+from webhook.diff.predict.report import (
+    Broken,
+    HeldPrune,
+    Keep,
+    Kept,
+    Lost,
+    Moved,
+    Orphaned,
+    Report,
+    Trigger,
+    Unchecked,
+)
 from webhook.diff.render.model import Unknown
 from webhook.formatting.commands import shell_word
 from webhook.formatting.remarks import Location, Remark, Severity
 from webhook.formatting.text import counted, listing, size_in_words
 from webhook.graph.names import DEFAULT_OWN_NAMESPACE
 from webhook.graph.refs import HELM_RELEASE, Ref
+from webhook.graph.syncs import APPLICATION, APPLICATION_SET
 
 T = TypeVar("T")
 
@@ -32,9 +44,10 @@ RULES = {
         "Remove the reference too.",
     ),
     "move": (
-        "An object moves to another Kustomization or release.",
+        "An object moves to another Kustomization, Application, set or release.",
         "Disable its pruning in an earlier commit.",
     ),
+    "mass-prune": ("The cluster holds the prunes until they are confirmed.", "Confirm them after the merge."),
     "orphan": ("An object leaves Git, and stays in the cluster.", "See what it takes before you delete it."),
 }
 _IF_MEANT = "If that is meant, end a commit message of this change with:"
@@ -43,13 +56,14 @@ _MAY_ASK = "The cluster may still ask for a confirmation, if that takes somethin
 _WILL_NOT_ASK = "The cluster will not ask again, unless it has labels that diff did not see."
 _WHEN = {
     Trigger.ON_RESUME: " That happens once what applies it is resumed.",
-    Trigger.RACE: " Its Kustomization changes too, so that depends on which Flux sees first.",
+    Trigger.RACE: " What applies it changes too, so that depends on which change is seen first.",
     Trigger.FORCED: " The API server refuses the edit, so force recreates it empty.",
     Trigger.SCALED_DOWN: " Its StatefulSet loses that replica, and has whenScaled: Delete.",
     Trigger.REINSTALLED: (
         " Flux uninstalls a release whose name, namespace or chart changes, "
         "or whose upgrade fails under the strategy uninstall."
     ),
+    Trigger.REPLACED: " With Replace and Force, Argo CD creates it anew in each sync.",
     Trigger.HOOK: " It is a hook, which Helm deletes and creates anew each time.",
 }
 _WHY_KEPT = {
@@ -59,13 +73,25 @@ _WHY_KEPT = {
     Kept.MARKED: "a mark tells {} not to prune",
     Kept.PARENT_STAYS: "{} stays too",
     Kept.UNTRACKED: "{} does not track it in the cluster",
+    Kept.HOOK: "{} prunes no hook",
+    Kept.EMPTY: "{} has nothing else, and lacks allowEmpty",
+    Kept.DEFINITION: "the deletion of {} leaves CRDs",
     Kept.NOT_IN_RELEASE: "Helm removes no hook and nothing from the folder crds of {}",
+}
+_WHY_KEPT_BY_ARGO_CD = {
+    (APPLICATION, Kept.NO_PRUNE): "{} does not prune by itself",
+    (APPLICATION, Kept.POLICY): "the deletion of {} does not cascade",
+    **dict.fromkeys(
+        ((APPLICATION_SET, why) for why in (Kept.NO_PRUNE, Kept.POLICY)),
+        "the applicationsSync of {} deletes nothing",
+    ),
 }
 
 
 def lines_to_copy(remark: Remark) -> list[tuple[str, str]]:
     """Each with the words that lead up to it."""
-    return [pair for pair in ((_IF_MEANT, remark.trailer), (_STILL_ASKS, remark.command)) if pair[1]]
+    asks = "If it is meant, run this after the merge:" if remark.rule == "mass-prune" else _STILL_ASKS
+    return [pair for pair in ((_IF_MEANT, remark.trailer), (asks, remark.command)) if pair[1]]
 
 
 def advice_on(remark: Remark) -> list[str]:
@@ -75,6 +101,8 @@ def advice_on(remark: Remark) -> list[str]:
 
 def findings_in(report: Report) -> list[Remark]:
     """The report's findings, errors first. Objects that share a cause and a remedy share one."""
+    if report.parts:
+        return [_in_entries(remark, entries) for remark, entries in entries_by_finding(report).items()]
     strands = _grouped(
         (one for one in report.breaks if not one.dangling), lambda one: (one.path[0], one.allowed_because)
     )
@@ -82,13 +110,31 @@ def findings_in(report: Report) -> list[Remark]:
         *(_acceptable(_loss(one), [one], report) for one in report.loses),
         *(_acceptable(_unchecked(one), [one], report) for one in report.unchecked),
         *(_unseen_upgrade(one) for one in report.unknown if one.warns),
+        *(_mass_prune(one, report) for one in report.mass_prunes),
         *map(_strand, strands),
         *(_dangling(one) for one in report.breaks if one.dangling),
         *(_risky_move(one, report) for one in report.moves if one.risks),
         *map(_plain_moves, _grouped((one for one in report.moves if not one.risks), lambda one: one[1:4])),
         *map(_orphans, _grouped(report.orphans, lambda one: (one.root, one.why, one.takes))),
     ]
-    return sorted(found, key=lambda finding: ("error", "warning", "note").index(finding.severity))
+    return sorted(found, key=_rank)
+
+
+def entries_by_finding(fleet: Report) -> dict[Remark, list[str]]:
+    """The findings of several entry folders, errors first, each once and with the folders that have it."""
+    found: dict[Remark, list[str]] = {}
+    for entry, part in fleet.parts.items():
+        for remark in findings_in(part):
+            found.setdefault(remark, []).append(entry)
+    return {remark: found[remark] for remark in sorted(found, key=_rank)}
+
+
+def _in_entries(remark: Remark, entries: list[str]) -> Remark:
+    return remark._replace(message=f"In {listing(entries)}: {remark.message}")
+
+
+def _rank(finding: Remark) -> int:
+    return ("error", "warning", "note").index(finding.severity)
 
 
 def summary(report: Report) -> str:
@@ -106,7 +152,7 @@ def summary(report: Report) -> str:
     }
     parts = [words.format(count) for words, count in counts.items() if count]
     doubts = [f"{counted(len(report.unchecked), 'delete')} could not be checked"] if report.unchecked else []
-    if report.unknown or report.may_miss_something:
+    if report.unknown or report.may_miss_something or (report.parts and report.no_answer):
         doubts.append("some of its effects are unknown")
     if report.deletes or not doubts:
         parts.insert(0, f"deletes {counted(len(report.deletes), 'object') if report.deletes else 'nothing'}")
@@ -123,8 +169,17 @@ def _grouped(entries: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[lis
     return iter(groups.values())
 
 
+def cluster_in_words(cluster: str) -> str:
+    is_kubeconfig = cluster.count("/") == 1
+    return f"the cluster {'of kubeconfig ' if is_kubeconfig else ''}{cluster}".rstrip()
+
+
+def _deployer(root: Ref) -> str:
+    return "Argo CD" if root.kind in (APPLICATION, APPLICATION_SET) else "Flux"
+
+
 def _named(ref: Ref, cluster: str) -> str:
-    return f"{ref} in the cluster of kubeconfig {cluster}" if cluster else str(ref)
+    return f"{ref} in {cluster_in_words(cluster)}" if cluster else str(ref)
 
 
 def _with_size(lost: Lost) -> str:
@@ -147,6 +202,8 @@ def _loss(lost: Lost) -> Remark:
         keep = "To keep it, undo that edit, and copy the data to a new object instead."
     elif lost.trigger is Trigger.SCALED_DOWN:
         keep = "To keep it, set whenScaled: Retain."
+    elif lost.trigger is Trigger.REPLACED:
+        keep = "To keep it, take Force=true off it, in Git and in the cluster."
     elif lost.trigger is Trigger.HOOK:
         keep = "To keep it, have the hook run only on install."
     else:
@@ -157,7 +214,7 @@ def _loss(lost: Lost) -> Remark:
 
 
 def _unchecked(entry: Unchecked) -> Remark:
-    where = f"In the cluster of kubeconfig {entry.cluster}, " if entry.cluster else ""
+    where = f"In {cluster_in_words(entry.cluster)}, " if entry.cluster else ""
     advice = _two_commits(entry.keep[0]) if entry.keep else "Check whether that destroys data."
     message = f"{where}{entry.unknown.detail}."
     return Remark("unchecked", "error", entry.object, message, advice, location=entry.cause)
@@ -168,16 +225,24 @@ def _unseen_upgrade(unknown: Unknown) -> Remark:
     return Remark("chart", "warning", unknown.root, message, location=Location(unknown.file))
 
 
+def _mass_prune(held: HeldPrune, report: Report) -> Remark:
+    message = f"{held.words}. That meets the mass-prune limit, so the cluster holds those deletes."
+    command = _confirm(held.root, report)
+    return Remark("mass-prune", "warning", held.root, message, location=held.cause, command=command)
+
+
+def _confirm(ref: Ref, report: Report) -> str:
+    """The command names the kind with its group: Git does not show which others of that name there are."""
+    kind, namespace, name = ref
+    words = ["pruneguard", "confirm", f"{kind.lower()}/{name}", *(["-n", namespace] if namespace else [])]
+    if report.own_namespace != DEFAULT_OWN_NAMESPACE:
+        words += ["--pruneguard-namespace", report.own_namespace]
+    return " ".join(map(shell_word, words))
+
+
 def _acceptable(error: Remark, entries: Sequence[Lost | Unchecked], report: Report) -> Remark:
     """The error with the way to accept it, or a warning if all its entries are accepted."""
-    command = ""
-    if any(each.consent.is_asked_for for each in entries):
-        # With its group, as Git does not show which other kinds of that name the cluster has.
-        kind, namespace, name = error.ref
-        words = ["pruneguard", "confirm", f"{kind.lower()}/{name}", *(["-n", namespace] if namespace else [])]
-        if report.own_namespace != DEFAULT_OWN_NAMESPACE:
-            words += ["--pruneguard-namespace", report.own_namespace]
-        command = " ".join(map(shell_word, words))
+    command = _confirm(error.ref, report) if any(each.consent.is_asked_for for each in entries) else ""
     if not all(each.consent.reason for each in entries):
         return error._replace(trailer=trailer_for(error.ref, report.namesakes), command=command)
     message = f"{error.message} Confirmed: {entries[0].consent.reason}"
@@ -234,7 +299,7 @@ def _risky_move(move: Moved, report: Report) -> Remark:
     lost = move.risks[0].loss.what if is_itself else listing([_with_size(risk) for risk in move.risks])
     message = (
         f"{_named(move.object, move.cluster)} {_route(move, 'moves')}. "
-        f"Flux may delete it before it creates it again, and with it {lost}."
+        f"{_deployer(move.old)} may delete it before it creates it again, and with it {lost}."
     )
     if move.enforced:
         message += " That is in enforce mode, so pruneguard holds the delete for the hand-over."
@@ -252,7 +317,7 @@ def _plain_moves(group: list[Moved]) -> Remark:
         return Remark(
             "move", "note", first.object, f"{message} Nothing is pruned meanwhile.", location=first.cause
         )
-    message += " Flux may delete first, and create again later."
+    message += f" {_deployer(first.old)} may delete first, and create again later."
     advice = (
         f"To avoid that, annotate what moves with {PRUNERS[first.old.kind].keep_mark} in an earlier commit."
     )
@@ -262,8 +327,11 @@ def _plain_moves(group: list[Moved]) -> Remark:
 def _orphans(group: list[Orphaned]) -> Remark:
     first = group[0]
     subject = f"{listing([one.object for one in group])} {'stay' if group[1:] else 'stays'}"
-    where = f"the cluster of kubeconfig {first.cluster}" if first.cluster else "the cluster"
-    message = f"{subject} in {where}, because {_WHY_KEPT[first.why].format(first.root)}."
+    where, why = (
+        cluster_in_words(first.cluster),
+        _WHY_KEPT_BY_ARGO_CD.get((first.root.kind, first.why), _WHY_KEPT[first.why]),
+    )
+    message = f"{subject} in {where}, because {why.format(first.root)}."
     others = [ref for ref in first.takes if ref != first.object]
     if others:
         advice = f"Deleting it by hand also deletes {listing(others)}, which may destroy data for good."
@@ -271,4 +339,9 @@ def _orphans(group: list[Orphaned]) -> Remark:
         advice = "Deleting it by hand may destroy data for good."
     else:
         advice = "Delete by hand what is not wanted."
+    if first.takes and (first.root.kind, first.why) in (
+        (APPLICATION, Kept.NO_PRUNE),
+        (APPLICATION, Kept.EMPTY),
+    ):
+        advice += " So does a sync with pruning."
     return Remark("orphan", "note", first.object, message, advice, location=first.cause)

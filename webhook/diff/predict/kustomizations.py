@@ -7,7 +7,7 @@ from webhook.graph.fields import Json, dig, items, mapping, text
 from webhook.graph.refs import KUSTOMIZATION, Ref
 
 _FLUX = "kustomize.toolkit.fluxcd.io"
-# Stands for the inventory of a Kustomization that is not rendered: it has something to prune.
+# Stands for the inventory of a root that is not rendered: it has something to prune.
 _UNKNOWN_ENTRY = Ref("Unknown", "", "unknown")
 
 
@@ -27,11 +27,7 @@ class KustomizationPruner:
         # In the graph of the cluster that it deploys to, a remote Kustomization prunes like any other.
         if root.cluster == cluster:
             spec = {key: value for key, value in spec.items() if key != "kubeConfig"}
-        entries = [
-            {"id": f"{ref.namespace}_{ref.name}_{ref.kind.partition('.')[2]}_{ref.short_kind}"}
-            for ref in ([_UNKNOWN_ENTRY] if root.objects is None else root.objects)
-        ]
-        return body | {"spec": spec, "status": {"inventory": {"entries": entries}}}
+        return body | {"spec": spec, "status": inventory_of(root)}
 
     def is_forced(self, root: Root, old: Object, new: Object) -> bool:
         """Not if Flux does not apply the update at all. A mark for force on the live object counts too."""
@@ -50,6 +46,15 @@ class KustomizationPruner:
 
     def hands_over(self, old: Root, new: Root) -> bool:
         return old.cluster == OWN and new.ref.kind == KUSTOMIZATION and _source_of(old) == _source_of(new)
+
+
+def inventory_of(root: Root) -> Json:
+    """The status in which Flux, or the Flux Operator, lists the root's objects."""
+    entries = [
+        {"id": f"{ref.namespace}_{ref.name}_{ref.kind.partition('.')[2]}_{ref.short_kind}"}
+        for ref in ([_UNKNOWN_ENTRY] if root.objects is None else root.objects)
+    ]
+    return {"inventory": {"entries": entries}}
 
 
 def _source_of(root: Root) -> Ref:

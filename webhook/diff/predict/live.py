@@ -1,19 +1,19 @@
 """What a live cluster adds to a prediction: real inventories, and the webhook's verdicts."""
 
-import posixpath
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from webhook.deployers.lookup import is_api_object
 from webhook.diff.predict.prunes import Prunes, Removal
 from webhook.diff.predict.report import Review
+from webhook.diff.render.argocd.sources import folder_of, sources_of
 from webhook.diff.render.change import Change
 from webhook.diff.render.model import OWN, Comparison, Reason, Root, Unknown
-from webhook.diff.render.sources import source_ref
+from webhook.diff.render.sources import git_ref, source_ref
 from webhook.formatting.remarks import Location
 from webhook.graph.fields import Json, mapping, text
 from webhook.graph.node import Node
-from webhook.graph.refs import KUSTOMIZATION, Ref
+from webhook.graph.refs import Ref
 from webhook.messages.verdicts import explain
 from webhook.needs.view import View
 from webhook.planning.partial_view import Unread
@@ -26,22 +26,20 @@ class Live:
     """One reading of the cluster that follows the repository. A prediction changes its graph."""
 
     view: View
-    kustomizations: Mapping[Ref, Json]
+    roots: Mapping[Ref, Json]  # its Kustomizations, or its Applications
     # Reads the Helm release records in these objects' cascades, and returns all that could not be read.
     read_releases: Callable[[list[Node]], Unread]
 
 
-def kustomizations_by_ref(bodies: list[Json]) -> dict[Ref, Json]:
-    metadata = ((mapping(body, "metadata"), body) for body in bodies)
-    return {Ref(KUSTOMIZATION, text(each, "namespace"), text(each, "name")): body for each, body in metadata}
-
-
-def reading(entry: str, kustomizations: Mapping[Ref, Json], sources: Collection[Ref]) -> list[Ref]:
-    """The live Kustomizations whose path is the entry folder. If any has one of `sources`, only those."""
+def reading(entry: str, roots: Mapping[Ref, Json], sources: Collection[Ref]) -> list[Ref]:
+    """The live roots whose path is the entry folder. If any has one of `sources`, only those."""
     found = {
-        ref: source_ref(mapping(body, "spec", "sourceRef"), ref.namespace)
-        for ref, body in kustomizations.items()
-        if posixpath.normpath(text(body, "spec", "path").lstrip("/")) == entry
+        ref: git_ref(text(one, "repoURL"))
+        if "repoURL" in one
+        else source_ref(mapping(one, "sourceRef"), ref.namespace)
+        for ref, body in roots.items()
+        for one in sources_of(mapping(body, "spec")) or [mapping(body, "spec")]
+        if folder_of(one) == entry and "chart" not in one
     }
     return [ref for ref, source in found.items() if source in sources] or list(found)
 
@@ -61,7 +59,7 @@ def left_in_inventories(live: Live, change: Change, comparison: Comparison) -> I
         if not live.view.find(extra):
             continue
         file = after.definition.file if after.definition else change.entry
-        revision = text(live.kustomizations.get(after.ref), "status", "lastAttemptedRevision")
+        revision = text(live.roots.get(after.ref), "status", "lastAttemptedRevision")
         commit = revision.rpartition(":")[2]
         if _is_complete(after) and commit and change.base_contains(commit):
             yield from (Removal(after.ref, ref, Location(file), is_noticed=True) for ref in extra)

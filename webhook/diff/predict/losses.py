@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from webhook.diff.predict.applications import managed_namespaces
 from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.prunes import Prunes, Removal
 from webhook.diff.predict.releases import adopts, is_reinstalled
@@ -169,4 +170,5 @@ def _not_enforced_in(head: Side, cluster: str) -> set[Ref]:
             text(body, "metadata", place, names.MODE) for place in ("labels", "annotations")
         )
 
-    return {one.ref for one in head.objects(cluster) if not (one.ref.namespace or is_enforced(one.body))}
+    bodies = [*managed_namespaces(head, cluster), *((one.ref, one.body) for one in head.objects(cluster))]
+    return {ref for ref, body in dict(bodies).items() if not (ref.namespace or is_enforced(body))}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from webhook.deployers.helm.chart import is_kept
+from webhook.diff.predict.applications import managed_namespaces
 from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.stateful_sets import STATEFUL_SET, claims_of
 from webhook.diff.render.change import Change
@@ -49,6 +50,8 @@ def graph_of(side: Side, cluster: str, catalog: Catalog) -> Graph:
     objects = list(side.objects(cluster))
     defined = (kind for each in objects for kind in defined_kinds(each.ref.kind, each.body))
     applied = Applied(graph := Graph((*BUILT_IN.values(), *defined)), catalog)
+    for ref, body in managed_namespaces(side, cluster):
+        graph.put(applied.node(ref, body))
     # The entry's root may not be in Git, and a remote one is no object of its cluster.
     for own in side.roots_in(cluster):
         graph.put(applied.node(own.ref, _as_live(own.ref, own.body, side, cluster)))

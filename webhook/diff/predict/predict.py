@@ -13,8 +13,9 @@ from webhook.diff.predict.replacements import Replacement, pruned_in_between, re
 from webhook.diff.predict.report import Report
 from webhook.diff.predict.unrendered import unrendered_changes
 from webhook.diff.render.change import Change
-from webhook.diff.render.model import ARGO_ROOTS, Comparison, Reason, RenderError, Side
-from webhook.graph.refs import HELM_RELEASE
+from webhook.diff.render.model import Comparison, Reason
+from webhook.graph.refs import RESOURCE_SET, WORKLOADS
+from webhook.graph.syncs import APPLICATION_SET
 
 if TYPE_CHECKING:
     from webhook.diff.predict.live import Live
@@ -33,10 +34,8 @@ def predict(
     """
     catalog = cache(catalog)
     comparison = change.render_changed()
-    if _is_for_argo_cd(comparison.base) or _is_for_argo_cd(comparison.head):
-        raise RenderError(f"the entry {change.entry} is Argo CD's, and diff can follow only Flux")
     report = Report(comparison.base.commit or "", comparison.head.commit, unknown=with_warnings(comparison))
-    report.add_doubts(unrendered_changes(change, comparison, catalog))
+    report.add_doubts(unrendered_changes(comparison))
     edits = list(replacements_in(comparison, catalog))
     replacements = [each for each in edits if isinstance(each, Replacement)]
     report.add_doubts(each for each in edits if not isinstance(each, Replacement))
@@ -46,10 +45,14 @@ def predict(
     if going or live:
         from webhook.diff.predict.effects import Effects
         from webhook.diff.predict.manifests import render_around
+        from webhook.policy.mass_prunes.size import MIN_WORKLOADS
 
         change.include_charts_under(going)
+        # The mass-prune limit counts all the workloads below a root, also those that stay.
+        if is_large := sum(ref.kind in WORKLOADS for ref in going) >= MIN_WORKLOADS:
+            change.include_charts_under(each.root for each in comparison.removed)
         # In a live cluster, a cascade can take objects that Git does not show it to take.
-        wider = change.render_all() if live else render_around(change, going, catalog())
+        wider = change.render_all() if live or is_large else render_around(change, going, catalog())
         Effects(change, wider, in_between, replacements, catalog(), live).add_to(report)
     report.loses += destroyed_by_edits(comparison, catalog)
     accept(report, [*confirmations, *in_messages(change.messages())])
@@ -57,25 +60,21 @@ def predict(
     return report
 
 
-def _is_for_argo_cd(side: Side) -> bool:
-    """Whether the entry folder has Applications, and nothing of Flux."""
-    roots = (each for each in side.roots.values() if each.parent is None)
-    kinds = {ref.kind for each in roots for ref in each.objects or ()}
-    return not kinds.isdisjoint(ARGO_ROOTS) and not any("fluxcd." in kind for kind in kinds)
-
-
 def _why_no_app(comparison: Comparison) -> str:
-    """Set if the entry was not rendered, or leads only to Kustomizations that read other sources."""
+    """Set if the entry was not rendered, or leads only to roots that read other sources."""
     entry = next(iter(comparison.head.roots.values()))
     if entry.objects is None:
         return f"the entry folder could not be rendered: {entry.unknown[0].detail}"
     sides = (comparison.base, comparison.head)
     apps = [each for side in sides for each in side.roots.values() if each.parent]
-    apps = [each for each in apps if each.ref.kind != HELM_RELEASE]
+    # Neither a set nor a chart shows whether this repository has been recognised.
+    apps = [
+        each for each in apps if each.ref.kind not in (RESOURCE_SET, APPLICATION_SET) and not each.is_chart
+    ]
     foreign = [each for each in apps if each.objects is None and each.gaps]
     if not apps or foreign != apps or any(each.gaps[0].reason is not Reason.OTHER_SOURCE for each in apps):
         return ""
     return (
-        f"no Kustomization below the entry could be rendered. For {apps[0].ref}, {apps[0].gaps[0].detail}. "
-        "If it is, name it with --source"
+        f"no {apps[0].ref.short_kind} below the entry could be rendered. "
+        f"For {apps[0].ref}, {apps[0].gaps[0].detail}. If it is, name it with --source"
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from webhook.deployers.base import prunes
+from webhook.diff.predict.applications import why_not_synced_away
 from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.pruner import PruneSettings
 from webhook.diff.predict.report import Keep, Kept, Trigger
@@ -15,7 +16,8 @@ from webhook.diff.render.releases import is_in_release
 from webhook.formatting.remarks import Location
 from webhook.graph.fields import Json, mapping
 from webhook.graph.node import Node
-from webhook.graph.refs import HELM_RELEASE, RELEASE, Ref
+from webhook.graph.refs import CRD, HELM_RELEASE, RELEASE, Ref
+from webhook.graph.syncs import APPLICATION, APPLICATION_SET
 from webhook.needs.cascade import Cascade, together
 from webhook.needs.view import View
 
@@ -113,6 +115,8 @@ class Prunes:
     def deletes_as_it_prunes(self, root: Ref) -> bool:
         """Whether the root's deletion takes its objects just if it prunes."""
         before = self._settings(root)[0]
+        if root.kind == APPLICATION:  # Its deletion heeds other marks than its prunes do.
+            return not before.prunes
         return before.is_suspended or self._node(root).deletes_inventory == before.prunes
 
     def is_suspended(self, root: Ref) -> bool:
@@ -137,7 +141,7 @@ class Prunes:
     def comes_back(self, sent: Sent) -> bool:
         """Whether the object is only deleted in order to be created again."""
         is_applied = (sent.node.ref, "") in self._appliers
-        return sent.trigger in (Trigger.FORCED, Trigger.HOOK) or (
+        return sent.trigger in (Trigger.FORCED, Trigger.HOOK, Trigger.REPLACED) or (
             sent.trigger is Trigger.REINSTALLED and is_applied
         )
 
@@ -159,6 +163,9 @@ class Prunes:
     def _why_not_pruned(self, removal: Removal) -> Kept | None:
         if not any(one.prunes for one in self._settings(removal.root)):
             return Kept.NO_PRUNE
+        if removal.root.kind == APPLICATION:
+            before, after = self.base.roots[removal.root], self.head.roots.get(removal.root)
+            return why_not_synced_away(before, after, removal.object)
         return self._why_skipped(removal)
 
     def _why_skipped(self, removal: Removal) -> Kept | None:
@@ -167,6 +174,10 @@ class Prunes:
             if not is_in_release((self.base.roots[owner.ref].objects or {})[node.ref]):
                 return Kept.NOT_IN_RELEASE
             return Kept.MARKED if node.marks.keep else None
+        if owner.ref.kind == APPLICATION_SET:
+            return None
+        if owner.ref.kind == APPLICATION and node.ref.kind == CRD:
+            return Kept.DEFINITION
         if any(inventory.pruning.skip_flag in node.flags for inventory in owner.inventories):
             return Kept.MARKED
         # The labels of an object that two roots apply may name either at the next prune.
@@ -193,7 +204,8 @@ class Prunes:
                 )
                 for one in node.inventories
             )
-            self.view.graph.put(replace(node, inventories=inventories))
+            details = node.sync._replace(to_prune=frozenset(pruned[node.ref])) if node.sync else node.details
+            self.view.graph.put(replace(node, inventories=inventories, details=details))
         for node in self.view.find(ref for taker, ref in self._moving if taker.kind == RELEASE):
             self.view.graph.put(replace(node, release=None))
         self.sent = {ref: one._replace(node=self._node(ref)) for ref, one in self.sent.items()}

@@ -11,6 +11,7 @@ from webhook.diff.render.release_inputs import release_of
 from webhook.diff.render.releases import helm_marks, is_in_release
 from webhook.graph.fields import Json, dig, mapping, text
 from webhook.graph.refs import CLAIM, HELM_RELEASE, Ref
+from webhook.graph.syncs import APPLICATION
 
 
 class ReleasePruner:
@@ -99,8 +100,13 @@ def with_warnings(comparison: Comparison) -> list[Unknown]:
     """The unknowns, with one warning for each release that is upgraded and cannot be rendered."""
     found, warned = [], set()
     for each in comparison.unknown:
-        stays = each.root in comparison.base.roots and each.root in comparison.head.roots
-        if not (stays and each.root.kind == HELM_RELEASE and each.reason is Reason.CHART):
+        sides = [side.roots.get(each.root) for side in (comparison.base, comparison.head)]
+        # An Application may have changed only in a source beside its chart.
+        is_beside = each.root.kind == APPLICATION and all(
+            one and (not one.changed or (one.objects is not None and each in one.unknown)) for one in sides
+        )
+        is_upgraded = all(sides) and each.root.kind in (HELM_RELEASE, APPLICATION) and not is_beside
+        if not (is_upgraded and each.reason is Reason.CHART):
             found.append(each)
         elif each.root not in warned:
             warned.add(each.root)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from webhook.diff.predict.applications import replaced_in_sync
 from webhook.diff.predict.force import is_refused
 from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.releases import is_reinstalled, replaced_in
@@ -23,6 +24,7 @@ from webhook.diff.render.model import (
 from webhook.diff.render.release_inputs import ChartRequest, release_of
 from webhook.formatting.remarks import Location
 from webhook.graph.refs import CLAIM, HELM_RELEASE, VOLUME, Ref
+from webhook.graph.syncs import APPLICATION
 
 if TYPE_CHECKING:
     from webhook.profiles.catalog import Catalog
@@ -58,6 +60,10 @@ def replacements_in(
             yield Replacement(before.ref, new.ref, claim, Trigger.SCALED_DOWN, new.location)
         if new.ref.kind == HELM_RELEASE:
             yield from _in_release(edit, comparison)
+    for ref, after in comparison.head.roots.items():
+        if ref.kind == APPLICATION and after.changed and ref in comparison.base.roots:
+            for new in replaced_in_sync(comparison.base.roots[ref], after):
+                yield Replacement(ref, ref, new.ref, Trigger.REPLACED, new.location)
 
 
 def _in_release(edit: Edit, comparison: Comparison) -> Iterator[Replacement]:
@@ -98,7 +104,7 @@ def _under_force(edit: Edit, catalog: Callable[[], Catalog]) -> Iterator[Replace
         if kind != VOLUME and was and now and 0 < now.size < was.size:
             yield replacement
         elif kind != CLAIM and may_hold_data(old.ref, old.body, catalog()):
-            detail = f"{new.ref} is edited under force, so Flux deletes it if the API server refuses the edit"
+            detail = f"{new.ref} is edited under force, so it is deleted if the API server refuses the edit"
             yield Unknown(after.ref, Reason.FORCED, detail, new.file, new.ref)
 
 

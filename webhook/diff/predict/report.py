@@ -29,6 +29,7 @@ class Trigger(StrEnum):
     EDITED = "edited"  # nothing is deleted, but a field now tells an operator to destroy the data
     REINSTALLED = "reinstalled"  # a HelmRelease now names another release or chart
     HOOK = "hook"  # Helm deletes a hook before it creates it again
+    REPLACED = "replaced"  # Argo CD deletes and creates it in each sync, under `Replace` and `Force`
 
 
 class Kept(StrEnum):
@@ -41,6 +42,9 @@ class Kept(StrEnum):
     PARENT_STAYS = "kustomization-stays"
     UNTRACKED = "untracked"
     NOT_IN_RELEASE = "not-in-release"  # a chart's hook, or a CRD from its folder `crds`
+    HOOK = "hook"  # Argo CD prunes none
+    EMPTY = "empty"  # its Application has nothing left, and lacks `allowEmpty`
+    DEFINITION = "definition"  # an Application's deletion leaves CRDs
 
 
 class Deleted(NamedTuple):
@@ -50,7 +54,7 @@ class Deleted(NamedTuple):
     parent: Ref  # what takes it: the root that prunes it, its Namespace, its owner or the like
     trigger: Trigger  # of the delete that starts its cascade
     cause: Location
-    cluster: str  # empty, or the kubeconfig through which Flux reaches another cluster
+    cluster: str  # empty, or as in `Root`
 
 
 class Consent(NamedTuple):
@@ -144,6 +148,16 @@ class Broken(NamedTuple):
         return self.path[-1]
 
 
+class HeldPrune(NamedTuple):
+    """A root whose prunes meet the mass-prune limit."""
+
+    root: Ref
+    words: str  # the webhook's own
+    workloads: int
+    own_workloads: int  # that it has before
+    cause: Location
+
+
 class Review(NamedTuple):
     """What the webhook would answer to one of the deletes that Flux sends."""
 
@@ -164,6 +178,7 @@ class Report:
     moves: list[Moved] = field(default_factory=list)
     orphans: list[Orphaned] = field(default_factory=list)
     breaks: list[Broken] = field(default_factory=list)
+    mass_prunes: list[HeldPrune] = field(default_factory=list)
     unknown: list[Unknown] = field(default_factory=list)
     trees: dict[str, Branch] = field(default_factory=dict)  # of `deletes`, by cluster
     reviews: list[Review] | None = None  # None without a live cluster
@@ -174,6 +189,7 @@ class Report:
     no_answer: str = ""  # why too little was rendered for the change to pass
     unused_confirmations: list[str] = field(default_factory=list)  # a sentence on each
     namesakes: set[Ref] = field(default_factory=set)  # a confirmation tells these apart only by their groups
+    parts: dict[str, Report] = field(default_factory=dict)  # by entry folder, if it sums up several
 
     def add_doubts(self, doubts: Iterable[Unchecked | Unknown]) -> None:
         """Add these. An unchecked delete replaces the other unknowns about its object."""
@@ -188,7 +204,7 @@ class Report:
     @property
     def untold(self) -> list[Unknown]:
         """The unknowns that no finding tells."""
-        return [each for each in self.unknown if not each.warns]
+        return [each for each in dict.fromkeys(self.unknown) if not each.warns]
 
     @property
     def fails(self) -> bool:

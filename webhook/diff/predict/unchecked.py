@@ -19,6 +19,7 @@ from webhook.needs.pieces import wholes_with_piece
 
 # The lines of a StorageClass that decide what becomes of a new claim's volume.
 _RETENTION = "reclaimPolicy|is-default-class"
+_MAY_BE_DELETED = "may be deleted, as Git does not show that it stays"
 
 
 class Unseen:
@@ -87,7 +88,8 @@ class Unseen:
             for node in self._view.find([removal.object]):
                 cascade = Cascade(self._view, node)
                 if removal.doubt and (losses_of(self._view, cascade) or any(self.within(cascade))):
-                    detail = f"may be deleted, as Git does not show that it stays: {removal.doubt.detail}"
+                    why = "is deleted if it exists" if removal.doubt.is_guess else _MAY_BE_DELETED
+                    detail = f"{why}: {removal.doubt.detail}"
                     consents = Consents(self._view, cascade)
                     yield self._entry(node, removal.doubt.reason, detail, consents, removal.cause)
 
@@ -142,5 +144,9 @@ class Unseen:
         file = found.file if found else cause.file
         unknown = Unknown(root, reason, f"{node.ref} {detail}", file, node.ref)
         spec = mapping(found.body, "spec") if found else {}
-        target = "" if spec.get("kubeConfig") else text(spec, "targetNamespace")
+        target = (
+            ""
+            if spec.get("kubeConfig")
+            else text(spec, "targetNamespace") or text(spec, "destination", "namespace")
+        )
         return Unchecked(unknown, (), consents.of(node, target=target), cause, self._cluster)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from webhook.diff.predict.stateful_sets import STATEFUL_SET, owns_claims
+from webhook.diff.render.argocd.sets import cascades
 from webhook.diff.render.model import OWN, Reason, Root, is_custom
 from webhook.formatting.text import listing
 from webhook.graph.fields import Json, mapping
@@ -11,6 +12,7 @@ from webhook.graph.graph import Graph
 from webhook.graph.kinds import BUILT_IN
 from webhook.graph.node import Node
 from webhook.graph.refs import CLAIM, CRD, HELM_RELEASE, NAMESPACE, ApiKind, Ref
+from webhook.graph.syncs import APPLICATION
 from webhook.lint.applied import Applied
 from webhook.profiles.catalog import Catalog
 from webhook.profiles.core import COMPOSITE_DEFINITION
@@ -59,7 +61,7 @@ def is_known_kind(kind: str, catalog: Catalog) -> bool:
 
 def unseen_prunes(node: Node, root: Root, *, moves: bool) -> tuple[Reason, str] | None:
     """The same for a root that was followed."""
-    if leaves_contents(node):
+    if leaves_contents(node) or (root.ref.kind == APPLICATION and not cascades(root.body)):
         return None
     if root.ref.kind == HELM_RELEASE and root.objects is None:
         reason, words = _TAKES_MORE[HELM_RELEASE]

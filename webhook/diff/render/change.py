@@ -1,9 +1,12 @@
-"""A change to a Flux repository: two revisions, rendered as far as the change reaches or in full."""
+"""A change to a GitOps repository: two revisions, rendered as far as the change reaches or in full."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from webhook.diff.render.argocd.applications import ApplicationRenderer
+from webhook.diff.render.argocd.entry import is_for_argo_cd
+from webhook.diff.render.argocd.sets import ApplicationSetRenderer
 from webhook.diff.render.charts.helm import Charts
 from webhook.diff.render.comparison import compare, is_changed
 from webhook.diff.render.git import GitRevision, Message, Repository, paths_under
@@ -14,11 +17,12 @@ from webhook.diff.render.model import BrokenBuild, Comparison, Difference, Objec
 from webhook.diff.render.release_inputs import release_of
 from webhook.diff.render.release_reach import roots_with_reached_releases
 from webhook.diff.render.releases import ReleaseRenderer
+from webhook.diff.render.resource_sets import ResourceSetRenderer
 from webhook.diff.render.tree import Tree, TreeNode
-from webhook.diff.render.unfollowed import FolderChange, changed_folders
-from webhook.graph.fields import Json, dig
+from webhook.graph.fields import Json, dig, text
 from webhook.graph.kinds import BUILT_IN
-from webhook.graph.refs import HELM_RELEASE, KUSTOMIZATION, ApiKind, Ref, namespace_ref
+from webhook.graph.refs import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ApiKind, Ref, namespace_ref
+from webhook.graph.syncs import APPLICATION, APPLICATION_SET
 
 # Each level of roots takes a round, and so does each link in a chain of variables.
 _MAX_ROUNDS = 100
@@ -26,11 +30,11 @@ _MAX_REWINDS = 10
 
 
 class Change:
-    """Two revisions of a Flux repository, which its methods render and compare.
+    """Two revisions of a GitOps repository, which its methods render and compare.
 
     `entry` is the cluster's entry folder. A `head` of None is the working tree. `base` is compared with the
     result of merging the head into it.
-    `sources` names further Flux sources that stand for this repository. `kinds` says which kinds have no
+    `sources` names further sources that stand for this repository. `kinds` says which kinds have no
     namespace. `fetch` allows charts, remote bases, and a partial clone's downloads.
 
     Any call may raise `RenderError`. No process or temporary file lasts between calls.
@@ -47,12 +51,14 @@ class Change:
         fetch: bool = False,
     ) -> None:
         self._repository = repository = Repository(entry.resolve(), fetch=fetch)
-        self._kustomizations = KustomizationRenderer(fetch=fetch)
-        self._charts = Charts(fetch=fetch)
+        kustomizations, charts = KustomizationRenderer(fetch=fetch), Charts(fetch=fetch)
         # By the kind of root. Each rendered object of such a kind is followed.
         self._renderers: dict[str, Renderer] = {
-            KUSTOMIZATION: self._kustomizations,
-            HELM_RELEASE: ReleaseRenderer(self._charts),
+            KUSTOMIZATION: kustomizations,
+            HELM_RELEASE: ReleaseRenderer(charts),
+            RESOURCE_SET: ResourceSetRenderer(),
+            APPLICATION: ApplicationRenderer(kustomizations, charts, fetch=fetch),
+            APPLICATION_SET: ApplicationSetRenderer(),
         }
         self._kinds = kinds
         self._wanted: set[Ref] = set()
@@ -75,6 +81,13 @@ class Change:
         )
         if not self._head.has_entry:
             raise RenderError(f"the entry {folder} is not a folder with files in {self._head.revision}")
+        try:
+            self.is_for_argo_cd = is_for_argo_cd(
+                *((one.files, one.entry) for one in (self._head, self._base))
+            )
+        finally:
+            repository.close()
+        self._base.is_for_argo_cd = self._head.is_for_argo_cd = self.is_for_argo_cd
 
     def render_changed(self) -> Comparison:
         """Compare the revisions. A root that the change cannot reach may have no `objects`."""
@@ -126,11 +139,13 @@ class Change:
 
     def _reads_changed_file(self, node: TreeNode) -> bool:
         before, after = self._base.revision.blobs, self._head.revision.blobs
+        if node.job.ref.kind == APPLICATION_SET:  # Its generators see files come and go.
+            return before != after
         return any(before.get(file) != after.get(file) for file in node.job.build.originals)
 
-    def apply_entry_with(self, kustomization: Json) -> None:
-        """Use a live Kustomization for the entry, where Git does not define one."""
-        self._base.live_root = self._head.live_root = kustomization
+    def apply_entry_with(self, root: Json) -> None:
+        """Use a live Kustomization or Application for the entry, where Git does not define one."""
+        self._base.live_root = self._head.live_root = root
 
     def base_contains(self, commit: str) -> bool:
         """Whether a commit is the base, or one of its ancestors."""
@@ -145,13 +160,6 @@ class Change:
         last = self._repository.history(self._commits[0], file, lines)[:1]
         first = self._repository.history(self._commits[0], other_file)[-1:]
         return bool(last and first) and self._repository.is_ancestor(last[0], first[0])
-
-    def unfollowed(self) -> list[FolderChange]:
-        """The changes to folders that a ResourceSet or Argo CD may apply. Call it after rendering."""
-        try:
-            return list(changed_folders(self._base, self._head, self._kustomizations))
-        finally:
-            self._repository.close()
 
     @property
     def entry(self) -> str:
@@ -178,7 +186,7 @@ class Change:
         finally:
             self._repository.close()
         raise RenderError(
-            "the Kustomizations have no end: each leads to a new one, or changes its own variables"
+            "the Kustomizations or Applications have no end: each leads to a new one, or to other variables"
         )
 
     def _unrendered(self, head: Tree, everything: bool) -> list[TreeNode]:
@@ -217,7 +225,7 @@ class Change:
 
     def _may_go(self, node: TreeNode) -> bool:
         ref = node.job.ref
-        spaces = [ref.namespace]
+        spaces = [ref.namespace, text(node.job.body, "spec", "destination", "namespace")]
         if ref.kind == HELM_RELEASE:
             spaces.append(release_of(ref, node.job.body).namespace)
         takers = (ref, *map(namespace_ref, spaces))

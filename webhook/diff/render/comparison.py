@@ -97,6 +97,7 @@ def _shown(node: TreeNode, changed: bool, cluster_scoped: set[str]) -> Root:
         objects=objects,
         unknown=tuple(each._replace(object=each.object and scoped(each.object)) for each in unknown),
         chart=node.output.chart if node.output else "",
+        is_chart=node.job.is_chart,
     )
 
 
@@ -106,7 +107,7 @@ def _only_in(here: Side, there: Side, tree: Tree, causes: Causes) -> Iterator[Di
         for found in (own.objects or {}).values() if own.changed else ():
             twin = other and other.objects and other.objects.get(found.ref)
             if not twin or twin.identity != found.identity:
-                doubt = _doubt(found, own, here, there)
+                doubt = _doubt(found, own, here, there) or _guess(found, own, here)
                 yield Difference(ref, found, causes.of(tree.nodes[ref], found), doubt)
 
 
@@ -131,6 +132,14 @@ def _doubt(found: Object, own: Root, here: Side, there: Side) -> Unknown | None:
                 holder, ref = (other, candidate.ref) if candidate.unknown_name else (own, found.ref)
                 return next(each for each in holder.unknown if each.object == ref)
     return None
+
+
+def _guess(found: Object, own: Root, here: Side) -> Unknown | None:
+    """Why an object that was rendered may not exist: it is a guess, or one of the roots above it is."""
+    for each in own.unknown:
+        if each.is_guess and each.object in (None, found.ref):
+            return each
+    return _guess(own.definition, here.roots[own.parent], here) if own.parent and own.definition else None
 
 
 def _blockers(root: Root) -> tuple[Unknown, ...]:

@@ -104,6 +104,18 @@ class Build:
         return digest.hexdigest()
 
 
+class NotingReader:
+    """The `Folders` of an artifact. It notes in a build each file that is read."""
+
+    def __init__(self, artifact: Artifact, build: Build) -> None:
+        self._artifact, self.build = artifact, build
+        self.files_under, self.origin = artifact.files_under, artifact.origin
+
+    def read(self, path: str) -> bytes:
+        content = self.build.originals[self.origin(path) or path] = self._artifact.read(path)
+        return content
+
+
 def plan_build(artifact: Artifact, spec: Json, *, fetch: bool) -> Build:
     """Collect the files that a Flux Kustomization with this `spec` reads from its source."""
     # Flux confines the path to the artifact, as if that were the root of a file system.

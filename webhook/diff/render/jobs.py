@@ -56,6 +56,7 @@ class Surroundings(NamedTuple):
     entry: str  # the entry folder
     known: Mapping[Ref, Object]  # the sources, ConfigMaps and Secrets that are rendered so far
     artifact: Callable[[Ref], Artifact | None]  # a source's files; None for another repository
+    files: Artifact  # all of the revision, as Argo CD reads it
 
 
 class Renderer(Protocol):

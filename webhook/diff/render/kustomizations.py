@@ -16,7 +16,7 @@ from webhook.diff.render.model import OWN, Object, Reason, Unknown, one_line
 from webhook.diff.render.sources import Artifact, address, source_ref
 from webhook.diff.render.substitution import ENCRYPTED, VARIABLE, Question, UnknownVariable, Variables
 from webhook.graph.fields import Json, mapping, text, texts
-from webhook.graph.refs import SECRET, Ref
+from webhook.graph.refs import KUSTOMIZATION, SECRET, Ref
 from webhook.manifests.documents import BadYaml, read_printed
 
 _FLUX = "kustomize.toolkit.fluxcd.io"
@@ -62,12 +62,6 @@ class KustomizationRenderer:
         return Job(
             ref, body, file, key, build, matches, cluster_of(ref, spec), references, variables, inherited
         )
-
-    def plain_job(self, reader: Object, folder: str, artifact: Artifact | None) -> Job:
-        """A plain build of one folder, on behalf of an object that names it."""
-        spec = {"path": folder}
-        build, matches = self._plan(artifact, reader.ref, None, spec)
-        return Job(reader.ref, {"spec": spec}, reader.file, (build.digest,), build, matches)
 
     def _plan(
         self, artifact: Artifact | None, source: Ref, defined: Object | None, spec: Json
@@ -208,6 +202,8 @@ def _as_applied(body: Json, job: Job) -> Json:
     common = mapping(job.body, "spec", "commonMetadata")
     owner = {f"{_FLUX}/name": job.ref.name, f"{_FLUX}/namespace": job.ref.namespace}
     metadata = dict(body["metadata"])
+    if job.ref.kind != KUSTOMIZATION:  # The build is that of an Application's source.
+        owner = {}
     metadata["labels"] = mapping(metadata, "labels") | owner | mapping(common, "labels")
     metadata["annotations"] = mapping(metadata, "annotations") | mapping(common, "annotations")
     if not job.build.keeps_origins:

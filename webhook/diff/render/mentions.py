@@ -11,7 +11,8 @@ from webhook.diff.render.jobs import Job, TextMatches
 from webhook.diff.render.substitution import VARIABLE
 
 _EXTENDS_TREE = re.compile(
-    r"""kustomize\.toolkit\.fluxcd\.io\\?/v\d|ArtifactGenerator|kind["']?\s*:\s*["']?Application"""
+    r"""kustomize\.toolkit\.fluxcd\.io\\?/v\d|ArtifactGenerator|"""
+    r"""kind["']?\s*:\s*["']?(?:Application|ResourceSet)"""
 )
 _DEFINES_CONTEXT = re.compile(
     r"""apiVersion["']?\s*:\s*["']?(?:v1\b|source\.toolkit)|configMapGenerator|secretGenerator"""

@@ -15,8 +15,7 @@ HELM_CHART = "HelmChart.source.toolkit.fluxcd.io"
 HELM_REPOSITORY = "HelmRepository.source.toolkit.fluxcd.io"
 GIT_REPOSITORY = "GitRepository.source.toolkit.fluxcd.io"
 OCI_REPOSITORY = "OCIRepository.source.toolkit.fluxcd.io"
-RESOURCE_SET = "ResourceSet.fluxcd.controlplane.io"
-ARGO_ROOTS = ("Application.argoproj.io", "ApplicationSet.argoproj.io")
+INPUT_PROVIDER = "ResourceSetInputProvider.fluxcd.controlplane.io"
 ARTIFACT_GENERATOR = "ArtifactGenerator.source.extensions.fluxcd.io"
 
 OWN = ""  # the cluster that the entry folder is for
@@ -70,7 +69,7 @@ class Reason(StrEnum):
     DEFINED_TWICE = "defined-twice"
     UNCHECKED_PATHS = "unchecked-paths"
     FORCED = "forced"  # Flux recreates the object if the API server refuses the edit
-    TEMPLATE = "template"  # what a ResourceSet or Argo CD makes is not rendered
+    TEMPLATE = "template"  # a set's inputs or template, a plugin or Jsonnet
     NOT_IN_GIT = "not-in-git"  # only the cluster knows
 
 
@@ -84,6 +83,7 @@ class Unknown(NamedTuple):
     object: Ref | None = None  # without one, the root may have objects that are not listed
     is_generator: bool = False  # all that is not listed is a ConfigMap or a Secret
     only_kind: str = ""  # it only casts doubt on the removal of an object of this kind, given with no group
+    is_guess: bool = False  # the object, or else each of the root's, may not exist at all
     warns: bool = False  # it is told as a warning: a release is upgraded, and its chart is not rendered
 
     @property
@@ -122,13 +122,16 @@ class Root(NamedTuple):
 
     ref: Ref
     body: Json
-    cluster: str  # that it deploys to: `OWN`, or the namespace and name of a kubeconfig
+    cluster: (
+        str  # that it deploys to: `OWN`, the namespace and name of a kubeconfig, or Argo CD's name for it
+    )
     parent: Ref | None  # the root that applies it; None for the entry's
     definition: Object | None  # its manifest; None for the entry's if Git lacks that, and `body` is assumed
     changed: bool  # the change can reach it, or it is on one side only
     objects: Mapping[Ref, Object] | None  # None if it was not rendered, or cannot be
     unknown: tuple[Unknown, ...]
     chart: str = ""  # the name of the chart that it installs, if that is known
+    is_chart: bool = False  # all that it applies comes from charts
 
     @property
     def gaps(self) -> list[Unknown]:

@@ -13,7 +13,7 @@ from webhook.diff.render.charts.files import Files, NoChart, chart_in
 from webhook.diff.render.charts.helm import Charts, Installation, Rendered
 from webhook.diff.render.charts.store import InGit, Published
 from webhook.diff.render.documents import ref_of
-from webhook.diff.render.inputs import Build, Gap, as_file
+from webhook.diff.render.inputs import Build, Gap, NotingReader, as_file
 from webhook.diff.render.jobs import Job, Output, Surroundings, TextMatches
 from webhook.diff.render.kustomizations import cluster_of
 from webhook.diff.render.kustomize import Kustomize
@@ -89,7 +89,7 @@ class ReleaseRenderer:
     def _own_chart(self, place: InRepository, beside: tuple[str, ...]) -> tuple[Files | NoChart, Build, str]:
         """A chart of this repository, the files that it is read from, and what changes when they do."""
         if (place, beside) not in self._own_charts:
-            reader = _Reader(place)
+            reader = NotingReader(place.artifact, Build(place.path))
             try:
                 chart: Files | NoChart = chart_in(reader, place.path, beside)
             except NoChart as error:
@@ -132,18 +132,6 @@ class ReleaseRenderer:
         objects = {(found := _object(one, job, plan.definition)).ref: found for one in installed}
         unknown = [*map(job.unknown, plan.gaps), *_unknowns(job, rendered, bodies)]
         return Output(objects, unknown, rendered.chart_name)
-
-
-class _Reader:
-    """The `Folders` of an artifact. It notes in a build each file that is read."""
-
-    def __init__(self, place: InRepository) -> None:
-        self._artifact, self.build = place.artifact, Build(place.path)
-        self.files_under, self.origin = place.artifact.files_under, place.artifact.origin
-
-    def read(self, path: str) -> bytes:
-        content = self.build.originals[self.origin(path) or path] = self._artifact.read(path)
-        return content
 
 
 def _post_rendering(helm_release: Json, rendered: Rendered) -> Build | None:

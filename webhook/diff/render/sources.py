@@ -1,17 +1,21 @@
-"""Which of Flux's sources are this repository, and which of its files each hands to a Kustomization."""
+"""Which sources are this repository, and which of its files each hands to a root."""
 
 import json
 import posixpath
 import re
 from collections.abc import Callable, Mapping
+from functools import cached_property
 
 from webhook.diff.render.git import GitRevision, Repository, paths_under
 from webhook.diff.render.ignore import IGNORE_FILE, ignorer
-from webhook.diff.render.model import ARTIFACT_GENERATOR, GIT_REPOSITORY, Object
+from webhook.diff.render.model import ARTIFACT_GENERATOR, GIT_REPOSITORY, Object, RenderError
 from webhook.graph.fields import Json, items, mapping, text, texts
 from webhook.graph.refs import Ref, group_kind
 
 _EXTERNAL_ARTIFACT = "ExternalArtifact.source.toolkit.fluxcd.io"
+_GIT_URL = "GitUrl"  # the kind of a source that is no object, and is named by its URL
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_VERSIONS = re.compile(r"refs/tags/|v?\d+\.[\dx*]|.*[*<>~^]")
 _WHOLE_FOLDER = re.compile(r"@([^/]+)/(?:([^*?\[\]]+)/)?\*\*")
 
 
@@ -19,6 +23,11 @@ def source_ref(reference: Json, namespace: str) -> Ref:
     """What a `sourceRef` in that namespace names."""
     kind = group_kind("source.toolkit.fluxcd.io", text(reference, "kind"))
     return Ref(kind, text(reference, "namespace") or namespace, text(reference, "name"))
+
+
+def git_ref(url: str, revision: str = "") -> Ref:
+    """What a `repoURL` and a revision of Argo CD's name."""
+    return Ref(_GIT_URL, _repository_at(url), revision)
 
 
 def address(source: Object | None) -> tuple[str, Json]:
@@ -33,6 +42,10 @@ def _repository_at(url: str) -> str:
     return re.sub(r"^([^/:]+):\d+/" if "://" in url else r"^([^/:]+):/?", r"\1/", bare)
 
 
+def _submodules(revision: GitRevision) -> dict[str, str]:
+    return {path: f"a submodule at {commit[:10]}" for path, commit in revision.submodules.items()}
+
+
 class Artifact:
     """A source's files. Like source-controller's archive, it holds no symbolic link."""
 
@@ -43,10 +56,11 @@ class Artifact:
         origins: Mapping[str, str],
         is_ignored: Callable[[str], bool],
         foreign: Mapping[str, str],
+        written: Mapping[str, bytes] = {},
     ) -> None:
         self._repository, self._revision = repository, revision
         self._origins, self._ordered = origins, sorted(origins)  # by path in the artifact
-        self._is_ignored = is_ignored
+        self._is_ignored, self._written = is_ignored, written
         self.foreign = foreign  # folders that another repository fills, each with a description
 
     def origin(self, path: str) -> str | None:
@@ -55,8 +69,20 @@ class Artifact:
         return None if origin is None or self._is_ignored(origin) else origin
 
     def read(self, path: str) -> bytes:
+        if path in self._written:
+            return self._written[path]
         origin = self._origins[path]
         return self._repository.read(self._revision.blobs[origin], origin)
+
+    @property
+    def folders(self) -> set[str]:
+        """Those of the whole revision."""
+        return self._revision.folders
+
+    def with_files(self, written: Mapping[str, bytes]) -> "Artifact":
+        """A new artifact, in which these files are added or replaced."""
+        origins = {**self._origins, **{path: path for path in written}}
+        return Artifact(self._repository, self._revision, origins, self._is_ignored, self.foreign, written)
 
     def files_under(self, folder: str) -> list[str]:
         return [path for path in paths_under(self._ordered, folder) if self.origin(path)]
@@ -87,20 +113,44 @@ class Artifact:
 
 
 class Sources:
-    """Works out the artifact of each Flux source, at one revision."""
+    """Works out the artifact of each source, at one revision."""
 
     def __init__(self, repository: Repository, revision: GitRevision) -> None:
         self._repository, self._revision = repository, revision
         self._artifacts: dict[object, Artifact] = {}
+        self._pinned: dict[str, Artifact | None] = {}
+
+    @cached_property
+    def whole(self) -> Artifact:
+        """All the files, as Argo CD reads them. It follows symbolic links, which are not followed here."""
+        revision = self._revision
+        foreign = dict.fromkeys(sorted(revision.links), "a symbolic link") | _submodules(revision)
+        return Artifact(
+            self._repository, revision, {one: one for one in revision.paths}, lambda _: False, foreign
+        )
 
     def artifact(self, source: Ref, own: list[Ref], known: Mapping[Ref, Object]) -> Artifact | None:
         """A source's files, or None for another repository. `own` are the sources known to be this one."""
+        if source.kind == _GIT_URL:
+            is_own = source._replace(name="") in (*own, git_ref(self._repository.origin))
+            return self._at(source.name) if is_own and source.namespace else None
         if source.kind == _EXTERNAL_ARTIFACT:
             return self._generated(source, own, known)
         definition = known.get(source) if source.kind == GIT_REPOSITORY else None
         if source in own or (definition and self._is_own(definition, [known.get(each) for each in own])):
             return self._archive(mapping(definition.body, "spec") if definition else {})
         return None
+
+    def _at(self, name: str) -> Artifact | None:
+        """The files at a tag or a commit, if the clone has that. Any branch is taken to get the change."""
+        if name not in self._pinned:
+            try:
+                commit = name if _COMMIT.fullmatch(name) else f"refs/tags/{name.removeprefix('refs/tags/')}"
+                revision = self._repository.revision(self._repository.commit(commit))
+                self._pinned[name] = Sources(self._repository, revision).whole
+            except RenderError:
+                self._pinned[name] = None if _COMMIT.fullmatch(name) or _VERSIONS.match(name) else self.whole
+        return self._pinned[name]
 
     def _is_own(self, source: Object, own: list[Object | None]) -> bool:
         """Whether it follows the same ref as an `own` source of its URL, or else a branch of `origin`."""
@@ -124,7 +174,7 @@ class Sources:
                 )
                 for path in files
             ]
-            foreign = {path: f"a submodule at {commit[:10]}" for path, commit in revision.submodules.items()}
+            foreign = _submodules(revision)
             for each in items(spec, "include"):
                 name = text(each, "repository", "name")
                 foreign[posixpath.normpath(text(each, "toPath") or name)] = f"from GitRepository {name}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
+from webhook.diff.render.argocd.entry import applies_entry, assumed_application
 from webhook.diff.render.documents import ref_of
 from webhook.diff.render.git import GitRevision, Repository
 from webhook.diff.render.jobs import Job, Output, Renderer, Surroundings
@@ -15,6 +16,7 @@ from webhook.diff.render.model import (
     GIT_REPOSITORY,
     HELM_CHART,
     HELM_REPOSITORY,
+    INPUT_PROVIDER,
     OCI_REPOSITORY,
     OWN,
     Object,
@@ -36,6 +38,7 @@ _CONTEXT = (
     ARTIFACT_GENERATOR,
     HELM_REPOSITORY,
     HELM_CHART,
+    INPUT_PROVIDER,
 )
 
 
@@ -79,7 +82,8 @@ class Tree:
         self.own_sources: list[Ref] = []
         self.known: dict[Ref, Object] = {}
         self.nodes: dict[Ref, TreeNode] = {}
-        # The Kustomization that applies the entry, for when Git does not define it.
+        self.is_for_argo_cd = False
+        # The root that applies the entry, for when Git does not define it.
         self.live_root: Json | None = None
         # An earlier revision's roots, parents first. A walk follows these too, with those specs.
         self._outdated: Mapping[Ref, TreeNode] = {}
@@ -101,7 +105,8 @@ class Tree:
         it.
         """
         self._met, self.known, self.own_sources = {}, dict(self._assumed), []
-        queue = [self._root()] if self.has_entry else []
+        find_root = self._root_application if self.is_for_argo_cd else self._root
+        queue = [find_root()] if self.has_entry else []
         self.nodes = {node.job.ref: node for node in queue}
         self.own_sources += [ref for ref in earlier_sources if ref not in self.known]
         self._descend(queue)
@@ -129,11 +134,17 @@ class Tree:
         """
         refs = {
             *self._references(),
-            *(ref for ref in self.known if ref.kind in (GIT_REPOSITORY, ARTIFACT_GENERATOR)),
+            *(ref for ref in self.known if ref.kind in (GIT_REPOSITORY, ARTIFACT_GENERATOR, INPUT_PROVIDER)),
         }
         settled = all(self._met.get(ref) == self._assumed.get(ref) for ref in refs)
         self._assumed = self._met
-        return settled
+        return settled and not self._has_met_root()
+
+    def _has_met_root(self) -> bool:
+        """Whether the last walk began at an assumed Application, and has met the real one."""
+        nodes = list(self.nodes.values())
+        is_assumed = self.is_for_argo_cd and bool(nodes) and nodes[0].definition is None
+        return is_assumed and self._root_application().definition is not None
 
     def rewind(self, root: Ref, commit: str) -> None:
         """From the next walk on, give one root the files of that commit."""
@@ -152,9 +163,8 @@ class Tree:
         }
 
     @property
-    def own_files(self) -> Artifact | None:
-        """The artifact of the entry's source."""
-        return self._sources.artifact(self.own_sources[0], self.own_sources, {})
+    def files(self) -> Artifact:
+        return self._sources.whole
 
     def _references(self) -> Iterator[Ref]:
         return (ref for node in self.nodes.values() for ref in node.job.references)
@@ -190,6 +200,16 @@ class Tree:
         body = definition.body | {"spec": spec | ({"path": self.entry} if own else {})}
         return self._node(ref, body, None, definition)
 
+    def _root_application(self) -> TreeNode:
+        """The Application that applies the entry: one that the last walk has met, or an assumed one."""
+        self.own_sources = [*DEFAULT_SOURCES, *self._named_sources]
+        around = self._surroundings(self._sources)
+        definitions = (node.definition for node in self.nodes.values() if node.definition)
+        if own := next((each for each in definitions if applies_entry(each, around)), None):
+            return self._node(own.ref, own.body, None, own)
+        assumed = self.live_root or assumed_application(self.entry)
+        return self._node(ref_of(assumed), assumed, None, None)
+
     def _is_entry(self, kustomization: Object) -> bool:
         """Whether it applies the entry folder. `flux-system` is taken to if its path has a variable."""
         path = posixpath.normpath(text(kustomization.body, "spec", "path").lstrip("/"))
@@ -220,10 +240,13 @@ class Tree:
         return []
 
     def _node(self, ref: Ref, body: Json, parent: TreeNode | None, definition: Object | None) -> TreeNode:
-        renderer, sources = self._renderers[ref.kind], self._rewound.get(ref, self._sources)
-        artifact = partial(sources.artifact, own=self.own_sources, known=self.known)
-        job = renderer.job(ref, body, definition, Surroundings(self.entry, self.known, artifact))
+        renderer = self._renderers[ref.kind]
+        job = renderer.job(ref, body, definition, self._surroundings(self._rewound.get(ref, self._sources)))
         return TreeNode(job, parent, definition, renderer.outputs.get(job.key))
+
+    def _surroundings(self, sources: Sources) -> Surroundings:
+        artifact = partial(sources.artifact, own=self.own_sources, known=self.known)
+        return Surroundings(self.entry, self.known, artifact, sources.whole)
 
 
 def _placed(ref: Ref, parent: Ref) -> Ref:

@@ -24,7 +24,7 @@ from webhook.policy.mass_prunes.rounds import MassPrune, Round
 from webhook.policy.mass_prunes.size import workloads_taken
 
 MAX_UNCOUNTED = 2
-_LIMITED = (refs.KUSTOMIZATION, refs.RESOURCE_SET, APPLICATION, APPLICATION_SET)
+LIMITED_KINDS = (refs.KUSTOMIZATION, refs.RESOURCE_SET, APPLICATION, APPLICATION_SET)
 # Flux and the Flux Operator prune these after all workloads and roots. If none of those was refused, the
 # round is a small one.
 _AFTER_WORKLOADS = {refs.SERVICE, refs.SECRET, refs.CONFIG_MAP, refs.ACCOUNT, *refs.ROLES, *refs.BINDINGS}
@@ -42,7 +42,9 @@ class LimitFinding(Finding):
 def limited_sender(graph: Graph, node: Node, user: str) -> Node | None:
     """The root that stays, and for which this user prunes the object, if the limit applies to its kind."""
     sender = sender_of(graph, node, user) if user and not node.deleting else None
-    return sender if sender and sender.uid and sender.ref.kind in _LIMITED and not sender.deleting else None
+    return (
+        sender if sender and sender.uid and sender.ref.kind in LIMITED_KINDS and not sender.deleting else None
+    )
 
 
 def limited_prune_of(needs: Needs, cascade: Cascade, user: str) -> "LimitedPrune | None":

@@ -1,7 +1,6 @@
 """What `diff` cannot look into never passes when it is deleted, and passes when it is only upgraded."""
 
 import pytest
-import yaml
 
 from tests.support.repositories import claim, errors, flux, git_source, named, obj, release, taking
 
@@ -11,8 +10,11 @@ BASE = "https://example.com/db.yaml?ref=v1"
 CRD = obj("CustomResourceDefinition", "gears.example.com", None, "apiextensions.k8s.io/v1")
 
 
-def application(path="apps/db", **metadata):
-    spec = {"source": {"path": path}, "destination": {"name": "in-cluster"}}
+def application(**metadata):
+    spec = {
+        "source": {"repoURL": "https://example.com/other", "path": "db"},
+        "destination": {"name": "in-cluster"},
+    }
     return obj("Application", "db", "argocd", "argoproj.io/v1alpha1", metadata=metadata, spec=spec)
 
 
@@ -121,110 +123,6 @@ def test_a_mistyped_variable_that_renames_a_claim_is_an_error(repo, kind, fails)
     assert "${APPP}, which nothing sets" in found["unknown"][0]["detail"]
 
 
-TENANT = "<< inputs.tenant >>"
-APP = flux(TENANT, f"./tenants/{TENANT}", postBuild=taking(VERSION="<< inputs.version >>"))
-SETTINGS = obj("Route", TENANT, "shop", "example.com/v1", spec={"host": TENANT})
-A, B = {"tenant": "a", "version": "1"}, {"tenant": "b", "version": "1"}
-
-
-def resource_set(as_text, inputs=(A, B), resources=(APP, SETTINGS), **more):
-    templates = (
-        {"resourcesTemplate": yaml.safe_dump_all(resources)} if as_text else {"resources": [*resources]}
-    )
-    spec = {"inputs": list(inputs), **templates, **more}
-    return {
-        "cluster/set.yaml": obj("ResourceSet", "all", "flux-system", "fluxcd.controlplane.io/v1", spec=spec)
-    }
-
-
-SET_EDITS = {
-    "a tenant leaves": ({"inputs": [A]}, True),
-    "a tenant is renamed": ({"inputs": [A, B | {"tenant": "c"}]}, True),
-    "the Kustomization leaves": ({"resources": [SETTINGS]}, True),
-    "a route leaves": ({"resources": [APP]}, False),
-    "a version changes": ({"inputs": [A, B | {"version": "2"}]}, False),
-    "a tenant comes": ({"inputs": [{"tenant": "c"}, B, A]}, False),
-}
-
-
-@pytest.mark.parametrize("as_text", [False, True], ids=["resources", "resourcesTemplate"])
-@pytest.mark.parametrize(("edit", "fails"), SET_EDITS.values(), ids=SET_EDITS)
-def test_a_resource_set_is_unchecked_when_it_may_make_less(repo, as_text, edit, fails):
-    found = repo.diff(resource_set(as_text), resource_set(as_text, **edit))
-
-    assert errors(found) == ["unchecked ResourceSet/all"] * fails
-    assert named(found["unknown"]) == ["ResourceSet/all"]
-
-
-def test_an_input_that_a_condition_reads_decides_on_objects_too(repo):
-    def files(enabled):
-        text = f"<<- if inputs.enabled >>\n---\n{yaml.safe_dump(APP)}<<- end >>\n"
-        return resource_set(True, [A | {"enabled": enabled}], resourcesTemplate=text)
-
-    assert errors(repo.diff(files(True), files(False))) == ["unchecked ResourceSet/all"]
-
-
-CLAIM_FOR_EACH_APP = f"""
-<<- range $app := inputs.apps >>
-<<- $name := $app.app >>
----
-{yaml.safe_dump(claim("<< $name >>", "shop", spec={"size": "<< $app.size >>"}))}
-<<- end >>
-"""
-
-
-@pytest.mark.parametrize(
-    ("apps", "fails"),
-    [({"a": 1}, True), ({"a": 1, "b": 2, "c": 1}, False), (None, True)],
-    ids=["an app leaves", "a size grows", "the provider is removed"],
-)
-def test_a_provider_of_inputs_is_unchecked_when_it_gives_fewer_names(repo, apps, fails):
-    def provider(sizes):
-        values = {"apps": [{"app": app, "size": size} for app, size in sizes.items()]}
-        kind, spec = "ResourceSetInputProvider", {"type": "Static", "defaultValues": values}
-        return obj(kind, "apps", "flux-system", "fluxcd.controlplane.io/v1", spec=spec)
-
-    [root] = resource_set(
-        True, [], resourcesTemplate=CLAIM_FOR_EACH_APP, inputsFrom=[{"name": "apps"}]
-    ).values()
-    files = {
-        "cluster/sets.yaml": flux("sets"),
-        "sets/a.yaml": root,
-        "cluster/apps.yaml": provider({"a": 1, "b": 1}),
-    }
-
-    found = repo.diff(files, {"cluster/apps.yaml": apps and provider(apps)})
-
-    assert errors(found) == ["unchecked ResourceSetInputProvider/apps"] * fails
-
-
-READERS = {
-    "a ResourceSet": resource_set(False),
-    "one with inputs from elsewhere": resource_set(True, [], inputsFrom=[{"name": "tenants"}]),
-    "an Application that Flux applies": {
-        "cluster/argo.yaml": flux("argo"),
-        "argo/app.yaml": application("tenants/a"),
-    },
-}
-
-
-@pytest.mark.parametrize("reader", READERS.values(), ids=READERS)
-def test_a_claim_that_leaves_a_folder_which_is_not_followed_is_unchecked(repo, reader):
-    files = reader | {
-        "tenants/a/kustomization.yaml": {"resources": ["../../shared"]},
-        "shared/kustomization.yaml": {"resources": ["all.yaml"]},
-        "shared/all.yaml": [claim("data", "shop"), release("web")],
-        "unused/all.yaml": claim("unused", "shop"),
-    }
-
-    removed = repo.diff(files, {"shared/all.yaml": release("web"), "unused/all.yaml": ""})
-    upgraded = repo.diff(files, {"shared/all.yaml": [claim("data", "shop"), release("web", values={"a": 1})]})
-
-    assert errors(removed) == ["unchecked PersistentVolumeClaim/data"]
-    assert errors(upgraded) == []
-    assert "may apply tenants/a, which changes" in upgraded["unknown"][0]["detail"]
-
-
 def test_an_entry_folder_that_cannot_be_rendered_is_no_pass(repo):
     settings = {"resources": ["a.yaml"], "patches": [{"path": BASE}]}
     repo.commit({"cluster/kustomization.yaml": settings, "cluster/a.yaml": claim("data", "shop")})
@@ -234,16 +132,6 @@ def test_an_entry_folder_that_cannot_be_rendered_is_no_pass(repo):
 
     assert result.exit_code == 2
     assert f"could not be rendered: {BASE} was not fetched" in result.stderr
-
-
-def test_an_entry_folder_of_argo_cd_gets_no_answer(repo):
-    repo.commit({"cluster/app.yaml": application(), "apps/db/all.yaml": claim("data", "shop")})
-    repo.write({"apps/db/all.yaml": ""})
-
-    result = repo.run()
-
-    assert (result.exit_code, result.stdout) == (2, "")
-    assert "the entry cluster is Argo CD's" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -276,61 +164,3 @@ def test_a_claim_that_the_ignore_rules_leave_out_is_lost(repo):
     )
 
     assert errors(found) == ["loss PersistentVolumeClaim/db"]
-
-
-def pruning_application(namespace="shop", prune=True, **source):
-    spec = {"source": source, "destination": {"namespace": namespace}}
-    return application() | {"spec": spec | {"syncPolicy": {"automated": {"prune": prune}}}}
-
-
-def application_set(generator):
-    spec = {"generators": [generator], "template": {"metadata": {"name": "{{name}}"}, "spec": {}}}
-    return obj("ApplicationSet", "db", "argocd", "argoproj.io/v1alpha1", spec=spec)
-
-
-def folders(*excluded):
-    directories = [{"path": "apps/*"}, *({"path": path, "exclude": True} for path in excluded)]
-    return application_set({"git": {"directories": directories}})
-
-
-def by_id(*tenants):
-    """The operator gives each input its `id`."""
-    spec = {
-        "inputs": [{"tenant": one} for one in tenants],
-        "resources": [obj("Namespace", "<< inputs.id >>")],
-    }
-    return obj("ResourceSet", "db", "shop", "fluxcd.controlplane.io/v1", spec=spec)
-
-
-NARROWED = {
-    "another path": (pruning_application(path="a"), pruning_application(path="b"), True),
-    "another chart": (pruning_application(chart="a"), pruning_application(chart="b"), True),
-    "another destination": (pruning_application(chart="a"), pruning_application("b", chart="a"), True),
-    "another version": (
-        pruning_application(chart="a"),
-        pruning_application(chart="a", targetRevision="2"),
-        False,
-    ),
-    "another path, unpruned": (application("a"), application("b"), False),
-    "a folder is excluded": (folders(), folders("apps/db"), True),
-    "a folder is included again": (folders("apps/db"), folders(), False),
-    "a selector comes": (
-        application_set({"clusters": {}}),
-        application_set({"clusters": {"selector": {"matchLabels": {"a": "b"}}}}),
-        True,
-    ),
-    "an element goes": (
-        application_set({"list": {"elements": [{"name": "a"}, {"name": "b"}]}}),
-        application_set({"list": {"elements": [{"name": "a"}]}}),
-        True,
-    ),
-    "an input with a generated name goes": (by_id("a", "b"), by_id("a"), True),
-    "one comes": (by_id("a"), by_id("a", "b"), False),
-}
-
-
-@pytest.mark.parametrize(("before", "after", "fails"), NARROWED.values(), ids=NARROWED)
-def test_an_unrendered_root_that_stays_is_unchecked_if_it_will_prune(repo, before, after, fails):
-    found = repo.diff({"cluster/a.yaml": flux("app"), "app/a.yaml": before}, {"app/a.yaml": after})
-
-    assert errors(found) == [f"unchecked {before['kind']}/db"] * fails

@@ -1,0 +1,1 @@
+"""Renders what Argo CD applies: Applications with their sources, and ApplicationSets."""
