@@ -1,11 +1,18 @@
-# An example for a Flux repository's .gitlab-ci.yml. Set the first three variables.
+# An example for a GitOps repository's .gitlab-ci.yml. Set the first three variables.
 pruneguard:
   image: condaforge/miniforge3
   variables:
     PRUNEGUARD_REPOSITORY: https://git.example.com/pruneguard.git
     PRUNEGUARD_REF: main
-    ENTRY: clusters/prod
+    ENTRIES: |
+      clusters/prod
+      clusters/staging
     GIT_DEPTH: "0"
+    XDG_CACHE_HOME: $CI_PROJECT_DIR/.cache
+  cache:
+    key: pruneguard-charts
+    paths: [.cache/pruneguard/charts]
+    when: always
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   before_script:
@@ -17,7 +24,8 @@ pruneguard:
   script:
     # The target branch as it is now: it may have gained something since the merge request branched off.
     - git fetch --quiet origin "refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
-    - pruneguard diff "$ENTRY" --base FETCH_HEAD --fetch --output markdown > pruneguard.md
+    - mapfile -t entries < <(grep . <<<"$ENTRIES")
+    - pruneguard diff "${entries[@]}" --base FETCH_HEAD --fetch --output markdown > pruneguard.md
   # For a comment too, set PRUNEGUARD_TOKEN to a project access token with the scope `api`.
   after_script:
     - |

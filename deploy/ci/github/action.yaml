@@ -1,9 +1,9 @@
 name: pruneguard diff
-description: Say in a pull request what merging it would delete from a cluster that Flux follows.
+description: Say in a pull request what merging it would delete from the clusters that Flux or Argo CD deploys to.
 
 inputs:
   path:
-    description: The cluster's entry folder, such as clusters/prod.
+    description: Each cluster's entry folder, such as clusters/prod, one on each line.
     required: true
   base:
     description: The revision that the change is merged into.
@@ -11,6 +11,9 @@ inputs:
   arguments:
     description: Further arguments for `pruneguard diff`, one on each line.
     default: ""
+  fetch:
+    description: Whether to fetch charts and remote bases. Charts are cached between runs.
+    default: "true"
   comment:
     description: Whether to keep the report in a comment on the pull request.
     default: "true"
@@ -39,11 +42,23 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: bash "$GITHUB_ACTION_PATH/../install.sh" "$PYTHON" "$RUNNER_TEMP/pruneguard"
+    - uses: azure/setup-helm@v4
+      with:
+        version: v4.2.0
+    - uses: actions/cache@v4
+      if: inputs.fetch == 'true'
+      with:
+        path: ${{ runner.temp }}/cache/pruneguard/charts
+        # An entry is never updated, so each commit saves its own, and starts from the latest.
+        key: pruneguard-charts-${{ github.sha }}
+        restore-keys: pruneguard-charts-
     - id: diff
       name: Predict the merge
       shell: bash
       env:
-        ENTRY: ${{ inputs.path }}
+        XDG_CACHE_HOME: ${{ runner.temp }}/cache
+        FETCH: ${{ inputs.fetch }}
+        ENTRIES: ${{ inputs.path }}
         BASE: ${{ inputs.base }}
         ARGUMENTS: ${{ inputs.arguments }}
         SARIF: ${{ inputs.sarif }}

@@ -2,13 +2,15 @@
 # Runs `pruneguard diff`, puts its report into the job's summary and one comment, and exits with its status.
 set -euo pipefail
 
-command=(pruneguard diff "$ENTRY" --base "$BASE")
+mapfile -t entries < <(grep . <<<"$ENTRIES")
+command=(pruneguard diff "${entries[@]}" --base "$BASE")
+[[ $FETCH != true ]] || command+=(--fetch)
 while IFS= read -r argument; do
   [[ -z $argument ]] || command+=("$argument")
 done <<<"$ARGUMENTS"
 
-# Each entry folder has a comment of its own, which a later run finds by this line.
-marker="<!-- pruneguard $(git hash-object --stdin <<<"$ENTRY") -->"
+# Each list of entry folders has a comment of its own, which a later run finds by this line.
+marker="<!-- pruneguard $(printf '%s\n' "${entries[@]}" | git hash-object --stdin) -->"
 report=$(mktemp)
 status=0
 echo "$marker" >"$report"

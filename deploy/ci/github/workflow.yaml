@@ -1,4 +1,4 @@
-# An example for a Flux repository's .github/workflows. Replace OWNER and the entry folder, and pin each action.
+# An example for a GitOps repository's .github/workflows. Replace OWNER and the entry folders, and pin each action.
 name: pruneguard
 
 on: pull_request
@@ -18,4 +18,6 @@ jobs:
       - uses: fluxcd/flux2/action@main
       - uses: OWNER/pruneguard/deploy/ci/github@main
         with:
-          path: clusters/prod
+          path: |
+            clusters/prod
+            clusters/staging

@@ -10,11 +10,14 @@ import shutil
 import ssl
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
 from lab.binaries import binary
+from lab.charts import ChartServer
+from tests.support.applications import app
 from tests.support.forge import BOT, TOKEN, Forge
 from tests.support.paths import ROOT
 from tests.support.repositories import Repo, claim, flux, obj, programs
@@ -22,17 +25,36 @@ from tests.support.wheels import pip_settings
 
 CI = ROOT / "deploy" / "ci"
 ACTION = yaml.safe_load((CI / "github/action.yaml").read_text())
+ENTRIES = "my cluster\nhub\n"
 TRAILER = "Confirm-Delete: PersistentVolumeClaim/shop/data"
 
 
 @pytest.fixture
-def repo(tmp_path):
-    """The checkout of a branch that removes an app, to which the main branch has since added a claim."""
+def charts():
+    with ChartServer() as server:
+        server.publish("db", "1.0.0", {"templates/a.yaml": yaml.safe_dump(obj("Service", "from-chart"))})
+        yield server
+
+
+@pytest.fixture
+def repo(tmp_path, charts):
+    """The checkout of a branch that removes an app from each of two clusters.
+
+    One is a published chart. To the other, the main branch has since added a claim.
+    """
     origin, repo = Repo(tmp_path / "origin"), Repo(tmp_path / "repo")
-    origin.commit({"my cluster/all.yaml": flux("app"), "app/a.yaml": obj("Service", "web", "shop")})
+    files = {"my cluster/all.yaml": flux("app"), "app/a.yaml": obj("Service", "web", "shop")}
+    origin.commit(
+        files
+        | {
+            "hub/all.yaml": app(
+                "db", source={"repoURL": charts.url, "chart": "db", "targetRevision": "1.0.0"}
+            )
+        }
+    )
     repo.git("remote", "add", "origin", origin.root)
     repo.git("pull", "origin", "main")
-    repo.commit({"my cluster/all.yaml": ""})
+    repo.commit({"my cluster/all.yaml": "", "hub/all.yaml": ""})
     origin.commit({"app/b.yaml": claim("data", "shop")})
     return repo
 
@@ -62,6 +84,7 @@ def test_the_action_installs_keeps_its_own_comment_and_fails_with_the_command(
     runner |= {"GH_CONFIG_DIR": tmp_path / "gh", "GH_NO_UPDATE_NOTIFIER": 1, "GH_TELEMETRY": 0}
     runner |= pip_settings(pytestconfig)
     context = {"github.base_ref": "main", "github.token": TOKEN, "github.event.pull_request.number": "3"}
+    context["runner.temp"] = str(tmp_path)
     context["steps.python.outputs.python-path"] = sys.executable
     install, predict = (step for step in ACTION["runs"]["steps"] if "run" in step)
 
@@ -69,10 +92,10 @@ def test_the_action_installs_keeps_its_own_comment_and_fails_with_the_command(
         return re.sub(r"\$\{\{ (\S+) \}\}", lambda found: values[found[1]], text)
 
     def step(step, **given):
-        inputs = {name: each.get("default", "my cluster") for name, each in ACTION["inputs"].items()} | given
+        inputs = {name: each.get("default", ENTRIES) for name, each in ACTION["inputs"].items()} | given
         values = context | {f"inputs.{name}": filled(value, context) for name, value in inputs.items()}
         variables = {name: filled(value, values) for name, value in step["env"].items()}
-        tools = (binary(tool).parent for tool in ("gh", "kustomize", "flux"))
+        tools = (binary(tool).parent for tool in ("gh", "kustomize", "flux", "helm4"))
         return run(repo, step["run"], *tools, **runner | variables)
 
     repo.git("fetch", "origin")
@@ -83,6 +106,9 @@ def test_the_action_installs_keeps_its_own_comment_and_fails_with_the_command(
     assert lost.returncode == 1, lost.stderr
     [own] = forge.comments
     assert TRAILER in own["body"] and own["body"] == summary.read_text()
+    assert "from-chart" in own["body"]
+    [cache] = (each["with"]["path"] for each in ACTION["runs"]["steps"] if "cache" in each.get("uses", ""))
+    assert any(Path(filled(cache, context)).iterdir())
     assert '"ruleId": "loss"' in (repo.root / "found.sarif").read_text()
 
     forged = own | {"id": 99, "user": {"login": "someone"}}
@@ -126,7 +152,8 @@ def test_the_gitlab_job_installs_fails_and_comments(repo, forge, tmp_path, pytes
     (image / "conda-meta/history").touch()
     (image / "bin").mkdir()
     (image / "bin/python").symlink_to(os.path.realpath(sys.executable))
-    variables = job["variables"] | {"PRUNEGUARD_REPOSITORY": source.root.as_uri(), "ENTRY": "my cluster"}
+    variables = job["variables"] | {"PRUNEGUARD_REPOSITORY": source.root.as_uri(), "ENTRIES": ENTRIES}
+    variables["XDG_CACHE_HOME"] = variables["XDG_CACHE_HOME"].replace("$CI_PROJECT_DIR", str(repo.root))
     variables |= {"CONDA_PREFIX": image, "MAMBA_ROOT_PREFIX": image, "CONDA_CHANNELS": "conda-forge"}
     variables |= {"CONDA_PKGS_DIRS": binary("mamba").parents[1] / "pkgs", "PRUNEGUARD_TOKEN": TOKEN}
     variables |= {"MAMBA_SSL_VERIFY": ssl.get_default_verify_paths().cafile or ""}  # the machine's own CAs
@@ -141,5 +168,6 @@ def test_the_gitlab_job_installs_fails_and_comments(repo, forge, tmp_path, pytes
 
     assert (main.returncode, after.returncode) == (1, 0), main.stderr + after.stderr
     report = (repo.root / job["artifacts"]["paths"][0]).read_text()
-    assert TRAILER in report
+    assert TRAILER in report and "from-chart" in report
+    assert any((repo.root / job["cache"]["paths"][0]).iterdir())
     assert [one["body"] for one in forge.comments] == [report]
