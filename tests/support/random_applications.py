@@ -1,4 +1,4 @@
-"""Seeded pairs of trees for Argo CD: an app of apps with sets, and with directory, Kustomize and Helm sources."""
+"""Seeded pairs of trees for Argo CD: an app of apps with a set, and each type of source."""
 
 import copy
 import json
@@ -19,7 +19,7 @@ TEMPLATE = """{{ range $name, $marks := .Values.objects }}{{ if ne $name $.Value
 
 
 class RandomApplications:
-    """`before` and `after` are trees. The commit between them makes each of `edits` to another Application."""
+    """`before` and `after` are trees. Each of `edits` between them is to another Application."""
 
     def __init__(self, repo, seed):
         self._repo, self._random = repo, random.Random(seed)

@@ -93,7 +93,7 @@ def _source(written: str) -> Ref:
     *kind, namespace, name = written.split("/") if "/" in written else ("", "")
     if not (namespace and name) or (kind and "/".join(kind) not in _SOURCE_KINDS):
         raise BadInput(
-            f"--source: {written!r} is not a URL, NAMESPACE/NAME, or KIND/NAMESPACE/NAME "
+            f"--source: {written!r} is not NAMESPACE/NAME, a URL, or KIND/NAMESPACE/NAME "
             f"with one of {', '.join(_SOURCE_KINDS)}"
         )
     return (

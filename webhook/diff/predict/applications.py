@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from webhook.deployers.argocd.annotations import sync_wave
 from webhook.diff.predict.pruner import PruneSettings
 from webhook.diff.predict.report import Kept
 from webhook.diff.render.argocd.applications import IN_CLUSTER, is_hook
@@ -26,6 +25,8 @@ class ApplicationPruner:
         return PruneSettings(prunes, is_suspended=False, orphans=True)
 
     def as_live(self, root: Root, body: Json, cluster: str) -> Json:
+        from webhook.deployers.argocd.annotations import sync_wave
+
         spec = mapping(body, "spec")
         # In the graph of the cluster that it deploys to, an Application on a hub is like any other.
         if root.cluster == cluster:

@@ -18,6 +18,7 @@ from webhook.diff.render.model import OWN, Comparison, Difference, Reason, Unkno
 from webhook.graph.fields import Json
 from webhook.graph.node import Node
 from webhook.graph.refs import CLAIM, NAMESPACE, Ref
+from webhook.graph.syncs import APPLICATION
 from webhook.needs.cascade import Cascade
 from webhook.needs.view import View
 from webhook.planning.tree import fold
@@ -126,8 +127,9 @@ class Effects:
         owners = {each.root for each in prunes.removals}
         late = {ref for ref in (left & owners) - stay if not prunes.deletes_as_it_prunes(ref)}
         removed = self._change.removed_under_old_specs(stay | late)
-        # What the root's deletion takes anyway is in no race.
-        taken = {each[:2] for each in prunes.removals if each.root in late and not prunes.why_kept(each)}
+        # What an Application's deletion takes anyway is in no race, as it forgets no object.
+        certain = {ref for ref in late if ref.kind == APPLICATION}
+        taken = {each[:2] for each in prunes.removals if each.root in certain and not prunes.why_kept(each)}
         causes = {key: one.cause for one in removed if (key := (one.root, one.object.ref)) not in taken}
         self._removals = [
             each._replace(cause=causes[each[:2]], is_noticed=True, races=each.root in late)

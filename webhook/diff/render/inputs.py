@@ -258,7 +258,7 @@ class _Collector:
         is_file = self._artifact.origin(path) is not None
         if _URL.match(entry) or (not is_file and _GIT_URL.match(entry) and not _LOCAL_URL.match(entry)):
             if not self._fetch:
-                self.build.gaps.append(Gap(Reason.REMOTE_BASE, f"{_shown(entry)} was not fetched", parent))
+                self.build.gaps.append(Gap(Reason.REMOTE_BASE, f"{shown_url(entry)} was not fetched", parent))
             return self._fetch
         if self._escapes(entry, path, parent):
             return True
@@ -286,7 +286,7 @@ class _Collector:
         False for any other, and for one that alters another's object, whose name's hash would then be wrong.
         """
         entries = list(_named_files(generator))
-        urls = [_shown(entry) for entry in entries if _URL.match(entry)]
+        urls = [shown_url(entry) for entry in entries if _URL.match(entry)]
         if self._fetch or not urls or text(generator, "behavior") in ("merge", "replace"):
             return False
         detail = f"{', '.join(urls)} was not fetched for {kind} {text(generator, 'name')}"
@@ -306,7 +306,7 @@ class _Collector:
         path = inside(folder, entry)
         if _URL.match(entry):
             if not self._fetch:
-                gap = Gap(Reason.REMOTE_BASE, f"{_shown(entry)} was not fetched", parent)
+                gap = Gap(Reason.REMOTE_BASE, f"{shown_url(entry)} was not fetched", parent)
                 self.build.blocker = self.build.blocker or gap
         elif self._escapes(entry, path, parent):
             return
@@ -377,5 +377,6 @@ def _named_files(holder: Any) -> Iterator[str]:
                     yield entry.split("=", 1)[-1] if name == "files" else entry
 
 
-def _shown(url: str) -> str:
+def shown_url(url: str) -> str:
+    """The URL without its login."""
     return re.sub(r"(?<=://)[^/@]*@", "", url)

@@ -81,7 +81,7 @@ class Artifact:
 
     def with_files(self, written: Mapping[str, bytes]) -> "Artifact":
         """A new artifact, in which these files are added or replaced."""
-        origins = {**self._origins, **{path: path for path in written}}
+        origins, written = {**self._origins, **{path: path for path in written}}, {**self._written, **written}
         return Artifact(self._repository, self._revision, origins, self._is_ignored, self.foreign, written)
 
     def files_under(self, folder: str) -> list[str]:

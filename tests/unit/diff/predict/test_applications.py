@@ -169,6 +169,17 @@ def test_what_leaves_the_folder_of_a_plugin_is_unchecked(repo):
     assert errors(repo.diff(files, {"db/a.yaml": WEB})) == UNCHECKED
 
 
+def test_a_generator_that_runs_a_program_hides_nothing_else(repo):
+    files = {
+        "cluster/a.yaml": app("db"),
+        "db/a.yaml": [DATA, WEB],
+        "db/sops.yaml": obj("ksops", "a", None, "viaduct.ai/v1"),
+    }
+    files["db/kustomization.yaml"] = {"resources": ["a.yaml"], "generators": ["sops.yaml"]}
+
+    assert errors(repo.diff(files, {"db/a.yaml": WEB})) == LOST
+
+
 def test_another_url_is_no_pass_until_it_is_named(repo):
     mirror = "https://mirror.example.com/fleet"
     repo.commit({"cluster/a.yaml": app("db", source=source("db", repoURL=mirror)), "db/a.yaml": [DATA, WEB]})

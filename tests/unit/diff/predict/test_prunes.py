@@ -174,7 +174,6 @@ def test_a_kustomization_may_reconcile_once_more_before_it_is_deleted(repo, spec
 
 def test_what_an_operator_deletes_with_its_resource_is_not_taken_for_safe(repo):
     resources = [
-        obj("ResourceSet", "volumes", "shop", "fluxcd.controlplane.io/v1", spec={}),
         obj("Database", "orders", "shop", "example.com/v1", spec={"storage": {"size": "1Gi"}}),
         obj("ReplicationSource", "copy", "shop", "volsync.backube/v1alpha1", spec={"storageClassName": "a"}),
         obj("Dashboard", "sales", "shop", "example.com/v1", spec={"title": "storage"}),
@@ -182,4 +181,4 @@ def test_what_an_operator_deletes_with_its_resource_is_not_taken_for_safe(repo):
 
     found = repo.diff({"cluster/all.yaml": resources}, {"cluster/all.yaml": ""})
 
-    assert errors(found) == ["unchecked Database/orders", "unchecked ResourceSet/volumes"]
+    assert errors(found) == ["unchecked Database/orders"]

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from webhook.deployers.argocd.annotations import hook_phases
 from webhook.diff.render.argocd.sources import Source, Unreadable, read_source, sources_of
 from webhook.diff.render.charts.files import NoChart
 from webhook.diff.render.charts.helm import Charts, Installation, Rendered
@@ -20,6 +19,7 @@ from webhook.diff.render.model import OWN, Object, Reason, Unknown
 from webhook.diff.render.overlay import inside, respelled
 from webhook.diff.render.releases import helm_marks
 from webhook.graph.fields import Json, items, mapping, text
+from webhook.graph.names import ARGO_HOOK
 from webhook.graph.refs import JOB, POD, Ref
 from webhook.manifests.documents import BadYaml, read_file
 
@@ -35,7 +35,8 @@ class _Plan(NamedTuple):
 
 
 def is_hook(body: Json) -> bool:
-    return bool(hook_phases(body) or helm_marks(body, "hook") - {"crd-install"})
+    phases = text(body, "metadata", "annotations", ARGO_HOOK)
+    return phases != "Skip" if phases else bool(helm_marks(body, "hook") - {"crd-install"})
 
 
 def destination_of(spec: Json) -> str:
@@ -76,7 +77,7 @@ class ApplicationRenderer:
             whole.listings += one.build.listings
             whole.gaps += [*one.build.gaps, *filter(None, [one.build.blocker])]
         whole.files = whole.originals
-        whole.blocker = next((one for one in whole.gaps if one.reason is not Reason.CHART), None)
+        whole.blocker = next((one.build.blocker for one in sources if one.build.blocker), None)
         digest = hashlib.sha256(repr((whole.gaps, sorted(whole.files.items()))).encode()).hexdigest()
         # A published chart may make Applications from its values.
         values = repr([one.values for source in sources for one in _installations(source)])

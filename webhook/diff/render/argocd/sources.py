@@ -10,7 +10,7 @@ from webhook.diff.render.charts.files import Files, NoChart, chart_in
 from webhook.diff.render.charts.helm import Installation, ValuesFile
 from webhook.diff.render.charts.store import InGit, Published
 from webhook.diff.render.documents import searchable
-from webhook.diff.render.inputs import Build, Gap, Listing, NotingReader, plan_build
+from webhook.diff.render.inputs import Build, Gap, Listing, NotingReader, as_file, plan_build, shown_url
 from webhook.diff.render.jobs import Surroundings
 from webhook.diff.render.model import Reason
 from webhook.diff.render.overlay import FILE_NAMES, inside, kustomization_files, respelled
@@ -74,7 +74,7 @@ class _Reader:
 
     def read(self, *, fetch: bool) -> None:
         source, folder, revision = self._source, self._folder, text(self._source, "targetRevision")
-        if unresolved := next((one for one in (self._url, revision, folder) if "${" in one), None):
+        if unresolved := next((one for one in (shown_url(self._url), revision, folder) if "${" in one), None):
             raise _gap(Reason.MISSING_VARIABLE, f"its source depends on an unknown value: {unresolved}")
         if name := text(source, "chart"):
             url = self._url if "://" in self._url else f"oci://{self._url}"
@@ -106,7 +106,7 @@ class _Reader:
 
     def _foreign_chart(self, revision: str) -> Published | InGit:
         if self._source.get("helm") is None:
-            where = f"{self._folder} in {re.sub(r'(?<=://)[^/@]*@', '', self._url)} {revision}".rstrip()
+            where = f"{self._folder} in {shown_url(self._url)} {revision}".rstrip()
             raise _gap(Reason.OTHER_SOURCE, f"its source, {where}, is not known to be this repository")
         if self._url.startswith("oci://"):
             return Published(self._url, "", revision)
@@ -162,12 +162,30 @@ class _Reader:
             },
         }
         read, self.build = self.build, plan_build(files, spec, fetch=fetch)
+        if trimmed := dict(self._without_programs(files, read.gaps)):
+            files = self.found.artifact = files.with_files(trimmed)
+            self.build = plan_build(files, spec, fetch=fetch)
+            self.build.gaps += read.gaps
         self.found.build = self.build
         self.build.originals |= read.originals
         for path in self.build.settings:
             settings = respelled(self._settings(files, path))
             for chart in map(mapping, items(settings, "helmCharts")):
                 self.found.inflated.append((path, self._inflated(files, path, settings, chart)))
+
+    def _without_programs(self, files: Artifact, gaps: list[Gap]) -> Iterator[tuple[str, bytes]]:
+        """Each kustomization.yaml that has generators which run a program, such as KSOPS, without those."""
+        for path in list(self.build.settings):
+            settings, kept = respelled(self._settings(files, path)), []
+            for entry in texts(settings, "generators"):
+                file = inside(posixpath.dirname(path), entry)
+                content = files.read(file) if files.origin(file) else b"builtin"
+                if b"builtin" in content:
+                    kept.append(entry)
+                else:
+                    gaps.append(Gap(Reason.TEMPLATE, f"{file} runs a program", path, b"ksops" in content))
+            if len(kept) < len(texts(settings, "generators")):
+                yield path, as_file(settings | {"generators": kept})
 
     def _inflated(self, files: Artifact, path: str, settings: Json, entry: Json) -> Installation:
         """What an entry of `helmCharts` installs. The chart's own `values.yaml` always counts."""
@@ -182,7 +200,10 @@ class _Reader:
         inline, order = mapping(entry, "valuesInline"), text(entry, "valuesMerge")
         layers = [inline, first] if order == "merge" else [inline] if order == "replace" else [first, inline]
         namespace = text(entry, "namespace") or text(settings, "namespace") or "default"
-        return Installation(chart, text(entry, "releaseName") or "release-name", namespace, [*layers, *more])
+        flags = [] if entry.get("includeCRDs") else ["--include-crds=false"]
+        return Installation(
+            chart, text(entry, "releaseName") or "release-name", namespace, [*layers, *more], flags
+        )
 
     def _own_chart(self, files: Artifact, folder: str) -> Files:
         return chart_in(NotingReader(files, self.build), folder)
