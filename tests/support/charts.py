@@ -1,50 +1,73 @@
-"""Small charts, and the Flux objects that install them."""
+"""Small charts and release records as plain data."""
 
+import base64
+import gzip
 import json
 
-from tests.support.repositories import obj, release
+import yaml
 
-SOURCES = "source.toolkit.fluxcd.io/v1"
-CLAIM = """{{- if .Values.persistence.enabled }}
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: {{ .Values.persistence.name | default (print .Release.Name "-data") }}
-  annotations: {{ .Values.persistence.annotations | default dict | toJson }}
-spec:
-  accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: 1Gi}}
-{{- end }}
-"""
-SETTINGS = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}-settings\n"
-WITH_CLAIM = {
-    "values.yaml": "persistence: {enabled: true}",
-    "templates/claim.yaml": CLAIM,
-    "templates/settings.yaml": SETTINGS,
-}
-WITHOUT_CLAIM = {"templates/settings.yaml": SETTINGS}
-OFF = {"persistence": {"enabled": False}}
+from lab.scenarios.helm.chartparts import hook, job, pod_spec
+from webhook.deployers.helm.chart import Hook, ref_of
+from webhook.graph.graph import Graph
+from webhook.graph.kinds import BUILT_IN
+from webhook.graph.refs import kind_of
+from webhook.profiles.catalog import Catalog
+
+NAMESPACE = "shop"
 
 
-def chart_at(folder, files=WITH_CLAIM, **metadata):
-    """A chart's files in a repository. It is named after its folder."""
-    metadata = {"apiVersion": "v2", "name": folder.rpartition("/")[2], "version": "1.0.0"} | metadata
-    return {f"{folder}/{path}": one for path, one in ({"Chart.yaml": json.dumps(metadata)} | files).items()}
+def hook_job(name, events, account="default", *, script=None, mounts=(), namespace=NAMESPACE, **marks):
+    """A Job that is a Helm hook for these events."""
+    spec = pod_spec(account, script=script, mounts=mounts)
+    return hook(job(name, namespace, spec), events, **marks)
 
 
-def own(name, path="charts/db", namespace="shop", chart=(), **spec):
-    """A HelmRelease of a chart in the same repository."""
-    source = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
-    return release(
-        name, namespace, chart={"spec": {"chart": path, "sourceRef": source, **dict(chart)}}, **spec
-    )
+def hooks(objects, events, **marks):
+    """Each of the objects, made a Helm hook for these events."""
+    return [hook(obj, events, **marks) for obj in objects]
 
 
-def source(kind, name="charts", **spec):
-    return obj(kind, name, "shop", SOURCES, spec=spec)
+def as_hook(body):
+    """A manifest as the product's `Hook`."""
+    return Hook.annotated(ref_of(body, NAMESPACE, {}), body)
 
 
-def published(name, version, chart="db", kind="HelmRepository", **spec):
-    """A HelmRelease of a chart from the source `charts`."""
-    wanted = {"chart": chart, "version": version, "sourceRef": {"kind": kind, "name": "charts"}}
-    return release(name, chart={"spec": wanted}, **spec)
+def _dump(body):
+    return yaml.dump(body, Dumper=yaml.CSafeDumper)
+
+
+def release_json(manifests, name="app", namespace=NAMESPACE, running=(), **fields):
+    """The JSON of a release record, as Helm writes it. `running` names the hooks that are marked running."""
+    entries, regular = [], []
+    for body in manifests:
+        one = as_hook(body)
+        if not one.events:
+            regular.append(body)
+            continue
+        phase = "Running" if one.ref.name in running else ""
+        entry = {"name": one.ref.name, "kind": body["kind"], "manifest": _dump(body)}
+        entry |= {"events": sorted(one.events), "last_run": {"phase": phase}}
+        entry |= {"weight": one.weight} if one.weight else {}
+        entries.append(entry | ({"delete_policies": list(one.policies)} if one.policies else {}))
+    manifest = "".join(f"---\n# Source: chart/templates/x.yaml\n{_dump(body)}" for body in regular)
+    return {"name": name, "namespace": namespace, "manifest": manifest, "hooks": entries, **fields}
+
+
+def pack(release):
+    """Encode a release record's JSON as its Secret's `data.release`."""
+    content = release if isinstance(release, bytes) else json.dumps(release).encode()
+    return base64.b64encode(base64.b64encode(gzip.compress(content, compresslevel=1))).decode()
+
+
+def unpack(data):
+    return gzip.decompress(base64.b64decode(base64.b64decode(data)))
+
+
+def graph_of(*bodies):
+    """A graph of these objects. Each one's UID is `Kind/name`."""
+    graph, catalog = Graph(BUILT_IN.values()), Catalog()
+    for body in bodies:
+        metadata = {"uid": f"{body['kind']}/{body['metadata']['name']}", **body["metadata"]}
+        kind = kind_of(body["apiVersion"], body["kind"])
+        graph.put(catalog.node(kind, body | {"metadata": metadata}, graph.kinds))
+    return graph

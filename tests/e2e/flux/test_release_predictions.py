@@ -11,7 +11,7 @@ from lab.flux.objects import HELM_RELEASE
 from lab.flux.tree import archive
 from lab.standins import everything
 from tests.e2e.flux.fluxes import NEEDS_PROGRAMS
-from tests.support.charts import SOURCES
+from tests.support.helm_releases import SOURCES
 from tests.support.random_releases import KINDS, LABEL, RandomReleases
 from tests.support.repositories import Repo, obj, programs
 

@@ -2,7 +2,7 @@ import pytest
 
 from lab.charts import ChartServer
 from tests.support import repositories
-from tests.support.charts import WITH_CLAIM, WITHOUT_CLAIM
+from tests.support.helm_releases import WITH_CLAIM, WITHOUT_CLAIM
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import pytest
 
 from lab.charts import ChartServer
 from lab.flux.tree import archive
-from tests.support.charts import SETTINGS, WITH_CLAIM, WITHOUT_CLAIM, chart_at, own, published, source
+from tests.support.helm_releases import SETTINGS, WITH_CLAIM, WITHOUT_CLAIM, chart_at, own, published, source
 from tests.support.repositories import Repo, errors, flux, named, release
 from webhook.diff.render.charts import files, programs
 from webhook.diff.render.charts.files import NoChart

@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from tests.support.charts import CLAIM, OFF, WITH_CLAIM, chart_at, own
+from tests.support.helm_releases import CLAIM, OFF, WITH_CLAIM, chart_at, own
 from tests.support.repositories import ENCRYPTED, claim, errors, flux, named, obj
 
 KEEP = {"helm.sh/resource-policy": "keep"}
