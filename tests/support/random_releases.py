@@ -49,6 +49,7 @@ class RandomReleases:
 
     def _object(self, kind, name, annotations):
         metadata = {"labels": {LABEL: "yes"}, "annotations": dict(annotations)}
+        metadata |= {"namespace": "{{ .Release.Namespace }}"} if self._random.random() < 0.5 else {}
         return obj(
             kind.removeprefix("v1/"),
             name,

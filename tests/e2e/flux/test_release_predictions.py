@@ -84,5 +84,5 @@ def test_the_prediction_is_what_helm_controller_deletes(lab, tmp_path):
                 objects_in(report["orphans"]) - after.keys()
             ):
                 wrong[seed] = (pair.edits, differing)
-    assert wrong == {}
+    assert not wrong, "\n".join(map(str, wrong.items()))
     assert sum(len(objects_in(report["deletes"])) for report in reports) >= PAIRS

@@ -13,6 +13,8 @@ from webhook.graph.names import Mode
 from webhook.graph.refs import HELM_RELEASE, KUSTOMIZATION, Ref
 from webhook.lint.applied import UNNAMED_FINALIZER
 from webhook.needs.cascade import Cascade
+from webhook.needs.controllers.inference import Sign
+from webhook.needs.finalizers import Certainty
 from webhook.needs.index import Needs
 from webhook.policy.controllers.definitions import CONTROLLER_GONE
 from webhook.policy.delays.unordered import delays_within
@@ -32,14 +34,28 @@ def broken_needs(prunes: Prunes, *, is_live: bool) -> list[Broken]:
     found = {(one.dependent, one.provider): one for one in _still_wanted(needs, prunes)}
     for sent in prunes.sent.values():
         for hold in () if prunes.comes_back(sent) else _holds(needs, sent):
-            # Git does not show a controller that a chart installs.
-            is_doubtful = hold.need.relation is CONTROLLER_GONE and not is_live
+            # Git need not show the controller: its chart or its source may not be rendered.
+            is_doubtful = not is_live and (
+                hold.need.relation is CONTROLLER_GONE or _is_bystander(needs, hold)
+            )
             if is_doubtful or is_harmless(prunes.view, prunes.cascade, hold):
                 continue
             broken, key = _broken(hold, sent, prunes), (hold.dependent.ref, hold.provider.ref)
             if key not in found or (found[key].allowed_because and not broken.allowed_because):
                 found[key] = broken
     return sorted(found.values(), key=lambda each: (bool(each.allowed_because), each.needed != each.provider))
+
+
+def _is_bystander(needs: Needs, hold: Hold) -> bool:
+    """Whether a workload is taken for a controller only by its rights, and a profile names another.
+
+    A dashboard for Flux is, where Flux's own controllers are not in Git.
+    """
+    dependent, finalizer = hold.dependent, hold.need.edges[0].finalizer
+    if not (finalizer and needs.view.catalog.controllers_for(dependent.ref.kind, finalizer)):
+        return False
+    found = needs.edges.finalizers.controllers(dependent, finalizer)
+    return found.certainty is Certainty.INFERRED and found.signs <= {Sign.PROJECT, Sign.RESOURCE}
 
 
 def _still_wanted(needs: Needs, prunes: Prunes) -> Iterator[Broken]:

@@ -76,6 +76,7 @@ _WHY_KEPT = {
     Kept.HOOK: "{} prunes no hook",
     Kept.EMPTY: "{} has nothing else, and lacks allowEmpty",
     Kept.DEFINITION: "the deletion of {} leaves CRDs",
+    Kept.LEFT_BEHIND: "the uninstall of {} looks only in its new target namespace",
     Kept.NOT_IN_RELEASE: "Helm removes no hook and nothing from the folder crds of {}",
 }
 _WHY_KEPT_BY_ARGO_CD = {
@@ -115,7 +116,7 @@ def findings_in(report: Report) -> list[Remark]:
         *(_dangling(one) for one in report.breaks if one.dangling),
         *(_risky_move(one, report) for one in report.moves if one.risks),
         *map(_plain_moves, _grouped((one for one in report.moves if not one.risks), lambda one: one[1:4])),
-        *map(_orphans, _grouped(report.orphans, lambda one: (one.root, one.why, one.takes))),
+        *map(_orphans, _grouped(report.orphans, _orphan_group)),
     ]
     return sorted(found, key=_rank)
 
@@ -322,6 +323,10 @@ def _plain_moves(group: list[Moved]) -> Remark:
         f"To avoid that, annotate what moves with {PRUNERS[first.old.kind].keep_mark} in an earlier commit."
     )
     return Remark("move", "warning", first.object, message, advice, location=first.cause)
+
+
+def _orphan_group(one: Orphaned) -> Hashable:
+    return one.root, one.why, bool(one.takes), tuple(ref for ref in one.takes if ref != one.object)
 
 
 def _orphans(group: list[Orphaned]) -> Remark:

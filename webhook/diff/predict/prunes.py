@@ -10,6 +10,7 @@ from webhook.deployers.base import prunes
 from webhook.diff.predict.applications import why_not_synced_away
 from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.pruner import PruneSettings
+from webhook.diff.predict.releases import uninstalled_as
 from webhook.diff.predict.report import Keep, Kept, Trigger
 from webhook.diff.render.model import Comparison, Unknown
 from webhook.diff.render.releases import is_in_release
@@ -171,8 +172,14 @@ class Prunes:
     def _why_skipped(self, removal: Removal) -> Kept | None:
         owner, node = self._node(removal.root), self._node(removal.object)
         if owner.ref.kind == HELM_RELEASE:
-            if not is_in_release((self.base.roots[owner.ref].objects or {})[node.ref]):
+            found, after = (
+                (self.base.roots[owner.ref].objects or {})[node.ref],
+                self.head.roots.get(owner.ref),
+            )
+            if not is_in_release(found):
                 return Kept.NOT_IN_RELEASE
+            if after and uninstalled_as(found, after) != node.ref:
+                return Kept.LEFT_BEHIND
             return Kept.MARKED if node.marks.keep else None
         if owner.ref.kind == APPLICATION_SET:
             return None

@@ -82,11 +82,21 @@ def replaced_in(before: Root, after: Root) -> Iterator[tuple[Ref, Trigger]]:
         new = (after.objects or {}).get(ref)
         is_deletable = is_in_release(old) and helm_marks(old.body, "resource-policy") != {"keep"}
         if is_deletable and is_anew:
-            yield ref, Trigger.REINSTALLED
+            yield uninstalled_as(old, after), Trigger.REINSTALLED
         elif is_deletable and new and not is_in_release(new):  # It has become a hook, or moved to `crds`.
             yield ref, Trigger.PRUNED
         elif new and runs_hooks and _is_made_anew(new, step):
             yield ref, Trigger.HOOK
+
+
+def uninstalled_as(found: Object, after: Root) -> Ref:
+    """What helm-controller deletes for an object of the old release, under a HelmRelease that stays.
+
+    It looks for one that names no namespace in the new target namespace, and so leaves the real one behind.
+    """
+    if text(found.body, "metadata", "namespace") or not found.ref.namespace:
+        return found.ref
+    return found.ref._replace(namespace=release_of(after.ref, after.body).namespace)
 
 
 def _is_made_anew(hook: Object, step: str) -> bool:

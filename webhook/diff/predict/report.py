@@ -41,6 +41,7 @@ class Kept(StrEnum):
     MARKED = "marked"
     PARENT_STAYS = "kustomization-stays"
     UNTRACKED = "untracked"
+    LEFT_BEHIND = "left-behind"  # its HelmRelease gets another target namespace
     NOT_IN_RELEASE = "not-in-release"  # a chart's hook, or a CRD from its folder `crds`
     HOOK = "hook"  # Argo CD prunes none
     EMPTY = "empty"  # its Application has nothing left, and lacks `allowEmpty`

@@ -21,7 +21,7 @@ from webhook.diff.render.resource_sets import ResourceSetRenderer
 from webhook.diff.render.tree import Tree, TreeNode
 from webhook.graph.fields import Json, dig, text
 from webhook.graph.kinds import BUILT_IN
-from webhook.graph.refs import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ApiKind, Ref, namespace_ref
+from webhook.graph.refs import CRD, HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ApiKind, Ref, namespace_ref
 from webhook.graph.syncs import APPLICATION, APPLICATION_SET
 
 # Each level of roots takes a round, and so does each link in a chain of variables.
@@ -63,6 +63,7 @@ class Change:
         self._kinds = kinds
         self._wanted: set[Ref] = set()
         self._going: set[Ref] = set()  # what may be deleted
+        self._may_take_any = False
         self._reached: set[Ref] = set()  # the roots with a chart whose sources and values are wanted
         self._untried: dict[Ref, list[str]] = {}  # the commits that `_rewind_repaired` has left
         start, end = repository.commit(base), None if head is None else repository.commit(head)
@@ -110,6 +111,8 @@ class Change:
     def include_charts_under(self, going: Iterable[Ref]) -> None:
         """From now on, also render the unchanged charts that the deletes of these objects may take."""
         self._going.update(going)
+        # Any chart may hold instances of a CRD, which go with it or lose their operator.
+        self._may_take_any = any(ref.kind == CRD for ref in self._going)
 
     def removed_under_old_specs(self, roots: Collection[Ref]) -> list[Difference]:
         """What these roots lose if they read the head's files with the base's specs.
@@ -220,7 +223,7 @@ class Change:
             for tree in (self._base, head)
             for ref, node in tree.nodes.items()
             if node.job.is_chart and node.output is None
-            if is_changed(ref, self._base, head) or self._may_go(node)
+            if self._may_take_any or is_changed(ref, self._base, head) or self._may_go(node)
         ]
 
     def _may_go(self, node: TreeNode) -> bool:

@@ -172,10 +172,9 @@ def _as_released(body: Json, job: Job) -> Json:
 
 
 def _object(body: Json, job: Job, definition: Object) -> Object:
-    """An object of the chart. Its place in Git is that of its HelmRelease."""
+    """An object of the chart, whose body may have no namespace. Its place in Git is its HelmRelease's."""
     ref = ref_of(body)
     ref = ref._replace(namespace=ref.namespace or release_of(job.ref, job.body).namespace)
-    body = body | {"metadata": body["metadata"] | {"namespace": ref.namespace}}
     return Object(ref, body, definition.file, definition.written, "", "", definition.file_content)
 
 

@@ -59,6 +59,22 @@ def test_an_upgrade_or_an_uninstall_deletes_what_is_not_kept(repo):
     assert found["unchecked"] == found["unknown"] == []
 
 
+def test_a_new_target_namespace_leaves_behind_what_names_none(repo):
+    placed = CLAIM.replace("metadata:\n", "metadata:\n  namespace: {{ .Release.Namespace }}\n")
+    charts = chart_at("charts/db") | chart_at("charts/placed", WITH_CLAIM | {"templates/claim.yaml": placed})
+    before, after = (
+        [own(name, f"charts/{name}", releaseName=name, targetNamespace=target) for name in ("db", "placed")]
+        for target in ("old", "new")
+    )
+
+    found = repo.diff({"cluster/all.yaml": before, **charts}, {"cluster/all.yaml": after})
+
+    assert deleted_claims(found) == {"placed-data": "reinstalled"}
+    assert {one["object"]["name"]: one["because"] for one in found["orphans"]} == dict.fromkeys(
+        ("db-data", "db-settings", "placed-settings"), "left-behind"
+    )
+
+
 def test_a_release_is_reached_through_all_that_it_reads(repo):
     def taking(name, **entry):
         return own(
@@ -116,7 +132,9 @@ def test_hooks_and_crds_are_no_part_of_a_release(repo):
             own("turned"),
             own("gone", "charts/wiping", values=annotated(once)),
             own("operator", "charts/operator"),
+            own("user", "charts/user"),
         ],
+        **chart_at("charts/user", {"templates/gear.yaml": obj("Gear", "big", api_version="example.com/v1")}),
         **chart_at("charts/db"),
         **chart_at("charts/wiping", WITH_CLAIM | {"templates/job.yaml": job}),
         **chart_at("charts/operator", {"templates/crd.yaml": crd}),
@@ -127,6 +145,7 @@ def test_hooks_and_crds_are_no_part_of_a_release(repo):
             own("once", values=annotated(once) | {"image": "new"}),
             own("turned", values=annotated(once)),
             own("operator", "charts/operator"),
+            own("user", "charts/user"),
         ],
         "charts/operator/templates/crd.yaml": None,
         "charts/operator/crds/crd.yaml": crd,
@@ -139,6 +158,7 @@ def test_hooks_and_crds_are_no_part_of_a_release(repo):
         ("gone-data", "not-in-release")
     ]
     assert named(found["unchecked"]) == ["CustomResourceDefinition/gears.example.com"]
+    assert "Gear/big" in named(found["deletes"])
     assert "Job/wipe" in named(found["unknown"])
 
 

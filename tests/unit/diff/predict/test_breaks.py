@@ -54,6 +54,15 @@ def test_removing_an_organization_strands_the_cluster_in_its_namespace(repo):
     assert strand["advice"][0].startswith("Use two commits: remove Cluster org-acme/prod first")
 
 
+def test_a_dashboard_is_not_taken_for_a_controller_that_git_does_not_show(repo):
+    dashboard = operator("dashboard")
+    group = "kustomize.toolkit.fluxcd.io"
+    dashboard[2]["rules"] = [{"apiGroups": [group], "resources": ["kustomizations"], "verbs": ["patch"]}]
+    files = {"cluster/all.yaml": flux("apps"), "apps/all.yaml": dashboard}
+
+    assert blocking(repo.diff(files, {"apps/all.yaml": ""})) == set()
+
+
 def test_an_operator_may_be_renamed_but_not_removed_under_its_resources(repo):
     files = {"cluster/all.yaml": [flux("apps"), *operator("widgets")], "apps/all.yaml": WIDGET}
 
