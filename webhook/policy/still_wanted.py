@@ -21,6 +21,7 @@ from webhook.needs.cascade import Cascade, contents
 from webhook.needs.index import Needs
 from webhook.needs.losses import label_of, losses_in
 from webhook.policy.confirmations import Confirmations
+from webhook.policy.delays.finalizers_first import has_unknown_finalizer
 from webhook.policy.findings import Finding, Wanted
 from webhook.policy.handover.peers import is_leaving
 from webhook.policy.verdict import Case
@@ -77,7 +78,7 @@ class _Wishes:
             for user in (
                 self._view.linked(LinkType.STORES_IN, node.ref) if label_of(node) is not False else ()
             ):
-                if user.ref not in self._cascade and not self._goes(user):
+                if self._keeps_mounting(user, node):
                     yield user, next(iter(self._listing(user)), None), "that workload still mounts"
             return
         if not self._is_prune and self._has_uninstaller(node):
@@ -93,11 +94,25 @@ class _Wishes:
             elif node.ref.kind == CRD and (why := self._why_lost(node, inside, listing)):
                 yield inside, None, f"takes that with it, although {why}"
 
+    def _keeps_mounting(self, workload: Node, claim: Node) -> bool:
+        """Whether a workload that mounts the claim stays, and is not meant to lose it."""
+        cascade = self._cascade
+        # To stop a workload and drop its claim is how Git empties a disk. A chart drops one that it is told
+        # exists already, and that is often done with the workload stopped.
+        if workload.ref in cascade or self._goes(workload) or (workload.has_finished and not claim.release):
+            return False
+        roots = self._listing(workload)
+        is_declared = any(is_api_object(one.ref) or self._needs.ancestry.listed_by(one) for one in roots)
+        if is_declared or workload.owners or claim is cascade.root:
+            return True
+        # An installer of an unknown kind removes its workloads only once the refused root has been deleted.
+        return not any(has_unknown_finalizer(self._view, one) for one in cascade.nodes.values())
+
     def _why_lost(self, crd: Node, instance: Node, listing: list[Node]) -> str:
         """Why an instance that no other root wants must not go with its CRD, or ""."""
         if any(loss.protected is None for loss in losses_in(self._view, {instance.ref: instance})):
             return "it cannot be brought back"
-        is_by_hand = not (listing or instance.owners)
+        is_by_hand = not (listing or instance.owners or instance.marks.hook)
         return "nobody has removed it" if self._is_prune and crd is self._cascade.root and is_by_hand else ""
 
     def _listing(self, node: Node) -> list[Node]:

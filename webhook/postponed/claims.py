@@ -38,7 +38,8 @@ def workloads_using(graph: Graph, node: Node) -> list[Node]:
     bindings = graph.linked(LinkType.USES, node.ref) if node.ref.kind in refs.ROLES else [node]
     used = [node.ref, *(account for binding in bindings for account in binding.targets(LinkType.BINDS))]
     users = graph.find(sorted({user for ref in used for user in graph.referrers.get(ref)}))
-    users += graph.linked(LinkType.STORES_IN, node.ref)
+    # One that has an owner may only be a moment behind that. The verdict has the delete wait for it.
+    users += [one for one in graph.linked(LinkType.STORES_IN, node.ref) if not one.owners]
     return [user for user in users if user.ref.kind in refs.WORKLOADS and not user.deleting]
 
 

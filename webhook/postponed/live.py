@@ -59,8 +59,10 @@ async def confirm(context: Context, status: DeleteStatus) -> DeleteStatus:
     # pruneguard has no right to delete a Cluster or a database, and the delete of one never expires.
     may_lack_right = node.protection or node.owners
     if may_lack_right and not await may(context.api, "delete", graph.kinds[node.ref.kind], node.ref):
-        if node.owners and not graph.owners(node):
-            return status.after(Result(State.WAITING, "the garbage collector is about to delete it"))
+        if node.owners and all(owner.deleting for owner in graph.owners(node)):
+            return status.after(
+                Result(State.WAITING, "pruneguard has no right to delete it, so it goes with its owner")
+            )
         return status.after(Result(State.ABANDONED, "pruneguard has no right to delete it"))
     # The user's access needs no check: the API server authorised the user's delete before the review.
     return status.after(await delete(context, node, postponed.stored.propagation))

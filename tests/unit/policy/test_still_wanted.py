@@ -165,3 +165,35 @@ def test_flux_uninstall_may_delete_its_crds(world):
     world.kustomization("home/root", source)
 
     assert [wanted_by(world, world.crd(kind), "ana") for kind in (source.kind, KUSTOMIZATION)] == [[], []]
+
+
+def test_a_workload_that_is_scaled_to_zero_may_get_an_empty_disk(world):
+    world.bodies[world.app]["spec"]["replicas"] = 0
+    world.kustomization("flux/app", world.claim, world.app)
+
+    assert wanted_by(world, world.claim) == []
+
+
+def test_an_upgrade_to_an_existing_claim_keeps_it_also_with_the_workload_stopped(world):
+    world.bodies[world.app]["spec"]["replicas"] = 0
+    upgrade(world, world.claim, world.app)
+
+    assert wanted_by(world, world.claim, "ana") == [world.app]
+
+
+@pytest.mark.parametrize("installer", ["a resource that goes", "a root that stays"])
+def test_a_pruned_root_is_not_refused_for_a_workload_that_its_own_finalizer_may_remove(world, installer):
+    world.release("home/app", world.app)
+    pruned = world.kustomization("flux/app", world.claim, world.finalized(WIDGET, "home/chart"))
+    world.kustomization("flux/parent", pruned)
+    if installer == "a root that stays":
+        world.kustomization("flux/apps", world.app)
+
+    assert wanted_by(world, pruned) == [world.app] * (installer == "a root that stays")
+
+
+def test_an_instance_that_a_hook_has_left_keeps_no_crd(world):
+    world.mark(world.widget, "annotations", {"helm.sh/hook": "post-install"})
+    upgrade(world, world.definition)
+
+    assert wanted_by(world, world.definition, "ana") == []
