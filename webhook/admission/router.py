@@ -13,7 +13,7 @@ from webhook.admission.helm.hooks import review_hook
 from webhook.admission.marks import typo_warnings
 from webhook.admission.review import ALLOW, Malformed, Request, Response
 from webhook.admission.unjudged import UnjudgedCause, by_failure_policy, unjudged
-from webhook.admission.volumes import STORAGE, keeping_volumes, new_claim_warnings
+from webhook.admission.volumes import STORAGE, guarding_storage, new_claim_warnings
 from webhook.cluster.errors import ClusterError
 from webhook.graph.refs import CLAIM
 from webhook.needs.view import OverBudget
@@ -38,7 +38,7 @@ class Router:
     async def review(self, webhook: str, request: Request) -> Response:
         """Answer one review. This never raises, and returns before the API server stops waiting."""
         if webhook == DELETE and request.group_kind in STORAGE:
-            return await keeping_volumes(self._context, request, await self._review(webhook, request))
+            return await guarding_storage(self._context, request, await self._review(webhook, request))
         if webhook != PROTECT:
             return await self._review(webhook, request)
         if request.operation != "DELETE" or self._context.settings.audit_only:

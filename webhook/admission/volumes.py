@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from webhook.admission.delete.deadlines import Deadlines
-from webhook.admission.review import Malformed, Request, Response, decode_object
+from webhook.admission.review import Malformed, Request, Response, ReviewOutcome, decode_object
 from webhook.admission.unjudged import UnjudgedCause, unjudged
 from webhook.cluster.errors import ClusterError
 from webhook.controllers.volumes.keeping import keep_volume
@@ -25,17 +27,30 @@ from webhook.volumes.words import cascade_lines, kept_lines, leak_lines, new_cla
 STORAGE = frozenset({CLAIM, VOLUME})
 
 
-async def keeping_volumes(context: Context, request: Request, response: Response) -> Response:
-    """The final answer to a delete, given that of its verdict. One with no verdict counts as admitted."""
-    settings = context.settings
-    if request.operation != "DELETE" or response.refusal or settings.audit_only:
+class Keeping(NamedTuple):
+    """What has become of the volume of a claim that is about to be deleted."""
+
+    lines: Sequence[str] = ()
+    refuses: bool = False  # it could not be kept, so the delete has to wait
+
+    def added_to(self, response: Response) -> Response:
+        return replace(response, warnings=(*response.warnings, *self.lines)) if self.lines else response
+
+
+async def guarding_storage(context: Context, request: Request, response: Response) -> Response:
+    """The final answer to the delete of a claim or a volume. It needs no verdict."""
+    if request.operation != "DELETE" or response.refusal or context.settings.audit_only:
         return response
     try:
-        body = decode_object(request.old_object)
         if request.group_kind == VOLUME:
-            return _refuse_leak(context, body) or response
-        if request.from_api_server and context.ready and settings.keep_volumes_seconds:
-            return await _keep(context, request, body, response)
+            return _refuse_leak(context, decode_object(request.old_object)) or response
+        if response.outcome is ReviewOutcome.UNJUDGED and context.ready:
+            keeping = await keep_before_delete(
+                context, request, Deadlines.of(request, context.settings).answer
+            )
+            if keeping.refuses:
+                return Response.denied("\n".join(keeping.lines), keeping.lines)
+            return keeping.added_to(response)
     except Malformed:
         pass  # the verdict has said so
     except Exception as error:
@@ -44,11 +59,15 @@ async def keeping_volumes(context: Context, request: Request, response: Response
     return response
 
 
-async def _keep(context: Context, request: Request, body: Json, response: Response) -> Response:
-    """Keep a claim's volume before its delete is admitted. If that fails, refuse: a delete can be retried."""
-    settings, user, claim = context.settings, request.user_info.username, context.cache.node(CLAIM, body)
+async def keep_before_delete(context: Context, request: Request, deadline: float) -> Keeping:
+    """Keep a claim's volume, as the last step before its delete is admitted."""
+    settings, user = context.settings, request.user_info.username
+    if not (request.group_kind == CLAIM and request.from_api_server and settings.keeps_volumes):
+        return Keeping()
+    body = decode_object(request.old_object)
+    claim = context.cache.node(CLAIM, body)
     try:
-        async with asyncio.timeout_at(Deadlines.of(request, settings).answer):
+        async with asyncio.timeout_at(deadline):
             now, seconds = context.clock(), settings.keep_volumes_seconds
             kept = await keep_volume(context.cache, body, user, now, seconds, dry_run=bool(request.dry_run))
     except (ClusterError, TimeoutError) as error:
@@ -56,11 +75,11 @@ async def _keep(context: Context, request: Request, body: Json, response: Respon
         log("volume-not-kept", logging.WARNING, claim=claim.ref.path, cause=cause)
         failed = printable(f"the volume of {claim.ref} cannot be kept: {cause}")
         if claim.marks.override or claim.deleting:
-            return replace(response, warnings=(*response.warnings, failed))
+            return Keeping([failed])
         way_out = f'Try again, or annotate the claim with {ALLOW_DELETE}="{REASON_PLACEHOLDER}".'
-        return Response.denied(f"{failed}\n{way_out}", (failed, way_out))
+        return Keeping([failed, way_out], refuses=True)
     if kept is None:
-        return response
+        return Keeping()
     others = [one for one in kept_volumes(context.graph, claim.ref) if one.name != kept.name]
     released = kept._replace(state=KeptState.KEPT)
     if released in surplus([*others, released]):
@@ -71,7 +90,7 @@ async def _keep(context: Context, request: Request, body: Json, response: Respon
         message = "\n".join([printable(f"{user} deletes {claim.ref}."), *lines])
         context.events.emit(claim.ref, claim.uid, "VolumeKept", message, warning=False)
         log("volume-kept", volume=kept.name, claim=claim.ref.path, user=user)
-    return replace(response, warnings=(*response.warnings, *lines))
+    return Keeping(lines)
 
 
 def _refuse_leak(context: Context, volume: Json) -> Response | None:
@@ -85,7 +104,7 @@ def _refuse_leak(context: Context, volume: Json) -> Response | None:
 def cascade_warnings(context: Context, verdict: Verdict) -> list[str]:
     """Tell whoever deletes something above claims that their volumes will be kept."""
     settings = context.settings
-    if settings.audit_only or not settings.keep_volumes_seconds:
+    if not settings.keeps_volumes:
         return []
     below = [loss.node for loss in losses_among(verdict.warnings) if loss.node is not verdict.root]
     return cascade_lines(context.graph, below, context.clock() + settings.keep_volumes_seconds)

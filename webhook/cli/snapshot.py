@@ -125,6 +125,7 @@ class Snapshot:
             enforce_all=enforce_all,
             own_namespace=self.own_namespace,
             listed_in=frozenset(self.listed_in),
+            keeps_volumes=bool(self.webhook_registered),
         )
 
     async def find(self, ref: Ref) -> Node | None:

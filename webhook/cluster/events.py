@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -38,7 +38,15 @@ class _Event(NamedTuple):
 class Events:
     """A queue of Events that counts repeats. `run` writes them, and logs those that cannot be written."""
 
-    def __init__(self, api: Api, own_namespace: str, kinds: Mapping[str, ApiKind]) -> None:
+    def __init__(
+        self,
+        api: Api,
+        own_namespace: str,
+        kinds: Mapping[str, ApiKind],
+        is_terminating: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        """`is_terminating` tells of a namespace, and spares the write that it would refuse."""
+        self._is_terminating = is_terminating
         self._api, self._own_namespace, self._kinds = api, own_namespace, kinds
         self._queue: asyncio.Queue[tuple[_Event, int]] = asyncio.Queue(1000)
         self._seen: LRUCache[_Event, tuple[float, int]] = LRUCache(MAX_REMEMBERED)
@@ -81,8 +89,9 @@ class Events:
             "name": about.name,
             "uid": event.uid,
         }
-        with tolerating(403, 404):
-            return await self._create_or_patch(event, count, about.namespace or "default", involved)
+        if not self._is_terminating(about.namespace):
+            with tolerating(403, 404):
+                return await self._create_or_patch(event, count, about.namespace or "default", involved)
         # Nothing can be created in a terminating namespace, so use pruneguard's own. The API server
         # requires `involvedObject` to name the same namespace as the Event.
         involved = {**involved, "namespace": self._own_namespace}

@@ -7,8 +7,9 @@ from msgspec.structs import astuple, replace
 
 from webhook.graph.index import Index
 from webhook.graph.node import LinkType, Node, Owner, Revision
+from webhook.graph.protection import Volume
 from webhook.graph.records import Records, ReleaseContents
-from webhook.graph.refs import RELEASE, SHORT_LIVED, ApiKind, Ref
+from webhook.graph.refs import RELEASE, SHORT_LIVED, ApiKind, Ref, namespace_ref
 
 _NOTHING: dict[str, Any] = {}
 # The link types with which a need begins, and all those that a need can run through.
@@ -58,6 +59,7 @@ class Graph:
         self.listed_by = Index[Ref]()  # an object -> the roots whose inventories list it
         self.finalized = Index[tuple[str, str]]()  # a kind and a finalizer -> the objects that have it
         self.protected = Index[str]()  # a kind -> its objects that are labelled `protect: "true"`
+        self.kept_for = Index[Ref]()  # a deleted claim -> the volumes that pruneguard keeps for its name
         self._linked = {
             link_type: self.referrers if link_type in _CARRIES_NEED else Index[Ref]()
             for link_type in LinkType
@@ -129,6 +131,10 @@ class Graph:
     def owners(self, node: Node) -> list[Node]:
         return [found for owner in node.owners if (found := self.owner(node, owner))]
 
+    def is_terminating(self, namespace: str) -> bool:
+        node = self.get(namespace_ref(namespace))
+        return node is not None and node.deleting
+
     def knows(self, kind: str) -> bool:
         """Whether the graph has every object of that kind, so that one which it lacks does not exist."""
         return kind in self.kinds and kind not in self.unread
@@ -187,6 +193,8 @@ class Graph:
             keys.append((self.by_release, node.release))
         if node.protection is not None and node.protection.label:
             keys.append((self.protected, node.ref.kind))
+        if isinstance(node.details, Volume) and node.details.kept:
+            keys.append((self.kept_for, node.details.kept.claim))
         return keys
 
     def _derive_releases(self, *changed: Node | None) -> None:

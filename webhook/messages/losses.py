@@ -19,6 +19,7 @@ from webhook.needs.losses import Loss
 from webhook.needs.view import View
 from webhook.needs.wholes import count_parts
 from webhook.policy.confirmations import scope_of
+from webhook.volumes.choice import can_be_kept
 
 MAX_KINDS = 3
 
@@ -60,8 +61,10 @@ def name_losses(view: View, losses: Sequence[Loss]) -> str:
 
 def loss_warning(view: View, losses: Sequence[Loss]) -> str:
     """The warning of losses that are not protected. It says as much as fits into one line."""
-    wordings = [f"this destroys {describe_loss(view, losses[0])}."] if len(losses) == 1 else []
-    wordings += [f"this destroys {sum_up(losses, kinds)}." for kinds in range(MAX_KINDS, 0, -1)]
+    is_any_kept = view.keeps_volumes and any(can_be_kept(view.graph, loss.node) for loss in losses)
+    verb = "takes" if is_any_kept else "destroys"
+    wordings = [f"this {verb} {describe_loss(view, losses[0])}."] if len(losses) == 1 else []
+    wordings += [f"this {verb} {sum_up(losses, kinds)}." for kinds in range(MAX_KINDS, 0, -1)]
     return next((one for one in wordings if len(one) <= WARNING_WIDTH), wordings[-1])
 
 

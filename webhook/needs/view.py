@@ -42,6 +42,7 @@ class View:
     gone: frozenset[Ref] = frozenset()  # objects to treat as deleted, in order to look ahead
     own_namespace: str = DEFAULT_OWN_NAMESPACE  # where pruneguard is installed, for suggested commands
     unlistable: frozenset[str] = frozenset()  # in the server, the kinds that it has stopped waiting for
+    keeps_volumes: bool = False  # a server runs that keeps the volumes of deleted claims
     # In a command, each kind that the user may list in only one namespace, paired with that namespace.
     listed_in: frozenset[tuple[str, str]] = frozenset()
 

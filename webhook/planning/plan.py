@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from webhook.deployers.lookup import deployer_for, is_api_object
 from webhook.graph.node import Node
-from webhook.graph.refs import CRD, NAMESPACE, SYSTEM_NAMESPACE_REFS, Ref
+from webhook.graph.refs import CRD, NAMESPACE, SYSTEM_NAMESPACE_REFS, VOLUME, Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.losses import Loss, losses_in
 from webhook.needs.pieces import going_with_whole, lost_pieces
@@ -28,6 +28,7 @@ from webhook.policy.roots.own_controller import (
     own_controller_hold,
 )
 from webhook.policy.verdict import Outcome, Verdict
+from webhook.volumes.choice import kept_among
 
 
 class Recreation(NamedTuple):
@@ -60,6 +61,17 @@ class Plan:
     def holds(self) -> list[Hold]:
         """Every need that the delete breaks, those that refuse it first."""
         return holds_among([*self.verdict.blocking, *self.verdict.warnings, *self.verdict.overridden])
+
+    @cached_property
+    def kept(self) -> set[Ref]:
+        """The claims among the losses whose volumes pruneguard would keep."""
+        return kept_among(self.view, self.losses, Confirmations(self.verdict.needs, self.verdict.cascade))
+
+    @property
+    def kept_in_teardown(self) -> set[Ref]:
+        """A teardown confirms the losses of a step that has to wait for a volume to go."""
+        waiting = (step for step in self.steps if any(one.ref.kind == VOLUME for one in step.dependents))
+        return self.kept.difference(*(Cascade(self.view, step.node).nodes for step in waiting))
 
     @property
     def wanted(self) -> list[Wanted]:

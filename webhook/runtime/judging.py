@@ -29,7 +29,15 @@ async def with_view(context: Context, work: Callable[[View], T], deadline: float
         graph, catalog, own_namespace = context.graph, context.cache.catalog, context.settings.namespace
         now, unlistable = context.clock(), frozenset(context.cache.sync_state.unlistable)
         return work(
-            View(graph, catalog, now, budget=budget, own_namespace=own_namespace, unlistable=unlistable)
+            View(
+                graph,
+                catalog,
+                now,
+                budget=budget,
+                own_namespace=own_namespace,
+                unlistable=unlistable,
+                keeps_volumes=context.settings.keeps_volumes,
+            )
         )
 
     is_unhurried = deadline == math.inf

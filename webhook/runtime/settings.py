@@ -63,3 +63,7 @@ class Settings(BaseSettings):
     external_certificate: bool = False
     ca_secret: Name | None = None
     lease_seconds: int = Field(default=15, ge=2)
+
+    @property
+    def keeps_volumes(self) -> bool:
+        return self.keep_volumes_seconds > 0 and not self.audit_only

@@ -71,7 +71,8 @@ async def run(settings: Settings) -> None:
         async with Api.connect(settings.kubeconfig) as api:
             cache = Cache(api, Catalog(profiles.flattened()), settings.watch_seconds)
             store = Store(api, settings.namespace, cache.graph.records, cache.changed, settings.watch_seconds)
-            context = Context(settings, api, cache, store, Events(api, settings.namespace, cache.graph.kinds))
+            events = Events(api, settings.namespace, cache.graph.kinds, cache.graph.is_terminating)
+            context = Context(settings, api, cache, store, events)
             ownership = await read_owner_config_map(context)
             certs = Certificates(context)
             await certs.start()

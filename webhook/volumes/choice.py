@@ -13,9 +13,10 @@ from webhook.graph.protection import Claim, Volume
 from webhook.graph.refs import Ref, namespace_ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
-from webhook.needs.losses import label_of
+from webhook.needs.losses import Loss, label_of
 from webhook.needs.view import View
 from webhook.policy.confirmations import Confirmations
+from webhook.policy.overrides import Override
 
 # An install that fails in a loop deletes its claim again and again.
 MAX_PER_CLAIM = 3
@@ -31,7 +32,9 @@ def kept_on(volume: Node | None) -> KeptVolume | None:
 
 def kept_volumes(graph: Graph, about: Ref | None = None) -> list[KeptVolume]:
     """The volumes with pruneguard's marks: all, or those of one claim, Namespace or volume."""
-    found = filter(None, map(kept_on, graph.of_kind(refs.VOLUME)))
+    is_claim = about is not None and about.kind == refs.CLAIM
+    volumes = graph.find(graph.kept_for.get(about)) if about and is_claim else graph.of_kind(refs.VOLUME)
+    found = filter(None, map(kept_on, volumes))
     return ranked(one for one in found if about is None or is_about(about, one))
 
 
@@ -89,8 +92,24 @@ def is_to_be_kept(view: View, claim: Node) -> bool:
     """Whether the claim's delete would destroy its disk, and nobody has confirmed that this is meant."""
     if not can_be_kept(view.graph, claim):
         return False
-    override = Confirmations(Needs(view), Cascade(view, claim)).of(claim)
-    return override is None or override.annotation != CONFIRM_DELETE or override.reason == SWAP_REASON
+    return not gives_up_data(Confirmations(Needs(view), Cascade(view, claim)).of(claim))
+
+
+def gives_up_data(override: Override | None) -> bool:
+    return override is not None and override.annotation == CONFIRM_DELETE and override.reason != SWAP_REASON
+
+
+def kept_among(view: View, losses: Iterable[Loss], confirmations: Confirmations) -> set[Ref]:
+    """The claims among a delete's losses whose volumes will be kept.
+
+    One that is protected, and that nothing lets through yet, goes only with a confirmation, and so for good.
+    """
+    claims = (loss for loss in losses if view.keeps_volumes and can_be_kept(view.graph, loss.node))
+    return {
+        loss.node.ref
+        for loss in claims
+        if (not gives_up_data(override) if (override := confirmations.of(loss.node)) else not loss.protected)
+    }
 
 
 def can_be_kept(graph: Graph, claim: Node) -> bool:

@@ -73,6 +73,6 @@ def test_without_the_label_an_uninstall_warns_and_the_claim_goes(lab, home, inst
     protect(lab, home, None)
     verdicts.wait_for_verdict(lab, data, "warn")
 
-    assert "this destroys PersistentVolumeClaim" in release.uninstall().stderr
+    assert "this takes PersistentVolumeClaim" in release.uninstall().stderr
 
     wait_until_gone(lab, data)

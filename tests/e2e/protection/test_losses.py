@@ -49,8 +49,8 @@ def test_a_loss_is_named_and_is_refused_where_it_is_protected(lab, guard, home, 
         "Cluster/prod": (cluster.cluster, CLUSTERS),
     }
 
-    warning = f"this destroys PersistentVolumeClaim {tenant}/applied (100Gi): the data on its volume."
-    lost, kept, _ = says(lab, kustomization, "destroys").warnings
+    warning = f"this takes PersistentVolumeClaim {tenant}/applied (100Gi): the data on its volume."
+    lost, kept, _ = says(lab, kustomization, "this takes").warnings
     assert (lost, kept.startswith("pruneguard keeps 1 volume of those until ")) == (warning, True)
     for lost, (_, root) in destroys.items():
         plan = report(lab, "plan", *target(root))

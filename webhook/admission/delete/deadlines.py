@@ -26,6 +26,11 @@ class Deadlines(NamedTuple):
         came, seconds = request.received_at, min(settings.review_seconds, LAST_ANSWER_SECONDS)
         return cls(came + seconds / 2, came + seconds, came + LAST_ANSWER_SECONDS)
 
+    @property
+    def last_write(self) -> float:
+        """The end for a write whose failure has still to be recorded before the answer."""
+        return (self.review + self.answer) / 2
+
     def later_by(self, seconds: float) -> "Deadlines":
         """These deadlines after a pause in the review. The last one cannot move."""
         return Deadlines(*(min(one + seconds, self.answer) for one in self))

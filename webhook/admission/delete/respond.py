@@ -7,13 +7,15 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace as replace_fields
+
 from webhook.admission.delete.deadlines import Deadlines
 from webhook.admission.delete.pending import objection_to_repeat, put_back_pending
 from webhook.admission.delete.shared_release import spare_shared_release
 from webhook.admission.delete.tallies import count_admitted, count_refused
 from webhook.admission.delete.traces import Trace, leave_traces, traces_of
 from webhook.admission.review import ALLOW, Request, Response, ReviewOutcome
-from webhook.admission.volumes import cascade_warnings
+from webhook.admission.volumes import Keeping, cascade_warnings, keep_before_delete
 from webhook.audit.log import AuditOutcome
 from webhook.cluster.errors import ClusterError
 from webhook.formatting.text import printable
@@ -37,6 +39,7 @@ from webhook.postponed.reports import left_to_user
 from webhook.runtime.background import succeeds_by
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log
+from webhook.volumes.choice import gives_up_data
 
 MAX_COVERED = 5000  # objects that one record covers; its ConfigMap holds 1 MiB
 MAX_LISTED = 20
@@ -117,7 +120,10 @@ async def respond_to_verdict(context: Context, request: Request, assessment: Ass
         if message:
             return _deny(context, request, verdict, [message])
         if await count_admitted(context, request, verdict, deadlines.review):
-            return await _admit(context, request, assessment, deadlines.review)
+            keeping = await keep_before_delete(context, request, deadlines.last_write)
+            if keeping.refuses:
+                return await _put_off(context, request, verdict, list(keeping.lines), deadlines.answer)
+            return keeping.added_to(await _admit(context, request, assessment, keeping, deadlines.last_write))
         assert verdict.limited_prune
         verdict = replace(verdict, outcome=Outcome.DENY, blocking=[verdict.limited_prune.until_counted])
         lines = explain(verdict)
@@ -125,11 +131,15 @@ async def respond_to_verdict(context: Context, request: Request, assessment: Ass
     if verdict.keeps_release_whole and not settings.audit_only:
         return Response.denied(message, lines)  # the delete that takes the loss is reported, with the advice
     if verdict.audit or settings.audit_only:
+        keeping = await keep_before_delete(context, request, deadlines.last_write)
+        if keeping.refuses:  # the claim is enforced, and only what it would strand is audited
+            return await _put_off(context, request, verdict, list(keeping.lines), deadlines.answer)
         deferred = verdict.outcome is Outcome.DEFER
         _report(context, request, verdict, ReviewOutcome.AUDIT, "DeleteWouldBeDenied", message)
-        leave_traces(context, request, verdict.root, assessment.traces)
+        leave_traces(context, request, verdict.root, assessment.traces, keeping.lines[:1])
         notice = f"pruneguard is in audit mode. Enforce mode would {'defer' if deferred else 'deny'} this:"
-        return Response.audited({"would-defer" if deferred else "would-deny": message}, (notice, *lines))
+        annotations = {"would-defer" if deferred else "would-deny": message}
+        return Response.audited(annotations, (notice, *lines, *keeping.lines))
     if verdict.outcome is Outcome.DEFER:
         if verdict.is_adopted or await _defer(context, request, verdict, deadlines.answer):
             _report(context, request, verdict, ReviewOutcome.DEFER, "DeleteDeferred", message)
@@ -140,6 +150,25 @@ async def respond_to_verdict(context: Context, request: Request, assessment: Ass
     response = _deny(context, request, verdict, lines)
     await count_refused(context, request, verdict, deadlines.review)
     return response
+
+
+async def _put_off(
+    context: Context, request: Request, verdict: Verdict, lines: list[str], deadline: float
+) -> Response:
+    """Refuse a delete that its verdict admits, in such a way that it is sent again.
+
+    A denial would leave a release `uninstalling` for good under a HelmRelease that stays, so that is deferred.
+    """
+    uninstall, message = verdict.flux_uninstall, "\n".join(lines)
+    if (
+        uninstall
+        and uninstall.stays
+        and verdict.may_defer
+        and await _defer(context, request, verdict, deadline)
+    ):
+        _report(context, request, verdict, ReviewOutcome.DEFER, "DeleteDeferred", message)
+        return Response.deferred(message, lines)
+    return replace_fields(_deny(context, request, verdict, lines), warnings=tuple(lines))
 
 
 async def deferral_response(
@@ -183,7 +212,9 @@ def denial(context: Context, root: Node, lines: list[str]) -> Response:
     return Response.denied("\n".join(lines), lines if may_be_helm else ())
 
 
-async def _admit(context: Context, request: Request, assessment: Assessment, deadline: float) -> Response:
+async def _admit(
+    context: Context, request: Request, assessment: Assessment, keeping: Keeping, deadline: float
+) -> Response:
     """Allow the delete. Report its warnings or the annotation that it uses, and store what that covers."""
     verdict, root = assessment.verdict, assessment.verdict.root
     user = request.user_info.username
@@ -196,7 +227,7 @@ async def _admit(context: Context, request: Request, assessment: Assessment, dea
         records.append(confirmation)
     if records and request.has_effects:  # the cascade's deletes follow at once, and may reach another replica
         await asyncio.wait(map(context.store.save_soon, records), timeout=deadline - time.monotonic())
-    leave_traces(context, request, root, assessment.traces)
+    leave_traces(context, request, root, assessment.traces, keeping.lines[:1])
     overrides = [finding.override for finding in verdict.overridden if finding.override]
     allowing = [override for override in overrides if override.annotation == ALLOW_DELETE]
     if allowing or assessment.covered:
@@ -208,9 +239,10 @@ async def _admit(context: Context, request: Request, assessment: Assessment, dea
     if confirming := next((one for one in overrides if one.annotation == CONFIRM_DELETE), None):
         losses = losses_among(verdict.overridden)
         lost = name_losses(verdict.needs.view, losses) if losses else verdict.overridden[0].chain[-1].ref
+        verb = "destroys" if gives_up_data(confirming) else "takes"
         message = printable(
             f"{user} deletes {root.ref} under {CONFIRM_DELETE} on {confirming.on}, "
-            f"which destroys {lost}: {confirming.reason}"
+            f"which {verb} {lost}: {confirming.reason}"
         )
         _report(context, request, verdict, ReviewOutcome.CONFIRMED, "DeleteConfirmed", message)
         return Response(

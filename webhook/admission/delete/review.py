@@ -26,7 +26,7 @@ from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import AuditLog, Refusal, Uninstall
-from webhook.graph.refs import CRD, NAMESPACE, RELEASE, namespace_ref
+from webhook.graph.refs import CLAIM, CRD, NAMESPACE, RELEASE, namespace_ref
 from webhook.graph.releases import release_of, release_ref, status_of
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs, may_be_needed
@@ -73,6 +73,8 @@ def is_allowed_from_memory(context: Context, request: Request) -> bool:
     """
     graph = context.graph
     ref = request.ref(request.name)
+    if ref.kind == CLAIM:
+        return False  # its volume may have to be kept, whatever the profiles say
     known = graph.get(ref)
     if known is not None:
         uid = known.uid

@@ -16,12 +16,13 @@ from webhook.policy.overrides import Override
 from webhook.policy.protection import losses_of, modes_of_losses
 from webhook.policy.verdict import Verdict
 from webhook.runtime.context import Context
+from webhook.volumes.choice import kept_among
 
 MAX_NAMED = 10
 
 
 class Trace(NamedTuple):
-    """What one delete destroys, in words."""
+    """What one delete takes that Git cannot bring back, in words."""
 
     outcome: AuditOutcome  # `LOST` or `EXEMPTED`
     message: str
@@ -45,8 +46,14 @@ def traces_of(verdict: Verdict) -> list[Trace]:
     traces = []
     for outcome, group in groups.items():
         losses = [loss for loss, _ in group]
-        lines = [f"{verdict.user} deletes {root.ref}, which destroys {name_losses(view, losses)}."]
-        lines += [f"  {describe_loss(view, loss)}. {why}" for loss, why in group[:MAX_NAMED]]
+        kept = kept_among(view, losses, confirmations)
+        verb = "takes" if kept else "destroys"
+        lines = [f"{verdict.user} deletes {root.ref}, which {verb} {name_losses(view, losses)}."]
+        for loss, why in group[:MAX_NAMED]:
+            is_kept_later = loss.node.ref in kept and loss.node is not root
+            lines.append(
+                f"  {describe_loss(view, loss)}. {why}{' Its volume is to be kept.' * is_kept_later}"
+            )
         traces.append(Trace(outcome, "\n".join(map(printable, lines))))
     return traces
 
@@ -61,9 +68,12 @@ def _why_admitted(loss: Loss, override: Override | None) -> tuple[AuditOutcome, 
     return AuditOutcome.EXEMPTED, f"It is exempt for {override.on}: {override.reason}."
 
 
-def leave_traces(context: Context, request: Request, root: Node, traces: Sequence[Trace]) -> None:
-    for outcome, message in traces if request.has_effects else ():
-        is_lost = outcome is AuditOutcome.LOST
+def leave_traces(
+    context: Context, request: Request, root: Node, traces: Sequence[Trace], on_volume: Sequence[str]
+) -> None:
+    """`on_volume` says what has become of the volume, if the root is a claim."""
+    for outcome, said in traces if request.has_effects else ():
+        is_lost, message = outcome is AuditOutcome.LOST, "\n  ".join((said, *on_volume))
         reason = "LossAdmitted" if is_lost else "LossExempted"
         context.events.emit(root.ref, root.uid, reason, message, warning=is_lost)
         context.audit.note(outcome, root.ref, request.user_info.username, message, context.clock())

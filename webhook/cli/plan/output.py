@@ -105,8 +105,10 @@ def mermaid(plan: Plan, *, partial: bool) -> Iterator[str]:
     chart = Flowchart({ref: f"Step {number} - {ref}" for number, ref in steps})
     if_cut = "The delete takes more than can be drawn. The text plan has it."
     chart.add_tree(plan.tree, MAX_TREE_EDGES, MAX_TREE_CHARACTERS, if_cut)
-    if plan.losses:
-        chart.add_note("lost", f"Destroyed for good - {sum_up(plan.losses)}")
+    if kept := [loss for loss in plan.losses if loss.node.ref in plan.kept]:
+        chart.add_note("kept", f"Volumes kept for a time, if pruneguard is configured to - {sum_up(kept)}")
+    if lost := [loss for loss in plan.losses if loss.node.ref not in plan.kept]:
+        chart.add_note("lost", f"Destroyed for good - {sum_up(lost)}")
         chart.lines.append("  style lost stroke:#d1242f,stroke-width:4px")
     pairs = list(dict.fromkeys((hold.dependent.ref, hold.provider.ref) for hold in plan.holds))
     chart.add_needs(pairs, MAX_NEEDS_DRAWN, MAX_CHARACTERS)

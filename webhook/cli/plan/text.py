@@ -9,7 +9,7 @@ from webhook.deployers.lookup import deployer_for
 from webhook.formatting.text import counted, listing, tally
 from webhook.graph.fields import Json
 from webhook.graph.refs import Ref
-from webhook.messages.losses import describe_loss, how_to_confirm, largest_first, sum_up
+from webhook.messages.losses import describe_loss, how_to_confirm, largest_first, name_loss, sum_up
 from webhook.messages.next_steps import owner_note
 from webhook.messages.plans import steps_by_hand
 from webhook.messages.verdicts import WHY_ALLOWED, describe, explain_chain
@@ -29,10 +29,12 @@ _VERDICTS = {
 }
 
 
-def show_plan(terminal: Terminal, plan: Plan, unread: Sequence[Json]) -> None:
+def show_plan(terminal: Terminal, plan: Plan, unread: Sequence[Json], *, in_teardown: bool = False) -> None:
     """Print the losses, the cascade, the needs that it breaks, the safe order and the verdict."""
     verdict, ref = plan.verdict, plan.root.ref
-    show_losses(terminal, plan, plan.losses)
+    kept = plan.kept_in_teardown if in_teardown else plan.kept
+    show_losses(terminal, plan, [loss for loss in plan.losses if loss.node.ref not in kept])
+    _show_kept(terminal, plan, [loss for loss in plan.losses if loss.node.ref in kept])
     others = counted(len(verdict.cascade.nodes) - 1, "other object")
     terminal.say((f"{deployer_for(ref).words.deleting} {ref} takes {others}:", "bold"))
     marks: dict[Ref, Piece] = {hold.provider.ref: ("  (needed)", "red") for hold in plan.holds}
@@ -71,6 +73,18 @@ def show_losses(terminal: Terminal, plan: Plan, losses: Sequence[Loss]) -> None:
         )
     if unprotected[MAX_LINES:]:
         terminal.say(f"  And {sum_up(unprotected[MAX_LINES:])}.")
+    terminal.say()
+
+
+def _show_kept(terminal: Terminal, plan: Plan, claims: Sequence[Loss]) -> None:
+    if not claims:
+        return
+    deleting = deployer_for(plan.root.ref).words.deleting
+    terminal.say((f"{deleting} {plan.root.ref} takes {sum_up(claims)}:", "bold yellow"))
+    for loss in largest_first(claims)[:MAX_LINES]:
+        terminal.say(f"  {name_loss(plan.view, loss)}")
+    terminal.more("  ", len(claims) - MAX_LINES)
+    terminal.say("  pruneguard keeps each volume for a time, unless it is down or is configured not to.")
     terminal.say()
 
 

@@ -73,7 +73,7 @@ def tear_down(source: Source, words: Sequence[str], consent: Agreement, *, timeo
     """Show the plan, check that it can be carried out, get the user's consent, and carry it out."""
     snapshot, plan = run_or_exit(read_plan(source, words, resumed=True))
     terminal = Terminal()
-    show_plan(terminal, plan, snapshot.partial())
+    show_plan(terminal, plan, snapshot.partial(), in_teardown=True)
     terminal.say()
     if isinstance(catalog := plan.view.catalog, UnsuspendedCatalog):
         for ref in sorted(catalog.undo.keys() & plan.taken.keys()):
