@@ -69,6 +69,8 @@ class StorageApi(PlainApi):
         return body
 
     async def create(self, kind, body):
+        if kind not in (CLAIMS, NAMESPACES):
+            return await super().create(kind, body)
         self.on_request()
         metadata = body["metadata"]
         ref = Ref(kind.kind, metadata.get("namespace", ""), metadata["name"])

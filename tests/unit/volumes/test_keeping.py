@@ -1,10 +1,20 @@
 """Which volumes are kept, for how long, and what may be done to them meanwhile."""
 
+import re
+from dataclasses import replace
+from unittest.mock import AsyncMock
+
 import pytest
 
+from tests.support.worlds.flux_rig import FLUX_ACCOUNT
+from tests.support.worlds.installations import HELM_CONTROLLER, begin_uninstall, fail_to_install, new
 from tests.support.worlds.rig import in_loop
+from tests.support.worlds.rollouts import at
 from tests.support.worlds.volumes import DATA, DAY, WEEK, Storage
+from webhook.cli.plan.text import show_plan
+from webhook.cli.terminal import Terminal
 from webhook.cluster.errors import ApiError
+from webhook.cluster.events import Events
 from webhook.diagnosis.stranded import stranded
 from webhook.graph.kept_volumes import KEPT, KEPT_RECORD, POLICY
 from webhook.graph.names import ALLOW_DELETE, CONFIRM_DELETE, MODE, PROTECT
@@ -12,6 +22,8 @@ from webhook.graph.refs import CLAIM, POD, SECRET, VOLUME, Ref, namespace_ref
 from webhook.messages.plans import steps_by_hand
 from webhook.needs.view import View
 from webhook.planning.plan import Plan
+from webhook.postponed.record import all_postponed
+from webhook.volumes.choice import SWAP_REASON
 from webhook.volumes.words import left_to_free, shown_volumes
 
 SHOP = namespace_ref("shop")
@@ -165,6 +177,111 @@ async def test_a_delete_is_refused_if_the_volume_cannot_be_kept_until_that_is_ov
     storage.world.override(DATA)
     assert (await storage.delete()).refusal == ""
     assert storage.kept(volume) is None
+
+
+def fail_to_patch(storage):
+    async def patch(*_, **__):
+        forbidden()
+
+    storage.api.patch = patch
+
+
+def dropped_by_flux(world):
+    world.kustomization("shop/app", DATA)
+    return FLUX_ACCOUNT
+
+
+def dropped_by_an_upgrade(world):
+    world.release("shop/db", DATA, status="pending-upgrade")
+    return "ana"
+
+
+def uninstalled_to_remediate(world):
+    installer = new(world, "shop/db")
+    fail_to_install(world, installer, DATA)
+    world.metadata(DATA)["creationTimestamp"] = at(5)  # the failed install has made it, so nothing waits
+    world.sync(DATA)
+    begin_uninstall(world, installer)
+    return HELM_CONTROLLER
+
+
+@pytest.mark.parametrize(
+    ("sender", "code", "is_deferred"),
+    [
+        (dropped_by_flux, 403, False),
+        (dropped_by_an_upgrade, 404, False),
+        (uninstalled_to_remediate, 404, True),
+    ],
+)
+@in_loop
+async def test_a_deployers_delete_is_remembered_if_the_volume_cannot_be_kept(sender, code, is_deferred):
+    storage, _ = await with_data()
+    user = sender(storage.world)
+    await storage.restart()
+    fail_to_patch(storage)
+
+    answer = await storage.review("DELETE", DATA, userInfo={"username": user})
+
+    await storage.context.store.flush()
+    assert (answer.code, "cannot be kept" in answer.refusal) == (code, True)
+    assert [(one.target, one.is_deferred) for one in all_postponed(storage.context.graph)] == [
+        (DATA, is_deferred)
+    ]
+    assert "LossAdmitted" not in dict(storage.events)
+
+
+@in_loop
+async def test_a_delete_with_no_verdict_keeps_the_volume_too(monkeypatch):
+    storage, volume = await with_data()
+    monkeypatch.setattr("webhook.admission.router.review_delete", lambda *_: forbidden())
+    assert (await storage.delete()).outcome == "unjudged"
+    assert storage.kept(volume)
+
+
+@pytest.mark.parametrize("root", [DATA, SHOP], ids=str)
+@pytest.mark.parametrize(
+    ("label", "reason", "is_kept"),
+    [
+        ("", "", True),
+        ("", "it has moved", False),
+        ("true", "it has moved", False),
+        ("true", SWAP_REASON, True),
+    ],
+)
+@in_loop
+async def test_only_what_is_destroyed_is_said_to_be(root, label, reason, is_kept, capsys):
+    storage, _ = await with_data()
+    storage.world.mark(SHOP, "labels", {PROTECT: label})
+    storage.world.mark(root, "annotations", {CONFIRM_DELETE: reason})
+    await storage.catch_up()
+    view = replace(storage.world.view(enforce_all=True), keeps_volumes=True)
+
+    show_plan(Terminal(), Plan(view, view.get(root)), [])
+    answer = await storage.review("DELETE", root)
+
+    for said in (capsys.readouterr().out, dict(storage.events)["LossAdmitted"]):
+        assert ("destroys" in said, bool(re.search("keeps|is to be kept", said))) == (not is_kept, is_kept)
+    assert not (is_kept and "destroys" in str((answer.warnings, storage.events)))
+
+
+@in_loop
+async def test_the_trace_of_an_overridden_delete_says_that_its_volume_was_not_kept():
+    storage, _ = await with_data()
+    storage.world.override(DATA)
+    fail_to_patch(storage)
+    await storage.delete()
+    assert "cannot be kept" in dict(storage.events)["LossAdmitted"]
+
+
+@in_loop
+async def test_an_event_about_a_claim_in_a_terminating_namespace_takes_one_request():
+    storage, _ = await with_data()
+    storage.world.start_deleting(SHOP)
+    api, graph = AsyncMock(), storage.world.graph
+
+    await Events(api, "own", graph.kinds, graph.is_terminating).write_now(DATA, "uid", "VolumeKept", "")
+
+    assert [call.args[1]["metadata"]["namespace"] for call in api.mock_calls] == ["own"]
 
 
 @in_loop

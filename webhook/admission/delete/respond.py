@@ -157,7 +157,7 @@ async def _put_off(
 ) -> Response:
     """Refuse a delete that its verdict admits, in such a way that it is sent again.
 
-    A denial would leave a release `uninstalling` for good under a HelmRelease that stays, so that is deferred.
+    Under a HelmRelease that stays it is deferred: a denial would leave the release `uninstalling` for good.
     """
     uninstall, message = verdict.flux_uninstall, "\n".join(lines)
     if (
