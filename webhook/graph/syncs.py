@@ -15,8 +15,8 @@ class Phase(Enum):
     NONE = auto()  # the Application has never been synced
     RUNNING = auto()
     RETRYING = auto()  # an attempt has failed, and Argo CD pauses before the next
-    FAILED = auto()
-    TERMINATED = auto()  # by a person, or by the controller's timeout
+    FAILED = auto()  # also by the controller's timeout
+    TERMINATED = auto()  # by a person
     SUCCEEDED = auto()
 
 
@@ -28,6 +28,8 @@ class Operation(NamedTuple):
     prunes: bool = False
     forces: bool = False  # it deletes and recreates what it cannot update
     is_own: bool = False  # pruneguard has started it
+    is_automated: bool = False  # the automated policy has started it, or the one that it continues
+    is_selective: bool = False  # it names its objects, and so runs no hooks
     started_at: float = 0.0
     awaits_health: bool = False  # it waits for a wave to get healthy, and runs no hook
     can_be_repeated: bool = False  # it got far enough to record its revisions and sources
@@ -62,6 +64,7 @@ class Sync(NamedTuple):
 
     is_at_home: bool  # it is in the namespace of its controller
     is_automated: bool
+    heals: bool  # its automated policy has `selfHeal`
     is_skipped: bool  # its annotation `skip-reconcile` has Argo CD leave it alone
     changed_at: float  # when its spec was last written, if Argo CD has not compared that yet; else 0
     repositories: frozenset[str]  # the Git repositories in its spec

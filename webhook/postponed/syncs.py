@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from webhook.deployers.follow_up import Action, Resend, SyncRequest
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
+from webhook.graph.records import Cancellation
 from webhook.graph.refs import Ref
-from webhook.graph.syncs import Sync
+from webhook.graph.syncs import Phase, Sync
 from webhook.postponed.checks import DeleteStatus
 from webhook.postponed.resends import Backoff, ResendStep, request_at
 from webhook.postponed.states import State
@@ -73,16 +74,21 @@ def _sync_to_start(root: Node, sync: Sync, prunes: tuple[Ref, ...], now: float) 
         return None
     # What a sync without pruning cannot apply may be waiting for the prune, as a Service for its node port.
     is_stalled = operation.awaits_health and now > operation.started_at + STALLED_SECONDS
-    if operation.leaves_prunes and (operation.has_failed or is_stalled):
+    may_apply = sync.is_automated or not operation.is_automated  # or the policy has been switched off since
+    if operation.leaves_prunes and may_apply and (operation.has_failed or is_stalled):
         return SyncRequest(now, prunes)
     return None if operation.is_open else SyncRequest(now, prunes, is_selective=True)
 
 
 def _unsent(graph: Graph, sync: Sync) -> set[Ref]:
     """The prunes that the user's sync did not get to, as they come in a later wave than a refused one."""
+    operation = sync.operation
+    if not operation.leaves_prunes or operation.phase is Phase.TERMINATED:
+        return set()
+    cancelled = {one.uid for one in graph.records.all(Cancellation) if one.at >= operation.started_at}
     return {
         node.ref
-        for node in graph.find(sync.operation.skipped if sync.operation.leaves_prunes else ())
+        for node in graph.find(operation.skipped)
         if (node.ref in sync.to_prune or not sync.is_current)
-        and not (node.deleting or graph.records.pending(node.uid))
+        and not (node.deleting or graph.records.pending(node.uid) or node.uid in cancelled)
     }

@@ -55,6 +55,7 @@ def sync_of(body: Json) -> Sync:
     return Sync(
         is_at_home=text(status, "controllerNamespace") in ("", text(body, "metadata", "namespace")),
         is_automated=is_automated,
+        heals=is_automated and dig(automated, "selfHeal") is True,
         is_skipped=text(body, "metadata", "annotations", "argocd.argoproj.io/skip-reconcile") == "true",
         changed_at=spec_written_at(body) if is_new_spec else 0.0,
         repositories=frozenset(filter(None, map(_repository, _sources(spec)))),
@@ -94,6 +95,11 @@ def last_operation(body: Json) -> Json:
     return mapping(body, "operation") or mapping(body, "status", "operationState", "operation")
 
 
+def has_timed_out(state: Json) -> bool:
+    """Whether the controller has ended this `operationState`, because its `startedAt` is too long ago."""
+    return "triggered by controller sync timeout" in text(state, "message")
+
+
 def own_mark(started_at: str) -> Json:
     """The entry of an operation's `info` that says that pruneguard has started it.
 
@@ -112,14 +118,17 @@ def _operation(body: Json, to_prune: frozenset[Ref]) -> Operation:
         one for ref, status, _ in outcomes if status == "Synced" for one in (ref, ref._replace(namespace=""))
     )
     strategies = mapping(requested, "sync", "syncStrategy").values()
+    is_running = phase is Phase.RUNNING and text(state, "phase") != "Terminating"
     return Operation(
         phase=phase,
         revisions=_revisions(result or mapping(requested, "sync")),
         prunes=dig(requested, "sync", "prune") is True and dig(requested, "sync", "dryRun") is not True,
         forces=any(dig(one, "force") is True for one in strategies),
         is_own=own_mark(text(state, "startedAt")) in items(requested, "info"),
+        is_automated=dig(requested, "initiatedBy", "automated") is True,
+        is_selective=bool(items(requested, "sync", "resources")),
         started_at=timestamp(state, "startedAt"),
-        awaits_health=phase is Phase.RUNNING and text(state, "message").startswith("waiting for healthy"),
+        awaits_health=is_running and text(state, "message").startswith("waiting for healthy"),
         can_be_repeated=all(read(state.get("syncResult")) for read in (_revisions, _sources)),
         denied=frozenset(ref for ref, _, message in outcomes if DENIAL_MARK in message),
         skipped=frozenset(ref for ref, _, message in outcomes if message == "ignored (requires pruning)"),
@@ -140,7 +149,7 @@ def _phase(body: Json) -> Phase:
     phase = text(state, "phase")
     if mapping(body, "operation"):
         return Phase.RETRYING if phase == "Running" and text(state, "finishedAt") else Phase.RUNNING
-    if text(state, "message").startswith("Operation terminat"):
+    if text(state, "message").startswith("Operation terminat") and not has_timed_out(state):
         return Phase.TERMINATED
     return {"": Phase.NONE, "Succeeded": Phase.SUCCEEDED}.get(phase, Phase.FAILED)
 

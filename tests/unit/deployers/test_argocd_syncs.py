@@ -21,10 +21,12 @@ from tests.support.worlds.storage import claim
 from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World
 from webhook.deployers.argocd.requests import ApplicationResender
 from webhook.graph import refs
-from webhook.graph.records import Controller, Observation
+from webhook.graph.records import Cancellation, Controller, Observation
 from webhook.messages.verdicts import explain
 from webhook.postponed.reports import waiting_event
 from webhook.postponed.syncs import STALLED_SECONDS, Syncs
+
+TIMED_OUT = "Operation terminated, triggered by controller sync timeout"
 
 
 @pytest.fixture
@@ -160,12 +162,91 @@ def test_if_the_applies_need_the_prune_the_whole_sync_runs_again_with_it(refused
         state |= {"message": "waiting for healthy state of apps/Deployment/new", "syncResult": result}
         refused.sync(refused.app)
         assert step(refused) is None
+        state["phase"] = "Terminating"
+        refused.sync(refused.app)
+        assert step(refused, NOW + STALLED_SECONDS + 1) is None
+        state["phase"] = "Running"
+        refused.sync(refused.app)
     else:
         ended(refused, refused.app, "Running")
 
     sync = step(refused, NOW + STALLED_SECONDS + 1)
 
     assert (sync["prune"], "resources" in sync) == (True, False)
+
+
+@pytest.mark.parametrize("message", ["a PreSync hook has failed", "Operation terminated"])
+@pytest.mark.parametrize("heals", [True, False])
+def test_no_prune_lets_self_healing_apply_a_commit_whose_sync_has_failed(refused, message, heals):
+    """Argo CD heals any revision whose last sync has succeeded, and it runs no hooks for that."""
+    applied(refused)
+    refused.bodies[refused.app]["spec"]["syncPolicy"]["automated"] = {"prune": True, "selfHeal": heals}
+    compared(refused, "broken")
+    ended(refused, syncing(refused, refused.app, "broken"), "Failed", message=message)
+    refused.remove(refused.widget)
+
+    assert (step(refused) is None) is heals
+    if heals:
+        assert "self-healing" in statuses(refused)[0].reason
+        ended(refused, syncing(refused, refused.app, "broken", prune=False))
+        assert step(refused)["resources"] == [entry(refused.operator_)]
+
+
+def test_a_sync_of_the_prunes_alone_that_has_failed_is_tried_again(refused):
+    applied(refused)
+    refused.remove(refused.widget)
+    step(refused)
+    ended(refused, refused.app, "Failed", {refused.operator_: ("SyncFailed", "another webhook says no")})
+
+    assert step(refused, NOW + 2)["resources"] == [entry(refused.operator_)]
+
+
+def test_nothing_follows_a_continued_sync_that_a_person_has_terminated(refused):
+    refused.bodies[refused.app]["spec"]["syncPolicy"] = {}
+    step(refused)
+    skipped = dict.fromkeys([refused.operator_, refused.other], SKIPPED)
+    ended(refused, refused.app, "Failed", skipped, "Operation terminated")
+    assert step(refused) is None
+
+    refused.remove(refused.widget)
+    assert step(refused) is None
+    assert "Sync it again" in statuses(refused)[0].reason
+
+    ended(refused, syncing(refused, refused.app, prune=False))
+    assert step(refused)["resources"] == [entry(refused.operator_)]
+
+
+@pytest.mark.parametrize("switched_off", [False, True])
+def test_an_automated_sync_is_not_applied_again_once_the_policy_is_switched_off(refused, switched_off):
+    refused.bodies[refused.app]["status"]["operationState"]["operation"]["initiatedBy"] = {"automated": True}
+    step(refused)
+    ended(refused, refused.app, "Failed")
+    refused.bodies[refused.app]["spec"]["syncPolicy"]["automated"] = {"enabled": not switched_off}
+    refused.remove(refused.widget)
+    refused.sync(refused.app)
+
+    assert step(refused).get("resources") == ([entry(refused.operator_)] if switched_off else None)
+
+
+@pytest.mark.parametrize(("age", "is_sent"), [(-1, False), (60, True)], ids=["since the sync", "before it"])
+def test_a_cancelled_prune_is_not_taken_for_one_of_a_later_wave(refused, age, is_sent):
+    applied(refused, refused.other)
+    uid = refused.graph.get(refused.other).uid
+    refused.graph.records.put(Cancellation(refused.other, uid, refused.app, "cancelled", "", NOW - age))
+
+    assert bool(step(refused)) is is_sent
+
+
+def test_an_approved_sync_that_has_timed_out_starts_afresh(refused):
+    """With its old `startedAt`, the controller would terminate it at once, every time."""
+    refused.mark(refused.app, "annotations", {"argocd.argoproj.io/deletion-approved": ago(4)})
+    applied(refused)
+    refused.remove(refused.widget)
+    step(refused)
+    ended(refused, refused.app, "Failed", message=TIMED_OUT)
+
+    assert step(refused, NOW + 2)["prune"] is True
+    assert refused.bodies[refused.app]["status"]["operationState"]["startedAt"] == ago(-2)
 
 
 def test_an_approval_of_the_prunes_still_counts(refused):

@@ -25,7 +25,7 @@ from webhook.graph.names import Mode
 from webhook.graph.node import Flag, Node
 from webhook.graph.records import Refusal
 from webhook.graph.refs import Ref
-from webhook.graph.syncs import APPLICATION
+from webhook.graph.syncs import APPLICATION, Phase, Sync
 
 _SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 _CASCADES = "resources-finalizer.argocd.argoproj.io"
@@ -124,6 +124,8 @@ class Applications(Deployer):
             return FollowUp(Action.WANTED, f"{root.ref} applies it again")
         if others := [one for one in other_roots(graph, refusal, node) if one.ref.kind != APPLICATION]:
             return FollowUp(Action.WAIT, f"{others[0].ref} lists it too")
+        if obstacle := _obstacle_to_a_sync(root.ref, sync):
+            return FollowUp(Action.WAIT, obstacle)
         return FollowUp(Action.RESEND)
 
     def _follow_up_in_deletion(self, graph: Graph, root: Node, node: Node) -> FollowUp:
@@ -176,6 +178,22 @@ class Applications(Deployer):
         return Repair(
             "If a commit removed it by mistake, revert that commit. With Prune=confirm, Argo CD asks first."
         )
+
+
+def _obstacle_to_a_sync(application: Ref, sync: Sync) -> str:
+    """Why pruneguard may start no sync that prunes until someone else has synced the Application. Or ""."""
+    operation = sync.operation
+    if operation.phase is Phase.TERMINATED and operation.is_own:
+        return f"the last sync of {application} was terminated. Sync it again"
+    is_unfinished = operation.phase in (Phase.FAILED, Phase.TERMINATED) and not operation.is_selective
+    is_repeated_whole = operation.was_cut_short or operation.leaves_prunes
+    if sync.heals and is_unfinished and not is_repeated_whole:
+        # Argo CD would take the success of the prune for that of the whole revision.
+        return (
+            f"the last sync of {application} has failed, and after a prune self-healing would apply that "
+            "revision without its hooks. Repair it, or sync it again"
+        )
+    return ""
 
 
 def _is_pruning(application: Node) -> bool:

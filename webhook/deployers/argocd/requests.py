@@ -13,6 +13,7 @@ from webhook.profiles.argocd_status import (
     REQUESTED_AT,
     SET_REFRESH,
     generation_of,
+    has_timed_out,
     last_operation,
     own_mark,
     sync_of,
@@ -68,7 +69,7 @@ def _start(graph: Graph, body: Json, request: SyncRequest) -> Json:
     sync = mapping(last, "sync") | {key: result[key] for key in pinned} | {"prune": bool(request.sends)}
     # `Prune=confirm` takes an approval that is not older than the sync, and this is still that sync.
     is_approved = timestamp(body, "metadata", "annotations", _APPROVED) >= timestamp(state, "startedAt")
-    started_at = text(state, "startedAt") if is_approved else rfc3339(request.at)
+    started_at = text(state, "startedAt") if is_approved and not has_timed_out(state) else rfc3339(request.at)
     mark = own_mark(started_at)
     info = [one for one in items(last, "info") if text(one, "name") != mark["name"]]
     operation = last | {"sync": sync, "info": [*info, mark]}
