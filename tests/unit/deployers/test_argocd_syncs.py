@@ -228,6 +228,17 @@ def test_an_automated_sync_is_not_applied_again_once_the_policy_is_switched_off(
     assert step(refused).get("resources") == ([entry(refused.operator_)] if switched_off else None)
 
 
+@pytest.mark.parametrize("refresh", [False, True])
+def test_a_sync_by_hand_that_runs_again_later_gets_no_retry_at_the_latest_revision(refused, refresh):
+    refused.bodies[refused.app]["operation"]["retry"]["refresh"] = refresh
+    step(refused)
+    ended(refused, refused.app, "Failed")
+    refused.remove(refused.widget)
+
+    assert "resources" not in step(refused)
+    assert ("retry" in refused.bodies[refused.app]["operation"]) is not refresh
+
+
 @pytest.mark.parametrize(("age", "is_sent"), [(-1, False), (60, True)], ids=["since the sync", "before it"])
 def test_a_cancelled_prune_is_not_taken_for_one_of_a_later_wave(refused, age, is_sent):
     applied(refused, refused.other)

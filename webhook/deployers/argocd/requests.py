@@ -5,7 +5,7 @@ The policy `pruneguard-argocd` in the chart admits these patches and no others.
 
 from webhook.deployers.follow_up import Patch, Resend, SyncRequest
 from webhook.formatting.text import timestamp as rfc3339
-from webhook.graph.fields import Json, items, mapping, text, timestamp
+from webhook.graph.fields import Json, dig, items, mapping, text, timestamp
 from webhook.graph.graph import Graph
 from webhook.graph.progress import Progress
 from webhook.profiles.argocd_status import (
@@ -73,6 +73,8 @@ def _start(graph: Graph, body: Json, request: SyncRequest) -> Json:
     mark = own_mark(started_at)
     info = [one for one in items(last, "info") if text(one, "name") != mark["name"]]
     operation = last | {"sync": sync, "info": [*info, mark]}
+    if request.sends and dig(last, "retry", "refresh") and not dig(last, "initiatedBy", "automated"):
+        del operation["retry"]  # it would move on to the latest commit, which nobody has synced
     if request.is_selective:
         sync.pop("dryRun", None)
         operation.pop("retry", None)  # a retry would keep later commits waiting
