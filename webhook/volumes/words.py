@@ -16,6 +16,8 @@ from webhook.volumes.choice import can_be_kept, holder_of, is_overdue, kept_volu
 from webhook.volumes.marks import freeing
 
 MAX_COMMANDS = 5
+# For a command, which cannot see the server's settings.
+KEPT_IF_ON = "pruneguard keeps each volume for a time, unless it is down or is configured not to."
 
 
 def name_volume(kept: KeptVolume) -> str:

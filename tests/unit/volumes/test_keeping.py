@@ -11,6 +11,7 @@ from tests.support.worlds.installations import HELM_CONTROLLER, begin_uninstall,
 from tests.support.worlds.rig import in_loop
 from tests.support.worlds.rollouts import at
 from tests.support.worlds.volumes import DATA, DAY, WEEK, Storage
+from webhook.cli.confirm.mass_prunes import show_mass_prune
 from webhook.cli.plan.text import show_plan
 from webhook.cli.terminal import Terminal
 from webhook.cluster.errors import ApiError
@@ -22,6 +23,9 @@ from webhook.graph.refs import CLAIM, POD, SECRET, VOLUME, Ref, namespace_ref
 from webhook.messages.plans import steps_by_hand
 from webhook.needs.view import View
 from webhook.planning.plan import Plan
+from webhook.policy.confirmations import annotations_confirming
+from webhook.policy.mass_prunes.rounds import MassPrune
+from webhook.policy.mass_prunes.size import PruneSize
 from webhook.postponed.record import all_postponed
 from webhook.volumes.choice import SWAP_REASON
 from webhook.volumes.words import left_to_free, shown_volumes
@@ -262,6 +266,26 @@ async def test_only_what_is_destroyed_is_said_to_be(root, label, reason, is_kept
     for said in (capsys.readouterr().out, dict(storage.events)["LossAdmitted"]):
         assert ("destroys" in said, bool(re.search("keeps|is to be kept", said))) == (not is_kept, is_kept)
     assert not (is_kept and "destroys" in str((answer.warnings, storage.events)))
+
+
+@pytest.mark.parametrize(("label", "words"), [("", "It takes 1 Pers"), ("true", "That destroys 1 Pers")])
+@in_loop
+async def test_confirming_a_mass_prune_gives_up_only_the_protected_data(label, words, capsys):
+    storage, _ = await with_data()
+    storage.world.mark(SHOP, "labels", {PROTECT: label})
+    root = storage.world.kustomization("shop/app", DATA)
+    view = replace(storage.world.view(), keeps_volumes=True)
+    prune = MassPrune(view.get(root), PruneSize(10, 10), [view.get(DATA)], None)
+
+    for node, covered in show_mass_prune(Terminal(), view, prune).items():
+        storage.world.mark(
+            node.ref, "annotations", annotations_confirming("meant", [node, *covered], view.now)
+        )
+    await storage.catch_up()
+    await storage.delete()
+    await storage.settle()
+
+    assert (words in capsys.readouterr().out, bool(storage.disks)) == (True, not label)
 
 
 @in_loop

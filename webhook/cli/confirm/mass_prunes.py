@@ -12,9 +12,12 @@ from webhook.needs.cascade import Cascade, together
 from webhook.needs.index import Needs
 from webhook.needs.pieces import pieces_of
 from webhook.needs.view import View
+from webhook.policy.confirmations import Confirmations
 from webhook.policy.mass_prunes.rounds import MassPrune
 from webhook.policy.mass_prunes.size import workloads_taken
 from webhook.policy.protection import losses_of
+from webhook.volumes.choice import kept_among
+from webhook.volumes.words import KEPT_IF_ON
 
 
 def show_mass_prune(terminal: Terminal, view: View, prune: MassPrune) -> dict[Node, list[Node]]:
@@ -32,10 +35,14 @@ def show_mass_prune(terminal: Terminal, view: View, prune: MassPrune) -> dict[No
     for node in targets[:MAX_LINES]:
         terminal.say(f"  {node.ref}")
     terminal.more("  ", len(targets) - MAX_LINES)
-    losses = largest_first(losses_of(view, Cascade(view, together(targets))))
+    cascade = Cascade(view, together(targets))
+    losses = largest_first(losses_of(view, cascade))
     protected = [loss for loss in losses if loss.protected]
-    if losses:
-        terminal.say((f"That destroys {sum_up(losses)} for good.", "bold red"))
+    kept = kept_among(view, losses, Confirmations(needs, cascade))
+    if lost := [loss for loss in losses if loss.node.ref not in kept]:
+        terminal.say((f"That destroys {sum_up(lost)} for good.", "bold red"))
+    if claims := [loss for loss in losses if loss.node.ref in kept]:
+        terminal.say((f"It takes {sum_up(claims)}.", "yellow"), f" {KEPT_IF_ON}")
     for loss in protected:
         terminal.say(f"  {describe_loss(view, loss)}", ("  (protected)", "red"))
     terminal.say()

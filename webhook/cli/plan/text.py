@@ -20,6 +20,7 @@ from webhook.planning.plan import Plan
 from webhook.planning.proposals import replacing_owners
 from webhook.policy.holds import Hold
 from webhook.policy.verdict import Outcome
+from webhook.volumes.words import KEPT_IF_ON
 
 _VERDICTS = {
     Outcome.ALLOW: ("would allow it", "green"),
@@ -84,7 +85,7 @@ def _show_kept(terminal: Terminal, plan: Plan, claims: Sequence[Loss]) -> None:
     for loss in largest_first(claims)[:MAX_LINES]:
         terminal.say(f"  {name_loss(plan.view, loss)}")
     terminal.more("  ", len(claims) - MAX_LINES)
-    terminal.say("  pruneguard keeps each volume for a time, unless it is down or is configured not to.")
+    terminal.say(f"  {KEPT_IF_ON}")
     terminal.say()
 
 
