@@ -1,4 +1,9 @@
-"""Guesses what a finalizer needs from fields that follow the API conventions, such as `secretRef`."""
+"""Guesses what a finalizer needs from fields that follow the API conventions, such as `secretRef`.
+
+A field that ends in `secretRef`, `secretKeyRef` or `secretName` names a Secret, and `serviceAccountName` an
+account. One that ends in `ConfigRef` or `ClassName` names an object of that kind, whose own references count
+too. Pod templates are left out, and the least nested references come first.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache

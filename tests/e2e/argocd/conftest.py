@@ -1,4 +1,15 @@
-"""Gives a test each Argo CD in turn: the stand-in, and the real one where a setting names it."""
+"""Gives a test each Argo CD in turn: the stand-in, and the real one where a setting names it.
+
+`repo` is a real Git repository, and works like Flux's: the folder `root` is an app of apps, whose children
+come from `repo.application` and `repo.application_set`.
+
+Nothing polls. A commit refreshes each Application, as a Git host's webhook does; pass `refresh=False` and
+call `repo.refresh` to choose who sees it first. `repo.sync` syncs by hand. A failed sync is retried five
+times, a second apart, where upstream takes five minutes.
+
+For an installation to stop, or in an enforced Namespace, use `ArgoCd(lab, real=real, mode="enforce")`.
+`argocd.repository(spoke=other_lab)` deploys to another control plane.
+"""
 
 import os
 

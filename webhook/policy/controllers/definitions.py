@@ -1,4 +1,7 @@
-"""Holds a CRD whose instances have lost their controller: its deletion would hang, and cannot be undone."""
+"""Holds a CRD whose instances have lost their controller: its deletion would hang, and cannot be undone.
+
+It only warns if a workload with wildcard rights might be that controller.
+"""
 
 from collections.abc import Iterator
 

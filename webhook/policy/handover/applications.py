@@ -1,4 +1,10 @@
-"""Finds the Argo CD Applications and ApplicationSets that may be about to adopt what another one deletes."""
+"""Finds the Argo CD Applications and ApplicationSets that may be about to adopt what another one deletes.
+
+Those are the Applications, and the sets with a Git generator, that read the same repository and have not seen
+the commit: they are asked to refresh. Also awaited are new and changed Applications, and the app-of-apps that
+has yet to apply them, if they or their parents share a repository with the old one or its parents. An
+Application that lists the object is awaited until it has synced it, for any enforced object.
+"""
 
 from collections.abc import Iterator
 

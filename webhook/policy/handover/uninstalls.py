@@ -3,6 +3,10 @@
 helm-controller also uninstalls under a HelmRelease that stays: for another release name, namespace or chart
 name, and to remediate a failure. It cannot recover a release that a denial has left `uninstalling`. So what
 has to stay is deferred, and the next install adopts it. `postponed.purges` sees to the end of the uninstall.
+
+The deferred delete waits until the Kustomizations of the same source have caught up, and until the
+HelmReleases are ready that install into its namespace and were created or changed at most five minutes
+earlier.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,9 @@
 """The findings that make a prune wait, because what it takes may only be changing hands.
 
 When a Kustomization or an Application is renamed, or files move between two, the delete can come first.
+
+A renamed Kustomization goes once the new one has labelled all that both list. The objects of one that is
+deleted by hand wait only for new Kustomizations, and for those that list them.
 """
 
 from collections.abc import Iterable, Iterator
