@@ -5,12 +5,14 @@ import json
 import random
 
 from lab.argocd.objects import FINALIZER, IN_CLUSTER
-from lab.argocd.repository import AUTOMATED
 from lab.flux.tree import documents
 from tests.support.repositories import obj
 
 OPTIONS = "argocd.argoproj.io/sync-options"
 MARKS = [{OPTIONS: "Prune=false"}, {OPTIONS: "Delete=false"}, {"helm.sh/resource-policy": "keep"}, *[{}] * 4]
+AUTOMATED = {"prune": True, "allowEmpty": True}
+# They spare the API server most of a sync's work.
+QUICK = ("Validate=false", "ApplyOutOfSyncOnly=true")
 POLICIES = [*[AUTOMATED] * 4, {"prune": True}, {"prune": False}]
 TEMPLATE = """{{ range $name, $marks := .Values.objects }}{{ if ne $name $.Values.without }}
 ---
@@ -27,14 +29,15 @@ class RandomApplications:
         self._set = {
             "generator": pick(["list", "directories", "files", "matrix", "merge"]),
             "preserves": pick([False, False, True]),
-            "exists": True,
         }
-        self._nested = {"finalizer": pick([FINALIZER, FINALIZER, None]), "exists": True}
-        parents = {"a": "root", "b": "nested", "c": "set", "d": "set"}
+        self._nested = {"finalizer": pick([FINALIZER, FINALIZER, None])}
+        parents = {name: pick(["root", "nested", "set"]) for name in "abc"}
+        self._nested["exists"], self._set["exists"] = (one in parents.values() for one in ("nested", "set"))
+        repo.root["spec"]["syncPolicy"] |= {"automated": AUTOMATED, "syncOptions": list(QUICK)}
         apps = {name: self._app(name, parent) for name, parent in parents.items()}
         self.before, self.edits = self._tree(apps), []
         apps = copy.deepcopy(apps)
-        for name in self._random.sample(sorted(apps), 3):
+        for name in sorted(apps):
             self._edit(apps, name)
         self.after = self._tree(apps)
 
@@ -43,10 +46,10 @@ class RandomApplications:
         return {
             "parent": parent,
             "source": pick(["directory", "kustomize", "helm"]),
-            "objects": {f"{name}{number}": pick(MARKS) for number in range(3)},
+            "objects": {f"{name}{number}": pick(MARKS) for number in range(2)},
             "automated": pick(POLICIES),
             "finalizer": pick([FINALIZER, FINALIZER, None]),
-            "options": pick([(), (), (), ("Prune=false",)]),
+            "options": QUICK + pick([(), (), (), ("Prune=false",)]),
             "narrowed": False,
         }
 
@@ -81,7 +84,13 @@ class RandomApplications:
         if self._nested["exists"]:
             home = {"server": IN_CLUSTER, "namespace": repo.home}
             tree["root"].append(
-                repo.application("nested", finalizer=self._nested["finalizer"], destination=home)
+                repo.application(
+                    "nested",
+                    finalizer=self._nested["finalizer"],
+                    destination=home,
+                    automated=AUTOMATED,
+                    options=QUICK,
+                )
             )
         if self._set["exists"]:
             tree["root"].append(
@@ -112,7 +121,7 @@ class RandomApplications:
         return repo.application_set(
             "set",
             generator,
-            repo.application(name, path, finalizer=None),
+            repo.application(name, path, finalizer=None, automated=AUTOMATED, options=QUICK),
             goTemplate=kind in ("files", "matrix"),
             syncPolicy={"preserveResourcesOnDeletion": self._set["preserves"]},
         )

@@ -1,9 +1,5 @@
-"""For random pairs of trees, `pruneguard diff` predicts what the real Argo CD then deletes.
+"""`pruneguard diff` predicts what Argo CD then deletes."""
 
-The stand-in renders only folders, so this needs the real programs.
-"""
-
-import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,9 +10,10 @@ from lab.flux.tree import files_of
 from lab.wait import wait_for
 from tests.e2e.argocd.conftest import REAL
 from tests.support.random_applications import RandomApplications
-from tests.support.repositories import Repo
+from tests.support.repositories import Repo, obj
 
-PAIRS = int(os.environ.get("PRUNEGUARD_RANDOM_TREES", "40"))
+FIRST, LAST = map(int, os.environ.get("PRUNEGUARD_LAB_SEEDS", "0-39").split("-"))
+SEEDS = range(FIRST, LAST + 1)
 
 
 def key(ref):
@@ -55,26 +52,44 @@ def predict(repo, trees, folder):
     return git.report("--source", repo.url, entry="root")
 
 
+def merge_and_pause(lab, repo, trees):
+    with repo:
+        return merge(lab, repo, trees)
+
+
+def test_with_the_cluster_the_entry_has_its_live_application(lab, repo, tmp_path):
+    before = {"root": [repo.application("old"), repo.application("stays")], "old": [obj("ConfigMap", "a")]}
+    before |= {"stays": [obj("ConfigMap", "b")]}
+    repo.commit(before)
+    git = Repo(tmp_path / "repo")
+    git.commit(files_of(before))
+    git.write(files_of({"root": before["root"][1:]}))
+
+    found = git.report("--source", repo.url, "--live", "--kubeconfig", lab.kubeconfig, entry="root")
+
+    assert {one["object"]["name"]: one["with"]["name"] for one in found["deletes"]} == {
+        f"{repo.namespace}-old": f"{repo.namespace}-root",
+        "a": f"{repo.namespace}-old",
+    }
+    assert found["verdict"] == "allow"
+
+
 @pytest.mark.twin
 @pytest.mark.parametrize("real", [REAL])
-def test_the_prediction_is_what_argo_cd_deletes(lab, argocd, tmp_path):
-    with contextlib.ExitStack() as stack, ThreadPoolExecutor(8) as pool:
-        repos = [stack.enter_context(argocd.repository()) for _ in range(PAIRS)]
-        pairs = [(repo, RandomApplications(repo, seed)) for seed, repo in enumerate(repos)]
-
-        def merge_and_pause(repo, trees):
-            with repo:
-                return merge(lab, repo, trees)
-
-        merges = [pool.submit(merge_and_pause, *pair) for pair in pairs]
-        reports = [predict(*pair, tmp_path / str(seed)) for seed, pair in enumerate(pairs)]
-        wrong, counts = {}, {"certain": 0, "in a race": 0, "orphaned": 0}
-        for seed, ((_, trees), report, merged) in enumerate(zip(pairs, reports, merges, strict=True)):
+def test_for_random_pairs_of_trees(lab, argocd, tmp_path):
+    """The stand-in renders only folders, so this needs the real programs."""
+    wrong, count = {}, 0
+    with ThreadPoolExecutor(8) as pool:
+        pairs = [(repo := argocd.repository(), RandomApplications(repo, seed)) for seed in SEEDS]
+        merges = [pool.submit(merge_and_pause, lab, *pair) for pair in pairs]
+        for seed, (repo, trees), merged in zip(SEEDS, pairs, merges, strict=True):
+            report = predict(repo, trees, tmp_path / str(seed))
             racing = {key(one["object"]) for one in report["deletes"] if one["trigger"] == "race"}
             certain, gone = (
                 {key(one["object"]) for one in report["deletes"]} - racing,
                 merged.result() - racing,
             )
+            count += len(certain)
             if certain != gone or report["unknown"]:
                 wrong[seed] = (
                     trees.edits,
@@ -84,8 +99,10 @@ def test_the_prediction_is_what_argo_cd_deletes(lab, argocd, tmp_path):
                     gone - certain,
                     report["unknown"],
                 )
-            for name, found in zip(counts, (certain, racing, report["orphans"]), strict=True):
-                counts[name] += len(found)
-    print(f"{PAIRS} pairs: {counts}")
+            print(
+                f"seed {seed}: {len(certain)} certain, {len(racing)} in a race",
+                wrong.get(seed, ""),
+                flush=True,
+            )
     assert wrong == {}
-    assert counts["certain"] >= PAIRS
+    assert count >= len(SEEDS)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.report import Consent, Unchecked
-from webhook.diff.render.argocd.sources import sources_of
+from webhook.diff.render.argocd.sources import folder_of, sources_of
 from webhook.diff.render.model import Comparison, Reason, Root
 from webhook.formatting.remarks import Location
 from webhook.formatting.text import listing
@@ -37,8 +37,8 @@ def _unseen_prune(before: Root, after: Root) -> str:
     if after.objects is not None and len(after.gaps) < len(gaps):
         return f"loses a part that was not rendered, and may prune its objects: {(gone or gaps)[0].detail}"
     if after.ref.kind == APPLICATION:
-        is_moved = _placements(before) - _placements(after)
-        changed = ["path, chart, release name or namespace"] if is_moved else []
+        old, new = _placements(before), _placements(after)
+        changed = [name for name in old if old[name] - new[name]]
     else:
         specs = [mapping(each.body, "spec") for each in (before, after)]
         changed = [key for key in pruner.naming_fields if specs[0].get(key) != specs[1].get(key)]
@@ -47,16 +47,11 @@ def _unseen_prune(before: Root, after: Root) -> str:
     return ""
 
 
-def _placements(application: Root) -> set[tuple[str, ...]]:
-    """For each source, the fields that decide which objects it gives."""
+def _placements(application: Root) -> dict[str, set[str]]:
+    """The values that decide which objects its sources give."""
     spec = mapping(application.body, "spec")
     return {
-        (
-            text(spec, "destination", "namespace"),
-            text(one, "path"),
-            text(one, "chart"),
-            text(one, "helm", "releaseName"),
-        )
-        for one in sources_of(spec)
-        if one.get("path") or one.get("chart")
+        "path": {folder_of(one) for one in sources_of(spec) if one.get("path")},
+        "chart or release name": set(application.chart.split()),
+        "namespace": {text(spec, "destination", "namespace")},
     }

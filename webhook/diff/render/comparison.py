@@ -12,8 +12,10 @@ from webhook.graph.fields import mapping, text
 from webhook.graph.refs import CRD, ApiKind, Ref, group_kind
 
 # By convention, kinds with such names have no namespace. Those of Cluster API and OLM are exceptions.
+# Nor have Crossplane's definitions and packages, whose CRDs are in no chart.
 _NAMED_AS_CLUSTER_SCOPED = re.compile(
     r"(?:Cluster[A-Z]\w*|\w+Class|\w+AdmissionPolicy(?:Binding)?)\.(?!.*cluster\.x-k8s\.io$|operators\.coreos)"
+    r"|(?:CompositeResourceDefinition|Composition)\.apiextensions\.crossplane\.io$|\w+\.pkg\.crossplane\.io$"
 )
 
 

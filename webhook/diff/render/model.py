@@ -130,7 +130,7 @@ class Root(NamedTuple):
     changed: bool  # the change can reach it, or it is on one side only
     objects: Mapping[Ref, Object] | None  # None if it was not rendered, or cannot be
     unknown: tuple[Unknown, ...]
-    chart: str = ""  # the name of the chart that it installs, if that is known
+    chart: str = ""  # the name of its chart, if that is known; for an Application, a word for each release
     is_chart: bool = False  # all that it applies comes from charts
 
     @property

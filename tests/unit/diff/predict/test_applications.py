@@ -163,6 +163,17 @@ def test_a_chart_that_is_not_fetched(repo, old, new, expected):
     assert [f"{one['level']} {one['rule']}" for one in found["findings"]] == expected
 
 
+@pytest.mark.parametrize(("edit", "fails"), [({"name": "other"}, True), ({"version": "2.0.0"}, False)])
+def test_another_of_the_helm_charts_is_unchecked_and_another_version_is_not(repo, edit, fails):
+    def files(**fields):
+        chart = {"name": "db", "repo": "https://charts.invalid", "version": "1.0.0"} | fields
+        return {"db/kustomization.yaml": {"resources": ["a.yaml"], "helmCharts": [chart]}}
+
+    found = repo.diff(files() | {"cluster/a.yaml": app("db"), "db/a.yaml": WEB}, files(**edit))
+
+    assert errors(found) == ["unchecked Application/db"] * fails
+
+
 def test_what_leaves_the_folder_of_a_plugin_is_unchecked(repo):
     files = {"cluster/a.yaml": app("db", source=source("db", plugin={})), "db/a.yaml": [DATA, WEB]}
 

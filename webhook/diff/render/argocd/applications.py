@@ -10,6 +10,7 @@ from typing import NamedTuple
 from webhook.diff.render.argocd.sources import Source, Unreadable, read_source, sources_of
 from webhook.diff.render.charts.files import NoChart
 from webhook.diff.render.charts.helm import Charts, Installation, Rendered
+from webhook.diff.render.charts.store import Published
 from webhook.diff.render.documents import ref_of
 from webhook.diff.render.inputs import Build, Gap, as_file, plan_build
 from webhook.diff.render.jobs import Job, Output, Surroundings, TextMatches
@@ -95,7 +96,9 @@ class ApplicationRenderer:
         outputs: dict[Job, list[Output]] = {job: [] for job in distinct}
         for (job, source), own, build in zip(parts, charts, builds, strict=True):
             outputs[job].append(_under_plugin(job, source, self._output(job, source, own, build)))
-        self.outputs |= {job.key: _joined(job, own) for job, own in outputs.items()}
+        for job, found in outputs.items():
+            releases = (one for source in self._inputs[job.key][0] for one in _installations(source))
+            self.outputs[job.key] = _joined(job, found)._replace(chart=" ".join(map(_described, releases)))
 
     def _build(self, job: Job, source: Source, charts: _Results) -> Job | None:
         """The job of a Kustomize source, with what its `helmCharts` give as files among its resources."""
@@ -141,6 +144,13 @@ def _installations(source: Source) -> list[Installation]:
     if source.build.blocker:
         return []
     return [source.chart] if source.chart else [installation for _, installation in source.inflated]
+
+
+def _described(release: Installation) -> str:
+    """One word that changes with the release's name or its chart's, but not with a version or a mirror."""
+    chart = release.chart
+    name = (chart.name or posixpath.basename(chart.repository)) if isinstance(chart, Published) else ""
+    return f"{release.name}/{name}"
 
 
 def _with_chart(path: str, content: bytes, number: int, chart: Rendered) -> dict[str, bytes]:
