@@ -10,7 +10,7 @@ from webhook.formatting.repair import Repair
 from webhook.formatting.text import counted, listing, printable
 from webhook.graph import names
 from webhook.graph.node import LinkType, Node
-from webhook.graph.refs import CRD, NAMESPACE, WORKLOADS
+from webhook.graph.refs import CLAIM, CRD, NAMESPACE, WORKLOADS
 from webhook.messages.handover import wait_reason, wait_repairs
 from webhook.messages.losses import (
     annotation_advice,
@@ -106,7 +106,8 @@ def _harm(verdict: Verdict, findings: Sequence[Finding], modal: str, limit: int 
     if isinstance(first, Hold):
         harm = f"strand {_blockers(verdict, holds_among(findings), limit)}"
     elif isinstance(first, Wanted):
-        harm = f"take what {first.by.ref} rests on"
+        is_mounted = first.chain[-1].ref.kind == CLAIM
+        harm = f"take a claim from {first.by.ref}" if is_mounted else f"also delete {first.by.ref}"
     else:
         harm = f"remove {first.chain[-1].ref}"
     return [f"deleting {first.chain[0].ref} {modal} {harm}.", *_indented(explain_chain(first))]

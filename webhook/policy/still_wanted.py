@@ -90,9 +90,9 @@ class _Wishes:
             if not (listing or node.ref.kind == CRD) or label_of(inside) is False or self._goes(inside):
                 continue
             if root := next((one for one in listing if one not in own and self._stays(one)), None):
-                yield inside, root, f"takes that with it, although {root.ref} still lists it"
+                yield inside, root, f"takes along an object that {root.ref} still lists"
             elif node.ref.kind == CRD and (why := self._why_lost(node, inside, listing)):
-                yield inside, None, f"takes that with it, although {why}"
+                yield inside, None, f"takes along an instance that {why}"
 
     def _keeps_mounting(self, workload: Node, claim: Node) -> bool:
         """Whether a workload that mounts the claim stays, and is not meant to lose it."""
@@ -111,9 +111,9 @@ class _Wishes:
     def _why_lost(self, crd: Node, instance: Node, listing: list[Node]) -> str:
         """Why an instance that no other root wants must not go with its CRD, or ""."""
         if any(loss.protected is None for loss in losses_in(self._view, {instance.ref: instance})):
-            return "it cannot be brought back"
+            return "cannot be brought back"
         is_by_hand = not (listing or instance.owners or instance.marks.hook)
-        return "nobody has removed it" if self._is_prune and crd is self._cascade.root and is_by_hand else ""
+        return "nobody has removed" if self._is_prune and crd is self._cascade.root and is_by_hand else ""
 
     def _listing(self, node: Node) -> list[Node]:
         """The roots that have deployed the object."""

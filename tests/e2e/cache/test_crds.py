@@ -13,6 +13,7 @@ from lab.scenarios.objects import secret, wait_until_gone
 from lab.standins.clusterapi.state import CLUSTER_LABEL, GROUP
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
+from webhook.graph.names import ALLOW_DELETE
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +79,8 @@ def test_cluster_api_is_guarded_from_when_it_is_installed_until_it_is_removed(la
             return "does not know this kind" in " ".join(response.get("warnings", ()))
 
         assert not is_unknown()
+        for definition in upgraded:
+            lab.api.patch(*address(definition), {"metadata": {"annotations": {ALLOW_DELETE: "removing it"}}})
         for definition in upgraded:
             lab.api.delete(*address(definition))
         wait_until_gone(lab, *upgraded)
