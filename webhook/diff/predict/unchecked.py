@@ -1,4 +1,22 @@
-"""The deletes in one cluster that may take data, and that `diff` cannot look into."""
+"""The deletes in one cluster that may take data, and that `diff` cannot look into.
+
+These are the cases, with those of `unrendered`:
+
+- A Namespace, CRD, Crossplane definition or package, or Capsule Tenant is deleted, or may be in a move. So is
+  a Kustomization, Application or set that cannot be rendered in full.
+- A release whose chart or values cannot be had is deleted, moves, or is installed anew. No hand-over is
+  promised for it.
+- A custom resource of an unknown kind is deleted, and has a field such as `storage`, `volumeClaimTemplate` or
+  `chart`.
+- A remote base is removed, or a Kustomization with another source gets another `path` or `targetNamespace`.
+- A guessed object of a set that may hold data is removed, or such a generator or provider changes or goes. Or
+  a set changes whose template Helm cannot evaluate.
+- An Application that prunes, and cannot be rendered, gets another path, chart, release name or destination
+  namespace.
+- The head may lack something that holds data, as when a variable in a claim's name is mistyped.
+- Only a StorageClass retains a deleted claim's volume, and its policy or default mark has changed since the
+  claim was added.
+"""
 
 from collections.abc import Iterator
 

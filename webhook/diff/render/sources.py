@@ -1,4 +1,9 @@
-"""Which sources are this repository, and which of its files each hands to a root."""
+"""Which sources are this repository, and which of its files each hands to a root.
+
+Under Flux those are the entry's source, any GitRepository with the same URL and ref, and an
+ArtifactGenerator's copy of whole folders. So is a GitRepository that follows a branch at the checkout's
+`origin`, unless the entry's source follows another there.
+"""
 
 import json
 import posixpath
