@@ -26,6 +26,7 @@ class Operation(NamedTuple):
     phase: Phase = Phase.NONE
     revisions: tuple[str, ...] = ()
     prunes: bool = False
+    is_dry_run: bool = False
     forces: bool = False  # it deletes and recreates what it cannot update
     is_own: bool = False  # pruneguard has started it
     is_automated: bool = False  # the automated policy has started it, or the one that it continues
@@ -62,7 +63,7 @@ class Operation(NamedTuple):
 class Sync(NamedTuple):
     """The details of an Application: what Argo CD has compared it with, and what it has synced."""
 
-    is_at_home: bool  # it is in the namespace of its controller
+    controller_namespace: str
     is_automated: bool
     heals: bool  # its automated policy has `selfHeal`
     is_skipped: bool  # its annotation `skip-reconcile` has Argo CD leave it alone

@@ -53,7 +53,9 @@ def sync_of(body: Json) -> Sync:
         to_prune = operation.denied.union(operation.skipped, map(_ref, named))
         is_resend = bool(named)
     return Sync(
-        is_at_home=text(status, "controllerNamespace") in ("", text(body, "metadata", "namespace")),
+        controller_namespace=intern(
+            text(status, "controllerNamespace") or text(body, "metadata", "namespace")
+        ),
         is_automated=is_automated,
         heals=is_automated and dig(automated, "selfHeal") is True,
         is_skipped=text(body, "metadata", "annotations", "argocd.argoproj.io/skip-reconcile") == "true",
@@ -119,10 +121,12 @@ def _operation(body: Json, to_prune: frozenset[Ref]) -> Operation:
     )
     strategies = mapping(requested, "sync", "syncStrategy").values()
     is_running = phase is Phase.RUNNING and text(state, "phase") != "Terminating"
+    is_dry_run = dig(requested, "sync", "dryRun") is True
     return Operation(
         phase=phase,
         revisions=_revisions(result or mapping(requested, "sync")),
-        prunes=dig(requested, "sync", "prune") is True and dig(requested, "sync", "dryRun") is not True,
+        prunes=dig(requested, "sync", "prune") is True and not is_dry_run,
+        is_dry_run=is_dry_run,
         forces=any(dig(one, "force") is True for one in strategies),
         is_own=own_mark(text(state, "startedAt")) in items(requested, "info"),
         is_automated=dig(requested, "initiatedBy", "automated") is True,
@@ -141,7 +145,7 @@ def _is_rollback(status: Json, operation: Operation) -> bool:
     """Whether the sync is of revisions that were deployed before, and that others have followed."""
     deployed = [_revisions(one) for one in items(status, "history")]
     later = deployed[deployed.index(operation.revisions) :] if operation.revisions in deployed else []
-    return len(set(later)) > 1
+    return len(set(later)) > 1 and not operation.is_dry_run
 
 
 def _phase(body: Json) -> Phase:

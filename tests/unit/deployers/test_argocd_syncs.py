@@ -6,9 +6,11 @@ from tests.support.worlds.argocd import (
     ARGO_CD,
     DENIED,
     ON_SPOKE,
+    SET_CONTROLLER,
     SKIPPED,
     ago,
     app,
+    application_set,
     ended,
     entry,
     failing,
@@ -18,7 +20,7 @@ from tests.support.worlds.argocd import (
     track,
 )
 from tests.support.worlds.storage import claim
-from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World
+from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World, may
 from webhook.deployers.argocd.requests import ApplicationResender
 from webhook.graph import refs
 from webhook.graph.records import Cancellation, Controller, Observation
@@ -377,3 +379,85 @@ def test_on_a_spoke_an_operator_is_held_only_while_its_resource_is_being_deleted
     assert "delete deployment widgets" in waiting_event(world.view(), status).message
     track(world, "another", world.operator_)
     assert statuses(world)[0].state == "adopted"
+
+
+@pytest.mark.parametrize("on_spoke", [False, True])
+def test_a_denial_promises_the_rest_of_the_sync_only_where_pruneguard_can_continue_it(world, on_spoke):
+    if on_spoke:
+        track(world, "remote", world.operator_, world.start_deleting(world.widget))
+    else:
+        syncing(world, app(world, "a", drops=[world.operator_]))
+
+    said = "\n".join(explain(refuse(world, world.operator_, ON_SPOKE if on_spoke else ARGO_CD)))
+
+    assert ("goes on" in said) is ("If pruneguard may patch Applications" in said) is not on_spoke
+
+
+@pytest.mark.parametrize("automated", [None, {"prune": True}], ids=["by hand", "automated"])
+def test_after_a_dry_run_of_an_older_revision_the_prune_waits_for_a_real_sync(refused, automated):
+    """A sync of the prune alone would have the dry run's revision, and so apply the object."""
+    applied(refused)
+    refused.bodies[refused.app]["spec"]["syncPolicy"]["automated"] = automated
+    syncing(refused, refused.app, "old", dryRun=True)
+    ended(refused, refused.app, results={refused.operator_: ("Synced", "configured (dry run)")})
+    refused.bodies[refused.app]["status"]["history"] = [{"revision": "old"}, {"revision": "new"}]
+    compared(refused, "new")
+    refused.remove(refused.widget)
+
+    assert [one.state for one in statuses(refused)] == ["waiting"]
+    assert step(refused) is None
+
+    ended(refused, syncing(refused, refused.app, prune=False))
+    assert step(refused)["resources"] == [entry(refused.operator_)]
+
+
+@pytest.mark.parametrize("initiator", [{"automated": True}, {"username": "ana"}], ids=["automated", "manual"])
+def test_sync_windows_treat_pruneguards_syncs_like_the_last_one(refused, initiator):
+    """Argo CD checks a window against the state's `initiatedBy`, and its overrun against `startedAt`."""
+    refused.bodies[refused.app]["operation"]["initiatedBy"] = initiator
+
+    def seen_by_windows():
+        state = refused.bodies[refused.app]["status"]["operationState"]
+        return state["operation"]["initiatedBy"], state["startedAt"]
+
+    applied(refused)
+    assert seen_by_windows() == (initiator, ago(0))
+
+    refused.remove(refused.widget)
+    assert step(refused, NOW + 3600)["prune"] is True
+    assert seen_by_windows() == (initiator, ago(-3600))
+
+    state = refused.bodies[refused.app]["status"]["operationState"]
+    state["message"] = "Sync operation blocked by sync window"
+    refused.sync(refused.app)
+    assert step(refused, NOW + 7200) is None
+
+
+@pytest.mark.parametrize(
+    ("account", "is_argo_cd"),
+    [
+        pytest.param("argocd:cd-argo-cd-application-controller", True, id="another release name"),
+        pytest.param("gitops:argocd-application-controller", True, id="Applications in other namespaces"),
+        pytest.param("kube-system:argocd-manager", True, id="a spoke's"),
+        pytest.param("remote:argocd-manager", True, id="a spoke's elsewhere, which reads the whole cluster"),
+        pytest.param("org:argocd-manager", False, id="a tenant's"),
+        pytest.param("org:my-application-controller", False, id="a tenant's with the controller's name"),
+    ],
+)
+def test_whose_refused_delete_becomes_a_prune_that_pruneguard_has_sent_again(world, account, is_argo_cd):
+    app(world, "a", drops=[world.operator_], automated=None)
+    app(world, "b", controllerNamespace="gitops")
+    world.add(refs.CLUSTER_ROLE, "everything", rules=[may("*", "*") | {"verbs": ["*"]}])
+    world.bind("everything", "everything", refs.Ref(refs.ACCOUNT, "remote", "argocd-manager"))
+    world.bind("org/everything", "everything", refs.Ref(refs.ACCOUNT, "org", "argocd-manager"))
+
+    verdict = world.judge(world.operator_, user=f"system:serviceaccount:{account}")
+
+    assert verdict.refuses and bool(verdict.sender) is is_argo_cd
+
+
+def test_a_tenants_account_does_not_pass_for_the_set_controller(world):
+    child = app(world, "a", has=[world.home], owners=[application_set(world, "set")])
+
+    assert world.judge(child, user=SET_CONTROLLER).sender
+    assert not world.judge(child, user="system:serviceaccount:org:my-applicationset-controller").sender

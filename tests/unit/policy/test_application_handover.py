@@ -78,6 +78,17 @@ def with_new_path(world, ref):
         ),
         pytest.param(lambda w: app(w, "b", wants=[MISSING]), "", id="for an app-of-apps with a new child"),
         pytest.param(
+            lambda w: app(w, "b", wants=[MISSING], automated=None), None, id="not if nobody is syncing that"
+        ),
+        pytest.param(
+            lambda w: syncing(w, app(w, "b", wants=[MISSING], automated=None)), "", id="but if somebody is"
+        ),
+        pytest.param(
+            lambda w: ended(w, syncing(w, app(w, "b", wants=[MISSING], automated=None)), "Failed"),
+            "is not synced automatically",
+            id="or has just tried to",
+        ),
+        pytest.param(
             lambda w: failing(w, app(w, "b", reconciledAt=ago(-1), at="HEAD"), 2),
             "has a ComparisonError",
             id="for one that the commit has broken",

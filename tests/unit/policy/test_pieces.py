@@ -5,6 +5,7 @@ import pstats
 
 import pytest
 
+from tests.support.worlds.argocd import ON_SPOKE, track
 from tests.support.worlds.storage import claim, confirm, protect
 from tests.support.worlds.world import APPLICATION, CLUSTER, CONTROL_PLANE, FLUX, MACHINE, NOW, World, may
 from webhook.diagnosis.scan.roots import risks
@@ -193,6 +194,13 @@ def test_argo_cd_prunes_a_worker_pool_only_if_it_keeps_the_cluster(world, drops_
     world.add(APPLICATION, "argocd/prod", spec=spec, status={"resources": resources})
 
     assert lost(world, POOL, user="system:serviceaccount:argocd:controller") == losses
+
+
+def test_a_tenant_cannot_skip_the_confirmation_of_a_piece_by_posing_as_argo_cd(world):
+    track(world, "remote", world.add(TEMPLATE.kind, TEMPLATE.path))
+
+    assert lost(world, TEMPLATE, user=ON_SPOKE) == []
+    assert lost(world, TEMPLATE, user="system:serviceaccount:acme:argocd-manager") == [TEMPLATE]
 
 
 def test_the_commands_confirmation_of_a_cluster_covers_its_pieces_but_no_data_that_it_gains(world):

@@ -9,7 +9,7 @@ from webhook.admission.helm.release_records import RELEASE_SECRET_TYPE, review_r
 from webhook.admission.review import ALLOW, Request, Response, decode_object
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.releases import HookRun, fetch_release_record, hook_runs
-from webhook.deployers.argocd.tracking import TRACKING_ID, is_argo_cd
+from webhook.deployers.argocd.tracking import TRACKING_ID, is_named_like_argo_cd
 from webhook.deployers.helm.chart import PRE_DELETE, TEST, Hook, annotations_of
 from webhook.deployers.helm.releases import uninstall_without_hooks
 from webhook.graph.fields import Json, text
@@ -122,7 +122,9 @@ async def _admit(
 def _is_from_argo_cd(request: Request, hook: Hook) -> bool:
     """Argo CD names no field manager as it creates a post-delete hook, and may impersonate any account."""
     is_tracked = TRACKING_ID in annotations_of(hook.body)
-    return is_tracked or "argocd" in request.field_manager or is_argo_cd(request.user_info.username)
+    return (
+        is_tracked or "argocd" in request.field_manager or is_named_like_argo_cd(request.user_info.username)
+    )
 
 
 async def _release_running_hook(context: Context, request: Request, hook: Hook) -> HookRun | None:

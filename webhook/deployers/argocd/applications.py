@@ -59,7 +59,7 @@ class Applications(Deployer):
         return _RUNS_HOOKS in root.finalizers
 
     def is_sender(self, graph: Graph, root: Node, user: str) -> bool:
-        return is_argo_cd(user) or super().is_sender(graph, root, user)
+        return is_argo_cd(graph, user) or super().is_sender(graph, root, user)
 
     def has_dropped(self, graph: Graph, root: Node, node: Node) -> bool:
         return root.sync is not None and node.ref in root.sync.to_prune
@@ -70,14 +70,16 @@ class Applications(Deployer):
         If that was `Force` instead, the sync sends it once more when it runs without pruning.
         """
         is_unknown = root.sync is not None and not root.sync.is_current and not _may_replace(root, node)
-        return self.has_dropped(graph, root, node) or (is_unknown and _is_pruning(root) and is_argo_cd(user))
+        return self.has_dropped(graph, root, node) or (
+            is_unknown and _is_pruning(root) and is_argo_cd(graph, user)
+        )
 
     def has_sent(self, graph: Graph, root: Node, node: Node, user: str) -> bool:
         if not (may_be_argo_cd(user) and is_own(graph, root.ref, node)):
             return False
         if root.deleting and not _is_pruning(root):
             return not self.has_cleanup_hook(graph, root) and self.deletes(graph, root, node)
-        return (_is_pruning(root) or is_argo_cd(user)) and self.is_pruning(graph, root, node, user)
+        return (_is_pruning(root) or is_argo_cd(graph, user)) and self.is_pruning(graph, root, node, user)
 
     def unlisted_sender(self, graph: Graph, node: Node, user: str) -> Node | None:
         """An Application on a hub, of which only the name is known, or one that has just lost the object.
@@ -87,7 +89,7 @@ class Applications(Deployer):
         """
         if remote := remote_application(graph, node, user):
             return Node(remote)
-        trackers = tracking_applications(graph, node) if is_argo_cd(user) else []
+        trackers = tracking_applications(graph, node) if is_argo_cd(graph, user) else []
         if not trackers or any(_may_replace(one, node) for one in trackers):
             return None
         candidates = (*applications_listing(graph, node), *graph.of_kind(APPLICATION))
@@ -114,6 +116,9 @@ class Applications(Deployer):
         if root.deleting:
             return self._follow_up_in_deletion(graph, root, node)
         sync, operation = root.sync, root.sync.operation
+        if operation.is_dry_run and operation.revisions != sync.revisions:
+            # Its result says nothing of the cluster, and a sync of pruneguard's would have its revision.
+            return FollowUp(Action.WAIT, f"the last sync of {root.ref} was only a dry run. Sync it again")
         if node.ref in operation.kept:
             return FollowUp(Action.KEPT, "it has the sync option Prune=false")
         if sync.failure:
@@ -155,12 +160,16 @@ class Applications(Deployer):
             )
         if root.deleting:
             return "Argo CD sends the delete again once nothing blocks it."
-        return "The rest of the sync goes on, and Argo CD prunes this once nothing blocks it."
+        return (
+            "If pruneguard may patch Applications, the sync goes on, "
+            "and Argo CD prunes this once nothing blocks it."
+        )
 
     def adopt_command(self, graph: Graph, root: Ref, ref: Ref) -> str:
         # Argo CD reads `<namespace>_<name>` only for an Application outside its own namespace.
         sync = next((one.sync for one in graph.find([root])), None)
-        name = root.name if sync is None or sync.is_at_home else f"{root.namespace}_{root.name}"
+        is_at_home = sync is None or sync.controller_namespace == root.namespace
+        name = root.name if is_at_home else f"{root.namespace}_{root.name}"
         identity = f"{name}:{graph.kinds[ref.kind].group}/{ref.short_kind}:{ref.namespace}/{ref.name}"
         return kubectl(graph, "annotate", ref, "--overwrite", f"{TRACKING_ID}={identity}")
 

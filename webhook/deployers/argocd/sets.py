@@ -26,7 +26,7 @@ class ApplicationSets(Deployer):
     can_forget = False
 
     def unlisted_sender(self, graph: Graph, node: Node, user: str) -> Node | None:
-        owners = graph.owners(node) if is_set_controller(user) else []
+        owners = graph.owners(node) if is_set_controller(graph, user) else []
         return next((one for one in owners if one.ref.kind == APPLICATION_SET and not one.deleting), None)
 
     def follow_up(self, graph: Graph, refusal: Refusal, node: Node) -> FollowUp:
@@ -39,4 +39,4 @@ class ApplicationSets(Deployer):
         return FollowUp(Action.RESEND)
 
     def after_denial(self, graph: Graph, root: Node) -> str:
-        return f"{root.ref} is asked to try again once nothing blocks this."
+        return f"If pruneguard may patch {root.ref}, it asks that to try again once nothing blocks this."

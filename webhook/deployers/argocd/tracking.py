@@ -1,33 +1,51 @@
 """Which Application an object belongs to, and whether a request comes from Argo CD."""
 
 from webhook.deployers.base import is_kubernetes_controller
+from webhook.graph.grants import grants, rules_in
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
+from webhook.graph.rbac import allows
 from webhook.graph.refs import Ref
 from webhook.graph.syncs import APPLICATION
 from webhook.profiles.core import account_named
 
 TRACKING_ID = "argocd.argoproj.io/tracking-id"
+_SET_CONTROLLER = "applicationset-controller"
 
 
-def is_argo_cd(user: str) -> bool:
-    """Whether the user is the application controller: under its own account, or its identity on a spoke.
+def is_argo_cd(graph: Graph, user: str) -> bool:
+    """Whether the user is the application controller: under its own account, or its identity on a spoke."""
+    return is_named_like_argo_cd(user) and not _may_be_tenant(graph, user)
 
-    A person's delete in the web interface comes from `argocd-server`.
-    """
+
+def is_named_like_argo_cd(user: str) -> bool:
+    """False for `argocd-server`, from which a person's delete in the web interface comes."""
     name = user.rpartition(":")[2] if account_named(user) else user.lower()
     is_named = "argocd" in name.replace("-", "") or name.endswith("application-controller")
-    return is_named and not name.endswith("-server") and not is_set_controller(user)
+    return is_named and not name.endswith(("-server", _SET_CONTROLLER))
 
 
-def is_set_controller(user: str) -> bool:
-    return user.endswith("applicationset-controller")
+def is_set_controller(graph: Graph, user: str) -> bool:
+    return user.endswith(_SET_CONTROLLER) and not _may_be_tenant(graph, user)
+
+
+def _may_be_tenant(graph: Graph, user: str) -> bool:
+    """Whether the user is a ServiceAccount that a tenant may have created, under any name.
+
+    Argo CD's are in its own namespace or, on a spoke, in kube-system. Elsewhere one counts only if it may
+    list everything in the cluster.
+    """
+    account = account_named(user)
+    if account is None or account.namespace == "kube-system":
+        return False
+    homes = (one.sync.controller_namespace for one in graph.of_kind(APPLICATION) if one.sync)
+    return not (account.namespace in homes or allows(rules_in(grants(graph, account), ""), "list", "*", "*"))
 
 
 def may_be_argo_cd(user: str) -> bool:
     """Also true for any account that an AppProject could have Argo CD impersonate."""
     is_account = account_named(user) is not None and not is_kubernetes_controller(user)
-    return is_account or is_argo_cd(user)
+    return is_account or is_named_like_argo_cd(user)
 
 
 def applications_listing(graph: Graph, node: Node) -> list[Node]:
@@ -65,7 +83,7 @@ def tracking_applications(graph: Graph, node: Node) -> list[Node]:
 
 def remote_application(graph: Graph, node: Node, user: str) -> Ref | None:
     """The Application in another cluster for which this user deletes the object, if that is so."""
-    annotated = annotated_application(node) if is_argo_cd(user) else None
+    annotated = annotated_application(node) if is_argo_cd(graph, user) else None
     return None if annotated is None or tracking_applications(graph, node) else annotated
 
 

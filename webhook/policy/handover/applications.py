@@ -147,7 +147,7 @@ class ApplicationPeers:
                     and node.ref != self._sender.ref
                 ):
                     yield Awaited(node, obstacle_to_adoption(sync))
-            elif self._is_to_apply_children(sync, reads_commit):
+            elif self._is_to_apply_children(sync, reads_commit) and not self._is_idle(node, sync):
                 late = "does not finish its sync" if is_overdue else ""
                 yield Awaited(node, obstacle_to_adoption(sync) or late)
 
@@ -161,6 +161,16 @@ class ApplicationPeers:
         has_commit = shared <= {repository for repository, _ in sync.commits & self._commits}
         # One that is old and has never been compared has no controller.
         return not has_commit and 0 < sync.compared_at <= self._since
+
+    def _is_idle(self, node: Node, sync: Sync) -> bool:
+        """Whether another Application is synced only by hand, and nobody has tried that for this commit.
+
+        Like a suspended Kustomization, it is awaited only for what it lists.
+        """
+        operation = sync.operation
+        has_just_failed = operation.has_failed and operation.started_at > self._since - POLL_SECONDS
+        is_at_work = operation.is_open or operation.was_cut_short or has_just_failed
+        return not (sync.is_automated or is_at_work or node.ref == self._sender.ref)
 
     def _is_to_apply_children(self, sync: Sync, reads_commit: bool) -> bool:
         """Whether an app-of-apps has yet to create or change an Application that may be the adopter."""
