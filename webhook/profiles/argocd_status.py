@@ -16,6 +16,7 @@ SET_REFRESH = "argocd.argoproj.io/application-set-refresh"
 # controller removes once it has.
 REQUESTED_AT = "pruneguard.io/refresh-requested-at"
 CANNOT_RENDER = "ComparisonError"
+_OWN_MARK = "Continued by pruneguard"
 _FAILURES = ("InvalidSpecError", CANNOT_RENDER)
 _BEFORE_HOST = re.compile(r"^(\w+://)?([^/]*@)?")
 
@@ -93,8 +94,14 @@ def generation_of(body: Json) -> Generation:
 
 
 def last_operation(body: Json) -> Json:
-    """The running or the last operation, as it was requested. Argo CD clears `.operation` at its end."""
-    return mapping(body, "operation") or mapping(body, "status", "operationState", "operation")
+    """The running or the last operation, as it was requested. Argo CD clears `.operation` at its end.
+
+    pruneguard writes its own into the status too. A retry that began in that moment overwrites it there, and
+    Argo CD goes on with the one in the status.
+    """
+    requested = mapping(body, "operation")
+    is_own = any(text(one, "name") == _OWN_MARK for one in items(requested, "info"))
+    return requested if requested and not is_own else mapping(body, "status", "operationState", "operation")
 
 
 def has_timed_out(state: Json) -> bool:
@@ -107,7 +114,7 @@ def own_mark(started_at: str) -> Json:
 
     Argo CD stores an operation by a merge patch, so it can inherit the last one's `info`. The time tells.
     """
-    return {"name": "Continued by pruneguard", "value": started_at}
+    return {"name": _OWN_MARK, "value": started_at}
 
 
 def _operation(body: Json, to_prune: frozenset[Ref]) -> Operation:

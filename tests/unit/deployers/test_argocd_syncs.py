@@ -461,3 +461,16 @@ def test_a_tenants_account_does_not_pass_for_the_set_controller(world):
 
     assert world.judge(child, user=SET_CONTROLLER).sender
     assert not world.judge(child, user="system:serviceaccount:org:my-applicationset-controller").sender
+
+
+def test_a_sync_that_a_retry_has_overwritten_is_started_again(refused):
+    body = refused.bodies[refused.app]
+    retried = body["status"]["operationState"]
+    assert step(refused)["prune"] is False
+
+    # Argo CD had read the Application before that, and stores its retry by a merge patch.
+    refused.bodies[refused.app] = merged(refused.bodies[refused.app], {"status": {"operationState": retried}})
+    refused.sync(refused.app)
+
+    assert step(refused, NOW + 1)["prune"] is False
+    assert refused.bodies[refused.app]["status"]["operationState"]["operation"]["sync"]["prune"] is False

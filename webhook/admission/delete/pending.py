@@ -105,7 +105,7 @@ async def wrote_in_time(write: Awaitable[object], deadline: float) -> bool:
 
 
 def try_again(verdict: Verdict, why: str) -> str:
-    then = "Flux is asked to try again" if verdict.sender else "Delete it again"
+    then = "Its deployer is asked to try again" if verdict.sender else "Delete it again"
     return f"{verdict.root.ref} {why}. {then} in a moment."
 
 
