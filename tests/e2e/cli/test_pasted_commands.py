@@ -30,7 +30,8 @@ def paste_all(lab, commands, **options):
 @pytest.mark.parametrize("helm", [3, 4], ids=["Helm 3", "Helm 4"])
 def test_a_refused_uninstall_is_rolled_back_or_carried_through(lab, guard, helm):
     with guarded(any_operator.set_up(lab, helm, "enforce", resources="elsewhere", count=1)) as release:
-        settings = manifest("v1", "ConfigMap", "settings", release.namespace)
+        # No finalizer reads a LimitRange, so the refused uninstall takes it.
+        settings = manifest("v1", "LimitRange", "settings", release.namespace)
         release.upgrade([*release.manifests, settings])
         refused = release.uninstall(check=False)
         rollback, _ = verdicts.commands_in(refused.stderr)
