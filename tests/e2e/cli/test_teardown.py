@@ -1,6 +1,5 @@
 """`teardown` takes a setup to nothing, with the webhook and without."""
 
-import contextlib
 import json
 
 import pytest
@@ -22,11 +21,6 @@ from webhook.planning.suspension import SUSPENDED, deletion_patch
 
 def tear_down(lab, *args, timeout="90s", **options):
     return pruneguard(lab, "teardown", *args, "--yes", "--timeout", timeout, **options)
-
-
-def tear_down_apart(lab, *args, timeout="90s"):
-    """In a process of its own, for a test that overlaps: only a main thread can handle signals."""
-    return start(lab, "teardown", *args, "--yes", "--timeout", timeout).wait(120)
 
 
 def assert_nothing_is_left(lab, scenario):
@@ -59,27 +53,32 @@ def test_a_guarded_release_and_a_guarded_cluster_go_in_order(lab, guard):
         assert_release_is_gone(lab, release)
 
 
-@pytest.mark.overlap("no_guard")
 def test_an_operator_that_is_only_guessed_outlasts_its_resources(lab, no_guard):
     with any_operator.set_up(lab, 4) as release:
-        result = tear_down_apart(lab, *release_target(release))
+        result = tear_down(lab, *release_target(release))
 
-        assert result.returncode == 0, result.stdout + result.stderr
+        assert result.exit_code == 0, result.output
         assert result.stdout.count(f"Deleting {release.kind.partition('.')[0]} ") == 2
         assert (release.resources(), release.remaining()) == ([], [])
 
 
-@pytest.mark.overlap("no_guard")
-def test_unguarded_a_release_goes_in_one_run_and_a_cluster_over_a_timeout_and_a_second(lab, no_guard, keep):
+@pytest.fixture
+def unguarded_release(lab, no_guard):
     set_up = orphaned_finalizer.set_up_upstream if RENDERED.is_dir() else orphaned_finalizer.set_up
-    unguarded_release = keep(set_up(lab, 4))
+    with set_up(lab, 4) as release:
+        yield release
+
+
+def test_unguarded_a_release_goes_in_one_run_and_a_cluster_over_a_timeout_and_a_second(
+    lab, unguarded_release
+):
     meanwhile = start(lab, "teardown", *release_target(unguarded_release), "--yes")
     scenario = cluster_prune(lab, nesting=1, interval="1s")
     scenario.cluster.hold()
 
-    first = tear_down_apart(lab, *target(scenario.root), timeout="2s")
+    first = tear_down(lab, *target(scenario.root), timeout="2s")
 
-    assert first.returncode == 1
+    assert first.exit_code == 1
     assert f"timed out waiting for Cluster {scenario.cluster.namespace}/prod (finalizer " in first.stderr
     assert [live(lab, one)["spec"]["suspend"] for one in scenario.kustomizations] == [True, True]
     assert exists(lab, scenario.cluster.kubeconfig)
@@ -91,9 +90,9 @@ def test_unguarded_a_release_goes_in_one_run_and_a_cluster_over_a_timeout_and_a_
     assert SUSPENDED not in live(lab, scenario.root)["metadata"].get("annotations", {})
 
     scenario.cluster.release()
-    second = tear_down_apart(lab, *target(scenario.root))
+    second = tear_down(lab, *target(scenario.root))
 
-    assert second.returncode == 0, second.stdout + second.stderr
+    assert second.exit_code == 0, second.output
     assert_nothing_is_left(lab, scenario)
     uninstall = meanwhile.wait(120)
     assert uninstall.returncode == 0, uninstall.stderr
@@ -123,7 +122,6 @@ def test_a_kustomization_that_is_resumed_for_its_deletion_applies_nothing_but_st
     wait_for(lambda: not exists(lab, kept), "the prune")
 
 
-@pytest.mark.overlap("no_guard")
 def test_an_application_stops_healing_and_a_cluster_that_came_meanwhile_stops_the_run(lab, no_guard):
     namespace = lab.namespace("argo")
     cluster, newcomer = (WorkloadCluster(lab, namespace, name, provider="hetzner") for name in ("a", "b"))
@@ -150,10 +148,9 @@ def test_an_application_stops_healing_and_a_cluster_that_came_meanwhile_stops_th
     assert "deletionTimestamp" not in live(lab, application)["metadata"]
 
 
-@pytest.mark.overlap("no_guard")
 class TestARunThatWaitsForACluster:
-    @contextlib.contextmanager
-    def held_cluster(self, lab):
+    @pytest.fixture
+    def cluster(self, lab, no_guard):
         cluster = WorkloadCluster(lab, lab.namespace("waiting"), provider="hetzner")
         cluster.hold()
         yield cluster
@@ -173,8 +170,7 @@ class TestARunThatWaitsForACluster:
         assert run.returncode is None, run.stderr
         return run
 
-    def test_ends_on_sigterm_with_the_way_back_and_leaves_the_users_own_suspension(self, lab, no_guard, keep):
-        cluster = keep(self.held_cluster(lab))
+    def test_ends_on_sigterm_with_the_way_back_and_leaves_the_users_own_suspension(self, lab, cluster):
         paused = gitops.kustomization(lab, "paused", cluster.namespace)
         spared = manifest("v1", "ConfigMap", "spared", cluster.namespace)
         root = self.deploy(lab, cluster, paused)
@@ -199,8 +195,7 @@ class TestARunThatWaitsForACluster:
         assert cluster.in_cloud() == []
 
     @pytest.mark.parametrize("owned", [False, True], ids=["plain", "with an owner that stays"])
-    def test_stops_if_an_inventory_has_grown(self, lab, no_guard, keep, owned):
-        cluster = keep(self.held_cluster(lab))
+    def test_stops_if_an_inventory_has_grown(self, lab, cluster, owned):
         apps = gitops.kustomization(lab, "apps", cluster.namespace)
         newcomer = manifest("v1", "ConfigMap", "newcomer", cluster.namespace)
         if owned:
@@ -218,8 +213,7 @@ class TestARunThatWaitsForACluster:
         assert f"ConfigMap {cluster.namespace}/newcomer was not in the plan" in result.stderr
         assert "stays suspended" in result.stderr
 
-    def test_stops_if_the_user_suspends_what_was_to_prune(self, lab, no_guard, keep):
-        cluster = keep(self.held_cluster(lab))
+    def test_stops_if_the_user_suspends_what_was_to_prune(self, lab, cluster):
         apps = gitops.kustomization(lab, "apps", cluster.namespace)
         settings = manifest("v1", "ConfigMap", "settings", cluster.namespace)
         root = self.deploy(lab, cluster, apps)
