@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from lab.api import ApiError, Object, UnknownKind, address
-from lab.lab import MODE_LABEL, Lab, Result
+from lab.lab import MODE_LABEL, CommandFailed, Lab, Result
 from lab.sandbox import Child
 from lab.scenarios.helm.chart import build_chart
 from lab.scenarios.helm.chartparts import manifest
@@ -68,7 +68,15 @@ class Release:
 
     def install(self, *args: str, check: bool = True) -> Result:
         """Install, and keep Helm's output, warnings included, in `installation`."""
-        self.installation = self.run("install", str(self.chart), _NO_SCHEMAS, *args, check=check)
+
+        def attempt() -> Result | None:
+            result = self.run("install", str(self.chart), _NO_SCHEMAS, *args, check=False)
+            # Helm waits until the CRDs in `crds/` are established, but discovery can lag behind that.
+            return None if self.crds and "ensure CRDs are installed first" in result.stderr else result
+
+        self.installation = wait_for(attempt, f"the CRDs of release {self.name} to be served")
+        if check and self.installation.returncode:
+            raise CommandFailed(self.installation)
         return self.installation
 
     def upgrade(self, manifests: list[Object] | None = None, *args: str, check: bool = True) -> Result:
@@ -98,6 +106,13 @@ class Release:
 
     def pods(self) -> list[Object]:
         return [pod for namespace in self._namespaces() for pod in self.lab.api.list("Pod", namespace)]
+
+    def wait_for_running_pod(self, job: str) -> None:
+        def is_running() -> bool:
+            pods = self.lab.api.list("Pod", self.namespace, labels=f"job-name={job}")
+            return any(pod["status"]["phase"] == "Running" for pod in pods)
+
+        wait_for(is_running, f"a Pod of Job {job} to run")
 
     def events(self, reason: str) -> list[str]:
         events = self.lab.api.list("Event", self.namespace, fields=f"reason={reason}")

@@ -85,6 +85,7 @@ def test_what_is_failed_kept_in_use_or_owns_a_volume_stays(lab, guard):
         namespace = release.namespace
         release.install()
         release.upgrade(None, "--timeout=1s", check=False)
+        release.wait_for_running_pod("running")
         backup = lab.api.require("Job", "backup", namespace)["metadata"]
         size = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
         claim = manifest("v1", "PersistentVolumeClaim", "dump", namespace, spec=size)

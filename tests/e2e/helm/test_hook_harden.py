@@ -140,6 +140,7 @@ def test_a_leftover_that_is_still_running_is_not_removed(lab, guard):
     with release_of(lab, 3, "enforce", [slow]) as release:
         release.install()
         release.upgrade(None, "--timeout=1ms", check=False)
+        release.wait_for_running_pod("slow")
         [before] = release.remaining()
         assert before["metadata"]["annotations"][STAMP] == f"{release.namespace}/{release.name}"
 

@@ -173,7 +173,7 @@ def test_an_uninstall_is_refused_while_resources_stay_and_keeps_the_whole_contro
 
     assert refused.returncode == 1
     assert all(obj["metadata"]["name"] in refused.stderr for obj in resources)
-    assert names(release.remaining()) == names([*release.controller, own])
+    assert names(release.remaining()) == names([*release.controller, own, metrics])
     assert records.deferrals(lab, release.namespace) == {}
 
     for obj in resources:
