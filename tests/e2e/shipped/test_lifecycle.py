@@ -108,10 +108,11 @@ def test_helm_and_the_server_own_no_field_in_common(lab, shipped):
         owned = {entry["manager"]: entry["fieldsV1"]["f:webhooks"] for entry in entries}
         assert owned["pruneguard"].keys() > owned["helm"].keys()
         assert "caBundle" not in str(owned["helm"])
-        for webhook in owned["helm"]:
-            assert owned["pruneguard"][webhook] == {
-                "f:clientConfig": {"f:caBundle": {}, "f:service": {"f:path": {}}}
-            }
+        for webhook, of_helm in owned["helm"].items():
+            own = owned["pruneguard"][webhook]
+            assert own.pop("f:clientConfig") == {"f:caBundle": {}, "f:service": {"f:path": {}}}
+            # What is left fills the webhook that lists objects by UID, if other tests have left any.
+            assert own.keys() <= {"f:rules", "f:matchConditions"} - of_helm.keys()
     lab.api.delete("Namespace", name)
 
 
