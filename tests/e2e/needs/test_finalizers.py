@@ -174,7 +174,8 @@ def test_an_uninstall_is_refused_while_resources_stay_and_keeps_the_whole_contro
     assert refused.returncode == 1
     assert all(obj["metadata"]["name"] in refused.stderr for obj in resources)
     assert names(release.remaining()) == names([*release.controller, own, metrics])
-    assert records.deferrals(lab, release.namespace) == {}
+    # The controller and its webhook's Service are refused. The other Service only waits for the finalizers.
+    assert records.deferrals(lab, release.namespace).keys() == {"Service/metrics"}
 
     for obj in resources:
         lab.api.delete(*address(obj))
