@@ -190,6 +190,17 @@ class TestARenamedHelmRelease:
         delete(world, old)
         assert {uninstalled(world, part) for part in world.parts} == {"left"}
 
+    @pytest.mark.parametrize(("tenant", "outcome"), [("enforce", "left"), (None, "allow")])
+    def test_leaves_an_operators_adopted_rights_after_it_has_deleted_the_controller(
+        self, world, tenant, outcome
+    ):
+        world.namespace("app", tenant)
+        old, new = flux.installed(world, "ops/old", *world.parts), flux.new(world, "ops/new")
+        delete(world, old)
+        world.remove(world.deployment)
+        flux.install(world, new, *world.parts[1:], status="pending-install", ready=("Unknown", "Progressing"))
+        assert {uninstalled(world, part) for part in world.parts[1:]} == {outcome}
+
     def test_leaves_nothing_where_nobody_has_opted_in(self, world):
         role = world.add(refs.CLUSTER_ROLE, "reader")
         old = flux.installed(world, "ops/old", role)

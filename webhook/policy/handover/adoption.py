@@ -17,6 +17,7 @@ from webhook.deployers.lookup import deployer_for
 from webhook.graph.modes import mode_of, namespace_mode
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node
+from webhook.graph.records import Observation
 from webhook.graph.refs import HELM_RELEASE, RELEASE, WORKLOADS, Ref
 from webhook.graph.releases import annotated, releases_named_by
 from webhook.needs.cascade import Cascade
@@ -176,15 +177,20 @@ def _obstacle(installer: Node) -> str:
 def mode_of_release(needs: Needs, release: Node) -> Mode | None:
     """The strictest mode of a release's namespace, of its objects, and of whatever needs one of those.
 
-    An operator's release often has no mode of its own, and is guarded for the sake of a tenant.
+    An operator's release often has no mode of its own, and is guarded for the sake of a tenant. That still
+    holds once its uninstall has deleted the controller, which goes before the account and the RBAC.
     """
     view, deployer = needs.view, deployer_for(release.ref)
-    members = view.find(deployer.listed(view.graph, release)) or deployer.contents(view.graph, release)
+    listed = list(deployer.listed(view.graph, release))
+    members = view.find(listed) or deployer.contents(view.graph, release)
 
     def modes() -> Iterator[Mode | None]:
         yield namespace_mode(view.graph, release.ref.namespace)
         yield from (mode_of(view.graph, one) for one in members)
         yield from (mode_of_need(needs, need, one) for one in members for need in needs.on(one))
+        if release.deleting:
+            gone = set(listed) - {one.ref for one in members}
+            yield from (mode_of(view.graph, one) for one in _once_finalized_by(needs, gone))
 
     found = None
     for mode in modes():
@@ -192,6 +198,14 @@ def mode_of_release(needs: Needs, release: Node) -> Mode | None:
             return mode
         found = mode if mode is Mode.AUDIT else found
     return found
+
+
+def _once_finalized_by(needs: Needs, workloads: Set[Ref]) -> Iterator[Node]:
+    """The objects with a finalizer that one of these workloads was seen to add."""
+    graph = needs.view.graph
+    for seen in tuple(graph.records.all(Observation)):
+        if any(one.workload in workloads for one in seen.controllers):
+            yield from needs.view.find(graph.finalized.get((seen.kind, seen.finalizer)))
 
 
 def without_handed_over(needs: Needs, cascade: Cascade) -> Cascade:
