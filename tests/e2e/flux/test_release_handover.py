@@ -183,7 +183,9 @@ def a_claim_that_the_new_release_lacks(*, protected):
 def an_operator_whose_release_and_helm_release_are_renamed(lab, repo):
     with operator(lab, repo, lambda parts: [repo.helm_release("old", repo.chart("widgets", parts))]) as parts:
         chart = repo.chart("widgets", parts)
-        commit(lab, repo, repo.helm_release("old", chart, releaseName="other"))
+        # In the second commit, the uninstall races the install. If it deletes all, and the install makes an
+        # object again before Helm looks, Helm waits for that one to go, as it does with no pruneguard.
+        commit(lab, repo, repo.helm_release("old", chart, releaseName="other", uninstall={"timeout": "5s"}))
         commit(lab, repo, repo.helm_release("new", chart))
         before = uid(lab, parts[-1])
         commit(lab, repo, repo.helm_release("fork", repo.chart("fork", parts)))
