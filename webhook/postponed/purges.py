@@ -17,7 +17,8 @@ from webhook.deployers.flux.helm_controller import installers_of, release_instal
 from webhook.deployers.follow_up import Resend
 from webhook.graph.node import LinkType
 from webhook.graph.refs import HELM_RELEASE, Ref
-from webhook.policy.handover.uninstalls import is_left_to_purge, may_purge
+from webhook.needs.view import OverBudget
+from webhook.policy.handover.uninstalls import has_install_beside, is_left_to_purge, may_purge
 from webhook.policy.verdict import Verdict
 from webhook.postponed.requests import send
 from webhook.postponed.resends import request_at
@@ -35,15 +36,23 @@ PURGE_FOLLOWS = (
 async def will_purge(context: Context, verdict: Verdict, deadline: float) -> bool:
     """Whether a deferred delete can be denied, because the leader is going to end its uninstall."""
     uninstall = verdict.flux_uninstall
-    if uninstall is None or verdict.is_only_delayed or not (uninstall.is_handed_over or verdict.wait):
+    if uninstall is None or not (verdict.is_only_delayed or uninstall.is_handed_over or verdict.wait):
         return False
-    if not (context.settings.defer and may_purge(context.graph, uninstall.release)):
+    if not context.settings.defer:
         return False
-    secret = newest_secret(uninstall.release)
+    release, secret = uninstall.release, newest_secret(uninstall.release)
     try:
-        async with asyncio.timeout_at(deadline):  # a dry run asks both RBAC and the admission policies
+        async with asyncio.timeout_at(deadline):
+            # A delayed object goes while Helm waits, unless an install adopts it first.
+            may_be_adopted = partial(has_install_beside, release=release)
+            if verdict.is_only_delayed and not await with_view(context, may_be_adopted, deadline):
+                return False
+            await load_release_contents(context.cache, release.ref)  # a hurried review has not read them
+            if not may_purge(context.graph, release):
+                return False
+            # A dry run asks both RBAC and the admission policies.
             return await context.api.delete(SECRETS, *secret.ref[1:], uid=secret.uid, dry_run=True)
-    except (ClusterError, TimeoutError):
+    except (ClusterError, OverBudget, TimeoutError):
         return False
 
 

@@ -122,7 +122,11 @@ class PlainApi:
         self.world.bodies[ref]["data"] = body["data"]
         return self.body(self.world.sync(ref))
 
-    async def delete(self, kind, namespace, name, *, uid, version, propagation="Background"):
+    async def delete(
+        self, kind, namespace, name, *, uid, version=None, propagation="Background", dry_run=False
+    ):
+        if dry_run:
+            return self.may_delete_itself
         ref = Ref(kind.kind, namespace, name)
         metadata = self.world.bodies.get(ref, {}).get("metadata", {})
         if (metadata.get("uid"), metadata.get("resourceVersion")) != (uid, str(version)):

@@ -2,9 +2,11 @@
 
 import pytest
 
+from lab.reviews import review_of
 from tests.support.worlds import installations as flux
-from tests.support.worlds.rig import MEMBERS, OPERATOR, Rig, in_loop
+from tests.support.worlds.rig import ACCOUNT, MEMBERS, OPERATOR, RESOURCE, Rig, in_loop
 from webhook.cluster.errors import ApiError
+from webhook.graph.refs import POD
 from webhook.postponed.loop import PostponedDeletes
 from webhook.postponed.purges import PAUSE_SECONDS
 
@@ -25,6 +27,12 @@ async def failed_uninstall(*left):
 
     rig.api.patch = patch
     return await rig.restart()
+
+
+async def uninstall_account(rig):
+    review = review_of("DELETE", old=rig.api.body(ACCOUNT))
+    review["request"]["userInfo"] = {"username": flux.HELM_CONTROLLER}
+    return await rig.review("delete", review)
 
 
 @in_loop
@@ -96,3 +104,47 @@ async def test_a_refused_delete_is_repeated_only_after_a_pause():
     rig.now += PAUSE_SECONDS
     await rig.settle()
     assert tries == [rig.record] * 2
+
+
+@pytest.mark.parametrize(
+    ("is_deleted", "other", "code"),
+    [
+        pytest.param(True, {"path": "home/new"}, 403, id="a renamed HelmRelease installs meanwhile"),
+        pytest.param(True, {"path": "home/new", "chart": "fork"}, 403, id="so does one of another chart"),
+        pytest.param(True, {"path": "ops/new"}, 404, id="one installs into another namespace"),
+        pytest.param(True, None, 404, id="nothing installs"),
+        pytest.param(False, None, 404, id="the same HelmRelease installs afterwards"),
+    ],
+)
+@in_loop
+async def test_a_delay_fails_the_uninstall_only_if_an_install_may_adopt_the_object(is_deleted, other, code):
+    rig = Rig()
+    world, app = rig.world, flux.new(rig.world, "home/app")
+    if is_deleted:
+        world.start_deleting(app)
+    if other:
+        flux.new(world, **other)
+    world.mark(rig.record, "labels", {"status": "uninstalling"})
+    world.remove(OPERATOR, RESOURCE)
+    world.start_deleting(world.add(POD, "ops/op-1", spec={"serviceAccountName": ACCOUNT.name}))
+    await rig.restart()
+
+    answer = await uninstall_account(rig)
+
+    assert (answer.code, list(rig.records("deferral"))) == (code, [ACCOUNT])
+
+
+@in_loop
+async def test_a_review_that_cannot_be_confirmed_still_fails_the_uninstall_for_an_adopted_object():
+    rig = Rig()
+    rig.world.start_deleting(flux.new(rig.world, "home/app"))
+    rig.world.mark(rig.record, "labels", {"status": "uninstalling"})
+    rig.adopt(ACCOUNT)
+    await rig.restart()
+
+    async def fail(*_, **__):
+        raise ApiError(429, "too many requests")
+
+    rig.context.cache.refresh = fail
+
+    assert (await uninstall_account(rig)).code == 403

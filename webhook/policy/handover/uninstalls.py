@@ -136,6 +136,14 @@ def _reinstallers(needs: Needs, installers: list[Node]) -> list[Node]:
     return staying or [one for old in installers for one in successors_of(needs, old)]
 
 
+def has_install_beside(view: View, release: Node) -> bool:
+    """Whether another HelmRelease may install into a release's namespace while that is being uninstalled."""
+    needs, own = Needs(view), installers_of(view.graph, release.ref)
+    namespaces = {one.installation.namespace for one in own if one.installation}
+    awaited = awaited_installs(needs, Cascade(view, release), namespaces, view.now, _reinstallers(needs, own))
+    return bool({one.node.ref for one in awaited} - {one.ref for one in own})
+
+
 def may_purge(graph: Graph, release: Node) -> bool:
     """Whether an uninstall would do no more after its deletes than wait, and delete the release's records."""
     contents = graph.release_contents.get(release.ref)
