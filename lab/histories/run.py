@@ -121,7 +121,8 @@ class Run(abc.ABC, Generic[_Repository]):
             self.repo.commit(self._rendered.tree, wait=False)
 
     def _create_widget(self) -> None:
-        wait_for(lambda: not self._rest(), "the first commit to be installed")
+        # A large batch keeps the machine busy, and one run that gives up would end it with no result.
+        wait_for(lambda: not self._rest(), "the first commit to be installed", timeout=300)
         self._lab.api.create(self._manifests.widget)
         self._known[self._widget] = self._wanted[self._widget] = self._manifests.widget
 
