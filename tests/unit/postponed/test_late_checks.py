@@ -118,7 +118,7 @@ async def test_a_namespace_waits_for_another_root_to_leave_it():
     rig.world.remove(BLOCKER)
     await rig.run()
     assert (rig.is_live(SHOP), dropped(rig)) == (True, [])
-    assert f"{THEIRS} rests on" in rig.events[-1][3]
+    assert f"also delete {THEIRS}" in rig.events[-1][3]
 
     rig.commit(root=rig.root)
     await rig.run()

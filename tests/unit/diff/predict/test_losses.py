@@ -292,7 +292,9 @@ def test_the_note_on_an_orphan_says_what_deleting_it_would_take(repo):
 
     advice = {one["object"]["name"]: one["advice"][0] for one in found["findings"]}
     assert "also deletes PersistentVolumeClaim shop/data and HelmRelease shop/db" in advice["app"]
-    assert advice["data"] == advice["db"] == "Deleting it by hand may destroy data for good."
+    [both] = [one["message"] for one in found["findings"] if one["object"]["name"] == "data"]
+    assert "PersistentVolumeClaim shop/data and HelmRelease shop/db stay" in both
+    assert advice["data"] == "Deleting it by hand may destroy data for good."
     assert advice["lax"] == "Delete by hand what is not wanted."
 
 
