@@ -255,13 +255,15 @@ class TestNothingIsDeleted:
         recreated = report(lab, "plan", *target(scenario.namespace))["recreated"]
         assert "Cluster/prod" in [kind_and_name(one["object"]) for one in recreated]
 
-    def test_if_the_user_may_not_carry_out_the_last_step(self, lab, scenario):
+    def test_if_the_user_may_not_carry_out_the_last_step(self, lab, scenario, request):
         name = lab.namespace("junior")
         rules = [rule("*", "*", "get", "list", "watch", "patch"), rule("cluster.x-k8s.io", "*", "delete")]
         role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": name}
         subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": name}]
         lab.api.create(manifest(f"{RBAC}/v1", "ClusterRole", name, rules=rules))
         lab.api.create(manifest(f"{RBAC}/v1", "ClusterRoleBinding", name, roleRef=role, subjects=subjects))
+        # Later tests would take an idle account with these rights for a Cluster API controller that has gone.
+        request.addfinalizer(lambda: lab.api.delete("ClusterRoleBinding", name))
         kubeconfig = lab.kubeconfig_for(lab.token(name, "default"))
         question = ("auth", "can-i", "list", "secrets", "--kubeconfig", kubeconfig)
         wait_for(lambda: lab.kubectl(*question, check=False).returncode == 0, "the binding to count")
