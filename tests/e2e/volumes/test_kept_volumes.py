@@ -23,10 +23,11 @@ from lab.scenarios.database import (
 from lab.scenarios.helm.release import Release
 from lab.scenarios.objects import live, secret, wait_until_gone
 from lab.scenarios.protection import tenant_namespace
-from lab.standins.metadata import manifest, marked
+from lab.standins.metadata import manifest, marked, owner_reference
 from lab.standins.provisioner import DRIVER, Provisioner
 from lab.wait import wait_for
 from tests.support.cli import pruneguard, report
+from tests.support.crds import DOOMED_DEFINITION
 
 
 @pytest.mark.overlap
@@ -99,7 +100,9 @@ def test_a_protected_stateful_set_scales_down_comes_back_empty_and_is_restored(l
 
 
 @pytest.mark.overlap
-def test_a_namespace_comes_back_and_helm_goes_on_with_its_claims(lab, guard, keep):
+def test_a_namespace_comes_back_helm_goes_on_and_a_late_delete_and_a_crd_keep_its_disks_again(
+    lab, guard, keep
+):
     shop, disks = lab.namespace("shop", "enforce"), Provisioner.of(lab)
     claims, home = (
         [disk_claim(lab, name, shop) for name in ("orders", "logs")],
@@ -107,7 +110,7 @@ def test_a_namespace_comes_back_and_helm_goes_on_with_its_claims(lab, guard, kee
     )
     release = keep(Release(lab, 4, "db", shop, [marked(one, "labels", {"version": "1"}) for one in claims]))
     release.install()
-    data = [fill(lab, one)[1] for one in claims]
+    volumes, data = map(list, zip(*(fill(lab, one) for one in claims), strict=True))
     wait_for(lambda: "keeps 2 volumes" in verdicts.ask(lab, home).text, "pruneguard to see both claims")
 
     (command,) = verdicts.commands_in("\n".join(verdicts.delete(lab, home).warnings))
@@ -118,6 +121,25 @@ def test_a_namespace_comes_back_and_helm_goes_on_with_its_claims(lab, guard, kee
     assert [disks.read(one) for one in claims] == data
     assert live(lab, claims[0])["metadata"]["labels"]["version"] == "2"
     assert live(lab, home)["metadata"]["labels"]["pruneguard.io/mode"] == "enforce"
+
+    # Helm is told "not found" of a claim that is still mounted, and pruneguard itself deletes it later.
+    # The Deployment has an owner, as an operator's does. One made by hand would adopt the claim.
+    reader, parent = database_on(claims[1]), lab.api.create(manifest("v1/ConfigMap", "parent", shop))
+    reader["metadata"]["ownerReferences"] = [owner_reference(parent)]
+    lab.api.create(reader)
+    release.upgrade(release.manifests[:1])
+    waiting = f"{shop}/logs, which that workload still mounts"
+    wait_for(lambda: any(waiting in line.get("reason", "") for line in guard.logs()), "the delete to wait")
+    assert policy_and_phase(lab, volumes[1]) == ("Delete", "Bound")
+    lab.api.delete(*address(reader))
+    # No review precedes the delete of a CRD's instances.
+    owner = lab.api.create(manifest("early.example.com/v1/Mayfly", "db", shop))
+    lab.api.patch(*address(claims[0]), {"metadata": {"ownerReferences": [owner_reference(owner)]}})
+    lab.api.delete(*address(DOOMED_DEFINITION))
+
+    for volume in volumes:
+        wait_until_kept(lab, volume)
+    assert [disks.disks[volume] for volume in volumes] == data
 
 
 @pytest.mark.overlap
