@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from lab.bench.report import TIMES, Row, ratio
+from lab.bench.report import Row
 from lab.bench.repository import ENTRY, change_service, generate
 from lab.bench.scale import Scale
-from lab.bench.sections.diff import timed
+from lab.bench.sections.diff import speed_rows, timed
 from lab.binaries import binary
 from lab.charts import ChartServer
 from lab.guard import EXECUTABLE
@@ -51,18 +51,8 @@ def measure(scale: Scale) -> Iterator[Row]:
         change_service(folders[small])
         server.requests.clear()
         plain = median(timed(ours, folders[small], "deletes nothing") for _ in range(rounds))
-    yield Row(
-        f"`pruneguard diff` of a commit that drops a claim from one release's chart, among {small:,}",
-        f"at least 10 {TIMES} as fast as `flux-local diff hr`",
-        f"{times[small]:.2f} s: {ratio(rival, times[small])} as fast ({rival:.1f} s)",
-        rival >= 10 * times[small],
-    )
-    yield Row(
-        f"the same among {10 * small:,}",
-        f"at most 10 {TIMES} the time",
-        f"{times[10 * small]:.2f} s: {ratio(times[10 * small], times[small])}",
-        times[10 * small] <= 10 * times[small],
-    )
+    subject = f"`pruneguard diff` of a commit that drops a claim from one release's chart, among {small:,}"
+    yield from speed_rows(subject, times, "flux-local diff hr", rival)
     yield Row(
         f"a commit that reaches no chart, among {small:,}",
         "fetches nothing, and is faster than that",

@@ -44,18 +44,25 @@ def measure(scale: Scale) -> Iterator[Row]:
                 generate(Path(name, str(count)), count, remove=remove, patches=False)
                 times[count] = median(timed(ours, Path(name, str(count)), our_answer) for _ in range(rounds))
             rival = timed(theirs, Path(name, str(small)), their_answer)
-        yield Row(
-            f"`pruneguard diff` of a commit that {words}, among {small:,} Kustomizations",
-            f"at least 10 {TIMES} as fast as `flux-local diff ks`",
-            f"{times[small]:.2f} s: {ratio(rival, times[small])} as fast ({rival:.1f} s)",
-            rival >= 10 * times[small],
-        )
-        yield Row(
-            f"the same among {10 * small:,}",
-            f"at most 10 {TIMES} the time",
-            f"{times[10 * small]:.2f} s: {ratio(times[10 * small], times[small])}",
-            times[10 * small] <= 10 * times[small],
-        )
+        subject = f"`pruneguard diff` of a commit that {words}, among {small:,} Kustomizations"
+        yield from speed_rows(subject, times, "flux-local diff ks", rival)
+
+
+def speed_rows(subject: str, times: dict[int, float], rival: str, rival_seconds: float) -> Iterator[Row]:
+    """`times` has pruneguard's seconds by the size of the repository. The rival ran on the smaller one."""
+    (_, in_small), (large, in_large) = sorted(times.items())
+    yield Row(
+        subject,
+        f"at least 10 {TIMES} as fast as `{rival}`",
+        f"{in_small:.2f} s: {ratio(rival_seconds, in_small)} as fast ({rival_seconds:.1f} s)",
+        rival_seconds >= 10 * in_small,
+    )
+    yield Row(
+        f"the same among {large:,}",
+        f"at most 10 {TIMES} the time",
+        f"{in_large:.2f} s: {ratio(in_large, in_small)}",
+        in_large <= 10 * in_small,
+    )
 
 
 def timed(command: Sequence[str | Path], repository: Path, answer: str) -> float:
