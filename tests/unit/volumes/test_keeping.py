@@ -124,7 +124,10 @@ async def test_a_volume_is_left_as_it_is(change):
 @in_loop
 async def test_a_setting_switches_it_off(settings):
     storage, _ = await with_data(**settings)
+    pod = storage.mount()  # so that the leader sees the claim terminating
     await storage.delete()
+    await storage.settle()
+    storage.world.remove(pod)
     await storage.settle()
     assert storage.disks == {}
 

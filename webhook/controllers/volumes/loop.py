@@ -106,7 +106,7 @@ class KeptVolumes:
     def _missed_claims(self) -> list[Node]:
         """The claims that were deleted with no review, as in an outage, and that a Pod still holds."""
         context, graph = self._context, self._context.graph
-        if not context.settings.keep_volumes_seconds:
+        if not context.settings.keeps_volumes:
             return []
         view = View(graph, context.cache.catalog, context.clock())
         going = ((claim, volume_at_risk(graph, claim)) for claim in graph.of_kind(CLAIM) if claim.deleting)
