@@ -55,6 +55,11 @@ class UnreadableRecord(ClusterError):
     """A record's ConfigMap is damaged, is a copy, or was written by a later version of pruneguard."""
 
 
+def is_final(error: ClusterError) -> bool:
+    """Whether another try to store the record would fail too."""
+    return isinstance(error, UnreadableRecord) or (isinstance(error, ApiError) and error.code in _FINAL_CODES)
+
+
 def _decode(body: Json) -> Record:
     content = text(body, "data", "record")
     try:
@@ -190,11 +195,9 @@ class Store:
         try:
             await self.update(type(record), record.key, lambda old: None if is_outdated(old) else record)
         except ClusterError as error:
-            is_refused = isinstance(error, ApiError) and error.code in _FINAL_CODES
-            is_final = is_refused or isinstance(error, UnreadableRecord)
             event = f"{record.type_name()}-not-stored"
-            log(event, logging.WARNING, name=name, cause=str(error), retried=not is_final)
-            if not is_final:
+            log(event, logging.WARNING, name=name, cause=str(error), retried=not is_final(error))
+            if not is_final(error):
                 return False
         if self._unstored[name] is unstored:  # otherwise a later record has come meanwhile
             del self._unstored[name]

@@ -68,7 +68,7 @@ def judge(
         delete.may_defer,
         # A HelmRelease that seems to have a successor may yet be moving to another Kustomization as it is.
         prune=prune_of(needs, reach, user),
-        limited_prune=limited_prune_of(needs, cascade, user),
+        limited_prune=limited_prune_of(needs, cascade, user) if delete.may_count else None,
         uninstalled_release=deletion_begun_by(view.graph, delete.root, user),
         flux_uninstall=flux_uninstall_of(needs, cascade, user),
     )

@@ -39,6 +39,7 @@ class Delete:
     orphan: bool = False  # the root leaves what it owns, as with `--cascade=orphan`
     may_defer: bool = True  # if false, a delete that would be deferred is denied
     may_hand_over: bool = True  # if false, a HelmRelease takes its whole release, whoever may adopt that
+    may_count: bool = True  # if false, the mass-prune limit is not applied
 
 
 @dataclass(slots=True)

@@ -8,6 +8,7 @@ from tests.support.worlds import argocd, rollouts
 from tests.support.worlds.flux_rig import FLUX_ACCOUNT, FLUX_FINALIZER, ROOT, FluxRig
 from tests.support.worlds.rig import HOME, in_loop
 from tests.support.worlds.world import APPLICATION, DEPLOYMENT, KUSTOMIZATION, NOW, World, inventory_entry
+from webhook.cluster.errors import ApiError
 from webhook.controllers.mass_prunes import ROUND_SECONDS, report_and_tidy
 from webhook.graph import refs
 from webhook.graph.confirmation_scope import scoped_annotations
@@ -18,6 +19,7 @@ from webhook.needs.linked_namespaces import linked_namespaces
 from webhook.policy.mass_prunes.size import size_of_prune
 
 SOURCE = "GitRepository.source.toolkit.fluxcd.io"
+DATABASE, CUSTOM = "Cluster.postgresql.cnpg.io", "Server.example.com"
 FROM_GIT = {"sourceRef": {"kind": "GitRepository", "name": "fleet"}}
 
 
@@ -65,6 +67,35 @@ def test_a_helm_release_counts_with_the_workloads_of_its_release():
     installer = world.add(refs.HELM_RELEASE, "shop/web", spec={})
 
     assert size(world, world.kustomization("flux/root", installer), [installer]) == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "owns", "count"),
+    [
+        pytest.param(CUSTOM, ["StatefulSet.apps", refs.POD], 1, id="its StatefulSet counts in its place"),
+        pytest.param(CUSTOM, ["PodSet.example.com", refs.POD], 1, id="it runs Pods"),
+        pytest.param(DATABASE, [], 1, id="it is irreplaceable"),
+        pytest.param(DATABASE, [refs.POD], 1, id="it is both"),
+        pytest.param(CUSTOM, [refs.SECRET], 0, id="not one that only configures something"),
+    ],
+)
+def test_a_custom_resource_counts_as_one_workload(kind, owns, count):
+    world = World()
+    world.namespace("shop")
+    resource = owner = world.add(kind, "shop/db")
+    for one in owns:
+        owner = world.add(one, "shop/db", owners=[owner])
+
+    assert size(world, world.kustomization("flux/root", resource), [resource]) == (count, count)
+
+
+def test_what_no_deployer_has_applied_does_not_make_a_namespace_count_for_more():
+    world = World()
+    workloads(world, 1)
+    world.add("Backup.longhorn.io", "shop/nightly")
+    shop = refs.namespace_ref("shop")
+
+    assert size(world, world.kustomization("flux/root", shop), [shop]) == (1, 1)
 
 
 def test_once_force_is_seen_at_work_its_deletes_of_that_kind_are_not_counted():
@@ -335,6 +366,105 @@ async def test_a_small_root_that_prunes_its_own_source_is_held_whole():
 
     assert (rig.is_live(source), rig.intact()) == (True, 2)
     assert "2 of its 2 workloads and its own source, GitRepository home/fleet" in rig.reasons()[-1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "owns", "lost"),
+    [
+        pytest.param(CUSTOM, "StatefulSet.apps", 2, id="resources that own StatefulSets"),
+        pytest.param(DATABASE, refs.POD, 0, id="databases that own their Pods"),
+        pytest.param(refs.HELM_RELEASE, DEPLOYMENT, 2, id="HelmReleases"),
+    ],
+)
+@in_loop
+async def test_a_commit_that_prunes_only_custom_resources_is_held(kind, owns, lost):
+    rig = Fleet("1.9")
+    resources = [rig.declare(kind, f"shop/db-{number}", spec={}) for number in range(10)]
+    await rig.deploy(0, also=resources)
+    for ref in resources:
+        if kind == refs.HELM_RELEASE:
+            rig.world.release(ref.path, rig.world.add(owns, ref.path))
+        else:
+            rig.world.add(owns, ref.path, owners=[ref])
+    rig.keep([])
+    await rig.run(3)
+
+    assert sum(map(rig.is_live, resources)) == 10 - lost
+    assert "would prune 10 of its 10 workloads" in rig.reasons()[-1]
+
+
+class Bootstrapped(Fleet):
+    """As in Flux, an apply also writes the spec of a Kustomization that exists, such as the root's own."""
+
+    def _apply(self, root, ref):
+        if ref.kind == KUSTOMIZATION and self.exists(ref):
+            self.world.bodies[ref]["spec"] = self.manifests[ref]["spec"]
+            self.world.sync(ref)
+        return super()._apply(root, ref)
+
+    def reading(self, source, name=ROOT.name):
+        spec = {"prune": True, "sourceRef": {"kind": source.short_kind, "name": source.name}}
+        return self.declare(KUSTOMIZATION, f"{HOME.name}/{name}", finalizers=[FLUX_FINALIZER], spec=spec)
+
+
+@both_versions
+@pytest.mark.parametrize("apps", [2, 12])
+@pytest.mark.parametrize("kind", [SOURCE, "OCIRepository.source.toolkit.fluxcd.io"])
+@in_loop
+async def test_a_root_replaces_its_own_source_unaided(version, apps, kind):
+    rig = Bootstrapped(version)
+    old, new = rig.declare(SOURCE, f"{HOME.name}/fleet"), rig.declare(kind, f"{HOME.name}/renamed")
+    await rig.deploy(apps, also=[old, rig.reading(old)])
+
+    rig.keep(rig.apps, new, rig.reading(new))
+    await rig.run(3)
+
+    assert (rig.exists(old), rig.is_live(new), rig.intact()) == (False, True, apps)
+    assert (rig.records("refusal"), rig.ready(ROOT)) == ({}, "ReconciliationSucceeded")
+
+
+@both_versions
+@in_loop
+async def test_the_kustomization_that_applies_the_source_of_its_parent_is_renamed_unaided(version):
+    rig = Bootstrapped(version)
+    source = rig.declare(SOURCE, f"{HOME.name}/fleet")
+    old, new = (rig.reading(source, name) for name in ("a-old", "z-new"))
+    await rig.deploy(2)
+    rest, folders = [rig.reading(source), *itertools.chain(*rig.apps)], {old.name: [source]}
+    rig.commit(root=[old, *rest], **folders)
+    await rig.run(1)
+    uid = rig.uid(source)
+
+    rig.commit(root=[new, *rest], **folders, **{new.name: [source]})
+    await rig.run(8)
+
+    assert (rig.exists(old), rig.uid(source), rig.records("refusal")) == (False, uid, {})
+
+
+@both_versions
+@pytest.mark.parametrize(
+    ("refused", "code"),
+    [
+        pytest.param("pruneguard-", 403, id="a quota leaves room for no record"),
+        pytest.param("pruneguard-tally-", 500, id="each write of the tally fails"),
+    ],
+)
+@in_loop
+async def test_a_small_prune_ends_by_itself_while_its_tally_cannot_be_written(version, refused, code):
+    rig = await Fleet(version).deploy(12, refs.CLAIM)
+    create = rig.api.create
+
+    async def failing(kind, body):
+        if body.get("metadata", {}).get("name", "").startswith(refused):
+            raise ApiError(code, "not stored")
+        return await create(kind, body)
+
+    rig.api.create = failing
+    rig.keep(rig.apps[3:])
+    await rig.run(5)
+
+    assert sum(rig.exists(ref) for app in rig.apps for ref in app) == 2 * 9
+    assert (rig.records("refusal"), rig.ready(ROOT)) == ({}, "ReconciliationSucceeded")
 
 
 @in_loop

@@ -13,7 +13,7 @@ from webhook.admission.delete.hand_over_reads import may_change_hands, read_hand
 from webhook.admission.delete.respond import Assessment, respond_to_verdict, warn_of_own_deletion
 from webhook.admission.delete.spokes import wait_for_parallel_prunes
 from webhook.admission.delete.stale_kinds import naming_stale_kinds, stale_kinds_for, wait_for_stale_kinds
-from webhook.admission.delete.tallies import read_tally
+from webhook.admission.delete.tallies import cannot_count, read_tally
 from webhook.admission.review import Malformed, Request, Response, decode_as, decode_object
 from webhook.admission.unjudged import UnjudgedCause, unjudged
 from webhook.cluster.access import may
@@ -151,7 +151,7 @@ class _DeleteReview:
 
     def __init__(self, context: Context, request: Request, deadline: float) -> None:
         self._context, self._root = context, _root(context, request)
-        self._deadline = deadline
+        self._deadline, self._has_effects = deadline, request.has_effects
         user, orphan = request.user_info.username, request.propagation == "Orphan"
         # A review with no name is of an item of a `deletecollection`, which Helm never sends.
         may_defer = context.settings.defer and request.from_api_server and request.name != ""
@@ -192,7 +192,9 @@ class _DeleteReview:
                 records_read = True
                 await _read_records_and_releases(context, verdict)
             elif not wanted:
-                return assessment
+                if not (self._has_effects and await cannot_count(context, verdict)):
+                    return assessment
+                self._delete, self._last_change_count = replace(self._delete, may_count=False), -1
             await context.cache.refresh(wanted.refs, wanted.scopes)
             read.add(wanted)
         raise TimeoutError

@@ -1,18 +1,21 @@
 """Keeps the stored tally of a root's prunes, so that all replicas count them together."""
 
 import asyncio
+import logging
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from webhook.admission.review import Request
 from webhook.cluster.errors import ClusterError
+from webhook.cluster.store import is_final
 from webhook.graph.names import Mode
 from webhook.graph.node import Node
 from webhook.graph.records import PruneTally
 from webhook.policy.mass_prunes.limit import limited_sender
 from webhook.policy.verdict import Verdict
 from webhook.runtime.context import Context
+from webhook.telemetry.log import log
 
 
 async def read_tally(context: Context, node: Node, user: str) -> None:
@@ -22,8 +25,27 @@ async def read_tally(context: Context, node: Node, user: str) -> None:
             await context.store.refresh_key(PruneTally, sender.uid)
 
 
+async def cannot_count(context: Context, verdict: Verdict) -> bool:
+    """Store the tally of a new round. True if that is refused for good, as under a quota.
+
+    The limit is then not to be applied: a delete that was refused in order to be counted would never go.
+    """
+    prune = verdict.limited_prune
+    if prune is None or prune.is_known:
+        return False
+    try:
+        await context.store.update(PruneTally, prune.tally.key, lambda stored: stored or prune.tally)
+    except ClusterError as error:
+        log("tally-not-stored", logging.WARNING, object=str(prune.tally.root), cause=str(error))
+        return is_final(error)
+    return False
+
+
 async def count_admitted(context: Context, request: Request, verdict: Verdict, deadline: float) -> bool:
-    """Add a delete to the tally before it is admitted. False if it has no room by now, or the write fails."""
+    """Add a delete to the tally before it is admitted. False if it has to be counted with the others first.
+
+    That is so if the tally has no room for it by now, or cannot be written.
+    """
     prune, has_room = verdict.limited_prune, False
     if prune is None or not request.has_effects:
         return True
@@ -38,7 +60,7 @@ async def count_admitted(context: Context, request: Request, verdict: Verdict, d
         async with asyncio.timeout_at(deadline):
             await context.store.update(PruneTally, prune.tally.key, add)
     except (ClusterError, TimeoutError):
-        has_room = False
+        has_room = prune.is_known
     return has_room or context.effective_mode(prune.tally.mode) is Mode.AUDIT
 
 

@@ -53,15 +53,19 @@ def limited_prune_of(needs: Needs, cascade: Cascade, user: str) -> "LimitedPrune
     sender = limited_sender(view.graph, node, user)
     if sender is None or _is_replacement(sender, node):
         return None
-    prunes = Round(needs, sender)
+    its_round = Round(needs, sender)
     is_late_kind = node.ref.kind in _AFTER_WORKLOADS and not sender.sync
-    if (is_late_kind and not (prunes.stored and prunes.stored.has_refused)) or prunes.is_confirmed(node):
+    if (is_late_kind and not (its_round.stored and its_round.stored.has_refused)) or its_round.is_confirmed(
+        node
+    ):
         return None
-    tally = prunes.tally(node)
+    tally = its_round.tally(node)
     if tally is None or mode_of(view.graph, node) not in (None, Mode.ENFORCE, tally.mode):
         return None
     return (
-        None if view.enforce_all and tally.mode is Mode.AUDIT else LimitedPrune(needs, cascade, prunes, tally)
+        None
+        if view.enforce_all and tally.mode is Mode.AUDIT
+        else LimitedPrune(needs, cascade, its_round, tally)
     )
 
 
@@ -80,14 +84,16 @@ def _is_replacement(sender: Node, node: Node) -> bool:
 class LimitedPrune:
     """One delete of a round. `tally` is the round's, and may not be stored yet."""
 
-    def __init__(self, needs: Needs, cascade: Cascade, prunes: Round, tally: PruneTally) -> None:
-        self._view, self._cascade, self._node, self._round = needs.view, cascade, cascade.root, prunes
+    def __init__(self, needs: Needs, cascade: Cascade, its_round: Round, tally: PruneTally) -> None:
+        self._view, self._cascade, self._node, self._round = needs.view, cascade, cascade.root, its_round
         self.tally = tally
         taken = workloads_taken(needs, [cascade.root], tally.mode)
         self._workloads = frozenset((one.ref, one.uid, count) for one, count in taken.items())
         # Nothing is refused in audit mode, so there the round shows only in what it has taken so far.
-        self._is_known = bool(
-            prunes.root.sync or tally.mode is Mode.AUDIT or self._view.graph.records.pending(self._node.uid)
+        self.is_known = bool(
+            its_round.root.sync
+            or tally.mode is Mode.AUDIT
+            or self._view.graph.records.pending(self._node.uid)
         )
 
     @property
@@ -95,10 +101,10 @@ class LimitedPrune:
         return LimitFinding(chain=(self._node,), mode=self.tally.mode, sender=self._round.root)
 
     def finding(self) -> LimitFinding | None:
-        prunes, mode = self._round, self.tally.mode
-        if self._is_known and (excess := prunes.excess(self.tally, self._node)):
-            return LimitFinding(chain=(self._node,), mode=mode, sender=prunes.root, excess=excess)
-        may_go = (prunes.is_counted or mode is Mode.AUDIT) if self._is_known else self._is_restorable
+        its_round, mode = self._round, self.tally.mode
+        if self.is_known and (excess := its_round.excess(self.tally, self._node)):
+            return LimitFinding(chain=(self._node,), mode=mode, sender=its_round.root, excess=excess)
+        may_go = (its_round.is_counted or mode is Mode.AUDIT) if self.is_known else self._is_restorable
         return None if may_go and self.admitted_to(self.tally) else self.until_counted
 
     def admitted_to(self, tally: PruneTally) -> PruneTally | None:
@@ -106,7 +112,7 @@ class LimitedPrune:
         if self._round.root.sync:  # its prunes come in parallel, and their count only falls as they go
             return tally
         new = replace(tally, taken=tally.taken | self._workloads)
-        if self._is_known:
+        if self.is_known:
             return new
         new = replace(new, uncounted=tally.uncounted | {self._node.uid})
         # An app may have several workloads, so a large root has room for a tenth of its own.

@@ -117,6 +117,6 @@ def mass_prunes(view: View) -> Iterator[MassPrune]:
     for tally in sorted(view.graph.records.all(PruneTally), key=lambda one: one.root):
         root = view.graph.get_same(tally.root, tally.uid)
         if root and not root.deleting and tally.mode is Mode.ENFORCE and tally.has_refused:
-            prunes = Round(needs, root)
-            if prunes.pending and (found := prunes.excess(tally)):
+            its_round = Round(needs, root)
+            if its_round.pending and (found := its_round.excess(tally)):
                 yield found

@@ -1,6 +1,7 @@
 """How many workloads a set of prunes takes, and whether that meets the limit. It reads no record."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from threading import Lock
 from typing import NamedTuple
 
@@ -8,10 +9,12 @@ from cachetools import LRUCache, cached
 
 from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
-from webhook.graph.node import Node
-from webhook.graph.refs import WORKLOADS
+from webhook.graph.node import LinkType, Node
+from webhook.graph.refs import POD, WORKLOADS, is_kubernetes_kind
+from webhook.graph.walk import reachable
 from webhook.needs.cascade import Cascade, owned, together
 from webhook.needs.index import Needs
+from webhook.needs.losses import losses_in
 from webhook.needs.view import View
 from webhook.policy.handover.adoption import without_handed_over
 
@@ -46,7 +49,8 @@ def members_of(view: View, root: Node) -> list[Node]:
 def workloads_taken(needs: Needs, nodes: Iterable[Node], mode: Mode) -> Mapping[Node, int]:
     """The workloads that go with these objects, each with 1, and the roots that have some in another cluster.
 
-    A workload with no mode has that of the nearest object that takes it, such as its Application.
+    A custom resource can be a workload too. One with no mode has that of the nearest object that takes it,
+    such as its Application.
     """
     view = needs.view
     bearers = frozenset(
@@ -57,6 +61,8 @@ def workloads_taken(needs: Needs, nodes: Iterable[Node], mode: Mode) -> Mapping[
             node.ref.kind in WORKLOADS
             or node.ref.kind in view.catalog.root_kinds
             or node.uid in view.graph.children.entries
+            or node.inventories
+            or node.protection
         )
     )
     return _count(needs, bearers, mode) if bearers else {}
@@ -77,5 +83,22 @@ def _count(needs: Needs, nodes: frozenset[Node], mode: Mode) -> Mapping[Node, in
         modes = (mode_of(graph, one) for one in reversed(cascade.path(node.ref)[1:]))
         return not node.deleting and next(filter(None, modes), None) in (Mode.ENFORCE, mode)
 
-    weights = ((node, node.remote_workloads or node.ref.kind in WORKLOADS) for node in cascade.nodes.values())
+    weights = ((one, one.remote_workloads or _is_workload(needs.view, one)) for one in cascade.nodes.values())
     return {node: int(weight) for node, weight in weights if weight and counts(node)}
+
+
+def _is_workload(view: View, node: Node) -> bool:
+    """Also true of a deployed custom resource that runs Pods or holds data with no workload of Kubernetes'.
+
+    CloudNativePG's Cluster owns its Pods directly, and a cloud's database has none. What an operator has
+    made, such as a backup, does not count.
+    """
+    if node.owners or is_kubernetes_kind(node.ref.kind):
+        return node.ref.kind in WORKLOADS
+    if not (node.release or node.ref in view.graph.listed_by.entries or node.targets(LinkType.TRACKED_BY)):
+        return False
+    family = {one.ref: one for one in reachable([node], partial(owned, view))}
+    if any(ref.kind in WORKLOADS for ref in family):
+        return False
+    has_pods = any(ref.kind == POD and not one.has_finished for ref, one in family.items())
+    return has_pods or bool(losses_in(view, family))
