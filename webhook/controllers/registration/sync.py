@@ -127,6 +127,7 @@ class _Configuration:
     def __init__(self, context: Context, certs: Certificates, live: NamedObjects) -> None:
         self._context, self._certs, self.live = context, certs, live
         self._logged_missing = False
+        self._current_for: object = None  # the inputs with which it was last found to be as wanted
 
     @property
     def is_missing(self) -> bool:
@@ -154,11 +155,16 @@ class _Configuration:
             self._logged_missing = True
             return True
         self._logged_missing = False
+        certs = self._certs
+        inputs = (live, extra, listed, certs.bundle, certs.path_secret.current, self._context.cache.catalog)
+        if inputs == self._current_for:
+            return True
         present = items(live, "webhooks")
         wanted = self._wanted(present, extra or webhooks.extra_matches_in(present))
         wanted = with_listed(wanted, listed or listed_in(present))
         by_name = {webhook["name"]: webhook for webhook in present}
         if len(wanted) == len(present) and all(_includes(by_name.get(one["name"]), one) for one in wanted):
+            self._current_for = inputs
             return True
         # Write with an update, not a server-side apply. An apply could not remove a webhook once a CA
         # injector owns its caBundle. An update, too, makes pruneguard the field manager of only the fields
