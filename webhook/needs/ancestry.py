@@ -1,7 +1,7 @@
 """Cascades read upwards: whose deletion would take an object, and whether one of those has begun."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from webhook.deployers.lookup import deployer_for, is_api_object, roots_of
@@ -66,8 +66,11 @@ class Ancestry:
 
     def ancestors(self, node: Node) -> dict[Ref, Node]:
         """The object itself, and every object whose deletion would take it."""
-        found = reachable([node], lambda child: [parent.node for parent in self.cascade_parents(child)])
-        return {one.ref: one for one in found}
+        return {one.ref: one for one in self.upwards(node)}
+
+    def upwards(self, node: Node) -> Iterator[Node]:
+        """Its `ancestors` one by one, the nearest first, for a search that may end early."""
+        return reachable([node], lambda child: [parent.node for parent in self.cascade_parents(child)])
 
     def releases_above(self, nodes: Iterable[Node]) -> set[Ref]:
         """The Helm releases that would take these objects.

@@ -40,7 +40,8 @@ def _held_prunes(view: View) -> Iterator[AwaitedConfirmation]:
         node = view.get(refusal.target)
         if node is None or node.uid != refusal.uid:
             continue
-        verdict = judge(view, Delete(node, refusal.user), rules=[wait_for_hand_over, protect_irreplaceable])
+        delete = Delete(node, refusal.user, may_count=False)
+        verdict = judge(view, delete, rules=[wait_for_hand_over, protect_irreplaceable])
         wait = verdict.wait
         if verdict.audit:
             continue

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import Struct
@@ -175,14 +175,15 @@ class _DeleteReview:
         await read_hand_over(context.cache, self._root, self._delete.user)
         await _read_release(context, self._root)
         await read_tally(context, self._root, self._delete.user)
-        is_denial = (await self._assess()).verdict.outcome is Outcome.DENY
-        async with context.denial_turns if is_denial else nullcontext():
-            return await self._read_and_judge()
+        first = await self._assess()
+        if first.verdict.outcome is not Outcome.DENY:
+            return await self._read_and_judge(first)
+        async with context.denial_turns:
+            return await self._read_and_judge(await self._assess())
 
-    async def _read_and_judge(self) -> Assessment:
+    async def _read_and_judge(self, assessment: Assessment) -> Assessment:
         context, read, records_read = self._context, LiveReads(), False
         for _ in range(MAX_ROUNDS):
-            assessment = await self._assess()
             verdict, wanted = assessment.verdict, assessment.live_reads.beyond(read)
             is_deferral = verdict.outcome is Outcome.DEFER and not verdict.is_adopted
             is_own_to_send = is_deferral and not is_left_to_owner(verdict)
@@ -197,6 +198,7 @@ class _DeleteReview:
                 self._delete, self._last_change_count = replace(self._delete, may_count=False), -1
             await context.cache.refresh(wanted.refs, wanted.scopes)
             read.add(wanted)
+            assessment = await self._assess()
         raise TimeoutError
 
     async def known_refusal(self) -> Assessment | None:

@@ -28,7 +28,7 @@ def applies_here(node: Node) -> bool:
 def is_leaving(needs: Needs, root: Node) -> bool:
     """Whether a deployer's root has been removed itself. A Kustomization's folder has often gone with it."""
     records = needs.view.graph.records
-    return any(one.deleting or records.pending(one.uid) for one in needs.ancestry.ancestors(root).values())
+    return any(one.deleting or records.pending(one.uid) for one in needs.ancestry.upwards(root))
 
 
 class Peers:
