@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from webhook.cluster.api import Api
 from webhook.cluster.changes import ChangeNotifier
-from webhook.cluster.discovery import api_service_of, discover, is_aggregated, is_extension
+from webhook.cluster.discovery import api_service_of, discover, is_aggregated, is_extension, is_unserved
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.lanes import Lanes
 from webhook.cluster.shared_reads import SharedReads
@@ -59,7 +59,10 @@ class Cache:
             except ClusterError as error:
                 if not (isinstance(error, ApiError) or is_extension(self.graph, kind)):
                     raise
-                self.graph.unread[kind] = str(error)
+                if is_unserved(self.graph, kind, error):
+                    self._drop_objects_of(kind)
+                else:
+                    self.graph.unread[kind] = str(error)
 
         for kind in await discover(self.api):
             self._add_kind(kind)

@@ -1,7 +1,7 @@
 """Discovers which kinds the API server serves."""
 
 from webhook.cluster.api import JSON, Api
-from webhook.cluster.errors import ClusterError
+from webhook.cluster.errors import ApiError, ClusterError
 from webhook.graph import refs
 from webhook.graph.fields import items, text, texts
 from webhook.graph.graph import Graph
@@ -64,3 +64,9 @@ def is_extension(graph: Graph, kind: str) -> bool:
     served = graph.kinds[kind]
     is_defined = graph.get(served.crd) is not None or is_aggregated(graph.get(api_service_of(served)))
     return is_defined or not refs.is_kubernetes_kind(kind)
+
+
+def is_unserved(graph: Graph, kind: str, error: ClusterError) -> bool:
+    """Whether a list has failed because the kind's CRD is just coming or going, and so has no instances."""
+    is_not_found = isinstance(error, ApiError) and error.code == 404
+    return is_not_found and (kind not in graph.kinds or is_extension(graph, kind))

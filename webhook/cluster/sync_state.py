@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 
-from webhook.cluster.discovery import is_extension
+from webhook.cluster.discovery import is_extension, is_unserved
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.graph.graph import Graph
 from webhook.telemetry.log import log
@@ -71,7 +71,8 @@ class SyncState:
             return refused and self._failures[kind] >= LISTED_TRIES
         # An unreachable or busy API server says nothing about this kind, so readiness goes on waiting for it.
         # The exception is a custom or aggregated kind, which fails like that for as long as its backend is
-        # down.
+        # down. Nor does "not found" last while a CRD comes or goes.
+        refused = refused and not is_unserved(self._graph, kind, error)
         return refused or (self._failures[kind] >= EXTENSION_TRIES and is_extension(self._graph, kind))
 
     def _stop_waiting_for(self, kind: str) -> None:
