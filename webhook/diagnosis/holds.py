@@ -18,6 +18,7 @@ from webhook.messages.verdicts import describe, explain_chain
 from webhook.needs.index import Needs
 from webhook.planning.preview import preview
 from webhook.planning.proposals import Proposals
+from webhook.policy.findings import Wanted
 from webhook.policy.holds import Hold
 from webhook.policy.judge import is_plainly_allowed, judge
 from webhook.policy.verdict import Delete, Outcome, Verdict
@@ -52,6 +53,8 @@ def hold_causes(needs: Needs, nodes: Iterable[Node]) -> Iterator[Cause]:
     for verdict in held_deletes(needs, nodes):
         if verdict.losses:
             unconfirmed.setdefault(what_to_confirm(needs, verdict.root).ref, []).append(verdict)
+        if wanted := [one for one in verdict.blocking if isinstance(one, Wanted)]:
+            yield _wanted_cause(needs, verdict.root, wanted)
         if blockers := frozenset(hold.dependent.ref for hold in verdict.holds):
             alike.setdefault((needs.ancestry.deferred(verdict.root), blockers), []).append(verdict)
     for verdicts in unconfirmed.values():
@@ -72,6 +75,14 @@ def _hand_over_causes(needs: Needs, nodes: list[Node]) -> Iterator[Cause]:
             yield Cause(
                 Code.HELD, (node.ref,), message, tuple(wait_repairs(view, wait)), only_waits=not wait.is_stuck
             )
+
+
+def _wanted_cause(needs: Needs, held: Node, wanted: list[Wanted]) -> Cause:
+    by = listing([one.by.ref for one in wanted])
+    message = " ".join([f"pruneguard holds {held.ref} for {by}.", *explain_chain(wanted[0])])
+    go_on = Repair(f"If the delete is meant, remove or change {by} first.")
+    confirm = how_to_confirm(needs.view, held)
+    return Cause(Code.HELD, (held.ref,), message, (how_to_undo(needs, held), go_on, confirm))
 
 
 def _loss_cause(needs: Needs, verdicts: list[Verdict]) -> Cause:

@@ -6,10 +6,12 @@ from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node, RoleRules
 from webhook.graph.rbac import Rule, allows
 from webhook.graph.records import Identity
-from webhook.graph.refs import ApiKind, Ref
+from webhook.graph.refs import CLUSTER_ROLE, ApiKind, Ref
 
 # The kind in the `Ref` of an RBAC group, such as `system:serviceaccounts`. No such object exists.
 GROUP = "Group.rbac.authorization.k8s.io"
+# Kubernetes' roles for people and pipelines. Operators add rights on their own kinds to them.
+USER_FACING = (Ref(CLUSTER_ROLE, "", "admin"), Ref(CLUSTER_ROLE, "", "edit"))
 
 
 def update_targets(rule: Rule) -> set[Ref]:

@@ -129,6 +129,13 @@ class Owner(Struct, frozen=True, gc=False):
     blocks: bool  # `blockOwnerDeletion`
 
 
+class Author(NamedTuple):
+    """A field manager that has written what an object declares."""
+
+    manager: str
+    writes_status: bool
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Pruning:
     """How a deployer deletes the objects in an inventory. It comes from a profile's `cascades` rule."""
@@ -287,6 +294,7 @@ class Node(Struct, eq=False, gc=False):
     finalizers: tuple[str, ...] = ()
     managers: tuple[str, ...] = ()  # the field manager that added each finalizer, or ""; empty if none did
     owners: tuple[Owner, ...] = ()
+    authors: tuple[Author, ...] = ()  # kept only for a custom resource with no owner
     marks: Marks = Marks()
     release: Ref | None = None  # the Helm release that its annotations name; anyone can write those
     flags: tuple[Flag | PruningFlag, ...] = ()

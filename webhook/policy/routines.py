@@ -3,8 +3,7 @@
 from fnmatch import fnmatchcase
 
 from webhook.deployers.lookup import deployer_for, roots_of
-from webhook.graph import refs
-from webhook.graph.grants import grants
+from webhook.graph.grants import USER_FACING, grants
 from webhook.graph.graph import Graph
 from webhook.graph.node import Node
 from webhook.graph.refs import Ref
@@ -13,9 +12,6 @@ from webhook.needs.view import View
 from webhook.policy.overrides import Override
 from webhook.profiles.core import account_named
 from webhook.profiles.schema import RoutineRule
-
-# Kubernetes' roles for people. Operators add rights on their own kinds to them.
-_USER_FACING = (Ref(refs.CLUSTER_ROLE, "", "admin"), Ref(refs.CLUSTER_ROLE, "", "edit"))
 
 
 def routine_delete(view: View, user: str, root: Node, lost: Node) -> Override | None:
@@ -42,7 +38,7 @@ def _selects(graph: Graph, rule: RoutineRule, account: Ref, namespace: str) -> b
     return any(fnmatchcase(account.path, pattern) for pattern in rule.accounts) or any(
         right.group in given.groups and given.allows(right.verb, right.group, right.resource)
         for grant in grants(graph, account)
-        if grant.applies_in(namespace) and grant.role and grant.role.ref not in _USER_FACING
+        if grant.applies_in(namespace) and grant.role and grant.role.ref not in USER_FACING
         for given in grant.rules
         for right in rule.granted
     )

@@ -2,12 +2,14 @@
 
 That is a Namespace with objects that are still deployed, a CRD with instances, or a claim that a workload
 mounts. Git contradicts itself then, so it takes no `protect` label to refuse the delete. Whoever deletes a
-CRD, it takes neither another root's instances nor irreplaceable ones.
+CRD, it takes neither another root's instances nor irreplaceable ones. And a postponed delete, whoever sent
+it, takes no Namespace with another root's objects.
 
 The refusal has no time limit, since the delete cannot be undone. It ends once nothing wants the object.
 """
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from functools import cache
 
 from webhook.deployers.helm.releases import lists
@@ -16,8 +18,10 @@ from webhook.graph.finalizers import project_of
 from webhook.graph.modes import mode_of, opted_in
 from webhook.graph.names import Mode
 from webhook.graph.node import Flag, LinkType, Node
+from webhook.graph.records import Deferral
 from webhook.graph.refs import CLAIM, CRD, NAMESPACE, ApiKind, namespace_ref
 from webhook.needs.cascade import Cascade, contents
+from webhook.needs.controllers.authors import Authors
 from webhook.needs.index import Needs
 from webhook.needs.losses import label_of, losses_in
 from webhook.policy.confirmations import Confirmations
@@ -29,32 +33,57 @@ from webhook.policy.verdict import Case
 CAN_BE_WANTED = frozenset({NAMESPACE, CRD, CLAIM})
 
 
+class Occasion(Enum):
+    """Why an object is deleted."""
+
+    PRUNE = auto()  # a root that stays has dropped it
+    REPLACEMENT = auto()  # Flux's `force` is going to create it again, and then all that the root lists
+    POSTPONED = auto()  # an uninstall or a root's deletion has sent the delete, and it has had to wait
+    OTHER = auto()
+
+
+_BY_COMMIT = (Occasion.PRUNE, Occasion.REPLACEMENT)
+_KINDS = {Occasion.OTHER: {CRD}, Occasion.POSTPONED: {CRD, NAMESPACE}}
+
+
 def keep_what_is_wanted(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
     """Adds one finding for each root that still wants something which the delete takes."""
     yield from findings
     root, pruner, seen = case.root, case.pruner, set()
     if root.deleting or root.marks.hook or Flag.MOVED in root.flags:
         return
-    if pruner and root.ref.kind == CLAIM and pruner.inventories and case.user:
-        # Under `force`, a deployer deletes a claim in order to create it again.
-        is_prune = deployer_for(pruner.ref).is_pruning(case.needs.view.graph, pruner, root, case.user)
-    else:
-        is_prune = pruner is not None or case.may_be_upgrade
-    for wanted in wanted_in(case.needs, case.cascade, pruner, is_prune=is_prune):
+    for wanted in wanted_in(case.needs, case.cascade, _occasion(case, pruner), pruner):
         if (key := (wanted.root, wanted.mode, wanted.blocks)) not in seen:
             seen.add(key)
             yield wanted
 
 
+def _occasion(case: Case, pruner: Node | None) -> Occasion:
+    view, root, user = case.needs.view, case.root, case.user
+    if pruner and root.ref.kind == CLAIM and pruner.inventories and user:
+        # Under `force`, a deployer deletes a claim in order to create it again.
+        is_prune = deployer_for(pruner.ref).is_pruning(view.graph, pruner, root, user)
+        return Occasion.PRUNE if is_prune else Occasion.OTHER
+    # The first such delete looks like a prune, and is refused. Flux's failure then names the CRD.
+    if pruner and root.ref.kind == CRD and pruner.rollout and pruner.rollout.is_replacing(root.ref):
+        return Occasion.REPLACEMENT
+    if pruner or case.may_be_upgrade:
+        return Occasion.PRUNE
+    pending = view.graph.records.pending(root.uid)
+    # Only the leader sends a deferred delete, and its check enforces all.
+    is_deferred = view.graph.records.get(Deferral, root.uid) and (view.enforce_all or not user)
+    return Occasion.POSTPONED if is_deferred or (pending and user in ("", pending.user)) else Occasion.OTHER
+
+
 def wanted_in(
-    needs: Needs, cascade: Cascade, pruner: Node | None = None, *, is_prune: bool
+    needs: Needs, cascade: Cascade, occasion: Occasion, pruner: Node | None = None
 ) -> Iterator[Wanted]:
     """A finding for each opted-in object that stays, and rests on something in the cascade."""
-    view, kinds = needs.view, CAN_BE_WANTED if is_prune else (CRD,)
+    view, kinds = needs.view, _KINDS.get(occasion, CAN_BE_WANTED)
     taken = [node for ref, node in cascade.nodes.items() if ref.kind in kinds and not node.deleting]
     if not taken:
         return
-    wishes, confirmations = _Wishes(needs, cascade, pruner, is_prune), Confirmations(needs, cascade)
+    wishes, confirmations = _Wishes(needs, cascade, pruner, occasion), Confirmations(needs, cascade)
     for node in taken:
         for by, root, reason in wishes.on(node):
             mode = Mode.ENFORCE if view.enforce_all else mode_of(view.graph, by)
@@ -67,10 +96,12 @@ def wanted_in(
 class _Wishes:
     """Finds who wants the objects of one cascade."""
 
-    def __init__(self, needs: Needs, cascade: Cascade, pruner: Node | None, is_prune: bool) -> None:
+    def __init__(self, needs: Needs, cascade: Cascade, pruner: Node | None, occasion: Occasion) -> None:
         self._needs, self._view, self._graph = needs, needs.view, needs.view.graph
-        self._cascade, self._pruner, self._is_prune = cascade, pruner, is_prune
+        self._cascade, self._pruner, self._occasion = cascade, pruner, occasion
         self._stays = cache(self._root_stays)
+        goes = cache(lambda workload: workload.ref in cascade or self._goes(workload))
+        self._authors = Authors(needs.view, needs.edges.finalizers, goes)
 
     def on(self, node: Node) -> Iterator[tuple[Node, Node | None, str]]:
         """Each object that rests on this one, with the root that lists it, and the reason in words."""
@@ -81,10 +112,10 @@ class _Wishes:
                 if self._keeps_mounting(user, node):
                     yield user, next(iter(self._listing(user)), None), "that workload still mounts"
             return
-        if not self._is_prune and self._has_uninstaller(node):
+        if self._occasion not in _BY_COMMIT and self._has_uninstaller(node):
             return
-        # What deploys a CRD puts its own instances back after a delete by hand.
-        own = [] if self._is_prune else self._listing(node)
+        # What deploys a CRD puts its own instances back after a delete by hand, or a replacement.
+        own = [] if self._occasion is Occasion.PRUNE else self._listing(node)
         for inside in contents(self._view, node):
             listing = self._listing(inside)
             if not (listing or node.ref.kind == CRD) or label_of(inside) is False or self._goes(inside):
@@ -112,8 +143,13 @@ class _Wishes:
         """Why an instance that no other root wants must not go with its CRD, or ""."""
         if any(loss.protected is None for loss in losses_in(self._view, {instance.ref: instance})):
             return "cannot be brought back"
-        is_by_hand = not (listing or instance.owners or instance.marks.hook)
-        return "nobody has removed" if self._is_prune and crd is self._cascade.root and is_by_hand else ""
+        is_by_commit = self._occasion in _BY_COMMIT and crd is self._cascade.root
+        if not is_by_commit or listing or instance.owners or instance.marks.hook:
+            return ""
+        if not self._authors.is_made_by_operator(instance):
+            return "nobody has removed"
+        is_used = self._occasion is Occasion.PRUNE and self._authors.has_staying_maker(instance)
+        return "an operator which stays has made" if is_used else ""
 
     def _listing(self, node: Node) -> list[Node]:
         """The roots that have deployed the object."""

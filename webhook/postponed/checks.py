@@ -145,7 +145,6 @@ CHECKS: Sequence[Check] = (
     wanted.has_gained_something,
     wanted.harms_what_stays,
     _installed_again,
-    wanted.holds_objects_of_others,
 )
 
 

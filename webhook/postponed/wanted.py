@@ -150,24 +150,6 @@ def has_gained_something(late: LateDelete) -> Result | None:
     return Result(state, f"it would now take {listing(gained)} with it")
 
 
-def holds_objects_of_others(late: LateDelete) -> Result | None:
-    """Makes the delete wait while it would take what a root that stays has had there all along.
-
-    That root may only be a moment behind with the same commit, so the delete does not end.
-    """
-    if late.node.marks.override:
-        return None
-    for node in _contents(late):
-        for root in late.graph.find(_outside_claimants(late, node)):
-            if (
-                root.ref != late.postponed.source
-                and _lists(late, root.ref, node)
-                and not late.is_leaving(root)
-            ):
-                return Result(State.WAITING, f"it would take {node.ref}, which {root.ref} lists", (node.ref,))
-    return None
-
-
 def harms_what_stays(late: LateDelete) -> Result | None:
     """Ends the delete if it would take or break an object of the same root whose own delete was given up.
 

@@ -7,8 +7,9 @@ from webhook.graph import names
 from webhook.graph.confirmation_scope import scope_in
 from webhook.graph.fields import Json, dig, items, mapping, resource_version, text, texts, timestamp
 from webhook.graph.finalizers import is_kubernetes_own
+from webhook.graph.kinds import BUILT_IN
 from webhook.graph.names import Mode
-from webhook.graph.node import Flag, Link, LinkType, Marks, Node, Owner, Relation, Revision
+from webhook.graph.node import Author, Flag, Link, LinkType, Marks, Node, Owner, Relation, Revision
 from webhook.graph.protection import Protection
 from webhook.graph.refs import RELEASE, SECRET, SHORT_LIVED, UNINDEXED, Ref, is_kubernetes_kind, kind_of
 
@@ -23,6 +24,7 @@ NEVER_PROTECTED = SHORT_LIVED | UNINDEXED
 # Objects that are listed together mostly have the same release and owner. Sharing those saves memory.
 shared_ref = lru_cache(maxsize=4096)(Ref)
 _shared_owner = lru_cache(maxsize=1024)(Owner)
+_shared_authors = lru_cache(maxsize=256)(tuple[Author, ...])
 _shared_marks = lru_cache(maxsize=256)(Marks)
 # Names recur across namespaces and kinds. They are not interned, as Python 3.12 would never free them.
 shared_name = lru_cache(maxsize=4096)(str)
@@ -39,6 +41,8 @@ def metadata_node(kind: str, body: Json) -> Node:
         node.managers = _managers(kind, metadata, node.finalizers)
     if "ownerReferences" in metadata:
         node.owners = tuple(map(_owner, items(metadata, "ownerReferences")))
+    if not (node.owners or kind in BUILT_IN):
+        node.authors = _shared_authors(_authors(metadata))
     if annotations or not ref.namespace:
         _read_marks(node, labels, annotations)
     if names.PROTECT in labels or names.CONFIRM_DELETE in annotations:
@@ -96,6 +100,20 @@ def _managers(kind: str, metadata: Json, finalizers: tuple[str, ...]) -> tuple[s
             for key in mapping(entry, "fieldsV1", "f:metadata", "f:finalizers"):
                 found.setdefault(key, text(entry, "manager"))
     return tuple(intern(found.get(f'v:"{finalizer}"', "")) for finalizer in finalizers) if found else ()
+
+
+def _authors(metadata: Json) -> tuple[Author, ...]:
+    """Who has written the object's content. If it has none, who has written its labels or annotations."""
+    content, marks, status = set[str](), set[str](), set[str]()
+    for entry in items(metadata, "managedFields"):
+        manager, fields = text(entry, "manager"), mapping(entry, "fieldsV1")
+        if text(entry, "subresource") == "status":
+            status.add(manager)
+        elif fields.keys() - {"f:metadata", "f:status"}:
+            content.add(manager)
+        elif mapping(fields, "f:metadata").keys() - {"f:finalizers"}:
+            marks.add(manager)
+    return tuple(Author(manager, manager in status) for manager in sorted(content or marks))
 
 
 def _owner(owner: Json) -> Owner:

@@ -2,12 +2,17 @@
 
 import pytest
 
-from tests.support.worlds.world import CLUSTER, DEPLOYMENT, KUSTOMIZATION, WIDGET, World
+from tests.support.worlds import rollouts
+from tests.support.worlds.world import CLUSTER, DEPLOYMENT, KUSTOMIZATION, NOW, WIDGET, World
+from webhook.diagnosis.diagnose import diagnose, objects_involved
+from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
 from webhook.graph.names import CONFIRM_DELETE, PROTECT
-from webhook.graph.records import ReleaseContents
+from webhook.graph.records import Deferral, ReleaseContents
 from webhook.policy.findings import Wanted
 from webhook.policy.live_reads import live_reads_for
+from webhook.postponed.checks import status_of_delete
+from webhook.postponed.record import Postponed
 
 BY_FLUX = "system:serviceaccount:flux-system:kustomize-controller"
 
@@ -197,3 +202,134 @@ def test_an_instance_that_a_hook_has_left_keeps_no_crd(world):
     upgrade(world, world.definition)
 
     assert wanted_by(world, world.definition, "ana") == []
+
+
+SPEC, STATUS = {"fieldsV1": {"f:spec": {}}}, {"fieldsV1": {"f:status": {}}, "subresource": "status"}
+FINALIZERS, LABELS = ({"fieldsV1": {"f:metadata": {f"f:{one}": {}}}} for one in ("finalizers", "labels"))
+MAKES_WIDGETS = {"apiGroups": ["example.com"], "resources": ["widgets"], "verbs": ["create", "update"]}
+ANYTHING = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
+
+
+def written(world, *entries):
+    world.metadata(world.widget)["managedFields"] = [{"manager": name, **what} for name, what in entries]
+    world.sync(world.widget)
+
+
+@pytest.mark.parametrize(
+    ("entries", "is_kept"),
+    [
+        pytest.param([("manager", SPEC)], False, id="Kubebuilder's name"),
+        pytest.param([("example-agent", SPEC)], False, id="the project's name"),
+        pytest.param([("scout", SPEC), ("scout", STATUS)], False, id="its author writes its status"),
+        pytest.param([("manager", LABELS)], False, id="an operator's, with no spec"),
+        pytest.param([("manager", SPEC), ("kubectl-label", LABELS)], False, id="a person has labelled it"),
+        pytest.param([("manager", SPEC), ("kubectl-edit", SPEC)], True, id="a person has edited it"),
+        pytest.param([("kubectl-create", SPEC), ("manager", STATUS)], True, id="kubectl"),
+        pytest.param([("manager", FINALIZERS)], True, id="an operator has only finalized it"),
+        pytest.param([("OpenAPI-Generator", SPEC)], True, id="a script"),
+        pytest.param([("velero-server", SPEC), ("velero-server", STATUS)], True, id="a restore"),
+        pytest.param([("kustomize-controller", SPEC)], True, id="Flux has left it"),
+    ],
+)
+def test_once_the_operator_is_pruned_the_field_managers_say_whose_an_instance_is(world, entries, is_kept):
+    written(world, *entries)
+    world.kustomization("flux/base", world.definition)
+
+    assert wanted_by(world, world.definition) == [world.widget] * is_kept
+
+
+@pytest.mark.parametrize("end", ["its prune is held", "its root goes", "it may no longer create the kind"])
+def test_an_operators_instances_stay_for_as_long_as_it_does(world, end):
+    workload, _, role, *_ = world.operator("ops/scout", image="registry.test/scout", rules=[MAKES_WIDGETS])
+    written(world, ("scout", SPEC) if "create" not in end else ("manager", SPEC))
+    own = world.kustomization("flux/operator", workload)
+    world.kustomization("flux/base", world.definition)
+    assert wanted_by(world, world.definition) == [world.widget]
+
+    if end == "its prune is held":
+        rollouts.refuse(world, workload, own)
+    elif end == "its root goes":
+        world.start_deleting(own)
+    else:
+        world.add(refs.CLUSTER_ROLE, role.name, rules=[])
+
+    assert wanted_by(world, world.definition) == []
+
+
+@pytest.mark.parametrize(("manager", "is_kept"), [("manager", False), ("fleet-operator", True)])
+def test_a_workload_that_may_do_anything_keeps_only_what_has_its_name(world, manager, is_kept):
+    command = {"command": ["/manager"]}
+    world.operator("ops/fleet", image="registry.test/fleet-operator", rules=[ANYTHING], container=command)
+    written(world, (manager, SPEC))
+    world.kustomization("flux/base", world.definition)
+
+    assert wanted_by(world, world.definition) == [world.widget] * is_kept
+
+
+@pytest.mark.parametrize("keeps_operator", [False, True])
+def test_an_upgrade_takes_an_operators_instances_only_together_with_the_operator(world, keeps_operator):
+    parts = world.operator("home/widgets", rules=[MAKES_WIDGETS])
+    written(world, ("manager", SPEC))
+    world.release("home/app", *parts)
+    upgrade(world, world.definition, *parts * keeps_operator)
+
+    assert wanted_by(world, world.definition, "ana") == [world.widget] * keeps_operator
+
+
+@pytest.mark.parametrize(
+    ("whose", "comes_back"),
+    [("the root's", True), ("an operator's", True), ("another root's", False), ("a person's", False)],
+)
+def test_force_replaces_a_crd_if_its_instances_come_back(world, whose, comes_back):
+    root = rollouts.applied(
+        world, "app", world.definition, *[world.widget] * (whose == "the root's"), force=True
+    )
+    world.operator("ops/widgets", rules=[MAKES_WIDGETS])
+    written(world, ("manager" if whose == "an operator's" else "kubectl", SPEC))
+    if whose == "another root's":
+        rollouts.applied(world, "other", world.widget)
+    assert wanted_by(world, world.definition) == [world.widget]  # it may as well be a prune
+
+    rollouts.fail_to_replace(world, root, world.definition)
+
+    assert world.judge(world.definition, user=BY_FLUX).refuses != comes_back
+
+
+def test_force_replaces_no_crd_whose_instances_are_irreplaceable(world):
+    cluster = world.add(CLUSTER, "home/prod")
+    definition = world.crd(CLUSTER)
+    rollouts.fail_to_replace(
+        world, rollouts.applied(world, "app", definition, cluster, force=True), definition
+    )
+
+    assert wanted_by(world, definition) == [cluster]
+
+
+@pytest.mark.parametrize("sender", ["a prune", "a root's deletion", "an uninstall"])
+def test_a_postponed_delete_waits_for_another_root_until_it_is_confirmed(world, sender):
+    world.kustomization("flux/apps", world.app)
+    if sender == "an uninstall":
+        release, uid = world.release("ops/base", world.home), world.metadata(world.home)["uid"]
+        world.graph.records.put(stored := Deferral(world.home, uid, release, release, "uid", "ana", NOW, ()))
+        world.remove(refs.Ref(refs.SECRET, "ops", "sh.helm.release.v1.base.v1"))
+        assert wanted_by(world, world.home, "ana") == []
+    else:
+        base = world.kustomization("flux/base", world.home)
+        stored = rollouts.refuse(world, world.home, world.start_deleting(base) if "root" in sender else base)
+    assert status_of_delete(world.view(), Postponed.of(stored)).blockers == (world.app,)
+
+    world.mark(world.home, "annotations", {CONFIRM_DELETE: "meant"})
+
+    assert status_of_delete(world.view(), Postponed.of(stored)).state == "due"
+
+
+@PAIRS
+def test_why_names_what_still_wants_a_pending_prune(world, taken, by):
+    taken, by = getattr(world, taken), getattr(world, by)
+    rollouts.refuse(world, taken, base := world.kustomization("flux/base", taken))
+    world.kustomization("flux/apps", by)
+    view = world.view()
+
+    [cause] = diagnose(view, objects_involved(view, view.find([base])), Symptoms(webhook_registered=True))
+
+    assert cause.message.startswith(f"pruneguard holds {taken} for {by}.")

@@ -21,7 +21,7 @@ from webhook.policy.delays.unordered import delays_within
 from webhook.policy.harmless import is_harmless
 from webhook.policy.holds import Hold, Holds
 from webhook.policy.rules import holds_on
-from webhook.policy.still_wanted import wanted_in
+from webhook.policy.still_wanted import Occasion, wanted_in
 from webhook.policy.warn_only import WarnReason
 
 
@@ -61,7 +61,7 @@ def _is_bystander(needs: Needs, hold: Hold) -> bool:
 def _still_wanted(needs: Needs, prunes: Prunes) -> Iterator[Broken]:
     """The objects that stay in Git, and lose their Namespace, their CRD or a claim that they mount."""
     in_git = {one.ref for one in prunes.head.objects(prunes.cluster)}
-    for wanted in wanted_in(needs, prunes.cascade, is_prune=True):
+    for wanted in wanted_in(needs, prunes.cascade, Occasion.PRUNE):
         taken = wanted.chain[-1].ref
         if wanted.root and wanted.by.ref in in_git and not prunes.comes_back(prunes.origin_of(taken)):
             yield Broken(

@@ -3,14 +3,11 @@
 from enum import IntEnum
 
 from webhook.graph.finalizers import mentions, project_of
-from webhook.graph.grants import may_finalize, rules_in
+from webhook.graph.grants import USER_FACING, Grant, may_finalize, rules_in
 from webhook.graph.node import LinkType, Node
 from webhook.needs.controllers.inference import is_named_after
 from webhook.needs.finalizers import Certainty, Finalizers
 from webhook.needs.view import View
-
-# Operators add their kinds to these ClusterRoles, for the people and the pipelines that are bound to them.
-_ROLES_FOR_USERS = ("admin", "edit")
 
 
 class _Fit(IntEnum):
@@ -38,6 +35,11 @@ def controls(view: View, finalizers: Finalizers, workload: Node, node: Node) -> 
     return fit > _Fit.NONE and all(_fit(view, finalizers, rival, node) <= fit for rival in rivals)
 
 
+def own_grants(finalizers: Finalizers, workload: Node) -> list[Grant]:
+    """The workload's grants, less those that any user of a namespace may have."""
+    return [one for one in finalizers.grants_of(workload) if one.role and one.role.ref not in USER_FACING]
+
+
 def _fit(view: View, finalizers: Finalizers, workload: Node, node: Node) -> _Fit:
     """A wildcard, as in cluster-admin, counts only for a workload that is named after the kind's project.
 
@@ -46,12 +48,7 @@ def _fit(view: View, finalizers: Finalizers, workload: Node, node: Node) -> _Fit
     if _is_deployer(view, workload):
         return _Fit.NONE
     kind = view.graph.kinds[node.ref.kind]
-    own = [
-        one
-        for one in finalizers.grants_of(workload)
-        if one.role and one.role.ref.name not in _ROLES_FOR_USERS
-    ]
-    rules = rules_in(own, node.ref.namespace)
+    rules = rules_in(own_grants(finalizers, workload), node.ref.namespace)
     named = [rule for rule in rules if kind.group in rule.groups]
     if may_finalize(named, kind._replace(plural=f"{kind.plural}/status")):
         return _Fit.WRITES_STATUS
