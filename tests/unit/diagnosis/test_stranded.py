@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.worlds.world import FINALIZER, KUSTOMIZATION, NOW, WIDGET, World, beside
+from tests.support.worlds.world import FINALIZER, KUSTOMIZATION, NOW, WIDGET, World, beside, may
 from webhook.diagnosis.stranded import OVERDUE_SECONDS, stranded
 from webhook.graph import refs
 from webhook.graph.names import MODE
@@ -118,4 +118,15 @@ def test_what_cannot_be_read_is_not_taken_for_lost(world):
     world.start_deleting(world.widget)
     world.remove(world.parts[0])
     world.graph.unread["Deployment.apps"] = "forbidden"
+    assert found(world) == []
+
+
+@pytest.mark.parametrize("role", ["edit", "support"])
+def test_the_account_of_a_person_or_a_pipeline_is_no_trace_of_a_controller(world, role):
+    world.remove(*world.parts)
+    reads = {"apiGroups": ["example.com"], "resources": ["*"], "verbs": ["get"]}
+    rules = [may("example.com", "widgets")] if role == "edit" else [may("*", "*"), reads]
+    world.add(refs.CLUSTER_ROLE, role, rules=rules)
+    world.bind("tenant/ci", role, world.add(refs.ACCOUNT, "tenant/ci"))
+
     assert found(world) == []

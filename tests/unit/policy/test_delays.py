@@ -3,6 +3,8 @@
 import pytest
 
 from tests.support.worlds.world import CLUSTER, FINALIZER, NOW, WIDGET, World, may
+from webhook.diagnosis.diagnose import diagnose, objects_involved
+from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
 from webhook.graph.records import Controller, Deferral, Observation
 from webhook.messages.verdicts import explain
@@ -200,3 +202,40 @@ def test_a_plan_shows_the_deferral_and_puts_the_resource_first(world, what):
 
     assert preview(world.view(), world.graph.get(release)).outcome == "defer"
     assert order(world, release) == [[world.widget], [release]]
+
+
+@pytest.mark.parametrize("bystander", ["an idle account", "a stopped dashboard"])
+def test_rights_alone_do_not_make_a_controller_outside_the_cluster_look_gone(world, bystander):
+    cluster = world.finalized(CLUSTER, "home/prod", "cluster.cluster.x-k8s.io", manager="capi-manager")
+    network = world.add("AWSCluster.infrastructure.cluster.x-k8s.io", "home/prod", owners=[cluster])
+    workload, *_ = world.operator("ui/portal", group="cluster.x-k8s.io", resource="*", image="portal")
+    if bystander == "an idle account":
+        world.remove(workload)
+    else:
+        world.bodies[workload]["spec"]["replicas"] = 0
+        world.sync(workload)
+    world.uninstall("home/prod", network, cluster)
+
+    assert world.outcome(network, user="ana") == "defer"
+
+
+@pytest.mark.parametrize(
+    ("finalizer", "outcome"),
+    [("example.com/address", "allow"), ("service.kubernetes.io/load-balancer-cleanup", "deny")],
+)
+def test_what_the_same_operator_finalizes_is_left_to_its_order(world, finalizer, outcome):
+    service = world.add(refs.SERVICE, "home/web", finalizers=[finalizer])
+    world.start_deleting(world.home)
+
+    assert world.outcome(service, user=BY_NAMESPACE) == outcome
+
+
+@pytest.mark.parametrize("what", ["settings", "gear"])
+def test_why_names_the_delay(world, what):
+    ref = getattr(world, what)
+    root = world.start_deleting(world.kustomization("ops/app", ref, world.start_deleting(world.widget)))
+    view = world.view()
+
+    causes = diagnose(view, objects_involved(view, view.find([root])), Symptoms(webhook_registered=True))
+
+    assert any(one.message.startswith(f"pruneguard holds {ref} for {world.widget}.") for one in causes)

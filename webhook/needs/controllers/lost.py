@@ -2,7 +2,7 @@
 
 from webhook.graph import refs
 from webhook.graph.finalizers import is_anonymous, is_kubernetes_own, project_of
-from webhook.graph.grants import rules_of
+from webhook.graph.grants import USER_FACING, may_finalize, rules_of
 from webhook.graph.node import LinkType, Node
 from webhook.graph.records import Observation
 from webhook.graph.refs import ApiKind, Ref
@@ -35,12 +35,18 @@ def observation_of(view: View, node: Node, finalizer: str) -> Observation | None
 
 
 def ran_in_cluster(view: View, finalizers: Finalizers, node: Node, finalizer: str) -> bool:
-    """Whether the finalizer's missing controller once ran in this cluster, and so does not run outside it.
+    """Whether the finalizer's missing controller was removed, or seems to have left its account.
 
-    The signs: it was seen to add the finalizer, its account is still there, or its CRD's release has gone.
+    One that runs outside the cluster can have such an account too, so only reports go by this.
     """
+    idle = _idle_accounts(view, finalizers, view.graph.kinds[node.ref.kind])
+    return bool(idle) or was_removed(view, finalizers, node, finalizer)
+
+
+def was_removed(view: View, finalizers: Finalizers, node: Node, finalizer: str) -> bool:
+    """Whether the missing controller was seen to add the finalizer, or the release of its CRD has gone."""
     kind = view.graph.kinds[node.ref.kind]
-    if observation_of(view, node, finalizer) is not None or _idle_accounts(view, finalizers, kind):
+    if observation_of(view, node, finalizer) is not None:
         return True
     crd = view.get(kind.crd)
     is_left = crd and crd.release and view.graph.knows(refs.SECRET) and release_of(view.graph, crd) is None
@@ -74,7 +80,8 @@ def _idle_accounts(view: View, finalizers: Finalizers, kind: ApiKind) -> list[Re
     return [
         subject
         for role in (finalizers.candidates.roles_for(kind) if finalizers.inference.is_custom(kind) else ())
-        if any(kind.group in rule.groups for rule in rules_of(role))
+        if role.ref not in USER_FACING
+        and may_finalize([rule for rule in rules_of(role) if kind.group in rule.groups], kind)
         and not finalizers.candidates.bound_to(role)
         for binding in view.linked(LinkType.USES, role.ref)
         for subject in binding.targets(LinkType.BINDS)

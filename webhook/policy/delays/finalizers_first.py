@@ -8,7 +8,7 @@ controller is held for, since a controller reads more than it mounts.
 from collections.abc import Iterator
 
 from webhook.graph import refs
-from webhook.graph.finalizers import is_kubernetes_own
+from webhook.graph.finalizers import is_kubernetes_own, mentions, project_of
 from webhook.graph.graph import Graph
 from webhook.graph.node import Link, LinkType, Node, Relation
 from webhook.graph.records import Deferral, Uninstall
@@ -83,7 +83,11 @@ def _delays(case: Case, teardown: Teardown) -> Iterator[Hold | None]:
 
 
 def _for_finalizer(case: Case, teardown: Teardown, node: Node) -> Hold | None:
-    if not has_unknown_finalizer(case.needs.view, node):
+    # With a finalizer of the same project, the object stays for as long as that needs it. And the resource
+    # may wait for it to go, as an address pool does for its Services.
+    project = project_of(node.ref.kind.partition(".")[2])
+    is_ordered = any(mentions(name, project) for name in case.root.finalizers if not is_kubernetes_own(name))
+    if is_ordered or not has_unknown_finalizer(case.needs.view, node):
         return None
     return delay_for(case, Need((Edge(node, Link(MAY_READ, case.root.ref)),)), teardown.since, GUESS_SECONDS)
 

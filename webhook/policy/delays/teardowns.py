@@ -16,7 +16,8 @@ from webhook.graph.node import Flag, LinkType, Node
 from webhook.graph.records import Deferral, Uninstall
 from webhook.graph.refs import Ref, is_kubernetes_kind, namespace_ref
 from webhook.graph.releases import release_of
-from webhook.needs.controllers.lost import ran_in_cluster
+from webhook.needs.controllers.lost import was_removed
+from webhook.needs.finalizers import Certainty
 from webhook.needs.index import Need, Needs
 from webhook.policy.holds import Hold, mode_of_need
 from webhook.policy.verdict import Case
@@ -67,14 +68,16 @@ def working_controllers(needs: Needs, node: Node) -> list[Node] | None:
     """The workloads that are going to finalize a custom resource; none if those run outside the cluster.
 
     None if it has no such finalizer, or if its controller has gone or is stopped: a delay helps nobody then.
+    Rights alone show neither: a needless delay ends, and a missing one strands the resource for good.
     """
     if is_kubernetes_kind(node.ref.kind) or Flag.MOVED in node.flags:
         return None
     finalizers, found = needs.edges.finalizers, None
     for name in (one for one in node.finalizers if not is_kubernetes_own(one)):
-        known = finalizers.controllers(node, name).workloads
-        running = [one for one in known if not one.has_finished]
-        if running or not (known or ran_in_cluster(needs.view, finalizers, node, name)):
+        controllers = finalizers.controllers(node, name)
+        running = [one for one in controllers.workloads if not one.has_finished]
+        is_known = controllers.certainty is not Certainty.GUESSED and controllers.workloads
+        if running or not (is_known or was_removed(needs.view, finalizers, node, name)):
             found = [*(found or ()), *running]
     return found
 
