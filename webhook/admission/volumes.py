@@ -13,10 +13,11 @@ from webhook.admission.unjudged import UnjudgedCause, unjudged
 from webhook.cluster.errors import ClusterError
 from webhook.controllers.volumes.keeping import keep_volume
 from webhook.formatting.text import printable
-from webhook.graph.fields import Json, text
-from webhook.graph.kept_volumes import KeptState, read_kept
+from webhook.graph.fields import text
+from webhook.graph.kept_volumes import KeptState
 from webhook.graph.names import ALLOW_DELETE, REASON_PLACEHOLDER
 from webhook.graph.refs import CLAIM, VOLUME
+from webhook.policy.leaks import leak_of
 from webhook.policy.protection import losses_among
 from webhook.policy.verdict import Verdict
 from webhook.runtime.context import Context
@@ -38,13 +39,15 @@ class Keeping(NamedTuple):
 
 
 async def guarding_storage(context: Context, request: Request, response: Response) -> Response:
-    """The final answer to the delete of a claim or a volume. It needs no verdict."""
-    if request.operation != "DELETE" or response.refusal or context.settings.audit_only:
+    """The final answer to the delete of a claim or a volume: with no verdict, it still guards the disk."""
+    is_unjudged = response.outcome is ReviewOutcome.UNJUDGED and not response.refusal
+    if request.operation != "DELETE" or not is_unjudged or context.settings.audit_only:
         return response
     try:
         if request.group_kind == VOLUME:
-            return _refuse_leak(context, decode_object(request.old_object)) or response
-        if response.outcome is ReviewOutcome.UNJUDGED and context.ready:
+            leak = leak_of(context.cache.node(VOLUME, decode_object(request.old_object)))
+            return Response.denied("\n".join(leak_lines(leak.kept))) if leak else response
+        if context.ready:
             keeping = await keep_before_delete(
                 context, request, Deadlines.of(request, context.settings).answer
             )
@@ -91,14 +94,6 @@ async def keep_before_delete(context: Context, request: Request, deadline: float
         context.events.emit(claim.ref, claim.uid, "VolumeKept", message, warning=False)
         log("volume-kept", volume=kept.name, claim=claim.ref.path, user=user)
     return Keeping(lines)
-
-
-def _refuse_leak(context: Context, volume: Json) -> Response | None:
-    """Unguarded, the provisioner would have deleted this disk. Without the volume nothing ever would."""
-    kept = read_kept(volume)
-    if kept is None or kept.state is KeptState.FREED or context.cache.node(VOLUME, volume).marks.override:
-        return None
-    return Response.denied("\n".join(leak_lines(kept)))
 
 
 def cascade_warnings(context: Context, verdict: Verdict) -> list[str]:

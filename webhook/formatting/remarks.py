@@ -1,4 +1,7 @@
-"""A finding put into words, as `lint`, `diff` and the checks of a chart's hooks report it."""
+"""What `lint`, `diff` and the checks of a chart's hooks report: finished text about a place in a manifest.
+
+It decides no delete. Some remarks put a rule's `Finding` into words; others, as on a hook, have none.
+"""
 
 from typing import Literal, NamedTuple
 

@@ -29,12 +29,14 @@ from webhook.needs.wholes import count_parts
 from webhook.policy.findings import Finding, Wanted
 from webhook.policy.handover.waits import Wait, WaitCause
 from webhook.policy.holds import LEADING_DEPENDENTS, Hold, holds_among, leading_holds
+from webhook.policy.leaks import Leak
 from webhook.policy.mass_prunes.rounds import MassPrune
 from webhook.policy.overrides import find_placeholder
 from webhook.policy.protection import LossFinding, losses_among
 from webhook.policy.roots.own_controller import OwnControllerHold, own_controller_hold
 from webhook.policy.verdict import Outcome, Verdict
 from webhook.policy.warn_only import WarnReason
+from webhook.volumes.words import leak_lines
 
 MAX_NAMED = LEADING_DEPENDENTS  # a denial names only blockers that the live reads have covered
 MAX_CHAIN = 8
@@ -139,6 +141,8 @@ def explain(verdict: Verdict) -> list[str]:
         lines = [f"{verdict.root.ref} stays for a moment: {limit_reason(limit)}."]
     elif limit:
         return explain(replace(verdict, blocking=[one for one in verdict.blocking if one is not limit]))
+    elif leak := next((one for one in verdict.blocking if isinstance(one, Leak)), None):
+        lines = leak_lines(leak.kept)
     elif own := own_controller_hold(verdict.blocking):
         lines = _own_controller_denial(verdict, own)
     elif verdict.outcome is Outcome.DENY:

@@ -10,7 +10,10 @@ from webhook.policy.warn_only import WarnReason
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
-    """One reason to refuse a delete, or to warn of it. It need not have a dependent, as a `Hold` has."""
+    """One reason to refuse a delete, or to warn of it. It need not have a dependent, as a `Hold` has.
+
+    It has nodes and a mode, and decides a verdict. What `lint` and `diff` print about a file is a `Remark`.
+    """
 
     chain: tuple[Node, ...]  # from the root of the delete down to the object that the finding is about
     reason: str  # what is wrong; a message puts it after "<that object>, which"

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
+from webhook.deployers.flux.helm_controller import may_be_helm_controller
 from webhook.deployers.lookup import deletion_begun_by
 from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
-from webhook.graph.node import LinkType, Until
-from webhook.graph.refs import Ref
+from webhook.graph.node import LinkType, Node, Until
+from webhook.graph.records import Uninstall
+from webhook.graph.refs import Ref, is_kubernetes_kind
+from webhook.graph.releases import release_of
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs, may_be_needed
 from webhook.needs.view import View
@@ -17,40 +20,65 @@ from webhook.policy.handover.adoption import without_handed_over
 from webhook.policy.handover.uninstalls import flux_uninstall_of
 from webhook.policy.handover.waits import prune_of
 from webhook.policy.holds import Hold
-from webhook.policy.mass_prunes.limit import limited_prune_of
+from webhook.policy.leaks import leak_of
+from webhook.policy.mass_prunes.limit import limited_prune_of, limited_sender
 from webhook.policy.rules import RULES
 from webhook.policy.verdict import MAX_FINDINGS, Delete, DeleteRule, Outcome, OutcomeRule, Verdict
 from webhook.profiles.catalog import Catalog
 
 
-def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str) -> bool:
-    """A shortcut: true if the delete takes, breaks and destroys nothing, so `judge` would allow it."""
+def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str, user: str = "") -> bool:
+    """A shortcut: true if no rule has anything to say of this user's delete, so `judge` would allow it."""
     served = graph.kinds.get(ref.kind)
     if ref.kind in catalog.root_kinds or (served and catalog.may_be_irreplaceable(served)):
         return False
-    node = graph.get(ref)
-    # An object of a Helm release stays if the uninstall would destroy something protected.
-    if node is not None and (
-        node.protection or node.inventories or (node.release and graph.protected.entries)
-    ):
-        return False
-    if node is not None and node.targets(LinkType.RECORDS):  # a HelmRelease may have yet to read it
+    if graph.records.pending(uid):  # someone may want it by now
         return False
     if len(graph.listed_by.get(ref)) > 1:  # it may be moving from one root to another
         return False
-    # It may be a piece of a whole, such as a control plane, in a hand-over. While its prune is pending, it is
-    # out of the inventory, but a reconciliation that began before that may still send the delete.
-    is_piece = node is not None and node.owners and node.finalizers
-    if is_piece and (ref in graph.listed_by.entries or graph.records.pending(uid)):
+    node = graph.get(ref)
+    if node is not None and _may_meet_a_rule(graph, catalog, node, user):
         return False
-    if node is not None and (may_wait_for_finalizers(graph, node) or may_wait_for_owner(graph, node)):
-        return False
-    is_of_whole = node is not None and any(
-        one.kind == rule.whole for one in node.owners for rule in catalog.parts
+    is_piece = graph.has_links(LinkType.LIVES_BY, ref)
+    return not (is_piece or uid in graph.children.entries or may_be_needed(graph, catalog, ref))
+
+
+def _may_meet_a_rule(graph: Graph, catalog: Catalog, node: Node, user: str) -> bool:
+    is_of_whole = any(one.kind == rule.whole for one in node.owners for rule in catalog.parts)
+    return bool(
+        node.protection
+        or node.inventories
+        # It stays if the uninstall of its release, or the delete of its whole, destroys something protected.
+        or (graph.protected.entries and (node.release or is_of_whole))
+        or node.targets(LinkType.RECORDS)  # a HelmRelease may have yet to read it
+        # It may be a piece of a whole, such as a control plane, in a hand-over.
+        or (node.owners and node.finalizers and node.ref in graph.listed_by.entries)
+        or (node.release and is_uninstall_with_hooks(graph, node))  # a pre-delete hook may need it
+        or may_change_hands(graph, node, user)
+        or limited_sender(graph, node, user)
+        or may_wait_for_finalizers(graph, node)
+        or may_wait_for_owner(graph, node)
+        or leak_of(node)
     )
-    if (is_of_whole and graph.protected.entries) or graph.has_links(LinkType.LIVES_BY, ref):
+
+
+def is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
+    """Whether the object's Helm release is being uninstalled, and has hooks."""
+    release = release_of(graph, node)
+    uninstall = graph.records.get(Uninstall, release.uid) if release and release.deleting else None
+    return uninstall is not None and len(uninstall.hooks) > 0
+
+
+def may_change_hands(graph: Graph, node: Node, user: str) -> bool:
+    """Whether two of these meet in a delete: a release's annotations, Flux's labels and helm-controller.
+
+    Also true of a custom resource with Flux's labels and a finalizer, which may be moving.
+    """
+    is_tracked = bool(node.targets(LinkType.TRACKED_BY))
+    if node.marks.hook or not (node.release or is_tracked):
         return False
-    return not (uid in graph.children.entries or may_be_needed(graph, catalog, ref))
+    is_finalized = bool(node.finalizers) and not is_kubernetes_kind(node.ref.kind)
+    return bool(is_tracked and (node.release or is_finalized)) or may_be_helm_controller(graph, user)
 
 
 def judge(

@@ -1,8 +1,14 @@
-"""The rules that a delete is judged by. `RULES` is the whole decision.
+"""The rules that a delete is judged by. `RULES` is all of the decision that the graph alone can give.
 
 A finding rule gets the findings of the rules before it. It passes them on, and may add some, drop some, or
 turn some into warnings. Findings are worked out one at a time, so that `judge` can stop once it has enough.
 A finding that blocks denies the delete, unless an `OutcomeRule` then decides otherwise.
+
+A review refuses what the rules allow in three cases, which depend on the API server:
+
+- A write that has to come first fails, such as that of a claim's volume or of a tally of prunes.
+- A pending delete comes again, and what is stored of it shows a change since (`postponed/checks.py`).
+- There is no verdict in time, and the webhook fails closed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -31,6 +37,7 @@ from webhook.policy.handover.adoption import obstructed_by, without_handed_over
 from webhook.policy.handover.uninstalls import deferred_wait
 from webhook.policy.handover.waits import WaitCause, wait_cut_short_by
 from webhook.policy.holds import Hold, Holds, holds_among
+from webhook.policy.leaks import refuse_leak
 from webhook.policy.protection import loss_findings, refusing_findings
 from webhook.policy.roots.listed_kinds import holds_for_retries
 from webhook.policy.roots.own_controller import holds_on_own_controllers
@@ -182,6 +189,7 @@ RULES: Sequence[DeleteRule] = (
     limit_mass_prunes,
     wait_for_hand_over,
     protect_irreplaceable,
+    refuse_leak,
     keep_what_is_wanted,
     hold_providers,
     finalizers_first,

@@ -412,6 +412,10 @@ async def test_a_kept_volume_is_not_deleted_since_its_disk_would_leak():
     ref = Ref(VOLUME, "", volume)
 
     assert f"  pruneguard confirm pv/{volume}" in (await storage.review("DELETE", ref)).refusal
+    assert storage.world.outcome(ref) == "deny"  # so `plan` says the same
+    storage.context.cache.synced.clear()
+    assert "would leak its disk" in (await storage.review("DELETE", ref)).refusal
+    storage.context.cache.synced.set()
 
     storage.change(ref, spec={POLICY: "Delete"})
     assert (await storage.review("DELETE", ref)).refusal == ""

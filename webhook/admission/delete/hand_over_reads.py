@@ -10,23 +10,12 @@ from webhook.deployers.helm.releases import uninstall_by_helm_controller
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.graph import Graph
 from webhook.graph.node import LinkType, Node
-from webhook.graph.refs import HELM_RELEASE, Ref, is_kubernetes_kind
+from webhook.graph.refs import HELM_RELEASE, Ref
 from webhook.graph.releases import release_ref, releases_named_by
+from webhook.policy.judge import may_change_hands
 
 # Of the HelmReleases that may be uninstalling, the releases of this many are read.
 MAX_UNINSTALLS = 8
-
-
-def may_change_hands(graph: Graph, node: Node, user: str) -> bool:
-    """Whether two of these meet in a delete: a release's annotations, Flux's labels and helm-controller.
-
-    Also true of a custom resource with Flux's labels and a finalizer, which may be moving.
-    """
-    is_tracked = bool(node.targets(LinkType.TRACKED_BY))
-    if node.marks.hook or not (node.release or is_tracked):
-        return False
-    is_finalized = bool(node.finalizers) and not is_kubernetes_kind(node.ref.kind)
-    return bool(is_tracked and (node.release or is_finalized)) or may_be_helm_controller(graph, user)
 
 
 async def read_hand_over(cache: Cache, node: Node, user: str) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from msgspec import Struct
 
 from webhook.admission.delete.deadlines import Deadlines
-from webhook.admission.delete.hand_over_reads import may_change_hands, read_hand_over
+from webhook.admission.delete.hand_over_reads import read_hand_over
 from webhook.admission.delete.respond import Assessment, respond_to_verdict, warn_of_own_deletion
 from webhook.admission.delete.spokes import wait_for_parallel_prunes
 from webhook.admission.delete.stale_kinds import naming_stale_kinds, stale_kinds_for, wait_for_stale_kinds
@@ -22,10 +22,9 @@ from webhook.cluster.releases import load_release_contents
 from webhook.deployers.argocd.tracking import remote_application
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.fields import Json, resource_version, text
-from webhook.graph.graph import Graph
 from webhook.graph.names import Mode
 from webhook.graph.node import LinkType, Node
-from webhook.graph.records import AuditLog, Refusal, Uninstall
+from webhook.graph.records import AuditLog, Refusal
 from webhook.graph.refs import CLAIM, CRD, NAMESPACE, RELEASE, namespace_ref
 from webhook.graph.releases import release_of, release_ref, status_of
 from webhook.needs.cascade import Cascade
@@ -34,9 +33,8 @@ from webhook.needs.view import OverBudget
 from webhook.policy.delays.finalizers_first import may_wait_for_finalizers
 from webhook.policy.delays.owners_turn import is_left_to_owner, may_wait_for_owner
 from webhook.policy.holds import Hold, leading_holds
-from webhook.policy.judge import is_plainly_allowed
+from webhook.policy.judge import is_plainly_allowed, is_uninstall_with_hooks
 from webhook.policy.live_reads import LiveReads
-from webhook.policy.mass_prunes.limit import limited_sender
 from webhook.policy.protection import refusing_findings
 from webhook.policy.still_wanted import CAN_BE_WANTED
 from webhook.policy.verdict import Delete, Outcome, Verdict
@@ -82,27 +80,10 @@ def is_allowed_from_memory(context: Context, request: Request) -> bool:
         # The review of one item of a `deletecollection` has no name, so read it from the object.
         identity = decode_as(request.old_object, _WithNameAndUid).metadata
         ref, uid = request.ref(identity.name), identity.uid
-        known = graph.get(ref)
     else:
         return False
-    if known is not None and known.release is not None and _is_uninstall_with_hooks(graph, known):
-        return False  # a pre-delete hook may need it
-    if known is not None and may_change_hands(graph, known, request.user_info.username):
-        return False
-    if known is not None and limited_sender(graph, known, request.user_info.username):
-        return False
-    if graph.records.pending(uid):
-        return False  # someone may want it by now
-    return is_plainly_allowed(graph, context.cache.catalog, ref, uid) and not stale_kinds_for(context, ref)
-
-
-def _is_uninstall_with_hooks(graph: Graph, node: Node) -> bool:
-    """Whether the object's Helm release is being uninstalled, and has hooks."""
-    release = release_of(graph, node)
-    if release is None or not release.deleting:
-        return False
-    uninstall = graph.records.get(Uninstall, release.uid)
-    return uninstall is not None and len(uninstall.hooks) > 0
+    is_plain = is_plainly_allowed(graph, context.cache.catalog, ref, uid, request.user_info.username)
+    return is_plain and not stale_kinds_for(context, ref)
 
 
 async def review_delete(
@@ -263,7 +244,7 @@ async def _read_release(context: Context, root: Node) -> None:
     if (
         is_crd
         or is_uninstalled_part
-        or _is_uninstall_with_hooks(graph, root)
+        or is_uninstall_with_hooks(graph, root)
         or _may_be_kept_in_upgrade(context, root)
     ):
         await load_release_contents(cache, name)
