@@ -3,7 +3,7 @@
 import pytest
 
 from lab import verdicts
-from lab.scenarios.helm.chartparts import deployment, pod_spec
+from lab.scenarios.helm.chartparts import crd, deployment, pod_spec
 from lab.scenarios.objects import live, secret, wait_until_gone
 from lab.scenarios.operators.applied_operator import applied_operator, slow_down
 from lab.scenarios.protection import claim_manifest, is_intact
@@ -49,6 +49,38 @@ def a_whole_app_goes_in_one_commit(lab, repo):
 
     wait_until_gone(lab, home)
     wait_until_ready(repo)
+
+
+def an_operator_goes_with_its_crd_and_what_it_has_made(lab, repo):
+    with applied_operator(lab) as operator:
+        parts = operator.controller(repo.namespace)
+        parts[1]["rules"][0]["verbs"].append("create")
+        repo.commit({"root": [operator.definition, *parts]})
+        made = lab.api.create(operator.widget(repo.namespace, spec={"size": 1}), manager="manager")
+        wait_for(lambda: live(lab, made)["metadata"].get("finalizers"), "the finalizer")
+
+        repo.commit({"root": []}, wait=False)
+
+        wait_until_gone(lab, operator.definition, *parts)
+        wait_until_ready(repo)
+
+
+def force_replaces_a_crd_with_its_own_instances(lab, repo):
+    with applied_operator(lab) as operator:
+        app, old = finalized(repo.kustomization("app", force=True)), operator.definition
+        widget = operator.widget(repo.namespace)
+        repo.commit({"root": [app], "app": [old, widget]})
+        before = live(lab, widget)["metadata"]["uid"]
+        # The API server rejects a CRD that drops a stored version.
+        new = crd(operator.kind, operator.group, "v2")
+        widget |= {"apiVersion": f"{operator.group}/v2"}
+
+        repo.commit({"root": [app], "app": [new, widget]}, wait=False)
+
+        wait_until_ready(repo)
+        assert live(lab, new)["status"]["storedVersions"] == ["v2"]
+        listed = lab.kubectl("get", "--raw", f"/apis/{operator.group}/v2/{new['spec']['names']['plural']}")
+        assert widget["metadata"]["name"] in listed.stdout and before not in listed.stdout
 
 
 def a_secret_outlasts_the_finalizer(in_chart):
@@ -121,6 +153,8 @@ def test_each_hold_ends_by_itself(lab, guard, flux):
         flux,
         a_claim_is_dropped_before_its_workload,
         a_whole_app_goes_in_one_commit,
+        an_operator_goes_with_its_crd_and_what_it_has_made,
+        force_replaces_a_crd_with_its_own_instances,
         *map(a_secret_outlasts_the_finalizer, (False, True)),
         *map(a_cluster_keeps_its_infrastructure_to_the_end, ("prune", "root", "chart")),
     )
