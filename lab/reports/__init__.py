@@ -1,0 +1,1 @@
+"""Public reports of stuck or destructive deletes, rebuilt and played with and without pruneguard."""

@@ -1,0 +1,1 @@
+"""One module for each sample of reports. Each has a list `REPORTS`."""
