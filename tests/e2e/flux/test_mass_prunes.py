@@ -11,6 +11,7 @@ from lab.standins.fluxoperator import RESOURCE_SET
 from lab.standins.kustomize import inventory
 from lab.standins.metadata import manifest
 from lab.wait import wait_for
+from tests.e2e.flux.commits import wait_until_ready
 from tests.e2e.flux.fluxes import FLUXES, OPERATORS
 from tests.support.cli import report, target
 from tests.support.mass_prunes import (
@@ -33,6 +34,11 @@ def bootstrapped(lab, repo, apps, is_split):
     repo.commit(tree(apps.names))
     apps.remember()
     return tree
+
+
+def wait_until_source_is_guarded(lab, repo):
+    configuration = "ValidatingWebhookConfiguration", "pruneguard"
+    wait_for(lambda: repo.namespace in str(lab.api.require(*configuration)), "the source to be guarded")
 
 
 def wrong_branch(repo):
@@ -67,8 +73,7 @@ def test_a_wrong_branch_waits_across_a_restart_for_a_revert_or_one_confirmation(
     lab.api.patch("Namespace", shop, None, {"metadata": {"labels": {PROTECT: "true"}}})
     apps = Apps(lab, shop, 20, with_data=4)
     tree, source = bootstrapped(lab, repo, apps, is_split), live(lab, repo.source)
-    configuration = "ValidatingWebhookConfiguration", "pruneguard"
-    wait_for(lambda: repo.namespace in str(lab.api.require(*configuration)), "the source to be guarded")
+    wait_until_source_is_guarded(lab, repo)
 
     wrong_branch(repo)
 
@@ -94,6 +99,24 @@ def test_a_wrong_branch_waits_across_a_restart_for_a_revert_or_one_confirmation(
     assert confirm_as_advised(lab, message).count("(protected)") == 4
     apps.wait_until_gone(apps.names)
     wait_for(lambda: not (held_by_status(lab, repo.namespace) or repo.not_ready()), "all to be in order")
+
+
+@pytest.mark.parametrize("flux", [one for one in FLUXES if one.id.startswith("real")], indirect=True)
+@pytest.mark.parametrize("count", [2, 12])
+def test_a_root_renames_its_own_source_unaided(lab, guard, repo, count):
+    apps = Apps(lab, lab.namespace("shop", "enforce"), count)
+    repo.commit({"root": [repo.source, repo.root, *apps.objects()]})
+    apps.remember()
+    wait_until_source_is_guarded(lab, repo)
+    renamed = repo.source | {"metadata": repo.source["metadata"] | {"name": "renamed"}}
+    root = repo.kustomization("root", sourceRef={"kind": "GitRepository", **renamed["metadata"]})
+
+    repo.commit({"root": [renamed, root, *apps.objects()]}, wait=False)
+
+    wait_until_gone(lab, repo.source)
+    wait_until_ready(repo)
+    wait_until_nothing_is_pending(lab, repo.namespace)
+    assert apps.harmed() == []
 
 
 @pytest.mark.parametrize("real", OPERATORS)

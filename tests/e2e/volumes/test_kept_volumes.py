@@ -161,6 +161,22 @@ def test_a_teardown_does_not_wait_a_week_for_a_volume_whose_secret_it_deletes(la
     wait_until_destroyed(lab, volume)
 
 
+def test_the_next_leader_keeps_the_volume_of_a_mounted_claim_that_was_deleted_in_an_outage(lab, guard):
+    shop = lab.namespace("shop", "enforce")
+    claim = lab.api.create(disk_claim(lab, "data", shop))
+    database, (volume, data) = lab.api.create(database_on(claim)), fill(lab, claim)
+    running_pods(lab, shop)
+
+    guard.stop()
+    lab.api.delete(*address(claim))
+    guard.start()
+
+    wait_for(lambda: policy_and_phase(lab, volume) == ("Retain", "Bound"), "the volume to be retained")
+    lab.api.delete(*address(database))
+    wait_until_kept(lab, volume)
+    assert Provisioner.of(lab).disks[volume] == data
+
+
 @pytest.mark.twin
 def test_unguarded_the_disk_goes_with_its_claim(lab, no_guard):
     claim = lab.api.create(disk_claim(lab, "data", lab.namespace("shop")))
