@@ -109,16 +109,28 @@ pruneguard-flux:
         resources: [helmreleases, helmreleases/status, kustomizations, kustomizations/status]
   variables:
     - {name: requests, expression: "['reconcile.fluxcd.io/requestedAt', 'reconcile.fluxcd.io/resetAt']"}
+    - {name: mark, expression: "'pruneguard.io/wait-disabled-for'"}
+    - {name: specs, expression: "[dyn(oldObject.?spec.orValue({})), dyn(object.?spec.orValue({}))]"}
+    - {name: uninstalls, expression: "variables.specs.map(one, dyn(one.?uninstall.orValue({})))"}
     - {name: old, expression: "oldObject.metadata.?annotations.orValue({})"}
     - {name: new, expression: "object.metadata.?annotations.orValue({})"}
   validations:
     - expression: >-
-        object.?spec == oldObject.?spec && object.metadata.?labels == oldObject.metadata.?labels &&
+        variables.specs.all(one, one.all(key, key == 'uninstall' || variables.specs[0][?key] == variables.specs[1][?key])) &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
-        variables.old.all(key, key in variables.new) &&
-        variables.new.all(key, key in variables.requests || variables.old[?key] == variables.new[?key])
+        variables.old.all(key, key == variables.mark || key in variables.new) &&
+        variables.new.all(key, key == variables.mark || key in variables.requests || variables.old[?key] == variables.new[?key])
       message: pruneguard may only request a reconciliation, and change a Kustomization's status.
+      reason: Forbidden
+    # The API server fills in `deletionPropagation` as soon as there is an `uninstall`.
+    - expression: >-
+        variables.uninstalls.all(one, one.all(key, key in ['disableWait', 'deletionPropagation'] ||
+        variables.uninstalls[0][?key] == variables.uninstalls[1][?key])) &&
+        variables.uninstalls[0].?deletionPropagation.orValue('background') ==
+        variables.uninstalls[1].?deletionPropagation.orValue('background')
+      message: pruneguard may change nothing of a HelmRelease's spec but uninstall.disableWait.
       reason: Forbidden
     # With another release's name in a HelmRelease's status, Flux would uninstall that one.
     - expression: >-

@@ -1085,13 +1085,19 @@ spec:
       - kustomizations
       - kustomizations/status
   validations:
-  - expression: object.?spec == oldObject.?spec && object.metadata.?labels == oldObject.metadata.?labels
+  - expression: variables.specs.all(one, one.all(key, key == 'uninstall' || variables.specs[0][?key]
+      == variables.specs[1][?key])) && object.metadata.?labels == oldObject.metadata.?labels
       && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences
-      == oldObject.metadata.?ownerReferences && variables.old.all(key, key in variables.new)
-      && variables.new.all(key, key in variables.requests || variables.old[?key] ==
-      variables.new[?key])
+      == oldObject.metadata.?ownerReferences && variables.old.all(key, key == variables.mark
+      || key in variables.new) && variables.new.all(key, key == variables.mark || key
+      in variables.requests || variables.old[?key] == variables.new[?key])
     message: pruneguard may only request a reconciliation, and change a Kustomization's
       status.
+    reason: Forbidden
+  - expression: variables.uninstalls.all(one, one.all(key, key in ['disableWait', 'deletionPropagation']
+      || variables.uninstalls[0][?key] == variables.uninstalls[1][?key])) && variables.uninstalls[0].?deletionPropagation.orValue('background')
+      == variables.uninstalls[1].?deletionPropagation.orValue('background')
+    message: pruneguard may change nothing of a HelmRelease's spec but uninstall.disableWait.
     reason: Forbidden
   - expression: request.resource.resource != 'helmreleases' || object.?status == oldObject.?status
       || (object.status.all(key, oldObject.status[?key] == object.status[?key] || (key
@@ -1103,6 +1109,12 @@ spec:
   variables:
   - expression: '[''reconcile.fluxcd.io/requestedAt'', ''reconcile.fluxcd.io/resetAt'']'
     name: requests
+  - expression: '''pruneguard.io/wait-disabled-for'''
+    name: mark
+  - expression: '[dyn(oldObject.?spec.orValue({})), dyn(object.?spec.orValue({}))]'
+    name: specs
+  - expression: variables.specs.map(one, dyn(one.?uninstall.orValue({})))
+    name: uninstalls
   - expression: oldObject.metadata.?annotations.orValue({})
     name: old
   - expression: object.metadata.?annotations.orValue({})

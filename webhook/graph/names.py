@@ -12,6 +12,8 @@ TEARDOWN = "pruneguard.io/teardown"
 ORDERED = "ordered"
 # `<namespace>/<name>`, stamped on a hook as it is created: Helm leaves no such link itself.
 RELEASE_STAMP = "pruneguard.io/release"
+# On a HelmRelease whose `disableWait` pruneguard has set: the UID of the release that is being uninstalled.
+WAIT_DISABLED_FOR = "pruneguard.io/wait-disabled-for"
 
 HELM_HOOK = "helm.sh/hook"
 ARGO_HOOK = "argocd.argoproj.io/hook"

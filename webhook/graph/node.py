@@ -262,7 +262,12 @@ class Installation(NamedTuple):
     has_failed_install: bool
     has_failed_uninstall: bool
     repeats_uninstall: bool  # it does after a failure, unless that was a remediation's
-    waits_and_purges: bool  # an uninstall waits for its objects to go, and keeps no history
+    would_repeat_uninstall: bool  # the same, known before the uninstall has failed
+    is_stuck_uninstalling: bool  # it has failed to uninstall a release, and now wants to keep that
+    keeps_history: bool
+    disables_wait: bool  # its spec has an uninstall go on without waiting for the objects to go
+    wait_disabled_for: str  # if pruneguard has set that, the UID of the release
+    may_wait: bool  # also while an uninstall may be running that began before pruneguard set that
     has_release: bool
     skips_uninstall: bool  # it has a release, but no `status.storageNamespace`
     rejected: tuple[Ref, ...]  # the objects whose change the API server called invalid, in its last attempt

@@ -4,7 +4,7 @@ import re
 from sys import intern
 
 from webhook.graph.fields import Json, condition, dig, items, spec_written_at, text, timestamp
-from webhook.graph.names import DENIAL_MARK
+from webhook.graph.names import DENIAL_MARK, WAIT_DISABLED_FOR
 from webhook.graph.node import Installation, Node, Readiness, Rollout
 from webhook.graph.progress import Progress
 from webhook.graph.refs import KUSTOMIZATION, Ref
@@ -63,6 +63,9 @@ def read_installation(node: Node, body: Json) -> None:
     )
     rejections = _INVALID.findall(text(released, "message")) if _is_current(body, released) else []
     outcomes, uninstall = (released, condition(body, "Remediated")), dig(spec, "uninstall")
+    has_failed_uninstall = any(text(one, "reason") == "UninstallFailed" for one in outcomes)
+    disables_wait = bool(dig(uninstall, "disableWait"))
+    disabled_for = text(body, "metadata", "annotations", WAIT_DISABLED_FOR)
     has_release = bool(items(body, "status", "history"))
     if has_release and dig(spec, "kubeConfig") and not dig(spec, "suspend"):
         # Older versions of helm-controller list no objects.
@@ -75,9 +78,14 @@ def read_installation(node: Node, body: Json) -> None:
         is_ready=status == "True",
         failure=failure,
         has_failed_install=text(released, "reason") == "InstallFailed",
-        has_failed_uninstall=any(text(one, "reason") == "UninstallFailed" for one in outcomes),
+        has_failed_uninstall=has_failed_uninstall,
         repeats_uninstall=text(released, "reason") == "UninstallFailed",
-        waits_and_purges=not (dig(uninstall, "disableWait") or dig(uninstall, "keepHistory")),
+        would_repeat_uninstall=node.deleting or _is_before_its_actions(body),
+        is_stuck_uninstalling=has_failed_uninstall and failure == "StateError",
+        keeps_history=bool(dig(uninstall, "keepHistory")),
+        disables_wait=disables_wait,
+        wait_disabled_for=disabled_for,
+        may_wait=not disables_wait or bool(disabled_for and not _is_current(body, released)),
         has_release=has_release,
         skips_uninstall=has_release and not text(body, "status", "storageNamespace"),
         rejected=tuple(Ref(kind, namespace, name) for kind, name in rejections),
@@ -119,6 +127,15 @@ def helm_release_progress(body: Json) -> Progress:
         has_open_request=_has_open_request(body),
         has_failed=ready == "False",
     )
+
+
+def _is_before_its_actions(body: Json) -> bool:
+    """Whether helm-controller has yet to act on a HelmRelease's spec, and is not at work on an earlier one.
+
+    An uninstall is then for another release name, namespace or chart name, and is no remediation.
+    """
+    is_new = dig(body, "status", "lastAttemptedGeneration") != dig(body, "metadata", "generation")
+    return bool(is_new) and not text(condition(body, "Reconciling"), "message").startswith("Running '")
 
 
 def _has_open_request(body: Json) -> bool:

@@ -13,6 +13,7 @@ import pytest
 from lab import verdicts
 from lab.api import address
 from lab.flux.objects import FINALIZER, HELM_CHART, HELM_RELEASE
+from lab.scenarios.helm.chartparts import hook
 from lab.scenarios.objects import annotate, exists, live, wait_until_gone
 from lab.scenarios.operators.applied_operator import applied_operator, set_mode
 from lab.scenarios.protection import CONFIRM, claim_manifest, is_intact, protect, wait_until_bound
@@ -25,6 +26,7 @@ from tests.support.cli import report
 
 # The same helm-controller runs beside both versions of kustomize-controller.
 pytestmark = pytest.mark.parametrize("flux", [one for one in FLUXES if one.id.endswith("1.9")], indirect=True)
+OVER = ("superseded", "uninstalled")
 
 
 def commit(lab, repo, *objects, namespaces=()):
@@ -37,9 +39,7 @@ def commit(lab, repo, *objects, namespaces=()):
         names = sorted(one["metadata"]["name"] for home in homes for one in lab.api.list(HELM_RELEASE, home))
         secrets = (one for home in homes for one in lab.api.list("Secret", home, labels="owner=helm"))
         statuses = [one["metadata"]["labels"]["status"] for one in secrets]
-        return names == wanted and [one for one in statuses if one != "superseded"] == ["deployed"] * len(
-            wanted
-        )
+        return names == wanted and [one for one in statuses if one not in OVER] == ["deployed"] * len(wanted)
 
     wait_until_ready(repo)
     wait_for(has_ended, f"only the releases of {wanted}", timeout=60)
@@ -87,6 +87,24 @@ def a_protected_claim_through_another_release_name_its_revert_and_another_chart(
         commit(lab, repo, repo.helm_release("app", **spec))
         assert is_intact(lab, bound), spec
     nothing_is_postponed(lab, repo)
+
+
+def a_claim_of_a_release_that_has_a_post_delete_hook_and_keeps_its_history(lab, repo):
+    claim, farewell = claim_manifest(lab, "data", repo.namespace), config(repo, "farewell")
+    chart, keeping = repo.chart("app", [claim, hook(farewell, "post-delete")]), {"keepHistory": True}
+    commit(lab, repo, repo.helm_release("app", chart, uninstall=keeping))
+    bound, renamed = wait_until_bound(lab, claim), repo.helm_release("app", chart, releaseName="other")
+
+    commit(lab, repo, renamed | {"spec": renamed["spec"] | {"uninstall": keeping}})
+
+    history = lab.api.list("Secret", repo.namespace, labels="name=app,status=uninstalled")
+    assert (is_intact(lab, bound), exists(lab, farewell), len(history)) == (True, True, 1)
+    wait_for(lambda: "disableWait" not in live(lab, renamed)["spec"]["uninstall"], "its spec to be put back")
+    before = uid(lab, farewell)
+
+    commit(lab, repo, repo.helm_release("last", chart))
+
+    assert (is_intact(lab, bound), uid(lab, farewell) != before) == (True, True)
 
 
 def a_claim_whose_helm_release_is_renamed_and_moved(lab, repo):
@@ -222,6 +240,7 @@ def test_a_claim_keeps_its_uid(lab, guard, flux):
         flux,
         "enforce",
         a_protected_claim_through_another_release_name_its_revert_and_another_chart,
+        a_claim_of_a_release_that_has_a_post_delete_hook_and_keeps_its_history,
         a_claim_whose_helm_release_is_renamed_and_moved,
         a_rename_that_is_reverted_before_the_old_helm_release_has_gone,
         a_claim_from_a_chart_to_manifests_and_back,

@@ -106,6 +106,15 @@ def attempts(lab, shipped):
     found["call off an uninstall"] = change_status(storageNamespace=None)
     found["restore an uninstall"] = change_status(None, storageNamespace=homes[None])
     found["point an uninstall elsewhere"] = change_status(storageNamespace="elsewhere")
+
+    def change_spec(**spec):
+        mark = {"annotations": {"pruneguard.io/wait-disabled-for": "uid"}}
+        return partial(api.patch, *installer, {"metadata": mark, "spec": spec}, dry_run=True)
+
+    found["skip an uninstall's wait"] = change_spec(uninstall={"disableWait": True})
+    found["skip an uninstall's hooks"] = change_spec(uninstall={"disableHooks": True})
+    found["have an uninstall orphan"] = change_spec(uninstall={"deletionPropagation": "orphan"})
+    found["rename a release"] = change_spec(releaseName="other")
     found |= attempts_on_argo_cd(lab, api, homes[None])
 
     def volume(policy, *, is_kept=False):
@@ -177,6 +186,7 @@ def wait_until_permitted(requests, expected):
 OWN_WORK = {"write a record", "write its own Event", "update its webhooks"}
 OPTED_IN = {"delete a Secret in enforce", "delete a Secret in annotated", "delete an enforced Namespace"}
 HAND_OVER = {"delete a release's claim in enforce", "call off an uninstall", "restore an uninstall"}
+HAND_OVER |= {"skip an uninstall's wait"}
 
 
 def test_the_api_server_confines_its_token_to_less_than_rbac_alone_would(lab, shipped):

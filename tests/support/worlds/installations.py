@@ -63,6 +63,13 @@ def report(world, ref, status, reason, message=""):
     return world.sync(ref)
 
 
+def give_up(world, ref):
+    """Have helm-controller find that the release which it is to keep has been left `uninstalling`."""
+    report(world, ref, "False", "UninstallFailed")
+    world.bodies[ref]["status"]["conditions"][0]["reason"] = "StateError"
+    return world.sync(ref)
+
+
 def _record(world, path, members, status):
     release = world.release(path, status=status)
     secret = Ref(SECRET, release.namespace, world.graph.get(release).details.secret)

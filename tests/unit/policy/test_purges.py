@@ -8,7 +8,7 @@ from tests.support.worlds.installations import HELM_CONTROLLER
 from tests.support.worlds.world import NOW, World
 from webhook.graph import refs
 from webhook.needs.view import View
-from webhook.policy.handover.uninstalls import is_left_to_purge
+from webhook.policy.handover.uninstalls import Ending, due_ending
 from webhook.postponed.record import deferral_for
 
 
@@ -27,8 +27,17 @@ def world():
     return world
 
 
+def ending(world):
+    return due_ending(View(world.graph, world.catalog, NOW), world.old)
+
+
 def is_due(world):
-    return is_left_to_purge(View(world.graph, world.catalog, NOW), world.old)
+    return ending(world) is Ending.PURGE
+
+
+def add_hooks(world, **hooks):
+    contents = world.graph.release_contents
+    contents[world.old] = contents[world.old]._replace(**hooks)
 
 
 def purge(world):
@@ -56,18 +65,39 @@ def test_but_not_for_one_that(world, settle):
     assert is_due(world)
 
 
-@pytest.mark.parametrize("option", ["keepHistory", "disableWait"])
-def test_there_is_no_purge_if_the_uninstall_keeps_its_records_or_does_not_wait(world, option):
+@pytest.mark.parametrize(
+    ("option", "expected"), [("keepHistory", Ending.SKIP_WAIT), ("disableWait", None)], ids=str
+)
+def test_there_is_no_purge_if_the_uninstall_keeps_its_records_or_does_not_wait(world, option, expected):
     world.remove(world.config)
     flux.change(world, world.app, uninstall={option: True})
-    assert not is_due(world)
+    assert ending(world) is expected
 
 
-def test_there_is_no_purge_if_it_would_skip_a_post_delete_hook(world):
+def remediate(world, **status):
+    world.bodies[world.app]["status"] |= status
+    world.sync(world.app)
+
+
+RUNNING = {"type": "Reconciling", "status": "True", "message": "Running 'uninstall' action"}
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        pytest.param(lambda w: None, Ending.SKIP_WAIT, id="Flux repeats the uninstall, with no wait"),
+        pytest.param(lambda w: add_hooks(w, has_pre_delete_hook=True), None, id="not a pre-delete hook"),
+        pytest.param(lambda w: remediate(w, lastAttemptedGeneration=2), None, id="not a remediation"),
+        pytest.param(lambda w: remediate(w, conditions=[RUNNING]), None, id="nor one of an earlier spec"),
+        pytest.param(lambda w: flux.give_up(w, w.app), Ending.PURGE, id="after a revert, a purge is left"),
+    ],
+)
+def test_a_post_delete_hook_is_left_to_helm(world, change, expected):
+    add_hooks(world, has_post_delete_hook=True)
+    change(world)
+    assert ending(world) is None
     world.remove(world.config)
-    contents = world.graph.release_contents
-    contents[world.old] = contents[world.old]._replace(has_post_delete_hook=True)
-    assert not is_due(world)
+    assert ending(world) is expected
 
 
 def test_there_is_no_purge_while_a_delete_is_refused(world):
@@ -79,8 +109,7 @@ def test_there_is_no_purge_while_a_delete_is_refused(world):
 @pytest.mark.parametrize("has_hook", [False, True])
 def test_a_release_with_no_objects_is_purged_unless_a_pre_delete_hook_may_have_failed(world, has_hook):
     world.remove(world.config, world.claim)
-    contents = world.graph.release_contents
-    contents[world.old] = contents[world.old]._replace(has_pre_delete_hook=has_hook)
+    add_hooks(world, has_pre_delete_hook=has_hook)
     assert is_due(world) is not has_hook
 
 

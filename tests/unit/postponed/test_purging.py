@@ -1,4 +1,4 @@
-"""The leader deletes the records of a failed uninstall, but never under a Helm that is at work."""
+"""The leader ends a failed uninstall, but never under a Helm that is at work."""
 
 import pytest
 
@@ -6,6 +6,7 @@ from lab.reviews import review_of
 from tests.support.worlds import installations as flux
 from tests.support.worlds.rig import ACCOUNT, MEMBERS, OPERATOR, RESOURCE, Rig, in_loop
 from webhook.cluster.errors import ApiError
+from webhook.graph.names import WAIT_DISABLED_FOR
 from webhook.graph.refs import POD
 from webhook.postponed.loop import PostponedDeletes
 from webhook.postponed.purges import PAUSE_SECONDS
@@ -40,6 +41,47 @@ async def test_the_records_go_at_once_and_flux_is_asked_to_go_on():
     rig = await failed_uninstall(OPERATOR)
     await rig.settle()
     assert (list(rig.deleted), rig.patches) == ([rig.record], ["home/app"])
+
+
+@in_loop
+async def test_the_records_go_in_the_order_of_their_revisions():
+    rig = await failed_uninstall(OPERATOR)
+    for revision in (10, 9):
+        rig.world.release("home/app", revision=revision, status="uninstalling")
+        secret = rig.record._replace(name=f"sh.helm.release.v1.app.v{revision}")
+        rig.world.bodies[secret]["data"] = rig.world.bodies[rig.record]["data"]
+    await rig.settle()
+    assert [ref.name.rpartition(".")[2] for ref in rig.deleted] == ["v1", "v9", "v10"]
+
+
+@in_loop
+async def test_an_uninstall_that_keeps_its_history_is_repeated_with_no_wait_and_the_spec_is_put_back():
+    rig = await failed_uninstall(OPERATOR, ACCOUNT)
+    world, body, requests = rig.world, rig.world.bodies[rig.app], []
+    flux.change(world, rig.app, uninstall={"keepHistory": True})
+
+    async def patch(_kind, _namespace, _name, changes, *_, dry_run=False):
+        if "spec" not in changes:
+            requests.append(changes)
+        elif not dry_run:
+            world.mark(rig.app, "annotations", changes["metadata"]["annotations"])
+            flux.change(world, rig.app, uninstall=body["spec"]["uninstall"] | changes["spec"]["uninstall"])
+        return rig.api.body(rig.app)
+
+    rig.api.patch = patch
+    await rig.settle()
+    # The attempt that is under way may have read the spec before the change, and would wait.
+    assert body["spec"]["uninstall"]["disableWait"]
+    assert ((await uninstall_account(rig)).code, requests) == (403, [])
+
+    flux.report(world, rig.app, "False", "UninstallFailed")
+    await rig.settle()
+    assert ((await uninstall_account(rig)).code, len(requests)) == (404, 1)
+
+    world.mark(rig.record, "labels", {"status": "uninstalled"})
+    await rig.settle()
+    assert body["spec"]["uninstall"] == {"keepHistory": True, "disableWait": None}
+    assert (body["metadata"]["annotations"], rig.exists(rig.record)) == ({WAIT_DISABLED_FOR: None}, True)
 
 
 @in_loop

@@ -33,7 +33,7 @@ from webhook.policy.live_reads import LiveReads, live_reads_for
 from webhook.policy.protection import losses_among
 from webhook.policy.uninstall import refused_members
 from webhook.policy.verdict import Delete, Outcome, Verdict, needed_in
-from webhook.postponed.purges import PURGE_FOLLOWS, will_purge
+from webhook.postponed.purges import ENDING_FOLLOWS, will_end_uninstall
 from webhook.postponed.record import deferral_for, pending_delete_for
 from webhook.postponed.reports import left_to_user
 from webhook.runtime.background import succeeds_by
@@ -175,8 +175,8 @@ async def deferral_response(
     context: Context, request: Request, assessment: Assessment, warnings: Sequence[str] = ()
 ) -> Response:
     """Tell Helm "not found", unless helm-controller would then wait for the object in vain."""
-    if await will_purge(context, assessment.verdict, Deadlines.of(request, context.settings).answer):
-        return Response.denied("\n".join((*assessment.lines, PURGE_FOLLOWS)), warnings)
+    if await will_end_uninstall(context, assessment.verdict, Deadlines.of(request, context.settings).answer):
+        return Response.denied("\n".join((*assessment.lines, ENDING_FOLLOWS)), warnings)
     return Response.deferred("\n".join(assessment.lines), warnings)
 
 

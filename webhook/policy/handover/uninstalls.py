@@ -10,6 +10,7 @@ earlier.
 """
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from functools import cached_property
 
 from webhook.deployers.flux.helm_controller import (
@@ -144,24 +145,42 @@ def has_install_beside(view: View, release: Node) -> bool:
     return bool({one.node.ref for one in awaited} - {one.ref for one in own})
 
 
-def may_purge(graph: Graph, release: Node) -> bool:
-    """Whether an uninstall would do no more after its deletes than wait, and delete the release's records."""
-    contents = graph.release_contents.get(release.ref)
-    if contents is None or contents.uid != release.uid or contents.has_post_delete_hook:
-        return False
-    installers = installers_of(graph, release.ref)
+class Ending(Enum):
+    """How pruneguard ends an uninstall that it has failed."""
+
+    PURGE = auto()  # it deletes the release's records, which is all that Helm had left to do
+    SKIP_WAIT = auto()  # it has Flux repeat the uninstall with no wait, for a post-delete hook or the history
+
+
+def ending_for(graph: Graph, release: Node) -> Ending | None:
+    """None if the uninstall does not wait for its objects to go, or if nothing could end it once it fails."""
+    contents, installers = graph.release_contents.get(release.ref), installers_of(graph, release.ref)
     # Whoever suspends a HelmRelease may work on its release by hand, and its status no longer follows that.
-    return all(
-        one.deletes_inventory and one.installation and one.installation.waits_and_purges for one in installers
-    )
+    at_work = [one.installation for one in installers if one.installation and one.deletes_inventory]
+    if contents is None or contents.uid != release.uid or len(at_work) < len(installers):
+        return None
+    if any(one.is_stuck_uninstalling for one in at_work):  # as after a revert, which calls the next try off
+        return Ending.PURGE
+    if not all(one.may_wait for one in at_work):
+        return None
+    if not (contents.has_post_delete_hook or any(one.keeps_history for one in at_work)):
+        return Ending.PURGE
+    # A pre-delete hook would run again, and may fail for good now that the release's objects have gone.
+    is_repeated = all(one.would_repeat_uninstall for one in at_work)
+    return Ending.SKIP_WAIT if is_repeated and not contents.has_pre_delete_hook else None
 
 
-def is_left_to_purge(view: View, ref: Ref) -> bool:
+def due_ending(view: View, ref: Ref) -> Ending | None:
+    """How to end a failed uninstall now, if it is time to."""
+    release = view.get(ref)
+    ending = ending_for(view.graph, release) if release and release.deleting else None
+    return ending if release and ending and _has_nothing_to_wait_for(Needs(view), release) else None
+
+
+def _has_nothing_to_wait_for(needs: Needs, release: Node) -> bool:
     """Whether an enforced uninstall has sent all of its deletes, and only what pruneguard keeps is left."""
-    graph, needs, release = view.graph, Needs(view), view.get(ref)
-    if release is None or not release.deleting or not may_purge(graph, release):
-        return False
-    contents, records = graph.release_contents[ref], graph.records
+    view = needs.view
+    contents, records = view.graph.release_contents[release.ref], view.graph.records
     members = view.find(contents.members)
     kept = [one for one in members if records.get(Deferral, one.uid) or records.get(Cancellation, one.uid)]
 
