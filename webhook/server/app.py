@@ -1,10 +1,12 @@
 """The FastAPI application: the routes for reviews, probes and metrics."""
 
 from collections.abc import Callable
+from functools import partial
 
 from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.types import ASGIApp
 
 from webhook.admission.router import Router
 from webhook.controllers.certs.path_secret import PathSecret
@@ -21,7 +23,9 @@ class App(FastAPI):
             telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         )
         self.draining = False  # set when the server begins to shut down
-        self.add_middleware(ReviewRoutes, router, path_secret, lambda: self.draining)
+        self._reviews = partial(
+            ReviewRoutes, router=router, path_secret=path_secret, is_draining=lambda: self.draining
+        )
 
         @self.get("/healthz")
         async def health() -> Response:
@@ -35,3 +39,7 @@ class App(FastAPI):
         @self.get("/metrics")
         async def metrics() -> Response:
             return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+    def build_middleware_stack(self) -> ASGIApp:
+        """Reviews come first. They limit their bodies and handle their errors themselves."""
+        return self._reviews(super().build_middleware_stack())
