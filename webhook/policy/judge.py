@@ -44,21 +44,22 @@ def is_plainly_allowed(graph: Graph, catalog: Catalog, ref: Ref, uid: str, user:
 
 
 def _may_meet_a_rule(graph: Graph, catalog: Catalog, node: Node, user: str) -> bool:
+    if node.protection or node.inventories or may_wait_for_finalizers(graph, node) or leak_of(node):
+        return True
+    # The other rules concern only what has an owner, a deployer or some other link.
+    if not (node.links or node.owners or node.release or node.ref in graph.listed_by.entries):
+        return False
     is_of_whole = any(one.kind == rule.whole for one in node.owners for rule in catalog.parts)
     return bool(
-        node.protection
-        or node.inventories
         # It stays if the uninstall of its release, or the delete of its whole, destroys something protected.
-        or (graph.protected.entries and (node.release or is_of_whole))
+        (graph.protected.entries and (node.release or is_of_whole))
         or node.targets(LinkType.RECORDS)  # a HelmRelease may have yet to read it
         # It may be a piece of a whole, such as a control plane, in a hand-over.
         or (node.owners and node.finalizers and node.ref in graph.listed_by.entries)
         or (node.release and is_uninstall_with_hooks(graph, node))  # a pre-delete hook may need it
         or may_change_hands(graph, node, user)
         or limited_sender(graph, node, user)
-        or may_wait_for_finalizers(graph, node)
         or may_wait_for_owner(graph, node)
-        or leak_of(node)
     )
 
 

@@ -36,10 +36,10 @@ def may_wait_for_finalizers(graph: Graph, node: Node) -> bool:
     namespace = graph.get(namespace_ref(node.ref.namespace))
     if namespace and namespace.deleting and any(_finalized_in(graph, namespace.ref.name)):
         return True
-    release = release_of(graph, node)
+    release, roots = node.release and release_of(graph, node), graph.listed_by.get(node.ref)
     # The record of an uninstall is stored before Helm's own write, which a watch may not have shown yet.
     is_uninstalled = release and (release.deleting or graph.records.get(Uninstall, release.uid))
-    is_going = is_uninstalled or any(one.deleting for one in graph.find(graph.listed_by.get(node.ref)))
+    is_going = is_uninstalled or (roots and any(one.deleting for one in graph.find(roots)))
     return bool((is_going or graph.records.get(Deferral, node.uid)) and _finalized_kinds(graph))
 
 
