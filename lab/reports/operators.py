@@ -1,5 +1,6 @@
 """Stands in for the operator of a report: its finalizer takes a moment, and needs what the report says."""
 
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from lab.api import Api, Object, address
 from lab.lab import Lab, unique
 from lab.scenarios.helm.chartparts import account, deployment, pod_spec, rule
+from lab.standins.fluxruntime import Client
 from lab.standins.kubelet.container import Container
 from lab.standins.kubelet.node import Kubelet
 from lab.standins.loop import Loop
@@ -32,6 +34,8 @@ class Operator:
     # It watches only this namespace, and has a Role there if that is its own.
     watches: str | None = None
     labels: str | None = None
+    # Its field manager, which is the name of its executable. This is Kubebuilder's.
+    manager: str = "manager"
     # What exists outside the cluster: the address of each object that it was made for, by that one's UID.
     made: dict[str, tuple[str, str, str | None]] = field(default_factory=dict)
     _started: dict[str, float] = field(default_factory=dict)
@@ -48,7 +52,7 @@ class Operator:
         return [*rights, deployment(name, namespace, pod_spec(name, image=image))]
 
     def _run(self, container: Container) -> int:
-        api = container.api
+        api = Client(container.lab.api, container.token, {"User-Agent": self.manager}, threading.Event())
         with Loop(
             api, self.kind, lambda obj: self._reconcile(api, obj), namespace=self.watches, labels=self.labels
         ):
