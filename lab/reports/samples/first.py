@@ -1,7 +1,6 @@
 """The first sample: 20 reports with odd issue numbers. docs/measurements.md says how they were drawn."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from lab.api import Object
 from lab.argocd.installation import ArgoCd
@@ -65,7 +64,9 @@ def finalized_deployments(play: Play) -> Iterator[None]:
     """A Namespace holds an operator, and three Deployments on which that has put its finalizer."""
     home = play.namespace()
     apps = [marked(_app(f"app-{number}", home), "labels", {"item": "yes"}) for number in range(3)]
-    play.apply(*play.operator("apps/v1/Deployment", home, watches=home, labels="item", external=False), *apps)
+    behaviour = {"finalizers": ["onepassword.com/finalizer.secret"], "labels": "item", "external": False}
+    operator = play.operator("apps/v1/Deployment", home, "onepassword-operator", watches=home, **behaviour)
+    play.apply(*operator, *apps)
     play.finalized(*apps)
     yield
     play.delete(namespace_named(home))
@@ -135,15 +136,16 @@ def webhook_after_uninstall(play: Play) -> Iterator[None]:
 
 def namespace_behind_an_api(play: Play) -> Iterator[None]:
     """A Namespace holds the backend of an APIService, without which no Namespace can be emptied."""
-    backend = backends.backend(play.lab, 3, "api")
-    # With Kubernetes' default, the API is seen to fail before the namespace controller looks again.
-    backend.parts[1]["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 30
-    backend = backends.install(replace(backend))
+    backend = backends.install(backends.backend(play.lab, 3, "api"))
+    home, tenant = namespace_named(backend.namespace), namespace_named(play.namespace())
     play.namespaces.append(backend.namespace)
     play.cleanup.callback(force_delete, play.lab, backend.dependent)
     yield
-    play.delete(namespace_named(backend.namespace))
-    play.expects_gone(namespace_named(backend.namespace), backend.dependent)
+    play.delete(home)
+    # This one may still go, since Kubernetes takes a moment to notice that the API has failed.
+    play.wait_until_gone(home)
+    play.delete(tenant)
+    play.expects_gone(home, tenant, backend.dependent)
 
 
 def hook_before_its_account(play: Play) -> Iterator[None]:
