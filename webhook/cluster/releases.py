@@ -73,7 +73,8 @@ async def load_release_contents(cache: Cache, release: Ref, keep: float = MAX_RE
         has_post = any(POST_DELETE in hook.events for hook in chart.hooks)
         members = frozenset(ref for ref, body in chart.objects.items() if not is_kept(body))
         kept = frozenset(chart.objects) - members
-        return ReleaseContents(node.uid, members, chart.pre_delete_needs(), has_pre, kept, has_post)
+        before, after = chart.needed_at(PRE_DELETE), chart.needed_at(POST_DELETE)
+        return ReleaseContents(node.uid, members, before, has_pre, kept, has_post, post_delete_needs=after)
 
     async def load() -> None:
         if contents := await fetch_release_record(cache, newest_secret(node), summarise):

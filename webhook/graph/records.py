@@ -273,6 +273,7 @@ class ReleaseContents(NamedTuple):
     kept: frozenset[Ref] = frozenset()  # the objects that it lists with `resource-policy: keep`
     has_post_delete_hook: bool = False
     dropped: frozenset[Ref] = frozenset()  # in an upgrade, the objects that only the earlier revision lists
+    post_delete_needs: frozenset[Ref] = frozenset()
 
 
 class Records:

@@ -31,6 +31,7 @@ from webhook.policy.deferral import (
     only_warn_helm_of_guesses,
 )
 from webhook.policy.delays.finalizers_first import finalizers_first
+from webhook.policy.delays.last_hooks import wait_for_last_hooks
 from webhook.policy.delays.owners_turn import owners_turn
 from webhook.policy.findings import Finding
 from webhook.policy.handover.adoption import obstructed_by, without_handed_over
@@ -194,6 +195,7 @@ RULES: Sequence[DeleteRule] = (
     hold_providers,
     finalizers_first,
     owners_turn,
+    wait_for_last_hooks,
     let_install_replace,
     keep_listed_kinds,
     admit_ordered_teardown,

@@ -2,7 +2,8 @@
 
 A field that ends in `secretRef`, `secretKeyRef` or `secretName` names a Secret, and `serviceAccountName` an
 account. One that ends in `ConfigRef` or `ClassName` names an object of that kind, whose own references count
-too. Pod templates are left out, and the least nested references come first.
+too. Under any field, a `name` beside `kind: Secret` names a Secret. Pod templates are left out, and the least
+nested references come first.
 """
 
 from collections.abc import Iterator
@@ -53,6 +54,8 @@ def _fields(spec: object) -> Iterator[tuple[str, object]]:
         if isinstance(value, list):
             queue += value[:MAX_FIELDS]
         elif isinstance(value, dict) and "containers" not in value:
+            if value.get("kind") == refs.SECRET and not _stated_group(value):
+                yield "secretRef", value
             yield from value.items()
             queue += (inner for inner in value.values() if isinstance(inner, dict | list))
 
@@ -82,9 +85,13 @@ def _target(source: Ref, key: str, value: object, kinds: Kinds) -> Ref | None:
 def _kind_named(source: Ref, field: str, reference: Json, kinds: Kinds) -> str:
     """The served kind that the reference states, or else the one that its field is named after."""
     name = text(reference, "kind") or field
-    group = text(reference, "apiGroup") or text(reference, "group")
-    if group := group or text(reference, "apiVersion").rpartition("/")[0]:
+    if group := _stated_group(reference):
         return group_kind(group, name) if f"{name}.{group}" in kinds else ""
     if nearest := nearest_kind(source, name, kinds):
         return nearest
     return next((kind for kind in _KUBERNETES_KINDS if kind.partition(".")[0] == name), "")
+
+
+def _stated_group(reference: Json) -> str:
+    group = text(reference, "apiGroup") or text(reference, "group")
+    return group or text(reference, "apiVersion").rpartition("/")[0]

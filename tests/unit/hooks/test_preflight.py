@@ -237,6 +237,13 @@ def test_kubectl_commands_are_held_against_the_accounts_rules(script, expected):
             id="an earlier attempt deleted its account",
         ),
         pytest.param(
+            [hook(ACCOUNT, "pre-delete", weight=-1)],
+            job("pre-delete"),
+            "uninstalling",
+            "Uninstall again",
+            id="the order was corrected after the uninstall had begun",
+        ),
+        pytest.param(
             [ACCOUNT],
             job("pre-install"),
             "pending-install",

@@ -108,7 +108,7 @@ def test_pre_delete_hooks_need_their_regular_objects_and_no_others():
         hook_job("after", "post-delete", "other"),
     ]
 
-    needs = read(pack(release_json(manifests))).chart().pre_delete_needs()
+    needs = read(pack(release_json(manifests))).chart().needed_at("pre-delete")
 
     assert set(map(str, needs)) == {
         "Namespace shop",

@@ -173,7 +173,7 @@ class Chart:
         namespaces = dict.fromkeys(ref.namespace for ref in (hook.ref, *found) if ref.namespace)
         return [*found, *map(namespace_ref, namespaces)]
 
-    def pre_delete_needs(self) -> frozenset[Ref]:
-        """The regular objects that the pre-delete hooks need, and so a second attempt to uninstall does."""
-        hooks = (hook for hook in self.hooks if PRE_DELETE in hook.events)
+    def needed_at(self, event: str) -> frozenset[Ref]:
+        """The regular objects that the hooks of an event need."""
+        hooks = (hook for hook in self.hooks if event in hook.events)
         return frozenset(ref for hook in hooks for ref in self.needs(hook) if ref in self.objects)

@@ -1,6 +1,6 @@
 """Decides whether to refuse a hook that Helm is creating, because what it lacks can no longer appear."""
 
-from webhook.deployers.helm.chart import DELETE_EVENTS, Chart, Hook
+from webhook.deployers.helm.chart import DELETE_EVENTS, PRE_DELETE, Chart, Hook
 from webhook.graph import refs
 from webhook.graph.fields import dig, items
 from webhook.graph.kinds import BUILT_IN
@@ -23,13 +23,17 @@ def refusal(chart: Chart, hook: Hook, status: str, missing: list[Ref], without_h
     recorded = next((one for one in chart.hooks_at(hook.ref) if one.events & set(events)), hook)
     states = ((event, presence(chart, recorded, event, need)) for event in events)
     event, state = next((pair for pair in states if pair[1] is not Presence.PRESENT), (events[0], None))
-    if state is None:
+    if state is None and event == PRE_DELETE and any(event in one.events for one in chart.hooks_at(need)):
+        # The running uninstall read the release record before its weights were corrected.
+        cause = f"{hook.ref} ({event}) needs {need}, which this run has not created first."
+        fix = "Uninstall again: the release record has the hooks in the right order now."
+    elif state is None:
         cause, fix = f"{hook.ref} ({event}) needs {need}, which has been deleted.", "Create it again."
     else:
         finding = finding_for_need(chart, recorded, event, need, state, False)
         cause, fix = finding.message, finding.fix
     lines = [f"this hook cannot start, and Helm would wait for it in vain. {cause}", fix]
-    if event == "pre-delete":
+    if event == PRE_DELETE:
         lines.append(f"To uninstall without running any hook:\n    {without_hooks}")
     return "\n  ".join(lines)
 

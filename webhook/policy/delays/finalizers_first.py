@@ -2,7 +2,8 @@
 
 In one teardown, the Secrets, ConfigMaps, accounts, RBAC and Services wait for the custom resources that go
 with them and have a finalizer that no profile describes. They also wait for all that their teardown's
-controller is held for, since a controller reads more than it mounts.
+controller is held for, since a controller reads more than it mounts. A workload that is only guessed to be
+their controller waits in the same way.
 """
 
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ from webhook.profiles.conventions import MAY_NEED, MAY_USE
 
 READABLE = refs.ROLES | refs.BINDINGS | {refs.SECRET, refs.CONFIG_MAP, refs.ACCOUNT, refs.SERVICE}
 MAY_READ = Relation(LinkType.NEEDS, "its finalizer may read", conventional=True)
+MAY_FINALIZE = Relation(LinkType.NEEDS, "by its RBAC is likely to remove the finalizer", conventional=True)
 
 
 def may_wait_for_finalizers(graph: Graph, node: Node) -> bool:
@@ -52,13 +54,25 @@ def has_unknown_finalizer(view: View, node: Node) -> bool:
 def finalizers_first(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
     """Adds a hold on what a finalizer in the same teardown may read, unless the delete is refused anyway."""
     is_refused, root = False, case.root
+    teardown = deployers_teardown(case) if root.ref.kind in refs.WORKLOADS else None
     for finding in findings:
         is_refused |= finding.refuses
-        yield finding
+        yield (teardown and _for_guessed_controller(case, teardown, finding)) or finding
     if is_refused or root.ref.kind not in READABLE or not can_be_held(root):
         return
     if teardown := deployers_teardown(case) or namespace_teardown(case):
         yield from filter(None, _delays(case, teardown))
+
+
+def _for_guessed_controller(case: Case, teardown: Teardown, finding: Finding) -> Hold | None:
+    """The delay that replaces the warning, if the finalized object is going too."""
+    if not (isinstance(finding, Hold) and finding.need.relation.guessed and finding.provider is case.root):
+        return None
+    edge = finding.need.edges[0]
+    if not (edge.finalizer and case.needs.ancestry.will_be_deleted(edge.source)):
+        return None
+    need = Need((edge._replace(link=Link(MAY_FINALIZE, case.root.ref)),))
+    return delay_for(case, need, teardown.since, GUESS_SECONDS)
 
 
 def _delays(case: Case, teardown: Teardown) -> Iterator[Hold | None]:
