@@ -9,7 +9,6 @@ from lab.argocd.objects import (
     APPLICATION,
     APPLICATION_SET,
     REFRESH,
-    SYNC_OPTIONS,
     WAVE,
     annotation,
     compared_revision,
@@ -26,18 +25,24 @@ from lab.histories.run import Run
 from lab.lab import Lab
 from lab.standins.metadata import manifest, marked
 
+# So many keep one core busy.
+_HISTORIES_AT_ONCE = 5
 _POLICY = {
     # A folder may have to wait for a Namespace from another, and a sync that has given up stays failed.
     "retry": {"limit": 8, "backoff": {"duration": "500ms", "maxDuration": "4s"}},
     # Without these, Argo CD spends most of a sync on reading the API server's schemas.
-    "syncOptions": ["ApplyOutOfSyncOnly=true", "Validate=false"],
+    "syncOptions": ["ApplyOutOfSyncOnly=true", "Validate=false", "ServerSideApply=true"],
 }
 
 
 def under_argo_cd(lab: Lab, *, real: bool) -> Stage:
     """The guarded runs have an Argo CD whose own Namespace is enforced, and the others one with no mode."""
     own = {True: ArgoCd(lab, real=real, mode="enforce"), False: ArgoCd(lab, real=real)}
-    return Stage(lambda seed, guarded: _ArgoCdRun(lab, own[guarded], seed, guarded=guarded), own.values())
+    return Stage(
+        lambda seed, guarded: _ArgoCdRun(lab, own[guarded], seed, guarded=guarded),
+        own.values(),
+        _HISTORIES_AT_ONCE,
+    )
 
 
 class _ArgoCdRun(Run[Repository]):
@@ -63,8 +68,7 @@ class _ArgoCdRun(Run[Repository]):
         for key, objects in folders.items():
             # Whatever else changes in a folder, there is then something to apply.
             checksum = {"checksum": str(zlib.crc32(json.dumps(objects).encode()))}
-            stamp = manifest("v1/ConfigMap", key, self.repo.namespace, data=checksum)
-            objects.append(marked(stamp, "annotations", {SYNC_OPTIONS: "ServerSideApply=true"}))
+            objects.append(manifest("v1/ConfigMap", key, self.repo.namespace, data=checksum))
             rendered.tree[ROOT if key == ROOT else layout.folders[key].path] = objects
             rendered.objects += objects
         return rendered

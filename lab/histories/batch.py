@@ -2,9 +2,12 @@
 
 import contextlib
 import functools
+import itertools
 import json
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,14 +15,16 @@ from lab.api import Api, Object
 from lab.guard import EXECUTABLE, Guard
 from lab.histories.changes import describe
 from lab.histories.manifests import CLAIM, STORAGE_CLASS
-from lab.histories.referee import Result, Ruling, rule
+from lab.histories.referee import Result, rule
 from lab.histories.run import Run
 from lab.lab import Lab
 from lab.standins.loop import Loop
 from lab.standins.metadata import manifest
-from lab.wait import wait_for
 
-_RUNS_AT_ONCE = 20
+# The histories that have ended are judged together this often, as `pruneguard status` is costly.
+_ROUND_SECONDS = 45
+# On a busy machine, a run that seemed to have stopped may only have been slow.
+_GRACE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -30,13 +35,15 @@ class Stage:
     new_run: Callable[[int, bool], Run[Any]]
     # They start once all runs are prepared.
     controllers: Iterable[contextlib.AbstractContextManager[object]]
+    histories_at_once: int = 10
 
 
 @dataclass(frozen=True)
 class Outcome:
     """How the two runs of one history have ended."""
 
-    ruling: Ruling
+    # Whether it is worse than unguarded, or has no result as a run could not be played.
+    has_failed: bool
     # One line.
     summary: str
     # The commits, and what was wrong after each of them in either run, with pruneguard's log.
@@ -44,37 +51,48 @@ class Outcome:
     details: str
 
 
-def play(lab: Lab, guard: Guard, stage: Stage, seeds: Iterable[int]) -> list[Outcome]:
-    """Return each history with its ruling."""
+def play(lab: Lab, guard: Guard, stage: Stage, seeds: Iterable[int]) -> Iterator[Outcome]:
+    """Give each history's outcome as it ends."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(Loop(lab.api, f"v1/{CLAIM}", functools.partial(_provision, lab.api)))
         runs = {seed: [stage.new_run(seed, guarded) for guarded in (True, False)] for seed in seeds}
-        each = [run for pair in runs.values() for run in pair]
-        for run in each:
+        for run in itertools.chain(*runs.values()):
             stack.callback(run.close)
         for controllers in stage.controllers:
             stack.enter_context(controllers)
-        with ThreadPoolExecutor(_RUNS_AT_ONCE) as pool:
-            list(pool.map(Run.play, each))
-        outcomes: list[Outcome] = []
-
-        def none_is_worse() -> bool:
+        pool = ThreadPoolExecutor(2 * stage.histories_at_once)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        plays = {seed: [pool.submit(run.play) for run in pair] for seed, pair in runs.items()}
+        ended_at: dict[int, float] = {}
+        while plays:
+            wait(itertools.chain(*plays.values()), _ROUND_SECONDS)
+            ended = [seed for seed, pair in plays.items() if all(map(Future.done, pair))]
+            if not ended:
+                continue
             status = json.loads(lab.run(EXECUTABLE, "status", "-o", "json", check=False).stdout)
-            log = guard.logs()
-            outcomes[:] = [_judge(seed, status, log, *runs[seed]) for seed in runs]
-            return all(outcome.ruling.result is not Result.WORSE for outcome in outcomes)
+            log, now = guard.logs(), time.monotonic()
+            for seed in ended:
+                errors = [error for one in plays[seed] if (error := one.exception())]
+                outcome = _judge(seed, status, log, errors, *runs[seed])
+                if errors or not outcome.has_failed or now > ended_at.setdefault(seed, now) + _GRACE_SECONDS:
+                    del plays[seed]
+                    for run in runs[seed]:
+                        run.pause()
+                    yield outcome
 
-        # On a busy machine, a run that seemed to have stopped may only have been slow.
-        with contextlib.suppress(TimeoutError):
-            wait_for(none_is_worse, "the runs to end")
-    return outcomes
 
-
-def _judge(seed: int, status: Object, log: list[Object], guarded: Run[Any], unguarded: Run[Any]) -> Outcome:
+def _judge(
+    seed: int,
+    status: Object,
+    log: list[Object],
+    errors: list[BaseException],
+    guarded: Run[Any],
+    unguarded: Run[Any],
+) -> Outcome:
     runs = {"guarded": guarded, "unguarded": unguarded}
     ends = {title: run.end(status) for title, run in runs.items()}
     ruling = rule(*ends.values())
-    notes = [f"seed {seed}: {ruling.result}"]
+    notes = [f"seed {seed}: {'no result' if errors else ruling.result}"]
     notes += ["kept a UID that the unguarded run lost"] if ruling.saved else []
     notes += ["the unguarded run differs from Git"] if ends["unguarded"].faults else []
     notes += [
@@ -82,7 +100,8 @@ def _judge(seed: int, status: Object, log: list[Object], guarded: Run[Any], ungu
         for title, run in runs.items()
         if run.needed_interval
     ]
-    lines = [*ruling.complaints, describe(guarded.commits)]
+    troubles = [*("".join(traceback.format_exception(error)) for error in errors), *ruling.complaints]
+    lines = [*troubles, describe(guarded.commits)]
     for title, run in runs.items():
         lines.append(f"{title}, in {run.repo.namespace}:")
         for when, faults in (*enumerate(run.trace), ("all", ends[title].faults)):
@@ -91,9 +110,8 @@ def _judge(seed: int, status: Object, log: list[Object], guarded: Run[Any], ungu
         lines += [f"  {name} waits for {sorted(causes)}" for name, causes in ends[title].refusals]
         lines += [f"  {message}" for message in run.messages()]
     lines += ["pruneguard's log:", *_log_lines(log, guarded.repo.namespace)]
-    return Outcome(
-        ruling, "; ".join(notes), "\n".join(lines) if ruling.complaints or guarded.needed_interval else ""
-    )
+    details = "\n".join(lines) if troubles or guarded.needed_interval else ""
+    return Outcome(bool(errors) or ruling.result is Result.WORSE, "; ".join(notes), details)
 
 
 def _log_lines(log: list[Object], repository: str) -> list[str]:

@@ -93,9 +93,13 @@ class Run(abc.ABC, Generic[_Repository]):
     def _deployer_faults(self) -> list[Fault]:
         """What the last look has found wrong with the deployers' own records."""
 
+    def pause(self) -> None:
+        """Keep its deployers from retrying anything."""
+        self.repo.__exit__()
+
     def close(self) -> None:
         """Remove what would keep a controller or pruneguard busy. Idle Namespaces are cheaper to leave."""
-        self.repo.__exit__()
+        self.pause()
         for name in (self.repo.namespace, *self._manifests.namespaces.values()):
             with contextlib.suppress(ApiError):
                 set_mode(self._lab, name, None)
@@ -121,7 +125,6 @@ class Run(abc.ABC, Generic[_Repository]):
             self.repo.commit(self._rendered.tree, wait=False)
 
     def _create_widget(self) -> None:
-        # A large batch keeps the machine busy, and one run that gives up would end it with no result.
         wait_for(lambda: not self._rest(), "the first commit to be installed", timeout=300)
         self._lab.api.create(self._manifests.widget)
         self._known[self._widget] = self._wanted[self._widget] = self._manifests.widget

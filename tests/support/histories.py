@@ -3,7 +3,6 @@
 import os
 
 from lab.histories.batch import play
-from lab.histories.referee import Result
 
 
 def seeds(default):
@@ -14,9 +13,12 @@ def seeds(default):
 
 
 def worse_than_unguarded(lab, guard, stage, default_seeds):
-    outcomes = play(lab, guard, stage, seeds(default_seeds))
-    for outcome in outcomes:
+    """The summaries of those that ended worse with pruneguard, or have no result."""
+    failed = []
+    for outcome in play(lab, guard, stage, seeds(default_seeds)):
         print(outcome.summary, flush=True)
         if outcome.details:
             print(outcome.details, end="\n\n", flush=True)
-    return [one.summary for one in outcomes if one.ruling.result is Result.WORSE]
+        if outcome.has_failed:
+            failed.append(outcome.summary)
+    return failed
