@@ -155,9 +155,10 @@ pruneguard-argocd:
     - name: startsNothing
       expression: >-
         object.?operation == oldObject.?operation && object.?status.?operationState == oldObject.?status.?operationState
-    # The last sync: how it went, what it asked for, and the revisions and sources that it recorded.
+    # The last sync: how it went, what it asked for, and the revisions and sources that it recorded. Once a sync has
+    # begun, Argo CD reads it only from the status.
     - {name: state, expression: "dyn(oldObject.?status.?operationState.orValue({}))"}
-    - {name: last, expression: "dyn(oldObject.?operation.orValue(variables.state.?operation.orValue({})))"}
+    - {name: last, expression: "dyn(variables.state.?operation.orValue({}))"}
     - {name: result, expression: "dyn(variables.state.?syncResult.orValue({}))"}
     - name: pinned
       expression: "size(variables.result.?sources.orValue([])) > 0 ? ['sources', 'revisions'] : ['source', 'revision']"

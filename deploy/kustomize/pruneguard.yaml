@@ -977,7 +977,7 @@ spec:
     name: startsNothing
   - expression: dyn(oldObject.?status.?operationState.orValue({}))
     name: state
-  - expression: dyn(oldObject.?operation.orValue(variables.state.?operation.orValue({})))
+  - expression: dyn(variables.state.?operation.orValue({}))
     name: last
   - expression: dyn(variables.state.?syncResult.orValue({}))
     name: result

@@ -66,6 +66,7 @@ class Sync(NamedTuple):
     controller_namespace: str
     is_automated: bool
     heals: bool  # its automated policy has `selfHeal`
+    brake: str  # what has been set against pruning since its last sync, as in "has Prune=false now"; or empty
     is_skipped: bool  # its annotation `skip-reconcile` has Argo CD leave it alone
     changed_at: float  # when its spec was last written, if Argo CD has not compared that yet; else 0
     repositories: frozenset[str]  # the Git repositories in its spec

@@ -70,12 +70,11 @@ def _sync_to_start(root: Node, sync: Sync, prunes: tuple[Ref, ...], now: float) 
     operation = sync.operation
     if operation.was_cut_short:
         return SyncRequest(now)
-    if root.deleting or not (prunes and sync.is_current and operation.can_be_repeated):
+    if root.deleting or sync.brake or not (prunes and sync.is_current and operation.can_be_repeated):
         return None
     # What a sync without pruning cannot apply may be waiting for the prune, as a Service for its node port.
     is_stalled = operation.awaits_health and now > operation.started_at + STALLED_SECONDS
-    may_apply = sync.is_automated or not operation.is_automated  # or the policy has been switched off since
-    if operation.leaves_prunes and may_apply and (operation.has_failed or is_stalled):
+    if operation.leaves_prunes and (operation.has_failed or is_stalled):
         return SyncRequest(now, prunes)
     return None if operation.is_open else SyncRequest(now, prunes, is_selective=True)
 

@@ -16,7 +16,6 @@ SET_REFRESH = "argocd.argoproj.io/application-set-refresh"
 # controller removes once it has.
 REQUESTED_AT = "pruneguard.io/refresh-requested-at"
 CANNOT_RENDER = "ComparisonError"
-_OWN_MARK = "Continued by pruneguard"
 _FAILURES = ("InvalidSpecError", CANNOT_RENDER)
 _BEFORE_HOST = re.compile(r"^(\w+://)?([^/]*@)?")
 
@@ -36,7 +35,10 @@ def sync_of(body: Json) -> Sync:
     failure = next(failures, None)
     # If Argo CD cannot render the sources, it marks every object as one to prune.
     resources = [] if failure or text(compared, "status") == "Unknown" else items(status, "resources")
-    to_prune = frozenset(_ref(one) for one in resources if dig(one, "requiresPruning") is True)
+    # It marks each live hook too, but prunes none.
+    to_prune = frozenset(
+        _ref(one) for one in resources if dig(one, "requiresPruning") is True and not dig(one, "hook")
+    )
     children = (
         _ref(one) for one in resources if text(one, "status") == "OutOfSync" and _is_root(_ref(one).kind)
     )
@@ -59,6 +61,7 @@ def sync_of(body: Json) -> Sync:
         ),
         is_automated=is_automated,
         heals=is_automated and dig(automated, "selfHeal") is True,
+        brake=_brake(body, operation, prunes=is_automated and dig(automated, "prune") is True),
         is_skipped=text(body, "metadata", "annotations", "argocd.argoproj.io/skip-reconcile") == "true",
         changed_at=spec_written_at(body) if is_new_spec else 0.0,
         repositories=frozenset(filter(None, map(_repository, _sources(spec)))),
@@ -94,14 +97,14 @@ def generation_of(body: Json) -> Generation:
 
 
 def last_operation(body: Json) -> Json:
-    """The running or the last operation, as it was requested. Argo CD clears `.operation` at its end.
+    """The operation that Argo CD is about to begin, or else the running or the last one.
 
-    pruneguard writes its own into the status too. A retry that began in that moment overwrites it there, and
-    Argo CD goes on with the one in the status.
+    Argo CD reads `.operation` only in order to begin, and from then on its copy in the status. The two differ
+    if a retry has overwritten that copy just as pruneguard started a sync.
     """
-    requested = mapping(body, "operation")
-    is_own = any(text(one, "name") == _OWN_MARK for one in items(requested, "info"))
-    return requested if requested and not is_own else mapping(body, "status", "operationState", "operation")
+    state = mapping(body, "status", "operationState")
+    has_begun = text(state, "phase") in ("Running", "Terminating")
+    return (not has_begun and mapping(body, "operation")) or mapping(state, "operation")
 
 
 def has_timed_out(state: Json) -> bool:
@@ -114,7 +117,7 @@ def own_mark(started_at: str) -> Json:
 
     Argo CD stores an operation by a merge patch, so it can inherit the last one's `info`. The time tells.
     """
-    return {"name": _OWN_MARK, "value": started_at}
+    return {"name": "Continued by pruneguard", "value": started_at}
 
 
 def _operation(body: Json, to_prune: frozenset[Ref]) -> Operation:
@@ -146,6 +149,15 @@ def _operation(body: Json, to_prune: frozenset[Ref]) -> Operation:
         kept=frozenset(ref for ref, _, message in outcomes if message == "ignored (no prune)"),
         applied=to_prune.intersection(applied),
     )
+
+
+def _brake(body: Json, operation: Operation, *, prunes: bool) -> str:
+    """What has been set against pruning since the last sync. `prunes` is of the automated policy."""
+    if operation.is_automated and (operation.prunes or operation.is_own) and not prunes:
+        return "no longer prunes automatically"
+    synced = texts(last_operation(body), "sync", "syncOptions")
+    added = {*texts(body, "spec", "syncPolicy", "syncOptions")}.difference(synced)
+    return next((f"has {one} now" for one in ("Prune=false", "Prune=confirm") if one in added), "")
 
 
 def _is_rollback(status: Json, operation: Operation) -> bool:

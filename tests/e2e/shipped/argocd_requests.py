@@ -9,6 +9,7 @@ from webhook.deployers.argocd.requests import ApplicationResender, SetResender
 from webhook.deployers.follow_up import Resend, SyncRequest
 from webhook.graph.graph import Graph
 from webhook.graph.refs import ApiKind, Ref
+from webhook.profiles.argocd_status import own_mark
 
 SOURCE = {"repoURL": "https://git.invalid/fleet", "path": "app"}
 LEFT, WANTED, NEWER = (Ref("Secret", "org", name) for name in ("left", "wanted", "newer"))
@@ -17,6 +18,7 @@ REQUESTS = {
     "refresh a set",
     "repeat a failed sync",
     "repeat a sync that is being retried",
+    "repeat a sync that a retry has overwritten",
     "prune what has left Git",
     "prune with several sources",
     "prune what a rollback has skipped",
@@ -68,6 +70,9 @@ def attempts_on_argo_cd(lab, api, home):
 
     failed, retried, done = (application(one.lower(), one) for one in ("Failed", "Running", "Succeeded"))
     several = application("several", "Succeeded", revision="", revisions=["a", "b"], sources=[SOURCE] * 2)
+    # pruneguard has started a sync with no retries, and Argo CD has then stored its retry of the one before.
+    own = {"retry": None, "info": [own_mark("2020-01-01T00:00:09Z")]}
+    overwritten = lab.api.patch(*address(application("overwritten", "Running")), {"operation": own})
     spec = {"generators": [], "template": {"metadata": {}, "spec": done["spec"]}}
     root = create(manifest("argoproj.io/v1alpha1/ApplicationSet", "set", home, spec=spec))
     return {
@@ -75,6 +80,7 @@ def attempts_on_argo_cd(lab, api, home):
         "refresh a set": refresh(root, SetResender()),
         "repeat a failed sync": start(failed),
         "repeat a sync that is being retried": start(retried),
+        "repeat a sync that a retry has overwritten": start(overwritten),
         "prune what has left Git": start(done, LEFT),
         "prune with several sources": start(several, LEFT),
         "prune what a rollback has skipped": start(done, NEWER),

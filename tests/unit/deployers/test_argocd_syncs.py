@@ -218,16 +218,41 @@ def test_nothing_follows_a_continued_sync_that_a_person_has_terminated(refused):
     assert step(refused)["resources"] == [entry(refused.operator_)]
 
 
-@pytest.mark.parametrize("switched_off", [False, True])
-def test_an_automated_sync_is_not_applied_again_once_the_policy_is_switched_off(refused, switched_off):
-    refused.bodies[refused.app]["status"]["operationState"]["operation"]["initiatedBy"] = {"automated": True}
+@pytest.mark.parametrize("phase", ["Succeeded", "Failed"])
+@pytest.mark.parametrize(
+    ("policy", "reason"),
+    [
+        pytest.param({"automated": None}, "no longer prunes", id="the automated policy is removed"),
+        pytest.param({"automated": {"enabled": False}}, "no longer prunes", id="or switched off"),
+        pytest.param({"automated": {"prune": False}}, "no longer prunes", id="or its pruning is"),
+        pytest.param({"syncOptions": ["Prune=false"]}, "has Prune=false now", id="Prune=false"),
+        pytest.param({"syncOptions": ["Prune=confirm"]}, "has Prune=confirm now", id="Prune=confirm"),
+    ],
+)
+def test_no_sync_is_started_once_the_application_is_set_against_pruning(refused, phase, policy, reason):
+    refused.bodies[refused.app]["operation"]["initiatedBy"] = {"automated": True}
     step(refused)
-    ended(refused, refused.app, "Failed")
-    refused.bodies[refused.app]["spec"]["syncPolicy"]["automated"] = {"enabled": not switched_off}
+    ended(refused, refused.app, phase, dict.fromkeys([refused.operator_, refused.other], SKIPPED))
+    spec = refused.bodies[refused.app]["spec"]
+    before, spec["syncPolicy"] = spec["syncPolicy"], merged(spec["syncPolicy"], policy)
     refused.remove(refused.widget)
     refused.sync(refused.app)
 
-    assert step(refused).get("resources") == ([entry(refused.operator_)] if switched_off else None)
+    assert step(refused) is None
+    assert reason in statuses(refused)[0].reason
+
+    spec["syncPolicy"] = before
+    refused.sync(refused.app)
+    assert step(refused)["prune"] is True
+
+
+def test_a_sync_option_that_the_last_sync_had_too_stops_nothing(refused):
+    body = refused.bodies[refused.app]
+    body["spec"]["syncPolicy"]["syncOptions"] = body["operation"]["sync"]["syncOptions"] = ["Prune=confirm"]
+    applied(refused)
+    refused.remove(refused.widget)
+
+    assert step(refused)["syncOptions"] == ["Prune=confirm"]
 
 
 @pytest.mark.parametrize("refresh", [False, True])

@@ -24,7 +24,7 @@ from webhook.graph.modes import mode_of
 from webhook.graph.names import Mode
 from webhook.graph.node import Flag, Node
 from webhook.graph.records import Refusal
-from webhook.graph.refs import Ref
+from webhook.graph.refs import BINDINGS, Ref
 from webhook.graph.syncs import APPLICATION, Phase, Sync
 
 _SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
@@ -90,7 +90,8 @@ class Applications(Deployer):
         if remote := remote_application(graph, node, user):
             return Node(remote)
         trackers = tracking_applications(graph, node) if is_argo_cd(graph, user) else []
-        if not trackers or any(_may_replace(one, node) for one in trackers):
+        # To change a binding's role, Argo CD deletes the binding and creates it again.
+        if not trackers or node.ref.kind in BINDINGS or any(_may_replace(one, node) for one in trackers):
             return None
         candidates = (*applications_listing(graph, node), *graph.of_kind(APPLICATION))
         return next(
@@ -156,6 +157,7 @@ class Applications(Deployer):
         if not root.uid:
             return (
                 f"If Argo CD has stopped retrying by then, sync {root.ref} again. "
+                "The next attempt passes if only objects that stay in that Application need this. "
                 "With the sync option PruneLast=true, the rest of a commit is applied first."
             )
         if root.deleting:
@@ -192,6 +194,8 @@ class Applications(Deployer):
 def _obstacle_to_a_sync(application: Ref, sync: Sync) -> str:
     """Why pruneguard may start no sync that prunes until someone else has synced the Application. Or ""."""
     operation = sync.operation
+    if sync.brake:
+        return f"{application} {sync.brake}. If the prune is meant, sync it again"
     if operation.phase is Phase.TERMINATED and operation.is_own:
         return f"the last sync of {application} was terminated. Sync it again"
     is_unfinished = operation.phase in (Phase.FAILED, Phase.TERMINATED) and not operation.is_selective
@@ -216,7 +220,7 @@ def _may_replace(application: Node, node: Node) -> bool:
     operation = application.sync.operation if application.sync else None
     if operation is None or not operation.is_open:
         return False
-    return operation.forces or Flag.FORCED in node.flags
+    return operation.forces or Flag.FORCED in node.flags or node.marks.hook
 
 
 def _follow_up_on_spoke(refusal: Refusal, node: Node) -> FollowUp:
