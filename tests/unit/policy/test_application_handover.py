@@ -27,6 +27,9 @@ from webhook.graph import refs
 from webhook.graph.refs import Ref
 from webhook.messages.verdicts import explain
 from webhook.needs.index import Needs
+from webhook.policy.handover.applications import POLL_SECONDS
+from webhook.postponed.record import pending_delete_for
+from webhook.postponed.reports import waiting_event
 from webhook.profiles.argocd_status import own_mark
 
 MISSING = Ref(APPLICATION, "argocd", "missing")
@@ -136,8 +139,7 @@ def test_a_set_whose_own_delete_is_held_answers_a_refresh_by_sending_that_again(
     asked = {ASKED: ago(1), "argocd.argoproj.io/application-set-refresh": "true"}
     root = application_set(world, "set", READS_GIT, annotations=asked)
     refuse(world, world.data)
-    [first] = world.graph.records.all_pending()
-    world.graph.records.put(replace(first, since=first.since - 5))
+    has_waited(world, 5)
     assert awaited(world, world.data) == {"set": ""}
 
     old = app(world, "old", has=[protect(world, claim(world, "org/other"))], owners=[root])
@@ -152,6 +154,73 @@ def test_a_confirmation_ends_the_wait_for_one_that_fails_but_not_for_one_that_is
     app(world, "behind", at="old")
 
     assert awaited(world, world.data) == {"behind": ""}
+
+
+def has_waited(world, seconds):
+    [first] = world.graph.records.all_pending()
+    world.graph.records.put(replace(first, since=first.since - seconds))
+
+
+def changed_set(world):
+    root = application_set(world, "b", READS_GIT)
+    world.metadata(root)["creationTimestamp"] = ago(1)
+    world.sync(root)
+
+
+@pytest.mark.parametrize(
+    "peer",
+    [
+        pytest.param(lambda w: app(w, "b", at="old", reconciledAt=ago(900)), id="is never refreshed"),
+        pytest.param(lambda w: uncompared(w, "b"), id="is the latest of many new ones"),
+        pytest.param(lambda w: syncing(w, app(w, "b", wants=[MISSING])), id="never creates its child"),
+        pytest.param(changed_set, id="is a set that keeps changing"),
+    ],
+)
+def test_after_five_minutes_a_confirmation_ends_the_wait_for_one_that(world, peer):
+    syncing(world, app(world, "a", drops=[world.data]))
+    peer(world)
+    refuse(world, world.data)
+    assert awaited(world, world.data) == {"b": ""}
+
+    has_waited(world, POLL_SECONDS + 1)
+
+    said = "\n".join(explain(world.judge(world.data, user=ARGO_CD)))
+    assert "has waited over 5 minutes" in said and "confirm the loss" in said
+    confirm(world, world.data)
+    assert [one.state for one in statuses(world)] == ["due"]
+
+
+@pytest.mark.parametrize("is_syncing", [True, False], ids=["hangs in its sync", "never begins one"])
+def test_after_five_minutes_the_advice_hands_the_object_to_one_that(world, is_syncing):
+    settings = world.add(refs.CONFIG_MAP, "org/settings")
+    syncing(world, app(world, "a", drops=[settings]))
+    adopter = app(world, "b", wants=[settings])
+    if is_syncing:
+        syncing(world, adopter)
+    assert "tracking-id" not in "\n".join(explain(refuse(world, settings)))
+
+    has_waited(world, POLL_SECONDS + 1)
+
+    assert "tracking-id=b:/ConfigMap:org/settings" in waiting_event(world.view(), *statuses(world)).message
+    track(world, "b", settings)
+    assert [one.state for one in statuses(world)] == ["adopted"]
+
+
+def test_a_renamed_child_with_nothing_to_lose_goes_after_five_minutes_and_its_objects_wait(world):
+    settings = world.add(refs.CONFIG_MAP, "org/settings")
+    old = synced(world, app(world, "old", has=[settings]))
+    root = syncing(world, app(world, "root", drops=[old], wants=[old._replace(name="new")]))
+    world.graph.records.put(
+        pending_delete_for(world.judge(old, user=ARGO_CD), world.graph.get(root), "Foreground", 3600)
+    )
+    syncing(world, app(world, "new", wants=[settings]))
+    assert [one.state for one in statuses(world)] == ["waiting"]
+
+    has_waited(world, POLL_SECONDS + 1)
+
+    assert [one.state for one in statuses(world)] == ["due"]
+    world.start_deleting(old)
+    assert awaited(world, settings) == {"new": ""}
 
 
 @pytest.mark.parametrize("still_lists", [True, False])
@@ -169,6 +238,28 @@ def test_force_replaces_a_claim_while_another_application_syncs(world):
     syncing(world, app(world, "b"))
 
     assert world.outcome(world.data, user=ARGO_CD) == "warn"
+
+
+@pytest.mark.parametrize("other", [syncing, World.start_deleting], ids=["syncs", "is being deleted"])
+def test_a_binding_is_replaced_for_a_new_role_while_another_application(world, other):
+    binding = world.add(refs.ROLE_BINDING, "org/reader", roleRef={"kind": "Role", "name": "old"})
+    syncing(world, app(world, "a", has=[binding]))
+    other(world, app(world, "b"))
+
+    assert world.outcome(binding, user=ARGO_CD) == "allow"
+
+
+@pytest.mark.parametrize("compared_at", ["new", "old"], ids=["automated", "by hand, ahead of the status"])
+def test_a_hook_is_deleted_for_its_next_run_although_argo_cd_marks_it_for_pruning(world, compared_at):
+    world.mark(world.data, "annotations", {"argocd.argoproj.io/hook": "PreSync"})
+    sender = app(world, "a", drops=[world.data], at=compared_at)
+    world.bodies[sender]["status"]["resources"][0]["hook"] = True
+    syncing(world, sender)
+    syncing(world, app(world, "b", at="older"))
+
+    verdict = world.judge(world.data, user=ARGO_CD)
+
+    assert (verdict.refuses, verdict.sender) == (False, None)
 
 
 @pytest.mark.parametrize(("automated", "outcome"), [({}, "deny"), (None, "allow")])

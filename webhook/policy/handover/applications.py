@@ -4,6 +4,9 @@ Those are the Applications, and the sets with a Git generator, that read the sam
 the commit: they are asked to refresh. Also awaited are new and changed Applications, and the app-of-apps that
 has yet to apply them, if they or their parents share a repository with the old one or its parents. An
 Application that lists the object is awaited until it has synced it, for any enforced object.
+
+After `POLL_SECONDS`, whichever is still awaited counts as one that fails. The delete then goes ahead if it
+loses nothing that is irreplaceable or that another lists. Otherwise its Event says how to end the wait.
 """
 
 from collections.abc import Iterator
@@ -13,6 +16,7 @@ from webhook.graph.refs import Ref
 from webhook.graph.syncs import APPLICATION, APPLICATION_SET, Generation, Phase, Sync
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
+from webhook.needs.view import View
 from webhook.policy.handover.peers import Awaited, applies_here, is_leaving
 from webhook.profiles.argocd_status import CANNOT_RENDER
 
@@ -47,6 +51,13 @@ def obstacle_to_tracking(adopter: Node) -> str:
         return obstacle
     is_done = sync.has_attempted and not (sync.changed_at or applies_here(adopter))
     return "has synced already, and does not self-heal" if is_done else ""
+
+
+def lateness(view: View, deleted: Node) -> str:
+    """The obstacle of whatever a delete still waits for after `POLL_SECONDS`. Until then, ""."""
+    pending = view.graph.records.pending(deleted.uid)
+    is_late = pending is not None and view.now > pending.since + POLL_SECONDS
+    return f"is not done, and this delete has waited over {POLL_SECONDS // 60} minutes" if is_late else ""
 
 
 def has_had_its_turn(adopter: Node) -> bool:
@@ -87,6 +98,7 @@ class ApplicationPeers:
         pending = view.graph.records.pending(cascade.root.uid)
         pending = pending if pending and pending.source_uid == sender.uid else None
         self._since = pending.since if pending else view.now
+        self._lateness = lateness(view, cascade.root) if pending else ""
         # A deleted Application deletes for no commit, so there is no revision to catch up with.
         is_for_commit = not sender.deleting or self._since < sender.deleted_at
         related = (one.sync for one in (sender, *cascade.nodes.values()) if is_for_commit)
@@ -107,7 +119,8 @@ class ApplicationPeers:
 
     def awaited(self) -> list[Awaited]:
         """Those that have yet to show whether they list the object, unless they are leaving themselves."""
-        found = (*self._applications_behind(), *self._sets_behind())
+        behind = (*self._applications_behind(), *self._sets_behind())
+        found = (Awaited(node, obstacle or self._lateness) for node, obstacle in behind)
         staying = (one for one in found if not (one.obstacle and is_leaving(self._needs, one.node)))
         return sorted(staying, key=lambda one: one.node.ref)
 
@@ -134,11 +147,10 @@ class ApplicationPeers:
         )
 
     def _applications_behind(self) -> Iterator[Awaited]:
-        is_overdue = self._view.now > self._since + POLL_SECONDS
         for node, sync in self._applications:
             reads_commit = not self._repositories.isdisjoint(sync.repositories)
             if self._is_to_be_compared(node, sync) and sync.failure in ("", CANNOT_RENDER):
-                yield Awaited(node, "is not being refreshed" if is_overdue else "")
+                yield Awaited(node, "")
             elif sync.failure:
                 is_new = sync.changed_at > self._since - POLL_SECONDS
                 if (
@@ -148,8 +160,7 @@ class ApplicationPeers:
                 ):
                     yield Awaited(node, obstacle_to_adoption(sync))
             elif self._is_to_apply_children(sync, reads_commit) and not self._is_idle(node, sync):
-                late = "does not finish its sync" if is_overdue else ""
-                yield Awaited(node, obstacle_to_adoption(sync) or late)
+                yield Awaited(node, obstacle_to_adoption(sync))
 
     def _is_to_be_compared(self, node: Node, sync: Sync) -> bool:
         """Whether the Application's list of objects may be from before the commit."""

@@ -24,7 +24,12 @@ from webhook.needs.wholes import whole_broken_by
 from webhook.policy.confirmations import Confirmations
 from webhook.policy.findings import Finding
 from webhook.policy.handover.adoption import adopting_release, awaited_installs, returning_predecessors
-from webhook.policy.handover.applications import ApplicationPeers, has_had_its_turn, obstacle_to_tracking
+from webhook.policy.handover.applications import (
+    ApplicationPeers,
+    has_had_its_turn,
+    lateness,
+    obstacle_to_tracking,
+)
 from webhook.policy.handover.peers import Awaited, Peers, applies_here, is_leaving
 from webhook.policy.overrides import Override
 from webhook.policy.protection import modes_of_losses
@@ -283,7 +288,7 @@ class Prune:
 
     def _until_relabelled(self, node: Node, adopter: Node) -> Wait:
         if adopter.sync:
-            obstacle = obstacle_to_tracking(adopter)
+            obstacle = obstacle_to_tracking(adopter) or lateness(self._view, self._root)
         elif not applies_here(adopter):
             obstacle = "is suspended"
         else:
