@@ -43,6 +43,7 @@ from webhook.policy.protection import loss_findings, refusing_findings
 from webhook.policy.roots.listed_kinds import holds_for_retries
 from webhook.policy.roots.own_controller import holds_on_own_controllers
 from webhook.policy.roots.release_records import holds_on_record
+from webhook.policy.spokes import let_spoke_sync
 from webhook.policy.still_wanted import keep_what_is_wanted
 from webhook.policy.verdict import Case, DeleteRule, OutcomeRule, Verdict
 from webhook.policy.warn_only import WarnReason
@@ -197,6 +198,7 @@ RULES: Sequence[DeleteRule] = (
     owners_turn,
     wait_for_last_hooks,
     let_install_replace,
+    let_spoke_sync,
     keep_listed_kinds,
     admit_ordered_teardown,
     avoid_deadlock,
