@@ -170,11 +170,8 @@ def keep_own_controller(case: Case, findings: Iterator[Finding]) -> Iterator[Fin
 
 
 def deny_unconfirmed_prune(verdict: Verdict) -> None:
-    """Has a prune's first try denied, should the other Kustomizations not be read in time.
-
-    The graph may not show yet that the commit is a hand-over. A needless denial only delays the prune.
-    """
-    if verdict.prune and not (verdict.refuses or verdict.needs.view.graph.records.pending(verdict.root.uid)):
+    """Has a prune denied, should its review not end in time. A needless denial only delays the prune."""
+    if verdict.prune and not verdict.refuses and verdict.prune.needs_whole_review:
         wait = verdict.prune.finding(WaitCause.UNSEEN)
         verdict.if_unconfirmed = wait if wait.blocks and wait.mode is Mode.ENFORCE else None
 

@@ -160,5 +160,5 @@ async def _purge(context: Context, release: Ref) -> None:
             return  # Helm is at work on the release
     log("release-purged", release=str(release))
     for one in installers_of(graph, release):  # a remediation keeps its backoff, and counts its failures
-        if one.installation and one.installation.repeats_uninstall:
+        if (own := one.installation) and (own.repeats_uninstall or not own.has_failed_uninstall):
             await send(context, one.ref, {}, Resend(request=request_at(context.clock())))

@@ -1,6 +1,7 @@
 """When pruneguard ends an uninstall that it has failed, and what a deferred claim waits for afterwards."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.worlds import installations as flux
 from tests.support.worlds import rollouts, storage
@@ -100,10 +101,25 @@ def test_a_post_delete_hook_is_left_to_helm(world, change, expected):
     assert ending(world) is expected
 
 
-def test_there_is_no_purge_while_a_delete_is_refused(world):
+@pytest.mark.parametrize("is_own", [True, False], ids=["of the uninstall", "of a Kustomization"])
+def test_a_refused_delete_keeps_the_purge_back_only_if_it_is_the_uninstalls_own(world, is_own):
     world.remove(world.config)
-    rollouts.refuse(world, world.claim, world.app)
-    assert not is_due(world)
+    refusal = rollouts.refuse(world, world.claim, world.applier)
+    world.graph.records.put(replace(refusal, source=world.old) if is_own else refusal)
+    assert is_due(world) is not is_own
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_a_repeated_prune_passes_unconfirmed_unless_that_would_uninstall_a_shared_release(is_shared):
+    world = World()
+    world.namespace("app")
+    app = flux.installed(world, "app/old", world.add(refs.CONFIG_MAP, "app/config"))
+    rollouts.refuse(world, app, rollouts.applied(world, "apps", app))
+    flux.new(world, "app/new", chart="other", releaseName="old" if is_shared else "new")
+
+    verdict = world.judge(app, user=rollouts.CONTROLLER)
+
+    assert (verdict.refuses, verdict.if_unconfirmed is not None) == (False, is_shared)
 
 
 @pytest.mark.parametrize("has_hook", [False, True])

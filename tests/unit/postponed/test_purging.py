@@ -44,6 +44,14 @@ async def test_the_records_go_at_once_and_flux_is_asked_to_go_on():
 
 
 @in_loop
+async def test_a_helm_release_that_waits_to_install_the_same_release_is_asked_too():
+    rig = await failed_uninstall(OPERATOR)
+    flux.report(rig.world, flux.new(rig.world, "home/new", releaseName="app"), "False", "StateError")
+    await rig.settle()
+    assert rig.patches == ["home/app", "home/new"]
+
+
+@in_loop
 async def test_the_records_go_in_the_order_of_their_revisions():
     rig = await failed_uninstall(OPERATOR)
     for revision in (10, 9):

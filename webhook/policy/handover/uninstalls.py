@@ -187,7 +187,8 @@ def _has_nothing_to_wait_for(needs: Needs, release: Node) -> bool:
     def is_settled(node: Node) -> bool:
         if node.deleting:  # an install would adopt it, and then lose it
             return node.deleted_at < view.now - TIMEOUT_SECONDS
-        if records.pending(node.uid):
+        # A Kustomization that had the object before the chart may be waiting to prune it too.
+        if (pending := records.pending(node.uid)) and pending.source == release.ref:
             return False
         is_made_again = node.release is None and node.version > release.version
         return node in kept or is_made_again or adopter_of(needs, node, release) is not None

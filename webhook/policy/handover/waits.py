@@ -23,7 +23,12 @@ from webhook.needs.losses import Loss, losses_in
 from webhook.needs.wholes import whole_broken_by
 from webhook.policy.confirmations import Confirmations
 from webhook.policy.findings import Finding
-from webhook.policy.handover.adoption import adopting_release, awaited_installs, returning_predecessors
+from webhook.policy.handover.adoption import (
+    adopter_of_release,
+    adopting_release,
+    awaited_installs,
+    returning_predecessors,
+)
 from webhook.policy.handover.applications import (
     ApplicationPeers,
     has_had_its_turn,
@@ -122,6 +127,16 @@ class Prune:
         others = self._other_listers(self._root, self.sender) if self.sender.sync else []
         is_wanted = any(not obstacle_to_tracking(one) for one in others)
         return is_wanted and mode_of(self._view.graph, self._root) is Mode.ENFORCE
+
+    @property
+    def needs_whole_review(self) -> bool:
+        """True of a first try, as the graph may not show yet that the commit is a hand-over.
+
+        Also of a HelmRelease whose release another one has: its review calls the uninstall off.
+        """
+        own = self._root.installation
+        is_shared = own and not own.skips_uninstall and adopter_of_release(self._needs, self._root)
+        return bool(is_shared) or self._view.graph.records.pending(self._root.uid) is None
 
     @cached_property
     def adopter(self) -> Node | None:
