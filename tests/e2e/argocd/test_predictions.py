@@ -2,15 +2,18 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from lab.argocd.objects import APPLICATION, APPLICATION_SET
+from lab.api import address
+from lab.argocd.objects import APPLICATION, APPLICATION_SET, FINALIZER
 from lab.flux.tree import files_of
+from lab.standins.metadata import create_owned
 from lab.wait import wait_for
 from tests.e2e.argocd.conftest import REAL
 from tests.support.random_applications import RandomApplications
-from tests.support.repositories import Repo, obj
+from tests.support.repositories import Repo, claim, named, obj
 
 FIRST, LAST = map(int, os.environ.get("PRUNEGUARD_LAB_SEEDS", "0-39").split("-"))
 SEEDS = range(FIRST, LAST + 1)
@@ -57,10 +60,13 @@ def merge_and_pause(lab, repo, trees):
         return merge(lab, repo, trees)
 
 
-def test_with_the_cluster_the_entry_has_its_live_application(lab, repo, tmp_path):
-    before = {"root": [repo.application("old"), repo.application("stays")], "old": [obj("ConfigMap", "a")]}
-    before |= {"stays": [obj("ConfigMap", "b")]}
+def test_the_cluster_shows_the_entrys_application_a_finalizer_and_an_owned_claim(lab, repo, tmp_path):
+    old, owner = repo.application("old", finalizer=None), obj("ConfigMap", "a", repo.namespace)
+    before = {"root": [old, repo.application("stays")], "old": [owner], "stays": [obj("ConfigMap", "b")]}
     repo.commit(before)
+    lab.api.patch(*address(old), {"metadata": {"finalizers": [FINALIZER]}})
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    create_owned(lab.api, claim("data", repo.namespace, spec=spec), lab.api.require(*address(owner)), {})
     git = Repo(tmp_path / "repo")
     git.commit(files_of(before))
     git.write(files_of({"root": before["root"][1:]}))
@@ -70,8 +76,31 @@ def test_with_the_cluster_the_entry_has_its_live_application(lab, repo, tmp_path
     assert {one["object"]["name"]: one["with"]["name"] for one in found["deletes"]} == {
         f"{repo.namespace}-old": f"{repo.namespace}-root",
         "a": f"{repo.namespace}-old",
+        "data": "a",
     }
-    assert found["verdict"] == "allow"
+    assert (found["verdict"], found["unknown"]) == ("allow", [])
+    assert named(git.report("--source", repo.url, entry="root")["deletes"]) == [
+        f"Application/{repo.namespace}-old"
+    ]
+
+
+@pytest.mark.twin
+@pytest.mark.parametrize("real", [REAL])
+def test_a_sync_deletes_an_install_hook_that_it_does_not_change(lab, repo, tmp_path):
+    marks = {"annotations": {"helm.sh/hook": "pre-install"}}
+    hook = obj("Service", "hook", repo.namespace, metadata=marks, spec={"ports": [{"port": 80}]})
+    before, after = (
+        {"root": [repo.application("app")], "app": [hook, obj("ConfigMap", "a", data={"at": when})]}
+        for when in ("first", "second")
+    )
+    repo.commit(before)
+    first = lab.api.require(*address(hook))["metadata"]["uid"]
+    repo.commit(after)
+
+    report = predict(repo, SimpleNamespace(before=before, after=after), tmp_path / "repo")
+
+    assert lab.api.require(*address(hook))["metadata"]["uid"] != first
+    assert [(one["object"]["name"], one["trigger"]) for one in report["deletes"]] == [("hook", "hook")]
 
 
 @pytest.mark.twin

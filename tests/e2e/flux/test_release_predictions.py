@@ -3,17 +3,20 @@
 import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from lab.charts import ChartServer
 from lab.flux.objects import HELM_RELEASE
 from lab.flux.tree import archive
+from lab.scenarios.database import stateful_database
 from lab.standins import everything
+from lab.wait import wait_for
 from tests.e2e.flux.fluxes import NEEDS_PROGRAMS
 from tests.support.helm_releases import SOURCES
 from tests.support.random_releases import KINDS, LABEL, RandomReleases
-from tests.support.repositories import Repo, obj, programs
+from tests.support.repositories import Repo, named, obj, programs
 
 PAIRS = int(os.environ.get("PRUNEGUARD_RANDOM_TREES", "6"))
 
@@ -80,9 +83,35 @@ def test_the_prediction_is_what_helm_controller_deletes(lab, tmp_path):
             before, after = merged.result()
             gone = {one for one, uid in before.items() if after.get(one) != uid}
             assert report["unchecked"] == report["unknown"] == [], (seed, pair.edits)
+            print(f"seed {seed}: {len(gone)} deleted")
             if differing := (objects_in(report["deletes"]) ^ gone) | (
                 objects_in(report["orphans"]) - after.keys()
             ):
                 wrong[seed] = (pair.edits, differing)
     assert not wrong, "\n".join(map(str, wrong.items()))
     assert sum(len(objects_in(report["deletes"])) for report in reports) >= PAIRS
+
+
+@pytest.mark.parametrize(("propagation", "is_lost"), [("orphan", False), ("background", True)])
+def test_an_uninstall_that_orphans_leaves_the_claims_of_a_stateful_set(lab, tmp_path, propagation, is_lost):
+    installation = everything.of(lab).flux
+    with installation.shared("1.9", real=True).repository() as repo, ChartServer() as server:
+
+        def metadata():
+            return (lab.api.get(KINDS[2], "data-db-0", repo.namespace) or {}).get("metadata", {})
+
+        policy = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}
+        chart = repo.chart("db", [stateful_database(lab, repo.namespace, **policy)])
+        release = repo.helm_release(
+            "db", chart, install={"disableWait": True}, uninstall={"deletionPropagation": propagation}
+        )
+        pair = SimpleNamespace(before={"root": [release]}, after={"root": []})
+        repo.commit(pair.before)
+        wait_for(lambda: metadata().get("ownerReferences"), "the StatefulSet to own its claim")
+        repo.commit(pair.after)
+        wait_for(lambda: not metadata().get("ownerReferences"), "the claim to go, or to lose its owner")
+
+        report = predict(repo, pair, installation.catalog, server, tmp_path / "repo")
+
+        assert ("PersistentVolumeClaim/data-db-0" in named(report["deletes"])) == is_lost
+        assert (not metadata() or "deletionTimestamp" in metadata()) == is_lost

@@ -22,5 +22,6 @@ Beside plain prunes, it finds these deletes, which are easy to miss in a YAML di
 - An upgrade that changes an immutable field uninstalls the release, under the remediation strategy
   `uninstall`.
 - An upgrade deletes an object that the chart turns into a hook, a CRD that it moves to its folder `crds`, and
-  a claim that is an upgrade hook under the default `before-hook-creation`.
+  a claim that is an upgrade hook under the default `before-hook-creation`. Under Argo CD each sync
+  deletes such a claim, also one that is only an install hook.
 """

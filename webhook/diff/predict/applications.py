@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from webhook.diff.predict.pruner import PruneSettings
-from webhook.diff.predict.report import Kept
-from webhook.diff.render.argocd.applications import IN_CLUSTER, is_hook
+from webhook.diff.predict.report import Kept, Trigger
+from webhook.diff.render.argocd.applications import IN_CLUSTER, delete_policies, is_hook
 from webhook.diff.render.model import OWN, Object, Root, Side
+from webhook.diff.render.releases import PASSING_HOOKS
 from webhook.graph.fields import Json, dig, mapping, text, texts
 from webhook.graph.refs import CRD, NAMESPACE, Ref, namespace_ref
 from webhook.graph.syncs import APPLICATION
@@ -92,18 +93,23 @@ def why_not_synced_away(before: Root, after: Root | None, ref: Ref) -> Kept | No
     return Kept.EMPTY if after and after.objects == {} and not (after.gaps or allows_empty) else None
 
 
-def replaced_in_sync(before: Root, after: Root) -> Iterator[Object]:
-    """What a sync deletes and creates again, edited or not, because it has both `Replace` and `Force`."""
+def replaced_in_sync(before: Root, after: Root) -> Iterator[tuple[Object, Trigger]]:
+    """What a sync deletes and creates again, edited or not: a hook, or what has `Replace` and `Force`."""
     old, new = before.objects or {}, after.objects or {}
     edited = {ref for ref in old.keys() | new.keys() if ref not in old or ref not in new}
     edited |= {ref for ref in old.keys() & new.keys() if old[ref].body != new[ref].body}
+    hooks = {ref for ref, found in {**old, **new}.items() if is_hook(found.body)}
+    if not edited - hooks:  # A hook is never out of sync.
+        return
     own = set(texts(after.body, "spec", "syncPolicy", "syncOptions"))
-    synced = edited if "ApplyOutOfSyncOnly=true" in own or not edited else new.keys()
+    synced = edited | hooks if "ApplyOutOfSyncOnly=true" in own else new.keys()
     for ref in sorted(old.keys() & new.keys() & synced):
         options = _options(old[ref]) | _options(new[ref])
-        is_updated = ref.kind in (CRD, NAMESPACE) or is_hook(new[ref].body)
-        if "Force=true" in options and "Replace=true" in options | own and not is_updated:
-            yield new[ref]
+        if ref in hooks:
+            if ref.kind not in PASSING_HOOKS and "beforehookcreation" in delete_policies(new[ref].body):
+                yield new[ref], Trigger.HOOK
+        elif "Force=true" in options and "Replace=true" in options | own and ref.kind not in (CRD, NAMESPACE):
+            yield new[ref], Trigger.REPLACED
 
 
 def managed_namespaces(side: Side, cluster: str) -> Iterator[tuple[Ref, Json]]:

@@ -64,7 +64,7 @@ _WHEN = {
         "or whose upgrade fails under the strategy uninstall."
     ),
     Trigger.REPLACED: " With Replace and Force, Argo CD creates it anew in each sync.",
-    Trigger.HOOK: " It is a hook, which Helm deletes and creates anew each time.",
+    Trigger.HOOK: " It is a hook, which is deleted and created anew each time that it runs.",
 }
 _WHY_KEPT = {
     Kept.NO_PRUNE: "{} has prune: false",
@@ -206,7 +206,9 @@ def _loss(lost: Lost) -> Remark:
     elif lost.trigger is Trigger.REPLACED:
         keep = "To keep it, take Force=true off it, in Git and in the cluster."
     elif lost.trigger is Trigger.HOOK:
-        keep = "To keep it, have the hook run only on install."
+        # Argo CD runs Helm's install hooks in each sync.
+        is_helms = lost.keep[0].mark == PRUNERS[HELM_RELEASE].keep_mark
+        keep = f"To keep it, {'have the hook run only on install' if is_helms else 'make it no hook'}."
     else:
         groups = _grouped(lost.keep, lambda one: one.mark)
         marks = (f"{listing([one.object for one in group])} with {group[0].mark}" for group in groups)

@@ -86,7 +86,7 @@ def adopted_by_new_releases(prunes: Prunes) -> Iterator[Removal]:
         root, ref = sent.sender, sent.node.ref
         after = prunes.head.roots.get(root)
         if sent.trigger is Trigger.REINSTALLED and after and ref in (after.objects or ()):
-            losses = losses_of(prunes.view, Cascade(prunes.view, sent.node))
+            losses = losses_of(prunes.view, prunes.cascade_of(sent.node))
             if losses and all(hand_overs.covers(root, root, one.node, one) for one in losses):
                 yield Removal(root, ref, sent.cause, is_noticed=True, comes_back=True)
 
@@ -127,7 +127,7 @@ def moves_in(prunes: Prunes, hand_overs: HandOvers) -> Iterator[Moved]:
 def _risks(prunes: Prunes, removal: Removal) -> Iterator[Lost]:
     view = prunes.view
     for node in view.find([removal.object]):
-        cascade = Cascade(view, node)
+        cascade = prunes.cascade_of(node)
         consents = Consents(view, cascade)
         for loss in losses_of(view, cascade):
             if loss.node.ref not in prunes.cascade:

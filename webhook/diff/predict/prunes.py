@@ -1,7 +1,7 @@
 """What becomes of each object that leaves a root: its deployer deletes it, leaves it, or hands it over."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from webhook.deployers.base import prunes
 from webhook.diff.predict.applications import why_not_synced_away
 from webhook.diff.predict.lookup import PRUNERS
 from webhook.diff.predict.pruner import PruneSettings
-from webhook.diff.predict.releases import uninstalled_as
+from webhook.diff.predict.releases import orphans_in_uninstall, uninstalled_as
 from webhook.diff.predict.report import Keep, Kept, Trigger
 from webhook.diff.render.model import Comparison, Unknown
 from webhook.diff.render.releases import is_in_release
@@ -19,7 +19,7 @@ from webhook.graph.fields import Json, mapping
 from webhook.graph.node import Node
 from webhook.graph.refs import CRD, HELM_RELEASE, RELEASE, Ref
 from webhook.graph.syncs import APPLICATION, APPLICATION_SET
-from webhook.needs.cascade import Cascade, together
+from webhook.needs.cascade import Cascade, contents, owned, together
 from webhook.needs.view import View
 
 
@@ -90,7 +90,26 @@ class Prunes:
             if self.new_owner(each)
             for taker in (self._listed[each.root] if each.root.kind == HELM_RELEASE else [each.root])
         }
-        self.cascade = Cascade(view, together(one.node for one in self.sent.values()), left=self._moving)
+        self._orphaned = set(self._orphaned_by_uninstalls())
+        sent_at_once = together(one.node for one in self.sent.values())
+        self.cascade = Cascade(view, sent_at_once, left=self._moving | self._orphaned)
+
+    def cascade_of(self, node: Node) -> Cascade:
+        """What one object would take if its deployer deleted it."""
+        return Cascade(self.view, node, left=self._orphaned)
+
+    def _orphaned_by_uninstalls(self) -> Iterator[tuple[Ref, Ref]]:
+        """Each owner in a release, with what it would leave. What an upgrade deletes leaves nothing."""
+        view = self.view
+        helm_releases = view.find(
+            ref
+            for ref, root in self.base.roots.items()
+            if ref.kind == HELM_RELEASE and orphans_in_uninstall(root, self.head.roots.get(ref))
+        )
+        releases = (release for one in helm_releases for release in contents(view, one))
+        for node in (member for release in releases for member in contents(view, release)):
+            if node.ref not in self.sent or self.sent[node.ref].trigger is Trigger.REINSTALLED:
+                yield from ((node.ref, child.ref) for child in owned(view, node))
 
     def new_owner(self, removal: Removal) -> Ref | None:
         """The root that applies the object again after its removal, if any."""
@@ -216,4 +235,4 @@ class Prunes:
         for node in self.view.find(ref for taker, ref in self._moving if taker.kind == RELEASE):
             self.view.graph.put(replace(node, release=None))
         self.sent = {ref: one._replace(node=self._node(ref)) for ref, one in self.sent.items()}
-        self.cascade = Cascade(self.view, together(one.node for one in self.sent.values()))
+        self.cascade = self.cascade_of(together(one.node for one in self.sent.values()))

@@ -59,6 +59,12 @@ def is_reinstalled(before: Root, after: Root) -> bool:
     )
 
 
+def orphans_in_uninstall(before: Root, after: Root | None) -> bool:
+    """Whether an uninstall leaves what the release's objects own, such as a StatefulSet's claims."""
+    body = after.body if after and is_reinstalled(before, after) else before.body
+    return text(body, "spec", "uninstall", "deletionPropagation") == "orphan"
+
+
 def _uninstalls_on_failure(remediation: Json) -> bool:
     remediates = remediation.get("retries") or remediation.get("remediateLastFailure")
     return bool(remediates) and remediation.get("strategy") == "uninstall"
@@ -113,9 +119,10 @@ def with_warnings(comparison: Comparison) -> list[Unknown]:
         sides = [side.roots.get(each.root) for side in (comparison.base, comparison.head)]
         # An Application may have changed only in a source beside its chart.
         is_beside = each.root.kind == APPLICATION and all(
-            one and (not one.changed or (one.objects is not None and each in one.unknown)) for one in sides
+            one and one.objects is not None and each in one.unknown for one in sides
         )
-        is_upgraded = all(sides) and each.root.kind in (HELM_RELEASE, APPLICATION) and not is_beside
+        is_changed = all(one and one.changed for one in sides)
+        is_upgraded = is_changed and each.root.kind in (HELM_RELEASE, APPLICATION) and not is_beside
         if not (is_upgraded and each.reason is Reason.CHART):
             found.append(each)
         elif each.root not in warned:

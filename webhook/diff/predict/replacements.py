@@ -62,8 +62,8 @@ def replacements_in(
             yield from _in_release(edit, comparison)
     for ref, after in comparison.head.roots.items():
         if ref.kind == APPLICATION and after.changed and ref in comparison.base.roots:
-            for new in replaced_in_sync(comparison.base.roots[ref], after):
-                yield Replacement(ref, ref, new.ref, Trigger.REPLACED, new.location)
+            for new, trigger in replaced_in_sync(comparison.base.roots[ref], after):
+                yield Replacement(ref, ref, new.ref, trigger, new.location)
 
 
 def _in_release(edit: Edit, comparison: Comparison) -> Iterator[Replacement]:

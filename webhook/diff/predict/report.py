@@ -28,7 +28,7 @@ class Trigger(StrEnum):
     SCALED_DOWN = "scaled-down"  # a StatefulSet with `whenScaled: Delete` loses a replica
     EDITED = "edited"  # nothing is deleted, but a field now tells an operator to destroy the data
     REINSTALLED = "reinstalled"  # a HelmRelease now names another release or chart
-    HOOK = "hook"  # Helm deletes a hook before it creates it again
+    HOOK = "hook"  # Helm or Argo CD deletes a hook before it creates it again
     REPLACED = "replaced"  # Argo CD deletes and creates it in each sync, under `Replace` and `Force`
 
 

@@ -8,7 +8,8 @@ These are the cases, with those of `unrendered`:
   promised for it.
 - A custom resource of an unknown kind is deleted, and has a field such as `storage`, `volumeClaimTemplate` or
   `chart`.
-- A remote base is removed, or a Kustomization with another source gets another `path` or `targetNamespace`.
+- A base or a patch at a URL is removed, or a Kustomization with another source gets another `path` or
+  `targetNamespace`.
 - A guessed object of a set that may hold data is removed, or such a generator or provider changes or goes. Or
   a set changes whose template Helm cannot evaluate.
 - An Application that prunes, and cannot be rendered, gets another path, chart, release name or destination

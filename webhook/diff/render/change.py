@@ -217,13 +217,16 @@ class Change:
         return [node for node in unrendered if node.job.ref in self._wanted]
 
     def _reached_charts(self, head: Tree) -> list[TreeNode]:
-        """The unrendered roots with a chart that changes, or that a delete may take."""
+        """The unrendered roots with a chart that changes, may make further roots, or may be deleted."""
         return [
             node
             for tree in (self._base, head)
             for ref, node in tree.nodes.items()
             if node.job.is_chart and node.output is None
-            if self._may_take_any or is_changed(ref, self._base, head) or self._may_go(node)
+            if self._may_take_any
+            or node.job.matches.may_extend_tree
+            or is_changed(ref, self._base, head)
+            or self._may_go(node)
         ]
 
     def _may_go(self, node: TreeNode) -> bool:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from webhook.graph.fields import namespace_and_name, text
+from webhook.graph.fields import items, mapping, namespace_and_name, text
 from webhook.graph.refs import NAMESPACE, Ref, kind_of
 from webhook.manifests.documents import BadYaml, read_file
 from webhook.manifests.text import BadManifest, decode
@@ -21,6 +21,12 @@ def searchable(content: bytes) -> str:
 def ref_of(body: Any) -> Ref:
     kind = kind_of(text(body, "apiVersion"), text(body, "kind"))
     return Ref(kind, *namespace_and_name(body))
+
+
+def objects_in(document: Any) -> list[Any]:
+    """The items of a list, or else the document itself. A custom kind's name may end in `List` too."""
+    is_list = text(document, "kind").endswith("List") and "items" in mapping(document)
+    return items(document, "items") if is_list else [document]
 
 
 def find_object(content: bytes, ref: Ref) -> LocatedMapping | None:

@@ -8,9 +8,9 @@ import hashlib
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from webhook.diff.render import overlay
@@ -26,6 +26,7 @@ _GIT_URL = re.compile(r"git::|\w+://|[a-z][a-z0-9-]*@|github\.com[:/]", re.IGNOR
 _LOCAL_URL = re.compile(r"(?:git::)?file://", re.IGNORECASE)
 _GENERATORS = {"configMapGenerator": "ConfigMap", "secretGenerator": "Secret"}
 _FIELDS_WITH_FILES = ("patches", "patchesJson6902", "replacements", *_GENERATORS)
+_PATCH_FIELDS = ("patches", "patchesJson6902", "patchesStrategicMerge")
 _PLUGIN_FIELDS = ("generators", "transformers", "validators")
 _MAX_DEPTH = 100
 
@@ -64,6 +65,16 @@ class Build:
     gaps: list[Gap] = field(default_factory=list)  # left out, so that the rest can be built
     blocker: Gap | None = None  # why nothing can be built
     keeps_origins: bool = False  # Flux, too, would apply kustomize's origin annotations
+    plan_offline: "Callable[[], Build] | None" = None  # set if kustomize is to fetch the URLs in it
+
+    def without_urls(self) -> "Build | None":
+        """The build with a gap in the place of each URL that it fetches. None if that is no help."""
+        offline = self.plan_offline and self.plan_offline()
+        if not offline or offline.blocker:
+            return None
+        urls = [gap for gap in offline.gaps if gap.reason is Reason.REMOTE_BASE]
+        offline.gaps = [*urls, *self.gaps]
+        return offline if urls else None
 
     @cached_property
     def _by_parent(self) -> dict[str, list[Listing]]:
@@ -123,6 +134,7 @@ def plan_build(artifact: Artifact, spec: Json, *, fetch: bool) -> Build:
     collector = _Collector(artifact, Build(folder), fetch)
     collector.add_top(spec)
     build = collector.build
+    build.plan_offline = partial(plan_build, artifact, spec, fetch=False) if fetch else None
     for path, settings in build.settings.items():
         if build.gaps and not build.blocker:
             _drop_patches_for_gaps(build, posixpath.dirname(path), settings)
@@ -223,6 +235,9 @@ class _Collector:
         for key, kind in _GENERATORS.items():
             if entries := items(settings, key):
                 settings[key] = [each for each in entries if not self._leave_out(each, kind, origin)]
+        for key in _PATCH_FIELDS:
+            if entries := items(settings, key):
+                settings[key] = [each for each in entries if not self._leave_out_patch(each, origin)]
         holders = [
             settings.get("openapi"),
             *(each for key in _FIELDS_WITH_FILES for each in items(settings, key)),
@@ -294,6 +309,14 @@ class _Collector:
         for entry in entries:
             if not _URL.match(entry):
                 self._add_data(entry, parent, self._open[-1])
+        return True
+
+    def _leave_out_patch(self, patch: Any, parent: str) -> bool:
+        """Note a patch at a URL as a gap, so that it does not hide the rest of the build."""
+        entry = patch if isinstance(patch, str) else text(patch, "path")
+        if self._fetch or not _URL.match(entry):
+            return False
+        self.build.gaps.append(Gap(Reason.REMOTE_BASE, f"{shown_url(entry)} was not fetched", parent))
         return True
 
     def _add_plugin_files(self, content: bytes, origin: str, folder: str) -> None:

@@ -34,7 +34,7 @@ class Job:
     references: tuple[Ref, ...] = ()  # its source, and then the ConfigMaps and Secrets that it reads
     variables: Variables | None = None
     inherited: str = ""  # the `unknown_body` of its own definition
-    # A chart may have to be fetched, so it is rendered last, and only if it changes or may be deleted.
+    # A chart may have to be fetched, so it is rendered last, and only if it bears on the change.
     is_chart: bool = False
 
     def unknown(self, gap: Gap) -> Unknown:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from webhook.diff.render import kustomize, substitution
@@ -80,14 +80,24 @@ class KustomizationRenderer:
         return build, matches_of(build)
 
     def render(self, jobs: Iterable[Job]) -> None:
-        distinct = {job.key: job for job in jobs}.values()
+        distinct = list({job.key: job for job in jobs}.values())
         self._kustomize.build_all(job.build for job in distinct if not job.build.blocker)
+        distinct = list(map(self._as_far_as_it_builds, distinct))
         documents = {job: list(self._documents(job)) for job in distinct}
         parts = (part for own in documents.values() for document in own for part in document.parts)
         questions = {part: None for part in parts if isinstance(part, Question) and part not in self._answers}
         self._answers |= substitution.evaluate(questions)
         for job, own in documents.items():
             self.outputs[job.key] = self._output(job, own)
+
+    def _as_far_as_it_builds(self, job: Job) -> Job:
+        """A URL that cannot be fetched from here, such as a private one, may still serve the deployer."""
+        printed = self._kustomize.printed
+        if isinstance(printed.get(job.build.digest), str) and (rest := job.build.without_urls()):
+            self._kustomize.build_all([rest])
+            if not isinstance(printed[rest.digest], str):
+                return replace(job, build=rest)
+        return job
 
     def _documents(self, job: Job) -> Iterator[_Document]:
         printed = self._kustomize.printed.get(job.build.digest)

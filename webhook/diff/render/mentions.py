@@ -14,6 +14,11 @@ _EXTENDS_TREE = re.compile(
     r"""kustomize\.toolkit\.fluxcd\.io\\?/v\d|ArtifactGenerator|"""
     r"""kind["']?\s*:\s*["']?(?:Application|ResourceSet)"""
 )
+_ROOT_IN_TEMPLATE = re.compile(
+    r"""kind["']?\s*:\s*["']?(?:Kustomization|HelmRelease|Application|ResourceSet)"""
+)
+# The values with which published charts, such as argocd-apps and flux2-sync, are asked for roots.
+ASKS_FOR_ROOTS = re.compile(r"""repoURL|\bkustomization(?:s|list)?["']?\s*:""")
 _DEFINES_CONTEXT = re.compile(
     r"""apiVersion["']?\s*:\s*["']?(?:v1\b|source\.toolkit)|configMapGenerator|secretGenerator"""
 )
@@ -36,6 +41,12 @@ def may_mention(job: Job, names: Collection[str], kinds: Collection[str]) -> boo
         words.issuperset(_WORD.findall(name)) or any(piece in name for piece in pieces if piece)
         for name in names
     )
+
+
+@lru_cache(maxsize=4096)
+def may_make_roots(template: bytes) -> bool:
+    """Whether a chart's template may give a root, which then reads files that the chart does not."""
+    return bool(_ROOT_IN_TEMPLATE.search(searchable(template)))
 
 
 def matches_of(build: Build) -> TextMatches:

@@ -17,6 +17,7 @@ from webhook.diff.render.inputs import Build, Gap, NotingReader, as_file
 from webhook.diff.render.jobs import Job, Output, Surroundings, TextMatches
 from webhook.diff.render.kustomizations import cluster_of
 from webhook.diff.render.kustomize import Kustomize
+from webhook.diff.render.mentions import ASKS_FOR_ROOTS, may_make_roots
 from webhook.diff.render.model import Object, Reason, Unknown, one_line
 from webhook.diff.render.release_inputs import ChartRequest, InRepository, holders_of, release_of, values_of
 from webhook.diff.render.sources import address
@@ -25,9 +26,8 @@ from webhook.graph.fields import Json, dig, items, mapping, text
 from webhook.graph.refs import Ref
 from webhook.manifests.documents import read_printed
 
-_NO_MATCHES = TextMatches(may_extend_tree=False, names=frozenset(), variables=frozenset())
-# Helm makes hooks of these kinds anew in each run, and nothing is lost with them.
-_PASSING = {refs.JOB, refs.POD, refs.ACCOUNT, refs.CONFIG_MAP, refs.SECRET, *refs.ROLES, *refs.BINDINGS}
+# Hooks of these kinds are made anew in each run, and nothing is lost with them.
+PASSING_HOOKS = {refs.JOB, refs.POD, refs.ACCOUNT, refs.CONFIG_MAP, refs.SECRET, *refs.ROLES, *refs.BINDINGS}
 
 
 class _Plan(NamedTuple):
@@ -35,6 +35,7 @@ class _Plan(NamedTuple):
     gaps: list[Gap]
     written_name: str
     definition: Object
+    matches: TextMatches
 
 
 def helm_marks(body: Json, name: str) -> set[str]:
@@ -80,11 +81,17 @@ class ReleaseRenderer:
                 if isinstance(chart, NoChart)
                 else Installation(chart, release.name, release.namespace, layers, values.flags, bool(files))
             )
+            templates = (content for path, content in build.originals.items() if "templates/" in path)
+            makes_roots = any(map(may_make_roots, templates)) or ASKS_FOR_ROOTS.search(repr(values.layers))
             self._plans[key] = _Plan(
-                installation, values.gaps, request.written_name(around.known), definition
+                installation,
+                values.gaps,
+                request.written_name(around.known),
+                definition,
+                TextMatches(bool(makes_roots), frozenset(), frozenset()),
             )
-        references = (*request.sources, *holders_of(ref, body))
-        return Job(ref, body, definition.file, key, build, _NO_MATCHES, cluster, references, is_chart=True)
+        references, matches = (*request.sources, *holders_of(ref, body)), self._plans[key].matches
+        return Job(ref, body, definition.file, key, build, matches, cluster, references, is_chart=True)
 
     def _own_chart(self, place: InRepository, beside: tuple[str, ...]) -> tuple[Files | NoChart, Build, str]:
         """A chart of this repository, the files that it is read from, and what changes when they do."""
@@ -159,7 +166,7 @@ def _skips_patches(helm_release: Json, body: Json) -> bool:
 def _is_lasting_hook(body: Json) -> bool:
     is_created = any(event.endswith(("-install", "-upgrade")) for event in helm_marks(body, "hook"))
     stays = "hook-succeeded" not in helm_marks(body, "hook-delete-policy")
-    return is_created and stays and ref_of(body).kind not in _PASSING
+    return is_created and stays and ref_of(body).kind not in PASSING_HOOKS
 
 
 def _as_released(body: Json, job: Job) -> Json:

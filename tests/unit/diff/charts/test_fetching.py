@@ -11,7 +11,8 @@ import pytest
 from lab.charts import ChartServer
 from lab.flux.tree import archive
 from tests.support.helm_releases import SETTINGS, WITH_CLAIM, WITHOUT_CLAIM, chart_at, own, published, source
-from tests.support.repositories import Repo, errors, flux, named, release
+from tests.support.paths import ROOT
+from tests.support.repositories import Repo, claim, errors, flux, named, release
 from webhook.diff.render.charts import files, programs
 from webhook.diff.render.charts.files import NoChart
 from webhook.diff.render.charts.store import InGit, Published, Store, cache_folder
@@ -81,6 +82,40 @@ def test_a_chart_that_cannot_be_had_is_an_error_only_if_its_release_is_deleted(r
     online = repo.report("--fetch")
     assert findings(online) == [("error", "loss", "gone-data"), ("warning", "chart", "bumped")]
     assert [path for path in server.requests if path.endswith(".tgz")] == ["/db-1.0.0.tgz"]
+
+
+def test_a_remote_base_that_cannot_be_had_is_unknown_but_a_broken_build_is_not(repo, server):
+    url = f"{server.url}/absent.yaml"
+    files = {
+        "cluster/kustomization.yaml": {"resources": [url, "a.yaml"]},
+        "cluster/a.yaml": claim("a", "shop"),
+    }
+
+    found = repo.diff(files, {"cluster/a.yaml": ""}, "--fetch")
+
+    assert (errors(found), "/absent.yaml" in server.requests) == (["loss PersistentVolumeClaim/a"], True)
+    assert [one["detail"] for one in found["unknown"]] == [f"{url} was not fetched"]
+    repo.write({"cluster/a.yaml": [claim("a", "shop")] * 2})
+    assert "does not build" in repo.run("--fetch").stderr
+
+
+def test_the_readme_shows_what_diff_prints(repo, server):
+    for version, name in (("3.7.3", "wiki-data"), ("4.0.1", "wiki")):
+        template = json.dumps(claim(name, spec={"resources": {"requests": {"storage": "20Gi"}}}), indent=1)
+        server.publish("app-template", version, {"templates/claim.yaml": template})
+
+    def chart(version):
+        settings = {"url": f"{server.registry}/app-template", "ref": {"tag": version}, "insecure": True}
+        return {"apps/wiki/chart.yaml": source("OCIRepository", **settings)}
+
+    wiki = release("wiki", chartRef={"kind": "OCIRepository", "name": "charts"})
+    repo.commit({"clusters/prod/apps.yaml": flux("apps"), "apps/wiki/release.yaml": wiki} | chart("3.7.3"))
+    repo.write(chart("4.0.1"))
+
+    printed = repo.run("--fetch", entry="clusters/prod").stdout
+
+    command = "$ pruneguard diff clusters/prod --base origin/main --fetch"
+    assert f"{command}\n{printed}```" in (ROOT / "README.md").read_text()
 
 
 def test_an_exact_version_is_cached_by_its_digest_and_a_range_is_asked_for_again(server):

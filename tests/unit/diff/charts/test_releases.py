@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from tests.support.helm_releases import CLAIM, OFF, WITH_CLAIM, chart_at, own
+from tests.support.helm_releases import CLAIM, OFF, WITH_CLAIM, chart_at, own, published, source
 from tests.support.repositories import ENCRYPTED, claim, errors, flux, named, obj
 
 KEEP = {"helm.sh/resource-policy": "keep"}
@@ -165,7 +165,7 @@ def test_hooks_and_crds_are_no_part_of_a_release(repo):
 def test_the_claims_of_a_stateful_set_go_as_its_policy_says(repo):
     stateful_set = """apiVersion: apps/v1
 kind: StatefulSet
-metadata: {name: {{ .Release.Name }}}
+metadata: {name: {{ .Values.name | default .Release.Name }}}
 spec:
   replicas: {{ .Values.replicas | default 1 }}
   podManagementPolicy: {{ .Values.order | default "OrderedReady" }}
@@ -174,13 +174,19 @@ spec:
 """.replace("}}}", "}} }")
     owning, scaling = ({"policy": {when: "Delete"}} for when in ("whenDeleted", "whenScaled"))
     remedy = {"remediation": {"retries": 1, "strategy": "uninstall"}}
+    orphaning = {"uninstall": {"deletionPropagation": "orphan"}}
     before = [
+        own("orphans", values=owning, **orphaning),
+        own("renamed", values=owning),
+        own("drops", values=owning, **orphaning),
         own("retains"),
         own("owns", values=owning),
         own("scales", values=scaling | {"replicas": 2}),
         own("fails", values=owning, upgrade=remedy),
     ]
     after = [
+        own("renamed", values=owning, releaseName="new", **orphaning),
+        own("drops", values=owning | {"name": "other"}, **orphaning),
         own("scales", values=scaling),
         own("fails", values=owning | {"order": "Parallel"}, upgrade=remedy),
     ]
@@ -188,7 +194,37 @@ spec:
 
     found = repo.diff({"cluster/all.yaml": before, **chart}, {"cluster/all.yaml": after})
 
-    assert lost(found).keys() == {"data-owns-0", "data-scales-1", "data-fails-0"}
+    assert lost(found).keys() == {"data-owns-0", "data-scales-1", "data-fails-0", "data-drops-0"}
+
+
+def test_the_roots_that_an_unchanged_chart_makes_are_followed(repo):
+    files = {"cluster/all.yaml": flux("platform"), "platform/all.yaml": own("apps", "charts/apps")}
+    files |= chart_at("charts/apps", {"templates/shop.yaml": flux("shop")})
+
+    found = repo.diff(files | {"shop/all.yaml": claim("data", "shop")}, {"shop/all.yaml": ""})
+
+    assert (errors(found), found["unknown"]) == (["loss PersistentVolumeClaim/data"], [])
+
+
+def test_an_unchanged_chart_that_may_make_roots_is_unknown_until_it_is_fetched(repo, server):
+    server.publish("sync", "1.0.0", {"templates/shop.yaml": json.dumps(flux("shop"), indent=1)})
+    sync = published("sync", "1.0.0", "sync", values={"kustomization": {"path": "./shop"}})
+    files = {"cluster/all.yaml": flux("platform"), "shop/all.yaml": claim("data", "shop")}
+    files["platform/all.yaml"] = [sync, source("HelmRepository", url=server.url)]
+
+    offline = repo.diff(files, {"shop/all.yaml": ""})
+
+    assert (offline["findings"], named(offline["unknown"])) == ([], ["HelmRelease/sync"])
+    assert errors(repo.report("--fetch")) == ["loss PersistentVolumeClaim/data"]
+
+
+def test_neither_the_name_of_a_chart_nor_that_of_a_kind_hides_an_object(repo):
+    listed = obj("PrefixList", "office", api_version="example.com/v1")
+    chart = chart_at("charts/crds", WITH_CLAIM | {"templates/list.yaml": listed})
+
+    found = repo.diff({"cluster/all.yaml": own("db", "charts/crds"), **chart}, {"cluster/all.yaml": ""})
+
+    assert {"PersistentVolumeClaim/db-data", "PrefixList/office"} <= set(named(found["deletes"]))
 
 
 def test_random_names_and_lookups_give_no_false_loss(repo):

@@ -213,6 +213,23 @@ def test_any_sync_recreates_what_has_replace_and_force(repo, options, expected):
     assert errors(repo.diff(files, {"db/b.yaml": WEB})) == expected
 
 
+HOOK = "argocd.argoproj.io/hook"
+HOOKS = {
+    "Argo CD's": ({HOOK: "PreSync"}, LOST),
+    "Helm's, for the install alone": ({"helm.sh/hook": "pre-install"}, LOST),
+    "deleted only if it fails": ({HOOK: "Sync", f"{HOOK}-delete-policy": "HookFailed"}, []),
+    "gone since the last sync": ({HOOK: "Sync", "helm.sh/hook-delete-policy": "hook-succeeded"}, []),
+    "not run in a sync": ({HOOK: "PostDelete"}, []),
+}
+
+
+@pytest.mark.parametrize(("marks", "expected"), HOOKS.values(), ids=HOOKS)
+def test_any_sync_recreates_a_claim_that_is_a_hook(repo, marks, expected):
+    files = {"cluster/a.yaml": app("db"), "db/a.yaml": claim("data", metadata={"annotations": marks})}
+
+    assert errors(repo.diff(files, {"db/b.yaml": WEB})) == expected
+
+
 ENFORCED = obj("Namespace", "shop", metadata={"labels": {"pruneguard.io/mode": "enforce"}})
 SPOKE = {"destination": {"name": "spoke", "namespace": "shop"}}
 MANAGED = {

@@ -123,8 +123,18 @@ def test_a_mistyped_variable_that_renames_a_claim_is_an_error(repo, kind, fails)
     assert "${APPP}, which nothing sets" in found["unknown"][0]["detail"]
 
 
+@pytest.mark.parametrize("patches", [{"patches": [{"path": BASE}]}, {"patchesStrategicMerge": [BASE]}])
+def test_a_patch_at_a_url_is_unknown_and_hides_no_loss(repo, patches):
+    files = {"cluster/kustomization.yaml": {"resources": ["a.yaml"]} | patches}
+
+    found = repo.diff(files | {"cluster/a.yaml": claim("data", "shop")}, {"cluster/a.yaml": ""})
+
+    assert errors(found) == ["loss PersistentVolumeClaim/data"]
+    assert [one["detail"] for one in found["unknown"]] == [f"{BASE} was not fetched"]
+
+
 def test_an_entry_folder_that_cannot_be_rendered_is_no_pass(repo):
-    settings = {"resources": ["a.yaml"], "patches": [{"path": BASE}]}
+    settings = {"resources": ["a.yaml"], "replacements": [{"path": BASE}]}
     repo.commit({"cluster/kustomization.yaml": settings, "cluster/a.yaml": claim("data", "shop")})
     repo.write({"cluster/a.yaml": ""})
 

@@ -11,11 +11,11 @@ from webhook.diff.render.argocd.sources import Source, Unreadable, read_source, 
 from webhook.diff.render.charts.files import NoChart
 from webhook.diff.render.charts.helm import Charts, Installation, Rendered
 from webhook.diff.render.charts.store import Published
-from webhook.diff.render.documents import ref_of
+from webhook.diff.render.documents import objects_in, ref_of
 from webhook.diff.render.inputs import Build, Gap, as_file, plan_build
 from webhook.diff.render.jobs import Job, Output, Surroundings, TextMatches
 from webhook.diff.render.kustomizations import KustomizationRenderer
-from webhook.diff.render.mentions import matches_of
+from webhook.diff.render.mentions import ASKS_FOR_ROOTS, matches_of
 from webhook.diff.render.model import OWN, Object, Reason, Unknown
 from webhook.diff.render.overlay import inside, respelled
 from webhook.diff.render.releases import helm_marks
@@ -25,6 +25,8 @@ from webhook.graph.refs import JOB, POD, Ref
 from webhook.manifests.documents import BadYaml, read_file
 
 IN_CLUSTER = {"name": "in-cluster"}
+_SYNC_PHASES = {"PreSync", "Sync", "PostSync"}
+_HELM_PHASES = {"pre-install", "pre-upgrade", "post-install", "post-upgrade"}
 _Results = Sequence[Rendered | NoChart]
 
 
@@ -38,6 +40,13 @@ class _Plan(NamedTuple):
 def is_hook(body: Json) -> bool:
     phases = text(body, "metadata", "annotations", ARGO_HOOK)
     return phases != "Skip" if phases else bool(helm_marks(body, "hook") - {"crd-install"})
+
+
+def delete_policies(hook: Json) -> set[str]:
+    """In Argo CD's words, but in lower case. It heeds Helm's annotation too."""
+    own = text(hook, "metadata", "annotations", f"{ARGO_HOOK}-delete-policy").lower().split(",")
+    words = {one.strip().replace("-", "") for one in (*own, *helm_marks(hook, "hook-delete-policy"))}
+    return words & {"beforehookcreation", "hooksucceeded", "hookfailed"} or {"beforehookcreation"}
 
 
 def destination_of(spec: Json) -> str:
@@ -80,10 +89,10 @@ class ApplicationRenderer:
         whole.files = whole.originals
         whole.blocker = next((one.build.blocker for one in sources if one.build.blocker), None)
         digest = hashlib.sha256(repr((whole.gaps, sorted(whole.files.items()))).encode()).hexdigest()
-        # A published chart may make Applications from its values.
         values = repr([one.values for source in sources for one in _installations(source)])
         matches = matches_of(whole)
-        matches = matches._replace(may_extend_tree=matches.may_extend_tree or "repoURL" in values)
+        if ASKS_FOR_ROOTS.search(values):
+            matches = matches._replace(may_extend_tree=True)
         return _Plan((ref, written, digest), sources, whole, matches)
 
     def render(self, jobs: Iterable[Job]) -> None:
@@ -184,7 +193,7 @@ def _in_files(source: Source) -> Iterator[Object]:
                 raise Unreadable(Gap(Reason.BROKEN_BUILD, f"{file}: {error}", file)) from None
             continue
         for document in documents:
-            for body in items(document, "items") if text(document, "kind").endswith("List") else [document]:
+            for body in objects_in(document):
                 if text(body, "kind") and (ref := ref_of(body)).name:
                     yield Object(ref, body, file, ref, "", "", content)
 
@@ -212,6 +221,9 @@ def _placed(found: Object, namespace: str) -> Object:
 
 
 def _is_passing(found: Object) -> bool:
-    """Whether it is a hook that only runs, or one of Helm's tests, which Argo CD ignores."""
-    is_test = any(event.startswith("test") for event in helm_marks(found.body, "hook"))
-    return is_test or (found.ref.kind in (JOB, POD) and is_hook(found.body))
+    """Whether it is a hook that only runs, or that is not there after a sync, as Helm's tests are not."""
+    if not is_hook(found.body):
+        return False
+    phases = set(text(found.body, "metadata", "annotations", ARGO_HOOK).replace(",", " ").split())
+    is_synced = phases & _SYNC_PHASES if phases else helm_marks(found.body, "hook") & _HELM_PHASES
+    return not is_synced or found.ref.kind in (JOB, POD) or "hooksucceeded" in delete_policies(found.body)

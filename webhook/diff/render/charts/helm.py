@@ -16,7 +16,8 @@ from typing import NamedTuple
 from webhook.diff.render.charts.files import Files, NoChart, is_inside, settings_in
 from webhook.diff.render.charts.programs import Failed, run
 from webhook.diff.render.charts.store import InGit, Published, Store
-from webhook.graph.fields import Json, items, mapping, text
+from webhook.diff.render.documents import objects_in
+from webhook.graph.fields import Json, mapping, text
 from webhook.manifests.documents import BadYaml, read_printed
 
 _RANDOM = re.compile(rb"\b(?:rand[A-Z]\w+|uuidv4|shuffle|now)\b")
@@ -26,7 +27,7 @@ _ASKED_API = re.compile(rb'APIVersions\.Has\s+"([a-z0-9-]+\.[a-z0-9.-]+/[\w/]+)"
 # Kubernetes' own, which Helm knows, and those by which a chart tells a distribution.
 _NOT_ASSUMED = re.compile(r"(?<!gateway\.networking)\.k8s\.io/|openshift|gke\.io|cloud\.google")
 _SOURCE = re.compile(r"^# Source: (.*)", re.MULTILINE)
-_IN_CRDS = re.compile(r"(?:[^/]+/(?:charts/[^/]+/)*)?crds/")
+_IN_CRDS = re.compile(r"(?:[^/]+/(?:charts/[^/]+/)*)?crds/(?!templates/)")
 _PLACE = re.compile(r"[\w./-]*templates/[\w./-]+(?::\d+)?")
 
 
@@ -163,7 +164,7 @@ def _manifests(printed: bytes) -> Iterator[Manifest]:
             body = _parsed(document)
         except BadYaml:
             raise NoChart(f"{template} of its chart does not give valid YAML") from None
-        for each in items(body, "items") if text(body, "kind").endswith("List") else [body]:
+        for each in objects_in(body):
             if text(each, "kind") and text(each, "metadata", "name"):
                 yield Manifest(each, template)
 
