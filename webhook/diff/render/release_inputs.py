@@ -4,7 +4,8 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 from webhook.diff.render.charts.files import NoChart
 from webhook.diff.render.charts.helm import ValuesFile
@@ -23,6 +24,7 @@ from webhook.diff.render.sources import Artifact, source_ref
 from webhook.diff.render.substitution import ENCRYPTED, data_of
 from webhook.graph.fields import Json, items, mapping, text, texts
 from webhook.graph.refs import Ref
+from webhook.manifests.documents import BadYaml, read_printed
 
 _MAX_NAME = 53
 # A single hidden value is mostly a password. At such a path it may decide on an object instead.
@@ -51,6 +53,24 @@ class Values(NamedTuple):
     flags: list[str]
     gaps: list[Gap]
     ciphertexts: list[str]  # These show that hidden values have changed.
+
+    def outcome(self) -> list[object]:
+        """What is equal for values that merge to the same result, for which Flux runs no upgrade."""
+        return [reduce(_overlaid, map(_parsed, self.layers)), self.flags, self.gaps, self.ciphertexts]
+
+
+def _parsed(layer: Json | str) -> Json:
+    try:
+        return mapping(read_printed(layer)) if isinstance(layer, str) else layer
+    except BadYaml:
+        return {"": layer}
+
+
+def _overlaid(under: Any, over: Any) -> Any:
+    """Unlike in a merge patch a null stays, as it takes away a default of the chart's."""
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {key: _overlaid(under.get(key), one) for key, one in over.items()}
 
 
 def release_of(ref: Ref, body: Json) -> Release:

@@ -73,7 +73,8 @@ class ReleaseRenderer:
         written = [request.spec.get(name) for name in ("chart", "version")]
         written += address(around.known.get(request.sources[-1]))
         cluster = cluster_of(ref, spec)
-        key = (ref, release, cluster, identity, json.dumps([written, files, values, shaping], sort_keys=True))
+        settings = json.dumps([written, files, values.outcome(), shaping], sort_keys=True)
+        key = (ref, release, cluster, identity, settings)
         if key not in self._plans:
             layers = [*files, *values.layers]
             installation = (

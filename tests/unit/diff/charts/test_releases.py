@@ -162,6 +162,19 @@ def test_hooks_and_crds_are_no_part_of_a_release(repo):
     assert "Job/wipe" in named(found["unknown"])
 
 
+def test_no_hook_runs_for_an_edit_of_a_value_that_is_overridden(repo):
+    def held(content):
+        return {"cluster/held.yaml": obj("ConfigMap", "held", "shop", data={"values.yaml": content})}
+
+    values = annotated({"helm.sh/hook": "pre-install,pre-upgrade"}) | {"image": {"tag": "inline"}}
+    db = own("db", values=values, valuesFrom=[{"kind": "ConfigMap", "name": "held"}])
+    files = {"cluster/db.yaml": db, **chart_at("charts/db"), **held("image: {tag: old}")}
+
+    assert errors(repo.diff(files, held("image: {tag: new}  # a comment"))) == []
+    repo.write(held("image: {tag: old, 1: null, day: 2026-01-01}"))
+    assert errors(repo.report()) == ["loss PersistentVolumeClaim/db-data"]
+
+
 def test_the_claims_of_a_stateful_set_go_as_its_policy_says(repo):
     stateful_set = """apiVersion: apps/v1
 kind: StatefulSet
