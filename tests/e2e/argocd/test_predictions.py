@@ -1,6 +1,7 @@
 """`pruneguard diff` predicts what Argo CD then deletes."""
 
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -55,11 +56,6 @@ def predict(repo, trees, folder):
     return git.report("--source", repo.url, entry="root")
 
 
-def merge_and_pause(lab, repo, trees):
-    with repo:
-        return merge(lab, repo, trees)
-
-
 def test_the_cluster_shows_the_entrys_application_a_finalizer_and_an_owned_claim(lab, repo, tmp_path):
     old, owner = repo.application("old", finalizer=None), obj("ConfigMap", "a", repo.namespace)
     before = {"root": [old, repo.application("stays")], "old": [owner], "stays": [obj("ConfigMap", "b")]}
@@ -103,35 +99,36 @@ def test_a_sync_deletes_an_install_hook_that_it_does_not_change(lab, repo, tmp_p
     assert [(one["object"]["name"], one["trigger"]) for one in report["deletes"]] == [("hook", "hook")]
 
 
+def compare(lab, argocd, seed, folder):
+    """How many deletes are certain, and what is wrong. One pair that hangs must not hide the others."""
+    with argocd.repository() as repo:
+        trees = RandomApplications(repo, seed)
+        try:
+            gone = merge(lab, repo, trees)
+        except TimeoutError as error:
+            return 0, (trees.edits, error, repo.not_ready())
+    report = predict(repo, trees, folder)
+    racing = {key(one["object"]) for one in report["deletes"] if one["trigger"] == "race"}
+    certain = {key(one["object"]) for one in report["deletes"]} - racing
+    wrong = {"false": certain - gone, "missed": gone - racing - certain, "unknown": report["unknown"]}
+    return len(certain), (trees.edits, wrong) if any(wrong.values()) else None
+
+
 @pytest.mark.twin
+@pytest.mark.timeout(30 * len(SEEDS) + 300)
 @pytest.mark.parametrize("real", [REAL])
 def test_for_random_pairs_of_trees(lab, argocd, tmp_path):
     """The stand-in renders only folders, so this needs the real programs."""
-    wrong, count = {}, 0
-    with ThreadPoolExecutor(8) as pool:
-        pairs = [(repo := argocd.repository(), RandomApplications(repo, seed)) for seed in SEEDS]
-        merges = [pool.submit(merge_and_pause, lab, *pair) for pair in pairs]
-        for seed, (repo, trees), merged in zip(SEEDS, pairs, merges, strict=True):
-            report = predict(repo, trees, tmp_path / str(seed))
-            racing = {key(one["object"]) for one in report["deletes"] if one["trigger"] == "race"}
-            certain, gone = (
-                {key(one["object"]) for one in report["deletes"]} - racing,
-                merged.result() - racing,
-            )
-            count += len(certain)
-            if certain != gone or report["unknown"]:
-                wrong[seed] = (
-                    trees.edits,
-                    "false:",
-                    certain - gone,
-                    "missed:",
-                    gone - certain,
-                    report["unknown"],
-                )
-            print(
-                f"seed {seed}: {len(certain)} certain, {len(racing)} in a race",
-                wrong.get(seed, ""),
-                flush=True,
-            )
-    assert wrong == {}
-    assert count >= len(SEEDS)
+    # A prediction replaces this process's standard output while it runs.
+    output = sys.stdout
+
+    def play(seed):
+        count, wrong = compare(lab, argocd, seed, tmp_path / str(seed))
+        print(f"seed {seed}: {count} certain deletes, {wrong or 'as predicted'}", file=output, flush=True)
+        return count, wrong
+
+    with ThreadPoolExecutor(4) as pool:
+        results = dict(zip(SEEDS, pool.map(play, SEEDS), strict=True))
+
+    assert {seed: wrong for seed, (_, wrong) in results.items() if wrong} == {}
+    assert sum(count for count, _ in results.values()) >= len(SEEDS)
