@@ -13,6 +13,7 @@ from lab.traffic import held_secret
 from tests.support.crds import initial_crds
 from tests.support.forks import Fork
 from tests.support.overlap import run_with_the_others
+from tests.support.referee import Referee
 
 # Each server and each command lists what earlier tests have left, and controllers keep retrying it.
 MOST_NAMESPACES = 150
@@ -101,6 +102,12 @@ def keep():
     """Enters a scenario, such as a release, and cleans it up after the test."""
     with contextlib.ExitStack() as stack:
         yield stack.enter_context
+
+
+@pytest.fixture(scope="module")
+def referee(lab):
+    with Referee(lab) as referee:
+        yield referee
 
 
 @pytest.fixture

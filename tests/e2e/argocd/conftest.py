@@ -17,7 +17,6 @@ import pytest
 
 from lab.argocd import installation
 from lab.argocd.programs import FOLDER_VARIABLE
-from tests.e2e.flux.referee import Referee
 
 # With `skip`, unlike `skipif`, the summary has one line for each file.
 SKIP = pytest.mark.skip(reason=f"{FOLDER_VARIABLE} names no folder with the real Argo CD")
@@ -38,9 +37,3 @@ def argocd(lab, real):
 def repo(argocd):
     with argocd.repository() as repo:
         yield repo
-
-
-@pytest.fixture(scope="module")
-def referee(lab):
-    with Referee(lab) as referee:
-        yield referee

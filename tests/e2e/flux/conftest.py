@@ -12,7 +12,6 @@ import pytest
 
 from lab.standins import everything
 from tests.e2e.flux.fluxes import FLUXES
-from tests.e2e.flux.referee import Referee
 
 
 @pytest.fixture(params=FLUXES)
@@ -25,9 +24,3 @@ def flux(request, lab):
 def repo(flux):
     with flux.repository() as repo:
         yield repo
-
-
-@pytest.fixture(scope="module")
-def referee(lab):
-    with Referee(lab) as referee:
-        yield referee

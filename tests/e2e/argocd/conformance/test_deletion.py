@@ -10,7 +10,7 @@ from lab.scenarios.objects import annotate, exists, live, wait_until_gone, wait_
 from lab.standins.metadata import is_deleting
 from lab.wait import wait_for
 from tests.e2e.flux.contents import config, lingering
-from tests.e2e.flux.referee import REFUSAL
+from tests.support.referee import REFUSAL
 
 pytestmark = pytest.mark.twin
 

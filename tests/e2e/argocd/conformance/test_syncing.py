@@ -9,7 +9,7 @@ from lab.scenarios.objects import annotate, exists, live, wait_until_gone, wait_
 from lab.standins.metadata import is_deleting, manifest, timestamp
 from lab.wait import wait_for
 from tests.e2e.flux.contents import config, lingering, uid
-from tests.e2e.flux.referee import REFUSAL
+from tests.support.referee import REFUSAL
 
 pytestmark = pytest.mark.twin
 TWO_RETRIES = {"limit": 2, "backoff": {"duration": "100ms"}}

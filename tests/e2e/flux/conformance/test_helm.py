@@ -5,7 +5,7 @@ import pytest
 from lab.scenarios.objects import exists, live, wait_until_gone
 from tests.e2e.flux.contents import config, tenant, uid
 from tests.e2e.flux.fluxes import FLUXES
-from tests.e2e.flux.referee import REFUSAL
+from tests.support.referee import REFUSAL
 
 # Helm is slow, and the same helm-controller runs beside both versions of kustomize-controller.
 pytestmark = [

@@ -8,7 +8,7 @@ from lab.standins.kustomize import GROUP, entry_of
 from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
 from tests.e2e.flux.contents import config, tenant, uid, wait_for_event
-from tests.e2e.flux.referee import REFUSAL
+from tests.support.referee import REFUSAL
 
 pytestmark = [pytest.mark.twin, pytest.mark.usefixtures("no_guard")]
 
