@@ -15,7 +15,7 @@ from lab.api import Api, Object
 from lab.guard import EXECUTABLE, Guard
 from lab.histories.changes import describe
 from lab.histories.manifests import CLAIM, STORAGE_CLASS
-from lab.histories.referee import Result, rule
+from lab.histories.referee import End, Result, rule
 from lab.histories.run import Run
 from lab.lab import Lab
 from lab.standins.loop import Loop
@@ -51,11 +51,12 @@ class Outcome:
     details: str
 
 
-def play(lab: Lab, guard: Guard, stage: Stage, seeds: Iterable[int]) -> Iterator[Outcome]:
-    """Give each history's outcome as it ends."""
+def play(lab: Lab, guard: Guard, stage: Stage, seeds: Iterable[int], *, twice: bool) -> Iterator[Outcome]:
+    """Give each history's outcome as it ends. Unless `twice`, the unguarded run is taken to be flawless."""
+    guards = (True, False) if twice else (True,)
     with contextlib.ExitStack() as stack:
         stack.enter_context(Loop(lab.api, f"v1/{CLAIM}", functools.partial(_provision, lab.api)))
-        runs = {seed: [stage.new_run(seed, guarded) for guarded in (True, False)] for seed in seeds}
+        runs = {seed: [stage.new_run(seed, guarded) for guarded in guards] for seed in seeds}
         for run in itertools.chain(*runs.values()):
             stack.callback(run.close)
         for controllers in stage.controllers:
@@ -87,11 +88,11 @@ def _judge(
     log: list[Object],
     errors: list[BaseException],
     guarded: Run[Any],
-    unguarded: Run[Any],
+    unguarded: Run[Any] | None = None,
 ) -> Outcome:
-    runs = {"guarded": guarded, "unguarded": unguarded}
-    ends = {title: run.end(status) for title, run in runs.items()}
-    ruling = rule(*ends.values())
+    runs = {"guarded": guarded} | ({"unguarded": unguarded} if unguarded else {})
+    ends = {"unguarded": End()} | {title: run.end(status) for title, run in runs.items()}
+    ruling = rule(ends["guarded"], ends["unguarded"])
     notes = [f"seed {seed}: {'no result' if errors else ruling.result}"]
     notes += ["kept a UID that the unguarded run lost"] if ruling.saved else []
     notes += ["the unguarded run differs from Git"] if ends["unguarded"].faults else []

@@ -19,3 +19,17 @@ OPERATORS = [pytest.param(False, id="stand-in"), pytest.param(True, id="real", m
 FLUXES = [pytest.param((version, False), id=f"stand-in-{version}") for version in VERSIONS] + [
     pytest.param((version, True), id=f"real-{version}", marks=NEEDS_PROGRAMS) for version in VERSIONS
 ]
+
+
+def with_stand_in(version):
+    """The mark of a test that runs on both real versions, and on this one stand-in.
+
+    The versions differ only in what they do after a refused prune, and `tests/unit/postponed` plays both.
+    """
+    chosen = [one for one in FLUXES if one.id == f"stand-in-{version}" or one.id.startswith("real")]
+    return pytest.mark.parametrize("flux", chosen, indirect=True)
+
+
+def if_real(flux, *scenarios):
+    """Scenarios that only the real controllers play: on a stand-in, they would repeat a unit test."""
+    return scenarios if flux.real else ()
