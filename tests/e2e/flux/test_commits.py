@@ -1,7 +1,6 @@
 """A commit that removes both sides of a need finishes by itself, and a refused prune is never forgotten."""
 
 import contextlib
-import json
 
 import pytest
 
@@ -26,7 +25,7 @@ from tests.e2e.flux.commits import (
     wait_until_ready,
 )
 from tests.e2e.flux.contents import config, tenant, uid
-from tests.e2e.flux.fluxes import FLUXES
+from tests.e2e.flux.fluxes import if_real, with_stand_in
 from tests.support.cli import kind_and_name, report, target
 
 
@@ -162,9 +161,7 @@ def a_cancel_during_the_wait(lab, repo):
     needed, app = needed_secret(lab, repo)
     repo.commit({"root": []})
     wait_until_ready(repo)
-    [pending] = json.loads(verdicts.paste(lab, f"pruneguard status -n {repo.namespace} -o json || true"))[
-        "pending"
-    ]
+    [pending] = report(lab, "status", "-n", repo.namespace)["pending"]
 
     assert "It stays" in verdicts.paste(lab, pending["cancel"])
 
@@ -233,6 +230,7 @@ def a_child_that_has_left_git_with_its_folder(lab, repo):
     assert cluster.in_cloud() == []
 
 
+@with_stand_in("1.8")
 def test_each_commit_finishes_with_no_help(lab, guard, flux, referee):
     ended = guard.metric("pruneguard_pending_deletes_ended_total")
 
@@ -243,12 +241,11 @@ def test_each_commit_finishes_with_no_help(lab, guard, flux, referee):
         a_child_that_is_refused_until_a_later_commit,
         a_child_that_has_left_git_with_its_folder,
         an_operator_with_all_that_it_has,
-        a_tenant_with_its_account(referee, "Kustomization"),
         a_tenant_with_its_account(referee, "HelmRelease"),
-        a_revert_during_the_wait,
         a_cancel_during_the_wait,
         a_kustomization_that_is_removed_during_the_wait,
         a_secret_that_force_replaces,
+        *if_real(flux, a_tenant_with_its_account(referee, "Kustomization"), a_revert_during_the_wait),
     )
 
     assert guard.metric("pruneguard_pending_deletes_ended_total") > ended
@@ -256,7 +253,7 @@ def test_each_commit_finishes_with_no_help(lab, guard, flux, referee):
 
 
 # Flux 1.8 forgets a refused prune, so only pruneguard's record can bring it back.
-@pytest.mark.parametrize("flux", [one for one in FLUXES if one.id != "stand-in-1.9"], indirect=True)
+@with_stand_in("1.8")
 def test_a_refused_prune_finishes_though_its_blocker_goes_while_pruneguard_is_down(lab, guard, flux):
     def scenario(lab, repo):
         needed, app = needed_secret(lab, repo)
@@ -278,7 +275,7 @@ def test_a_refused_prune_finishes_though_its_blocker_goes_while_pruneguard_is_do
 
 # The versions of Flux differ only once a delete is refused.
 @pytest.mark.twin
-@pytest.mark.parametrize("flux", [one for one in FLUXES if one.id != "stand-in-1.8"], indirect=True)
+@with_stand_in("1.9")
 def test_unguarded_the_same_commits_strand_or_orphan(lab, flux, referee):
     def the_cluster_loses_its_kubeconfig(lab, repo):
         home, cluster = tenant_cluster(lab, "off")

@@ -1,7 +1,5 @@
 """Under Flux, each hold of the general rules ends by itself, although Flux's own backoff is an hour."""
 
-import pytest
-
 from lab import verdicts
 from lab.scenarios.helm.chartparts import crd, deployment, pod_spec
 from lab.scenarios.objects import live, secret, wait_until_gone
@@ -19,7 +17,7 @@ from tests.e2e.flux.commits import (
     tenant_cluster,
     wait_until_ready,
 )
-from tests.e2e.flux.fluxes import FLUXES
+from tests.e2e.flux.fluxes import if_real, with_stand_in
 
 
 def a_claim_is_dropped_before_its_workload(lab, repo):
@@ -146,7 +144,7 @@ def a_cluster_keeps_its_infrastructure_to_the_end(how):
     return scenario
 
 
-@pytest.mark.parametrize("flux", [one for one in FLUXES if one.id != "stand-in-1.9"], indirect=True)
+@with_stand_in("1.8")
 def test_each_hold_ends_by_itself(lab, guard, flux):
     run_all(
         lab,
@@ -156,5 +154,5 @@ def test_each_hold_ends_by_itself(lab, guard, flux):
         an_operator_goes_with_its_crd_and_what_it_has_made,
         force_replaces_a_crd_with_its_own_instances,
         *map(a_secret_outlasts_the_finalizer, (False, True)),
-        *map(a_cluster_keeps_its_infrastructure_to_the_end, ("prune", "root", "chart")),
+        *map(a_cluster_keeps_its_infrastructure_to_the_end, ("prune", *if_real(flux, "root", "chart"))),
     )

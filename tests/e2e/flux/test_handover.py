@@ -14,7 +14,7 @@ from lab.standins.metadata import marked
 from lab.wait import wait_for
 from tests.e2e.flux.commits import pending_event
 from tests.e2e.flux.contents import config
-from tests.e2e.flux.fluxes import FLUXES
+from tests.e2e.flux.fluxes import FLUXES, if_real, with_stand_in
 from tests.support.cli import report
 from tests.support.releases import side_by_side
 
@@ -83,19 +83,23 @@ def test_unguarded_a_rename_and_a_move_lose_the_cluster(lab, flux):
         assert "Cluster" in lost
 
 
+@with_stand_in("1.9")
 def test_renames_and_moves_lose_nothing(lab, guard, flux):
     run = partial(lost_in, lab, flux)
     cases = {
         "a rename, and unrelated commits": partial(run, rename, unrelated=3, with_storage=True),
         "a move": partial(run, move, with_storage=True),
-        "a new Kustomization": partial(run, to_a_new_kustomization, protected=True),
-        "dependsOn": partial(run, to_one_that_depends_on_the_old),
-        "another parent": partial(run, to_another_parent),
         "a rename under another parent": partial(
             run, rename_under_another_parent, unrelated=1, protected=True
         ),
         "teardown: ordered": partial(run, rename_of_an_ordered_one_with_its_folder),
     }
+    if flux.real:
+        cases |= {
+            "a new Kustomization": partial(run, to_a_new_kustomization, protected=True),
+            "dependsOn": partial(run, to_one_that_depends_on_the_old),
+            "another parent": partial(run, to_another_parent),
+        }
 
     assert dict(zip(cases, side_by_side(*cases.values()), strict=True)) == {name: [] for name in cases}
 
@@ -241,20 +245,23 @@ def a_claim_that_flux_never_relabels(lab, repo, tenant):
     assert live(lab, data)["metadata"]["uid"] == original
 
 
-@pytest.mark.parametrize("flux", [one for one in FLUXES if one.id != "stand-in-1.9"], indirect=True)
+@with_stand_in("1.8")
 def test_a_wait_ends_with_a_repair_a_revert_or_a_confirmation(lab, guard, flux):
     def run(scenario):
         with Tenant(lab, "enforce") as tenant, flux.repository() as repo:
             scenario(lab, repo, tenant)
 
     scenarios = (
-        a_new_owner_that_fails_at_first,
-        a_failed_move_whose_old_kustomization_is_removed,
         a_failed_move_whose_old_kustomization_is_deleted_by_hand,
         a_claim_that_force_replaces_while_another_depends_on_that,
-        a_removal_beside_one_that_was_failing,
         a_slip_that_is_reverted,
         a_removal_that_is_confirmed,
         a_claim_that_flux_never_relabels,
+        *if_real(
+            flux,
+            a_new_owner_that_fails_at_first,
+            a_failed_move_whose_old_kustomization_is_removed,
+            a_removal_beside_one_that_was_failing,
+        ),
     )
     side_by_side(*(partial(run, scenario) for scenario in scenarios))

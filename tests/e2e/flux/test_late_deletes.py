@@ -21,6 +21,7 @@ from tests.e2e.flux.commits import (
     wait_until_ready,
 )
 from tests.e2e.flux.contents import config, wait_for_event
+from tests.e2e.flux.fluxes import if_real, with_stand_in
 from tests.support.cli import report
 
 
@@ -130,6 +131,7 @@ def a_claim_that_comes_into_a_namespace_that_an_upgrade_drops(lab, repo):
     assert (is_live(lab, home), is_intact(lab, claim)) == (True, True)
 
 
+@with_stand_in("1.9")
 def test_a_held_prune_takes_nothing_that_is_wanted_by_then(lab, guard, flux):
     run_all(
         lab,
@@ -137,7 +139,7 @@ def test_a_held_prune_takes_nothing_that_is_wanted_by_then(lab, guard, flux):
         an_operator_that_moves_into_a_chart("enforce"),
         a_claim_that_comes_into_a_held_namespace,
         a_claim_that_comes_into_a_namespace_that_an_upgrade_drops,
-        a_held_namespace_that_gains_only_pods_and_that_another_root_leaves_late,
+        *if_real(flux, a_held_namespace_that_gains_only_pods_and_that_another_root_leaves_late),
     )
 
     assert guard.metric("pruneguard_loop_failures_total", loop="postponed") == 0

@@ -12,6 +12,7 @@ from lab.standins.metadata import is_deleting, manifest
 from lab.wait import wait_for
 from tests.e2e.flux.commits import finalized, run_all
 from tests.e2e.flux.contents import RBAC, tenant
+from tests.e2e.flux.fluxes import with_stand_in
 from tests.support.dependents import slow_dependent
 
 
@@ -35,6 +36,7 @@ def failures(repo, child):
     return sum(event.get("count", 1) for event in repo.events(child) if DELETION_FAILED in event["message"])
 
 
+@with_stand_in("1.9")
 def test_the_crd_stays_until_the_refused_object_has_gone(lab, guard, flux):
     run_all(lab, flux, a_deletion_with_a_refused_object)
 

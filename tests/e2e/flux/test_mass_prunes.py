@@ -68,16 +68,19 @@ def test_unguarded_a_wrong_branch_takes_every_app_its_data_and_the_source(lab, n
     ],
     indirect=["flux"],
 )
-def test_a_wrong_branch_waits_across_a_restart_for_a_revert_or_one_confirmation(lab, guard, repo, is_split):
+def test_a_wrong_branch_waits_across_a_restart_for_a_revert_or_one_confirmation(
+    lab, guard, flux, repo, is_split
+):
     shop = lab.namespace("shop", "enforce")
     lab.api.patch("Namespace", shop, None, {"metadata": {"labels": {PROTECT: "true"}}})
-    apps = Apps(lab, shop, 20, with_data=4)
+    count = 20 if flux.real else 13
+    apps = Apps(lab, shop, count, with_data=4)
     tree, source = bootstrapped(lab, repo, apps, is_split), live(lab, repo.source)
     wait_until_source_is_guarded(lab, repo)
 
     wrong_branch(repo)
 
-    message = wait_until_held(lab, repo.root, "20 of its 20 workloads and its own source")
+    message = wait_until_held(lab, repo.root, f"{count} of its {count} workloads and its own source")
     pruned = [*map(repo.kustomization, apps.names)] if is_split else apps.objects()
     wait_until_listed(lab, source, *(live(lab, obj) for obj in pruned))
     guard.stop()
@@ -122,7 +125,7 @@ def test_a_root_renames_its_own_source_unaided(lab, guard, repo, count):
 @pytest.mark.parametrize("real", OPERATORS)
 def test_a_resource_set_that_loses_its_resources_waits_for_a_revert_or_a_confirmation(lab, guard, keep, real):
     keep(flux_operator(lab, real=real))
-    home, apps = lab.namespace("sets"), Apps(lab, lab.namespace("shop", "enforce"), 15)
+    home, apps = lab.namespace("sets"), Apps(lab, lab.namespace("shop", "enforce"), 13)
     root = lab.api.create(manifest(RESOURCE_SET, "shop", home, spec={"resources": apps.objects()}))
     apps.remember()
     wait_for(lambda: inventory(live(lab, root)), "the set to be applied")
@@ -131,7 +134,7 @@ def test_a_resource_set_that_loses_its_resources_waits_for_a_revert_or_a_confirm
         lab.api.patch(*address(root), {"spec": {"resources": apps.objects(names)}})
 
     list_only([])
-    message = wait_until_held(lab, root, "15 of its 15 workloads")
+    message = wait_until_held(lab, root, "13 of its 13 workloads")
     assert len(apps.harmed()) == 2
 
     list_only(apps.names)

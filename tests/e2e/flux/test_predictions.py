@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from lab.flux.objects import KUSTOMIZATION
+from tests.e2e.flux.fluxes import with_stand_in
 from tests.support.random_trees import FLUX, KINDS, RandomTrees
 from tests.support.repositories import Repo, errors
 
@@ -58,6 +59,7 @@ def merge(lab, repo, trees):
     return before, present(lab, repo, trees)
 
 
+@with_stand_in("1.9")
 def test_the_prediction_is_what_flux_deletes(lab, flux, tmp_path):
     # The two versions get different pairs.
     seeds = [f"{flux.version}/{number}" for number in range(PAIRS)]

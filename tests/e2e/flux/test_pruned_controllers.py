@@ -5,8 +5,10 @@ from lab.scenarios.objects import exists, live
 from lab.scenarios.operators.applied_operator import applied_operator, set_mode
 from lab.standins.kustomize import GROUP
 from lab.standins.metadata import marked
+from tests.e2e.flux.fluxes import with_stand_in
 
 
+@with_stand_in("1.9")
 def test_an_operator_is_renamed_and_forced_and_is_held_when_it_is_dropped(lab, guard, repo):
     def forced(parts):
         return [*parts[:-1], marked(parts[-1], "annotations", {f"{GROUP}/force": "enabled"})]

@@ -14,6 +14,7 @@ from lab.scenarios.objects import exists, secret
 from lab.wait import wait_for
 from tests.e2e.flux.commits import finalized, is_live, pending_event, run_all, wait_until_ready
 from tests.e2e.flux.contents import config, tenant
+from tests.e2e.flux.fluxes import with_stand_in
 
 SEEDS = range(int(os.environ.get("PRUNEGUARD_LAB_RANDOM_COMMITS", "2")))
 SIDE_BY_SIDE = 6
@@ -62,6 +63,7 @@ def random_commits(seed, lab, repo):
     wait_until_ready(repo)
 
 
+@with_stand_in("1.9")
 def test_random_commits_finish_or_stay_reported(lab, guard, flux):
     for start in SEEDS[::SIDE_BY_SIDE]:
         seeds = SEEDS[start : start + SIDE_BY_SIDE]
