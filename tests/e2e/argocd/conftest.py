@@ -21,6 +21,8 @@ from lab.argocd.programs import FOLDER_VARIABLE
 # With `skip`, unlike `skipif`, the summary has one line for each file.
 SKIP = pytest.mark.skip(reason=f"{FOLDER_VARIABLE} names no folder with the real Argo CD")
 REAL = pytest.param(True, id="real", marks=[] if os.environ.get(FOLDER_VARIABLE) else [SKIP])
+# For what the stand-in cannot do, or where it would only repeat a unit test.
+ONLY_REAL = pytest.mark.parametrize("real", [REAL])
 
 
 @pytest.fixture(params=[pytest.param(False, id="stand-in"), REAL])

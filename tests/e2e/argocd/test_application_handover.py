@@ -11,11 +11,9 @@ from lab.scenarios.operators.applied_operator import set_mode
 from lab.scenarios.protection import claim_manifest, protect, wait_until_bound
 from lab.standins.metadata import is_deleting, manifest
 from lab.wait import wait_for
-from tests.e2e.argocd.conftest import REAL
+from tests.e2e.argocd.conftest import ONLY_REAL
 from tests.e2e.flux.contents import config, uid
 from tests.support.cli import pruneguard, target
-
-pytestmark = pytest.mark.parametrize("real", [pytest.param(False, id="stand-in"), REAL])
 
 
 def move(repo, objects):
@@ -85,21 +83,7 @@ def wait_until_taken_over(lab, repo, claim):
     wait_for(is_taken, "the new Application to have the claim")
 
 
-@pytest.mark.overlap
-@pytest.mark.parametrize(
-    ("change", "protected"),
-    [
-        (move, False),
-        (move, True),
-        (move_that_the_new_one_sees_first, False),
-        (move_to_a_new_child, False),
-        (move_to_a_folder_that_a_set_finds, False),
-        (rename_of_a_child, False),
-        (rename_of_a_child, True),
-        (rename_in_a_sets_template, False),
-    ],
-)
-def test_the_claim_is_kept(lab, guard, keep, real, change, protected):
+def assert_claim_is_kept(lab, real, keep, change, *, protected=False):
     repo, claim, first = played(lab, real, keep, change, protected=protected)
 
     wait_until_taken_over(lab, repo, claim)
@@ -109,6 +93,29 @@ def test_the_claim_is_kept(lab, guard, keep, real, change, protected):
     repo.wait_until_ready()
 
     assert (uid(lab, claim), is_deleting(live(lab, claim))) == (first, False)
+
+
+@pytest.mark.overlap
+@pytest.mark.parametrize(
+    ("change", "protected"),
+    [
+        (move, True),
+        (move_to_a_folder_that_a_set_finds, False),
+        (rename_of_a_child, True),
+        (rename_in_a_sets_template, False),
+    ],
+)
+def test_the_claim_is_kept(lab, guard, keep, real, change, protected):
+    assert_claim_is_kept(lab, real, keep, change, protected=protected)
+
+
+@pytest.mark.overlap
+@ONLY_REAL
+@pytest.mark.parametrize(
+    "change", [move, move_that_the_new_one_sees_first, move_to_a_new_child, rename_of_a_child]
+)
+def test_the_claim_is_kept_in_these_changes_too(lab, guard, keep, real, change):
+    assert_claim_is_kept(lab, real, keep, change)
 
 
 @pytest.mark.overlap

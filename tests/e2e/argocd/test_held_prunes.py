@@ -19,12 +19,11 @@ from lab.scenarios.operators.applied_operator import applied_operator, set_mode,
 from lab.shipped.install import Shipped
 from lab.standins.metadata import is_deleting
 from lab.wait import wait_for
-from tests.e2e.argocd.conftest import REAL
+from tests.e2e.argocd.conftest import ONLY_REAL
 from tests.e2e.flux.contents import config, uid
 from tests.support.cli import pruneguard, report, target
 from tests.support.dependents import slow_dependent
 
-pytestmark = pytest.mark.parametrize("real", [pytest.param(False, id="stand-in"), REAL])
 NO_HEALING = {"prune": True}
 
 
@@ -85,6 +84,7 @@ def test_an_operator_with_its_account_and_rights_is_renamed(lab, guard, keep, re
 
 
 @pytest.mark.overlap
+@ONLY_REAL
 def test_that_rename_is_synced_by_hand_and_rolled_back(lab, guard, keep, real):
     repo, acme = repository(lab, real, keep), keep(applied_operator(lab))
     old, new = acme.controller(repo.namespace), acme.controller(repo.namespace)
@@ -145,6 +145,7 @@ def test_the_rest_of_the_commit_with_its_hook_and_later_commits_are_applied(lab,
 
 
 @pytest.mark.overlap
+@ONLY_REAL
 def test_a_revert_cancels_the_prune(lab, guard, keep, real):
     repo = repository(lab, real, keep)
     application, needed, dependent = with_held_secret(lab, repo, [config(repo)])
@@ -192,6 +193,7 @@ def test_a_namespace_that_has_gained_something_stays_and_the_advice_keeps_it(lab
 
 
 @pytest.mark.overlap
+@ONLY_REAL
 def test_one_approval_serves_a_sync_that_asks_before_it_prunes(lab, guard, keep, real):
     repo = repository(lab, real, keep)
     asking = annotated(config(repo, "asking"), {SYNC_OPTIONS: "Prune=confirm"})
@@ -259,9 +261,8 @@ def test_a_charts_hooks_stay_long_enough_for_argo_cd_to_see_them(lab, guard, kee
 
 
 @pytest.mark.overlap
+@ONLY_REAL
 def test_with_several_sources_and_argo_cds_own_retries(lab, guard, keep, real):
-    if not real:
-        pytest.skip("the stand-in reads one source")
     repo = repository(lab, real, keep)
     dependent, needed = slow_dependent(repo.namespace)
     application = repo.application("app")
@@ -304,10 +305,8 @@ def test_a_sync_by_hand_is_seen_through_across_a_restart_and_no_later_commit_is_
     assert not exists(lab, unsynced)
 
 
-def test_the_charts_rights_are_enough_for_what_the_real_controller_writes(lab, request, keep, real):
-    if not real:
-        pytest.skip("test_least_rights.py tries the policy on made-up statuses")
-    request.getfixturevalue("no_guard")
+@ONLY_REAL
+def test_the_charts_rights_are_enough_for_what_the_real_controller_writes(lab, no_guard, keep, real):
     keep(Shipped(lab, helm=4)).deploy({"replicas": 1, "shutdownSeconds": 0})
     repo = repository(lab, real, keep)
     _, needed, dependent = with_held_secret(lab, repo, [])

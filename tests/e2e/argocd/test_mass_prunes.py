@@ -9,7 +9,7 @@ from lab.scenarios.operators.applied_operator import set_mode
 from lab.scenarios.protection import wait_until_listed
 from lab.standins.metadata import manifest
 from lab.wait import wait_for
-from tests.e2e.argocd.conftest import REAL
+from tests.e2e.argocd.conftest import ONLY_REAL
 from tests.support.mass_prunes import (
     confirm_as_advised,
     wait_until_held,
@@ -76,7 +76,7 @@ def test_an_empty_generator_costs_two_apps_at_most_and_no_data(lab, guard, repo,
     apps.wait_until_gone(apps.names)
 
 
-@pytest.mark.parametrize("real", [REAL])
+@ONLY_REAL
 def test_an_application_that_is_emptied_loses_nothing_until_that_is_confirmed(lab, guard, repo):
     set_mode(lab, repo.namespace, "enforce")
     apps, other = Apps(lab, repo.namespace, 13), manifest("v1/ConfigMap", "other", repo.namespace)
