@@ -22,6 +22,7 @@ from lab.scenarios.database import (
     wait_until_destroyed,
 )
 from lab.scenarios.handover import Tenant, rename, wait_until_done
+from lab.scenarios.helm.chartparts import without_descriptions
 from lab.scenarios.objects import exists, live, wait_until_gone
 from lab.standins import everything
 from lab.standins.kubelet.node import Kubelet
@@ -57,7 +58,7 @@ def main() -> int:
     screen = Screen()
     screen.say("Starting etcd, kube-apiserver and kube-controller-manager. Your own cluster is not touched.")
     try:
-        with Lab(crds=everything.crds()) as lab:
+        with Lab(crds=without_descriptions(everything.crds())) as lab:
             everything.start(lab)
             screen.say("They are real. Flux, Cluster API, the other operators and the cloud are stand-ins.")
             _unguarded(lab, screen)

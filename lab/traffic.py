@@ -53,7 +53,7 @@ class Traffic:
 
     def _flow(self) -> None:
         lab, namespace = self._lab, self._held["metadata"]["namespace"]
-        while not self._stopped.wait(0.03):
+        while not self._stopped.wait(0.1):
             try:
                 if denial := verdicts.delete(lab, lab.api.create(secret(unique("flow"), namespace))).denial:
                     self.wrongly_denied.append(denial)

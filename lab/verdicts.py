@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from lab.api import ApiError, Object, Propagation, address
 from lab.binaries import binary
 from lab.guard import EXECUTABLE
 from lab.lab import CommandFailed, Lab
+from lab.standins.metadata import is_deleting
 from lab.wait import wait_for
 
 UNCHECKED = "pruneguard let this through unchecked"
@@ -18,6 +20,8 @@ _DENIED = re.compile(
 
 # A command stands indented on a line of its own. Helm logs each such line between double quotes.
 _COMMAND = re.compile(r'  ((?:kubectl|helm|flux|pruneguard) .*?)"?$', re.MULTILINE)
+# A shell would only split this into words. It is started directly, so that the tests can fork it.
+_PLAIN_LINE = re.compile(r"pruneguard [\w ./=:,'-]+")
 _IN_TERMINAL = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"
 
 
@@ -108,11 +112,15 @@ def events(lab: Lab, obj: Object, reason: str) -> list[Object]:
     """pruneguard's Events on an object, in whichever namespace it had to put them."""
     _, name, namespace = address(obj)
     fields = f"source=pruneguard,reason={reason},involvedObject.kind={obj['kind']},involvedObject.name={name}"
+    # They are beside the object while its Namespace lives. To list all of a lab's Events is slow.
+    home = namespace or "default"
+    if (found := lab.api.get("Namespace", home)) and not is_deleting(found):
+        return lab.api.list("v1/Event", home, fields=fields)
     # An Event in another namespace than its object names that object's namespace only in its message.
     return [
         event
         for event in lab.api.list("v1/Event", fields=fields)
-        if namespace in (None, event["metadata"]["namespace"]) or f" {namespace}/{name}" in event["message"]
+        if event["metadata"]["namespace"] == namespace or f" {namespace}/{name}" in event["message"]
     ]
 
 
@@ -136,10 +144,12 @@ def paste(lab: Lab, command: str, *, helm: int = 4, typed: str | None = None) ->
     if command.startswith("flux "):
         programs.append(binary("flux"))
     path = os.pathsep.join([*(str(program.parent) for program in programs), os.defpath])
-    terminal = [] if typed is None else [sys.executable, "-c", _IN_TERMINAL]
-    result = lab.sandbox.start([*terminal, "/bin/sh", "-c", command], env={"PATH": path}, stdin=typed).wait(
-        120
-    )
+    words = ["/bin/sh", "-c", command]
+    if typed is not None:
+        words = [sys.executable, "-c", _IN_TERMINAL, *words]
+    elif _PLAIN_LINE.fullmatch(command):
+        words = [str(EXECUTABLE), *shlex.split(command)[1:]]
+    result = lab.sandbox.start(words, env={"PATH": path}, stdin=typed).wait(120)
     if result.returncode:
         raise CommandFailed(result)
     return result.stdout

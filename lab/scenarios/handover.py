@@ -71,8 +71,9 @@ def wait_until_done(lab: Lab, repo: Repository, *gone: Object) -> None:
     """Wait until these have gone, and all of the repository is ready."""
 
     def is_done() -> bool:
-        have_gone = not any(lab.api.get(*address(obj)) for obj in gone)
+        if any(lab.api.get(*address(obj)) for obj in gone):
+            return False
         repo.settle()
-        return have_gone and not repo.not_ready()
+        return not repo.not_ready()
 
     wait_for(is_done, "the commit to be carried out", timeout=90)

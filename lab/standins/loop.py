@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
 from lab.api import Api, ApiError, Object, Watch
+from lab.wait import retry_pause
 
 log = logging.getLogger("lab")
 
@@ -62,6 +63,8 @@ class Loop:
         self._changed = threading.Condition()
         self._stopped = threading.Event()
         self._due: dict[Key, float] = {}
+        # When something other than a retry last asked for each object's reconciliation.
+        self._asked_at: dict[Key, float] = {}
         self._present: set[Key] = set()
         self._running: set[Key] = set()
         self._backoff: dict[Key, float] = {}
@@ -90,7 +93,11 @@ class Loop:
         for thread in self._threads:
             thread.join(30)
 
-    def enqueue(self, key: Key, delay: float = 0) -> None:
+    def enqueue(self, key: Key) -> None:
+        self._asked_at[key] = time.monotonic()
+        self._schedule(key, 0)
+
+    def _schedule(self, key: Key, delay: float) -> None:
         due = time.monotonic() + delay
         with self._changed:
             self._due[key] = min(due, self._due.get(key, due))
@@ -106,15 +113,17 @@ class Loop:
         return [key]
 
     def _follow(self, kind: str, mapper: Mapper, labels: str | None) -> None:
+        worked_at = time.monotonic()
         while not self._stopped.is_set():
             try:
                 with self._api.watch(kind, self._namespace, labels=labels) as watch:
                     self._consume(watch, mapper)
+                worked_at = time.monotonic()
             except ApiError as error:
                 log.debug("watching %s: %s", kind, error)
             except Exception:
                 log.exception("watching %s", kind)
-            self._stopped.wait(0.5)
+            self._stopped.wait(retry_pause(0.5, worked_at))
 
     def _consume(self, watch: Watch, mapper: Mapper) -> None:
         with self._changed:
@@ -160,7 +169,7 @@ class Loop:
             with self._changed:
                 self._running.remove(key)
                 if delay is not None:
-                    self.enqueue(key, delay)
+                    self._schedule(key, delay and retry_pause(delay, self._asked_at[key]))
 
     def _visit(self, key: Key) -> float | None:
         obj = self._api.get(self._kind, key[1], key[0])

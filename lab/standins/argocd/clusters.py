@@ -3,6 +3,7 @@
 import contextlib
 import json
 import threading
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ from lab.api import Api, ApiError, Object, Propagation, UnknownKind, Watch, addr
 from lab.argocd.objects import REFRESH, annotation, listed
 from lab.standins.argocd.resources import LAST_APPLIED, Identity, Resource, health, tracked, tracker
 from lab.standins.metadata import marked
+from lab.wait import retry_pause
 
 _MANAGER = "argocd-controller"
 _UNCOMPARED = {"status", "operation", "resourceVersion", "managedFields", "generation", REFRESH}
@@ -101,6 +103,7 @@ class Cluster:
             return list(pool.map(delete_one, objects))
 
     def _follow(self, kind: str) -> None:
+        worked_at = time.monotonic()
         while not self._stopped.is_set():
             with contextlib.suppress(ApiError), self.api.watch(kind) as watch:
                 with self._lock:
@@ -116,7 +119,8 @@ class Cluster:
                     self._notify(name)
                 for event, obj in watch:
                     self._note(event, obj)
-            self._stopped.wait(1)
+                worked_at = time.monotonic()
+            self._stopped.wait(retry_pause(1, worked_at))
 
     def _note(self, event: str, obj: Object) -> None:
         identity, name = Identity.of(obj), tracker(obj)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from lab.standins.kubelet.container import KILLED, Container, Program
 from lab.standins.kubelet.podstatus import ContainerStatus, now, pod_status
 from lab.standins.kubelet.shell import run_command
 from lab.standins.loop import log
+from lab.wait import retry_pause
 
 # Annotations on a Pod. The last two act until they are removed.
 FAIL = "lab.pruneguard.io/fail"  # Its containers exit with 1.
@@ -89,7 +91,7 @@ class PodRun:
         return True
 
     def _retry(self, step: Callable[[], T], reason: str) -> T | None:
-        reported = ""
+        reported, since = "", time.monotonic()
         while not self._stopping.is_set():
             try:
                 return step()
@@ -97,7 +99,7 @@ class PodRun:
                 if str(error) != reported:
                     reported = str(error)
                     self._warn(reason, reported)
-                self._stopping.wait(0.5)
+                self._stopping.wait(retry_pause(0.5, since))
         return None
 
     def _keep_running(self, status: ContainerStatus) -> bool:
