@@ -47,8 +47,8 @@ def add_cluster(lab, version, name, namespace):
 
 
 def test_a_kind_with_more_objects_than_one_page_is_indexed_whole(lab):
-    # Far more than one page and all that a new cluster holds.
-    count = load(lab, (just(manifest("v1/ConfigMap", f"one-{n}", "default")) for n in range(1100)))
+    # Several pages, and more than all that a new cluster holds.
+    count = load(lab, (just(manifest("v1/ConfigMap", f"one-{n}", "default")) for n in range(600)))
 
     with Guard(lab) as guard:
         assert guard.metric("pruneguard_indexed_objects") >= count

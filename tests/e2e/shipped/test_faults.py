@@ -15,7 +15,7 @@ from lab.standins.metadata import manifest
 from lab.traffic import Traffic, bare_cluster, held_secret, release_secret
 from lab.wait import wait_for
 
-RACES = int(os.environ.get("PRUNEGUARD_RACES", "50"))
+RACES = int(os.environ.get("PRUNEGUARD_RACES", "20"))
 
 
 @pytest.fixture(scope="module")

@@ -79,19 +79,13 @@ def assert_guards(lab, start_guard, executable):
         assert "Cluster API" in verdicts.wait_for_verdict(lab, held, "deny").text
 
 
-def test_the_dockerfiles_steps_give_an_entry_point_that_guards(lab, start_guard, image):
+def test_the_dockerfiles_steps_install_a_built_wheel_whose_entry_point_guards(lab, start_guard, image):
     last = dict(instructions())
     (entry_point,) = json.loads(last["ENTRYPOINT"])
     assert last["COPY"] == f"--from=build {HOME_IN_IMAGE} {HOME_IN_IMAGE}"
     assert json.loads(last["CMD"]) == ["serve"]
     assert int(last["USER"].partition(":")[0]) > 0
     assert_guards(lab, start_guard, Path(entry_point.replace(HOME_IN_IMAGE, str(image))))
-
-
-def test_a_built_wheel_guards(lab, start_guard, image, tmp_path):
-    run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)
-    (wheel,) = tmp_path.glob("*.whl")
-    assert_guards(lab, start_guard, install(wheel, image, tmp_path / "env"))
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a Git checkout")

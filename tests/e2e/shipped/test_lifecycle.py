@@ -28,7 +28,7 @@ from lab.wait import wait_for
 def shipped(lab, shared_guard):
     shared_guard.close()
     with Shipped(lab, helm=4) as shipped:
-        shipped.deploy({"failurePolicy": "Fail"})
+        shipped.deploy({"failurePolicy": "Fail", "extraArgs": ["--lease-seconds=6"]})
         yield shipped
 
 
