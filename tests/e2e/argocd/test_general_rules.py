@@ -7,6 +7,7 @@ import pytest
 
 from lab import verdicts
 from lab.api import address
+from lab.argocd import installation
 from lab.lab import unique
 from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.helm.chartparts import deployment, pod_spec, rule
@@ -29,7 +30,8 @@ def wait_until_lost(lab, obj):
 
 
 @GUARDED
-def test_a_removed_operator_keeps_the_settings_that_it_reads_through_the_api(lab, guard, keep, repo, mode):
+def test_a_removed_operator_keeps_the_settings_that_it_reads_through_the_api(lab, guard, keep, real, mode):
+    repo = keep(installation.shared(lab, real=real).repository())
     operator, settings = keep(applied_operator(lab)), config(repo, "settings")
     parts, widget = operator.controller(repo.namespace, READS="settings"), operator.widget(repo.namespace)
     parts[1]["rules"].append(rule("", "configmaps", "get"))
@@ -56,7 +58,8 @@ def test_a_removed_operator_keeps_the_settings_that_it_reads_through_the_api(lab
 
 @GUARDED
 @pytest.mark.parametrize("how", ["its Application goes", "it is pruned"])
-def test_a_cluster_keeps_its_infrastructure_to_the_end(lab, guard, repo, mode, how):
+def test_a_cluster_keeps_its_infrastructure_to_the_end(lab, guard, keep, real, mode, how):
+    repo = keep(installation.shared(lab, real=real).repository())
     cluster, app = WorkloadCluster(lab, repo.namespace, unique("prod")), repo.application("app")
     cluster.create_prerequisites()
     repo.commit({"root": [app], "app": cluster.manifests})
@@ -84,7 +87,8 @@ def test_a_cluster_keeps_its_infrastructure_to_the_end(lab, guard, repo, mode, h
 
 
 @GUARDED
-def test_a_claim_is_dropped_before_its_workload(lab, guard, repo, mode):
+def test_a_claim_is_dropped_before_its_workload(lab, guard, keep, real, mode):
+    repo = keep(installation.shared(lab, real=real).repository())
     set_mode(lab, repo.namespace, mode)
     app, claim = repo.application("app"), claim_manifest(lab, "data", repo.namespace)
     workload = deployment("app", repo.namespace, pod_spec(mounts=[claim]))
@@ -108,7 +112,8 @@ def test_a_claim_is_dropped_before_its_workload(lab, guard, repo, mode):
 
 
 @GUARDED
-def test_a_namespace_is_dropped_from_under_another_application(lab, guard, repo, mode):
+def test_a_namespace_is_dropped_from_under_another_application(lab, guard, keep, real, mode):
+    repo = keep(installation.shared(lab, real=real).repository())
     home, apps = namespace(mode or "off"), [repo.application(name) for name in ("base", "other")]
     theirs = manifest("v1/ConfigMap", "theirs", home["metadata"]["name"])
     repo.commit({"root": apps, "base": [home], "other": []})
@@ -128,7 +133,8 @@ def test_a_namespace_is_dropped_from_under_another_application(lab, guard, repo,
 
 
 @pytest.mark.parametrize("to", ["nowhere", "an Application of its own"])
-def test_a_crd_that_leaves_its_application_keeps_its_instances(lab, guard, keep, repo, to):
+def test_a_crd_that_leaves_its_application_keeps_its_instances(lab, guard, keep, real, to):
+    repo = keep(installation.shared(lab, real=real).repository())
     set_mode(lab, repo.namespace, "enforce")
     operator, apps = keep(applied_operator(lab)), [repo.application(name) for name in ("app", "crds")]
     repo.commit({"root": apps, "app": [operator.definition, config(repo)], "crds": []})
