@@ -124,6 +124,7 @@ class Play(Stage):
                 if not all(map(self._paste, filter(_GOES_BACK.match, verdicts.commands_in(result.stderr)))):
                     self.problems.append("the advised way back fails")
                 raise Refused
+            self.ending = Ending.ADVISED
             self._follow(result.stderr)
             time.sleep(3)
         return result
