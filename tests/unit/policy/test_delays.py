@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.worlds.world import CLUSTER, FINALIZER, NOW, WIDGET, World, may
+from tests.support.worlds.world import CLUSTER, CONTROL_PLANE, FINALIZER, MACHINE, NOW, WIDGET, World, may
 from webhook.diagnosis.diagnose import diagnose, objects_involved
 from webhook.diagnosis.symptoms import Symptoms
 from webhook.graph import refs
@@ -188,12 +188,51 @@ def test_a_part_is_not_left_to_an_owner_that_would_not_delete_it(world, why):
     assert world.outcome(world.gear, user="ana", orphan=why == "orphan") == "allow"
 
 
+def test_the_garbage_collector_is_not_kept_from_the_parts_of_any_other_owner(world):
+    world.start_deleting(world.widget)
+
+    assert world.outcome(world.gear, user=BY_COLLECTOR) == "allow"
+
+
 def test_a_clusters_infrastructure_is_left_to_it_in_an_uninstall(world):
     cluster = world.add(CLUSTER, "home/prod", finalizers=["cluster.cluster.x-k8s.io"])
     network = world.add("AWSCluster.infrastructure.cluster.x-k8s.io", "home/prod", owners=[cluster])
     world.uninstall("home/prod", network, cluster)
 
     assert world.outcome(network, user="ana") == "defer"
+
+
+@pytest.mark.parametrize("finalizers", [["foregroundDeletion"], []])  # it goes at once if nothing blocks it
+@pytest.mark.parametrize("is_uninstall", [False, True])
+def test_a_foreground_deletion_keeps_a_clusters_infrastructure_while_it_has_machines(
+    world, is_uninstall, finalizers
+):
+    group = "infrastructure.cluster.x-k8s.io"
+    spec = {
+        "infrastructureRef": {"apiGroup": group, "kind": "DevCluster", "name": "prod"},
+        "controlPlaneRef": {
+            "apiGroup": CONTROL_PLANE.partition(".")[2],
+            "kind": "KubeadmControlPlane",
+            "name": "prod",
+        },
+    }
+    cluster = world.add(CLUSTER, "home/prod", finalizers=["cluster.cluster.x-k8s.io"], spec=spec)
+    network = world.add(f"DevCluster.{group}", "home/prod", owners=[cluster])
+    control_plane = world.add(CONTROL_PLANE, "home/prod", owners=[cluster])
+    labels = {"cluster.x-k8s.io/cluster-name": "prod"}
+    machine = world.add(MACHINE, "home/prod-0", owners=[control_plane], labels=labels)
+    world.start_deleting(cluster, *finalizers)
+    if is_uninstall:
+        world.uninstall("home/prod", network, control_plane, cluster, user="bo")
+
+    assert not is_quick(world, network)
+    assert world.outcome(network, user=BY_COLLECTOR) == "deny"
+    assert world.outcome(network, user="ana") == "allow"
+    assert world.outcome(control_plane, user=BY_COLLECTOR) == "allow"  # the Machine goes only with it
+
+    world.remove(machine)
+
+    assert world.outcome(network, user=BY_COLLECTOR) == "allow"
 
 
 @pytest.mark.parametrize("what", ["settings", "gear"])

@@ -3,9 +3,13 @@
 That controller knows the order, as Cluster API does for a cluster's machines and its infrastructure. It
 deletes the part itself, or the garbage collector does once the owner has gone. So such a delete can be
 deferred although pruneguard has no right to delete the kind.
+
+In a foreground deletion the garbage collector deletes all parts at once, and the owner may be waiting for
+that. So there only a vital piece of a whole is kept, and only while the whole's parts are going without it.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from webhook.graph.grants import rules_in
 from webhook.graph.graph import Graph
@@ -14,8 +18,14 @@ from webhook.graph.rbac import allows
 from webhook.needs.cascade import FOREGROUND
 from webhook.needs.edges import Edge
 from webhook.needs.index import Need, Needs
-from webhook.needs.wholes import whole_of
-from webhook.policy.delays.teardowns import delay_for, deployers_teardown, working_controllers
+from webhook.needs.wholes import parts_of, whole_of
+from webhook.policy.delays.teardowns import (
+    Teardown,
+    delay_for,
+    deployers_teardown,
+    is_garbage_collector,
+    working_controllers,
+)
 from webhook.policy.findings import Finding
 from webhook.policy.holds import Hold, can_be_held
 from webhook.policy.verdict import Case, Verdict
@@ -37,32 +47,54 @@ def owners_turn(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
     needs, root, graph = case.needs, case.root, case.needs.view.graph
     if not root.owners or case.cascade.orphan or not can_be_held(root):
         return
-    teardown, pruner = deployers_teardown(case), case.pruner
+    teardown, pruner = deployers_teardown(case) or _foreground_teardown(case), case.pruner
     if not (teardown or (pruner and pruner.inventories)):  # a denial would fail a Helm upgrade
         return
     for owner, is_owner in needs.ancestry.cascade_parents(root):
-        if not (is_owner and takes_apart(needs, owner, root)):
+        if not (is_owner and takes_apart(needs, owner, root, case.user)):
             continue
         pending = graph.records.pending(owner.uid)
         if pending or needs.ancestry.will_be_deleted(owner):
             own = graph.records.pending(root.uid)
             since = teardown.since if teardown else own.since if own else needs.view.now
             need = Need((Edge(owner, Link(TAKES_APART, root.ref)),))
-            yield from filter(None, [delay_for(case, need, since, OWNER_SECONDS)])
+            if hold := delay_for(case, need, since, OWNER_SECONDS):
+                is_foreground = _is_foreground(owner, case.user)
+                yield replace(hold, waits_for=tuple(parts_of(needs.view, owner))) if is_foreground else hold
 
 
-def takes_apart(needs: Needs, owner: Node, part: Node) -> bool:
+def _foreground_teardown(case: Case) -> Teardown | None:
+    """An owner's foreground deletion, since only then is an object collected before its owner has gone."""
+    owners = case.needs.view.graph.owners(case.root) if is_garbage_collector(case.user) else ()
+    return next((Teardown(one.deleted_at) for one in owners if one.deleting), None)
+
+
+def _is_foreground(owner: Node, user: str) -> bool:
+    """The garbage collector may remove its finalizer before it has deleted all that the owner had."""
+    return FOREGROUND in owner.finalizers or is_garbage_collector(user)
+
+
+def takes_apart(needs: Needs, owner: Node, part: Node, user: str = "") -> bool:
     """Whether the owner's controller can delete the part before it removes its finalizer.
 
-    One with no such right may be waiting for someone else to do that. In a foreground deletion the garbage
-    collector deletes all parts at once, and in a circle of owners none would get its turn.
+    One with no such right may be waiting for someone else to do that. In a circle of owners none would get
+    its turn.
     """
     controllers, kind = working_controllers(needs, owner), needs.view.graph.kinds[part.ref.kind]
-    if controllers is None or FOREGROUND in owner.finalizers or part.ref in needs.ancestry.ancestors(owner):
+    if controllers is None or part.ref in needs.ancestry.ancestors(owner):
         return False
+    if _is_foreground(owner, user):
+        return _outlasts_parts(needs, owner, part)
     rights = (rules_in(needs.edges.finalizers.grants_of(one), part.ref.namespace) for one in controllers)
     is_described = whole_of(needs.view, owner) == owner.ref
     return is_described or any(allows(rules, "delete", kind.group, kind.plural) for rules in rights)
+
+
+def _outlasts_parts(needs: Needs, whole: Node, piece: Node) -> bool:
+    """Whether the whole lives by this piece, and has parts left, none of which goes with the piece."""
+    parts = parts_of(needs.view, whole) if whole_of(needs.view, whole) == whole.ref else []
+    is_vital = piece.ref in whole.targets(LinkType.LIVES_BY)
+    return bool(parts) and is_vital and all(piece.ref not in needs.ancestry.ancestors(one) for one in parts)
 
 
 def is_left_to_owner(verdict: Verdict) -> bool:

@@ -1,7 +1,7 @@
 """Which teardown has sent a delete, and which finalizers are worth a delay.
 
 Only a teardown's own deletes are delayed: they are sent again, or can be deferred. A controller that deletes
-its own children is never kept waiting, and nor is the garbage collector in a foreground deletion.
+its own children is never kept waiting.
 """
 
 from collections.abc import Iterable
@@ -60,8 +60,12 @@ def namespace_teardown(case: Case) -> Teardown | None:
     namespace = view.get(namespace_ref(root.ref.namespace))
     if namespace is None or not namespace.deleting or (user and not is_kubernetes_controller(user)):
         return None
-    is_awaited = user.endswith("garbage-collector") and view.graph.owners(root)
+    is_awaited = is_garbage_collector(user) and view.graph.owners(root)
     return None if is_awaited else Teardown(namespace.deleted_at, namespace=namespace.ref.name)
+
+
+def is_garbage_collector(user: str) -> bool:
+    return user.endswith("garbage-collector")
 
 
 def working_controllers(needs: Needs, node: Node) -> list[Node] | None:
