@@ -10,7 +10,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # Kubernetes and Helm spend much of a short life collecting garbage and waking threads, so they trade memory
 # for CPU, and each keeps to one core.
-LAB_TESTS := GOGC=400 GOMEMLIMIT=2GiB GOMAXPROCS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+PYTEST := GOGC=400 GOMEMLIMIT=2GiB GOMAXPROCS=1 $(BIN)/pytest
+LAB_TESTS := $(PYTEST) -n 2 --dist loadfile --no-loadscope-reorder
 
 # Every check and test, and the demo. The lab often waits for Kubernetes, so the rest runs beside it.
 test: .venv/installed
@@ -20,7 +21,7 @@ test-in-lab: .venv/installed
 	$(LAB_TESTS) -m "not twin" tests/e2e
 
 test-outside-lab: check
-	$(BIN)/pytest -m "not twin" --ignore tests/e2e
+	$(PYTEST) -m "not twin" --ignore tests/e2e
 
 # The tests of the stand-ins, and of what goes wrong without pruneguard.
 twins: .venv/installed
@@ -28,7 +29,7 @@ twins: .venv/installed
 
 # All the tests that need no control plane.
 unit: .venv/installed
-	$(BIN)/pytest -n 2 --dist worksteal tests/unit
+	$(PYTEST) -n 2 --dist worksteal tests/unit
 
 check: .venv/installed
 	$(BIN)/ruff check .

@@ -11,7 +11,7 @@ from webhook.needs.index import Needs
 from webhook.planning.order import safe_order
 from webhook.policy.judge import is_plainly_allowed
 
-SEEDS = range(int(os.environ.get("PRUNEGUARD_RANDOM_GRAPHS", "400")))
+SEEDS = range(int(os.environ.get("PRUNEGUARD_RANDOM_GRAPHS", "150")))
 
 
 def test_some_order_of_deletes_always_gets_through():

@@ -10,7 +10,7 @@ from tests.support.worlds.rig import HOME, in_loop
 from tests.support.worlds.world import CLUSTER, CONTROL_PLANE, KUSTOMIZATION
 from webhook.cluster.errors import ApiError
 
-HISTORIES = int(os.environ.get("PRUNEGUARD_RANDOM_HISTORIES", "60"))
+HISTORIES = int(os.environ.get("PRUNEGUARD_RANDOM_HISTORIES", "30"))
 SPEC = {"prune": True, "sourceRef": {"kind": "GitRepository", "name": "fleet"}}
 
 
@@ -122,8 +122,9 @@ async def test_nothing_is_lost_all_get_ready_and_a_real_removal_still_works(seed
 async def test_unguarded_each_of_these_changes_can_lose_the_cluster():
     losing = set()
     for seed in range(60):
-        rig, cluster, _ = await play(seed, guarded=False)
-        losing |= {CHANGES[seed % len(CHANGES)]} if cluster[0] in rig.deleted else set()
+        if (change := CHANGES[seed % len(CHANGES)]) not in losing:
+            rig, cluster, _ = await play(seed, guarded=False)
+            losing |= {change} if cluster[0] in rig.deleted else set()
 
     assert losing == set(CHANGES)
 

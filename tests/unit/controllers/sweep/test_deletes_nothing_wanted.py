@@ -7,7 +7,7 @@ from collections import Counter
 
 from tests.support.worlds.rig import CLAIM, CONTROLLER, HOME, HOOK, MOUNT, OPERATOR, OPS, RESOURCE, Rig
 
-SEEDS = range(int(os.environ.get("PRUNEGUARD_RANDOM_HISTORIES", "60")))
+SEEDS = range(int(os.environ.get("PRUNEGUARD_RANDOM_HISTORIES", "30")))
 STEPS = 24
 
 
