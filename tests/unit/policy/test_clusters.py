@@ -2,9 +2,11 @@
 
 import pytest
 
+from lab.scenarios.providers import PROVIDERS, infrastructure
 from tests.support.worlds.world import (
     CLUSTER,
     CONTROL_PLANE,
+    FLUX,
     KUSTOMIZATION,
     MACHINE,
     ORGANIZATION,
@@ -94,6 +96,12 @@ def test_the_kubeconfig_is_not_regenerated_while_this_is_paused(world, paused):
     assert world.outcome(KUBECONFIG) == "deny"
 
 
+def test_nor_is_it_regenerated_while_the_clusters_spec_says_paused(world):
+    world.bodies[PROD]["spec"]["paused"] = True
+    world.sync(PROD)
+    assert world.outcome(KUBECONFIG) == "deny"
+
+
 @pytest.mark.parametrize("finalizers", [(), ("foregroundDeletion",)], ids=["background", "foreground"])
 def test_secrets_are_released_with_the_last_machine(world, finalizers):
     world.start_deleting(PROD, *finalizers)
@@ -117,6 +125,36 @@ def test_the_mode_of_the_dependent_counts(world, mode, outcome):
     world.mark(HOME, "labels", {MODE: mode})
     world.namespace("flux-system", "off")
     assert world.outcome(world.kustomization("flux-system/acme", HOME)) == outcome
+
+
+@pytest.mark.parametrize(("mode", "outcome"), [(None, "allow"), ("audit", "audit deny")])
+def test_a_tenants_mode_does_not_reach_the_kustomization_of_another(world, mode, outcome):
+    world.kustomization("flux-system/acme", HOME)
+    other = world.namespace("org-other", mode)
+    assert (
+        world.outcome(world.kustomization("flux-system/other", other, world.cluster("org-other/prod")))
+        == outcome
+    )
+
+
+INSTALLERS = {
+    "HelmRelease.helm.toolkit.fluxcd.io": {},
+    "App.application.giantswarm.io": {"namespace": "org-acme", "kubeConfig": {"inCluster": True}},
+}
+
+
+@pytest.mark.parametrize("kind", INSTALLERS)
+def test_the_installer_of_a_cluster_may_go_and_an_ordered_teardown_waits_for_it(world, kind):
+    world.release(PROD.path, PROD)
+    org, installer = organization(world), world.add(kind, PROD.path, spec=INSTALLERS[kind])
+    root = world.kustomization("flux-system/acme", org, installer)
+    assert breaks_no_need(world, installer)
+    assert world.outcome(root) == "deny"
+
+    assert breaks_no_need(world, world.mark(root, "annotations", {TEARDOWN: ORDERED}))
+
+    world.start_deleting(root)
+    assert world.outcome(org) == "deny"
 
 
 def test_an_ordered_teardown_holds_the_namespace_until_the_cluster_has_gone(world):
@@ -189,6 +227,14 @@ def test_cascades_nest_deeper_than_the_interpreter_recurses(world):
     assert world.outcome(root) == "deny"
 
 
+def test_a_kustomization_that_holds_itself_is_judged_like_any_other(world):
+    root = world.kustomization("flux-system/acme")
+    for members, outcome in (([], "allow"), ([CA], "deny")):
+        world.kustomization(root.path, root, *members)
+        world.mark(root, "labels", {f"{FLUX}/name": root.name, f"{FLUX}/namespace": root.namespace})
+        assert world.outcome(root) == outcome
+
+
 @pytest.fixture
 def remote(world):
     spec = {"prune": True, "kubeConfig": {"secretRef": {"name": "prod-kubeconfig"}}}
@@ -229,6 +275,27 @@ def test_aws_credentials_are_held_through_the_chain_of_identities(world):
     assert world.outcome(world.add(SECRET, "elsewhere/keys")) == "allow"
     world.override(PROD)
     assert world.outcome(secret) == "allow"
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_every_link_to_the_credentials_is_held_until_the_infrastructure_has_gone(world, provider):
+    def add(obj, **metadata):
+        group, (name, *namespace) = obj["apiVersion"].rpartition("/")[0], obj["metadata"].values()
+        kind = f"{obj['kind']}.{group}".rstrip(".")
+        return world.add(kind, "/".join([*namespace, name]), spec=obj.get("spec", {}), **metadata)
+
+    own, *others = infrastructure(provider, PROD.name, PROD.namespace)
+    cloud = add(own, labels={"cluster.x-k8s.io/cluster-name": PROD.name}, owners=[PROD])
+    links = [add(obj) for obj in others]
+    if links[-1].namespace != HOME.name:
+        links.append(world.namespace(links[-1].namespace, None))
+    assert {world.outcome(link) for link in links} == {"deny"}
+
+    world.start_deleting(PROD)
+    assert {world.outcome(link) for link in links} == {"deny"}
+
+    world.remove(PROD, PLANE, MACHINE_0, cloud)
+    assert {world.outcome(link) for link in links} == {"allow"}
 
 
 @pytest.mark.parametrize(("mode", "outcome"), [(None, "warn"), ("audit", "warn"), ("enforce", "deny")])

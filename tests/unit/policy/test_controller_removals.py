@@ -17,10 +17,11 @@ from webhook.policy.verdict import Delete
 
 BY_FLUX = "system:serviceaccount:flux-system:kustomize-controller"
 HELD, WARNED = ["deny"] * 6, ["warn"] * 6
+ALSO_OBSERVED = pytest.mark.parametrize("world", ["inferred", "observed"], indirect=True)
 
 
 @pytest.fixture
-def world():
+def world(request):
     """An operator in six parts: Deployment, account, role, binding, Secret, and a binding for its Lease."""
     world = World()
     world.tenant, world.home = world.namespace("tenant"), world.namespace("ops", None)
@@ -28,6 +29,9 @@ def world():
     world.add(refs.CLUSTER_ROLE, "election", rules=[may("coordination.k8s.io", "leases")])
     world.parts.append(world.bind("ops/election", "election", world.parts[1]))
     world.widget, world.definition = world.finalized(WIDGET, "tenant/one"), world.crd(WIDGET)
+    if getattr(request, "param", None) == "observed":
+        seen = Controller(world.parts[0], "widgets", "example.com/operator")
+        world.graph.records.put(Observation(WIDGET, FINALIZER, (seen,)))
     return world
 
 
@@ -35,6 +39,7 @@ def outcomes(world, user=""):
     return [world.outcome(part, user=user) for part in world.parts]
 
 
+@ALSO_OBSERVED
 @pytest.mark.parametrize("what", ["widget", "definition", "tenant"])
 def test_every_part_is_held_while_a_dependent_its_crd_or_its_namespace_is_terminating(world, what):
     assert outcomes(world) == WARNED
@@ -108,6 +113,7 @@ def test_a_commit_may_rename_a_role_and_drop_some_of_its_rules(world):
     assert outcomes(world, BY_FLUX)[2:4] == ["warn", "warn"]
 
 
+@ALSO_OBSERVED
 def test_an_instance_for_another_namespace_is_no_replacement(world):
     world.kustomization("flux-system/ops", *world.parts)
     world.operator("other/twin", container={"env": [{"name": "WATCH_NAMESPACE", "value": "other"}]})
@@ -130,6 +136,7 @@ def test_argo_cd_says_which_objects_it_prunes(world, left_git, outcome):
     assert world.outcome(world.parts[0], user="system:serviceaccount:argocd:controller") == outcome
 
 
+@ALSO_OBSERVED
 def test_a_helm_upgrade_is_refused_only_a_controller_that_it_drops(world):
     release = world.release("ops/widgets", *world.parts, status="pending-upgrade")
 
@@ -152,6 +159,7 @@ def csv(world):
     return csv
 
 
+@ALSO_OBSERVED
 def test_a_cluster_service_version_is_refused_under_finalized_resources(world, csv):
     assert world.outcome(csv) == "deny"
     assert "It owns Deployment ops/widgets," in explain(world.judge(csv))[1]
@@ -176,6 +184,7 @@ def test_an_olm_upgrade_may_delete_the_old_version_and_its_roles(world, csv):
     assert world.outcome(world.parts[5], user=collector) != "deny"
 
 
+@ALSO_OBSERVED
 def test_a_crd_is_refused_once_its_controller_has_gone(world):
     assert world.outcome(world.definition) == "allow"
 

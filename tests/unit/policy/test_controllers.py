@@ -49,6 +49,21 @@ def test_a_namespace_whose_controller_lives_elsewhere_may_go(observed):
     assert observed.outcome(refs.namespace_ref("tenant")) == "allow"
 
 
+def test_a_crd_is_refused_only_if_an_instance_takes_what_is_still_needed(observed):
+    world = observed
+    addon = world.add("Addon.example.org", "ops/one")
+    world.metadata(world.parts[0])["ownerReferences"] = [world.owner_reference(addon)]
+    world.sync(world.parts[0])
+    addons, widgets = world.crd(addon.kind), world.crd(WIDGET)
+
+    assert (world.outcome(addons), world.outcome(widgets)) == ("deny", "allow")
+    denial = " ".join(explain(world.judge(addons)))
+    assert "would strand Widget tenant/one" in denial
+    assert "Addon ops/one > Deployment" in denial
+    world.remove(world.widget)
+    assert world.outcome(addons) == "allow"
+
+
 def test_a_renamed_controller_meets_the_need_and_is_then_held_itself(observed):
     world = observed
     new_home = world.namespace("platform", None)
@@ -197,6 +212,23 @@ def test_a_backend_is_needed_by(backend, kind, fields, outcome):
     assert backend.outcome(root) == outcome
 
 
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        pytest.param(refs.API_SERVICE, {"spec": SERVICE}, id="an APIService"),
+        pytest.param(refs.VALIDATING_WEBHOOKS, {"webhooks": [WEBHOOK]}, id="a fail-closed webhook"),
+    ],
+)
+@pytest.mark.parametrize(("is_in_chart", "outcome"), [(True, "defer"), (False, "deny")])
+def test_the_uninstall_of_a_backend_waits_for_the_charts_own_registration(
+    backend, kind, fields, is_in_chart, outcome
+):
+    parts = [refs.Ref(one, "api", "hook") for one in (refs.SERVICE, DEPLOYMENT)]
+    registration = backend.add(kind, "registration", **fields)
+    backend.uninstall("api/hook", *parts, *[registration] * is_in_chart)
+    assert [backend.outcome(part, user="ana") for part in parts] == [outcome] * 2
+
+
 def test_a_webhook_that_its_namespace_owns_does_not_keep_that_namespace_terminating(backend):
     backend.add(refs.VALIDATING_WEBHOOKS, "registration", webhooks=[WEBHOOK], owners=[backend.home])
     assert backend.outcome(backend.home) == "allow"
@@ -214,6 +246,7 @@ def test_a_conversion_webhook_is_needed_as_long_as_instances_exist(backend):
     assert backend.outcome(backend.home) == "allow"
     backend.add(WIDGET, "anywhere/one")
     assert backend.outcome(backend.home) == "deny"
+    assert backend.outcome(backend.release("api/hook", refs.Ref(refs.SERVICE, "api", "hook"))) == "deny"
     backend.namespace("anywhere", "off")
     assert backend.outcome(backend.home) == "allow"
 

@@ -82,6 +82,12 @@ def test_it_never_fails_an_uninstall(world, may_defer, outcome):
     assert world.outcome(world.secret, user="ana", may_defer=may_defer) == outcome
 
 
+def test_the_plan_of_a_release_deletes_the_dependent_first(world):
+    release = world.release("home/books", world.secret, world.widget)
+
+    assert order(world, release) == [[world.widget], [release]]
+
+
 def test_it_never_fails_an_upgrade(world):
     world.release("home/books", world.secret, status="pending-upgrade")
     world.start_deleting(world.widget)

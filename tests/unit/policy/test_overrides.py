@@ -5,6 +5,7 @@ import pytest
 from tests.support.worlds.world import NOW, World, beside
 from webhook.graph.records import CascadeOverride
 from webhook.graph.refs import SECRET
+from webhook.messages.verdicts import explain
 from webhook.policy.verdict import needed_in
 
 
@@ -27,7 +28,22 @@ def test_it_lets_the_delete_through_and_keeps_the_reason(world, on):
 
 @pytest.mark.parametrize("reason", ["", " \n"])
 def test_an_empty_reason_does_not_count(world, reason):
+    world.override(world.prod, reason)
     assert world.outcome(world.override(world.ca, reason)) == "deny"
+
+
+def test_one_tenants_override_does_not_hide_the_warning_for_another(world):
+    world.namespace("platform", None)
+    world.namespace("other")
+    shared = world.add("ClusterClass.cluster.x-k8s.io", "platform/gold")
+    topology = {"classRef": {"name": "gold", "namespace": "platform"}}
+    world.override(world.cluster("team/dead", topology=topology))
+    assert world.outcome(shared) == "allow"
+
+    world.cluster("other/prod", topology=topology)
+
+    assert world.outcome(shared) == "warn"
+    assert "other/prod" in " ".join(explain(world.judge(shared)))
 
 
 def test_on_a_namespace_it_counts_only_once_that_is_deleted(world):

@@ -125,6 +125,22 @@ def test_a_helm_release_that_is_stored_beside_its_flux_object_is_found(world):
     )
 
 
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [
+        ("HelmRelease.helm.toolkit.fluxcd.io", {}),
+        ("App.application.giantswarm.io", {"namespace": "app", "kubeConfig": {"inCluster": True}}),
+    ],
+)
+@pytest.mark.parametrize(("is_in_release", "outcome"), [(True, "allow"), (False, "deny")])
+def test_the_installer_of_an_operator_may_go_only_with_its_resources(
+    world, kind, spec, is_in_release, outcome
+):
+    widget = world.add(WIDGET, "app/one", finalizers=[FINALIZER])
+    world.release("app/web", *world.parts, *[widget] * is_in_release)
+    assert world.outcome(world.add(kind, "app/web", spec=spec)) == outcome
+
+
 def test_a_pod_whose_distant_owner_is_still_finalizing_does_not_hold_its_account(world):
     owner = world.add("Gadget.example.com", "app/one")
     pod(world, owners=[world.add("Deployment.apps", "app/made", owners=[owner])])

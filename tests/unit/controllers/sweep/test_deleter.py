@@ -106,6 +106,19 @@ async def test_audit_only_deletes_nothing_and_the_deletes_expire_with_a_report()
 
 
 @in_loop
+async def test_audit_only_admits_a_delete_that_would_be_denied():
+    rig = await Rig().restart()
+    rig.world.start_deleting(RESOURCE)
+    deleting = review_of("DELETE", old=rig.api.body(OPERATOR))
+    assert (await rig.review("delete", deleting)).refusal
+
+    answer = await (await rig.restart(audit_only=True)).review("delete", deleting)
+
+    assert not answer.refusal
+    assert "would strand Widget home/one" in " ".join(answer.warnings)
+
+
+@in_loop
 async def test_switching_the_dependent_off_does_not_free_its_operator():
     rig = await Rig().restart()
     rig.world.namespace("tenant")
@@ -168,6 +181,19 @@ async def test_a_namespace_stays_for_what_came_later():
 
 
 @in_loop
+async def test_a_namespace_stays_once_another_release_is_installed_in_it():
+    rig = await slow_uninstall()
+
+    await finish_unseen(
+        rig, lambda rig: rig.world.release("ops/new", rig.world.add(refs.CONFIG_MAP, "ops/a"))
+    )
+
+    assert outcomes(rig) == {OPS: "occupied"}
+    assert "Helm release ops/new" in rig.records("cancellation")[OPS]["reason"]
+    assert rig.deleted.keys() == set(CONTROLLER) - {OPS}
+
+
+@in_loop
 async def test_a_namespace_stays_for_what_a_new_kustomization_has_adopted_in_it():
     rig = await Rig().restart()
     claim = rig.world.add(CLAIM, "ops/data")
@@ -211,6 +237,47 @@ async def test_a_namespace_waits_while_a_kind_in_it_cannot_be_listed():
     await rig.settle()
 
     assert rig.records("deferral").keys() == {OPS}
+
+
+@pytest.mark.parametrize(
+    ("unlistable", "stay"),
+    [
+        pytest.param(refs.POD, True, id="a stopping Pod is the blocker"),
+        pytest.param(refs.ROLE_BINDING, True, id="a hook needs its role only by way of a binding"),
+        pytest.param(refs.SERVICE, False, id="no need leads through a Service"),
+    ],
+)
+@in_loop
+async def test_it_waits_while_its_blocker_or_a_link_to_that_cannot_be_listed(unlistable, stay):
+    rig = Rig()
+    world = rig.world
+    world.remove(RESOURCE, OPERATOR, BINDING)
+    world.add(refs.SERVICE, "home/web")
+    pod = world.start_deleting(world.add(refs.POD, "ops/op-1", spec={"serviceAccountName": ACCOUNT.name}))
+    world.bind("home/migrate", ROLE.name, world.add(refs.ACCOUNT, "home/migrate"))
+    template = {"template": {"spec": {"serviceAccountName": "migrate"}}}
+    job = world.add(refs.JOB, "home/migrate", annotations={"helm.sh/hook": "post-install"}, spec=template)
+    rig.members = [ACCOUNT, ROLE]
+    await rig.restart()
+    assert await rig.uninstall() == {ACCOUNT: 404, ROLE: 404}
+    if not stay:
+        world.remove(pod, job)
+
+    rig.api.unlistable.add(unlistable)
+    await (await rig.restart()).settle()
+
+    assert [rig.exists(ref) for ref in rig.members] == [stay, stay]
+    assert rig.records("deferral").keys() == (set(rig.members) if stay else set())
+
+
+@in_loop
+async def test_an_override_on_the_blocker_lets_it_go_ahead():
+    rig = await slow_uninstall()
+
+    rig.world.override(RESOURCE)
+    await rig.settle()
+
+    assert (rig.exists(RESOURCE), any(map(rig.exists, CONTROLLER))) == (True, False)
 
 
 async def commands(rig):
