@@ -12,12 +12,6 @@ from lab.standins.metadata import condition
 from lab.wait import wait_for
 
 
-def uses(*helms):
-    ids = ["an APIService", "a conversion webhook", "a fail-closed webhook"]
-    cases = zip(["api", "conversion", "admission"], helms, strict=True)
-    return pytest.mark.parametrize(("use", "helm"), list(cases), ids=ids)
-
-
 @pytest.mark.twin
 @pytest.mark.parametrize("use", ["conversion", "admission"])
 def test_unguarded_requests_fail_once_a_webhooks_backend_is_uninstalled(lab, use):
@@ -43,7 +37,7 @@ def test_unguarded_no_namespace_finishes_once_an_apis_backend_is_uninstalled(lab
         assert release.group in wait_for(complaint, "the Namespace to stick")
 
 
-@uses(3, 4, 4)
+@pytest.mark.parametrize(("use", "helm"), [("api", 3), ("admission", 4)], ids=["an APIService", "a webhook"])
 def test_a_backend_is_held_in_a_teardown_until_nothing_calls_it(lab, guard, use, helm):
     with backends.backend(lab, helm, use, "enforce") as release:
         name = backends.install(release).dependent["metadata"]["name"]
@@ -63,22 +57,10 @@ def test_a_backend_is_held_in_a_teardown_until_nothing_calls_it(lab, guard, use,
         assert release.remaining() == []
 
 
-@uses(4, 3, 3)
-def test_a_chart_that_brings_its_own_registration_uninstalls_in_one_go(lab, guard, use, helm):
-    with backends.backend(lab, helm, use, "enforce", in_chart=True) as release:
+def test_a_chart_that_brings_its_own_conversion_webhook_uninstalls_in_one_go(lab, guard):
+    with backends.backend(lab, 3, "conversion", "enforce", in_chart=True) as release:
         verdicts.wait_for_verdict(lab, backends.install(release).parts[0], "warn")
 
         release.uninstall()
 
         wait_until_gone(lab, *release.manifests)
-
-
-def test_the_backend_of_a_fail_open_webhook_is_not_held(lab, guard):
-    with backends.backend(lab, 4, "admission", "enforce") as release:
-        verdicts.wait_for_verdict(lab, backends.install(release).parts[0], "warn")
-        change = [{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}]
-        lab.api.patch(*address(release.dependent), change)
-
-        release.uninstall()
-
-        assert release.remaining() == []

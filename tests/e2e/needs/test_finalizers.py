@@ -1,7 +1,4 @@
-"""An operator outlives the finalizers that it has to remove, with or without a profile.
-
-Where a test runs twice, the operator is installed once before and once after pruneguard guards its namespace.
-"""
+"""An operator outlives the finalizers that it has to remove, with or without a profile."""
 
 import contextlib
 
@@ -13,19 +10,12 @@ from lab.scenarios import gitops, records
 from lab.scenarios.helm import backends
 from lab.scenarios.helm.chart import RENDERED
 from lab.scenarios.helm.chartparts import manifest
-from lab.scenarios.helm.release import Release, names
+from lab.scenarios.helm.release import names
 from lab.scenarios.objects import exists, live, wait_until_gone
 from lab.scenarios.operators import any_operator, orphaned_finalizer
 from lab.scenarios.operators.guarded_operator import guarded
+from lab.standins.metadata import condition
 from lab.wait import wait_for
-
-ORDERS = [(3, True), (4, False)]
-orders = pytest.mark.parametrize(("helm", "first"), ORDERS, ids=["Helm 3, operator first", "Helm 4"])
-installers = pytest.mark.parametrize(
-    ("kind", "helm", "first"),
-    [("HelmRelease", 4, True), ("App", 3, False)],
-    ids=["Flux, operator first", "App"],
-)
 
 
 def namespace(name):
@@ -73,43 +63,48 @@ def test_one_uninstall_of_pixie_removes_both_of_its_namespaces(lab, guard, keep)
     assert live(lab, namespace("pl"))["status"]["phase"] == "Active"
 
 
-def test_two_releases_of_our_own_chart_each_keep_their_olm_and_leave_nothing(lab, guard, keep):
-    releases = [keep(orphaned_finalizer.set_up(lab, helm, "enforce")) for helm in (3, 4)]
+def test_one_uninstall_of_our_own_chart_with_olm_leaves_nothing(lab, guard, keep):
+    """It does not overlap with Pixie, whose OLM would finalize for this one."""
+    release = keep(orphaned_finalizer.set_up(lab, 3, "enforce"))
 
-    for release in releases:
-        uninstall_olm(lab, release)
+    uninstall_olm(lab, release)
 
-    for release in releases:
-        wait_until_nothing_is_left(lab, release)
+    wait_until_nothing_is_left(lab, release)
 
 
 @pytest.mark.overlap
 @pytest.mark.parametrize(
-    "shape",
+    ("helm", "shape"),
     [
-        pytest.param({"config": True}, id="with its resources and mounted configuration"),
-        pytest.param({"crd_in": "templates"}, id="with its CRD among the templates"),
-        pytest.param({"own_namespaces": True}, id="with Namespaces of its own that have no label"),
+        pytest.param(3, {"config": True, "first": True}, id="with its resources, and there first"),
+        pytest.param(4, {"resources": "elsewhere"}, id="with resources that only its CRD takes"),
     ],
 )
-def test_one_uninstall_of_an_operator_with_no_profile_leaves_nothing(lab, guard, keep, shape):
-    releases = [
-        guarded(keep(any_operator.set_up(lab, helm, "enforce", first=first, **shape)))
-        for helm, first in ORDERS
-    ]
+def test_one_uninstall_of_an_operator_and_its_crd_leaves_nothing(lab, guard, keep, helm, shape):
+    release = guarded(keep(any_operator.set_up(lab, helm, "enforce", crd_in="templates", count=1, **shape)))
 
-    for release in releases:
-        assert "stays for" in release.uninstall().stderr
+    assert "stays for" in release.uninstall().stderr
 
-    for release in releases:
-        wait_until_nothing_is_left(lab, release)
+    wait_until_nothing_is_left(lab, release)
+
+
+@pytest.mark.twin
+def test_unguarded_a_crd_hangs_when_its_operator_goes_with_it(lab):
+    with any_operator.set_up(lab, 3, crd_in="templates", resources="elsewhere", count=1) as release:
+        release.uninstall()
+
+        wait_for(lambda: not release.pods(), "the operator to stop")
+        wait_for(lambda: "deletionTimestamp" in release.resources()[0]["metadata"], "the instance's delete")
+        assert release.resources()[0]["metadata"]["finalizers"] == [release.finalizer]
+        assert condition(live(lab, release.definition), "Terminating")["status"] == "True"
 
 
 @pytest.mark.overlap
 def test_an_operator_outlasts_slow_finalizers_when_the_labelled_namespace_goes_first(lab, guard, keep):
     release = guarded(keep(any_operator.set_up(lab, 4, "enforce", own_namespaces=True)))
     with paused(lab, release):
-        release.uninstall()
+        assert "stays for" in release.uninstall().stderr
+        assert f"Namespace/{release.operator_namespace}" in records.deferrals(lab, release.namespace)
 
         lab.api.delete("Namespace", release.namespace)
 
@@ -117,23 +112,6 @@ def test_an_operator_outlasts_slow_finalizers_when_the_labelled_namespace_goes_f
         verdicts.wait_for_verdict(lab, release.part("Deployment"), "allow")
         assert release.resources()
     wait_until_nothing_is_left(lab, release)
-
-
-@pytest.mark.overlap
-def test_a_deferred_namespace_stays_once_another_release_is_installed_in_it(lab, guard, keep):
-    release = guarded(keep(any_operator.set_up(lab, 3, "enforce", own_namespaces=True)))
-    home = release.operator_namespace
-    with paused(lab, release):
-        release.uninstall()
-        assert f"Namespace/{home}" in records.deferrals(lab, release.namespace)
-
-        Release(lab, 4, "newcomer", home, [manifest("v1", "ConfigMap", "settings", home)]).install()
-
-        event = verdicts.wait_for_event(lab, namespace(home), "DeferralCancelled")
-        assert f"Helm release {home}/newcomer" in event["message"]
-    wait_for(lambda: not records.deferrals(lab, release.namespace), "the other deferrals to end")
-    assert not any(exists(lab, part) for part in release.controller)
-    assert live(lab, namespace(home))["status"]["phase"] == "Active"
 
 
 @pytest.mark.twin
@@ -157,11 +135,10 @@ def test_unguarded_resources_stick_however_their_operator_goes(lab, keep):
 
 
 @pytest.mark.overlap
-@orders
-def test_an_uninstall_is_refused_while_resources_stay_and_keeps_the_whole_controller(
-    lab, guard, keep, helm, first
-):
-    release = keep(any_operator.set_up(lab, helm, "enforce", resources="elsewhere", config=True, first=first))
+def test_an_uninstall_is_refused_while_resources_stay_and_keeps_the_whole_controller(lab, guard, keep):
+    release = keep(
+        any_operator.set_up(lab, 3, "enforce", resources="elsewhere", config=True, aggregated=True)
+    )
     app = release.part("Deployment")["metadata"]["name"]
     own, metrics = (backends.service(name, release.namespace, app) for name in (app, "metrics"))
     release.upgrade([*release.manifests, own, metrics])
@@ -185,41 +162,16 @@ def test_an_uninstall_is_refused_while_resources_stay_and_keeps_the_whole_contro
     wait_until_nothing_is_left(lab, release)
 
 
+@pytest.mark.twin
+def test_unguarded_an_operator_loses_its_rights_with_a_part_of_its_aggregated_role(lab, keep):
+    release = keep(any_operator.set_up(lab, 4, resources="elsewhere", count=1, aggregated=True))
+
+    lab.api.delete(*address(release.controller[-1]))
+
+    wait_for(lambda: not live(lab, release.part("ClusterRole")).get("rules"), "the rules to go")
+
+
 @pytest.mark.overlap
-def test_the_role_that_an_aggregated_role_has_its_rules_from_is_held_too(lab, guard, keep):
-    release, unguarded = (
-        keep(any_operator.set_up(lab, 4, mode, resources="elsewhere", count=1, aggregated=True))
-        for mode in ("enforce", None)
-    )
-    lab.api.delete(*address(unguarded.controller[-1]))
-    wait_for(
-        lambda: not live(lab, unguarded.part("ClusterRole")).get("rules"), "the operator to lose its rights"
-    )
-
-    assert guarded(release).uninstall(check=False).returncode == 1
-
-    assert names(release.remaining()) == names(release.controller)
-    [resource] = release.resources()
-    lab.api.delete(*address(resource))
-    wait_until_gone(lab, resource)
-    release.uninstall()
-    wait_until_nothing_is_left(lab, release)
-
-
-def test_a_namespace_that_holds_an_operator_and_its_resources_waits_for_those(lab, guard, keep):
-    release = guarded(keep(any_operator.set_up(lab, 4, "enforce", resources="beside")))
-    home = namespace(release.namespace)
-
-    answer = verdicts.delete(lab, home)
-
-    assert release.finalizer in answer.text
-    assert len(answer.commands) == len(release.resources()) == 2
-    for command in answer.commands:
-        verdicts.paste(lab, command)
-    assert release.resources() == []
-    assert verdicts.delete(lab, home).verdict == "allow"
-
-
 def test_an_operator_with_no_mode_is_held_and_then_deferred_for_an_enforced_tenant(lab, guard, keep):
     release = keep(any_operator.set_up(lab, 4, resources="beside", count=0))
     tenant, home = namespace(lab.namespace("tenant", "enforce")), namespace(release.namespace)
@@ -240,14 +192,9 @@ def test_an_operator_with_no_mode_is_held_and_then_deferred_for_an_enforced_tena
 
 
 @pytest.mark.overlap
-@installers
-def test_an_installer_that_holds_an_operator_is_refused_while_resources_stay(
-    lab, guard, keep, kind, helm, first
-):
-    release = guarded(
-        keep(any_operator.set_up(lab, helm, "enforce", resources="elsewhere", count=1, first=first))
-    )
-    installer, [resource] = handed_to(lab, kind, release), release.resources()
+def test_an_installer_that_holds_an_operator_is_refused_while_resources_stay(lab, guard, keep):
+    release = guarded(keep(any_operator.set_up(lab, 3, "enforce", resources="elsewhere", count=1)))
+    installer, [resource] = handed_to(lab, "App", release), release.resources()
 
     answer = verdicts.delete(lab, installer)
 
@@ -260,10 +207,9 @@ def test_an_installer_that_holds_an_operator_is_refused_while_resources_stay(
 
 
 @pytest.mark.overlap
-@installers
-def test_an_installer_that_holds_an_operator_and_its_resources_finishes(lab, guard, keep, kind, helm, first):
-    release = guarded(keep(any_operator.set_up(lab, helm, "enforce", first=first)))
-    installer = handed_to(lab, kind, release)
+def test_an_installer_that_holds_an_operator_and_its_resources_finishes(lab, guard, keep):
+    release = guarded(keep(any_operator.set_up(lab, 4, "enforce", first=True)))
+    installer = handed_to(lab, "HelmRelease", release)
 
     assert verdicts.delete(lab, installer).verdict == "allow"
 

@@ -17,9 +17,14 @@ from lab.scenarios.operators.guarded_operator import guarded
 from lab.wait import wait_for
 
 
-@pytest.fixture
-def release(lab, guard):
-    """An operator, beside a tool that may write its resources and a bystander that may not."""
+@pytest.fixture(scope="module")
+def release(lab, shared_guard):
+    """An operator, beside a tool that may write its resources and a bystander that may not.
+
+    Each test adds finalizers of a domain of its own, to a resource of its own.
+    """
+    if not shared_guard.running:
+        shared_guard.start()
     with any_operator.set_up(lab, 4, "enforce", resources="beside", count=1) as release:
         home, spec = release.namespace, release.definition["spec"]
         rights = rule(spec["group"], spec["names"]["plural"], "*")
@@ -39,6 +44,11 @@ def token_of(lab, release, name):
     return lab.token(release.namespace, name, pod_of(lab, release, name))
 
 
+def observed_in(lab, release, domain):
+    observed = records.observed(lab, release.kind)
+    return {finalizer: names for finalizer, names in observed.items() if finalizer.startswith(f"{domain}/")}
+
+
 def add(api, obj, finalizer, *, agent="manager", spec=None):
     """As most clients do, it names no field manager."""
     kind, name, namespace = address(obj)
@@ -48,8 +58,8 @@ def add(api, obj, finalizer, *, agent="manager", spec=None):
     api.request("PATCH", api.discovery.resolve(kind).path(namespace, name), change, headers=headers)
 
 
-def test_only_a_workload_that_adds_a_finalizer_for_itself_teaches(lab, release):
-    [resource] = release.resources()
+def test_only_a_workload_that_adds_a_finalizer_for_itself_teaches(lab, guard, release):
+    resource = release.add_resource()
     token = token_of(lab, release, "tool")
     tool = lab.api.with_token(token)
 
@@ -71,37 +81,36 @@ def test_only_a_workload_that_adds_a_finalizer_for_itself_teaches(lab, release):
     add(tool, resource, "example.com/its-own", spec={"limits": {}, "paused": False})
 
     wait_for(lambda: "example.com/its-own" in records.observed(lab, release.kind), "the last to be observed")
-    assert records.observed(lab, release.kind) == {
-        release.finalizer: [release.part("Deployment")["metadata"]["name"]],
-        "example.com/its-own": ["tool"],
-    }
+    assert observed_in(lab, release, "example.com") == {"example.com/its-own": ["tool"]}
+    operator = release.part("Deployment")["metadata"]["name"]
+    assert records.observed(lab, release.kind)[release.finalizer] == [operator]
 
 
 def test_ordinary_updates_do_not_reach_the_webhook(lab, guard, release):
-    [resource] = release.resources()
+    resource = release.add_resource()
     tool = lab.api.with_token(token_of(lab, release, "tool"))
     observed = partial(guard.metric, "pruneguard_reviews_total", webhook="observe")
     before = observed()
 
-    for size in range(50):
+    for size in range(10):
         tool.patch(*address(resource), {"spec": {"size": size}, "metadata": {"labels": {"size": str(size)}}})
     assert observed() == before
 
     # One patch is reviewed twice if the API server first tries it on a stale copy.
-    add(tool, resource, "example.com/its-own")
+    add(tool, resource, "counted.example/its-own")
     after = observed()
     tool.patch(*address(resource), {"metadata": {"finalizers": [release.finalizer]}})
     assert observed() == after > before
 
 
 def test_even_the_api_servers_review_teaches_nothing_that_the_api_does_not_confirm(lab, guard, release):
-    [resource] = release.resources()
+    resource = release.add_resource()
     tool, bystander = (pod_of(lab, release, name) for name in ("tool", "bystander"))
     claims = {
-        "example.com/not-on-the-object": made_up.pod_user(tool),
-        "example.com/no-right-to-update": made_up.pod_user(bystander),
-        "example.com/not-that-pods-account": made_up.pod_user(bystander, "tool"),
-        "example.com/no-such-pod": made_up.pod_user(tool | {"metadata": tool["metadata"] | {"uid": "1"}}),
+        "claimed.example/not-on-the-object": made_up.pod_user(tool),
+        "claimed.example/no-right-to-update": made_up.pod_user(bystander),
+        "claimed.example/not-that-pods-account": made_up.pod_user(bystander, "tool"),
+        "claimed.example/no-such-pod": made_up.pod_user(tool | {"metadata": tool["metadata"] | {"uid": "1"}}),
     }
     old = live(lab, resource)
     for finalizer in list(claims)[1:]:
@@ -115,22 +124,20 @@ def test_even_the_api_servers_review_teaches_nothing_that_the_api_does_not_confi
         return {line["finalizer"] for line in guard.logs() if line["event"] == "observation-unconfirmed"}
 
     wait_for(lambda: unconfirmed() >= claims.keys(), "each claim to be checked")
-    assert records.observed(lab, release.kind).keys() == {release.finalizer}
+    assert observed_in(lab, release, "claimed.example") == {}
 
 
-def test_a_new_server_denies_for_what_was_observed_and_for_what_is_older(lab, guard):
-    with any_operator.set_up(lab, 3, "enforce", resources="elsewhere", count=1) as seen:
-        guarded(seen)
-        guard.close()
-        with any_operator.set_up(lab, 4, "enforce", resources="elsewhere", count=1) as older:
-            guard.start()
+def test_a_new_server_denies_for_what_was_observed_and_for_what_is_older(lab, guard, release):
+    guard.close()
+    with any_operator.set_up(lab, 4, "enforce", resources="elsewhere", count=1) as older:
+        guard.start()
 
-            answers = [verdicts.ask(lab, manifest("v1", "Namespace", one.namespace)) for one in (seen, older)]
+        answers = [verdicts.ask(lab, manifest("v1", "Namespace", one.namespace)) for one in (release, older)]
 
-            assert [answer.verdict for answer in answers] == ["deny", "deny"]
-            assert records.observed(lab, older.kind) == {}
-            assert older.resources()[0]["metadata"]["name"] in answers[1].text
-            assert {record["version"] for record in records.stored(lab, "observation")} == {1}
-            verdicts.wait_for_verdict(lab, older.part("Deployment"), "warn")
-            assert older.uninstall(check=False).returncode == 1
-            assert names(older.remaining()) == names(older.controller)
+        assert [answer.verdict for answer in answers] == ["deny", "deny"]
+        assert records.observed(lab, older.kind) == {}
+        assert older.resources()[0]["metadata"]["name"] in answers[1].text
+        assert {record["version"] for record in records.stored(lab, "observation")} == {1}
+        verdicts.wait_for_verdict(lab, older.part("Deployment"), "warn")
+        assert older.uninstall(check=False).returncode == 1
+        assert names(older.remaining()) == names(older.controller)

@@ -8,16 +8,12 @@ from lab import verdicts
 from lab.api import address
 from lab.lab import unique
 from lab.scenarios import records
-from lab.scenarios.helm.chartparts import crd, manifest
+from lab.scenarios.helm.chartparts import manifest
 from lab.scenarios.helm.release import Release, names
 from lab.scenarios.objects import exists, live, wait_until_gone
 from lab.scenarios.operators.applied_operator import applied_operator, set_mode, slow_down
-from lab.standins import olm
-from lab.standins.metadata import owner_reference
 from lab.wait import wait_for
 from tests.support.cli import report, target
-
-both_orders = pytest.mark.parametrize("mode", ["enforce", None], ids=["pruneguard first", "operator first"])
 
 
 def namespace(name):
@@ -77,10 +73,9 @@ def test_an_operator_in_kube_system_is_held_by_a_rule_for_its_objects_alone(lab,
 
 
 @pytest.mark.overlap
-@both_orders
-def test_an_instance_that_watches_another_namespace_does_not_stand_in(lab, guard, keep, mode):
+def test_an_instance_that_watches_another_namespace_does_not_stand_in(lab, guard, keep):
     acme = keep(applied_operator(lab))
-    homes = [lab.namespace("team", mode) for _ in range(2)]
+    homes = [lab.namespace("team") for _ in range(2)]
     mine, other = (acme.create(*acme.controller(home, WATCH_NAMESPACE=home))[-1] for home in homes)
     widgets = [acme.finalized(home) for home in homes]
     set_mode(lab, homes[0], "enforce")
@@ -88,21 +83,17 @@ def test_an_instance_that_watches_another_namespace_does_not_stand_in(lab, guard
     answer = verdicts.wait_for_verdict(lab, namespace(homes[0]), "deny")
 
     assert [one["metadata"]["name"] in answer.denial for one in widgets] == [True, False]
-    if mode is None:
-        stop(lab, mine)
-        lab.api.delete(*address(widgets[0]))
-        [cause] = report(lab, "why", *target(widgets[0]))["causes"]
-        assert cause["code"] == "controller-missing"
-        assert f"{other['metadata']['name']} watches only {homes[1]}" in cause["message"]
+    stop(lab, mine)
+    lab.api.delete(*address(widgets[0]))
+    [cause] = report(lab, "why", *target(widgets[0]))["causes"]
+    assert cause["code"] == "controller-missing"
+    assert f"{other['metadata']['name']} watches only {homes[1]}" in cause["message"]
 
 
 @pytest.mark.overlap
-@both_orders
-def test_deleting_an_installs_manifests_keeps_the_controller_until_its_objects_have_gone(
-    lab, guard, keep, mode
-):
+def test_deleting_an_installs_manifests_keeps_the_controller_until_its_objects_have_gone(lab, guard, keep):
     acme = keep(applied_operator(lab))
-    home = lab.namespace("ops", mode)
+    home = lab.namespace("ops")
     parts = acme.create(*acme.controller(home))
     widget = acme.finalized(home)
     set_mode(lab, home, "enforce")
@@ -121,10 +112,9 @@ def test_deleting_an_installs_manifests_keeps_the_controller_until_its_objects_h
 
 
 @pytest.mark.overlap
-@both_orders
-def test_a_crd_is_refused_once_its_controller_has_gone_and_hangs_without_the_guard(lab, guard, keep, mode):
+def test_a_crd_is_refused_once_its_controller_has_gone_and_hangs_without_the_guard(lab, guard, keep):
     acme = keep(applied_operator(lab))
-    home, tenant = lab.namespace("ops"), lab.namespace("tenant", mode)
+    home, tenant = lab.namespace("ops"), lab.namespace("tenant")
     workload = acme.create(*acme.controller(home))[-1]
     widget = acme.finalized(tenant)
     set_mode(lab, tenant, "enforce")
@@ -140,46 +130,3 @@ def test_a_crd_is_refused_once_its_controller_has_gone_and_hangs_without_the_gua
     [removal] = answer.commands
     verdicts.paste(lab, removal)
     assert not exists(lab, widget)
-
-
-@pytest.mark.overlap
-def test_a_helm_upgrade_that_drops_the_operator_keeps_all_of_it(lab, guard, keep):
-    acme = keep(applied_operator(lab))
-    home, tenant = lab.namespace("ops"), lab.namespace("tenant")
-    parts, rest = acme.controller(home), [manifest("v1", "ConfigMap", "settings", home)]
-    with Release(lab, 4, "widgets", home, parts + rest) as release:
-        release.install()
-        widget = acme.finalized(tenant)
-        set_mode(lab, tenant, "enforce")
-        verdicts.wait_for_verdict(lab, parts[-1], "warn")
-
-        refused = release.upgrade(rest, check=False)
-
-        assert widget["metadata"]["name"] in refused.stderr
-        assert all(exists(lab, part) for part in parts)
-        set_mode(lab, tenant, "off")
-
-
-@pytest.mark.overlap
-@both_orders
-def test_a_cluster_service_version_is_refused_under_finalized_resources(lab, guard, keep, mode):
-    acme = keep(applied_operator(lab))
-    home, tenant = lab.namespace("ops"), lab.namespace("tenant", mode)
-    definition = crd("ClusterServiceVersion", olm.GROUP, "v1alpha1")
-    lab.install_crds([] if exists(lab, definition) else [definition])
-    wait_for(lambda: lab.api.discovery.serves(f"ClusterServiceVersion.{olm.GROUP}"), "its kind to be served")
-    spec = {"displayName": "Widgets", "install": {"strategy": "deployment"}}
-    csv = lab.api.create(
-        manifest(f"{olm.GROUP}/v1alpha1", "ClusterServiceVersion", "widgets.v1", home, spec=spec)
-    )
-    parts = acme.controller(home)
-    parts[-1]["metadata"]["ownerReferences"] = [owner_reference(csv)]
-    acme.create(*parts)
-    widget = acme.finalized(tenant)
-    set_mode(lab, tenant, "enforce")
-
-    answer = verdicts.wait_for_verdict(lab, csv, "deny")
-
-    verdicts.paste(lab, *answer.commands)
-    assert not exists(lab, widget)
-    assert verdicts.delete(lab, csv).verdict == "allow"

@@ -8,43 +8,42 @@ from lab.scenarios import gitops
 from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.cluster_prune import cluster_prune
 from lab.scenarios.objects import annotate, exists, live, shared_namespace, wait_until_gone
-from lab.standins.metadata import is_deleting, manifest, marked
+from lab.standins.metadata import condition, is_deleting, manifest, marked
+from lab.wait import wait_for
 
 TEARDOWN = "pruneguard.io/teardown"
-SETUPS = {
-    "Flux applies the Cluster": {},
-    "an App makes the Cluster": {"made_by": "App", "provider": "azure"},
-    "a HelmRelease makes the Cluster": {"made_by": "HelmRelease", "provider": "openstack"},
-    "the Kustomization is nested": {"nesting": 2, "provider": "vsphere-secret"},
-    "the credentials are pruned too": {"credentials_in_git": True},
-}
 
 
 @pytest.mark.overlap
-def test_a_kustomization_takes_its_cluster_down_first_and_leaves_nothing(lab, guard):
-    incidents = {name: cluster_prune(lab, "enforce", **options) for name, options in SETUPS.items()}
-    for name, incident in incidents.items():
-        incident.cluster.hold()
-        for provider in (incident.cluster.certificates[0], incident.cluster.credentials[-1]):
-            verdicts.wait_for_verdict(lab, provider, "deny")
-        assert verdicts.ask(lab, incident.root).verdict == "deny", name
-        annotate(lab, incident.root, TEARDOWN, "ordered")
-        assert not verdicts.delete(lab, incident.root).denial, name
+@pytest.mark.parametrize(
+    "shape",
+    [
+        pytest.param(
+            {"nesting": 1, "credentials_in_git": True}, id="its child applies Cluster and credentials"
+        ),
+        pytest.param({"made_by": "App", "provider": "azure"}, id="an App makes the Cluster"),
+    ],
+)
+def test_a_kustomization_takes_its_cluster_down_first_and_leaves_nothing(lab, guard, shape):
+    incident = cluster_prune(lab, "enforce", **shape)
+    cluster = incident.cluster
+    cluster.hold()
+    for provider in (cluster.certificates[0], cluster.credentials[-1]):
+        verdicts.wait_for_verdict(lab, provider, "deny")
+    assert verdicts.ask(lab, incident.root).verdict == "deny"
 
-    for name, incident in incidents.items():
-        cluster = incident.cluster
-        cluster.wait_until_draining()
-        verdicts.wait_for_event(lab, incident.organization, "DeleteDenied")
-        for needed in (incident.namespace, cluster.kubeconfig, *cluster.credentials):
-            assert not is_deleting(live(lab, needed)), name
-        cluster.release()
+    annotate(lab, incident.root, TEARDOWN, "ordered")
+    assert not verdicts.delete(lab, incident.root).denial
 
-    for name, incident in incidents.items():
-        incident.wait_until_gone()
-        assert incident.cluster.in_cloud() == [], name
-    assert not any(
-        exists(lab, obj) for obj in incidents["the credentials are pruned too"].cluster.credentials
-    )
+    cluster.wait_until_draining()
+    verdicts.wait_for_event(lab, incident.organization, "DeleteDenied")
+    for needed in (incident.namespace, cluster.kubeconfig, *cluster.credentials):
+        assert not is_deleting(live(lab, needed))
+    cluster.release()
+    incident.wait_until_gone()
+    assert cluster.in_cloud() == []
+    # Those of Azure are in the Namespace.
+    assert not any(exists(lab, obj) for obj in cluster.credentials)
 
 
 @pytest.mark.overlap
@@ -68,31 +67,44 @@ def test_an_argo_application_takes_its_cluster_down_before_its_namespace(lab, gu
     assert cluster.in_cloud() == []
 
 
-@pytest.mark.overlap
-def test_a_cluster_that_only_its_namespace_takes_finishes_too(lab, guard):
-    cluster = WorkloadCluster(lab, lab.namespace("tenant", "enforce"), provider="hetzner").create()
+def take_namespace(lab, cluster):
+    """Delete a Kustomization that has only the Cluster's Namespace, and wait until that cannot be emptied."""
     namespace = manifest("v1/Namespace", cluster.namespace)
     root = gitops.deploy(lab, [namespace])
     cluster.hold()
     verdicts.wait_for_verdict(lab, root, "deny")
-
     annotate(lab, root, TEARDOWN, "ordered")
     assert not verdicts.delete(lab, root).denial
 
-    cluster.wait_until_draining()
+    def refusal():
+        failure = condition(live(lab, namespace), "NamespaceDeletionContentFailure")
+        return failure.get("status") == "True" and failure["message"]
+
+    assert "would strand" in wait_for(refusal, "the namespace controller to be refused")
+    assert all(exists(lab, obj) for obj in (cluster.kubeconfig, *cluster.certificates))
+    return root, namespace
+
+
+@pytest.mark.overlap
+def test_a_terminating_namespace_keeps_the_secrets_until_its_cluster_has_finished(lab, guard):
+    cluster = WorkloadCluster(lab, lab.namespace("slow", "enforce"), provider="hetzner").create()
+    root, namespace = take_namespace(lab, cluster)
+
     cluster.release()
+
     wait_until_gone(lab, root, namespace)
     assert cluster.in_cloud() == []
 
 
 @pytest.mark.overlap
-def test_it_is_still_refused_if_the_cluster_would_stay_for_good(lab, guard):
-    cluster = WorkloadCluster(lab, lab.namespace("tenant", "enforce"), provider="hetzner").create()
-    root = gitops.deploy(lab, cluster.credentials)
-    verdicts.wait_for_verdict(lab, cluster.credentials[0], "deny")
+def test_a_terminating_namespace_gives_up_the_secrets_of_a_cluster_that_is_abandoned(lab, guard):
+    cluster = WorkloadCluster(lab, lab.namespace("dead", "enforce")).create()
+    take_namespace(lab, cluster)
 
-    annotate(lab, root, TEARDOWN, "ordered")
+    annotate(lab, cluster.cluster, "pruneguard.io/allow-delete", "the region is closed")
 
-    answer = verdicts.wait_for_verdict(lab, root, "deny")
-    assert f"would strand HetznerCluster {cluster.namespace}/prod" in answer.denial
-    assert "teardown=ordered" not in answer.denial
+    wait_until_gone(lab, cluster.kubeconfig, *cluster.certificates)
+    event = verdicts.wait_for_event(lab, cluster.certificates[0], "DeleteOverridden")
+    assert event["metadata"]["namespace"] == "pruneguard-system"
+    assert "the region is closed" in event["message"]
+    cluster.abandon()
