@@ -44,12 +44,11 @@ def cluster_prune(
     nesting: int = 0,
     made_by: Literal["Kustomization", "App", "HelmRelease"] = "Kustomization",
     credentials_in_git: bool = False,
-    interval: str = "10m",
 ) -> ClusterPrune:
     """Set the incident up, until the cluster runs. `nesting` adds that many Kustomizations on top."""
     name = unique("acme")
     names = [f"{name}-fleet-{level}" for level in range(nesting)] + [name]
-    chain = [gitops.kustomization(lab, each, interval=interval) for each in names]
+    chain = [gitops.kustomization(lab, each) for each in names]
     organization = manifest(ORGANIZATION, name, spec={})
     namespace = manifest("v1/Namespace", f"org-{name}")
     lab.api.create(chain[0])

@@ -7,6 +7,7 @@ import pytest
 from lab.guard import EXECUTABLE
 from lab.scenarios.objects import secret
 from lab.standins.metadata import manifest, marked
+from tests.support.cli import invoke
 
 
 @pytest.fixture(scope="module")
@@ -18,10 +19,15 @@ def namespace(lab):
     return name
 
 
-def offered(lab, line):
+@pytest.fixture(scope="module")
+def completion():
+    return invoke("completion", "bash").stdout
+
+
+def offered(lab, completion, line):
     words = [str(EXECUTABLE), *line.split(" ")]
     script = f"""
-        source <({EXECUTABLE} completion bash)
+        {completion}
         COMP_WORDS=({shlex.join(words)}) COMP_CWORD={len(words) - 1}
         _pruneguard_completion {EXECUTABLE}
         printf '%s\\n' "${{COMPREPLY[@]}}"
@@ -42,5 +48,5 @@ def offered(lab, line):
         pytest.param("plan --kubeconfig /nowhere ns/", [], id="nothing without a cluster"),
     ],
 )
-def test_it_offers(lab, namespace, line, expected):
-    assert offered(lab, line.format(namespace)) == [word.format(namespace) for word in expected]
+def test_it_offers(lab, completion, namespace, line, expected):
+    assert offered(lab, completion, line.format(namespace)) == [word.format(namespace) for word in expected]

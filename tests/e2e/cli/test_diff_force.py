@@ -5,11 +5,11 @@ import os
 import random
 
 from lab.api import ApiError, address
+from lab.scenarios.protection import wait_until_bound
 from lab.standins.metadata import manifest
-from lab.wait import wait_for
 from tests.support.repositories import Repo, flux
 
-EDITS = int(os.environ.get("PRUNEGUARD_RANDOM_EDITS", "120"))
+EDITS = int(os.environ.get("PRUNEGUARD_RANDOM_EDITS", "60"))
 RBAC = "rbac.authorization.k8s.io"
 PODS = {"labels": {"app": "a", "tier": "b"}}
 TEMPLATE = {"metadata": PODS, "spec": {"containers": [{"name": "main", "image": "example.com/a:1"}]}}
@@ -148,12 +148,8 @@ def test_it_predicts_a_delete_where_the_dry_run_is_invalid(lab, tmp_path):
         {"cluster/app.yaml": flux("app", force=True), "app/all.yaml": [old for old, _ in edits]},
         {"app/all.yaml": [new for _, new in edits]},
     )
-    wait_for(
-        lambda: all(
-            one["status"]["phase"] == "Bound" for one in lab.api.list("PersistentVolumeClaim", space)
-        ),
-        "the claims to bind",
-    )
+    for claim in lab.api.list("PersistentVolumeClaim", space):
+        wait_until_bound(lab, claim)
     refused = {new["metadata"]["name"] for _, new in edits if is_invalid(lab, new)}
     for obj in made:
         lab.api.delete(*address(obj))

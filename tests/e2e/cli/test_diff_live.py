@@ -9,9 +9,9 @@ import pytest
 from lab import verdicts
 from lab.api import address
 from lab.scenarios.objects import live
+from lab.scenarios.protection import wait_until_bound
 from lab.standins import everything
 from lab.standins.metadata import create_owned, manifest, marked
-from lab.wait import wait_for
 from tests.support.cli import invoke
 from tests.support.repositories import Repo, named
 
@@ -57,10 +57,8 @@ def shop(lab, tmp_path_factory):
         lab.api.update(
             marked(live(lab, by_hand), "annotations", {"kustomize.toolkit.fluxcd.io/prune": "disabled"})
         )
-        claims = (charted, retained, operated)
-        wait_for(
-            lambda: all(live(lab, one)["status"]["phase"] == "Bound" for one in claims), "the claims to bind"
-        )
+        for one in (charted, retained, operated):
+            wait_until_bound(lab, one)
         git = Repo(tmp_path_factory.mktemp("live") / "repo")
         git.commit(repo.files(tree))
         git.write(repo.files({"root": []}))

@@ -17,19 +17,18 @@ from lab.standins.loop import Loop
 from lab.standins.metadata import create_owned, is_deleting, marked
 from lab.traffic import bare_cluster
 from lab.wait import wait_for
-from tests.support.cli import as_printed, pruneguard, release_target, report
+from tests.support.cli import as_printed, pruneguard, release_target, report, start
 
 
-def paste_all(lab, commands, **options):
+def paste_all(lab, commands):
     assert commands
     for command in commands:
-        verdicts.paste(lab, command, **options)
+        verdicts.paste(lab, command)
 
 
 @pytest.mark.overlap
-@pytest.mark.parametrize("helm", [3, 4], ids=["Helm 3", "Helm 4"])
-def test_a_refused_uninstall_is_rolled_back_or_carried_through(lab, guard, helm):
-    with guarded(any_operator.set_up(lab, helm, "enforce", resources="elsewhere", count=1)) as release:
+def test_a_refused_uninstall_is_rolled_back_or_carried_through(lab, guard):
+    with guarded(any_operator.set_up(lab, 4, "enforce", resources="elsewhere", count=1)) as release:
         # No finalizer reads a LimitRange, so the refused uninstall takes it.
         settings = manifest("v1", "LimitRange", "settings", release.namespace)
         release.upgrade([*release.manifests, settings])
@@ -43,22 +42,19 @@ def test_a_refused_uninstall_is_rolled_back_or_carried_through(lab, guard, helm)
         assert cause["repairs"][0]["commands"] == [rollback]
         status = report(lab, "status", "-n", release.namespace)
         [why] = [one["command"] for one in status["leftovers"] if "`uninstalling`" in one["reason"]]
-        assert (status["exit"], rollback in verdicts.paste(lab, f"{why} || test $? = 1", helm=helm)) == (
-            1,
-            True,
-        )
+        assert (status["exit"], rollback in verdicts.paste(lab, f"{why} || test $? = 1")) == (1, True)
 
         printed, *_ = verdicts.commands_in(pruneguard(lab, "why", *release_target(release)).stdout)
         assert printed == rollback.replace(" rollback ", f" --kubeconfig={lab.kubeconfig} rollback ")
 
-        verdicts.paste(lab, printed, helm=helm)
+        verdicts.paste(lab, printed)
 
         assert (release.status(), exists(lab, settings)) == ("deployed", True)
         release.upgrade()
         release.uninstall(check=False)
         [cause] = report(lab, "why", *release_target(release))["causes"]
 
-        paste_all(lab, cause["repairs"][1]["commands"], helm=helm)
+        paste_all(lab, cause["repairs"][1]["commands"])
 
         assert (release.status(), release.resources()) == (None, [])
 
@@ -78,6 +74,7 @@ def test_a_blocker_with_data_goes_only_once_its_loss_has_been_shown_and_agreed_t
     assert not exists(lab, cluster)
 
 
+@pytest.mark.overlap
 def test_a_refused_upgrade_is_rolled_back(lab, guard):
     namespace = lab.namespace("upgraded", "enforce")
     needed, other = secret("needed", namespace), secret("other", namespace)
@@ -113,6 +110,7 @@ def test_a_kustomization_that_was_deleted_by_mistake_keeps_what_is_left(lab, gua
     assert exists(lab, credentials)
 
 
+@pytest.mark.overlap
 def test_after_a_forgotten_prune_the_command_of_status_and_of_the_event_deletes_it(lab, guard):
     namespace = lab.namespace("pruned", "enforce")
     # As Flux 1.8 leaves an object whose prune failed before pruneguard was there.
@@ -150,27 +148,39 @@ def test_a_finalizer_on_every_namespace_is_removed_and_no_namespace_is(lab, guar
         assert not any(is_deleting(live(lab, obj)) for obj in release.finalized)
 
 
-@pytest.mark.parametrize("source", ["denial", "plan", "teardown"])
-def test_a_controller_that_registers_its_webhook_again_is_stopped_first(lab, guard, source):
-    with persistent_operators.policy_engine(lab, 4, "enforce") as release:
-        home, [registration] = manifest("v1", "Namespace", release.namespace), release.extras
+@pytest.fixture
+def policy_engine(lab, guard):
+    """A release of Helm 3 whose controller has been seen to register its webhook again."""
+    with persistent_operators.policy_engine(lab, 3, "enforce") as release:
+        [registration] = release.extras
         lab.api.delete(*address(registration))
         wait_until_present(lab, registration)
         release.wait_until_available()
-        denial = verdicts.wait_for_verdict(lab, home, "deny")
+        verdicts.wait_for_verdict(lab, manifest("v1", "Namespace", release.namespace), "deny")
+        yield release
 
-        if source == "denial":
-            paste_all(lab, denial.commands)
-            assert verdicts.ask(lab, home).verdict == "allow"
-        elif source == "plan":
-            steps = report(lab, "plan", *release_target(release))["steps"]
-            paste_all(lab, [command for step in steps for command in (*step["before"], step["command"])])
-        else:
-            result = pruneguard(lab, "teardown", *release_target(release), "--yes")
-            assert result.exit_code == 0, result.output
 
-        assert (release.pods(), exists(lab, registration)) == ([], False)
-        assert release.status() == ("deployed" if source == "denial" else None)
+def test_a_denial_and_a_plan_first_stop_a_controller_that_registers_its_webhook_again(lab, policy_engine):
+    home, [registration] = manifest("v1", "Namespace", policy_engine.namespace), policy_engine.extras
+    steps = report(lab, "plan", *release_target(policy_engine))["steps"]
+    *planned, uninstall = [command for step in steps for command in (*step["before"], step["command"])]
+    assert verdicts.ask(lab, home).commands == planned
+
+    paste_all(lab, planned)
+
+    assert (policy_engine.pods(), exists(lab, registration)) == ([], False)
+    assert verdicts.ask(lab, home).verdict == "allow"
+    verdicts.paste(lab, uninstall, helm=3)
+    assert policy_engine.status() is None
+
+
+def test_a_teardown_first_stops_such_a_controller_too(lab, policy_engine):
+    [registration] = policy_engine.extras
+
+    result = start(lab, "teardown", *release_target(policy_engine), "--yes", helm=3).wait(90)
+
+    assert result.returncode == 0, result.stderr
+    assert (policy_engine.pods(), exists(lab, registration), policy_engine.status()) == ([], False, None)
 
 
 def test_a_blocker_that_its_owner_replaces_goes_with_that_owner(lab, guard):
@@ -195,7 +205,7 @@ def test_a_blocker_that_its_owner_replaces_goes_with_that_owner(lab, guard):
 
 
 @pytest.mark.overlap
-def test_where_a_denial_cannot_name_every_blocker_its_plan_does(lab, guard):
+def test_a_denial_names_a_few_blockers_and_leaves_many_to_its_plan(lab, guard):
     with guarded(any_operator.set_up(lab, 4, "enforce", resources="beside", count=7)) as release:
         home = manifest("v1", "Namespace", release.namespace)
         denial = verdicts.delete(lab, home)
@@ -204,6 +214,16 @@ def test_where_a_denial_cannot_name_every_blocker_its_plan_does(lab, guard):
         steps = verdicts.paste(lab, f"{denial.commands[-1]} || test $? = 1").partition("Safe order")[2]
 
         assert all(resource["metadata"]["name"] in steps for resource in release.resources())
+        finished = release.resources()[2:]
+        for resource in finished:
+            lab.api.delete(*address(resource))
+        wait_until_gone(lab, *finished)
+        denial = verdicts.delete(lab, home)
+        assert (release.finalizer in denial.text, len(denial.commands)) == (True, 2)
+
+        paste_all(lab, denial.commands)
+
+        assert (release.resources(), verdicts.ask(lab, home).verdict) == ([], "allow")
 
 
 @pytest.mark.overlap

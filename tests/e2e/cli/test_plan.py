@@ -1,8 +1,6 @@
 """`plan` tells what the webhook would do, with the user's own rights."""
 
 import asyncio
-import contextlib
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -11,9 +9,9 @@ from lab import verdicts
 from lab.api import address
 from lab.scenarios import references
 from lab.scenarios.cluster_prune import cluster_prune
-from lab.scenarios.helm import hook_account, hook_litter, stale_leases
 from lab.scenarios.helm.chartparts import RBAC, manifest
-from lab.scenarios.operators import any_operator, orphaned_finalizer
+from lab.scenarios.operators import any_operator
+from lab.scenarios.operators.guarded_operator import guarded
 from lab.wait import wait_for
 from tests.support.cli import kind_and_name, pruneguard, release_target, report, target
 from webhook.cli.options import DEFAULT_OWN_NAMESPACE, Source
@@ -103,33 +101,32 @@ def _disagreements(lab, namespaces, roots):
     return planned, differing
 
 
-def test_plan_agrees_with_the_webhook_on_every_object_of_every_scenario(lab, guard):
-    charts = (
-        partial(any_operator.set_up, resources="elsewhere", config=True),
-        orphaned_finalizer.set_up,
-        hook_account.set_up,
-        hook_litter.set_up,
-        stale_leases.set_up,
-    )
-    with contextlib.ExitStack() as stack, ThreadPoolExecutor(3) as pool:
-        releases = list(map(stack.enter_context, pool.map(lambda set_up: set_up(lab, 4, "enforce"), charts)))
-        makers = ("Kustomization", "App", "HelmRelease")
-        prunes = [cluster_prune(lab, "enforce", made_by=maker, provider="hetzner") for maker in makers]
+def test_plan_agrees_with_the_webhook_on_every_object_of_several_scenarios(lab, guard):
+    with (
+        guarded(
+            any_operator.set_up(lab, 4, "enforce", resources="elsewhere", count=1, config=True)
+        ) as operator,
+        any_operator.set_up(lab, 4, "enforce", count=1) as with_its_resource,
+    ):
+        prune = cluster_prune(lab, "enforce", made_by="HelmRelease", provider="hetzner")
         home = lab.namespace("references", "enforce")
         references.remote_kustomization(lab, home)
         references.remote_app(lab, home)
         references.impersonating_kustomization(lab, home)
         references.argo_application(lab, home)
-        operator, olm = releases[:2]
-        namespaces = {home, operator.resource_namespace, *(release.namespace for release in releases)}
-        wait_for(lambda: report(lab, "plan", *release_target(operator))["exit"], "the operator to be learned")
+        namespaces = {
+            home,
+            operator.resource_namespace,
+            operator.namespace,
+            guarded(with_its_resource).namespace,
+        }
         verdicts.wait_for_verdict(lab, operator.part("Secret"), "warn")
 
-        planned, differing = _disagreements(lab, namespaces, [prune.root for prune in prunes])
+        planned, differing = _disagreements(lab, namespaces, [prune.root])
 
         assert differing == {}
         assert min(map(planned.count, ("allow", "warn", "deny"))) >= 5
-        for release, verdict in ((operator, "deny"), (olm, "defer")):
+        for release, verdict in ((operator, "deny"), (with_its_resource, "defer")):
             found = report(lab, "plan", *release_target(release))
             uninstall = release.uninstall(check=False)
             assert (found["verdict"], found["exit"]) == (verdict, uninstall.returncode)

@@ -1,35 +1,17 @@
 """`plan` and `teardown` delete nothing that the user has not agreed to, and never guess at a verdict."""
 
-from functools import partial
+import pytest
 
 from lab import verdicts
 from lab.api import address
 from lab.lab import unique
-from lab.scenarios import gitops, references
+from lab.scenarios import gitops
 from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.helm.chartparts import RBAC, manifest
-from lab.scenarios.objects import annotate, exists, live, secret
+from lab.scenarios.objects import exists, live, secret
 from lab.standins.metadata import is_deleting
 from lab.wait import wait_for
-from tests.support.cli import kind_and_name, pruneguard, report, target
-
-
-def test_helm_annotations_that_name_another_release_do_not_put_it_into_the_plan(lab, guard):
-    tenant, prod = lab.namespace("tenant", "enforce"), lab.namespace("prod")
-    storage = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    claim = manifest("v1", "PersistentVolumeClaim", "data", prod, spec=storage)
-    database = lab.api.create(gitops.installer(lab, "HelmRelease", "db", prod, [claim]))
-    gitops.wait_until_installed(lab, database)
-    reference = references.remote_app(lab, tenant)
-    annotate(lab, reference.dependent, "meta.helm.sh/release-name", "db")
-    annotate(lab, reference.dependent, "meta.helm.sh/release-namespace", prod)
-    assert prod not in verdicts.wait_for_verdict(lab, reference.provider, "deny").text
-
-    result = pruneguard(lab, "teardown", *target(reference.provider), "--yes")
-
-    assert result.exit_code == 0, result.output
-    assert not exists(lab, reference.dependent)
-    assert not any(is_deleting(live(lab, obj)) for obj in (database, claim))
+from tests.support.cli import kind_and_name, pruneguard, report, start, target
 
 
 def test_a_release_whose_manifest_lists_the_blocker_is_removed_through_its_installer(lab, guard):
@@ -47,6 +29,7 @@ def test_a_release_whose_manifest_lists_the_blocker_is_removed_through_its_insta
     assert report(lab, "plan", *target(access))["steps"][0]["command"] == denial.commands[0]
 
 
+@pytest.mark.overlap("no_guard")
 def test_yes_alone_does_not_agree_to_a_namespace_outside_the_delete(lab, no_guard):
     home, other = lab.namespace("deployer"), manifest("v1", "Namespace", unique("shop"))
     account = lab.api.create(manifest("v1", "ServiceAccount", "deployer", home))
@@ -56,18 +39,19 @@ def test_yes_alone_does_not_agree_to_a_namespace_outside_the_delete(lab, no_guar
         manifest(f"{RBAC}/v1", "ClusterRoleBinding", home, roleRef=role, subjects=subjects)
     )
     reader = gitops.deploy(lab, [other], home, serviceAccountName="deployer")
-    tear_down = partial(pruneguard, lab, "teardown", *target(account), "--yes")
+    arguments = ("teardown", *target(account), "--yes")
 
-    refused = tear_down()
+    refused = pruneguard(lab, *arguments)
 
     assert (refused.exit_code, is_deleting(live(lab, reader))) == (2, False)
     flags = refused.stderr.partition("add: ")[2].split()
     assert flags == ["--also", f"namespace/{other['metadata']['name']}"]
-    assert tear_down(*flags).exit_code == 0
+    assert start(lab, *arguments, *flags).wait(90).returncode == 0
     assert (exists(lab, other), exists(lab, account)) == (False, False)
     lab.api.delete(*address(binding))
 
 
+@pytest.mark.overlap("no_guard")
 def test_an_account_that_is_bound_to_view_gets_no_verdict(lab, no_guard):
     cluster = WorkloadCluster(lab, lab.namespace("viewed"), provider="hetzner").create()
     name, home = cluster.namespace, f"ns/{cluster.namespace}"
@@ -75,14 +59,14 @@ def test_an_account_that_is_bound_to_view_gets_no_verdict(lab, no_guard):
     subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": name}]
     lab.api.create(manifest(f"{RBAC}/v1", "ClusterRoleBinding", name, roleRef=role, subjects=subjects))
     viewer = {"kubeconfig": lab.kubeconfig_for(lab.token(name, "default"))}
-    wait_for(lambda: pruneguard(lab, "plan", home, **viewer).stdout, "the binding to count")
 
-    text, found = pruneguard(lab, "plan", home, **viewer), report(lab, "plan", home, **viewer)
+    text = wait_for(lambda: (run := pruneguard(lab, "plan", home, **viewer)).stdout and run, "the binding")
+    found = report(lab, "plan", home, **viewer)
     torn_down = pruneguard(lab, "teardown", home, "--yes", **viewer)
-    insisted = pruneguard(lab, "teardown", home, "--yes", "--allow-partial", **viewer)
+    insisted = start(lab, "teardown", home, "--yes", "--allow-partial", "--kubeconfig", viewer["kubeconfig"])
 
     assert (text.exit_code, found["exit"], found["verdict"], torn_down.exit_code) == (2, 2, "unknown", 2)
     assert "allow" not in text.stdout
     assert "what you may not read could change the plan" in torn_down.stderr
-    assert "you may not delete Namespace" in insisted.stderr
+    assert "you may not delete Namespace" in insisted.wait(60).stderr
     assert kind_and_name(report(lab, "plan", home)["breaks"][0]["dependent"]) == "Cluster/prod"

@@ -1,5 +1,7 @@
 """`status` reports modes, holds, deferred deletes, audit mode's refusals and leftovers."""
 
+import shlex
+
 from lab import verdicts
 from lab.scenarios import records
 from lab.scenarios.cluster import WorkloadCluster
@@ -7,6 +9,7 @@ from lab.scenarios.helm.chartparts import hook, manifest
 from lab.scenarios.helm.release import names
 from lab.scenarios.objects import wait_until_gone
 from lab.scenarios.operators import any_operator
+from lab.scenarios.operators.guarded_operator import guarded
 from lab.wait import wait_for
 from tests.support.cli import as_printed, invoke, kind_and_name, pruneguard, release_target, report, target
 
@@ -35,13 +38,12 @@ def test_holds_and_what_audit_mode_would_have_refused(lab, guard):
 
 
 def test_a_deferred_delete_is_listed_explained_and_cancelled(lab, guard):
-    with any_operator.set_up(lab, 4, "enforce", count=1) as release:
+    def run(command, *flags):
+        return pruneguard(lab, *shlex.split(command)[1:], *flags)
+
+    with guarded(any_operator.set_up(lab, 4, "enforce", count=1)) as release:
         [resource] = release.resources()
         deployment = release.part("Deployment")
-        wait_for(
-            lambda: report(lab, "plan", *release_target(release))["verdict"] == "defer",
-            "the operator to be learned",
-        )
         # Stopped, it stays responsible for its finalizer.
         lab.api.patch(
             "Deployment", deployment["metadata"]["name"], release.namespace, {"spec": {"replicas": 0}}
@@ -59,14 +61,21 @@ def test_a_deferred_delete_is_listed_explained_and_cancelled(lab, guard):
 
         role = release.part("ClusterRole")
         [cancel_one] = report(lab, "why", *target(role))["causes"][1]["repairs"][0]["commands"]
-        verdicts.paste(lab, cancel_one)
+        assert [one["cancel"] for one in deferred if one["object"]["kind"] == "ClusterRole"] == [cancel_one]
+        assert "Would cancel" in run(cancel_one, "--dry-run").stdout
+        assert records.deferrals(lab, release.namespace).keys() == names(release.controller)
+        cancelled = run(cancel_one)
         assert names(release.controller) - records.deferrals(lab, release.namespace).keys() == names([role])
 
         event = verdicts.wait_for_event(lab, deployment, "DeleteDeferred")
         [cancel_all] = verdicts.commands_in(event["message"])
         assert f"  {as_printed(lab, cancel_all)}\n" in pruneguard(lab, "why", *release_target(release)).stdout
+        assert cancelled.stdout.splitlines()[-1].strip() == as_printed(lab, cancel_all)
         verdicts.paste(lab, cancel_all)
         assert records.deferrals(lab, release.namespace) == {}
+        assert (cancelled.exit_code, run(cancel_one).exit_code) == (0, 1)
+        assert "pruneguard cancel" in verdicts.wait_for_event(lab, role, "DeferralCancelled")["message"]
+        assert len(report(lab, "status", "-n", release.namespace)["givenUp"]) == len(release.controller)
 
         verdicts.paste(lab, *causes[0]["repairs"][0]["commands"])
         wait_until_gone(lab, resource)

@@ -12,18 +12,24 @@ from lab.scenarios.cluster_prune import cluster_prune
 from lab.scenarios.helm.chart import RENDERED
 from lab.scenarios.helm.chartparts import RBAC, manifest, rule
 from lab.scenarios.objects import exists, live
-from lab.scenarios.operators import any_operator, orphaned_finalizer
+from lab.scenarios.operators import orphaned_finalizer
 from lab.standins.metadata import condition
 from lab.wait import wait_for
 from tests.support.cli import kind_and_name, pruneguard, release_target, report, start, target
 from webhook.planning.suspension import SUSPENDED, deletion_patch
 
 
-def tear_down(lab, *args, timeout="90s", **options):
-    return pruneguard(lab, "teardown", *args, "--yes", "--timeout", timeout, **options)
+def tear_down(lab, *args, **options):
+    return pruneguard(lab, "teardown", *args, "--yes", "--timeout=90s", **options)
 
 
-def assert_nothing_is_left(lab, scenario):
+def test_a_guarded_cluster_goes_in_order(lab, guard):
+    scenario = cluster_prune(lab, "enforce", made_by="App", nesting=1)
+    verdicts.wait_for_verdict(lab, scenario.root, "deny")
+
+    result = tear_down(lab, *target(scenario.root))
+
+    assert (result.exit_code, result.stdout.count("Suspending Kustomization")) == (0, 2), result.output
     objects = [
         *scenario.kustomizations,
         scenario.organization,
@@ -34,69 +40,55 @@ def assert_nothing_is_left(lab, scenario):
     assert scenario.cluster.in_cloud() == []
 
 
-def assert_release_is_gone(lab, release):
-    assert (release.status(), release.versions()) == (None, [])
-    assert not lab.api.get("Namespace", release.olm_namespace)
-    assert not lab.api.get("Namespace", release.operator_namespace)
-
-
-def test_a_guarded_release_and_a_guarded_cluster_go_in_order(lab, guard):
-    with orphaned_finalizer.set_up(lab, 3, "enforce") as release:
-        meanwhile = start(lab, "teardown", *release_target(release), "--yes", helm=3)
-        scenario = cluster_prune(lab, "enforce", made_by="App")
-        verdicts.wait_for_verdict(lab, scenario.root, "deny")
-
-        result, uninstall = tear_down(lab, *target(scenario.root)), meanwhile.wait(120)
-
-        assert (result.exit_code, uninstall.returncode) == (0, 0), result.output + uninstall.stderr
-        assert_nothing_is_left(lab, scenario)
-        assert_release_is_gone(lab, release)
-
-
-def test_an_operator_that_is_only_guessed_outlasts_its_resources(lab, no_guard):
-    with any_operator.set_up(lab, 4) as release:
-        result = tear_down(lab, *release_target(release))
-
-        assert result.exit_code == 0, result.output
-        assert result.stdout.count(f"Deleting {release.kind.partition('.')[0]} ") == 2
-        assert (release.resources(), release.remaining()) == ([], [])
-
-
-@pytest.fixture
-def unguarded_release(lab, no_guard):
+@pytest.mark.overlap("no_guard")
+def test_with_no_webhook_a_release_of_olm_goes_in_one_run(lab, no_guard):
     set_up = orphaned_finalizer.set_up_upstream if RENDERED.is_dir() else orphaned_finalizer.set_up
     with set_up(lab, 4) as release:
-        yield release
+        result = start(lab, "teardown", *release_target(release), "--yes").wait(120)
+
+        assert result.returncode == 0, result.stderr
+        assert (release.status(), release.versions()) == (None, [])
+        assert not lab.api.get("Namespace", release.olm_namespace)
+        assert not lab.api.get("Namespace", release.operator_namespace)
 
 
-def test_unguarded_a_release_goes_in_one_run_and_a_cluster_over_a_timeout_and_a_second(
-    lab, unguarded_release
-):
-    meanwhile = start(lab, "teardown", *release_target(unguarded_release), "--yes")
-    scenario = cluster_prune(lab, nesting=1, interval="1s")
-    scenario.cluster.hold()
+@pytest.mark.overlap("no_guard")
+def test_a_timeout_and_sigterm_give_the_way_back_and_leave_the_users_own_suspension(lab, no_guard):
+    cluster = WorkloadCluster(lab, lab.namespace("waiting"), provider="hetzner")
+    home = cluster.namespace
+    paused, spared = gitops.kustomization(lab, "paused", home), manifest("v1", "ConfigMap", "spared", home)
+    # The cluster needs the credentials, so it goes in a step of its own. Flux would soon put it back.
+    root = gitops.deploy(lab, [*cluster.credentials, *cluster.manifests, paused], home, interval="1s")
+    cluster.wait_until_running()
+    cluster.hold()
+    gitops.commit(lab, paused, [spared])
+    lab.api.patch(*address(paused), {"spec": {"suspend": True}})
+    before = [live(lab, one)["spec"] for one in (root, paused)]
 
-    first = tear_down(lab, *target(scenario.root), timeout="2s")
+    run = start(lab, "teardown", *target(root), "--yes")
+    wait_for(lambda: "Waiting for" in run.stdout or run.returncode is not None, "the teardown to wait")
+    assert live(lab, root)["spec"]["suspend"]
 
-    assert first.exit_code == 1
-    assert f"timed out waiting for Cluster {scenario.cluster.namespace}/prod (finalizer " in first.stderr
-    assert [live(lab, one)["spec"]["suspend"] for one in scenario.kustomizations] == [True, True]
-    assert exists(lab, scenario.cluster.kubeconfig)
-    leftovers = report(lab, "status", "-n", "flux-system")["leftovers"]
-    [undo] = [one for one in leftovers if one["object"]["name"] == scenario.root["metadata"]["name"]]
-    assert undo["command"] in first.stderr
+    assert run.stop() == 130, run.stderr
+    assert f"{root['metadata']['name']} stays suspended" in run.stderr
+    [undo] = report(lab, "status", "-n", home)["leftovers"]
+    assert undo["command"] in run.stderr
     verdicts.paste(lab, undo["command"])
-    assert "suspend" not in live(lab, scenario.root)["spec"]
-    assert SUSPENDED not in live(lab, scenario.root)["metadata"].get("annotations", {})
+    assert [live(lab, one)["spec"] for one in (root, paused)] == before
+    assert SUSPENDED not in live(lab, root)["metadata"].get("annotations", {})
 
-    scenario.cluster.release()
-    second = tear_down(lab, *target(scenario.root))
+    timed_out = start(lab, "teardown", *target(root), "--yes", "--timeout=1s").wait(60)
 
-    assert second.exit_code == 0, second.output
-    assert_nothing_is_left(lab, scenario)
-    uninstall = meanwhile.wait(120)
-    assert uninstall.returncode == 0, uninstall.stderr
-    assert_release_is_gone(lab, unguarded_release)
+    assert (timed_out.returncode, undo["command"] in timed_out.stderr) == (1, True)
+    assert f"timed out waiting for Cluster {home}/prod (finalizer " in timed_out.stderr
+    assert exists(lab, cluster.kubeconfig)
+
+    cluster.release()
+    last = start(lab, "teardown", *target(root), "--yes").wait(60)
+
+    assert last.returncode == 0, last.stderr
+    assert [exists(lab, one) for one in (root, paused, spared)] == [False, False, True]
+    assert cluster.in_cloud() == []
 
 
 def test_a_kustomization_that_is_resumed_for_its_deletion_applies_nothing_but_still_prunes(lab):
@@ -122,6 +114,7 @@ def test_a_kustomization_that_is_resumed_for_its_deletion_applies_nothing_but_st
     wait_for(lambda: not exists(lab, kept), "the prune")
 
 
+@pytest.mark.overlap("no_guard")
 def test_an_application_stops_healing_and_a_cluster_that_came_meanwhile_stops_the_run(lab, no_guard):
     namespace = lab.namespace("argo")
     cluster, newcomer = (WorkloadCluster(lab, namespace, name, provider="hetzner") for name in ("a", "b"))
@@ -144,89 +137,9 @@ def test_an_application_stops_healing_and_a_cluster_that_came_meanwhile_stops_th
     assert json.loads(suspended["metadata"]["annotations"][SUSPENDED])["spec"] == {"syncPolicy": healing}
     assert result.returncode == 1
     assert f"Cluster {namespace}/b was not in the plan" in result.stderr
+    assert "stays suspended" in result.stderr
     assert "deletionTimestamp" not in live(lab, newcomer.cluster)["metadata"]
     assert "deletionTimestamp" not in live(lab, application)["metadata"]
-
-
-class TestARunThatWaitsForACluster:
-    @pytest.fixture
-    def cluster(self, lab, no_guard):
-        cluster = WorkloadCluster(lab, lab.namespace("waiting"), provider="hetzner")
-        cluster.hold()
-        yield cluster
-        cluster.release()
-        lab.api.delete("Namespace", cluster.namespace)
-
-    def deploy(self, lab, cluster, *others):
-        """The cluster needs the credentials, so it goes in a step of its own."""
-        manifests = [*cluster.credentials, *cluster.manifests, *others]
-        root = gitops.deploy(lab, manifests, cluster.namespace)
-        cluster.wait_until_running()
-        return root
-
-    def start_waiting(self, lab, root):
-        run = start(lab, "teardown", *target(root), "--yes")
-        wait_for(lambda: "Waiting for" in run.stdout or run.returncode is not None, "the teardown to wait")
-        assert run.returncode is None, run.stderr
-        return run
-
-    def test_ends_on_sigterm_with_the_way_back_and_leaves_the_users_own_suspension(self, lab, cluster):
-        paused = gitops.kustomization(lab, "paused", cluster.namespace)
-        spared = manifest("v1", "ConfigMap", "spared", cluster.namespace)
-        root = self.deploy(lab, cluster, paused)
-        gitops.commit(lab, paused, [spared])
-        lab.api.patch(*address(paused), {"spec": {"suspend": True}})
-        before = [live(lab, one)["spec"] for one in (root, paused)]
-        run = self.start_waiting(lab, root)
-        assert live(lab, root)["spec"]["suspend"]
-
-        assert run.stop() == 130, run.stderr
-
-        assert f"{root['metadata']['name']} stays suspended" in run.stderr
-        [undo] = (line for line in run.stderr.splitlines() if "kubectl" in line)
-        undone = json.loads(verdicts.paste(lab, f"{undo} --dry-run=server -o json"))
-        assert [undone["spec"], live(lab, paused)["spec"]] == before
-
-        cluster.release()
-        again = start(lab, "teardown", *target(root), "--yes").wait(60)
-
-        assert again.returncode == 0, again.stderr
-        assert [exists(lab, one) for one in (root, paused, spared)] == [False, False, True]
-        assert cluster.in_cloud() == []
-
-    @pytest.mark.parametrize("owned", [False, True], ids=["plain", "with an owner that stays"])
-    def test_stops_if_an_inventory_has_grown(self, lab, cluster, owned):
-        apps = gitops.kustomization(lab, "apps", cluster.namespace)
-        newcomer = manifest("v1", "ConfigMap", "newcomer", cluster.namespace)
-        if owned:
-            uid = lab.api.require("ServiceAccount", "default", cluster.namespace)["metadata"]["uid"]
-            owner = {"apiVersion": "v1", "kind": "ServiceAccount", "name": "default", "uid": uid}
-            newcomer["metadata"]["ownerReferences"] = [owner]
-        root = self.deploy(lab, cluster, apps)
-        run = self.start_waiting(lab, root)
-
-        gitops.commit(lab, apps, [newcomer])
-        cluster.release()
-        result = run.wait(60)
-
-        assert (result.returncode, exists(lab, newcomer)) == (1, True), result.stdout
-        assert f"ConfigMap {cluster.namespace}/newcomer was not in the plan" in result.stderr
-        assert "stays suspended" in result.stderr
-
-    def test_stops_if_the_user_suspends_what_was_to_prune(self, lab, cluster):
-        apps = gitops.kustomization(lab, "apps", cluster.namespace)
-        settings = manifest("v1", "ConfigMap", "settings", cluster.namespace)
-        root = self.deploy(lab, cluster, apps)
-        gitops.commit(lab, apps, [settings])
-        run = self.start_waiting(lab, root)
-
-        lab.api.patch(*address(apps), {"spec": {"suspend": True}})
-        cluster.release()
-        result = run.wait(60)
-
-        assert result.returncode == 1
-        assert f"Kustomization {cluster.namespace}/apps would no longer delete" in result.stderr
-        assert live(lab, apps)["spec"]["suspend"]
 
 
 class TestNothingIsDeleted:

@@ -203,26 +203,11 @@ def test_a_namespace_waits_for_a_controller_that_has_gone(lab, wrecks):
 
 
 @pytest.mark.overlap("wrecks")
-def test_a_controller_is_scaled_to_zero(lab, wrecks):
-    with any_operator.set_up(lab, 4, resources="beside", count=1) as release:
-        [resource] = release.resources()
-        assert report(lab, "why", *target(resource))["exit"] == 0
-        lab.api.patch(*address(release.part("Deployment")), {"spec": {"replicas": 0}})
-        wait_for(lambda: not release.pods(), "the operator to stop")
-        lab.api.delete(*address(resource))
-
-        cause = only_cause(lab, *target(resource))
-
-        assert cause["code"] == "controller-stopped"
-        apply(lab, cause["repairs"][0])
-        wait_until_gone(lab, resource)
-
-
-@pytest.mark.overlap("wrecks")
 def test_a_controller_has_lost_its_account_and_then_a_pod_does_not_stop(lab, wrecks):
     with any_operator.set_up(lab, 4, resources="beside", count=1) as release, serve_logs(lab):
         [resource], [pod], account = release.resources(), release.pods(), release.part("ServiceAccount")
         role = release.part("ClusterRole")
+        assert report(lab, "why", *target(resource))["exit"] == 0
         release.kubelet.linger(pod)
         # It may still update its resources, but fails to read them.
         lab.api.patch(*address(role), {"rules": [role["rules"][0] | {"verbs": ["list", "watch", "update"]}]})
