@@ -9,6 +9,7 @@ FIRST = [
     E2E / "cache/test_broken_apis.py",
     E2E / "cache/test_crds.py",
     E2E / "cache/test_history.py",
+    E2E / "clusterapi/test_versions.py",
     E2E / "flux/test_uninstall.py",
     E2E / "lab/test_demo.py",
 ]

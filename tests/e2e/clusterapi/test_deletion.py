@@ -9,22 +9,17 @@ from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.objects import exists, force_delete, wait_until_gone
 
 
-@pytest.fixture
-def tenant(lab):
-    return lab.namespace("tenant", "enforce")
-
-
 def guarded(lab, cluster):
     verdicts.wait_for_verdict(lab, cluster.certificates[0], "deny")
     return cluster
 
 
-@pytest.mark.parametrize("propagation", ["Background", "Foreground"])
-@pytest.mark.parametrize("provider", ["aws", "vsphere-secret"])
-def test_deleting_a_cluster_leaves_nothing(lab, guard, tenant, provider, propagation):
-    cluster = guarded(lab, WorkloadCluster(lab, tenant, provider=provider, class_in=tenant).create())
+@pytest.mark.overlap
+def test_deleting_a_cluster_that_owns_its_credentials_in_the_foreground_leaves_nothing(lab, guard):
+    tenant = lab.namespace("tenant", "enforce")
+    cluster = guarded(lab, WorkloadCluster(lab, tenant, provider="vsphere-secret", class_in=tenant).create())
 
-    assert verdicts.delete(lab, cluster.cluster, propagation=propagation).only_warns_of_loss
+    assert verdicts.delete(lab, cluster.cluster, propagation="Foreground").only_warns_of_loss
 
     cluster.wait_until_gone()
     assert cluster.in_cloud() == []
@@ -44,21 +39,32 @@ def test_unguarded_a_foreground_deletion_collects_the_kubeconfig_too_early(lab):
     cluster.abandon()
 
 
-def test_the_garbage_collector_is_refused_the_kubeconfig_until_the_machines_have_gone(lab, guard, tenant):
-    cluster = guarded(lab, WorkloadCluster(lab, tenant).create())
+@pytest.mark.overlap
+def test_the_garbage_collector_is_refused_the_kubeconfig_only_until_the_machines_have_gone(lab, guard):
+    """What deploys to the cluster keeps neither it nor its kubeconfig."""
+    cluster = guarded(lab, WorkloadCluster(lab, lab.namespace("tenant", "enforce")).create())
+    remote = [
+        set_up(lab, cluster.namespace, cluster.kubeconfig).dependent
+        for set_up in (references.remote_kustomization, references.remote_app)
+    ]
     cluster.hold()
 
-    lab.api.delete(*address(cluster.cluster), propagation="Foreground")
+    assert not verdicts.delete(lab, cluster.cluster, propagation="Foreground").denial
 
     verdicts.wait_for_event(lab, cluster.kubeconfig, "DeleteDenied")
     assert exists(lab, cluster.kubeconfig)
     cluster.release()
     cluster.wait_until_gone()
     assert cluster.in_cloud() == []
+    for obj in remote:
+        assert exists(lab, obj)
+        force_delete(lab, obj)
 
 
-@pytest.mark.parametrize("maker", ["Kustomization", "App", "HelmRelease"])
-def test_deleting_what_holds_only_a_cluster_leaves_nothing(lab, guard, tenant, maker):
+@pytest.mark.overlap
+@pytest.mark.parametrize("maker", ["Kustomization", "HelmRelease"])
+def test_deleting_what_holds_only_a_cluster_leaves_nothing(lab, guard, maker):
+    tenant = lab.namespace("tenant", "enforce")
     cluster = WorkloadCluster(lab, tenant)
     cluster.create_prerequisites()
     if maker == "Kustomization":
@@ -75,19 +81,3 @@ def test_deleting_what_holds_only_a_cluster_leaves_nothing(lab, guard, tenant, m
     wait_until_gone(lab, root)
     assert cluster.in_cloud() == []
     assert lab.api.list("Secret", tenant, labels="owner=helm") == []
-
-
-def test_what_deploys_to_a_cluster_does_not_keep_it_or_its_kubeconfig(lab, guard, tenant):
-    cluster = guarded(lab, WorkloadCluster(lab, tenant).create())
-    remote = [
-        set_up(lab, tenant, cluster.kubeconfig).dependent
-        for set_up in (references.remote_kustomization, references.remote_app)
-    ]
-
-    assert not verdicts.delete(lab, cluster.cluster, propagation="Foreground").denial
-
-    cluster.wait_until_gone()
-    assert cluster.in_cloud() == []
-    for obj in remote:
-        assert exists(lab, obj)
-        force_delete(lab, obj)

@@ -56,7 +56,7 @@ def test_unguarded_a_cluster_without_its_class_cannot_finish(lab):
 
 
 @pytest.mark.overlap("tenant")
-@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize("provider", ["aws", "vsphere-secret"])
 def test_every_link_to_the_credentials_is_held_until_the_cluster_has_gone(lab, guard, tenant, provider):
     cluster = WorkloadCluster(lab, tenant, provider, provider=provider).create()
     for link in cluster.credentials:

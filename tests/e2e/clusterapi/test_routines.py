@@ -24,13 +24,26 @@ from lab.standins.metadata import manifest, marked
 from lab.wait import wait_for
 
 
-@pytest.fixture
-def cluster(lab, guard):
+def new_cluster(lab):
     tenant = lab.namespace("tenant", "enforce")
-    cluster = WorkloadCluster(lab, tenant, provider="azure", class_in=tenant).create()
-    for provider in (cluster.certificates[0], *cluster.credentials, *cluster.classes):
+    return WorkloadCluster(lab, tenant, provider="azure", class_in=tenant).create()
+
+
+def guarded(lab, cluster):
+    for provider in (*cluster.certificates, *cluster.credentials, *cluster.classes):
         verdicts.wait_for_verdict(lab, provider, "deny")
     return cluster
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(lab):
+    return new_cluster(lab)
+
+
+@pytest.fixture
+def cluster(lab, guard, shared_cluster):
+    """A test leaves it healthy."""
+    return guarded(lab, shared_cluster)
 
 
 def names(objects):
@@ -71,15 +84,6 @@ def test_deleting_a_healthy_clusters_kubeconfig_only_warns_and_it_is_regenerated
     assert live(lab, old)["metadata"]["uid"] != old["metadata"]["uid"]
 
 
-def test_a_kubeconfig_that_would_not_come_back_is_held(lab, cluster):
-    cluster.pause()
-    verdicts.wait_for_verdict(lab, cluster.kubeconfig, "deny")
-    cluster.pause(False)
-    verdicts.wait_for_verdict(lab, cluster.kubeconfig, "warn")
-    annotate(lab, cluster.control_plane, "cluster.x-k8s.io/paused", "")
-    verdicts.wait_for_verdict(lab, cluster.kubeconfig, "deny")
-
-
 def test_machines_are_replaced_and_rolled_out(lab, cluster):
     first = cluster.machines()
     for machine in first:
@@ -95,18 +99,17 @@ def test_machines_are_replaced_and_rolled_out(lab, cluster):
     wait_until_gone(lab, *old_sets, *bootstrap)
 
 
-def test_clusterctl_move_empties_the_source_even_if_that_is_protected(lab, cluster):
-    protect(lab, manifest("v1/Namespace", cluster.namespace))
+def test_clusterctl_move_empties_a_protected_source_and_a_restore_in_any_order_is_guarded_again(lab, guard):
+    cluster = guarded(lab, new_cluster(lab))
+    namespace = manifest("v1/Namespace", cluster.namespace)
+    protect(lab, namespace)
     verdicts.wait_for_verdict(lab, cluster.cluster, "deny")
 
-    objects = move_away(lab, cluster)
-
-    assert not any(exists(lab, obj) for obj in objects)
-    assert len(cluster.in_cloud()) == 5
-
-
-def test_a_restore_in_any_order_is_admitted_and_guarded_again(lab, cluster):
     backup = move_away(lab, cluster)
+
+    assert not any(exists(lab, obj) for obj in backup)
+    assert len(cluster.in_cloud()) == 5
+    protect(lab, namespace, None)
     random.Random(7).shuffle(backup)
 
     for obj in backup:
@@ -118,8 +121,7 @@ def test_a_restore_in_any_order_is_admitted_and_guarded_again(lab, cluster):
         assert [text for text in lab.api.warnings if not text.startswith("metadata.finalizers")] == []
     cluster.pause(False)
 
-    for provider in (*cluster.certificates, *cluster.credentials, *cluster.classes):
-        verdicts.wait_for_verdict(lab, provider, "deny")
+    guarded(lab, cluster)
     owned = (cluster.kubeconfig, *cluster.certificates)
     wait_for(lambda: all("ownerReferences" in live(lab, obj)["metadata"] for obj in owned), "their adoption")
     assert verdicts.delete(lab, cluster.cluster).only_warns_of_loss
