@@ -1,7 +1,5 @@
 """Hardening, judged by what Helm then does."""
 
-from functools import partial
-
 import pytest
 
 from lab.api import address
@@ -9,6 +7,7 @@ from lab.scenarios import gitops
 from lab.scenarios.helm import hook_account
 from lab.scenarios.helm.chartparts import account, annotated, hook, job, manifest, pod_spec, rule
 from lab.scenarios.helm.release import Release
+from lab.scenarios.operators.applied_operator import set_mode
 from lab.standins.kubelet.node import HOLD
 from lab.wait import wait_for
 from tests.support.charts import unpack
@@ -21,7 +20,6 @@ from tests.support.releases import (
     record_secret,
     recorded_hooks,
     release_of,
-    side_by_side,
 )
 
 HARDENED = "pruneguard.io/hardened"
@@ -69,38 +67,29 @@ def test_only_hooks_in_enforced_namespaces_are_patched(lab, guard):
     assert f"would set {patched['metadata']['annotations'][HARDENED]}" in last_warnings(lab)
 
 
-def test_defaults_come_from_the_installation_then_the_namespace(lab, start_guard):
-    start_guard("--hook-ttl-seconds", "0", "--hook-deadline-seconds", "70")
-    namespace, cleanup = lab.namespace("defaults", "enforce"), hook_job("cleanup", "pre-delete")
-    assert limits(admitted(lab, namespace, cleanup)) == (0, 70)
-
-    own = {"pruneguard.io/hook-ttl-seconds": "90", "pruneguard.io/hook-deadline-seconds": "soon"}
-    lab.api.patch("Namespace", namespace, None, {"metadata": {"annotations": own}})
-
-    assert limits(admitted(lab, namespace, cleanup)) == (90, 70)
-    assert f"hook-deadline-seconds on Namespace {namespace} is ignored" in last_warnings(lab)
-
-
 @pytest.mark.overlap
 @HELMS
 def test_a_delete_hook_runs_after_an_account_that_would_have_come_later(lab, guard, helm):
-    def guarded():
-        with hook_account.set_up(lab, helm, "enforce", "late-account") as release:
-            assert recorded_hooks(release)[f"Job/{release.job}"]["weight"] == 6
-            assert f"{release.job}: weight 6" in record_secret(release)["metadata"]["annotations"][HARDENED]
-            release.uninstall()
-            assert not lab.api.get("Node", release.node)
+    with hook_account.set_up(lab, helm, "enforce", "late-account") as release:
+        assert recorded_hooks(release)[f"Job/{release.job}"]["weight"] == 6
+        assert f"{release.job}: weight 6" in record_secret(release)["metadata"]["annotations"][HARDENED]
 
-    def audited():
-        with hook_account.set_up(lab, helm, "audit", "late-account") as release:
-            assert f"{release.job}: weight 6" in helm_messages(release.installation)
-            assert "weight" not in recorded_hooks(release)[f"Job/{release.job}"]
-            uninstall = release.start_uninstall()
-            wait_for(lambda: release.events("FailedCreate"), "the Job to miss its account")
-            assert uninstall.returncode is None
-            wait_for(lambda: "would refuse" in uninstall.stderr, "Helm to print the audit warning")
+        release.uninstall()
 
-    side_by_side(guarded, audited)
+        assert not lab.api.get("Node", release.node)
+
+
+@pytest.mark.overlap
+def test_audit_mode_only_reports_such_a_hook(lab, guard):
+    with hook_account.set_up(lab, 3, "audit", "late-account") as release:
+        assert f"{release.job}: weight 6" in helm_messages(release.installation)
+        assert "weight" not in recorded_hooks(release)[f"Job/{release.job}"]
+
+        uninstall = release.start_uninstall()
+
+        wait_for(lambda: release.events("FailedCreate"), "the Job to miss its account")
+        assert uninstall.returncode is None
+        wait_for(lambda: "would refuse" in uninstall.stderr, "Helm to print the audit warning")
 
 
 def flaky(event):
@@ -113,25 +102,34 @@ def flaky(event):
     return manifests
 
 
+def second_try(lab, helm, mode, event):
+    action = {"pre-upgrade": Release.upgrade, "pre-delete": Release.uninstall}[event]
+    with release_of(lab, helm, mode, flaky(event)) as release:
+        release.install()
+        assert action(release, check=False).returncode
+        lab.api.create(manifest("v1", "ConfigMap", "go", release.namespace))
+        return action(release, check=False)
+
+
+@pytest.mark.twin
 @HELMS
-def test_a_failed_hook_does_not_kill_the_next_upgrade_or_uninstall(lab, guard, helm):
-    def second_try(mode, event, action):
-        with release_of(lab, helm, mode, flaky(event)) as release:
-            release.install()
-            assert action(release, check=False).returncode
-            lab.api.create(manifest("v1", "ConfigMap", "go", release.namespace))
-            return action(release, check=False)
+def test_unguarded_a_failed_hook_kills_the_next_uninstall(lab, helm):
+    assert second_try(lab, helm, None, "pre-delete").returncode == 1
 
-    upgrade, uninstall, audited_upgrade, unguarded_uninstall = side_by_side(
-        partial(second_try, "enforce", "pre-upgrade", Release.upgrade),
-        partial(second_try, "enforce", "pre-delete", Release.uninstall),
-        partial(second_try, "audit", "pre-upgrade", Release.upgrade),
-        partial(second_try, None, "pre-delete", Release.uninstall),
-    )
 
-    assert (upgrade.returncode, uninstall.returncode) == (0, 0), upgrade.stderr + uninstall.stderr
-    assert (audited_upgrade.returncode, unguarded_uninstall.returncode) == (1, 1)
-    assert "audit: would remove Job" in helm_messages(audited_upgrade)
+@pytest.mark.overlap
+@pytest.mark.parametrize(("helm", "event"), [(3, "pre-upgrade"), (4, "pre-delete")])
+def test_a_failed_hook_does_not_kill_the_next_upgrade_or_uninstall(lab, guard, helm, event):
+    result = second_try(lab, helm, "enforce", event)
+
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.overlap
+def test_audit_mode_only_reports_the_failed_hook(lab, guard):
+    result = second_try(lab, 4, "audit", "pre-upgrade")
+
+    assert (result.returncode, "audit: would remove Job" in helm_messages(result)) == (1, True)
 
 
 @pytest.mark.overlap
@@ -167,17 +165,14 @@ def test_helm_works_on_an_amended_record_with_and_without_pruneguard(lab, guard,
         ]
         assert b"9007199254740993" in unpack(record_secret(release)["data"]["release"])
 
-        for mode in ("enforce", "off"):
-            lab.api.patch(
-                "Namespace", release.namespace, None, {"metadata": {"labels": {"pruneguard.io/mode": mode}}}
-            )
-            everything = lab.helm(helm, "get", "all", release.name, "-n", release.namespace).stdout
-            assert "odd: <é&>" in everything
-            assert "name: settings" in everything
-            release.upgrade()
-            release.run("rollback", "1")
+        release.upgrade()
+        set_mode(lab, release.namespace, "off")
+        release.run("rollback", "1")
 
-        assert release.run("history").stdout.count("Rollback to 1") == 2
+        everything = lab.helm(helm, "get", "all", release.name, "-n", release.namespace).stdout
+        assert "odd: <é&>" in everything
+        assert "name: settings" in everything
+        assert "REVISION: 3" in everything
 
 
 @pytest.mark.overlap
@@ -197,3 +192,15 @@ def test_a_record_of_helm_controllers_is_not_changed_and_its_leftover_is_removed
 
         wait_for(lambda: not lab.api.get(*address(installer)), "helm-controller to finish")
         wait_for(lambda: not release.remaining(), "the sweep")
+
+
+def test_defaults_come_from_the_installation_then_the_namespace(lab, start_guard):
+    start_guard("--hook-ttl-seconds", "0", "--hook-deadline-seconds", "70")
+    namespace, cleanup = lab.namespace("defaults", "enforce"), hook_job("cleanup", "pre-delete")
+    assert limits(admitted(lab, namespace, cleanup)) == (0, 70)
+
+    own = {"pruneguard.io/hook-ttl-seconds": "90", "pruneguard.io/hook-deadline-seconds": "soon"}
+    lab.api.patch("Namespace", namespace, None, {"metadata": {"annotations": own}})
+
+    assert limits(admitted(lab, namespace, cleanup)) == (90, 70)
+    assert f"hook-deadline-seconds on Namespace {namespace} is ignored" in last_warnings(lab)

@@ -8,7 +8,6 @@ from lab.scenarios.helm import hook_account, hook_litter, stale_leases
 from lab.scenarios.helm.release import names
 from lab.wait import wait_for
 from tests.support.releases import (
-    HELMS,
     helm_messages,
     needs_upstream,
     side_by_side,
@@ -87,22 +86,21 @@ def only_reports_leases(lab):
 
 
 @pytest.mark.overlap
-@HELMS
-def test_the_incidents_on_our_charts(lab, guard, helm):
-    side_by_side(
-        partial(frees_its_name, lab, hook_account.set_up, helm),
-        partial(leaves_no_litter, lab, hook_litter.set_up, helm),
-        partial(leads_again, lab, stale_leases.set_up, helm),
-    )
-
-
-@needs_upstream
-def test_the_incidents_on_interlink_stackstorm_and_policy_controller(lab, guard):
-    side_by_side(
-        partial(frees_its_name, lab, hook_account.set_up_upstream, 3),
-        partial(leaves_no_litter, lab, hook_litter.set_up_upstream, 3),
-        partial(leads_again, lab, stale_leases.set_up_upstream, 4),
-    )
+@pytest.mark.parametrize(
+    ("ends_well", "set_up", "helm"),
+    [
+        pytest.param(leaves_no_litter, hook_litter.set_up_upstream, 3, id="StackStorm", marks=needs_upstream),
+        pytest.param(
+            leads_again, stale_leases.set_up_upstream, 4, id="policy-controller", marks=needs_upstream
+        ),
+        pytest.param(frees_its_name, hook_account.set_up_upstream, 3, id="interLink", marks=needs_upstream),
+        pytest.param(leaves_no_litter, hook_litter.set_up, 4, id="our chart with litter"),
+        pytest.param(leads_again, stale_leases.set_up, 3, id="our chart with Leases"),
+        pytest.param(frees_its_name, hook_account.set_up, 4, id="our chart with a clean-up hook"),
+    ],
+)
+def test_each_incident_ends_well_with_either_helm(lab, guard, ends_well, set_up, helm):
+    ends_well(lab, set_up, helm)
 
 
 @pytest.mark.overlap

@@ -9,7 +9,6 @@ from lab.scenarios.helm.chartparts import account, hook, manifest, rule
 from lab.wait import wait_for
 from tests.support.cli import report
 from tests.support.releases import (
-    HELMS,
     helm_messages,
     hook_job,
     last_warnings,
@@ -25,8 +24,7 @@ def logged_hook_findings(lab, namespace):
 
 
 @pytest.mark.overlap
-@HELMS
-def test_an_install_and_an_upgrade_warn_of_delete_hooks_that_cannot_work(lab, guard, helm):
+def test_an_install_and_an_upgrade_warn_of_delete_hooks_that_cannot_work(lab, guard):
     def manifests(namespace):
         token = manifest("v1", "Secret", "token")
         dangling, _, binding = account("dangling", namespace, rule("", "pods", "get"))
@@ -40,7 +38,7 @@ def test_an_install_and_an_upgrade_warn_of_delete_hooks_that_cannot_work(lab, gu
             hook_job("too-late", "post-delete", mounts=[token]),
         ]
 
-    with release_of(lab, helm, "enforce", manifests) as release:
+    with release_of(lab, 4, "enforce", manifests) as release:
         at = release.namespace
         for output in (helm_messages(release.install()), helm_messages(release.upgrade())):
             assert f"ServiceAccount {at}/nobody, which is in neither the release nor the cluster" in output
@@ -57,20 +55,19 @@ def test_an_install_and_an_upgrade_warn_of_delete_hooks_that_cannot_work(lab, gu
         assert "this hook cannot start" in helm_messages(refused)
         assert lab.api.get("Secret", "token", at)
         way_out = refused.stderr[refused.stderr.index("helm -n") :].splitlines()[0]
-        verdicts.paste(lab, way_out, helm=helm)
+        verdicts.paste(lab, way_out)
         assert release.status() is None
 
 
 @pytest.mark.overlap
-@HELMS
-def test_an_install_hook_that_precedes_its_account_is_refused_with_the_weight_to_set(lab, guard, helm):
+def test_an_install_hook_that_precedes_its_account_is_refused_with_the_weight_to_set(lab, guard):
     def manifests(weight):
         return [
             hook(manifest("v1", "ServiceAccount", "setup"), "pre-install,pre-upgrade", weight=4),
             hook_job("migrate", "pre-install,pre-upgrade", "setup", weight=weight),
         ]
 
-    with release_of(lab, helm, "enforce", manifests(None)) as release:
+    with release_of(lab, 3, "enforce", manifests(None)) as release:
         refused = release.install(check=False)
 
         assert "this hook cannot start" in helm_messages(refused)

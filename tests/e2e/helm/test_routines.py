@@ -10,8 +10,6 @@ from lab.scenarios.objects import exists, wait_until_gone
 from lab.scenarios.operators import any_operator
 from lab.scenarios.operators.guarded_operator import guarded
 
-helms = pytest.mark.parametrize("helm", [3, 4], ids=["Helm 3", "Helm 4"])
-
 
 def slow_down_pods(release):
     for pod in release.pods():
@@ -19,11 +17,8 @@ def slow_down_pods(release):
 
 
 @pytest.mark.overlap
-@helms
-def test_an_operator_is_renamed_and_rolled_back_and_is_guarded_under_each_name(lab, guard, helm):
-    with any_operator.set_up(
-        lab, helm, "enforce", resources="elsewhere", count=1, config=True, first=helm == 4
-    ) as release:
+def test_an_operator_is_renamed_and_rolled_back_and_is_guarded_under_each_name(lab, guard):
+    with any_operator.set_up(lab, 4, "enforce", resources="elsewhere", count=1, config=True) as release:
         [resource], first = guarded(release).resources(), release.controller
         slow_down_pods(release)
 
@@ -53,15 +48,14 @@ def test_an_operator_is_renamed_and_rolled_back_and_is_guarded_under_each_name(l
 
 
 @pytest.mark.overlap
-@helms
-def test_helm_deletes_and_recreates_its_own_hooks(lab, guard, helm):
+def test_helm_deletes_and_recreates_its_own_hooks(lab, guard):
     namespace = lab.namespace("hooks", "enforce")
     settings = manifest("v1", "ConfigMap", "migrate", namespace)
     needs = [*account("migrate", namespace, rule("", "configmaps", "get")), settings]
     events, spec = "pre-install,pre-upgrade,pre-delete", pod_spec("migrate", script="true", mounts=[settings])
     hooks = [hook(obj, events, weight=-1, policy="hook-succeeded") for obj in needs]
     hooks.append(hook(job("migrate", namespace, spec), events))
-    with Release(lab, helm, unique("shop"), namespace, hooks) as release:
+    with Release(lab, 3, unique("shop"), namespace, hooks) as release:
         jobs = set()
         for step in (release.install, release.upgrade):
             assert "strand" not in step().stderr

@@ -10,6 +10,7 @@ from lab.scenarios.objects import force_delete
 from lab.scenarios.protection import protect
 from lab.standins.metadata import manifest, marked, owner_reference
 from lab.wait import wait_for
+from tests.support.cli import report, target
 
 CLAIM_NAMESPACE = "crossplane.io/claim-namespace"
 
@@ -38,7 +39,7 @@ def test_crossplane_is_refused_a_resource_that_its_composition_has_dropped(lab, 
     """As Crossplane does, the composite's controller removes the labels and then deletes the resource."""
     define(lab, "Store", group, "claim", "Namespaced")
     define(lab, "XStore", group, "composite")
-    define(lab, "Bucket", group, "managed")
+    buckets = define(lab, "Bucket", group, "managed")
     composite = lab.api.create(manifest(f"{group}/v1/XStore", "logs"))
     reference = {"apiVersion": f"{group}/v1", "kind": "XStore", "name": "logs"}
     claim = lab.api.create(manifest(f"{group}/v1/Store", "logs", tenant, spec={"resourceRef": reference}))
@@ -52,6 +53,7 @@ def test_crossplane_is_refused_a_resource_that_its_composition_has_dropped(lab, 
 
     with pytest.raises(ApiError, match="the external resource"):
         crossplane.delete(*address(bucket))
+    assert report(lab, "plan", *target(buckets))["verdict"] == "deny"
     protect(lab, home, None)
     verdicts.wait_for_verdict(lab, bucket, "warn")
     assert crossplane.delete(*address(bucket))

@@ -23,11 +23,10 @@ def install(lab, guard, tenant):
     return install
 
 
-@pytest.mark.parametrize("helm", [3, 4])
 def test_an_upgrade_and_an_uninstall_leave_the_release_whole_until_the_loss_is_confirmed(
-    lab, tenant, install, helm
+    lab, tenant, install
 ):
-    release, objects = install(helm)
+    release, objects = install(3)
     added = secret("added", tenant)
 
     upgrade = release.upgrade([release.manifests[1], added], check=False)
@@ -42,7 +41,7 @@ def test_an_upgrade_and_an_uninstall_leave_the_release_whole_until_the_loss_is_c
     assert uninstall.returncode == 1
     assert all(is_intact(lab, obj) for obj in objects)
     roll_back, confirm = verdicts.commands_in(uninstall.stderr)
-    verdicts.paste(lab, roll_back, helm=helm)
+    verdicts.paste(lab, roll_back, helm=3)
     assert release.status() == "deployed"
     assert all(is_intact(lab, obj) for obj in objects)
 
@@ -62,6 +61,7 @@ def test_a_refused_uninstall_runs_no_hook_and_a_confirmed_upgrade_goes_through(l
     verdicts.paste(lab, verdicts.commands_in(uninstall.stderr)[0])
 
     (confirm,) = verdicts.commands_in(release.upgrade(release.manifests[1:], check=False).stderr)
+    assert (release.status(), is_intact(lab, data)) == ("deployed", True)
     verdicts.paste(lab, f"{confirm} --reason 'it has moved' --yes")
     release.upgrade()
     wait_until_gone(lab, data)

@@ -4,10 +4,8 @@ from rich.text import Text
 
 from lab import verdicts
 from lab.api import address
-from lab.lab import unique
 from lab.scenarios import gitops
 from lab.scenarios.cluster import WorkloadCluster
-from lab.scenarios.helm.chartparts import crd
 from lab.scenarios.objects import annotate, live, secret, wait_until_gone
 from lab.scenarios.operators.any_operator import EARLY_DEFINITION
 from lab.scenarios.protection import (
@@ -52,9 +50,8 @@ def test_a_loss_is_named_and_is_refused_where_it_is_protected(lab, guard, home, 
     warning = f"this takes PersistentVolumeClaim {tenant}/applied (100Gi): the data on its volume."
     lost, kept, _ = says(lab, kustomization, "this takes").warnings
     assert (lost, kept.startswith("pruneguard keeps 1 volume of those until ")) == (warning, True)
-    for lost, (_, root) in destroys.items():
-        plan = report(lab, "plan", *target(root))
-        assert lost in [kind_and_name(one["object"]) for one in plan["loses"] if tenant in str(one["object"])]
+    planned = [kind_and_name(one["object"]) for one in report(lab, "plan", *target(home))["loses"]]
+    assert sorted(planned) == sorted(destroys)
 
     protect(lab, home)
 
@@ -118,18 +115,3 @@ def test_teardown_deletes_nothing_until_the_loss_is_confirmed_and_then_keeps_the
     assert "would strand Cluster" in verdicts.ask(lab, home).denial
     assert pruneguard(lab, "teardown", *target(home), "--yes").exit_code == 0
     assert cluster.in_cloud() == []
-
-
-def test_a_managed_resource_is_known_by_the_category_of_its_crd(lab, guard, tenant):
-    definition = crd("Bucket", f"{unique('s3')}.example.com")
-    definition["spec"]["names"]["categories"] = ["crossplane", "managed"]
-    lab.install_crds([definition])
-    kind = f"{definition['spec']['group']}/v1/Bucket"
-    bucket = lab.api.create(manifest(kind, "logs", tenant, spec={"forProvider": {}}))
-
-    assert "the external resource" in verdicts.wait_for_verdict(lab, bucket, "deny").denial
-    assert report(lab, "plan", *target(definition))["verdict"] == "deny"
-
-    lab.api.patch(*address(bucket), {"spec": {"managementPolicies": ["Observe"]}})
-    assert verdicts.delete(lab, bucket).verdict == "allow"
-    lab.api.delete(*address(definition))

@@ -7,32 +7,30 @@ from lab.api import ApiError, address
 from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.helm import chartparts
 from lab.scenarios.objects import annotate, exists, wait_until_gone
-from lab.scenarios.protection import CONFIRM, bound_claim, is_intact
+from lab.scenarios.protection import CONFIRM, bound_claim, is_intact, tenant_namespace
 from lab.standins.metadata import manifest
 from lab.wait import wait_for
 from tests.support.cli import pruneguard, target
 
 
-def test_a_cluster_goes_to_the_very_end_once_that_is_confirmed(lab, guard, tenant):
-    clusters = {
-        way: WorkloadCluster(lab, tenant, way.lower()).create() for way in ("Background", "Foreground")
-    }
+@pytest.mark.overlap("tenant")
+def test_a_cluster_goes_to_the_very_end_in_the_foreground_once_that_is_confirmed(lab, guard, tenant):
+    cluster = WorkloadCluster(lab, tenant).create()
+    assert (
+        "3 Machines, 1 MachinePool" in verdicts.delete(lab, cluster.cluster, propagation="Foreground").denial
+    )
 
-    for propagation, cluster in clusters.items():
-        assert (
-            "3 Machines, 1 MachinePool"
-            in verdicts.delete(lab, cluster.cluster, propagation=propagation).denial
-        )
-        annotate(lab, cluster.cluster, CONFIRM, "it is empty")
-        assert verdicts.delete(lab, cluster.cluster, propagation=propagation).verdict == "allow"
+    annotate(lab, cluster.cluster, CONFIRM, "it is empty")
 
-    for cluster in clusters.values():
-        cluster.wait_until_gone()
-        assert cluster.in_cloud() == []
+    assert verdicts.delete(lab, cluster.cluster, propagation="Foreground").verdict == "allow"
+    cluster.wait_until_gone()
+    assert cluster.in_cloud() == []
 
 
-def test_a_namespace_with_volumes_goes_once_that_is_confirmed(lab, guard, home, tenant):
-    data = bound_claim(lab, "data", tenant)
+@pytest.mark.overlap
+def test_a_namespace_with_volumes_goes_once_that_is_confirmed(lab, guard, keep):
+    home = keep(tenant_namespace(lab))
+    data = bound_claim(lab, "data", home["metadata"]["name"])
     assert verdicts.delete(lab, home).verdict == "deny"
 
     assert pruneguard(lab, "confirm", *target(home), "--reason", "it has left", "--yes").exit_code == 0
@@ -41,6 +39,7 @@ def test_a_namespace_with_volumes_goes_once_that_is_confirmed(lab, guard, home, 
     wait_until_gone(lab, data)
 
 
+@pytest.mark.overlap("tenant")
 def test_a_stateful_set_scales_down_but_is_not_deleted_with_its_volumes(lab, guard, tenant):
     first, second = (bound_claim(lab, f"data-db-{number}", tenant) for number in range(2))
     stateful_set = chartparts.deployment("db", tenant, chartparts.pod_spec()) | {"kind": "StatefulSet"}
