@@ -4,12 +4,12 @@ import json
 
 from lab import verdicts
 from lab.api import address
-from lab.guard import EXECUTABLE
 from lab.lab import MODE_LABEL
 from lab.scenarios.helm.chartparts import crd
 from lab.scenarios.objects import annotate, secret
 from lab.traffic import held_secret
 from lab.wait import wait_for
+from tests.support.cli import pruneguard
 
 GROUP = "wgpolicyk8s.io"
 CRDS = [crd("PolicyReport", GROUP, "v1alpha2"), crd("ClusterPolicyReport", GROUP, "v1alpha2", "Cluster")]
@@ -51,13 +51,14 @@ def test_status_and_a_policy_report_show_each_outcome_after_a_restart_with_no_ev
             lab.api.delete(*address(event))
         guard.start()
 
-        status = lab.run(EXECUTABLE, "status", "-n", namespace, "-o", "json")
+        status = pruneguard(lab, "status", "-n", namespace, "-o", "json")
+        assert status.exit_code == 0
         entries = {one["outcome"]: one for one in json.loads(status.stdout)["audit"]["entries"]}
         counts = {outcome: one["count"] for outcome, one in entries.items()}
         assert counts == {"would-refuse": 1, "denied": 3, "overridden": 1}
         assert {one["object"]["name"] for one in entries.values()} == {name}
         assert "the cluster is dead" in entries["overridden"]["message"]
-        text = lab.run(EXECUTABLE, "status", "-n", namespace).stdout
+        text = pruneguard(lab, "status", "-n", namespace).stdout
         assert f"Denied in the last 30 days:\n  Secret {namespace}/{name} by admin, 3 times" in text
 
         lab.install_crds(CRDS)

@@ -8,21 +8,27 @@ import pytest
 from lab import verdicts
 from lab.scenarios.cluster import WorkloadCluster
 from lab.scenarios.cluster_prune import cluster_prune
+from lab.scenarios.objects import annotate
 from lab.standins.metadata import manifest
 from lab.wait import wait_for
 
 
+@pytest.fixture(scope="module")
+def shared_incident(lab):
+    return cluster_prune(lab, "enforce")
+
+
 @pytest.fixture
-def incident(lab, guard):
-    incident = cluster_prune(lab, "enforce")
-    verdicts.wait_for_verdict(lab, incident.cluster.certificates[0], "deny")
-    return incident
+def incident(lab, guard, shared_incident):
+    annotate(lab, shared_incident.root, "pruneguard.io/teardown", None)
+    verdicts.wait_for_verdict(lab, shared_incident.cluster.certificates[0], "deny")
+    return shared_incident
 
 
 def test_it_names_the_blocker_the_chain_and_the_ways_out(lab, incident):
     name = incident.root["metadata"]["name"]
 
-    answer = verdicts.delete(lab, incident.root)
+    answer = verdicts.ask(lab, incident.root)
 
     assert answer.denial.splitlines()[0] == (
         f"deleting Kustomization flux-system/{name} would strand Cluster org-{name}/prod "

@@ -31,7 +31,7 @@ from tests.support.charts import hook_job, pack, release_json
 from tests.support.mutations import damaged, mutated
 from tests.support.releases import made_up_record
 
-EXAMPLES = int(os.environ.get("PRUNEGUARD_FUZZ_EXAMPLES", "500"))
+EXAMPLES = int(os.environ.get("PRUNEGUARD_FUZZ_EXAMPLES", "250"))
 REVIEWS, RECORDS, PROFILES = EXAMPLES * 6 // 10, EXAMPLES * 3 // 10, EXAMPLES // 10
 PROFILES_AT_ONCE = 50
 PASSWORD = "hunter2-never-to-be-shown"

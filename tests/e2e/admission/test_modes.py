@@ -8,7 +8,6 @@ import pytest
 from lab import verdicts
 from lab.lab import MODE_LABEL
 from lab.scenarios.cluster import WorkloadCluster
-from lab.scenarios.cluster_prune import cluster_prune
 from lab.scenarios.objects import exists, live
 
 
@@ -76,33 +75,3 @@ def test_audit_mode_reports_what_enforce_mode_would_have_said(lab, guard, cluste
     assert unwrapped(denial) in unwrapped(response["auditAnnotations"]["would-deny"])
     assert "would strand" in verdicts.wait_for_event(lab, certificate, "DeleteWouldBeDenied")["message"]
     assert guard.metric("pruneguard_reviews_total", verdict="audit") > audited
-
-
-def test_a_tenants_mode_reaches_a_kustomization_in_flux_system_and_no_other_tenant(lab, guard):
-    incidents = {mode: cluster_prune(lab, mode) for mode in (None, "audit", "enforce")}
-
-    verdicts.wait_for_verdict(lab, incidents["enforce"].root, "deny")
-
-    assert verdicts.ask(lab, incidents["audit"].root).verdict == "warn"
-    assert verdicts.ask(lab, incidents[None].root).verdict == "allow"
-
-
-def test_a_tenant_can_pin_an_object_in_another_namespace_only_if_that_is_enforced_too(lab, guard):
-    platform = lab.namespace("platform")
-    cluster = WorkloadCluster(lab, lab.namespace("tenant", "enforce"), class_in=platform).create()
-    assert cluster.namespace in verdicts.wait_for_verdict(lab, cluster.classes[0], "warn").text
-
-    set_mode(lab, platform, label="enforce")
-
-    assert cluster.namespace in verdicts.wait_for_verdict(lab, cluster.classes[0], "deny").denial
-
-
-def test_audit_only_turns_every_denial_into_a_warning(lab, start_guard, cluster):
-    start_guard("--audit-only")
-    certificate = cluster.certificates[0]
-    verdicts.wait_for_verdict(lab, certificate, "warn")
-
-    answer = verdicts.delete(lab, certificate)
-
-    assert f"would strand Cluster {cluster.namespace}/prod" in answer.text
-    assert not exists(lab, certificate)

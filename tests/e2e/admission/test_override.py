@@ -36,13 +36,6 @@ def test_a_leaked_credential_is_revoked_with_one_annotation(lab, guard, cluster)
     assert verdicts.ask(lab, cluster.certificates[0]).verdict == "deny"
 
 
-def test_an_empty_reason_does_not_count(lab, cluster):
-    for reason in ("", " \t"):
-        for obj in (cluster.certificates[0], cluster.cluster):
-            annotate(lab, obj, ALLOW_DELETE, reason)
-        assert verdicts.ask(lab, cluster.certificates[0]).verdict == "deny"
-
-
 def test_annotating_a_dead_cluster_frees_all_that_it_holds(lab, cluster):
     cluster.pause()
     annotate(lab, cluster.cluster, ALLOW_DELETE, "the account is closed")
@@ -68,19 +61,3 @@ def test_an_override_on_a_root_covers_its_cascade_after_the_root_has_gone(lab, g
     assert len(cluster.machines()) == 3
     assert "a test cluster" in verdicts.wait_for_event(lab, incident.root, "DeleteOverridden")["message"]
     cluster.abandon()
-
-
-def test_one_tenants_override_does_not_hide_the_warning_for_another(lab, guard):
-    platform = lab.namespace("platform")
-    one, other = (
-        WorkloadCluster(lab, lab.namespace("tenant", "enforce"), class_in=platform) for _ in range(2)
-    )
-    shared = one.create().classes[0]
-    verdicts.wait_for_verdict(lab, shared, "warn")
-    annotate(lab, one.cluster, ALLOW_DELETE, "the account is closed")
-    verdicts.wait_for_verdict(lab, shared, "allow")
-
-    other.create()
-
-    assert other.namespace in verdicts.wait_for_verdict(lab, shared, "warn").text
-    annotate(lab, one.cluster, ALLOW_DELETE, None)

@@ -41,30 +41,7 @@ def write(file, text):
     draft.replace(file)
 
 
-def test_the_example_adds_a_reference_a_finalizer_and_a_cascade(lab, start_guard, backups, tmp_path):
-    start_guard("--profiles", str(tmp_path))
-    reasons = [
-        (backups.credentials, "the operator needs to delete the snapshots"),
-        (backups.home, f"must stay to remove the finalizer {GROUP}/snapshots"),
-        (backups.bundle, "It deletes Secret"),
-    ]
-    assert [verdicts.ask(lab, obj).verdict for obj, _ in reasons] == ["allow"] * 3
-
-    write(tmp_path / "backups.yaml", EXAMPLE)
-
-    for obj, reason in reasons:
-        text = verdicts.wait_for_verdict(lab, obj, "deny").text
-        assert "would strand Backup" in text
-        assert reason in text
-
-    (tmp_path / "backups.yaml").unlink()
-    for obj, _ in reasons:
-        verdicts.wait_for_verdict(lab, obj, "allow")
-
-
-def test_a_bad_file_is_reported_with_its_field_and_the_others_keep_working(
-    lab, start_guard, backups, tmp_path
-):
+def test_the_example_applies_beside_a_bad_file_and_outlasts_a_bad_edit(lab, start_guard, backups, tmp_path):
     def wait_for_complaint(text):
         def complaints():
             return [line["cause"] for line in guard.logs() if line["event"] == "bad-profile"]
@@ -72,12 +49,21 @@ def test_a_bad_file_is_reported_with_its_field_and_the_others_keep_working(
         wait_for(lambda: any(text in cause for cause in complaints()), f"a complaint about {text}")
 
     guard = start_guard("--profiles", str(tmp_path))
+    reasons = [
+        (backups.credentials, "the operator needs to delete the snapshots"),
+        (backups.home, f"must stay to remove the finalizer {GROUP}/snapshots"),
+        (backups.bundle, "It deletes Secret"),
+    ]
+    assert [verdicts.ask(lab, obj).verdict for obj, _ in reasons] == ["allow"] * 3
 
     write(tmp_path / "a-typo.yaml", EXAMPLE.replace("{spec.credentials}", "{spec..credentials}"))
     write(tmp_path / "backups.yaml", EXAMPLE)
 
     wait_for_complaint("a-typo.yaml: needs.0.provider.name")
-    verdicts.wait_for_verdict(lab, backups.credentials, "deny")
+    for obj, reason in reasons:
+        text = verdicts.wait_for_verdict(lab, obj, "deny").text
+        assert "would strand Backup" in text
+        assert reason in text
     assert guard.metric("pruneguard_bad_profiles") == 1
 
     write(tmp_path / "backups.yaml", EXAMPLE.replace("reason:", "raisin:"))
@@ -85,6 +71,9 @@ def test_a_bad_file_is_reported_with_its_field_and_the_others_keep_working(
     wait_for_complaint("backups.yaml: needs.0.r")
     assert verdicts.ask(lab, backups.credentials).verdict == "deny"
 
-    (tmp_path / "a-typo.yaml").unlink()
-    write(tmp_path / "backups.yaml", EXAMPLE)
+    for name in ("a-typo.yaml", "backups.yaml"):
+        (tmp_path / name).unlink()
+
     wait_for(lambda: guard.metric("pruneguard_bad_profiles") == 0, "the gauge to fall")
+    for obj, _ in reasons:
+        verdicts.wait_for_verdict(lab, obj, "allow")

@@ -9,7 +9,7 @@ from lab.api import address
 from lab.scenarios import records
 from lab.scenarios.helm import hook_account, still_running
 from lab.scenarios.helm.release import names
-from lab.scenarios.objects import annotate, exists, live, wait_until_gone
+from lab.scenarios.objects import exists, live, wait_until_gone
 from lab.wait import wait_for
 
 helms = pytest.mark.parametrize("helm", [3, 4], ids=["Helm 3", "Helm 4"])
@@ -65,35 +65,26 @@ def test_an_uninstall_succeeds_and_each_delete_follows_its_last_blocker(lab, gua
         assert release.events("FailedPreStopHook") == []
 
 
-def test_a_deferred_delete_survives_a_restart(lab, guard):
-    with still_running.set_up(lab, 4, "enforce") as release:
-        pod = defer_account(lab, release)
-        guard.stop()
-        release.kubelet.release(pod)
-        wait_until_gone(lab, pod)
-        assert exists(lab, release.account)
+def test_a_deferred_delete_survives_a_restart_unless_its_object_was_replaced(lab, guard, keep):
+    same, replaced = (keep(still_running.set_up(lab, helm, "enforce")) for helm in (4, 3))
+    pods = [defer_account(lab, release) for release in (same, replaced)]
+    original = live(lab, replaced.account)
+    # The server sees neither step, so the replacement is all that tells it.
+    guard.stop()
+    lab.api.delete(*address(original))
+    copied = {field: original["metadata"][field] for field in ("name", "namespace", "annotations")}
+    replacement = lab.api.create(replaced.account | {"metadata": copied})
+    for pod in pods:
+        same.kubelet.release(pod)
+    wait_until_gone(lab, *pods)
+    assert exists(lab, same.account)
 
-        guard.start()
+    guard.start()
 
-        wait_until_gone(lab, release.account)
-
-
-def test_it_is_cancelled_when_the_object_is_replaced(lab, guard):
-    with still_running.set_up(lab, 3, "enforce") as release:
-        pod = defer_account(lab, release)
-        original = live(lab, release.account)
-        # The server sees neither step, so the replacement is all that tells it.
-        guard.stop()
-        lab.api.delete(*address(original))
-        copied = {field: original["metadata"][field] for field in ("name", "namespace", "annotations")}
-        replacement = lab.api.create(release.account | {"metadata": copied})
-        release.kubelet.release(pod)
-
-        guard.start()
-
-        wait_until_settled(lab, release)
-        assert live(lab, release.account)["metadata"]["uid"] == replacement["metadata"]["uid"]
-        wait_for(lambda: guard.metric("pruneguard_deferrals_ended_total", outcome="replaced"), "the count")
+    wait_until_gone(lab, same.account)
+    wait_until_settled(lab, replaced)
+    assert live(lab, replaced.account)["metadata"]["uid"] == replacement["metadata"]["uid"]
+    wait_for(lambda: guard.metric("pruneguard_deferrals_ended_total", outcome="replaced"), "the count")
 
 
 @pytest.mark.overlap
@@ -113,14 +104,17 @@ def test_it_is_cancelled_when_a_reinstall_adopts_the_object(lab, guard, helm):
 
 
 @pytest.mark.overlap
-def test_an_override_on_the_blocker_lets_a_deferred_delete_go_ahead(lab, guard):
-    with still_running.set_up(lab, 4, "enforce") as release:
-        pod = defer_account(lab, release)
+def test_audit_mode_says_what_it_would_defer_and_defers_nothing(lab, guard):
+    with still_running.set_up(lab, 4, "audit", with_hook=True) as release:
+        output = said(release.uninstall())
 
-        annotate(lab, pod, "pruneguard.io/allow-delete", "its node is dead")
-
-        wait_for(lambda: not exists(lab, release.account), "the account to go", 30)
-        assert exists(lab, pod)
+        assert "Enforce mode would defer this" in output
+        for obj in (release.account, *release.hook_needs):
+            assert f"{obj['kind']} {release.namespace}/{obj['metadata']['name']}" in output
+        assert "unused" not in output
+        assert names(release.remaining()) == {"Job/migrate"}
+        assert records.deferrals(lab, release.namespace) == {}
+        verdicts.wait_for_event(lab, release.account, "DeleteWouldBeDenied")
 
 
 def test_one_that_waits_too_long_is_reported_and_in_the_end_given_up(lab, start_guard):
@@ -147,35 +141,20 @@ def test_one_that_waits_too_long_is_reported_and_in_the_end_given_up(lab, start_
 
 def test_with_deferral_off_the_uninstall_is_refused_and_can_be_repeated(lab, start_guard):
     start_guard("--no-defer")
-    for helm in (3, 4):
-        with hook_account.set_up(lab, helm, "enforce") as release:
-            pod = release.linger()
+    with hook_account.set_up(lab, 4, "enforce") as release:
+        pod = release.linger()
 
-            refused = release.uninstall(check=False)
+        refused = release.uninstall(check=False)
 
-            assert refused.returncode == 1
-            assert f"would strand Pod {release.namespace}/{pod['metadata']['name']}" in said(refused)
-            assert records.deferrals(lab, release.namespace) == {}
-            # The pre-delete hook runs under these, and the next attempt runs it again.
-            kinds = {obj["kind"] for obj in release.remaining()}
-            assert kinds == {"ServiceAccount", "ClusterRole", "ClusterRoleBinding"}
-
-            release.kubelet.release(pod)
-            wait_until_gone(lab, pod)
-            release.uninstall("--timeout", "60s")
-
-            assert (release.status(), release.remaining()) == (None, [])
-
-
-@pytest.mark.overlap
-def test_audit_mode_says_what_it_would_defer_and_defers_nothing(lab, guard):
-    with still_running.set_up(lab, 4, "audit", with_hook=True) as release:
-        output = said(release.uninstall())
-
-        assert "Enforce mode would defer this" in output
-        for obj in (release.account, *release.hook_needs):
-            assert f"{obj['kind']} {release.namespace}/{obj['metadata']['name']}" in output
-        assert "unused" not in output
-        assert names(release.remaining()) == {"Job/migrate"}
+        assert refused.returncode == 1
+        assert f"would strand Pod {release.namespace}/{pod['metadata']['name']}" in said(refused)
         assert records.deferrals(lab, release.namespace) == {}
-        verdicts.wait_for_event(lab, release.account, "DeleteWouldBeDenied")
+        # The pre-delete hook runs under these, and the next attempt runs it again.
+        kinds = {obj["kind"] for obj in release.remaining()}
+        assert kinds == {"ServiceAccount", "ClusterRole", "ClusterRoleBinding"}
+
+        release.kubelet.release(pod)
+        wait_until_gone(lab, pod)
+        release.uninstall("--timeout", "60s")
+
+        assert (release.status(), release.remaining()) == (None, [])

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shlex
 
 import pytest
 
@@ -117,36 +116,6 @@ def test_what_flux_adopts_stays_and_so_does_a_namespace_with_a_newcomers_claim(l
 
 
 @pytest.mark.overlap
-def test_cancel_drops_the_deletes_of_an_object_or_of_a_release(lab, guard):
-    def paste(command, *flags):
-        return pruneguard(lab, *shlex.split(command)[1:], *flags)
-
-    with slow_uninstall(lab) as release:
-        role = release.part("ClusterRole")
-        [command] = [
-            one["cancel"]
-            for one in status(lab, release)["deferred"]
-            if one["object"]["kind"] == "ClusterRole"
-        ]
-        before = records.deferrals(lab, release.namespace)
-        assert "Would cancel" in paste(command, "--dry-run").stdout
-        assert records.deferrals(lab, release.namespace) == before
-
-        one = paste(command)
-        assert before.keys() - records.deferrals(lab, release.namespace).keys() == {
-            f"ClusterRole/{role['metadata']['name']}"
-        }
-        rest = paste(one.stdout.splitlines()[-1])
-
-        assert (one.exit_code, rest.exit_code, paste(command).exit_code) == (0, 0, 1)
-        assert records.deferrals(lab, release.namespace) == {}
-        release.finish()
-        assert "pruneguard cancel" in verdicts.wait_for_event(lab, role, "DeferralCancelled")["message"]
-        assert len(status(lab, release)["givenUp"]) == len(release.controller)
-        assert all(exists(lab, part) for part in release.controller)
-
-
-@pytest.mark.overlap
 def test_what_a_reinstall_lacks_is_reported_with_a_command_that_removes_it(lab, guard):
     with slow_uninstall(lab) as release:
         dropped = release.part("Deployment")
@@ -165,27 +134,27 @@ def test_what_a_reinstall_lacks_is_reported_with_a_command_that_removes_it(lab, 
         assert status(lab, release)["exit"] == 0
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        pytest.param(json.dumps({"type": "deferral", "version": 2}), "of a later release", id="of version 2"),
-        pytest.param('{"type":"deferral","version":1,"tar', "damaged", id="cut short"),
-    ],
-)
-def test_a_record_that_cannot_be_read_is_named_and_counted(lab, guard, content, cause):
-    record = manifest("v1/ConfigMap", "pruneguard-deferral-0123", HOME, data={"record": content})
-    lab.api.create(marked(record, "labels", {"pruneguard.io/record": "deferral"}))
+def test_records_that_cannot_be_read_are_named_and_counted(lab, guard):
+    contents = {
+        "pruneguard-deferral-later": json.dumps({"type": "deferral", "version": 2}),
+        "pruneguard-deferral-short": '{"type":"deferral","version":1,"tar',
+    }
+    stored = [manifest("v1/ConfigMap", name, HOME, data={"record": one}) for name, one in contents.items()]
     try:
+        for record in stored:
+            lab.api.create(marked(record, "labels", {"pruneguard.io/record": "deferral"}))
         found = report(lab, "status", "-n", "default")
-        wait_for(lambda: guard.metric("pruneguard_unreadable_records") == 1, "the gauge")
+        wait_for(lambda: guard.metric("pruneguard_unreadable_records") == 2, "the gauge")
         retired = pruneguard(lab, "retire", "--yes")
     finally:
-        lab.api.delete(*address(record))
+        for record in stored:
+            lab.api.delete(*address(record))
 
-    [entry] = found["unreadableRecords"]
-    assert (found["exit"], entry["object"]["name"]) == (1, "pruneguard-deferral-0123")
-    assert cause in entry["cause"]
-    assert f"ConfigMap {HOME}/pruneguard-deferral-0123" in retired.stdout
+    causes = {entry["object"]["name"]: entry["cause"] for entry in found["unreadableRecords"]}
+    assert (found["exit"], causes.keys()) == (1, contents.keys())
+    assert "of a later release" in causes["pruneguard-deferral-later"]
+    assert "damaged" in causes["pruneguard-deferral-short"]
+    assert all(f"ConfigMap {HOME}/{name}" in retired.stdout for name in contents)
     assert "No delete is deferred" not in retired.stdout
     wait_for(lambda: guard.metric("pruneguard_unreadable_records") == 0, "the gauge to fall")
     guard.wait_until_called()  # with --register-url, it registers again

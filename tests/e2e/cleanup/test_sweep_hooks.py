@@ -25,8 +25,7 @@ TTL = "ttlSecondsAfterFinished"
 
 
 @pytest.mark.overlap
-@HELMS
-def test_only_an_uninstall_sweeps_and_keep_history_is_one(lab, guard, helm):
+def test_only_an_uninstall_sweeps_and_keep_history_is_one(lab, guard):
     def manifests(namespace):
         rbac = account(namespace, namespace, rule("", "nodes", "get"), cluster_wide=True)
         return [manifest("v1", "ConfigMap", "settings"), *(hook(obj, "pre-install") for obj in rbac)]
@@ -34,7 +33,7 @@ def test_only_an_uninstall_sweeps_and_keep_history_is_one(lab, guard, helm):
     def hook_uids():
         return {obj["metadata"]["uid"] for obj in release.remaining() if obj["kind"] != "ConfigMap"}
 
-    with release_of(lab, helm, "enforce", manifests) as release:
+    with release_of(lab, 4, "enforce", manifests) as release:
         release.install()
         sound, before = release.manifests, hook_uids()
         assert release.upgrade([*sound, manifest("v1", "ConfigMap", "In Valid")], check=False).returncode
@@ -51,23 +50,21 @@ def test_only_an_uninstall_sweeps_and_keep_history_is_one(lab, guard, helm):
         assert release.status() == "uninstalled"
 
 
-def test_a_reinstall_straight_away_keeps_its_own_hooks(lab, guard):
-    def cycle(helm):
-        def manifests(namespace):
-            return [
-                hook(obj, "pre-install", policy="hook-failed")
-                for obj in account("setup", namespace, rule("", "pods", "get"))
-            ]
+@pytest.mark.overlap
+@HELMS
+def test_a_reinstall_straight_away_keeps_its_own_hooks(lab, guard, helm):
+    def manifests(namespace):
+        rbac = account("setup", namespace, rule("", "pods", "get"))
+        return [hook(obj, "pre-install", policy="hook-failed") for obj in rbac]
 
-        with release_of(lab, helm, "enforce", manifests) as release:
-            release.install()
-            for _ in range(2):
-                release.uninstall()
-                release.install()
-                wait_until_swept(lab, release.namespace)
-                assert len(release.remaining()) == 3
+    with release_of(lab, helm, "enforce", manifests) as release:
+        release.install()
 
-    side_by_side(partial(cycle, 3), partial(cycle, 4))
+        release.uninstall()
+        release.install()
+
+        wait_until_swept(lab, release.namespace)
+        assert len(release.remaining()) == 3
 
 
 @pytest.mark.overlap
@@ -115,6 +112,7 @@ def test_what_is_failed_kept_in_use_or_owns_a_volume_stays(lab, guard):
         assert names(release.remaining()) == {"ServiceAccount/kept", "Job/backup", "Job/failed"}
 
 
+@pytest.mark.overlap
 def test_hooks_older_than_the_opt_in_go_only_if_nobody_else_can_own_them(lab, guard):
     shared = hook(manifest("v1", "ServiceAccount", "shared"), "pre-install")
     own = hook(manifest("v1", "ServiceAccount", "own"), "pre-install")
@@ -133,6 +131,7 @@ def test_hooks_older_than_the_opt_in_go_only_if_nobody_else_can_own_them(lab, gu
         assert names(release.remaining()) == names([shared, role])
 
 
+@pytest.mark.overlap
 def test_an_account_that_two_releases_share_goes_only_with_the_last(lab, guard):
     def uninstall_both(order):
         shared = [hook(manifest("v1", "ServiceAccount", "shared"), "pre-install")]

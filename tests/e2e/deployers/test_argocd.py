@@ -100,8 +100,9 @@ def test_a_refused_delete_goes_through_while_argo_cd_waits_for_an_object_that_wa
     lab.api.delete(*address(rights[-1]))
 
 
-def test_teardown_pauses_an_application_set_and_takes_none_of_its_applications_alone(lab, guard, home):
-    name = lab.namespace("tenant", "enforce")
+def set_with_a_cluster(lab, home, mode):
+    """An ApplicationSet, its one Application, which heals itself, and the Cluster and Secret of that."""
+    name = lab.namespace("tenant", mode)
     cluster, needed = bare_cluster("prod", name), secret("prod-ca", name)
     application, project = gitops.argo_manifests(home, syncPolicy=HEALING)
     everything.of(lab).argo_git.commit(application, [needed, cluster])
@@ -113,7 +114,13 @@ def test_teardown_pauses_an_application_set_and_takes_none_of_its_applications_a
     lab.api.create(project)
     lab.api.create(root)
     gitops.wait_for_sync(lab, application)
-    # With the Application alone paused, the set resumes it, and a deleted Cluster comes back.
+    return root, application, cluster, needed
+
+
+@pytest.mark.twin
+def test_with_only_its_application_paused_a_set_resumes_it_and_a_deleted_cluster_comes_back(lab, home):
+    _, application, cluster, _ = set_with_a_cluster(lab, home, None)
+
     lab.api.patch(*address(application), {"spec": {"syncPolicy": {"automated": None}}})
     first_uid = live(lab, cluster)["metadata"]["uid"]
     lab.api.delete(*address(cluster))
@@ -122,6 +129,10 @@ def test_teardown_pauses_an_application_set_and_takes_none_of_its_applications_a
         "a new Cluster",
     )
     assert live(lab, application)["spec"]["syncPolicy"] == HEALING
+
+
+def test_teardown_pauses_an_application_set_and_takes_none_of_its_applications_alone(lab, guard, home):
+    root, application, cluster, needed = set_with_a_cluster(lab, home, "enforce")
 
     alone = pruneguard(lab, "teardown", *target(application), "--yes")
     whole = pruneguard(lab, "teardown", *target(root), "--yes")
