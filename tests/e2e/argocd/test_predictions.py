@@ -37,7 +37,9 @@ def present(lab, repo):
 def merge(lab, repo, trees):
     """The objects that the second commit deletes."""
     repo.commit(trees.before, wait=False)
-    repo.wait_until_ready(150)
+    repo.settle(150)
+    # The root stays out of sync if it has a set, which its controller writes back without its false fields.
+    wait_for(lambda: repo.not_ready().keys() <= {"root"}, "the Applications to be synced")
     before = present(lab, repo)
     repo.commit(trees.after, wait=False)
     repo.settle(150)

@@ -17,6 +17,9 @@ _NAMED_AS_CLUSTER_SCOPED = re.compile(
     r"(?:Cluster[A-Z]\w*|\w+Class|\w+AdmissionPolicy(?:Binding)?)\.(?!.*cluster\.x-k8s\.io$|operators\.coreos)"
     r"|(?:CompositeResourceDefinition|Composition)\.apiextensions\.crossplane\.io$|\w+\.pkg\.crossplane\.io$"
 )
+# Nor have its managed resources, unless their group has an `m`, as in `s3.aws.m.upbound.io`.
+_OF_PROVIDER = re.compile(r"(?!.*\.m\.).*\.(?:crossplane|upbound)\.io$")
+_COMPOSITE_DEFINITION = "CompositeResourceDefinition.apiextensions.crossplane.io"
 
 
 def is_changed(ref: Ref, base: Tree, head: Tree) -> bool:
@@ -58,20 +61,21 @@ def compare(base: Tree, head: Tree, kinds: Mapping[str, ApiKind]) -> Comparison:
 
 
 def _cluster_scoped_kinds(trees: tuple[Tree, ...], kinds: Mapping[str, ApiKind]) -> set[str]:
-    """The kinds with no namespace: by `kinds`, or else by a rendered CRD, or else by the kind's name.
+    """The kinds with no namespace: by `kinds`, or else by their definition, or else by the kind's name.
 
     The name is often all there is, as most CRDs are in charts.
     """
     found = {}
     outputs = (node.output for tree in trees for node in tree.nodes.values())
     for ref, each in (item for output in outputs for item in ((output and output.objects) or {}).items()):
-        if ref.kind == CRD:
-            spec = mapping(each.body, "spec")
-            found[group_kind(text(spec, "group"), text(spec, "names", "kind"))] = (
-                spec.get("scope") == "Cluster"
-            )
-        elif ref.kind not in found:
-            found[ref.kind] = bool(_NAMED_AS_CLUSTER_SCOPED.match(ref.kind))
+        spec = mapping(each.body, "spec")
+        if ref.kind not in found:
+            is_managed = "forProvider" in spec and _OF_PROVIDER.match(ref.kind)
+            found[ref.kind] = bool(is_managed or _NAMED_AS_CLUSTER_SCOPED.match(ref.kind))
+        if ref.kind in (CRD, _COMPOSITE_DEFINITION):
+            is_legacy = ref.kind != CRD and text(each.body, "apiVersion").endswith("/v1")
+            scope = text(spec, "scope") or ("Cluster" if is_legacy else "Namespaced")
+            found[group_kind(text(spec, "group"), text(spec, "names", "kind"))] = scope != "Namespaced"
     found |= {kind.kind: not kind.namespaced for kind in kinds.values()}
     return {kind for kind, is_cluster_scoped in found.items() if is_cluster_scoped}
 

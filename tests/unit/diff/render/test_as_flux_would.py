@@ -179,3 +179,22 @@ def test_a_cluster_scoped_object_loses_the_namespace_that_kustomize_gave_it(repo
     )
     assert paths(found.head, "app") == ["clusterx", "crd", "named", "new/other", "shown"]
     assert [each.object.ref.path for each in found.removed] == ["old/other"]
+
+
+def test_crossplanes_resources_stay_the_same_in_another_target_namespace_unless_they_have_one(repo):
+    objects = [
+        obj("Bucket", name, None, f"s3.{group}/v1", spec={"forProvider": {}})
+        for name, group in (("legacy", "aws.upbound.io"), ("placed", "aws.m.upbound.io"))
+    ]
+    for version in ("v1", "v2"):
+        spec = {"group": "example.com", "names": {"kind": f"X{version}"}}
+        api = f"apiextensions.crossplane.io/{version}"
+        objects += [obj("CompositeResourceDefinition", version, None, api, spec=spec)]
+        objects += [obj(f"X{version}", f"of-{version}", None, "example.com/v1")]
+
+    found = repo.compare(
+        {"cluster/app.yaml": flux("app", targetNamespace="old"), "app/all.yaml": objects},
+        {"cluster/app.yaml": flux("app", targetNamespace="new")},
+    )
+
+    assert sorted(each.object.ref.path for each in found.removed) == ["old/of-v2", "old/placed"]
