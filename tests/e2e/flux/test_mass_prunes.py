@@ -1,17 +1,21 @@
 """A wrong branch under Flux, and a ResourceSet that loses its resources."""
 
+import contextlib
+
 import pytest
 
-from lab.api import address
+from lab import verdicts
+from lab.api import ApiError, address
 from lab.flux.operator import flux_operator
 from lab.scenarios.fleet import Apps
+from lab.scenarios.helm.chartparts import crd
 from lab.scenarios.objects import live, wait_until_gone, wait_until_present
 from lab.scenarios.protection import PROTECT, is_intact, wait_until_listed
 from lab.standins.fluxoperator import RESOURCE_SET
 from lab.standins.kustomize import inventory
 from lab.standins.metadata import manifest
 from lab.wait import wait_for
-from tests.e2e.flux.commits import wait_until_ready
+from tests.e2e.flux.commits import is_live, wait_until_ready
 from tests.e2e.flux.fluxes import FLUXES, OPERATORS
 from tests.support.cli import report, target
 from tests.support.mass_prunes import (
@@ -21,6 +25,10 @@ from tests.support.mass_prunes import (
     wait_until_nothing_is_pending,
     wait_until_sent,
 )
+
+CRUNCHY = "postgres-operator.crunchydata.com"
+# These are tested on plain data too.
+on_real_flux = pytest.mark.parametrize("flux", [one for one in FLUXES if "real" in one.id], indirect=True)
 
 
 def bootstrapped(lab, repo, apps, is_split):
@@ -104,7 +112,7 @@ def test_a_wrong_branch_waits_across_a_restart_for_a_revert_or_one_confirmation(
     wait_for(lambda: not (held_by_status(lab, repo.namespace) or repo.not_ready()), "all to be in order")
 
 
-@pytest.mark.parametrize("flux", [one for one in FLUXES if one.id.startswith("real")], indirect=True)
+@on_real_flux
 @pytest.mark.parametrize("count", [2, 12])
 def test_a_root_renames_its_own_source_unaided(lab, guard, repo, count):
     apps = Apps(lab, lab.namespace("shop", "enforce"), count)
@@ -120,6 +128,46 @@ def test_a_root_renames_its_own_source_unaided(lab, guard, repo, count):
     wait_until_ready(repo)
     wait_until_nothing_is_pending(lab, repo.namespace)
     assert apps.harmed() == []
+
+
+@on_real_flux
+def test_a_commit_that_prunes_only_databases_is_held(lab, guard, repo):
+    shop, definition = lab.namespace("shop", "enforce"), crd("PostgresCluster", CRUNCHY)
+    lab.install_crds([definition])
+    databases = [manifest(f"{CRUNCHY}/v1/PostgresCluster", f"db-{one}", shop) for one in range(10)]
+    repo.commit({"root": databases})
+    verdicts.wait_for_verdict(lab, databases[-1], "warn")
+
+    wrong_branch(repo)
+
+    message = wait_until_held(lab, repo.root, "10 of its 10 workloads")
+    assert is_live(lab, *databases)
+    confirm_as_advised(lab, message)
+    wait_until_gone(lab, *databases)
+    lab.api.delete(*address(definition))
+
+
+@on_real_flux
+def test_a_small_prune_ends_while_a_quota_leaves_no_room_for_records(lab, guard, repo):
+    apps = Apps(lab, lab.namespace("shop", "enforce"), 12, with_data=3)
+    repo.commit({"root": apps.objects()})
+    apps.remember()
+    quota = manifest("v1/ResourceQuota", "full", "pruneguard-system", spec={"hard": {"configmaps": "0"}})
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(lab.api.delete, *address(lab.api.create(quota)))
+
+        def is_full():
+            try:
+                lab.api.create(manifest("v1/ConfigMap", "probe", "pruneguard-system"), dry_run=True)
+            except ApiError as error:
+                return error.code == 403
+
+        wait_for(is_full, "the quota to apply")
+
+        repo.commit({"root": apps.objects(apps.names[3:])}, wait=False)
+
+        apps.wait_until_gone(apps.names[:3])
+    assert any(line["event"] == "tally-not-stored" for line in guard.logs())
 
 
 @pytest.mark.parametrize("real", OPERATORS)

@@ -21,7 +21,7 @@ from lab.standins.metadata import manifest
 from lab.wait import wait_for
 from tests.e2e.flux.commits import is_live, pending_event, repository, wait_until_ready
 from tests.e2e.flux.contents import config, lingering, uid
-from tests.e2e.flux.fluxes import FLUXES
+from tests.e2e.flux.fluxes import FLUXES, if_real
 from tests.support.cli import report
 
 # The same helm-controller runs beside both versions of kustomize-controller.
@@ -105,6 +105,22 @@ def a_claim_of_a_release_that_has_a_post_delete_hook_and_keeps_its_history(lab, 
     commit(lab, repo, repo.helm_release("last", chart))
 
     assert (is_intact(lab, bound), uid(lab, farewell) != before) == (True, True)
+
+
+def a_revert_before_flux_has_repeated_an_uninstall_that_keeps_its_history(lab, repo):
+    claim, slow = claim_manifest(lab, "data", repo.namespace), lingering(config(repo))
+    app = repo.helm_release("app", repo.chart("app", [claim, slow]), uninstall={"keepHistory": True})
+    commit(lab, repo, app)
+    bound = wait_until_bound(lab, claim)
+    repo.commit({"root": [app | {"spec": app["spec"] | {"releaseName": "other"}}]}, wait=False)
+    wait_for(lambda: repo.ready(app)["reason"] == "UninstallFailed", "the uninstall to fail")
+    repo.commit({"root": [app]}, wait=False)
+    wait_for(lambda: repo.ready(app)["reason"] == "StateError", "Flux to give the uninstall up")
+
+    lab.api.patch(*address(slow), {"metadata": {"finalizers": None}})
+
+    commit(lab, repo, app)
+    assert (is_intact(lab, bound), is_live(lab, slow)) == (True, True)
 
 
 def a_claim_whose_helm_release_is_renamed_and_moved(lab, repo):
@@ -240,14 +256,18 @@ def test_a_claim_keeps_its_uid(lab, guard, flux):
         flux,
         "enforce",
         a_protected_claim_through_another_release_name_its_revert_and_another_chart,
-        a_claim_of_a_release_that_has_a_post_delete_hook_and_keeps_its_history,
         a_claim_whose_helm_release_is_renamed_and_moved,
-        a_rename_that_is_reverted_before_the_old_helm_release_has_gone,
         a_claim_from_a_chart_to_manifests_and_back,
         a_held_kustomization_whose_claim_a_chart_adopts_later,
-        a_failed_first_install_that_is_fixed,
         a_claim_that_the_new_release_lacks(protected=False),
-        a_claim_that_the_new_release_lacks(protected=True),
+        *if_real(
+            flux,
+            a_claim_of_a_release_that_has_a_post_delete_hook_and_keeps_its_history,
+            a_revert_before_flux_has_repeated_an_uninstall_that_keeps_its_history,
+            a_rename_that_is_reverted_before_the_old_helm_release_has_gone,
+            a_failed_first_install_that_is_fixed,
+            a_claim_that_the_new_release_lacks(protected=True),
+        ),
     )
 
 
