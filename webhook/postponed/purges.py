@@ -79,11 +79,9 @@ class Purges:
     async def run_once(self) -> float | None:
         """Returns the seconds until the next pass is due, since no watch reports the end of a pause."""
         context, graph = self._context, self._context.graph
-        if not context.settings.defer or context.switched_off or context.settings.audit_only:
-            return None
-        installers = graph.of_kind(HELM_RELEASE)
+        is_on, installers = context.settings.defer and not context.switched_off, graph.of_kind(HELM_RELEASE)
         failed = (one for one in installers if one.installation and one.installation.has_failed_uninstall)
-        releases = graph.find(set(filter(None, map(release_installed_by, failed))))
+        releases = graph.find(set(filter(None, map(release_installed_by, failed)))) if is_on else []
         unfinished = {one.uid: one.ref for one in releases if one.deleting}
         for times in (self._emptied_at, self._failed_at):
             for uid in times.keys() - unfinished.keys():
@@ -94,10 +92,10 @@ class Purges:
             except ApiError as error:
                 self._failed_at[uid] = context.clock()
                 log("purge-failed", logging.WARNING, release=str(release), cause=str(error))
-        self._requested &= unfinished.keys()
         changed = [one for one in installers if one.installation and one.installation.wait_disabled_for]
+        self._requested &= {one.installation.wait_disabled_for for one in changed if one.installation}
         for one in changed:
-            await self._follow_repetition(one)
+            await self._follow_repetition(one, is_on=is_on)
         return PAUSE_SECONDS if unfinished or changed else None
 
     async def _end(self, uid: str, release: Ref) -> None:
@@ -109,13 +107,16 @@ class Purges:
                 await _disable_wait(context, one, uid)
                 log("wait-disabled", root=str(one.ref), release=str(release))
 
-    async def _follow_repetition(self, installer: Node) -> None:
-        """Cut Flux's backoff short once it has seen the changed spec, and undo the change afterwards."""
+    async def _follow_repetition(self, installer: Node, *, is_on: bool) -> None:
+        """Cut Flux's backoff short once it has seen the changed spec, and undo the change afterwards.
+
+        A pruneguard that has been switched off undoes it at once, since it may be about to be uninstalled.
+        """
         context, own, ref = self._context, installer.installation, release_installed_by(installer)
         assert own
         release = context.graph.get(ref) if ref else None
         try:
-            if not (release and release.deleting and release.uid == own.wait_disabled_for):
+            if not (is_on and release and release.deleting and release.uid == own.wait_disabled_for):
                 await _disable_wait(context, installer, None)
             elif not (own.may_wait or release.uid in self._requested):
                 await send(context, installer.ref, {}, Resend(request=request_at(context.clock())))

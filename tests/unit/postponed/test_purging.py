@@ -63,7 +63,18 @@ async def test_the_records_go_in_the_order_of_their_revisions():
 
 
 @in_loop
-async def test_an_uninstall_that_keeps_its_history_is_repeated_with_no_wait_and_the_spec_is_put_back():
+async def test_a_failed_remediation_is_purged_and_keeps_its_backoff():
+    rig = await failed_uninstall(OPERATOR)
+    flux.report(rig.world, rig.app, "False", "InstallFailed")
+    remediated = {"type": "Remediated", "status": "False", "reason": "UninstallFailed"}
+    rig.world.bodies[rig.app]["status"]["conditions"].append(remediated)
+    rig.world.sync(rig.app)
+    await rig.settle()
+    assert (list(rig.deleted), rig.patches) == ([rig.record], [])
+
+
+async def with_wait_disabled():
+    """pruneguard has set `disableWait`. Returns the rig, the HelmRelease's body and the requests to Flux."""
     rig = await failed_uninstall(OPERATOR, ACCOUNT)
     world, body, requests = rig.world, rig.world.bodies[rig.app], []
     flux.change(world, rig.app, uninstall={"keepHistory": True})
@@ -78,8 +89,15 @@ async def test_an_uninstall_that_keeps_its_history_is_repeated_with_no_wait_and_
 
     rig.api.patch = patch
     await rig.settle()
-    # The attempt that is under way may have read the spec before the change, and would wait.
     assert body["spec"]["uninstall"]["disableWait"]
+    return rig, body, requests
+
+
+@in_loop
+async def test_an_uninstall_that_keeps_its_history_is_repeated_with_no_wait_and_the_spec_is_put_back():
+    rig, body, requests = await with_wait_disabled()
+    world = rig.world
+    # The attempt that is under way may have read the spec before the change, and would wait.
     assert ((await uninstall_account(rig)).code, requests) == (403, [])
 
     flux.report(world, rig.app, "False", "UninstallFailed")
@@ -90,6 +108,27 @@ async def test_an_uninstall_that_keeps_its_history_is_repeated_with_no_wait_and_
     await rig.settle()
     assert body["spec"]["uninstall"] == {"keepHistory": True, "disableWait": None}
     assert (body["metadata"]["annotations"], rig.exists(rig.record)) == ({WAIT_DISABLED_FOR: None}, True)
+
+
+@pytest.mark.parametrize("settings", [{"audit_only": True}, {"defer": False}], ids=str)
+@in_loop
+async def test_the_spec_is_put_back_if_pruneguard_is_switched_off_meanwhile(settings):
+    rig, body, requests = await with_wait_disabled()
+    await rig.restart(**settings)
+    await rig.settle()
+    assert body["spec"]["uninstall"] == {"keepHistory": True, "disableWait": None}
+    assert (rig.exists(rig.record), requests) == (True, [])
+
+
+@in_loop
+async def test_flux_is_asked_only_once_while_the_watch_of_the_records_is_behind():
+    rig, _, requests = await with_wait_disabled()
+    flux.report(rig.world, rig.app, "False", "UninstallSucceeded")
+    await rig.catch_up()
+    loop = PostponedDeletes(rig.context)
+    for _ in range(3):
+        await loop.run_once()
+    assert len(requests) == 1
 
 
 @in_loop
