@@ -18,7 +18,7 @@ from webhook.graph.kept_volumes import KeptState, KeptVolume
 from webhook.graph.node import Flag, Node
 from webhook.graph.refs import POD, Ref, is_kubernetes_kind
 from webhook.messages.losses import name_losses
-from webhook.needs.cascade import Cascade
+from webhook.needs.cascade import Cascade, contents
 from webhook.needs.index import Needs
 from webhook.needs.losses import Loss, served_by
 from webhook.needs.view import View
@@ -212,12 +212,15 @@ class NextSteps:
             yield Repair("Or remove the finalizer. Its clean-up will not run.", tuple(removals), True)
 
     def notes(self) -> list[str]:
-        """Sentences on what may keep the steps from working: a pause, or an owner that replaces a blocker."""
+        """Sentences on what else the steps delete, and on what may keep them from working, as a pause can."""
         notes = []
         for ref, node in self._to_delete.items():
             if Flag.PAUSED in node.flags:
                 notes.append(f"{ref} is paused, and cannot finish until it is resumed.")
             notes += [owner_note(owner) for owner in replacing_owners(self._needs, node)]
+            is_advised = node.inventories and not (ref in self._unasked or self._goes_by_itself(node))
+            if is_advised and (deployed := sorted(one.ref for one in contents(self._needs.view, node))):
+                notes.append(f"Deleting {ref} also deletes {listing(deployed, limit=2)}.")
         if self._first_hold.need.is_conventional:
             seconds = OWNER_SECONDS if self._first_hold.need.relation is TAKES_APART else GUESS_SECONDS
             notes.append(f"That need is a guess, so the hold ends {seconds // 60} minutes into the deletion.")

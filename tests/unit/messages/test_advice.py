@@ -2,8 +2,9 @@
 
 import pytest
 
+from tests.support.worlds.argocd import app
 from tests.support.worlds.storage import protect
-from tests.support.worlds.world import APPLICATION, CLUSTER, FINALIZER, NOW, WIDGET, World, beside
+from tests.support.worlds.world import APPLICATION, CLUSTER, DEPLOYMENT, FINALIZER, NOW, WIDGET, World, beside
 from webhook.diagnosis.holds import hold_causes
 from webhook.graph import refs
 from webhook.graph.records import CascadeOverride, Controller, Observation, ReleaseContents, Uninstall
@@ -251,6 +252,16 @@ def test_helm_annotations_lead_to_the_installer_of_a_release(world, listed, prop
 
     assert commands(world, world.home) == [f"kubectl -n {proposed}"]
     assert (claim in plan_of(world, world.home).taken) is bool(listed)
+
+
+def test_the_advice_to_delete_a_deployers_root_names_what_that_has_deployed(world):
+    world.operator("ops/argocd-application-controller", group="argoproj.io", resource="applications")
+    shop = app(world, "shop", has=[world.add(DEPLOYMENT, "tenant/shop")])
+    world.namespace("argocd")
+
+    advice = " ".join(explain(world.judge(world.home)))
+
+    assert f"Deleting {shop} also deletes Deployment tenant/shop." in advice
 
 
 class TestAnOwnerThatWouldReplaceTheBlocker:
