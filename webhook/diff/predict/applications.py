@@ -94,20 +94,26 @@ def why_not_synced_away(before: Root, after: Root | None, ref: Ref) -> Kept | No
 
 
 def replaced_in_sync(before: Root, after: Root) -> Iterator[tuple[Object, Trigger]]:
-    """What a sync deletes and creates again, edited or not: a hook, or what has `Replace` and `Force`."""
+    """What a sync deletes although it stays in Git: a hook, or what has `Replace` and `Force`."""
     old, new = before.objects or {}, after.objects or {}
     edited = {ref for ref in old.keys() | new.keys() if ref not in old or ref not in new}
     edited |= {ref for ref in old.keys() & new.keys() if old[ref].body != new[ref].body}
-    hooks = {ref for ref, found in {**old, **new}.items() if is_hook(found.body)}
-    if not edited - hooks:  # A hook is never out of sync.
+    # A hook is never out of sync. Argo CD asks the live object whether it is one.
+    if all(is_hook((old.get(ref) or new[ref]).body) for ref in edited):
         return
+    hooks = {ref for ref, found in new.items() if is_hook(found.body)}
+    prunes = ApplicationPruner().settings(mapping(after.body, "spec")).prunes
     own = set(texts(after.body, "spec", "syncPolicy", "syncOptions"))
     synced = edited | hooks if "ApplyOutOfSyncOnly=true" in own else new.keys()
     for ref in sorted(old.keys() & new.keys() & synced):
         options = _options(old[ref]) | _options(new[ref])
         if ref in hooks:
-            if ref.kind not in PASSING_HOOKS and "beforehookcreation" in delete_policies(new[ref].body):
+            if ref.kind in PASSING_HOOKS:
+                continue
+            if "beforehookcreation" in delete_policies(new[ref].body):
                 yield new[ref], Trigger.HOOK
+            elif prunes and not why_not_synced_away(before, after, ref):  # It has only now become a hook.
+                yield new[ref], Trigger.PRUNED
         elif "Force=true" in options and "Replace=true" in options | own and ref.kind not in (CRD, NAMESPACE):
             yield new[ref], Trigger.REPLACED
 

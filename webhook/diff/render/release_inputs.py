@@ -56,14 +56,15 @@ class Values(NamedTuple):
 
     def outcome(self) -> list[object]:
         """What is equal for values that merge to the same result, for which Flux runs no upgrade."""
-        return [reduce(_overlaid, map(_parsed, self.layers)), self.flags, self.gaps, self.ciphertexts]
+        try:
+            merged: object = reduce(_overlaid, map(_parsed, self.layers))
+        except BadYaml:  # Helm may still read it, as it does several documents.
+            merged = self.layers
+        return [merged, self.flags, self.gaps, self.ciphertexts]
 
 
 def _parsed(layer: Json | str) -> Json:
-    try:
-        return mapping(read_printed(layer)) if isinstance(layer, str) else layer
-    except BadYaml:
-        return {"": layer}
+    return mapping(read_printed(layer)) if isinstance(layer, str) else layer
 
 
 def _overlaid(under: Any, over: Any) -> Any:

@@ -175,6 +175,17 @@ def test_no_hook_runs_for_an_edit_of_a_value_that_is_overridden(repo):
     assert errors(repo.report()) == ["loss PersistentVolumeClaim/db-data"]
 
 
+def test_an_edit_counts_among_values_that_have_several_documents(repo):
+    def held(name, content):
+        data = {"values.yaml": f"{content}\n---\n"}
+        return {f"cluster/{name}.yaml": obj("ConfigMap", name, "shop", data=data)}
+
+    db = own("db", valuesFrom=[{"kind": "ConfigMap", "name": name} for name in ("first", "last")])
+    files = {"cluster/db.yaml": db, **chart_at("charts/db"), **held("first", "a: 1"), **held("last", "b: 1")}
+
+    assert errors(repo.diff(files, held("first", json.dumps(OFF)))) == ["loss PersistentVolumeClaim/db-data"]
+
+
 def test_the_claims_of_a_stateful_set_go_as_its_policy_says(repo):
     stateful_set = """apiVersion: apps/v1
 kind: StatefulSet

@@ -230,6 +230,21 @@ def test_any_sync_recreates_a_claim_that_is_a_hook(repo, marks, expected):
     assert errors(repo.diff(files, {"db/b.yaml": WEB})) == expected
 
 
+@pytest.mark.parametrize(
+    ("policy", "options", "expected"),
+    [
+        ("BeforeHookCreation", ["Prune=false"], LOST),
+        ("HookFailed", [], LOST),
+        ("HookFailed", ["Prune=false"], []),
+    ],
+)
+def test_a_claim_that_becomes_a_hook_is_recreated_or_pruned(repo, policy, options, expected):
+    hook = claim("data", metadata={"annotations": {HOOK: "PreSync", f"{HOOK}-delete-policy": policy}})
+    files = {"cluster/a.yaml": app("db", options=options), "db/a.yaml": DATA, "db/b.yaml": WEB}
+
+    assert errors(repo.diff(files, {"db/a.yaml": hook})) == expected
+
+
 ENFORCED = obj("Namespace", "shop", metadata={"labels": {"pruneguard.io/mode": "enforce"}})
 SPOKE = {"destination": {"name": "spoke", "namespace": "shop"}}
 MANAGED = {
