@@ -232,6 +232,17 @@ def test_a_prune_that_arrives_just_after_another_has_taken_the_claim_is_refused(
     assert [one.state for one in statuses(world)] == ["adopted"]
 
 
+def test_a_pending_prune_is_not_taken_for_anothers_once_its_applications_folder_has_gone(world):
+    sender = syncing(world, app(world, "a", drops=[world.data]))
+    syncing(world, app(world, "b", at="old"))
+    refuse(world, world.data)
+
+    failing(world, ended(world, sender), 1)
+
+    assert world.judge(world.data, user=ARGO_CD).sender.ref == sender
+    assert "manages it now" not in statuses(world)[0].reason
+
+
 def test_force_replaces_a_claim_while_another_application_syncs(world):
     world.mark(world.data, "annotations", {"argocd.argoproj.io/sync-options": "Force=true,Replace=true"})
     syncing(world, app(world, "a", has=[world.data]))

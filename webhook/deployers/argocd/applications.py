@@ -93,6 +93,9 @@ class Applications(Deployer):
         # To change a binding's role, Argo CD deletes the binding and creates it again.
         if not trackers or node.ref.kind in BINDINGS or any(_may_replace(one, node) for one in trackers):
             return None
+        pending = graph.records.pending(node.uid)
+        if pending and any(one.uid == pending.source_uid for one in trackers):
+            return None  # the record names the sender
         candidates = (*applications_listing(graph, node), *graph.of_kind(APPLICATION))
         return next(
             (
