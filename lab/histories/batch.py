@@ -22,7 +22,7 @@ from lab.standins.loop import Loop
 from lab.standins.metadata import manifest
 
 # The histories that have ended are judged together this often, as `pruneguard status` is costly.
-_ROUND_SECONDS = 45
+_ROUND_SECONDS = 20
 # On a busy machine, a run that seemed to have stopped may only have been slow.
 _GRACE_SECONDS = 60
 
