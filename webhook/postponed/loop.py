@@ -86,6 +86,8 @@ class PostponedDeletes:
         lingering = {uid for root, group in by_root.items() for uid in await self._ask(root, group)}
         await self._requests.ask_adopters(one.status for one in followed)
         await self._requests.retry_obstructed([one.status.postponed for one in followed])
+        statuses = {root: [one.status for one in group] for root, group in by_root.items()}
+        is_reminding = await self._requests.remind_deleted(statuses)
         until_purge = await self._purges.run_once()
         for one in followed:
             if one.status.state.goes_on and one.status.reason:
@@ -94,7 +96,7 @@ class PostponedDeletes:
         await asyncio.gather(*(self._end(one) for one in ended if one.postponed.uid not in lingering))
         self._requests.keep_only({root.ref for root in by_root}, {uid for _, uid in self._followed})
         _set_gauges(list(self._followed.values()))
-        return RECHECK_SECONDS if followed else until_purge
+        return RECHECK_SECONDS if followed or is_reminding else until_purge
 
     async def _follow_records(self) -> list[_Followed]:
         """Take up the new records, and account for those that someone else has deleted since the last pass.

@@ -1,14 +1,15 @@
 """The one place where pruneguard changes a deployer's root, so that Flux or Argo CD deletes again."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 
 from webhook.cluster.errors import ApiError
 from webhook.deployers.follow_up import Resend
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.fields import Json, resource_version, text
 from webhook.graph.node import Node
-from webhook.graph.refs import HELM_RELEASE, Ref
+from webhook.graph.refs import HELM_RELEASE, KUSTOMIZATION, Ref
 from webhook.graph.releases import releases_named_by
 from webhook.graph.syncs import Generation
 from webhook.postponed.checks import DeleteStatus
@@ -18,6 +19,9 @@ from webhook.postponed.states import State
 from webhook.postponed.syncs import Syncs
 from webhook.runtime.context import Context
 from webhook.telemetry.log import log
+
+# The pauses before each further request to a deleted Kustomization that no pending delete keeps any more.
+REMINDER_PAUSES = (5, 10, 20, 40)
 
 
 async def send(context: Context, root: Ref, body: Json, resend: Resend) -> Json:
@@ -42,6 +46,7 @@ class RootRequests:
         self._bodies: dict[Ref, Json] = {}
         self._adopters: dict[Ref, Backoff] = {}
         self._obstructed: set[tuple[Ref, Ref]] = set()  # a HelmRelease, and the held workload it fails on
+        self._reminders: dict[tuple[Ref, str], list[float]] = {}  # by a root and its UID: when they are due
 
     def keep_only(self, roots: set[Ref], uids: set[str]) -> None:
         """Forget all other roots, and the pending deletes of all other objects."""
@@ -128,6 +133,27 @@ class RootRequests:
         for pair in [pair for pair in self._obstructed if graph.get(pair[1]) is None]:
             self._obstructed.remove(pair)
             await self._request(pair[0])
+
+    async def remind_deleted(self, by_root: Mapping[Node, Sequence[DeleteStatus]]) -> bool:
+        """Ask a deleted Kustomization a few more times, if it outlasts its last pending delete.
+
+        The request at that delete's end can fail. So can Flux's prune, with no denial: "not found" is an
+        error to it if an object goes between its read and its delete. Its backoff has grown during the hold.
+        Returns whether any reminder is still to come.
+        """
+        context, now = self._context, self._context.clock()
+        for root, statuses in by_root.items():
+            if any(one.state.goes_on for one in statuses):
+                self._reminders.pop((root.ref, root.uid), None)
+            elif root.deleting and root.ref.kind == KUSTOMIZATION:
+                self._reminders[root.ref, root.uid] = [now + pause for pause in accumulate(REMINDER_PAUSES)]
+        for (ref, uid), times in list(self._reminders.items()):
+            if not times or context.switched_off or context.graph.get_same(ref, uid) is None:
+                del self._reminders[ref, uid]
+            elif now >= times[0]:
+                del times[0]
+                await self._request(ref)
+        return bool(self._reminders)
 
     async def _request(self, root: Ref) -> None:
         try:

@@ -126,6 +126,10 @@ class FluxRig(Rig):
         if await anext(self._runs[root], "ended") == "ended":
             del self._runs[root]
 
+    def fail_run(self, root):
+        """The run that is due fails before it has sent anything."""
+        self._triggers[root] = self._trigger(root)
+
     async def run_flux(self):
         while busy := self.busy():
             await self.catch_up()

@@ -7,6 +7,7 @@ from tests.support.worlds.rig import HOME, in_loop
 from tests.support.worlds.world import FLUX, KUSTOMIZATION
 from webhook.graph import refs
 from webhook.graph.refs import Ref
+from webhook.postponed.requests import REMINDER_PAUSES
 
 NEEDED, BLOCKER = Ref(refs.SECRET, HOME.name, "access"), Ref(APP, HOME.name, "ingress")
 CHILD = Ref(KUSTOMIZATION, HOME.name, "child")
@@ -224,3 +225,43 @@ async def test_a_kustomization_that_is_removed_in_the_middle_of_a_prune_forgets_
     await rig.run()
 
     assert (rig.exists(CHILD), rig.exists(NEEDED), rig.records("refusal")) == (False, False, {})
+
+
+async def deleted_and_held(version):
+    """The Kustomization `CHILD` is being deleted, and its prune of the Secret has been refused."""
+    rig = await deployed(version, "child")
+    rig.world.start_deleting(CHILD)
+    await rig.run()
+    assert rig.is_deleting(CHILD) and rig.records("refusal").keys() == {NEEDED}
+    return rig
+
+
+@pytest.mark.parametrize("what_fails", ["the request", "Flux's prune"])
+@in_loop
+async def test_a_deleted_kustomization_is_asked_again_if_its_held_object_has_gone(version, what_fails):
+    rig = await deleted_and_held(version)
+    rig.world.remove(NEEDED)
+    rig.api.may_patch = what_fails != "the request"
+    await rig.settle()
+    rig.api.may_patch = True
+    if what_fails == "Flux's prune":
+        rig.fail_run(CHILD)
+    await rig.run(2)
+    assert rig.exists(CHILD) and rig.records("refusal") == {}
+
+    await rig.run(10)
+
+    assert not rig.exists(CHILD)
+
+
+@in_loop
+async def test_a_deleted_kustomization_that_stays_for_another_reason_is_not_asked_for_ever(version):
+    rig, requests = await deleted_and_held(version), set()
+    rig.world.remove(NEEDED)
+
+    for _ in range(40):
+        await rig.settle()
+        requests.add(rig.world.metadata(CHILD)["annotations"][REQUESTED_AT])
+        rig.now += 5
+
+    assert len(requests) == 1 + len(REMINDER_PAUSES)
