@@ -21,6 +21,8 @@ _PROTECT_VALUES = {"true": True, "false": False}
 # them does not count.
 NEVER_PROTECTED = SHORT_LIVED | UNINDEXED
 
+# Whoever has these field managers has declared the object, even if its manifest has only metadata.
+_FROM_A_MANIFEST = ("kubectl", "kubectl-create", "kubectl-client-side-apply")
 # Objects that are listed together mostly have the same release and owner. Sharing those saves memory.
 shared_ref = lru_cache(maxsize=4096)(Ref)
 _shared_owner = lru_cache(maxsize=1024)(Owner)
@@ -109,7 +111,7 @@ def _authors(metadata: Json) -> tuple[Author, ...]:
         manager, fields = text(entry, "manager"), mapping(entry, "fieldsV1")
         if text(entry, "subresource") == "status":
             status.add(manager)
-        elif fields.keys() - {"f:metadata", "f:status"}:
+        elif fields.keys() - {"f:metadata", "f:status"} or manager in _FROM_A_MANIFEST:
             content.add(manager)
         elif mapping(fields, "f:metadata").keys() - {"f:finalizers"}:
             marks.add(manager)

@@ -225,6 +225,7 @@ def written(world, *entries):
         pytest.param([("manager", SPEC), ("kubectl-label", LABELS)], False, id="a person has labelled it"),
         pytest.param([("manager", SPEC), ("kubectl-edit", SPEC)], True, id="a person has edited it"),
         pytest.param([("kubectl-create", SPEC), ("manager", STATUS)], True, id="kubectl"),
+        pytest.param([("kubectl-create", LABELS), ("manager", SPEC)], True, id="its spec is filled in"),
         pytest.param([("manager", FINALIZERS)], True, id="an operator has only finalized it"),
         pytest.param([("OpenAPI-Generator", SPEC)], True, id="a script"),
         pytest.param([("velero-server", SPEC), ("velero-server", STATUS)], True, id="a restore"),
