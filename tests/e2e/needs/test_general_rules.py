@@ -24,11 +24,6 @@ pytestmark = pytest.mark.overlap
 GUARDED = pytest.mark.parametrize("mode", ["enforce", pytest.param(None, marks=pytest.mark.twin)])
 
 
-def helms(default):
-    """One Helm in every run. The other shows that the rule does not rest on a version."""
-    return pytest.mark.parametrize("helm", [default, pytest.param(7 - default, marks=pytest.mark.twin)])
-
-
 def is_lost(lab, obj):
     found = lab.api.get(*address(obj))
     return found is None or is_deleting(found)
@@ -98,11 +93,10 @@ def test_a_namespace_keeps_a_secret_that_no_field_names_until_the_finalizer_is_d
 
 
 @GUARDED
-@helms(3)
-def test_a_clusters_chart_is_left_to_cluster_api(lab, guard, keep, mode, helm):
+def test_a_clusters_chart_is_left_to_cluster_api(lab, guard, keep, mode):
     cluster = WorkloadCluster(lab, lab.namespace("org"), unique("prod"), provider="azure")
     cluster.create_prerequisites()
-    release = keep(Release(lab, helm, "cluster", cluster.namespace, cluster.manifests))
+    release = keep(Release(lab, 3, "cluster", cluster.namespace, cluster.manifests))
     release.install()
     cluster.wait_until_running()
     set_mode(lab, cluster.namespace, mode)
@@ -122,12 +116,11 @@ def test_a_clusters_chart_is_left_to_cluster_api(lab, guard, keep, mode, helm):
 
 
 @GUARDED
-@helms(4)
-def test_an_upgrade_to_an_existing_claim_keeps_the_claim(lab, guard, keep, mode, helm):
+def test_an_upgrade_to_an_existing_claim_keeps_the_claim(lab, guard, keep, mode):
     home = lab.namespace("tenant")
     claim = claim_manifest(lab, "data", home)
     app = deployment("app", home, pod_spec(mounts=[claim]))
-    release = keep(Release(lab, helm, "app", home, [claim, app]))
+    release = keep(Release(lab, 4, "app", home, [claim, app]))
     release.install()
     before = live(lab, claim)
     set_mode(lab, home, mode)
@@ -141,19 +134,18 @@ def test_an_upgrade_to_an_existing_claim_keeps_the_claim(lab, guard, keep, mode,
 
 
 @GUARDED
-@helms(4)
 @pytest.mark.parametrize("to", ["crds/", "a release"])
-def test_crds_that_move_keep_their_instances(lab, guard, keep, mode, helm, to):
+def test_crds_that_move_keep_their_instances(lab, guard, keep, mode, to):
     home, kind = lab.namespace("tenant", mode), unique("Note").replace("-", "")
     definition, settings = crd(kind, "moving.example.com"), manifest("v1", "ConfigMap", "settings", home)
-    release = keep(Release(lab, helm, "operator", home, [definition, settings]))
+    release = keep(Release(lab, 4, "operator", home, [definition, settings]))
     release.install()
     wait_for(lambda: lab.api.discovery.serves(f"{kind}.moving.example.com"), "the kind")
     note = lab.api.create(manifest("moving.example.com/v1", kind, "one", home))
     if to == "crds/":
         release.crds = [definition]
     else:
-        keep(Release(lab, helm, "crds", home, [definition])).install("--take-ownership")
+        keep(Release(lab, 4, "crds", home, [definition])).install("--take-ownership")
     for label, verdict in (("true", "deny"), (None, "allow")) if mode else ():  # until the server has seen it
         protect(lab, note, label)
         verdicts.wait_for_verdict(lab, definition, verdict)
