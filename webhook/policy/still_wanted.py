@@ -146,6 +146,9 @@ class _Wishes:
         is_by_commit = self._occasion in _BY_COMMIT and crd is self._cascade.root
         if not is_by_commit or listing or instance.owners or instance.marks.hook:
             return ""
+        namespace = self._graph.get(namespace_ref(instance.ref.namespace))
+        if namespace and self._graph.records.pending(namespace.uid):
+            return ""  # Git has removed it with its Namespace, whose prune waits for something else
         if not self._authors.is_made_by_operator(instance):
             return "nobody has removed"
         is_used = self._occasion is Occasion.PRUNE and self._authors.has_staying_maker(instance)

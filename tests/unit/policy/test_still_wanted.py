@@ -133,6 +133,15 @@ def test_a_pruned_crd_keeps_what_people_made_but_not_what_controllers_did(world)
     assert wanted_by(world, world.definition) == []
 
 
+def test_an_instance_whose_namespace_is_being_pruned_keeps_no_crd(world):
+    base = world.kustomization("flux/base", world.definition, world.home)
+    assert wanted_by(world, world.definition) == [world.widget]
+
+    rollouts.refuse(world, world.home, base)
+
+    assert wanted_by(world, world.definition) == []
+
+
 def test_an_upgrade_spares_a_crd_that_a_release_of_its_own_has_adopted(world):
     world.release("home/crds", world.definition)
     old = world.release("home/app", status="pending-upgrade")
