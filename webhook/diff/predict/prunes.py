@@ -181,11 +181,13 @@ class Prunes:
         return PRUNERS[root.kind].settings(before), PRUNERS[root.kind].settings(after)
 
     def _why_not_pruned(self, removal: Removal) -> Kept | None:
+        after = self.head.roots.get(removal.root)
+        if after and removal.object in after.deleted_hooks:  # No mark or setting keeps it.
+            return None
         if not any(one.prunes for one in self._settings(removal.root)):
             return Kept.NO_PRUNE
         if removal.root.kind == APPLICATION:
-            before, after = self.base.roots[removal.root], self.head.roots.get(removal.root)
-            return why_not_synced_away(before, after, removal.object)
+            return why_not_synced_away(self.base.roots[removal.root], after, removal.object)
         return self._why_skipped(removal)
 
     def _why_skipped(self, removal: Removal) -> Kept | None:

@@ -104,6 +104,7 @@ def _shown(node: TreeNode, changed: bool, cluster_scoped: set[str]) -> Root:
         unknown=tuple(each._replace(object=each.object and scoped(each.object)) for each in unknown),
         chart=node.output.chart if node.output else "",
         is_chart=node.job.is_chart,
+        deleted_hooks=frozenset(map(scoped, node.output.deleted_hooks if node.output else ())),
     )
 
 

@@ -48,6 +48,7 @@ class Output(NamedTuple):
     objects: dict[Ref, Object] | None  # None if it cannot be rendered; the first unknown says why
     unknown: list[Unknown]
     chart: str = ""  # as in `Root`
+    deleted_hooks: frozenset[Ref] = frozenset()  # as in `Root`
 
 
 class Surroundings(NamedTuple):

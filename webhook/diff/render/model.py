@@ -132,6 +132,7 @@ class Root(NamedTuple):
     unknown: tuple[Unknown, ...]
     chart: str = ""  # the name of its chart, if that is known; for an Application, a word for each release
     is_chart: bool = False  # all that it applies comes from charts
+    deleted_hooks: frozenset[Ref] = frozenset()  # not in `objects`: each sync deletes them once it succeeds
 
     @property
     def gaps(self) -> list[Unknown]:

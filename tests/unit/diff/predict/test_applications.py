@@ -234,6 +234,7 @@ def test_any_sync_recreates_a_claim_that_is_a_hook(repo, marks, expected):
     ("policy", "options", "expected"),
     [
         ("BeforeHookCreation", ["Prune=false"], LOST),
+        ("HookSucceeded", ["Prune=false"], LOST),
         ("HookFailed", [], LOST),
         ("HookFailed", ["Prune=false"], []),
     ],

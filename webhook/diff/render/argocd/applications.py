@@ -212,8 +212,9 @@ def _joined(job: Job, outputs: list[Output]) -> Output:
     if broken or (outputs and all(output.objects is None for output in outputs)):
         return Output(None, broken or unknown)
     namespace = text(job.body, "spec", "destination", "namespace")
-    placed = (_placed(one, namespace) for output in outputs for one in (output.objects or {}).values())
-    return Output({one.ref: one for one in placed if not _is_passing(one)}, unknown)
+    placed = [_placed(one, namespace) for output in outputs for one in (output.objects or {}).values()]
+    deleted = frozenset(one.ref for one in placed if _is_deleted_hook(one))
+    return Output({one.ref: one for one in placed if not _is_passing(one)}, unknown, deleted_hooks=deleted)
 
 
 def _placed(found: Object, namespace: str) -> Object:
@@ -224,6 +225,13 @@ def _is_passing(found: Object) -> bool:
     """Whether it is a hook that only runs, or that is not there after a sync, as Helm's tests are not."""
     if not is_hook(found.body):
         return False
-    phases = set(text(found.body, "metadata", "annotations", ARGO_HOOK).replace(",", " ").split())
-    is_synced = phases & _SYNC_PHASES if phases else helm_marks(found.body, "hook") & _HELM_PHASES
-    return not is_synced or found.ref.kind in (JOB, POD) or "hooksucceeded" in delete_policies(found.body)
+    return not _runs_in_sync(found) or found.ref.kind in (JOB, POD) or _is_deleted_hook(found)
+
+
+def _runs_in_sync(hook: Object) -> bool:
+    phases = set(text(hook.body, "metadata", "annotations", ARGO_HOOK).replace(",", " ").split())
+    return bool(phases & _SYNC_PHASES if phases else helm_marks(hook.body, "hook") & _HELM_PHASES)
+
+
+def _is_deleted_hook(found: Object) -> bool:
+    return is_hook(found.body) and _runs_in_sync(found) and "hooksucceeded" in delete_policies(found.body)
