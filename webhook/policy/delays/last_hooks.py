@@ -7,15 +7,14 @@ out.
 
 from collections.abc import Iterator
 
-from webhook.graph.modes import opted_in
-from webhook.graph.names import Mode
 from webhook.graph.node import Link, LinkType, Relation
 from webhook.graph.records import Deferral
 from webhook.needs.edges import Edge
 from webhook.needs.index import Need
 from webhook.policy.delays.finalizers_first import READABLE
+from webhook.policy.delays.teardowns import hold_if_opted_in
 from webhook.policy.findings import Finding
-from webhook.policy.holds import Hold, can_be_held, mode_of_need
+from webhook.policy.holds import can_be_held
 from webhook.policy.verdict import Case
 
 HOOK_START_SECONDS = 30
@@ -25,7 +24,7 @@ HOOK_FOLLOWS = Relation(LinkType.NEEDS, "its post-delete hook needs", transient=
 def wait_for_last_hooks(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
     """Adds a hold on the account, RBAC and mounts of a post-delete hook, in that release's uninstall."""
     yield from findings
-    needs, root, release, view = case.needs, case.root, case.uninstalled_release, case.needs.view
+    root, release, view = case.root, case.uninstalled_release, case.needs.view
     if release is None or case.flux_uninstall or root.ref.kind not in READABLE or not can_be_held(root):
         return
     contents = view.graph.release_contents.get(release.ref)
@@ -34,7 +33,5 @@ def wait_for_last_hooks(case: Case, findings: Iterator[Finding]) -> Iterator[Fin
     deferral = view.graph.records.get(Deferral, root.uid)
     if deferral and view.now >= deferral.at + HOOK_START_SECONDS:
         return
-    need = Need((Edge(release, Link(HOOK_FOLLOWS, root.ref)),))
-    mode = Mode.ENFORCE if view.enforce_all else mode_of_need(needs, need, root)
-    if mode and opted_in(mode):
-        yield Hold.of(needs, need, (root,), mode)
+    if hold := hold_if_opted_in(case, Need((Edge(release, Link(HOOK_FOLLOWS, root.ref)),))):
+        yield hold

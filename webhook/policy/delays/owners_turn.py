@@ -64,13 +64,19 @@ def owners_turn(case: Case, findings: Iterator[Finding]) -> Iterator[Finding]:
 
 
 def _foreground_teardown(case: Case) -> Teardown | None:
-    """An owner's foreground deletion, since only then is an object collected before its owner has gone."""
+    """The owner's foreground deletion, if the garbage collector has sent the delete.
+
+    In any other deletion the garbage collector waits until the owner has gone.
+    """
     owners = case.needs.view.graph.owners(case.root) if is_garbage_collector(case.user) else ()
     return next((Teardown(one.deleted_at) for one in owners if one.deleting), None)
 
 
 def _is_foreground(owner: Node, user: str) -> bool:
-    """The garbage collector may remove its finalizer before it has deleted all that the owner had."""
+    """Whether the owner is being deleted in the foreground.
+
+    The finalizer `foregroundDeletion` can go before all the owned objects have, so the sender counts too.
+    """
     return FOREGROUND in owner.finalizers or is_garbage_collector(user)
 
 

@@ -95,5 +95,11 @@ def delay_for(case: Case, need: Need, since: float, seconds: float) -> Hold | No
     # An operator's account can look like a deployer's, which may impersonate any.
     if any(account_named(case.user) in one.targets(LinkType.RUNS_AS) for one in controllers):
         return None
-    mode = Mode.ENFORCE if view.enforce_all else mode_of_need(needs, need, case.root)
+    return hold_if_opted_in(case, need)
+
+
+def hold_if_opted_in(case: Case, need: Need) -> Hold | None:
+    """The hold on the deleted object for a need, unless the need's dependent is not opted in."""
+    needs = case.needs
+    mode = Mode.ENFORCE if needs.view.enforce_all else mode_of_need(needs, need, case.root)
     return Hold.of(needs, need, (case.root,), mode) if mode and opted_in(mode) else None

@@ -55,9 +55,8 @@ def limited_prune_of(needs: Needs, cascade: Cascade, user: str) -> "LimitedPrune
         return None
     its_round = Round(needs, sender)
     is_late_kind = node.ref.kind in _AFTER_WORKLOADS and not sender.sync
-    if (is_late_kind and not (its_round.stored and its_round.stored.has_refused)) or its_round.is_confirmed(
-        node
-    ):
+    has_refused = its_round.stored and its_round.stored.has_refused
+    if (is_late_kind and not has_refused) or its_round.is_confirmed(node):
         return None
     tally = its_round.tally(node)
     if tally is None or mode_of(view.graph, node) not in (None, Mode.ENFORCE, tally.mode):

@@ -49,8 +49,8 @@ def members_of(view: View, root: Node) -> list[Node]:
 def workloads_taken(needs: Needs, nodes: Iterable[Node], mode: Mode) -> Mapping[Node, int]:
     """The workloads that go with these objects, each with 1, and the roots that have some in another cluster.
 
-    A custom resource can be a workload too. One with no mode has that of the nearest object that takes it,
-    such as its Application.
+    A custom resource can be a workload too. A workload with no mode has that of the nearest object that takes
+    it, such as its Application.
     """
     view = needs.view
     bearers = frozenset(
