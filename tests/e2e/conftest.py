@@ -53,9 +53,18 @@ def pytest_pyfunc_call(pyfuncitem):
     return True
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A lab's logs go with it, so a failure shows the end of the shared server's."""
+    report = yield
+    if report.failed and (guard := item.funcargs.get("guard")):
+        report.sections.append(("pruneguard's log", "\n".join(guard.output().splitlines()[-40:])))
+    return report
+
+
 @pytest.fixture(autouse=True)
 def _with_request(request):
-    """Puts `request` among every test's fixtures, for the hook above."""
+    """Puts `request` among every test's fixtures, for `pytest_pyfunc_call`."""
 
 
 @pytest.fixture(scope="session")

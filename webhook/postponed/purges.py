@@ -21,8 +21,14 @@ from webhook.deployers.follow_up import Resend
 from webhook.graph.names import WAIT_DISABLED_FOR
 from webhook.graph.node import LinkType, Node, Revision
 from webhook.graph.refs import HELM_RELEASE, Ref
-from webhook.needs.view import OverBudget
-from webhook.policy.handover.uninstalls import Ending, due_ending, ending_for, has_install_beside
+from webhook.needs.view import OverBudget, View
+from webhook.policy.handover.uninstalls import (
+    Ending,
+    due_ending,
+    ending_for,
+    has_install_beside,
+    has_pending_delete,
+)
 from webhook.policy.verdict import Verdict
 from webhook.postponed.requests import send
 from webhook.postponed.resends import request_at
@@ -38,25 +44,35 @@ ENDING_FOLLOWS = (
 
 
 async def will_end_uninstall(context: Context, verdict: Verdict, deadline: float) -> bool:
-    """Whether a deferred delete can be denied, because the leader is going to end its uninstall."""
+    """Whether a deferred delete can be denied, because the leader is going to end its uninstall.
+
+    Also true if the leader has just done so, under a repeated uninstall that had read the release's record.
+    """
     uninstall = verdict.flux_uninstall
     if uninstall is None or not (verdict.is_only_delayed or uninstall.is_handed_over or verdict.wait):
         return False
     if not context.settings.defer:
         return False
     graph, release, secret = context.graph, uninstall.release, newest_secret(uninstall.release)
+
+    def has_to_run_its_course(view: View) -> bool:
+        # A delayed object goes while Helm waits, unless an install adopts it first.
+        is_brief = verdict.is_only_delayed and not has_install_beside(view, release)
+        return is_brief or has_pending_delete(view, release)
+
     try:
         async with asyncio.timeout_at(deadline):
-            # A delayed object goes while Helm waits, unless an install adopts it first.
-            may_be_adopted = partial(has_install_beside, release=release)
-            if verdict.is_only_delayed and not await with_view(context, may_be_adopted, deadline):
+            if await with_view(context, has_to_run_its_course, deadline):
                 return False
             await load_release_contents(context.cache, release.ref)  # a hurried review has not read them
             # A dry run asks both RBAC and the admission policies.
             if ending_for(graph, release) is Ending.PURGE:
-                return await context.api.delete(SECRETS, *secret.ref[1:], uid=secret.uid, dry_run=True)
+                await context.api.delete(SECRETS, *secret.ref[1:], uid=secret.uid, dry_run=True)
+                return True
             # Only now can the status show that this uninstall is a remediation, which Flux does not repeat.
-            await context.cache.refresh(one.ref for one in uninstall.installers)
+            await context.cache.refresh([release.ref, *(one.ref for one in uninstall.installers)])
+            if graph.get_same(release.ref, release.uid) is None:
+                return True
             if ending_for(graph, release) is not Ending.SKIP_WAIT:
                 return False
             for one in installers_of(graph, release.ref):

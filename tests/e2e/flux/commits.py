@@ -66,7 +66,11 @@ def wait_until_ready(repo):
         repo.settle()
         return repo.not_ready() == {}
 
-    wait_for(is_ready, "all of the repository to be ready")
+    try:
+        wait_for(is_ready, "all of the repository to be ready")
+    except TimeoutError as error:
+        error.add_note(f"Not ready: {repo.not_ready()}")
+        raise
 
 
 def pending_event(repo, root, text):

@@ -14,7 +14,7 @@ from lab.scenarios.objects import exists, secret, wait_until_gone
 from lab.standins.metadata import manifest
 from lab.wait import wait_for
 from tests.e2e.flux.commits import finalized, goes_after, pending_event, run_all, wait_until_ready
-from tests.e2e.flux.contents import config
+from tests.e2e.flux.contents import config, uid
 from tests.e2e.flux.fluxes import FLUXES
 from tests.support.cli import pruneguard, report
 from tests.support.releases import hook_job
@@ -61,23 +61,41 @@ def an_upgrade_by_a_helm_release(**spec):
     return scenario
 
 
+def refused_uninstall(lab, repo, referee):
+    """Returns a deleted HelmRelease, the Secret whose delete was refused, and the App that needs that."""
+    needed = referee.watched(secret("needed", repo.namespace))
+    release = finalized(repo.helm_release("app", repo.chart("app", [needed])))
+    repo.commit({"root": [release]})
+    # The need has to begin after the HelmRelease's delete, which pruneguard would otherwise refuse.
+    referee.refuse(needed)
+    repo.commit({"root": []})
+    referee.allow(needed)
+    app = block(lab, repo, needed)
+    repo.reconcile(release)
+    pending_event(repo, release, "would strand App")
+    return release, needed, app
+
+
 def the_uninstall_of_a_deleted_helm_release(referee):
     def scenario(lab, repo):
-        needed = referee.watched(secret("needed", repo.namespace))
-        release = finalized(repo.helm_release("app", repo.chart("app", [needed])))
-        repo.commit({"root": [release]})
-        # The need has to begin after the HelmRelease's delete, which pruneguard would otherwise refuse.
-        referee.refuse(needed)
-        repo.commit({"root": []})
-        referee.allow(needed)
-        app = block(lab, repo, needed)
+        release, needed, app = refused_uninstall(lab, repo, referee)
 
-        repo.reconcile(release)
-
-        pending_event(repo, release, "would strand App")
         lab.api.delete(*address(app))
         goes_after(lab, app, needed)
         wait_until_gone(lab, release)
+
+    return scenario
+
+
+def a_refused_uninstall_whose_objects_are_adopted_later(referee):
+    def scenario(lab, repo):
+        release, needed, _ = refused_uninstall(lab, repo, referee)
+        before = uid(lab, needed)
+
+        repo.commit({"root": [needed]}, wait=False)
+
+        wait_until_gone(lab, release)
+        assert uid(lab, needed) == before
 
     return scenario
 
@@ -141,6 +159,7 @@ def test_each_is_finished_or_reported(lab, guard, flux, referee):
         an_upgrade_by_a_helm_release(),
         an_upgrade_by_a_helm_release(upgrade={"remediation": {"remediateLastFailure": True}}),
         the_uninstall_of_a_deleted_helm_release(referee),
+        a_refused_uninstall_whose_objects_are_adopted_later(referee),
         an_uninstall_that_remediates,
         a_persons_uninstall_under_a_helm_release,
         a_pre_delete_hook_that_comes_before_its_account,

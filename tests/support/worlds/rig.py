@@ -125,9 +125,11 @@ class PlainApi:
     async def delete(
         self, kind, namespace, name, *, uid, version=None, propagation="Background", dry_run=False
     ):
-        if dry_run:
-            return self.may_delete_itself
         ref = Ref(kind.kind, namespace, name)
+        if dry_run and not self.may_delete_itself:
+            raise ApiError(403, "forbidden")
+        if dry_run:
+            return ref in self.world.bodies
         metadata = self.world.bodies.get(ref, {}).get("metadata", {})
         if (metadata.get("uid"), metadata.get("resourceVersion")) != (uid, str(version)):
             return False

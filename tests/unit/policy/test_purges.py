@@ -109,6 +109,13 @@ def test_a_refused_delete_keeps_the_purge_back_only_if_it_is_the_uninstalls_own(
     assert is_due(world) is not is_own
 
 
+def test_a_refused_delete_of_the_uninstall_keeps_the_purge_back_only_until_its_object_is_adopted(world):
+    world.graph.records.put(replace(rollouts.refuse(world, world.config, world.applier), source=world.old))
+    assert not is_due(world)
+    rollouts.applied(world, "new", world.config)
+    assert is_due(world)
+
+
 @pytest.mark.parametrize("is_shared", [True, False])
 def test_a_repeated_prune_passes_unconfirmed_unless_that_would_uninstall_a_shared_release(is_shared):
     world = World()
@@ -135,6 +142,15 @@ def test_an_uninstall_that_is_repeated_during_the_purge_takes_nothing_that_stays
     assert {world.outcome(one, user=HELM_CONTROLLER) for one in (world.claim, world.config)} == {"deny"}
     flux.install(world, world.app)
     assert world.outcome(world.config, user=HELM_CONTROLLER) == "allow"
+
+
+def test_nor_does_it_take_a_deferred_claim_that_has_been_adopted_a_moment_ago(world):
+    purge(world)
+    flux.installed(world, "app/other", world.claim)
+    world.start_deleting(world.app)
+    rollouts.succeed(world, world.applier)
+    rollouts.succeed(world, world.peer)
+    assert world.outcome(world.claim, user=HELM_CONTROLLER) == "deny"
 
 
 class TestALaterCommitRemovesTheHelmRelease:

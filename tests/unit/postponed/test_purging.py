@@ -237,3 +237,24 @@ async def test_a_review_that_cannot_be_confirmed_still_fails_the_uninstall_for_a
     rig.context.cache.refresh = fail
 
     assert (await uninstall_account(rig)).code == 403
+
+
+@pytest.mark.parametrize("is_seen", [True, False], ids=["the watch has shown that", "it has not"])
+@in_loop
+async def test_a_repeated_uninstall_is_failed_if_its_record_is_purged_during_the_review(is_seen):
+    """Told "not found", it would wait its whole timeout for the adopted object to go."""
+    rig = await failed_uninstall(OPERATOR, ACCOUNT)
+    rig.world.start_deleting(rig.app)
+    await rig.catch_up()
+    emit = rig.context.events.emit
+
+    def purge(*args, **options):  # the Event comes after the verdict, and before the response
+        rig.world.remove(rig.record)
+        if is_seen:
+            rig.context.graph.remove(rig.record)
+            rig.context.graph.release_contents.clear()
+        emit(*args, **options)
+
+    rig.context.events.emit = purge
+
+    assert (await uninstall_account(rig)).code == 403

@@ -109,7 +109,7 @@ async def respond_to_verdict(context: Context, request: Request, assessment: Ass
     except (ClusterError, TimeoutError):
         unchecked = f"the delete of {verdict.root.ref} was refused earlier, and cannot be checked again now."
         objection, is_dropped_for_helm = printable(unchecked), False
-    if is_dropped_for_helm:
+    if is_dropped_for_helm and not verdict.is_adopted:
         return Response.deferred(objection, [objection])
     if not verdict.refuses:
         message = (

@@ -49,7 +49,10 @@ def adopter_of(needs: Needs, node: Node, release: Node | None = None) -> Node | 
     """The other release, or the deployer's root, that stays and wants one of a release's objects."""
     graph = needs.view.graph
     # While its prune is pending, an object can be in an inventory although it has left Git.
-    listing = () if graph.records.pending(node.uid) else needs.ancestry.listed_by(node)
+    pending = graph.records.pending(node.uid)
+    listing = (
+        root for root in needs.ancestry.listed_by(node) if not (pending and pending.source == root.ref)
+    )
     roots = (
         root
         for root in sorted(listing, key=lambda root: root.ref)

@@ -187,24 +187,30 @@ def _has_nothing_to_wait_for(needs: Needs, release: Node) -> bool:
     def is_settled(node: Node) -> bool:
         if node.deleting:  # an install would adopt it, and then lose it
             return node.deleted_at < view.now - TIMEOUT_SECONDS
-        # A Kustomization that had the object before the chart may be waiting to prune it too.
-        if (pending := records.pending(node.uid)) and pending.source == release.ref:
-            return False
         is_made_again = node.release is None and node.version > release.version
         return node in kept or is_made_again or adopter_of(needs, node, release) is not None
 
     if contents.has_pre_delete_hook and not members:  # nothing shows that the hook has passed
         return False
+    if has_pending_delete(view, release):
+        return False
     return all(map(is_settled, members)) and (bool(kept) or mode_of_release(needs, release) is Mode.ENFORCE)
+
+
+def has_pending_delete(view: View, release: Node) -> bool:
+    """Whether Helm has to repeat a refused delete of this uninstall, since nothing has adopted the object."""
+    refused = (one for one in view.graph.records.all_pending() if one.source == release.ref)
+    nodes = filter(None, (view.graph.get_same(one.target, one.uid) for one in refused))
+    return any(not (node.deleting or adopter_of(Needs(view), node, release)) for node in nodes)
 
 
 def deferred_wait(needs: Needs, cascade: Cascade, user: str) -> Wait | None:
     """The reason why a deferred delete still waits for a hand-over. Anyone else's delete does not wait."""
     view, root = needs.view, cascade.root
+    if wait := _outlives_purge(needs, root, user):
+        return wait
     deferral = view.graph.records.get(Deferral, root.uid)
-    if deferral is None:
-        return _outlives_purge(needs, root, user)
-    if deferral.user != user:
+    if deferral is None or deferral.user != user:
         return None
     if applying := _applying_trackers(needs, root):
         return _finding(root, WaitCause.BEHIND, Mode.ENFORCE, [], applying)
