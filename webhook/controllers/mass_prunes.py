@@ -25,18 +25,20 @@ async def follow_mass_prunes(context: Context) -> None:
 async def report_and_tidy(context: Context, held_before: set[str]) -> float | None:
     """One pass. `held_before` has the UIDs of the roots that the last pass found held, and is updated."""
 
-    def messages(view: View) -> dict[str, str]:
-        return {
-            one.root.uid: "\n".join(map(printable, mass_prune_lines(view, one))) for one in mass_prunes(view)
-        }
+    def look(view: View) -> tuple[dict[str, str], set[str]]:
+        found = mass_prunes(view)
+        held = {one.root.uid: "\n".join(map(printable, mass_prune_lines(view, one))) for one in found}
+        # An Application that Argo CD cannot compare for now shows no prunes, but its round is not over.
+        senders = view.find({one.source for one in view.graph.records.all_pending()})
+        return held, {one.uid for one in senders if one.sync and not one.sync.is_current}
 
-    records, held = context.graph.records, await with_view(context, messages)
+    records, (held, unknown) = context.graph.records, await with_view(context, look)
     metrics.MASS_PRUNES.set(len(held))
     tallies = list(records.all(PruneTally))
     for tally in tallies:
         refused_at = (one.since for one in records.all_pending() if one.source_uid == tally.uid)
         if tally.uid not in held:
-            if context.clock() > max([tally.at, *refused_at]) + ROUND_SECONDS:
+            if tally.uid not in unknown and context.clock() > max([tally.at, *refused_at]) + ROUND_SECONDS:
                 await context.store.drop(tally)
         elif tally.uid in held_before:  # the numbers change while a deployer sends its deletes
             context.events.emit(tally.root, tally.uid, "MassPruneHeld", held[tally.uid])

@@ -30,7 +30,7 @@ class Operation(NamedTuple):
     forces: bool = False  # it deletes and recreates what it cannot update
     is_own: bool = False  # pruneguard has started it
     is_automated: bool = False  # the automated policy has started it, or the one that it continues
-    is_selective: bool = False  # it names its objects, and so runs no hooks
+    selected: frozenset[Ref] = frozenset()  # its objects, if it names them. It then runs no hooks.
     started_at: float = 0.0
     awaits_health: bool = False  # it waits for a wave to get healthy, and runs no hook
     can_be_repeated: bool = False  # it got far enough to record its revisions and sources
@@ -75,8 +75,8 @@ class Sync(NamedTuple):
     commits: frozenset[tuple[str, str]]  # each Git repository with its revision, as last compared
     compared_at: float  # when Argo CD last asked the sources for news; 0 if it never has
     is_refresh_requested: bool
-    # Whether `status.resources` is about the operation's revisions, or later ones. A sync by hand begins
-    # before Argo CD has compared the Application with its revision.
+    # Whether `status.resources` is about the operation's revisions and spec, or later ones. A sync can begin
+    # before Argo CD has stored its comparison with those.
     is_current: bool
     failure: str  # the condition that keeps Argo CD from comparing it, or empty
     failing_since: float

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from webhook.deployers.argocd.tracking import applications_listing, is_named_like_argo_cd
 from webhook.deployers.flux.helm_controller import may_be_helm_controller
 from webhook.deployers.lookup import deletion_begun_by
 from webhook.graph.graph import Graph
@@ -59,6 +60,10 @@ def _may_meet_a_rule(graph: Graph, catalog: Catalog, node: Node, user: str) -> b
         or (node.release and is_uninstall_with_hooks(graph, node))  # a pre-delete hook may need it
         or may_change_hands(graph, node, user)
         or limited_sender(graph, node, user)
+        # Only a live read of its Application shows a sync that has just begun.
+        or (
+            is_named_like_argo_cd(user) and not all(one.deleting for one in applications_listing(graph, node))
+        )
         or may_wait_for_owner(graph, node)
     )
 

@@ -44,11 +44,12 @@ class Syncs:
         is_due = (one for one in statuses if one.state is State.DUE and one.action is Action.RESEND)
         due = {one.postponed.target: one for one in is_due if one.postponed.target in sync.to_prune}
         unsent = _unsent(graph, sync)
-        # Only the last sync's result names the unsent ones, so the next has to take them all.
         ready = sorted(ref for ref in due if now >= backoffs[ref].not_before)[:MAX_DUE]
-        ready += sorted(ref for ref in unsent if now >= backoffs[ref].not_before)
+        # Only the last sync names the unsent ones, so the next has to take them all.
+        if ready or any(now >= backoffs[ref].not_before for ref in unsent):
+            ready += sorted(unsent)
         is_stale = not (sync.is_current or sync.failure or sync.is_refresh_requested or operation.is_open)
-        if request := _sync_to_start(root, sync, tuple(ready), now):
+        if request := _sync_to_start(graph, root, sync, tuple(ready), now):
             step.resend = Resend(request=request_at(now), sync=request)
             step.resent = [due[ref] for ref in request.sends if ref in due]
         elif is_stale and now >= backoffs[root.ref].not_before:
@@ -66,7 +67,9 @@ class Syncs:
             self._backoffs[root.ref][ref].start(now)
 
 
-def _sync_to_start(root: Node, sync: Sync, prunes: tuple[Ref, ...], now: float) -> SyncRequest | None:
+def _sync_to_start(
+    graph: Graph, root: Node, sync: Sync, prunes: tuple[Ref, ...], now: float
+) -> SyncRequest | None:
     operation = sync.operation
     if operation.was_cut_short:
         return SyncRequest(now)
@@ -74,20 +77,29 @@ def _sync_to_start(root: Node, sync: Sync, prunes: tuple[Ref, ...], now: float) 
         return None
     # What a sync without pruning cannot apply may be waiting for the prune, as a Service for its node port.
     is_stalled = operation.awaits_health and now > operation.started_at + STALLED_SECONDS
-    if operation.leaves_prunes and (operation.has_failed or is_stalled):
+    # The whole sync has the old revision, and so would also prune what a revert has brought back.
+    is_reverted = any(root.ref in graph.listed_by.get(ref) for ref in operation.skipped - sync.to_prune)
+    if operation.leaves_prunes and (operation.has_failed or is_stalled) and not is_reverted:
         return SyncRequest(now, prunes)
     return None if operation.is_open else SyncRequest(now, prunes, is_selective=True)
 
 
 def _unsent(graph: Graph, sync: Sync) -> set[Ref]:
-    """The prunes that the user's sync did not get to, as they come in a later wave than a refused one."""
+    """The prunes that the user's sync did not get to, as they come in a later wave than a refused one.
+
+    They stay so if the sync of those objects alone fails, since that has no retries.
+    """
     operation = sync.operation
-    if not operation.leaves_prunes or operation.phase is Phase.TERMINATED:
+    if operation.leaves_prunes and operation.phase is not Phase.TERMINATED:
+        left = operation.skipped
+    elif operation.is_own and operation.phase is Phase.FAILED and operation.can_be_repeated:
+        left = operation.selected - operation.kept
+    else:
         return set()
     cancelled = {one.uid for one in graph.records.all(Cancellation) if one.at >= operation.started_at}
     return {
         node.ref
-        for node in graph.find(operation.skipped)
+        for node in graph.find(left)
         if (node.ref in sync.to_prune or not sync.is_current)
         and not (node.deleting or graph.records.pending(node.uid) or node.uid in cancelled)
     }

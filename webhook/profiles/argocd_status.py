@@ -45,15 +45,17 @@ def sync_of(body: Json) -> Sync:
     operation, revisions = _operation(body, to_prune), _revisions(compared)
     compared_at, sources = timestamp(status, "reconciledAt"), _sources(compared.get("comparedTo"))
     is_compared_since = not operation.is_open and compared_at > timestamp(state, "finishedAt")
-    is_new_spec = _without_defaults(_sources(spec)) != _without_defaults(sources) or not compared_at
+    is_new_spec = _rendered_from(spec) != _rendered_from(compared.get("comparedTo")) or not compared_at
+    # With a source hydrator, the spec has no source to tell by.
+    is_compared_alike = operation.revisions == revisions and not (is_new_spec and _sources(spec))
     automated = dig(spec, "syncPolicy", "automated")
     is_automated = automated is not None and dig(automated, "enabled") is not False
     # pruneguard starts a sync that prunes only on a status that is current.
     is_resend = operation.is_own and operation.prunes
     if not is_automated and operation.revisions != revisions and _is_rollback(status, operation):
         # The status is about the newest revision, so only the sync itself knows what the older one lacks.
-        named = items(last_operation(body), "sync", "resources") if is_resend else []
-        to_prune = operation.denied.union(operation.skipped, map(_ref, named))
+        named = operation.selected if is_resend else ()
+        to_prune = operation.denied.union(operation.skipped, named)
         is_resend = bool(named)
     return Sync(
         controller_namespace=intern(
@@ -75,7 +77,7 @@ def sync_of(body: Json) -> Sync:
         compared_at=compared_at,
         is_refresh_requested=REFRESH in mapping(body, "metadata", "annotations"),
         is_current=not (failure or text(compared, "status") == "Unknown")
-        and (operation.revisions == revisions or is_compared_since or is_resend),
+        and (is_compared_alike or is_compared_since or is_resend),
         failure=intern(text(failure, "type")),
         failing_since=timestamp(failure, "lastTransitionTime"),
         deployed_at=max((timestamp(one, "deployedAt") for one in items(status, "history")), default=0.0),
@@ -140,7 +142,7 @@ def _operation(body: Json, to_prune: frozenset[Ref]) -> Operation:
         forces=any(dig(one, "force") is True for one in strategies),
         is_own=own_mark(text(state, "startedAt")) in items(requested, "info"),
         is_automated=dig(requested, "initiatedBy", "automated") is True,
-        is_selective=bool(items(requested, "sync", "resources")),
+        selected=frozenset(map(_ref, items(requested, "sync", "resources"))),
         started_at=timestamp(state, "startedAt"),
         awaits_health=is_running and text(state, "message").startswith("waiting for healthy"),
         can_be_repeated=all(read(state.get("syncResult")) for read in (_revisions, _sources)),
@@ -189,6 +191,11 @@ def _is_root(kind: str) -> bool:
 def _sources(part: object) -> list[Json]:
     single = [mapping(part, "source")] if text(part, "source", "repoURL") else []
     return items(part, "sources") or single
+
+
+def _rendered_from(part: object) -> object:
+    """What decides an Application's objects, beside the revisions."""
+    return _without_defaults(_sources(part)), text(part, "destination", "namespace")
 
 
 def _revisions(part: object) -> tuple[str, ...]:

@@ -127,6 +127,32 @@ def test_the_prunes_of_later_waves_are_sent_although_the_held_one_has_ended(refu
     assert (step(refused), refused.step.lingering) == (None, [])
 
 
+def test_a_prune_of_a_later_wave_is_not_forgotten_if_the_held_one_is_due_during_its_pause(refused):
+    applied(refused, refused.other)
+    assert step(refused)["resources"] == [entry(refused.other)]
+    ended(refused, refused.app, "Failed", {refused.other: DENIED})  # its record is stored late
+    assert step(refused)["prune"] is False
+    ended(refused, refused.app, results={refused.other: SKIPPED})
+    refused.remove(refused.widget)
+
+    assert step(refused)["resources"] == [entry(refused.operator_), entry(refused.other)]
+
+
+@pytest.mark.parametrize(
+    ("message", "repeats"),
+    [("ComparisonError: the repo-server is down", True), ("Operation terminated", False)],
+)
+def test_the_prunes_of_later_waves_are_sent_again_if_their_sync_fails(refused, message, repeats):
+    """That sync has no retries, and Argo CD does not heal after a failure."""
+    applied(refused, refused.other)
+    refused.remove(refused.operator_)
+    step(refused)
+    ended(refused, refused.app, "Failed", message=message)
+
+    assert (step(refused), bool(refused.step.lingering)) == (None, repeats)
+    assert (step(refused, NOW + 2) or {}).get("resources") == ([entry(refused.other)] if repeats else None)
+
+
 def test_what_a_users_own_sync_has_not_pruned_is_left(refused):
     applied(refused)
     inherited = refused.bodies[refused.app]["status"]["operationState"]["operation"]["info"]
@@ -175,6 +201,16 @@ def test_if_the_applies_need_the_prune_the_whole_sync_runs_again_with_it(refused
     sync = step(refused, NOW + STALLED_SECONDS + 1)
 
     assert (sync["prune"], "resources" in sync) == (True, False)
+
+
+def test_the_whole_sync_does_not_run_again_if_it_would_prune_what_a_revert_has_brought_back(refused):
+    refused.bodies[refused.app]["spec"]["syncPolicy"] = {}
+    step(refused)
+    ended(refused, refused.app, "Failed", dict.fromkeys([refused.operator_, refused.other], SKIPPED))
+    compared(refused, "revert", [entry(refused.operator_, requiresPruning=True), entry(refused.other)])
+    refused.remove(refused.widget)
+
+    assert step(refused).get("resources") == [entry(refused.operator_)]
 
 
 @pytest.mark.parametrize("message", ["a PreSync hook has failed", "Operation terminated"])
@@ -388,6 +424,25 @@ def test_a_sync_by_hand_of_another_revision_than_the_newest(world, history, stat
 def test_an_application_that_cannot_be_rendered_has_dropped_nothing(world):
     failing(world, app(world, "a", drops=[world.operator_]), 1)
     assert world.outcome(world.operator_, user="ana") == "warn"
+
+
+def test_a_held_prune_still_names_its_blocker_once_the_application_cannot_be_rendered(world):
+    parts = [
+        world.operator_,
+        refs.Ref(refs.ACCOUNT, "org", "widgets"),
+        refs.Ref(refs.CLUSTER_ROLE, "", "widgets"),
+    ]
+    sender = syncing(world, app(world, "a", drops=parts))
+    for part in parts:
+        refuse(world, part)
+
+    failing(world, ended(world, sender), 1)
+
+    assert [(one.reason, one.blockers) for one in statuses(world)] == [
+        ("it waits for Widget org/one", (world.widget,))
+    ] * len(parts)
+    world.remove(world.widget)
+    assert {one.reason for one in statuses(world)} == {"Application argocd/a has a ComparisonError"}
 
 
 def test_on_a_spoke_an_operator_is_held_only_while_its_resource_is_being_deleted(world):

@@ -67,8 +67,12 @@ class Applications(Deployer):
     def is_pruning(self, graph: Graph, root: Node, node: Node, user: str) -> bool:
         """Also true if the status cannot tell, and the delete comes during a sync that prunes.
 
-        If that was `Force` instead, the sync sends it once more when it runs without pruning.
+        If that was `Force` instead, the sync sends it once more when it runs without pruning. While the
+        sources cannot be rendered, a pending delete shows what has left them.
         """
+        pending = graph.records.pending(node.uid)
+        if root.sync and root.sync.failure and pending and pending.source_uid == root.uid:
+            return True
         is_unknown = root.sync is not None and not root.sync.is_current and not _may_replace(root, node)
         return self.has_dropped(graph, root, node) or (
             is_unknown and _is_pruning(root) and is_argo_cd(graph, user)
@@ -201,7 +205,7 @@ def _obstacle_to_a_sync(application: Ref, sync: Sync) -> str:
         return f"{application} {sync.brake}. If the prune is meant, sync it again"
     if operation.phase is Phase.TERMINATED and operation.is_own:
         return f"the last sync of {application} was terminated. Sync it again"
-    is_unfinished = operation.phase in (Phase.FAILED, Phase.TERMINATED) and not operation.is_selective
+    is_unfinished = operation.phase in (Phase.FAILED, Phase.TERMINATED) and not operation.selected
     is_repeated_whole = operation.was_cut_short or operation.leaves_prunes
     if sync.heals and is_unfinished and not is_repeated_whole:
         # Argo CD would take the success of the prune for that of the whole revision.
