@@ -250,3 +250,11 @@ def is_kubernetes_controller(user: str) -> bool:
     if account != user:
         return account.endswith(("-controller", "-collector"))
     return user.startswith(("system:kube-", "system:node:"))
+
+
+def may_be_garbage_collector(user: str) -> bool:
+    """Without `--use-service-account-credentials`, all of Kubernetes' controllers share the second name."""
+    return user in (
+        "system:serviceaccount:kube-system:generic-garbage-collector",
+        "system:kube-controller-manager",
+    )

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from webhook.deployers.base import may_be_garbage_collector
 from webhook.deployers.lookup import claimed_roots, deployer_for
 from webhook.graph.modes import mode_against
 from webhook.graph.names import Mode
-from webhook.policy.delays.teardowns import is_garbage_collector
 from webhook.policy.findings import Wanted
 from webhook.policy.holds import Hold
 from webhook.policy.roots.listed_kinds import defines_listed_kind
@@ -80,7 +80,7 @@ def only_warn_helm_of_guesses(verdict: Verdict) -> None:
     A guess may delay a delete, but never prevent it, and Helm's denial would be final.
     """
     graph, root = verdict.needs.view.graph, verdict.root
-    if verdict.outcome is not Outcome.DENY or verdict.for_retry or is_garbage_collector(verdict.user):
+    if verdict.outcome is not Outcome.DENY or verdict.for_retry or may_be_garbage_collector(verdict.user):
         return
     if not all(isinstance(one, Hold) and one.need.is_conventional for one in verdict.blocking):
         return

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+from webhook.deployers.base import may_be_garbage_collector
 from webhook.deployers.lookup import roots_of
 from webhook.graph.modes import mode_of, namespace_mode, opted_in
 from webhook.graph.node import LinkType, Node
@@ -26,7 +27,6 @@ from webhook.needs.losses import label_of, storage_partner
 from webhook.needs.pieces import wholes_with_piece
 from webhook.needs.view import View
 from webhook.needs.wholes import whole_of
-from webhook.policy.delays.teardowns import is_garbage_collector
 from webhook.policy.findings import Finding, Wanted
 from webhook.policy.handover.waits import WaitCause
 from webhook.policy.holds import Hold, holds_among, leading_holds
@@ -161,8 +161,8 @@ def _add_reasons_to_hold(live_reads: LiveReads, verdict: Verdict) -> None:
     """
     graph, edges, root = verdict.needs.view.graph, verdict.needs.edges, verdict.root
     # The same prune may have deleted its owner, or a foreground deletion of that may just have begun.
-    is_collected_piece = is_garbage_collector(verdict.user) and graph.has_links(LinkType.LIVES_BY, root.ref)
-    if verdict.pruner or is_collected_piece:
+    is_collected = may_be_garbage_collector(verdict.user) and graph.has_links(LinkType.LIVES_BY, root.ref)
+    if verdict.pruner or is_collected:
         live_reads.refs.update(owner.ref for owner in graph.owners(root) if owner.finalizers)
     if root.ref.kind == CLAIM and verdict.may_be_upgrade:  # that may have added a workload which mounts it
         live_reads.scopes.update((kind, root.ref.namespace) for kind in WORKLOADS)

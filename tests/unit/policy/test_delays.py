@@ -17,6 +17,7 @@ from webhook.policy.warn_only import GUESS_SECONDS
 
 BY_NAMESPACE = "system:serviceaccount:kube-system:namespace-controller"
 BY_COLLECTOR = "system:serviceaccount:kube-system:generic-garbage-collector"
+BY_MANAGER = "system:kube-controller-manager"  # every controller, if they have no accounts of their own
 BY_FLUX = "system:serviceaccount:flux-system:kustomize-controller"
 BY_OPERATOR = "system:serviceaccount:ops:widgets"
 GEAR = "Gear.example.com"
@@ -85,15 +86,25 @@ def test_only_the_teardowns_own_deletes_wait(world, user):
     assert world.outcome(world.settings, user=user) == "allow"
 
 
-def test_the_garbage_collector_waits_only_if_no_owner_waits_for_it(world):
+@pytest.mark.parametrize("collector", [BY_COLLECTOR, BY_MANAGER])
+def test_the_garbage_collector_waits_only_if_no_owner_waits_for_it(world, collector):
     made = world.add(refs.SECRET, "home/made", owners=[world.gear])
     world.start_deleting(world.home)
     world.start_deleting(world.gear, "foregroundDeletion")
-    assert world.outcome(made, user=BY_COLLECTOR) == "allow"
+    assert world.outcome(made, user=collector) == "allow"
 
     world.remove(world.gear)
 
-    assert world.outcome(made, user=BY_COLLECTOR) == "deny"
+    assert world.outcome(made, user=collector) == "deny"
+
+
+@pytest.mark.parametrize("user", [BY_NAMESPACE, BY_MANAGER])
+def test_a_namespace_keeps_what_the_finalized_resource_owns(world, user):
+    made = world.add(refs.SECRET, "home/made", owners=[world.widget])
+    world.start_deleting(world.home)
+    world.start_deleting(world.widget)
+
+    assert world.outcome(made, user=user) == "deny"
 
 
 @pytest.mark.parametrize("how", ["gone", "stopped", "stuck for long", "overridden"])
@@ -204,8 +215,9 @@ def test_a_clusters_infrastructure_is_left_to_it_in_an_uninstall(world):
 
 @pytest.mark.parametrize("finalizers", [["foregroundDeletion"], []])  # it goes at once if nothing blocks it
 @pytest.mark.parametrize("is_uninstall", [False, True])
+@pytest.mark.parametrize("collector", [BY_COLLECTOR, BY_MANAGER])
 def test_a_foreground_deletion_keeps_a_clusters_infrastructure_while_it_has_machines(
-    world, is_uninstall, finalizers
+    world, collector, is_uninstall, finalizers
 ):
     group = "infrastructure.cluster.x-k8s.io"
     spec = {
@@ -226,13 +238,14 @@ def test_a_foreground_deletion_keeps_a_clusters_infrastructure_while_it_has_mach
         world.uninstall("home/prod", network, control_plane, cluster, user="bo")
 
     assert not is_quick(world, network)
-    assert world.outcome(network, user=BY_COLLECTOR) == "deny"
+    assert world.outcome(network, user=collector) == "deny"
+    assert world.outcome(network, user="system:serviceaccount:home:generic-garbage-collector") == "allow"
     assert world.outcome(network, user="ana") == "allow"
-    assert world.outcome(control_plane, user=BY_COLLECTOR) == "allow"  # the Machine goes only with it
+    assert world.outcome(control_plane, user=collector) == "allow"  # the Machine goes only with it
 
     world.remove(machine)
 
-    assert world.outcome(network, user=BY_COLLECTOR) == "allow"
+    assert world.outcome(network, user=collector) == "allow"
 
 
 @pytest.mark.parametrize("what", ["settings", "gear"])

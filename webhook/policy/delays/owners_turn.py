@@ -11,6 +11,7 @@ that. So there only a vital piece of a whole is kept, and only while the whole's
 from collections.abc import Iterator
 from dataclasses import replace
 
+from webhook.deployers.base import may_be_garbage_collector
 from webhook.graph.grants import rules_in
 from webhook.graph.graph import Graph
 from webhook.graph.node import Link, LinkType, Node, Relation
@@ -19,13 +20,7 @@ from webhook.needs.cascade import FOREGROUND
 from webhook.needs.edges import Edge
 from webhook.needs.index import Need, Needs
 from webhook.needs.wholes import parts_of, whole_of
-from webhook.policy.delays.teardowns import (
-    Teardown,
-    delay_for,
-    deployers_teardown,
-    is_garbage_collector,
-    working_controllers,
-)
+from webhook.policy.delays.teardowns import Teardown, delay_for, deployers_teardown, working_controllers
 from webhook.policy.findings import Finding
 from webhook.policy.holds import Hold, can_be_held
 from webhook.policy.verdict import Case, Verdict
@@ -68,7 +63,7 @@ def _foreground_teardown(case: Case) -> Teardown | None:
 
     In any other deletion the garbage collector waits until the owner has gone.
     """
-    owners = case.needs.view.graph.owners(case.root) if is_garbage_collector(case.user) else ()
+    owners = case.needs.view.graph.owners(case.root) if may_be_garbage_collector(case.user) else ()
     return next((Teardown(one.deleted_at) for one in owners if one.deleting), None)
 
 
@@ -77,7 +72,7 @@ def _is_foreground(owner: Node, user: str) -> bool:
 
     The finalizer `foregroundDeletion` can go before all the owned objects have, so the sender counts too.
     """
-    return FOREGROUND in owner.finalizers or is_garbage_collector(user)
+    return FOREGROUND in owner.finalizers or may_be_garbage_collector(user)
 
 
 def takes_apart(needs: Needs, owner: Node, part: Node, user: str = "") -> bool:

@@ -7,7 +7,7 @@ its own children is never kept waiting.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from webhook.deployers.base import is_kubernetes_controller
+from webhook.deployers.base import is_kubernetes_controller, may_be_garbage_collector
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.finalizers import is_kubernetes_own
 from webhook.graph.modes import opted_in
@@ -16,6 +16,7 @@ from webhook.graph.node import Flag, LinkType, Node
 from webhook.graph.records import Deferral, Uninstall
 from webhook.graph.refs import Ref, is_kubernetes_kind, namespace_ref
 from webhook.graph.releases import release_of
+from webhook.needs.cascade import FOREGROUND
 from webhook.needs.controllers.lost import was_removed
 from webhook.needs.finalizers import Certainty
 from webhook.needs.index import Need, Needs
@@ -60,12 +61,9 @@ def namespace_teardown(case: Case) -> Teardown | None:
     namespace = view.get(namespace_ref(root.ref.namespace))
     if namespace is None or not namespace.deleting or (user and not is_kubernetes_controller(user)):
         return None
-    is_awaited = is_garbage_collector(user) and view.graph.owners(root)
+    owners = view.graph.owners(root) if may_be_garbage_collector(user) else ()
+    is_awaited = any(FOREGROUND in owner.finalizers for owner in owners)
     return None if is_awaited else Teardown(namespace.deleted_at, namespace=namespace.ref.name)
-
-
-def is_garbage_collector(user: str) -> bool:
-    return user.endswith("garbage-collector")
 
 
 def working_controllers(needs: Needs, node: Node) -> list[Node] | None:
