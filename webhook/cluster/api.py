@@ -162,7 +162,7 @@ class Api:
         query = {"fieldSelector": f"metadata.name={escaped}"}
         accept = METADATA_LIST if metadata_only else JSON
         if name and kind.namespaced == bool(namespace):
-            with tolerating(400, 404):  # 400: no object can have that name
+            with tolerating(400):  # no object can have that name
                 listed = await self.request("GET", path_of(kind, namespace), query=query, accept=accept)
                 return next(iter(items(listed, "items")), None)
         return None

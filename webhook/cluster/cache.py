@@ -48,10 +48,12 @@ class Cache:
 
     async def load(self) -> None:
         """Fill the graph once, with no watch. Kinds that cannot be listed end up in `graph.unread`."""
+        failures: dict[str, ClusterError] = {}
 
         async def list_kind(watch: Watch) -> None:
             kind = watch.kind.kind
             watch.page_seconds = COMMAND_PAGE_SECONDS if is_extension(self.graph, kind) else None
+            failures.pop(kind, None)
             try:
                 await watch.relist()
             except TimeoutError:
@@ -59,10 +61,7 @@ class Cache:
             except ClusterError as error:
                 if not (isinstance(error, ApiError) or is_extension(self.graph, kind)):
                     raise
-                if is_unserved(self.graph, kind, error):
-                    self._drop_objects_of(kind)
-                else:
-                    self.graph.unread[kind] = str(error)
+                failures[kind] = error
 
         for kind in await discover(self.api):
             self._add_kind(kind)
@@ -71,6 +70,12 @@ class Cache:
         while new := {kind: one for kind, one in self._watches.items() if listed.get(kind) is not one}:
             listed |= new
             await asyncio.gather(*map(list_kind, new.values()))
+        # Only now does the graph show which kinds are aggregated.
+        for name, failure in failures.items():
+            if is_unserved(self.graph, name, failure):
+                self._drop_objects_of(name)
+            else:
+                self.graph.unread[name] = str(failure)
         self.synced.set()
 
     async def follow(self) -> None:
@@ -137,7 +142,12 @@ class Cache:
             return None
         kind, known = self.graph.kinds[ref.kind], self.graph.get(ref)
         async with self._reads:
-            body = await self.api.find(kind, *ref[1:], metadata_only=not self.reads_body(kind))
+            try:
+                body = await self.api.find(kind, *ref[1:], metadata_only=not self.reads_body(kind))
+            except ApiError as error:
+                if not is_unserved(self.graph, ref.kind, error):
+                    raise
+                body = None
         if body is not None:
             self._put_live(ref.kind, body)
         elif known is not None and (now := self.graph.get(ref)) and now.uid == known.uid:
@@ -162,7 +172,7 @@ class Cache:
                         present.add(namespace_and_name(body))
                         self._put_live(kind, body)
             except ApiError as error:
-                if error.code != 404:
+                if not is_unserved(self.graph, kind, error):
                     raise
                 version = LATEST  # the CRD has gone, and its objects with it
         if release:

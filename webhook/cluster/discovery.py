@@ -67,6 +67,11 @@ def is_extension(graph: Graph, kind: str) -> bool:
 
 
 def is_unserved(graph: Graph, kind: str, error: ClusterError) -> bool:
-    """Whether a list has failed because the kind's CRD is just coming or going, and so has no instances."""
-    is_not_found = isinstance(error, ApiError) and error.code == 404
-    return is_not_found and (kind not in graph.kinds or is_extension(graph, kind))
+    """Whether a list has failed because the kind's CRD is just coming or going, and so has no instances.
+
+    An aggregated API's "not found" says nothing of its objects: its backend may be starting, or misrouted.
+    """
+    if not (isinstance(error, ApiError) and error.code == 404):
+        return False
+    served = graph.kinds.get(kind)
+    return not served or (is_extension(graph, kind) and not is_aggregated(graph.get(api_service_of(served))))
