@@ -28,6 +28,7 @@ from webhook.policy.confirmations import Confirmations
 from webhook.policy.delays.finalizers_first import has_unknown_finalizer
 from webhook.policy.findings import Finding, Wanted
 from webhook.policy.handover.peers import is_leaving
+from webhook.policy.handover.waits import prune_of
 from webhook.policy.verdict import Case
 
 CAN_BE_WANTED = frozenset({NAMESPACE, CRD, CLAIM})
@@ -99,7 +100,7 @@ class _Wishes:
     def __init__(self, needs: Needs, cascade: Cascade, pruner: Node | None, occasion: Occasion) -> None:
         self._needs, self._view, self._graph = needs, needs.view, needs.view.graph
         self._cascade, self._pruner, self._occasion = cascade, pruner, occasion
-        self._stays = cache(self._root_stays)
+        self._stays, self._has_left_git = cache(self._root_stays), cache(self._namespace_has_left_git)
         goes = cache(lambda workload: workload.ref in cascade or self._goes(workload))
         self._authors = Authors(needs.view, needs.edges.finalizers, goes)
 
@@ -146,13 +147,20 @@ class _Wishes:
         is_by_commit = self._occasion in _BY_COMMIT and crd is self._cascade.root
         if not is_by_commit or listing or instance.owners or instance.marks.hook:
             return ""
-        namespace = self._graph.get(namespace_ref(instance.ref.namespace))
-        if namespace and self._graph.records.pending(namespace.uid):
-            return ""  # Git has removed it with its Namespace, whose prune waits for something else
+        if self._has_left_git(instance.ref.namespace):
+            return ""
         if not self._authors.is_made_by_operator(instance):
             return "nobody has removed"
         is_used = self._occasion is Occasion.PRUNE and self._authors.has_staying_maker(instance)
         return "an operator which stays has made" if is_used else ""
+
+    def _namespace_has_left_git(self, name: str) -> bool:
+        """Whether the Namespace has a pending prune, and that does not wait to see if it is only moving."""
+        namespace = self._graph.get(namespace_ref(name))
+        if not (namespace and (pending := self._graph.records.pending(namespace.uid))):
+            return False
+        prune = prune_of(self._needs, Cascade(self._view, namespace), pending.user)
+        return not (prune and prune.wait())
 
     def _listing(self, node: Node) -> list[Node]:
         """The roots that have deployed the object."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.worlds import rollouts
+from tests.support.worlds import rollouts, storage
 from tests.support.worlds.world import CLUSTER, DEPLOYMENT, KUSTOMIZATION, NOW, WIDGET, World
 from webhook.diagnosis.diagnose import diagnose, objects_involved
 from webhook.diagnosis.symptoms import Symptoms
@@ -140,6 +140,19 @@ def test_an_instance_whose_namespace_is_being_pruned_keeps_no_crd(world):
     rollouts.refuse(world, world.home, base)
 
     assert wanted_by(world, world.definition) == []
+
+
+@pytest.mark.parametrize("adopter", ["has it", "fails"])
+def test_an_instance_whose_namespace_may_only_be_moving_keeps_its_crd(world, adopter):
+    storage.claim(world, "home/data")
+    base = rollouts.begin(world, rollouts.applied(world, "base", world.definition, world.home))
+    rollouts.refuse(world, world.home, base)
+    if adopter == "fails":
+        rollouts.fail(world, rollouts.applied(world, "new"))
+    else:
+        rollouts.applied(world, "new", world.home, revision="2")
+
+    assert wanted_by(world, world.definition) == [world.widget]
 
 
 def test_an_upgrade_spares_a_crd_that_a_release_of_its_own_has_adopted(world):
