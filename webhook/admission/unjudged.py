@@ -19,6 +19,11 @@ class UnjudgedCause(StrEnum):
     TIMEOUT = "timeout"
     API_ERROR = "api-error"
     INTERNAL_ERROR = "internal-error"
+    UNCOUNTED = "uncounted"  # only the mass-prune limit could not be applied
+
+
+# Prometheus sees no increase in a series that begins with it, and one commit's prunes come all at once.
+metrics.UNJUDGED.labels(UnjudgedCause.UNCOUNTED)
 
 
 def unjudged(cause: UnjudgedCause, why: str) -> Response:

@@ -20,11 +20,13 @@ groups:
         annotations:
           summary: A webhook configuration named pruneguard is missing, so its reviews do not arrive.
       - alert: PruneguardUnjudgedReviews
-        expr: sum by (cause) (rate(pruneguard_unjudged_reviews_total[5m])) > 0
+        expr: >-
+          sum by (cause) (rate(pruneguard_unjudged_reviews_total[5m])) > 0 or
+          sum by (cause) (rate(pruneguard_unjudged_reviews_total{cause="uncounted"}[1h])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Reviews keep being answered without a verdict.
+          summary: Reviews keep being answered without a verdict, or prunes have passed the mass-prune limit uncounted.
       - alert: PruneguardSlowReviews
         expr: histogram_quantile(0.99, sum by (le) (rate(pruneguard_review_seconds_bucket[5m]))) > 1
         for: 15m

@@ -80,9 +80,16 @@ def promtool(tmp_path, document, *command):
 
 
 @needs_promtool
-@pytest.mark.parametrize("alert", [None, *RULES])
-def test_each_fault_fires_its_own_alert_and_no_other(tmp_path, alert):
-    series = HEALTHY | (FAULTS[alert] if alert else {})
+@pytest.mark.parametrize(
+    ("alert", "fault"),
+    [
+        (None, {}),
+        *((alert, FAULTS[alert]) for alert in RULES),
+        ("PruneguardUnjudgedReviews", {'unjudged_reviews_total{cause="uncounted"}': "0x60 6x60"}),
+    ],
+)
+def test_each_fault_fires_its_own_alert_and_no_other(tmp_path, alert, fault):
+    series = HEALTHY | fault
     firing = {
         "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
         "eval_time": "90m",

@@ -7,14 +7,17 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from webhook.admission.review import Request
+from webhook.admission.unjudged import UnjudgedCause
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.store import is_final
+from webhook.formatting.text import printable
 from webhook.graph.names import Mode
 from webhook.graph.node import Node
 from webhook.graph.records import PruneTally
 from webhook.policy.mass_prunes.limit import limited_sender
 from webhook.policy.verdict import Verdict
 from webhook.runtime.context import Context
+from webhook.telemetry import metrics
 from webhook.telemetry.log import log
 
 
@@ -37,7 +40,11 @@ async def cannot_count(context: Context, verdict: Verdict) -> bool:
         await context.store.update(PruneTally, prune.tally.key, lambda stored: stored or prune.tally)
     except ClusterError as error:
         log("tally-not-stored", logging.WARNING, object=str(prune.tally.root), cause=str(error))
-        return is_final(error)
+        if is_final(error):
+            metrics.UNJUDGED.labels(UnjudgedCause.UNCOUNTED).inc()
+            message = printable(f"Its prunes pass with no limit, as pruneguard cannot count them: {error}")
+            context.events.emit(prune.tally.root, prune.tally.uid, "MassPruneLimitOff", message)
+            return True
     return False
 
 

@@ -68,9 +68,6 @@ class Round:
         members = [*members_of(view, root), *targets]
         takes_source = any(one.ref in self.takers_of_source for one in targets)
         at_stake = Cascade(view, together(members)).nodes.values() if takes_source else ()
-        # Audit mode counts the enforced workloads too, so one count settles it for a small root.
-        if not at_stake and sum(workloads_taken(self._needs, members, Mode.AUDIT).values()) < MIN_WORKLOADS:
-            return None
         for mode in (Mode.ENFORCE, Mode.AUDIT):
             own = sum(workloads_taken(self._needs, members, mode).values())
             if own >= MIN_WORKLOADS or any(mode_of(view.graph, one) is mode for one in at_stake):

@@ -65,26 +65,29 @@ def workloads_taken(needs: Needs, nodes: Iterable[Node], mode: Mode) -> Mapping[
             or node.protection
         )
     )
-    return _count(needs, bearers, mode) if bearers else {}
+    return _count(needs, bearers)[mode] if bearers else {}
 
 
-def _inputs(needs: Needs, nodes: frozenset[Node], mode: Mode) -> tuple[object, ...]:
+def _inputs(needs: Needs, nodes: frozenset[Node]) -> tuple[object, ...]:
     view = needs.view
-    return view.graph, view.graph.structure_version, view.gone, int(view.now), nodes, mode
+    return view.graph, view.graph.structure_version, view.gone, int(view.now), nodes
 
 
 # Each of a root's pending deletes is judged by itself, and asks for the same count.
 @cached(LRUCache(8), key=_inputs, lock=Lock())
-def _count(needs: Needs, nodes: frozenset[Node], mode: Mode) -> Mapping[Node, int]:
+def _count(needs: Needs, nodes: frozenset[Node]) -> Mapping[Mode, Mapping[Node, int]]:
+    """The workloads that count in each of the two modes."""
     graph = needs.view.graph
     cascade = without_handed_over(needs, Cascade(needs.view, together(nodes)))
 
-    def counts(node: Node) -> bool:
+    def counts(node: Node, mode: Mode) -> bool:
         modes = (mode_of(graph, one) for one in reversed(cascade.path(node.ref)[1:]))
         return not node.deleting and next(filter(None, modes), None) in (Mode.ENFORCE, mode)
 
     weights = ((one, one.remote_workloads or _is_workload(needs.view, one)) for one in cascade.nodes.values())
-    return {node: int(weight) for node, weight in weights if weight and counts(node)}
+    audited = {node: int(weight) for node, weight in weights if weight and counts(node, Mode.AUDIT)}
+    enforced = {node: weight for node, weight in audited.items() if counts(node, Mode.ENFORCE)}
+    return {Mode.AUDIT: audited, Mode.ENFORCE: enforced}
 
 
 def _is_workload(view: View, node: Node) -> bool:
