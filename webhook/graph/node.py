@@ -265,6 +265,7 @@ class Installation(NamedTuple):
     would_repeat_uninstall: bool  # the same, known before the uninstall has failed
     is_stuck_uninstalling: bool  # it has failed to uninstall a release, and now wants to keep that
     keeps_history: bool
+    orphans: bool  # an uninstall leaves what the release's objects own
     disables_wait: bool  # its spec has an uninstall go on without waiting for the objects to go
     wait_disabled_for: str  # if pruneguard has set that, the UID of the release
     may_wait: bool  # also while an uninstall may be running that began before pruneguard set that

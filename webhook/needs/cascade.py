@@ -4,7 +4,7 @@ from collections.abc import Iterable, Set
 
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.node import Inventory, Node, Pruning
-from webhook.graph.refs import CRD, NAMESPACE, ApiKind, Ref
+from webhook.graph.refs import CRD, NAMESPACE, RELEASE, ApiKind, Ref
 from webhook.needs.view import View
 
 # The finalizers by which the API server passes a delete's propagation policy to the garbage collector.
@@ -74,8 +74,9 @@ def together(roots: Iterable[Node]) -> Node:
 class Cascade:
     """A root and everything that its deletion takes. `together` makes one root of several.
 
-    With `orphan`, the root leaves what it owns, as with `kubectl delete --cascade=orphan`. Each pair in
-    `left` is an object, and one that it would take directly but is known to leave.
+    With `orphan`, the root leaves what it owns, as with `kubectl delete --cascade=orphan`. If it is a Helm
+    release, its objects do. Each pair in `left` is an object, and one that it would take directly but is
+    known to leave.
     """
 
     def __init__(
@@ -95,7 +96,7 @@ class Cascade:
             taken = contents(view, node) if has_contents else []
             if node is root:
                 taken += view.find(deployer_for(root.ref).deletes_unchecked(view.graph, root))
-            if node.uid in owner_uids and not (orphan and node is root):
+            if node.uid in owner_uids and not self._is_deleted_with_orphan(view, node):
                 taken += [child for child in owned(view, node) if self._loses_last_owner(view, child)]
             if left:
                 taken = [child for child in taken if (node.ref, child.ref) not in left]
@@ -112,6 +113,18 @@ class Cascade:
         """
         removed = (name for above in self.path(node.ref)[:-1] for name in above.removed_finalizers)
         return any(name in node.finalizers for name in (*removed, *self._removed_already))
+
+    def _is_deleted_with_orphan(self, view: View, node: Node) -> bool:
+        """An uninstall passes its policy on to each of its deletes, but a CRD takes its instances before."""
+        if node is self.root:
+            return self.orphan
+        release, kind = self.parents[node.ref], view.graph.kinds.get(node.ref.kind)
+        if release.ref.kind != RELEASE or (kind and kind.crd in self.nodes):
+            return False
+        if release is self.root:
+            return self.orphan
+        installation = self.parents[release.ref].installation
+        return installation is not None and installation.orphans
 
     def _loses_last_owner(self, view: View, child: Node) -> bool:
         if len(child.owners) == 1:

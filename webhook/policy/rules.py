@@ -82,9 +82,8 @@ def protect_irreplaceable(case: Case, findings: Iterator[Finding]) -> Iterator[F
     is_handed_over = case.flux_uninstall is not None and case.flux_uninstall.is_handed_over
     may_stop_uninstall = graph.protected.entries and not (root.marks.override or is_handed_over)
     release = case.uninstalled_release if may_stop_uninstall else None
-    of_release = (
-        refusing_findings(needs, without_handed_over(needs, Cascade(needs.view, release))) if release else []
-    )
+    uninstall = Cascade(needs.view, release, orphan=case.cascade.orphan) if release else None
+    of_release = refusing_findings(needs, without_handed_over(needs, uninstall)) if uninstall else []
     yield from of_release or loss_findings(needs, case.cascade, case.user)
 
 

@@ -83,6 +83,7 @@ def read_installation(node: Node, body: Json) -> None:
         would_repeat_uninstall=node.deleting or _is_before_its_actions(body),
         is_stuck_uninstalling=has_failed_uninstall and failure == "StateError",
         keeps_history=bool(dig(uninstall, "keepHistory")),
+        orphans=text(uninstall, "deletionPropagation") == "orphan",
         disables_wait=disables_wait,
         wait_disabled_for=disabled_for,
         may_wait=not disables_wait or bool(disabled_for and not _is_current(body, released)),
