@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from webhook.diff.render.charts.programs import bounded
 from webhook.diff.render.documents import searchable
 from webhook.diff.render.inputs import Build
 from webhook.diff.render.model import MissingProgram, RenderError
@@ -180,6 +181,10 @@ class _Runner:
         self._program = str(Path(program).absolute())
         # Without a PATH kustomize finds no git to clone with. GOGC trades memory for speed.
         self._environment = {**(os.environ if fetch else {"PATH": ""}), "GOGC": "400"}
+        self._fetch = fetch
+        if fetch:  # Git then keeps a download as one file, so the limit on a file's size bounds it.
+            inherited = os.environ.get("GIT_CONFIG_PARAMETERS", "")
+            self._environment["GIT_CONFIG_PARAMETERS"] = f"{inherited} 'fetch.unpackLimit=1'".lstrip()
 
     def build(self, batch: list[Build]) -> dict[str, Printed]:
         try:
@@ -187,7 +192,8 @@ class _Runner:
                 root = Path(name).resolve()
                 if len(batch) == 1:
                     _write(root, batch[0].files)
-                    return {batch[0].digest: self._run(root, batch[0].folder)}
+                    fetches = self._fetch and any(map(_may_fetch, batch[0].settings.values()))
+                    return {batch[0].digest: self._run(root, batch[0].folder, fetches=fetches)}
                 _write(root, _batch_files(batch))
                 printed = self._run(root, ".")
         except OSError as error:
@@ -198,9 +204,10 @@ class _Runner:
         half = len(batch) // 2
         return self.build(batch[:half]) | self.build(batch[half:])
 
-    def _run(self, root: Path, folder: str) -> Printed:
+    def _run(self, root: Path, folder: str, *, fetches: bool = False) -> Printed:
         # Flux lifts the same restriction, and enables no plugins either.
         command = [self._program, "build", "--load-restrictor=LoadRestrictionsNone", str(root / folder)]
+        command = bounded(*command) if fetches else command
         try:
             done = subprocess.run(
                 command, cwd=root, env=self._environment, capture_output=True, timeout=_TIMEOUT, check=False

@@ -99,6 +99,21 @@ def test_a_remote_base_that_cannot_be_had_is_unknown_but_a_broken_build_is_not(r
     assert "does not build" in repo.run("--fetch").stderr
 
 
+@pytest.mark.parametrize(("files_of_60_kb", "is_fetched"), [(1, True), (3, False)])
+def test_a_remote_base_is_bounded_in_size(repo, server, tmp_path, monkeypatch, files_of_60_kb, is_fetched):
+    noise = {f"noise-{one}": base64.b64encode(os.urandom(45_000)).decode() for one in range(files_of_60_kb)}
+    base = {"db/kustomization.yaml": {"resources": ["b.yaml"]}, "db/b.yaml": claim("b", "shop")}
+    Repo(tmp_path / "other").commit(base | noise)
+    monkeypatch.setattr(programs, "MAX_BYTES", 100_000)
+    url = f"{server.url}/git/other//db?ref=main"
+    before = {"cluster/kustomization.yaml": {"resources": [url, "a.yaml"]}, "cluster/a.yaml": claim("a", "x")}
+
+    found = repo.diff(before, {"cluster/a.yaml": ""}, "--fetch")
+
+    assert errors(found) == ["loss PersistentVolumeClaim/a"]
+    assert [one["reason"] for one in found["unknown"]] == ([] if is_fetched else ["remote-base"])
+
+
 def test_the_readme_shows_what_diff_prints(repo, server):
     for version, name in (("3.7.3", "wiki-data"), ("4.0.1", "wiki")):
         template = json.dumps(claim(name, spec={"resources": {"requests": {"storage": "20Gi"}}}), indent=1)

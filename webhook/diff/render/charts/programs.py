@@ -19,15 +19,20 @@ class Failed(Exception):
     """Holds all that a program has said about its failure, which may quote values."""
 
 
+def bounded(*command: str, redirection: str = "") -> list[str]:
+    """The command with limits on its memory and on the size of each file, which its children inherit."""
+    limits = f"ulimit -f {MAX_BYTES // 512}; ulimit -d {_MAX_MEMORY_KIB}"
+    return ["/bin/sh", "-c", f'{limits}; exec "$@" {redirection}', "sh", *command]
+
+
 def run(folder: Path, program: str, *arguments: str, environment: Mapping[str, str] = {}) -> bytes:
     """What the program prints. It runs in a scratch folder, where it leaves the file `output`."""
     if not (path := shutil.which(program)):
         raise MissingProgram(program, "render charts")
     if any("\0" in each for each in arguments):
         raise NoChart("its chart's address or values hold a null character")
-    limits = f'ulimit -f {MAX_BYTES // 512}; ulimit -d {_MAX_MEMORY_KIB}; exec "$@" > output'
     with subprocess.Popen(
-        ["/bin/sh", "-c", limits, "sh", Path(path).absolute(), *arguments],
+        bounded(str(Path(path).absolute()), *arguments, redirection="> output"),
         cwd=folder,
         env={**os.environ, **environment},
         stdin=subprocess.DEVNULL,
