@@ -30,7 +30,7 @@ class Hold(Finding):
 
     need: Need
     shares_deleted_namespace: bool = False  # a Namespace takes the dependent and the provider at once
-    # If set, the hold ends once the deletes of these are admitted, and not when the dependent has gone.
+    # If set, the hold waits for these instead of the dependent: a Cluster's Machines, or a root's objects.
     waits_for: tuple[Node, ...] = ()
 
     @classmethod

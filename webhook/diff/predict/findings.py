@@ -208,7 +208,8 @@ def _loss(lost: Lost) -> Remark:
     elif lost.trigger is Trigger.HOOK:
         # Argo CD runs Helm's install hooks in each sync.
         is_helms = lost.keep[0].mark == PRUNERS[HELM_RELEASE].keep_mark
-        keep = f"To keep it, {'have the hook run only on install' if is_helms else 'make it no hook'}."
+        unhook = "remove its annotation argocd.argoproj.io/hook or helm.sh/hook"
+        keep = f"To keep it, {'have the hook run only on install' if is_helms else unhook}."
     else:
         groups = _grouped(lost.keep, lambda one: one.mark)
         marks = (f"{listing([one.object for one in group])} with {group[0].mark}" for group in groups)

@@ -1,8 +1,8 @@
 """What a post-delete hook needs waits for that hook, which Helm creates only after it has sent all deletes.
 
 Once the hook exists, its own needs hold them. So this delay only has to bridge the gap, and it is short:
-`helm uninstall --wait` creates no hook until everything has gone. helm-controller always waits, and is left
-out.
+`helm uninstall --wait` creates no hook until everything has gone, or its `--timeout` has passed. No request
+shows either flag. helm-controller always waits, and is left out.
 """
 
 from collections.abc import Iterator

@@ -230,6 +230,17 @@ def test_any_sync_recreates_a_claim_that_is_a_hook(repo, marks, expected):
     assert errors(repo.diff(files, {"db/b.yaml": WEB})) == expected
 
 
+@pytest.mark.parametrize("marks", [{HOOK: "PreSync"}, {"helm.sh/hook": "pre-install"}])
+def test_the_advice_for_a_claim_that_is_a_hook_keeps_it(repo, marks):
+    files = {"cluster/a.yaml": app("db"), "db/a.yaml": claim("data", metadata={"annotations": marks})}
+    [finding] = repo.diff(files, {"db/b.yaml": WEB})["findings"]
+    assert all(name in " ".join(finding["advice"]) for name in marks)
+
+    repo.commit({"db/a.yaml": DATA})
+
+    assert errors(repo.report()) == []
+
+
 @pytest.mark.parametrize(
     ("policy", "options", "expected"),
     [
