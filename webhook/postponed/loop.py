@@ -9,6 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from webhook.cluster.errors import ApiError
+from webhook.cluster.store import is_final
 from webhook.deployers.follow_up import Action
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.node import Node
@@ -56,6 +57,7 @@ class _Followed:
     said: str = ""  # the reason in its last Event
     said_at: float = 0.0
     failure: str = ""  # why the last request for it failed
+    is_worth_retry: bool = False  # that request may succeed later
     retry_at: float = 0.0
     is_overdue: bool = False
 
@@ -174,13 +176,17 @@ class PostponedDeletes:
         for one in group:
             if one.status.state is State.DUE:
                 one.status = one.status.after(Result(State.WAITING, one.failure or one.status.reason))
-        return [uid for uid, one in by_uid.items() if one.status.action is Action.RESEND]
+        # With its last record, the root would drop out of view, and the request would never be made again.
+        return [
+            uid for uid, one in by_uid.items() if one.status.action is Action.RESEND or one.is_worth_retry
+        ]
 
     def _note_failure(self, group: list[_Followed], error: ApiError) -> None:
         """Log a refused request, and put off its retry."""
         _log(group[0].status.postponed, "-failed", logging.WARNING, cause=str(error))
         for one in group:
             one.failure, one.retry_at = f"the API server says: {error}", self._context.clock() + RETRY_SECONDS
+            one.is_worth_retry = not is_final(error)
 
     def _absence(self, postponed: Postponed) -> Result | None:
         return absence(self._graph, postponed.target, postponed.uid, self._graph.get(postponed.target))

@@ -19,12 +19,16 @@ from tests.support.worlds.argocd import (
     syncing,
     track,
 )
+from tests.support.worlds.flux_rig import PatchingApi
+from tests.support.worlds.rig import Rig, in_loop
 from tests.support.worlds.storage import claim
 from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World, may
+from webhook.cluster.errors import ApiError
 from webhook.deployers.argocd.requests import ApplicationResender
 from webhook.graph import refs
 from webhook.graph.records import Cancellation, Controller, Observation
 from webhook.messages.verdicts import explain
+from webhook.postponed.loop import RETRY_SECONDS
 from webhook.postponed.reports import waiting_event
 from webhook.postponed.syncs import STALLED_SECONDS, Syncs
 
@@ -554,3 +558,32 @@ def test_a_sync_that_a_retry_has_overwritten_is_started_again(refused):
 
     assert step(refused, NOW + 1)["prune"] is False
     assert refused.bodies[refused.app]["status"]["operationState"]["operation"]["sync"]["prune"] is False
+
+
+@pytest.mark.parametrize(("code", "goes_on"), [(500, True), (403, False)])
+@in_loop
+async def test_a_sync_that_was_refused_a_moved_claim_goes_on_although_the_first_request_fails(code, goes_on):
+    """A sync by hand has no retries, and only the ended delete's record keeps its Application in view."""
+    rig = Rig()
+    world, rig.api = rig.world, PatchingApi(rig.world)
+    data = claim(world, "home/data")
+    sender = syncing(world, app(world, "a", drops=[data], automated=None))
+    app(world, "b", has=[data])
+    refuse(world, data)
+    ended(world, sender, "Failed", {data: DENIED})
+    await (await rig.restart()).context.store.save(*world.graph.records.all_pending())
+
+    async def fail(*_):
+        raise ApiError(code, "no")
+
+    rig.api.patch = fail
+    await rig.settle()
+    del rig.api.patch
+    rig.now += RETRY_SECONDS
+    await rig.settle()
+
+    assert ("operation" in world.bodies[sender]) is goes_on
+    if goes_on:
+        ended(world, sender)
+        await rig.settle()
+    assert rig.records("refusal") == {}
