@@ -96,3 +96,22 @@ async def test_a_held_round_outlasts_a_time_in_which_argo_cd_cannot_read_the_rep
     shop.compare(*shop.workloads, shop.service)
     await shop.tidy_later()
     assert list(shop.context.graph.records.all(PruneTally)) == []
+
+
+@in_loop
+async def test_a_sets_retry_is_refused_by_a_replica_whose_watch_has_shown_only_the_first_refusals():
+    shop = Shop()
+    world = shop.world
+    world.remove(shop.app)
+    owner = argocd.application_set(world, "set")
+    apps = [argocd.app(world, one.name, has=[one], owners=[owner]) for one in shop.workloads]
+    behind = (await shop.restart()).context
+    await shop.restart()
+    for number, one in enumerate(apps):
+        assert await shop.is_refused(one, argocd.SET_CONTROLLER) is (number >= 2)
+        if number == 3:
+            await behind.store.refresh()
+
+    shop.context, shop.now = behind, shop.now + 1
+
+    assert await shop.is_refused(apps[2], argocd.SET_CONTROLLER)

@@ -13,7 +13,7 @@ from webhook.cluster.store import is_final
 from webhook.formatting.text import printable
 from webhook.graph.names import Mode
 from webhook.graph.node import Node
-from webhook.graph.records import PruneTally
+from webhook.graph.records import AuditLog, PruneTally
 from webhook.policy.mass_prunes.limit import limited_sender
 from webhook.policy.verdict import Verdict
 from webhook.runtime.context import Context
@@ -23,9 +23,16 @@ from webhook.telemetry.log import log
 
 async def read_tally(context: Context, node: Node, user: str) -> None:
     """A deployer's deletes come milliseconds apart, and another replica may have answered the last one."""
+    records, store = context.graph.records, context.store
     if sender := limited_sender(context.graph, node, user):
         with suppress(ClusterError):  # a write that starts from an outdated copy fails
-            await context.store.refresh_key(PruneTally, sender.uid)
+            await store.refresh_key(PruneTally, sender.uid)
+            if not sender.sync and records.get(PruneTally, sender.uid) and records.pending(node.uid):
+                # A repeated prune is judged by the round's pending deletes, of which the watch may have
+                # brought only the first. They are listed once for each latest one.
+                since = (one.since for one in records.all_pending() if one.source_uid == sender.uid)
+                key = "round", sender.uid, max(since, default=0)
+                await context.cache.shared_read(key, lambda: store.refresh(without=[AuditLog]), keep=True)
 
 
 async def cannot_count(context: Context, verdict: Verdict) -> bool:
