@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from prometheus_client import REGISTRY
 
 from tests.support.worlds import argocd, rollouts
 from tests.support.worlds.flux_rig import FLUX_ACCOUNT, FLUX_FINALIZER, ROOT, FluxRig
@@ -16,6 +17,7 @@ from webhook.graph.names import CONFIRM_DELETE, MODE, Mode
 from webhook.graph.records import Cancellation, PruneTally
 from webhook.needs.index import Needs
 from webhook.needs.linked_namespaces import linked_namespaces
+from webhook.policy.mass_prunes.rounds import Round
 from webhook.policy.mass_prunes.size import size_of_prune
 
 SOURCE = "GitRepository.source.toolkit.fluxcd.io"
@@ -459,10 +461,16 @@ async def test_a_small_prune_ends_by_itself_while_its_tally_cannot_be_written(ve
             raise ApiError(code, "not stored")
         return await create(kind, body)
 
-    rig.api.create = failing
+    def uncounted():
+        return REGISTRY.get_sample_value("pruneguard_unjudged_reviews_total", {"cause": "uncounted"})
+
+    rig.api.create, before = failing, uncounted()
     rig.keep(rig.apps[3:])
     await rig.run(5)
 
+    # After an error that may pass, the deletes are refused once, and so are counted after all.
+    told = {about for about, _, reason, _ in rig.events if reason == "MassPruneLimitOff"}
+    assert (told, uncounted() - before) == (({ROOT}, 6) if code == 403 else (set(), 0))
     assert sum(rig.exists(ref) for app in rig.apps for ref in app) == 2 * 9
     assert (rig.records("refusal"), rig.ready(ROOT)) == ({}, "ReconciliationSucceeded")
 
@@ -476,3 +484,16 @@ async def test_audit_mode_refuses_nothing_and_reports_from_the_tenth_workload():
     said = [text for _, _, reason, text in rig.events if reason == "DeleteWouldBeDenied"]
     assert (rig.intact(), rig.denials, len(said)) == (0, [], 3)
     assert "would prune 10 of its 12 workloads" in said[0]
+
+
+@pytest.mark.parametrize(("count", "mode"), [(9, "enforce"), (12, "enforce"), (12, "audit")])
+def test_a_new_tally_takes_one_walk_through_the_roots_cascade(monkeypatch, count, mode):
+    world, walks = World(), []
+    root = world.kustomization("flux/apps", *workloads(world, count, mode=mode))
+    monkeypatch.setattr(
+        "webhook.policy.mass_prunes.size.without_handed_over", lambda _, one: walks.append(one) or one
+    )
+
+    tally = Round(Needs(world.view()), world.graph.get(root)).tally()
+
+    assert (tally and (tally.own, tally.mode), len(walks)) == ((12, mode) if count == 12 else None, 1)
