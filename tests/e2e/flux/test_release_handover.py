@@ -6,13 +6,15 @@ the test.
 
 import contextlib
 import copy
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.flux.objects import FINALIZER, HELM_CHART, HELM_RELEASE
+from lab.flux.objects import FINALIZER, HELM_CHART, HELM_RELEASE, REQUESTED_AT, RESET_AT
+from lab.lab import unique
 from lab.scenarios.helm.chartparts import hook
 from lab.scenarios.objects import annotate, exists, live, wait_until_gone
 from lab.scenarios.operators.applied_operator import applied_operator, set_mode
@@ -41,9 +43,19 @@ def commit(lab, repo, *objects, namespaces=()):
         statuses = [one["metadata"]["labels"]["status"] for one in secrets]
         return names == wanted and [one for one in statuses if one not in OVER] == ["deployed"] * len(wanted)
 
+    repo.settle()
+    for release in (obj for obj in objects if obj["kind"] == "HelmRelease"):
+        retry_if_overtaken(lab, repo, release)
     wait_until_ready(repo)
     wait_for(has_ended, f"only the releases of {wanted}", timeout=60)
     wait_until_ready(repo)
+
+
+def retry_if_overtaken(lab, repo, release):
+    """An install fails if an uninstall deletes an object between its two reads, also with no pruneguard."""
+    if re.search(r"failed to get object .* not found", repo.ready(release).get("message", "")):
+        request = dict.fromkeys((REQUESTED_AT, RESET_AT), unique("again"))
+        lab.api.patch(*address(release), {"metadata": {"annotations": request}})
 
 
 def with_claim(lab, repo, *, protected):
