@@ -97,6 +97,10 @@ def live_reads_for(verdict: Verdict) -> LiveReads:
             live_reads.scopes.add((verdict.prune.sender.ref.kind, ""))
         elif verdict.prune and not verdict.wait:
             live_reads.scopes.update((kind, "") for kind in (APPLICATION, APPLICATION_SET))
+    if (uninstall := verdict.flux_uninstall) and uninstall.losses and not verdict.refuses:
+        # A successor may be in any namespace, and only a Kustomization tells a prune from a delete by hand.
+        live_reads.scopes.add((HELM_RELEASE, ""))
+        live_reads.refs.update(uninstall.appliers)
     if verdict.wait:
         live_reads.refs.update(one.node.ref for one in verdict.wait.awaited if one.node.ref.kind == RELEASE)
     # The review carries a fresh copy of the root, so that need not be read. The exception is a Namespace

@@ -16,6 +16,7 @@ from functools import partial
 from webhook.cluster.discovery import SECRETS
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.releases import load_release_contents, newest_secret
+from webhook.cluster.store import is_final
 from webhook.deployers.flux.helm_controller import installers_of, release_installed_by
 from webhook.deployers.follow_up import Resend
 from webhook.graph.names import WAIT_DISABLED_FOR
@@ -27,11 +28,14 @@ from webhook.policy.handover.uninstalls import (
     due_ending,
     ending_for,
     has_install_beside,
-    has_pending_delete,
+    refused_deletes,
 )
 from webhook.policy.verdict import Verdict
+from webhook.postponed.checks import objection
+from webhook.postponed.record import Postponed
 from webhook.postponed.requests import send
 from webhook.postponed.resends import request_at
+from webhook.postponed.wanted import LateDelete
 from webhook.runtime.context import Context
 from webhook.runtime.judging import with_view
 from webhook.telemetry.log import log
@@ -58,7 +62,9 @@ async def will_end_uninstall(context: Context, verdict: Verdict, deadline: float
     def has_to_run_its_course(view: View) -> bool:
         # A delayed object goes while Helm waits, unless an install adopts it first.
         is_brief = verdict.is_only_delayed and not has_install_beside(view, release)
-        return is_brief or has_pending_delete(view, release)
+        # The object of a refused delete that has been dropped stays, and keeps the purge back for good.
+        refused = (LateDelete(view, Postponed.of(one), node) for one, node in refused_deletes(view, release))
+        return is_brief or any(not one.state.goes_on for one in filter(None, map(objection, refused)))
 
     try:
         async with asyncio.timeout_at(deadline):
@@ -78,8 +84,13 @@ async def will_end_uninstall(context: Context, verdict: Verdict, deadline: float
             for one in installers_of(graph, release.ref):
                 await _disable_wait(context, one, release.uid, dry_run=True)
             return True
-    except (ClusterError, OverBudget, TimeoutError):
-        return False
+    except (ClusterError, OverBudget, TimeoutError) as error:
+        if isinstance(error, ClusterError) and is_final(error):
+            return False
+        # If Flux repeats the uninstall, a needless denial costs only that.
+        installations = (one.installation for one in uninstall.installers)
+        is_repeated = all(one and one.would_repeat_uninstall for one in installations)
+        return is_repeated and ending_for(graph, release) is Ending.PURGE
 
 
 class Purges:

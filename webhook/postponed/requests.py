@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
 from webhook.cluster.errors import ApiError
+from webhook.cluster.store import is_final
 from webhook.deployers.follow_up import Resend
 from webhook.deployers.lookup import deployer_for
 from webhook.graph.fields import Json, resource_version, text
@@ -124,15 +125,17 @@ class RootRequests:
         """
         graph, targets = self._context.graph, {one.target for one in postponed}
         for installer in graph.of_kind(HELM_RELEASE) if targets else ():
-            for node in graph.find(installer.installation.rejected if installer.installation else ()):
-                releases = (one.ref for one in releases_named_by(graph, node))
+            for workload in installer.installation.rejected if installer.installation else ():
+                releases = (
+                    one.ref for node in graph.find([workload]) for one in releases_named_by(graph, node)
+                )
                 if not targets.isdisjoint(
-                    [node.ref, *(ref for one in releases for ref in graph.listed_by.get(one))]
+                    [workload, *(ref for one in releases for ref in graph.listed_by.get(one))]
                 ):
-                    self._obstructed.add((installer.ref, node.ref))
+                    self._obstructed.add((installer.ref, workload))
         for pair in [pair for pair in self._obstructed if graph.get(pair[1]) is None]:
-            self._obstructed.remove(pair)
-            await self._request(pair[0])
+            if await self._request(pair[0]):  # nothing else would end the HelmRelease's failure
+                self._obstructed.remove(pair)
 
     async def remind_deleted(self, by_root: Mapping[Node, Sequence[DeleteStatus]]) -> bool:
         """Ask a deleted Kustomization a few more times, if it outlasts its last pending delete.
@@ -155,11 +158,14 @@ class RootRequests:
                 await self._request(ref)
         return bool(self._reminders)
 
-    async def _request(self, root: Ref) -> None:
+    async def _request(self, root: Ref) -> bool:
+        """Ask for a reconciliation. False if that has failed, and is worth another try."""
         try:
             await send(self._context, root, {}, Resend(request=request_at(self._context.clock())))
         except ApiError as error:
             log("pending-delete-failed", logging.WARNING, root=str(root), cause=str(error))
+            return error.code == 404 or is_final(error)
+        return True
 
 
 def _is_at_it(root: Node) -> bool:

@@ -109,6 +109,13 @@ def test_a_refused_delete_keeps_the_purge_back_only_if_it_is_the_uninstalls_own(
     assert is_due(world) is not is_own
 
 
+def test_a_refused_delete_that_a_later_attempt_has_had_deferred_does_not_keep_the_purge_back(world):
+    world.remove(world.config)
+    refusal = rollouts.refuse(world, world.claim, world.applier)
+    world.graph.records.put(replace(refusal, source=world.old, at=NOW - 1))
+    assert is_due(world)
+
+
 def test_a_refused_delete_of_the_uninstall_keeps_the_purge_back_only_until_its_object_is_adopted(world):
     world.graph.records.put(replace(rollouts.refuse(world, world.config, world.applier), source=world.old))
     assert not is_due(world)
@@ -168,6 +175,12 @@ class TestALaterCommitRemovesTheHelmRelease:
         assert self.awaited(world) == [(world.peer, "")]
         rollouts.succeed(world, world.peer)
         assert self.awaited(world) == []
+
+    def test_it_waits_for_the_inventory_of_the_one_that_has_labelled_it(self, world):
+        rollouts.succeed(world, world.peer, "3")
+        rollouts.relabel(world, rollouts.begin(world, world.applier, "3"), world.claim)
+        rollouts.report(world, world.applier, "True", "ReconciliationSucceeded")
+        assert self.awaited(world) == [(world.applier, "")]
 
     def test_it_waits_for_one_that_fails_until_the_loss_is_confirmed(self, world):
         rollouts.fail(world, world.peer)

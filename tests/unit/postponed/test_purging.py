@@ -4,9 +4,11 @@ import pytest
 
 from lab.reviews import review_of
 from tests.support.worlds import installations as flux
-from tests.support.worlds.rig import ACCOUNT, MEMBERS, OPERATOR, RESOURCE, Rig, in_loop
+from tests.support.worlds.rig import ACCOUNT, MEMBERS, OPERATOR, RELEASE, RESOURCE, ROLE, Rig, in_loop
+from tests.support.worlds.world import FLUX
 from webhook.cluster.errors import ApiError
 from webhook.graph.names import WAIT_DISABLED_FOR
+from webhook.graph.records import Refusal
 from webhook.graph.refs import POD
 from webhook.postponed.loop import PostponedDeletes
 from webhook.postponed.purges import PAUSE_SECONDS
@@ -30,8 +32,8 @@ async def failed_uninstall(*left):
     return await rig.restart()
 
 
-async def uninstall_account(rig):
-    review = review_of("DELETE", old=rig.api.body(ACCOUNT))
+async def uninstall(rig, ref=ACCOUNT):
+    review = review_of("DELETE", old=rig.api.body(ref))
     review["request"]["userInfo"] = {"username": flux.HELM_CONTROLLER}
     return await rig.review("delete", review)
 
@@ -98,11 +100,11 @@ async def test_an_uninstall_that_keeps_its_history_is_repeated_with_no_wait_and_
     rig, body, requests = await with_wait_disabled()
     world = rig.world
     # The attempt that is under way may have read the spec before the change, and would wait.
-    assert ((await uninstall_account(rig)).code, requests) == (403, [])
+    assert ((await uninstall(rig)).code, requests) == (403, [])
 
     flux.report(world, rig.app, "False", "UninstallFailed")
     await rig.settle()
-    assert ((await uninstall_account(rig)).code, len(requests)) == (404, 1)
+    assert ((await uninstall(rig)).code, len(requests)) == (404, 1)
 
     world.mark(rig.record, "labels", {"status": "uninstalled"})
     await rig.settle()
@@ -218,7 +220,7 @@ async def test_a_delay_fails_the_uninstall_only_if_an_install_may_adopt_the_obje
     world.start_deleting(world.add(POD, "ops/op-1", spec={"serviceAccountName": ACCOUNT.name}))
     await rig.restart()
 
-    answer = await uninstall_account(rig)
+    answer = await uninstall(rig)
 
     assert (answer.code, list(rig.records("deferral"))) == (code, [ACCOUNT])
 
@@ -236,7 +238,7 @@ async def test_a_review_that_cannot_be_confirmed_still_fails_the_uninstall_for_a
 
     rig.context.cache.refresh = fail
 
-    assert (await uninstall_account(rig)).code == 403
+    assert (await uninstall(rig)).code == 403
 
 
 @pytest.mark.parametrize("is_seen", [True, False], ids=["the watch has shown that", "it has not"])
@@ -257,4 +259,83 @@ async def test_a_repeated_uninstall_is_failed_if_its_record_is_purged_during_the
 
     rig.context.events.emit = purge
 
-    assert (await uninstall_account(rig)).code == 403
+    assert (await uninstall(rig)).code == 403
+
+
+async def with_refused_delete(ref):
+    """A deleted HelmRelease's uninstall has left an adopted account, and was refused the delete of `ref`."""
+    rig = Rig()
+    world, app = rig.world, flux.new(rig.world, "home/app")
+    flux.report(world, world.start_deleting(app), "False", "UninstallFailed")
+    world.mark(rig.record, "labels", {"status": "uninstalling"})
+    world.remove(*(one for one in MEMBERS if one not in (ACCOUNT, ref)))
+    rig.adopt(ACCOUNT)
+    await rig.restart()
+    sent = {"user": flux.HELM_CONTROLLER, "source_uid": rig.uid(rig.record), "since": rig.now - 1}
+    await rig.context.store.save(Refusal(ref, rig.uid(ref), RELEASE, 1, rig.now - 1, contents=(), **sent))
+    return rig
+
+
+@in_loop
+async def test_a_repeated_uninstall_is_failed_for_an_adopted_object_though_its_refused_delete_passes_now():
+    rig = await with_refused_delete(ROLE)
+
+    adopted, refused = await uninstall(rig), await uninstall(rig, ROLE)
+
+    assert (adopted.code, bool(refused.refusal)) == (403, False)
+
+
+@in_loop
+async def test_it_runs_its_course_if_the_refused_delete_is_dropped_since_no_purge_would_follow():
+    rig = await with_refused_delete(ROLE)
+    rig.world.mark(ROLE, "labels", {f"{FLUX}/name": "gone", f"{FLUX}/namespace": "home"})
+    await rig.catch_up()
+
+    assert [(await uninstall(rig, one)).code for one in (ACCOUNT, ROLE)] == [404, 404]
+
+
+@pytest.mark.parametrize(
+    ("error", "is_deleted", "code"),
+    [
+        pytest.param(ApiError(429, "too many requests"), True, 403, id="the API server is busy"),
+        pytest.param(TimeoutError(), True, 403, id="time is up"),
+        pytest.param(ApiError(403, "forbidden"), True, 404, id="not if it is forbidden"),
+        pytest.param(TimeoutError(), False, 404, id="nor in a remediation, which Flux does not repeat"),
+    ],
+)
+@in_loop
+async def test_an_uninstall_is_failed_though_the_dry_run_of_its_purge_has_no_answer(error, is_deleted, code):
+    rig = await failed_uninstall(OPERATOR, ACCOUNT)
+    rig.world.bodies[rig.app]["status"]["lastAttemptedGeneration"] = 1
+    rig.world.start_deleting(rig.app) if is_deleted else rig.world.sync(rig.app)
+    await rig.catch_up()
+
+    async def fail(*_, **__):
+        raise error
+
+    rig.api.delete = fail
+
+    assert (await uninstall(rig)).code == code
+
+
+@pytest.mark.parametrize("mishap", ["the workload goes before the leader looks", "the first request fails"])
+@in_loop
+async def test_a_helm_release_that_failed_on_a_held_workload_is_asked_to_try_again(mishap):
+    rig, requests = await with_refused_delete(OPERATOR), []
+    new = flux.new(rig.world, "ops/new")
+    flux.report(rig.world, new, "False", "InstallFailed", f'{OPERATOR.kind} "{OPERATOR.name}" is invalid')
+
+    async def patch(_kind, namespace, *_, **__):
+        if namespace == new.namespace:
+            requests.append(len(requests) > 0 or mishap != "the first request fails")
+            if not requests[-1]:
+                raise ApiError(429, "too many requests")
+        return rig.api.body(new)
+
+    rig.api.patch = patch
+    if mishap == "the first request fails":
+        await rig.settle()
+    rig.world.remove(OPERATOR)
+    await rig.settle()
+
+    assert requests.count(True) == 1

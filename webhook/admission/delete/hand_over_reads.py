@@ -14,7 +14,7 @@ from webhook.graph.refs import HELM_RELEASE, Ref
 from webhook.graph.releases import release_ref, releases_named_by
 from webhook.policy.judge import may_change_hands
 
-# Of the HelmReleases that may be uninstalling, the releases of this many are read.
+# Of the HelmReleases that may be uninstalling, the releases of this many are read first.
 MAX_UNINSTALLS = 8
 
 
@@ -27,8 +27,9 @@ async def read_hand_over(cache: Cache, node: Node, user: str) -> None:
     is_from_flux = not node.marks.hook and may_be_helm_controller(graph, user)
     if not (is_from_flux or (node.release and may_change_hands(graph, node, user))):
         return
-    own = release_ref(graph, node)
-    unsure = [own] if own and not any(one.deleting for one in graph.find([own])) else []
+    installers = graph.linked(LinkType.INSTALLS, node.release) if node.release else []
+    meant = filter(None, (release_ref(graph, node), *map(release_installed_by, installers)))
+    unsure = [ref for ref in meant if not any(one.deleting for one in graph.find([ref]))]
     await cache.refresh([*unsure, *node.targets(LinkType.TRACKED_BY)])
     named = releases_named_by(graph, node)
     if len(named) == 1 and named[0].deleting:
@@ -37,18 +38,19 @@ async def read_hand_over(cache: Cache, node: Node, user: str) -> None:
     is_upgrade = any(deployer_for(one.ref).has_dropped(graph, one, node) for one in named)
     if not is_from_flux or is_upgrade:
         return
-    await _read_uninstalls(cache)
-    if uninstall_by_helm_controller(graph, node, user) is None:  # the watch of HelmReleases may be behind
+    await _read_uninstalls(cache, _perhaps_uninstalling(graph)[:MAX_UNINSTALLS])
+    release = uninstall_by_helm_controller(graph, node, user)
+    if not (release and deployer_for(release.ref).confirms(graph, release, node)):
+        # The watch of HelmReleases may be behind, or a commit may have removed many.
         await cache.shared_read(
             "helm-releases", lambda: cache.refresh(scopes=[(HELM_RELEASE, "")]), keep=False
         )
-        await _read_uninstalls(cache)
+        await _read_uninstalls(cache, _perhaps_uninstalling(graph))
 
 
-async def _read_uninstalls(cache: Cache) -> None:
+async def _read_uninstalls(cache: Cache, releases: list[Ref]) -> None:
     """Find the uninstall whose record lists an object that names another release by now."""
     graph = cache.graph
-    releases = _perhaps_uninstalling(graph)
     await cache.refresh(releases)
     await asyncio.gather(
         *(load_release_contents(cache, one.ref) for one in graph.find(releases) if one.deleting)
@@ -61,4 +63,4 @@ def _perhaps_uninstalling(graph: Graph) -> list[Ref]:
     busy.sort(
         key=lambda one: (one.deleted_at, one.installation and one.installation.changed_at), reverse=True
     )
-    return [*filter(None, map(release_installed_by, busy))][:MAX_UNINSTALLS]
+    return [*filter(None, map(release_installed_by, busy))]

@@ -182,8 +182,11 @@ def uninstall_by_helm_controller(graph: Graph, node: Node, user: str) -> Node | 
         return None
     read = [ref for ref, recorded in tuple(graph.release_contents.items()) if node.ref in recorded.members]
     recording = [one for one in graph.find(read) if _recorded(graph, one) is not _NOT_READ]
-    others = releases_named_by(graph, node) if node.release else _unread_uninstalls(graph, node)
-    for release in (*recording, *others):
+    named = releases_named_by(graph, node)
+    unread = (
+        [] if any(Releases().is_changing(graph, one) for one in named) else _unread_uninstalls(graph, node)
+    )
+    for release in (*recording, *named, *unread):
         is_sender = any(acts_for(graph, one, user) for one in installers_of(graph, release.ref))
         if release.deleting and is_sender and Releases().deletes(graph, release, node):
             return release

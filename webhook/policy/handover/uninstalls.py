@@ -9,7 +9,7 @@ HelmReleases are ready that install into its namespace and were created or chang
 earlier.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import cached_property
 
@@ -24,7 +24,7 @@ from webhook.graph.graph import Graph
 from webhook.graph.modes import mode_of, opted_in
 from webhook.graph.names import Mode
 from webhook.graph.node import Flag, LinkType, Node
-from webhook.graph.records import Cancellation, Deferral
+from webhook.graph.records import Cancellation, Deferral, Refusal
 from webhook.graph.refs import CRD, HELM_RELEASE, Ref
 from webhook.needs.cascade import Cascade
 from webhook.needs.index import Needs
@@ -88,6 +88,12 @@ class FluxUninstall:
         return bool(self.reinstallers or self.adopter)
 
     @cached_property
+    def _pruners(self) -> list[Node]:
+        """The Kustomizations above a deleted HelmRelease that may have pruned that a moment ago."""
+        deleted = (one for one in self.installers if one.deleting)
+        return _unfinished(root for one in deleted for root in self._needs.ancestry.upwards(one))
+
+    @cached_property
     def _is_by_hand(self) -> bool:
         """Whether someone has deleted a HelmRelease that is still in Git, as people do to start afresh."""
         records = self._view.graph.records
@@ -95,18 +101,24 @@ class FluxUninstall:
             root.rollout and applies_here(root) and not (root.rollout.is_applying or records.pending(one.uid))
             for one in self.installers
             for root in self._needs.ancestry.listed_by(one)
+            if root not in self._pruners
         )
+
+    @cached_property
+    def losses(self) -> list[Loss]:
+        """What the delete would destroy, and an install could adopt."""
+        return [one for one in _losses_at_stake(self._needs, self._cascade) if not self._is_unused(one)]
 
     def wait(self) -> Wait | None:
         """The reason to keep the object, if there is one."""
         root = self._root
-        if awaited := [Awaited(self.adopter, "")] if self.adopter else _applying_trackers(self._needs, root):
+        applying = _applying_trackers(self._needs, root, self._pruners)
+        if awaited := [Awaited(self.adopter, "")] if self.adopter else applying:
             mode = mode_of(self._view.graph, root) or mode_of_release(self._needs, self.release)
             return _finding(root, WaitCause.WANTED if self.adopter else WaitCause.BEHIND, mode, [], awaited)
         if not self.reinstallers and self._is_by_hand:
             return None
-        losses = [one for one in _losses_at_stake(self._needs, self._cascade) if not self._is_unused(one)]
-        return _until_installed(self._needs, self._cascade, losses, self._view.now, self.reinstallers)
+        return _until_installed(self._needs, self._cascade, self.losses, self._view.now, self.reinstallers)
 
     def _is_unused(self, loss: Loss) -> bool:
         """Whether a loss is unprotected, and was made by the failed install that this uninstall remediates.
@@ -192,16 +204,22 @@ def _has_nothing_to_wait_for(needs: Needs, release: Node) -> bool:
 
     if contents.has_pre_delete_hook and not members:  # nothing shows that the hook has passed
         return False
-    if has_pending_delete(view, release):
+    if refused_deletes(view, release):
         return False
     return all(map(is_settled, members)) and (bool(kept) or mode_of_release(needs, release) is Mode.ENFORCE)
 
 
-def has_pending_delete(view: View, release: Node) -> bool:
-    """Whether Helm has to repeat a refused delete of this uninstall, since nothing has adopted the object."""
-    refused = (one for one in view.graph.records.all_pending() if one.source == release.ref)
-    nodes = filter(None, (view.graph.get_same(one.target, one.uid) for one in refused))
-    return any(not (node.deleting or adopter_of(Needs(view), node, release)) for node in nodes)
+def refused_deletes(view: View, release: Node) -> list[tuple[Refusal, Node]]:
+    """The deletes that Helm has to repeat in this uninstall, less those since deferred or adopted."""
+    graph = view.graph
+    return [
+        (refusal, node)
+        for refusal in graph.records.all_pending()
+        if refusal.source == release.ref
+        and (node := graph.get_same(refusal.target, refusal.uid))
+        and not ((deferral := graph.records.get(Deferral, node.uid)) and deferral.at > refusal.at)
+        and not (node.deleting or adopter_of(Needs(view), node, release))
+    ]
 
 
 def deferred_wait(needs: Needs, cascade: Cascade, user: str) -> Wait | None:
@@ -212,7 +230,7 @@ def deferred_wait(needs: Needs, cascade: Cascade, user: str) -> Wait | None:
     deferral = view.graph.records.get(Deferral, root.uid)
     if deferral is None or deferral.user != user:
         return None
-    if applying := _applying_trackers(needs, root):
+    if applying := _applying_trackers(needs, root, _unfinished(view.find(deferral.blockers))):
         return _finding(root, WaitCause.BEHIND, Mode.ENFORCE, [], applying)
     known = view.find(ref for ref in deferral.blockers if ref.kind == HELM_RELEASE)
     peers = [
@@ -244,11 +262,27 @@ def _outlives_purge(needs: Needs, node: Node, user: str) -> Wait | None:
     return _finding(node, WaitCause.WANTED, mode_of(graph, node) or Mode.ENFORCE, [], [Awaited(adopter, "")])
 
 
-def _applying_trackers(needs: Needs, node: Node) -> list[Awaited]:
+def _unfinished(roots: Iterable[Node]) -> list[Node]:
+    """Those Kustomizations whose inventories may not show their last commit yet.
+
+    Flux reports its success, or a health check, a moment before it stores the inventory.
+    """
+    return [
+        root
+        for root in roots
+        if (own := root.rollout)
+        and applies_here(root)
+        and not (own.failure or own.waits_for or own.attempted == own.applied == own.succeeded)
+    ]
+
+
+def _applying_trackers(needs: Needs, node: Node, unfinished: Sequence[Node]) -> list[Awaited]:
     """The Kustomization whose labels the object has, while that is applying and so may not list it yet."""
     trackers = needs.view.find(node.targets(LinkType.TRACKED_BY))
     return [
-        Awaited(one, "") for one in trackers if one.rollout and one.rollout.is_applying and applies_here(one)
+        Awaited(one, "")
+        for one in trackers
+        if one in unfinished or (one.rollout and one.rollout.is_applying and applies_here(one))
     ]
 
 
