@@ -99,11 +99,12 @@ def let_install_replace(case: Case, findings: Iterator[Finding]) -> Iterator[Fin
     """Turns a hold on a controller into a warning, if a HelmRelease is about to install that again.
 
     The old one has to go first, as the new one may have its name and another selector. It is still held for a
-    dependent that is being deleted.
+    dependent that is being deleted. Another HelmRelease installs during the uninstall, and would fail on an
+    object that goes just then. So for that one the controller goes only once it proves to be in the way.
     """
     needs, uninstall = case.needs, case.flux_uninstall
     is_installed_again = cache(
-        lambda: bool((uninstall and uninstall.reinstallers) or obstructed_by(needs, case.root))
+        lambda: bool((uninstall and uninstall.stays) or obstructed_by(needs, case.root))
     )
     for finding in findings:
         is_replaced = (

@@ -6,15 +6,14 @@ the test.
 
 import contextlib
 import copy
-import re
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab import verdicts
 from lab.api import address
-from lab.flux.objects import FINALIZER, HELM_CHART, HELM_RELEASE, REQUESTED_AT, RESET_AT
-from lab.lab import unique
+from lab.flux.objects import FINALIZER, HELM_CHART, HELM_RELEASE
 from lab.scenarios.helm.chartparts import hook
 from lab.scenarios.objects import annotate, exists, live, wait_until_gone
 from lab.scenarios.operators.applied_operator import applied_operator, set_mode
@@ -43,19 +42,9 @@ def commit(lab, repo, *objects, namespaces=()):
         statuses = [one["metadata"]["labels"]["status"] for one in secrets]
         return names == wanted and [one for one in statuses if one not in OVER] == ["deployed"] * len(wanted)
 
-    repo.settle()
-    for release in (obj for obj in objects if obj["kind"] == "HelmRelease"):
-        retry_if_overtaken(lab, repo, release)
     wait_until_ready(repo)
     wait_for(has_ended, f"only the releases of {wanted}", timeout=60)
     wait_until_ready(repo)
-
-
-def retry_if_overtaken(lab, repo, release):
-    """An install fails if an uninstall deletes an object between its two reads, also with no pruneguard."""
-    if re.search(r"failed to get object .* not found", repo.ready(release).get("message", "")):
-        request = dict.fromkeys((REQUESTED_AT, RESET_AT), unique("again"))
-        lab.api.patch(*address(release), {"metadata": {"annotations": request}})
 
 
 def with_claim(lab, repo, *, protected):
@@ -229,13 +218,16 @@ def a_claim_that_the_new_release_lacks(*, protected):
 def an_operator_whose_release_and_helm_release_are_renamed(lab, repo):
     with operator(lab, repo, lambda parts: [repo.helm_release("old", repo.chart("widgets", parts))]) as parts:
         chart = repo.chart("widgets", parts)
-        # In the second commit, the uninstall races the install. If it deletes all, and the install makes an
-        # object again before Helm looks, Helm waits for that one to go, as it does with no pruneguard.
-        commit(lab, repo, repo.helm_release("old", chart, releaseName="other", uninstall={"timeout": "5s"}))
-        commit(lab, repo, repo.helm_release("new", chart))
-        before = uid(lab, parts[-1])
-        commit(lab, repo, repo.helm_release("fork", repo.chart("fork", parts)))
-        assert uid(lab, parts[-1]) == before
+        commit(lab, repo, repo.helm_release("old", chart, releaseName="other"))
+        before = [uid(lab, part) for part in parts]
+        for name, its_chart in (("new", chart), ("fork", repo.chart("fork", parts))):
+            commit(lab, repo, repo.helm_release(name, its_chart))
+            assert [uid(lab, part) for part in parts] == before, name
+
+        old, name = list(parts), parts[-1]["metadata"]["name"]
+        parts[:] = json.loads(json.dumps(old).replace(name, f"{name}-renamed"))
+        commit(lab, repo, repo.helm_release("last", repo.chart("fork", parts)))
+        wait_until_gone(lab, *old)
 
 
 def an_operator_from_a_chart_to_manifests_and_to_a_chart_with_another_selector(lab, repo):

@@ -10,6 +10,7 @@ from tests.support.worlds.world import FINALIZER, NOW, WIDGET, World
 from webhook.graph import refs
 from webhook.graph.records import Controller, Deferral, Observation
 from webhook.messages.verdicts import explain
+from webhook.needs.controllers.inference import program_of
 from webhook.policy.handover.adoption import adopter_of_release
 
 
@@ -181,6 +182,16 @@ class TestARenamedHelmRelease:
         assert world.outcome(app) == "allow"
         delete(world, app)
         assert {uninstalled(world, one) for one in (world.claim, world.config)} == {"left"}
+
+    def test_keeps_its_operator_running_until_the_new_one_has_replaced_that(self, world):
+        seen = Controller(world.deployment, "widgets", program_of(world.graph.get(world.deployment)))
+        world.graph.records.put(Observation(WIDGET, FINALIZER, (seen,)))
+        old, new = flux.installed(world, "ops/old", *world.parts), flux.new(world, "ops/new")
+        assert world.outcome(old) == "allow"
+        delete(world, old)
+        assert {uninstalled(world, part) for part in world.parts} == {"defer"}
+        flux.install(world, new, *world.operator("ops/renamed"))
+        assert uninstalled(world, world.deployment) == "allow"
 
     def test_leaves_an_adopted_operator_that_has_no_mode_of_its_own(self, world):
         old = flux.installed(world, "ops/old", *world.parts)
