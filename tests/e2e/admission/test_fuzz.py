@@ -37,7 +37,7 @@ PROFILES_AT_ONCE = 50
 PASSWORD = "hunter2-never-to-be-shown"
 ENCODED = base64.b64encode(PASSWORD.encode()).decode()
 STATUSES = ("pending-install", "pending-upgrade", "deployed", "uninstalling")
-CAUSES = {"malformed", "unknown-kind", "timeout", "api-error", "not-ready"}
+CAUSES = {"malformed", "unknown-kind", "timeout", "api-error", "not-ready", "uncounted"}
 
 pytestmark = pytest.mark.timeout(300 + EXAMPLES // 10)
 
