@@ -15,6 +15,8 @@ from lab.argocd.objects import (
     REFRESH,
     REFRESH_SET,
     SKIP,
+    annotation,
+    compared_revision,
     listed,
     operation_state,
 )
@@ -60,6 +62,7 @@ class Repository:
         # The app of apps. It is created with the first commit that has its folder.
         self.root = self.application(ROOT, destination={"server": IN_CLUSTER, "namespace": home})
         self._has_root = False
+        self._announced: str | None = None  # the last revision of which Argo CD was told
 
     def __enter__(self) -> Self:
         return self
@@ -116,6 +119,7 @@ class Repository:
         self.revision = self._store(files)
         self._git.push(self.url, self.revision, files)
         if refresh:
+            self._announced = self.revision
             self.refresh(*self._list(APPLICATION_SET), *self.applications())
         if ROOT in tree and not self._has_root:
             self._has_root = True
@@ -166,7 +170,8 @@ class Repository:
             sets = self._list(APPLICATION_SET)
             if not all(map(has_generated, sets)):
                 return False
-            if not all(is_at_rest(obj, self.revision) for obj in self.applications()):
+            if busy := [obj for obj in self.applications() if not is_at_rest(obj, self.revision)]:
+                self.refresh(*filter(self._has_missed_commit, busy))
                 return False
             sets = self._list(APPLICATION_SET)
             changed = [obj for obj in sets if _generation(obj) not in asked]
@@ -201,6 +206,11 @@ class Repository:
 
     def events(self, obj: Object) -> list[Object]:
         return events(self._lab.api, obj)
+
+    def _has_missed_commit(self, application: Object) -> bool:
+        """A request for a refresh is lost if it comes during another, which pruneguard may have asked for."""
+        is_behind = compared_revision(application) not in ("", self.revision)
+        return self._announced == self.revision and is_behind and not annotation(application, REFRESH)
 
     def _store(self, files: Files) -> str:
         stream = "commit refs/heads/main\ncommitter Lab <lab@lab.invalid> now\ndata 0\n"

@@ -1,11 +1,12 @@
 """A Git repository that Flux follows: a scenario commits whole trees to it, and sees what Flux does."""
 
 import contextlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from lab.api import ApiError, Object, address
-from lab.flux.objects import HELM_RELEASE, KUSTOMIZATION, REQUESTED_AT, is_ready
+from lab.flux.objects import HELM_RELEASE, KUSTOMIZATION, REQUESTED_AT, RESET_AT, is_ready
 from lab.flux.progress import Progress, events
 from lab.flux.shard import Shard
 from lab.flux.tree import Files, Tree, files_of
@@ -20,6 +21,8 @@ from lab.wait import wait_for
 ROOT = "root"
 _LABEL = "lab.pruneguard.io/repository"
 _DEPLOYERS = (KUSTOMIZATION, HELM_RELEASE)
+# Helm's install reads twice what it adopts. It fails so if another release's uninstall deletes that between.
+_OVERTAKEN = re.compile(r"install failed .*failed to get object .* not found")
 
 
 class Repository:
@@ -102,11 +105,18 @@ class Repository:
         """Wait until each Kustomization and HelmRelease has done what it can with the last commit.
 
         It may have failed, or wait for a dependency or a retry. Pruned objects may still be terminating.
+        An install that an uninstall has overtaken is reset, as that happens by chance, guarded or not.
         """
 
         def is_settled() -> bool:
             places, before = set(self._places), self._deployers()
             if places != self._places or not all(map(self._progress.is_at_rest, before)):
+                return False
+            if failed := [
+                one for one in before if _OVERTAKEN.search(condition(one, "Ready").get("message", ""))
+            ]:
+                request = dict.fromkeys((REQUESTED_AT, RESET_AT), unique("again"))
+                self._lab.api.patch(*address(failed[0]), {"metadata": {"annotations": request}})
                 return False
             # Several lists are not one snapshot: an object may have been made between two of them.
             return len(places) == 1 or _identities(before) == _identities(self._deployers())
