@@ -62,6 +62,21 @@ async def test_an_adopted_claim_stays_though_its_commit_removes_many_helm_releas
 
 
 @in_loop
+async def test_trimming_a_history_does_not_read_the_release_of_every_helm_release_that_fails(rig):
+    world, lists, pages = rig.world, [], rig.api.pages
+    for number in range(5 * MAX_UNINSTALLS):
+        flux.fail_to_install(world, flux.new(world, f"home/failed-{number}"))
+    oldest = newest_secret(world.graph.get(world.release("home/old", status="superseded"))).ref
+    world.release("home/old", revision=2)
+    await rig.restart()
+    rig.api.pages = lambda kind, *args, **options: lists.append(kind.kind) or pages(kind, *args, **options)
+    review = review_of("DELETE", old=rig.api.body(oldest), userInfo={"username": flux.HELM_CONTROLLER})
+
+    assert not (await rig.review("delete", review)).refusal
+    assert lists.count(refs.SECRET) <= 2 * MAX_UNINSTALLS
+
+
+@in_loop
 async def test_an_adopted_claim_stays_if_no_release_record_can_be_read_in_time(rig):
     flux.install(rig.world, flux.new(rig.world, "home/new"), rig.claim)
     uninstall(rig.world, rig.old)

@@ -3,7 +3,7 @@
 import asyncio
 
 from webhook.cluster.cache import Cache
-from webhook.cluster.releases import load_release_contents
+from webhook.cluster.releases import MAX_RELEASE_CONTENTS, load_release_contents
 from webhook.deployers.argocd.tracking import applications_listing, may_be_argo_cd, tracking_applications
 from webhook.deployers.flux.helm_controller import has_deployed, may_be_helm_controller, release_installed_by
 from webhook.deployers.helm.releases import uninstall_by_helm_controller
@@ -14,7 +14,7 @@ from webhook.graph.refs import HELM_RELEASE, Ref
 from webhook.graph.releases import release_ref, releases_named_by
 from webhook.policy.judge import may_change_hands
 
-# Of the HelmReleases that may be uninstalling, the releases of this many are read first.
+# Any HelmRelease that is not ready may have begun an uninstall. The releases of this many are read for that.
 MAX_UNINSTALLS = 8
 
 
@@ -38,14 +38,14 @@ async def read_hand_over(cache: Cache, node: Node, user: str) -> None:
     is_upgrade = any(deployer_for(one.ref).has_dropped(graph, one, node) for one in named)
     if not is_from_flux or is_upgrade:
         return
-    await _read_uninstalls(cache, _perhaps_uninstalling(graph)[:MAX_UNINSTALLS])
+    await _read_uninstalls(cache, _perhaps_uninstalling(graph))
     release = uninstall_by_helm_controller(graph, node, user)
     if not (release and deployer_for(release.ref).confirms(graph, release, node)):
         # The watch of HelmReleases may be behind, or a commit may have removed many.
         await cache.shared_read(
             "helm-releases", lambda: cache.refresh(scopes=[(HELM_RELEASE, "")]), keep=False
         )
-        await _read_uninstalls(cache, _perhaps_uninstalling(graph))
+        await _read_uninstalls(cache, [*_perhaps_uninstalling(graph), *_leaving(graph)])
 
 
 async def _read_uninstalls(cache: Cache, releases: list[Ref]) -> None:
@@ -63,4 +63,13 @@ def _perhaps_uninstalling(graph: Graph) -> list[Ref]:
     busy.sort(
         key=lambda one: (one.deleted_at, one.installation and one.installation.changed_at), reverse=True
     )
-    return [*filter(None, map(release_installed_by, busy))]
+    return [*filter(None, map(release_installed_by, busy))][:MAX_UNINSTALLS]
+
+
+def _leaving(graph: Graph) -> list[Ref]:
+    """The releases that Flux is known to be uninstalling, and then those whose HelmReleases are deleted."""
+    installers = graph.of_kind(HELM_RELEASE)
+    releases = graph.find(filter(None, map(release_installed_by, installers)))
+    begun = sorted((one for one in releases if one.deleting), key=lambda one: one.version, reverse=True)
+    due = filter(None, (release_installed_by(one) for one in installers if one.deleting))
+    return [*dict.fromkeys([*(one.ref for one in begun), *due])][:MAX_RELEASE_CONTENTS]
