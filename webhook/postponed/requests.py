@@ -47,6 +47,7 @@ class RootRequests:
         self._bodies: dict[Ref, Json] = {}
         self._adopters: dict[Ref, Backoff] = {}
         self._obstructed: set[tuple[Ref, Ref]] = set()  # a HelmRelease, and the held workload it fails on
+        self._retried: set[tuple[Ref, Ref]] = set()  # those asked, while the delete's record is still there
         self._reminders: dict[tuple[Ref, str], list[float]] = {}  # by a root and its UID: when they are due
 
     def keep_only(self, roots: set[Ref], uids: set[str]) -> None:
@@ -133,9 +134,12 @@ class RootRequests:
                     [workload, *(ref for one in releases for ref in graph.listed_by.get(one))]
                 ):
                     self._obstructed.add((installer.ref, workload))
+        self._retried = {pair for pair in self._retried if pair[1] in targets and not graph.get(pair[1])}
+        self._obstructed -= self._retried
         for pair in [pair for pair in self._obstructed if graph.get(pair[1]) is None]:
             if await self._request(pair[0]):  # nothing else would end the HelmRelease's failure
                 self._obstructed.remove(pair)
+                self._retried.add(pair)
 
     async def remind_deleted(self, by_root: Mapping[Node, Sequence[DeleteStatus]]) -> bool:
         """Ask a deleted Kustomization a few more times, if it outlasts its last pending delete.

@@ -339,3 +339,23 @@ async def test_a_helm_release_that_failed_on_a_held_workload_is_asked_to_try_aga
     await rig.settle()
 
     assert requests.count(True) == 1
+
+
+@in_loop
+async def test_it_is_asked_only_once_though_the_record_of_the_delete_outlasts_the_workload():
+    """Each request resets its failures, and changes it, which starts the leader's next pass."""
+    rig, requests = await with_refused_delete(OPERATOR), []
+    new = flux.new(rig.world, "ops/new")
+    flux.report(rig.world, new, "False", "InstallFailed", f'{OPERATOR.kind} "{OPERATOR.name}" is invalid')
+
+    async def patch(_kind, namespace, *_, **__):
+        requests.append(namespace)
+        return rig.api.body(new)
+
+    rig.api.patch = patch
+    rig.world.remove(OPERATOR)
+    rig.api.unlistable.add(OPERATOR.kind)
+    await rig.restart()
+    await rig.settle()
+
+    assert (list(rig.records("refusal")), requests.count(new.namespace)) == ([OPERATOR], 1)
