@@ -94,6 +94,7 @@ def judge(
     needs, user = Needs(view), delete.user
     reach = Cascade(view, delete.root, orphan=delete.orphan)
     cascade = without_handed_over(needs, reach) if delete.may_hand_over else reach
+    uninstall = flux_uninstall_of(needs, cascade, user)
     verdict = Verdict(
         needs,
         cascade,
@@ -101,10 +102,11 @@ def judge(
         user,
         delete.may_defer,
         # A HelmRelease that seems to have a successor may yet be moving to another Kustomization as it is.
-        prune=prune_of(needs, reach, user),
+        # A step of an uninstall is no prune, though any account may be taken for a Kustomization at work.
+        prune=None if uninstall else prune_of(needs, reach, user),
         limited_prune=limited_prune_of(needs, cascade, user) if delete.may_count else None,
         uninstalled_release=deletion_begun_by(view.graph, delete.root, user),
-        flux_uninstall=flux_uninstall_of(needs, cascade, user),
+        flux_uninstall=uninstall,
     )
     _sort_findings(verdict, verdict.findings(), limit)
     for rule in rules:

@@ -308,6 +308,12 @@ class TestBetweenAChartAndManifests:
         rollouts.begin(world, root)
         assert uninstalled(world, world.config) == "defer"
 
+    def test_an_adopted_claim_stays_while_its_kustomization_is_pruning_the_helm_release(self, world):
+        old = flux.installed(world, "app/old", world.claim)
+        rollouts.begin(world, rollouts.applied(world, "app", old, world.claim))
+        delete(world, old)
+        assert uninstalled(world, world.claim) == "left"
+
     def test_the_prune_of_a_claim_waits_for_a_new_helm_release_in_its_namespace(self, world):
         rollouts.begin(world, rollouts.applied(world, "app", world.claim))
         new = flux.new(world, "app/new")
