@@ -1,9 +1,9 @@
 """Still wanted: a prune or an upgrade does not take what something that stays has declared.
 
 That is a Namespace with objects that are still deployed, a CRD with instances, or a claim that a workload
-mounts. Git contradicts itself then, so it takes no `protect` label to refuse the delete. Whoever deletes a
-CRD, it takes neither another root's instances nor irreplaceable ones. And a postponed delete, whoever sent
-it, takes no Namespace with another root's objects.
+mounts or another root lists. Git contradicts itself then, so it takes no `protect` label to refuse the
+delete. Whoever deletes a CRD, it takes neither another root's instances nor irreplaceable ones. And a
+postponed delete, whoever sent it, takes no Namespace with another root's objects.
 
 The refusal has no time limit, since the delete cannot be undone. It ends once nothing wants the object.
 """
@@ -28,6 +28,7 @@ from webhook.policy.confirmations import Confirmations
 from webhook.policy.delays.finalizers_first import has_unknown_finalizer
 from webhook.policy.findings import Finding, Wanted
 from webhook.policy.handover.peers import is_leaving
+from webhook.policy.handover.uninstalls import likely_adopter
 from webhook.policy.handover.waits import prune_of
 from webhook.policy.verdict import Case
 
@@ -87,7 +88,7 @@ def wanted_in(
     wishes, confirmations = _Wishes(needs, cascade, pruner, occasion), Confirmations(needs, cascade)
     for node in taken:
         for by, root, reason in wishes.on(node):
-            mode = Mode.ENFORCE if view.enforce_all else mode_of(view.graph, by)
+            mode = Mode.ENFORCE if view.enforce_all else mode_of(view.graph, node if by is root else by)
             if mode and opted_in(mode):
                 override = confirmations.of(node) or confirmations.of(by if by.ref in cascade else node)
                 chain = cascade.path(node.ref)
@@ -112,6 +113,10 @@ class _Wishes:
             ):
                 if self._keeps_mounting(user, node):
                     yield user, next(iter(self._listing(user)), None), "that workload still mounts"
+            # Helm's upgrade deletes what has left the chart, whoever has taken it over.
+            release = self._pruner if self._pruner and not is_api_object(self._pruner.ref) else None
+            if release and (root := likely_adopter(self._needs, node, release)):
+                yield root, root, "that deployer lists, or may be applying"
             return
         if self._occasion not in _BY_COMMIT and self._has_uninstaller(node):
             return

@@ -164,10 +164,11 @@ def a_rename_that_is_reverted_before_the_old_helm_release_has_gone(lab, repo):
 
 def a_claim_from_a_chart_to_manifests_and_back(lab, repo):
     chart, claim, bound = with_claim(lab, repo, protected=False)
-    for objects in ([claim, config(repo)], [repo.helm_release("app", chart)]):
+    without_claim = repo.helm_release("app", repo.chart("app", [config(repo)]))
+    for objects in ([claim, config(repo)], [repo.helm_release("app", chart)], [claim, without_claim]):
         commit(lab, repo, *objects)
         assert (is_intact(lab, bound), exists(lab, config(repo))) == (True, True)
-    nothing_is_postponed(lab, repo)
+        nothing_is_postponed(lab, repo)
 
 
 def a_held_kustomization_whose_claim_a_chart_adopts_later(lab, repo):

@@ -314,6 +314,22 @@ class TestBetweenAChartAndManifests:
         delete(world, old)
         assert uninstalled(world, world.claim) == "left"
 
+    @pytest.mark.parametrize(
+        ("progress", "is_listed"), [(rollouts.begin, False), (rollouts.begin, True), (rollouts.succeed, True)]
+    )
+    def test_an_upgrade_leaves_a_claim_that_a_kustomization_takes_over(self, world, progress, is_listed):
+        old = flux.installed(world, "app/old", world.claim, world.config)
+        flux.install(world, old, world.config, status="pending-upgrade", ready=("Unknown", "Progressing"))
+        root = rollouts.applied(world, "app", old)
+        rollouts.relabel(world, root, world.claim)
+        assert world.outcome(world.claim, user=HELM_CONTROLLER) == "warn"
+        progress(world, rollouts.list_in(world, root, old, *[world.claim] * is_listed))
+
+        verdict = world.judge(world.claim, user=HELM_CONTROLLER)
+
+        assert (verdict.refuses, verdict.is_kept_from_upgrade, verdict.sender.ref.name) == (True, True, "old")
+        assert "would take a claim from Kustomization flux/app" in explain(verdict)[0]
+
     def test_the_prune_of_a_claim_waits_for_a_new_helm_release_in_its_namespace(self, world):
         rollouts.begin(world, rollouts.applied(world, "app", world.claim))
         new = flux.new(world, "app/new")

@@ -45,13 +45,13 @@ class Kustomizations(Deployer):
         return [*super().listed(graph, root), *unlisted]
 
     def is_sender(self, graph: Graph, root: Node, user: str) -> bool:
-        """Also true for kustomize-controller's own account, whatever the Kustomization's status.
+        """Also true for kustomize-controller's own account, whatever the status, and never for Helm's.
 
         Flux may prune at a revision that it has applied before, as when an entry has been put back.
         """
         account = account_named(user)
-        if account and account.name == "kustomize-controller":
-            return True
+        if account and account.name in ("kustomize-controller", "helm-controller"):
+            return account.name == "kustomize-controller"
         return super().is_sender(graph, root, user) and not is_kubernetes_controller(user)
 
     def has_sent(self, graph: Graph, root: Node, node: Node, user: str) -> bool:

@@ -262,6 +262,13 @@ def _outlives_purge(needs: Needs, node: Node, user: str) -> Wait | None:
     return _finding(node, WaitCause.WANTED, mode_of(graph, node) or Mode.ENFORCE, [], [Awaited(adopter, "")])
 
 
+def likely_adopter(needs: Needs, node: Node, release: Node) -> Node | None:
+    """The adopter of a release's object, or the Kustomization that has labelled it and is still applying."""
+    unfinished = _unfinished(needs.view.find(node.targets(LinkType.TRACKED_BY)))
+    applying = (one.node for one in _applying_trackers(needs, node, unfinished))
+    return adopter_of(needs, node, release) or next(applying, None)
+
+
 def _unfinished(roots: Iterable[Node]) -> list[Node]:
     """Those Kustomizations whose inventories may not show their last commit yet.
 
