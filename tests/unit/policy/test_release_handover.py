@@ -12,6 +12,9 @@ from webhook.graph.records import Controller, Deferral, Observation
 from webhook.messages.verdicts import explain
 from webhook.needs.controllers.inference import program_of
 from webhook.policy.handover.adoption import adopter_of_release
+from webhook.postponed.checks import status_of_delete
+from webhook.postponed.record import Postponed
+from webhook.postponed.reports import waiting_event
 
 
 @pytest.fixture
@@ -411,3 +414,18 @@ class TestAnInstallThatCannotChangeTheOldOperator:
         assert world.outcome(old) == "allow"
         delete(world, old)
         assert uninstalled(world, world.deployment) == "warn"
+
+
+def test_the_event_of_a_waiting_prune_names_the_failure_that_its_check_has_found(world):
+    old, new = (
+        rollouts.begin(world, rollouts.applied(world, "old", world.claim)),
+        rollouts.applied(world, "new"),
+    )
+    rollouts.fail(world, new)
+    pending = Postponed.of(rollouts.refuse(world, world.claim, old))
+    status = status_of_delete(world.view(), pending)
+    rollouts.begin(world, new)
+
+    event = waiting_event(world.view(), status)
+
+    assert "fails with BuildFailed" in event.message
