@@ -15,6 +15,7 @@ from webhook.deployers.lookup import deployer_for
 from webhook.graph.node import Node
 from webhook.graph.records import Cancellation, Deferral
 from webhook.graph.refs import SHORT_LIVED, namespace_ref
+from webhook.policy.mass_prunes.rounds import QUIET_SECONDS
 from webhook.postponed import live
 from webhook.postponed.checks import DeleteStatus, absence
 from webhook.postponed.purges import Purges
@@ -98,6 +99,8 @@ class PostponedDeletes:
         await asyncio.gather(*(self._end(one) for one in ended if one.postponed.uid not in lingering))
         self._requests.keep_only({root.ref for root in by_root}, {uid for _, uid in self._followed})
         _set_gauges(list(self._followed.values()))
+        if any(one.status.is_being_counted for one in followed):
+            return QUIET_SECONDS / 2
         return RECHECK_SECONDS if followed or is_reminding else until_purge
 
     async def _follow_records(self) -> list[_Followed]:
