@@ -99,8 +99,10 @@ def let_install_replace(case: Case, findings: Iterator[Finding]) -> Iterator[Fin
     """Turns a hold on a controller into a warning, if a HelmRelease is about to install that again.
 
     The old one has to go first, as the new one may have its name and another selector. It is still held for a
-    dependent that is being deleted. Another HelmRelease installs during the uninstall, and would fail on an
-    object that goes just then. So for that one the controller goes only once it proves to be in the way.
+    dependent that is being deleted.
+
+    If the HelmRelease was renamed, the new one installs during the uninstall, and would fail on an object
+    that goes just then. So the controller is held, unless that install has already failed on it.
     """
     needs, uninstall = case.needs, case.flux_uninstall
     is_installed_again = cache(

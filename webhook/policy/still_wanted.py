@@ -88,6 +88,7 @@ def wanted_in(
     wishes, confirmations = _Wishes(needs, cascade, pruner, occasion), Confirmations(needs, cascade)
     for node in taken:
         for by, root, reason in wishes.on(node):
+            # If a root wants the claim itself, the claim's mode counts: Flux's namespace often has none.
             mode = Mode.ENFORCE if view.enforce_all else mode_of(view.graph, node if by is root else by)
             if mode and opted_in(mode):
                 override = confirmations.of(node) or confirmations.of(by if by.ref in cascade else node)

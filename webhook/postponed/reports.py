@@ -81,10 +81,10 @@ def waiting_event(view: View, status: DeleteStatus) -> Event:
     if node and status.state is State.WAITING and status.action is not Action.DELETE:
         verdict = verdict_on(view, postponed, node)
         if verdict.outcome is Outcome.DENY:
-            # A peer may have begun a retry since the check, and no Event follows while the status stays.
-            verdict.blocking = [
-                status.wait or one if one is verdict.wait else one for one in verdict.blocking
-            ]
+            # Say what the check has found. The awaited root may have begun a retry since, which hides its
+            # failure, and no further Event is written while the check's result stays the same.
+            if (checked := status.wait) and (current := verdict.wait):
+                verdict.blocking = [checked if one is current else one for one in verdict.blocking]
             return Event(*_place(graph, postponed), "DeletePending", _text(explain(verdict)))
     keep = command_to_keep(view, status)
     other_way = ", or mark the object to stay" if _comes_again(status) else ", or drop the delete"

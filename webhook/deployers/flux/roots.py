@@ -45,7 +45,7 @@ class Kustomizations(Deployer):
         return [*super().listed(graph, root), *unlisted]
 
     def is_sender(self, graph: Graph, root: Node, user: str) -> bool:
-        """Also true for kustomize-controller's own account, whatever the status, and never for Helm's.
+        """Always true for kustomize-controller's own account, and never for helm-controller's.
 
         Flux may prune at a revision that it has applied before, as when an entry has been put back.
         """
